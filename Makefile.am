@@ -1,0 +1,41 @@
+# One non-recursive build: each folder's local.mk appends to the lists below.
+
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)
+AM_CFLAGS = -std=c11 -fvisibility=hidden $(WARNING_FLAGS) -Wstrict-prototypes -Wmissing-prototypes
+AM_CXXFLAGS = -std=c++17 -fvisibility=hidden $(WARNING_FLAGS)
+MODULE_LINK_FLAGS = -module -avoid-version -shared
+
+bin_PROGRAMS =
+pkglib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_PROGRAMS =
+check_LTLIBRARIES =
+check_DATA =
+noinst_DATA =
+dist_doc_DATA = README.md
+dist_pkgdata_DATA =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include common/local.mk
+include common/model/local.mk
+include common/store/local.mk
+include topology/local.mk
+include plugin/local.mk
+include launcher/local.mk
+if BUILD_WORKER
+include kernels/local.mk
+include kernels/cpu/local.mk
+include kernels/cuda/local.mk
+include worker/local.mk
+include worker/data/local.mk
+include worker/checkpoint/local.mk
+include worker/selftest/local.mk
+include tests/gpusim/local.mk
+include tests/training/local.mk
+endif
+include tests/slurm/local.mk
+include tests/local.mk

@@ -1,0 +1,1 @@
+AC_DEFUN([PENTAD_CUDA], [])

@@ -1,0 +1,15 @@
+# Needs libc alone, so the plugin may link it.
+noinst_LTLIBRARIES += common/libbase.la
+common_libbase_la_SOURCES = \
+	common/arithmetic.h \
+	common/degrees.h \
+	common/dtype.c common/dtype.h \
+	common/error.c common/error.h \
+	common/text.c common/text.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/text.test
+TESTS += tests/unit/text.test
+tests_unit_text_test_SOURCES = tests/unit/text.c
+tests_unit_text_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
+endif

@@ -1,0 +1,59 @@
+/* A decoder-only transformer, as its Hugging Face config.json describes it. */
+#ifndef PENTAD_COMMON_MODEL_MODEL_H
+#define PENTAD_COMMON_MODEL_MODEL_H
+
+#include <stdbool.h>
+
+#include "common/degrees.h"
+#include "common/error.h"
+
+/* Decides the names of the tensors in files. Everything else follows from the fields below. */
+enum pt_family { PT_LLAMA, PT_MIXTRAL, PT_GPT2 };
+
+struct pt_rope_config {
+    double theta;  /* 0 if the model has no rotary embedding */
+    double factor; /* Llama 3 scaling; 0 if none, and then the rest is 0 too */
+    double low_frequency_factor, high_frequency_factor;
+    int original_positions;
+};
+
+struct pt_model {
+    enum pt_family family;
+    int layers, hidden, vocabulary;
+    int heads, kv_heads, head_size;
+    int ffn;                /* the width of the MLP, or of one expert */
+    int experts, top_k;     /* 0 in a dense model */
+    int positions;          /* the longest sequence that it was made for */
+    bool learned_positions; /* a table of `positions` rows, added to the embedding */
+    bool layer_norm;        /* with a bias; otherwise RMS norm */
+    bool gated;             /* SwiGLU; otherwise GELU in its tanh form */
+    bool attention_bias, mlp_bias;
+    bool tied;    /* the head is the embedding */
+    bool dropout; /* the config asks for some */
+    struct pt_rope_config rope;
+    double norm_epsilon;
+    double init_deviation; /* initializer_range */
+    double balance_weight; /* router_aux_loss_coef */
+};
+
+/*
+ * Reads a config.json, or the one in a folder. Refuses, by name, a family or any setting that
+ * would change the mathematics and that the fields above cannot express.
+ */
+int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error);
+
+/* "llama", "mixtral" or "gpt2". */
+const char *pt_family_name(enum pt_family family);
+
+/* Refuses two models of different shapes, naming the first field that differs. */
+int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error);
+
+/*
+ * Refuses degrees that the model cannot be split by, and lists those that work: tp divides the
+ * heads, and divides or is a multiple of the key-value heads; pp is at most the layers; ep divides
+ * the experts, and is 1 in a dense model.
+ */
+int pt_model_check_degrees(const struct pt_model *model, const struct pt_degrees *degrees,
+                           struct pt_error *error);
+
+#endif

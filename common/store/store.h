@@ -1,0 +1,57 @@
+/*
+ * The control channel: a small TCP key-value store that rank 0 serves from a thread, apart from
+ * the collectives. It admits only those who know the step's secret. It also watches the ranks, so
+ * that one that fails, dies, freezes or never comes ends them all, with one message.
+ */
+#ifndef PENTAD_COMMON_STORE_STORE_H
+#define PENTAD_COMMON_STORE_STORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/error.h"
+
+enum { PT_STORE_MAX_KEY = 128, PT_STORE_MAX_VALUE = 4096 };
+
+struct pt_store;
+
+struct pt_store_options {
+    const char *address; /* rank 0 listens on this address alone */
+    int port;
+    const char *secret;
+    const char *node; /* this rank's, for messages */
+    int rank, world;
+    int timeout; /* seconds: for all ranks to arrive, and for a silent rank to count as lost */
+
+    /*
+     * Called once, from a thread of the store, when the job has failed; the main thread may be
+     * stuck in a collective, so it should end the process. Every rank gets the job's first
+     * failure. `report` is true on the one rank that should print it, which is called first.
+     */
+    void (*on_failure)(const struct pt_error *failure, bool report);
+};
+
+/* Returns once every rank has arrived. If one does not, on_failure is called. */
+int pt_store_open(const struct pt_store_options *options, struct pt_store **store,
+                  struct pt_error *error);
+
+/* Leaves in good order, once every rank has called this. Takes NULL. */
+void pt_store_close(struct pt_store *store);
+
+int pt_store_put(struct pt_store *store, const char *key, const void *value, size_t size,
+                 struct pt_error *error);
+
+/* Waits for the key for as long as all ranks live. Its value must have this size. */
+int pt_store_get(struct pt_store *store, const char *key, void *value, size_t size,
+                 struct pt_error *error);
+
+/* Waits for all ranks, for as long as they live. */
+int pt_store_barrier(struct pt_store *store, struct pt_error *error);
+
+/*
+ * Fails the job with this error, unless it has failed already. Returns only after on_failure has.
+ * If the error is PT_FAILED, the message gains the rank and node that it came from.
+ */
+void pt_store_abort(struct pt_store *store, const struct pt_error *failure);
+
+#endif

@@ -1,0 +1,42 @@
+AC_PREREQ([2.69])
+AC_INIT([pentad], [0.1.0])
+AC_CONFIG_SRCDIR([common/error.c])
+AC_CONFIG_AUX_DIR([build-aux/gnu])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AC_PROG_AWK
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNING_FLAGS="-Wall -Wextra -Wshadow -Wformat=2"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_ENABLE([worker],
+  [AS_HELP_STRING([--disable-worker], [build only the plugin and the launcher])],
+  [], [enable_worker=yes])
+AM_CONDITIONAL([BUILD_WORKER], [test "$enable_worker" = yes])
+
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.10])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
+PENTAD_LAUNCH
+PENTAD_CPU
+PENTAD_CUDA
+PENTAD_GPUSIM
+PENTAD_TESTS
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_ECHO(["
+pentad $PACKAGE_VERSION, to be installed in $prefix
+$pentad_summary"])

@@ -1,0 +1,35 @@
+/* A back end: a module named pentad-backend-NAME.so that exports one `pentad_backend`. */
+#ifndef PENTAD_KERNELS_BACKEND_H
+#define PENTAD_KERNELS_BACKEND_H
+
+#include "kernels/collective.h"
+#include "kernels/compute.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct pt_backend {
+    /* PACKAGE_VERSION. Stays the first field, so that any release can refuse another's module. */
+    const char *version;
+    enum pt_dtype compute_type;
+    int alignment;         /* in elements, a divisor of 8: see compute.h */
+    const int *head_sizes; /* those that attention and RoPE handle, then 0; NULL if all */
+    const struct pt_device_api *device;
+    const struct pt_compute_api *compute;
+    const struct pt_collective_api *collective; /* NULL if built for one rank only */
+};
+
+__attribute__((visibility("default"))) extern const struct pt_backend pentad_backend;
+
+/*
+ * Loads a module for the life of the process: from the folders in PENTAD_BACKEND_PATH, else from
+ * the installation that the running program belongs to.
+ */
+int pt_backend_load(const char *name, const struct pt_backend **backend, struct pt_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

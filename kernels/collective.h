@@ -1,0 +1,89 @@
+/*
+ * The collective interface.
+ *
+ * An operation starts once all that was issued before it, on the compute stream and on its own
+ * stream, has finished. It returns an event. Its tensors are its own until the compute stream has
+ * waited for that event or a later one of the same stream; on the compute stream itself no wait
+ * is needed. Tensors are dense, of any type, and not empty. Failures stick to the device.
+ *
+ * A back end may block the host in any call until the peers make theirs. So callers issue
+ * operations in an order that would not deadlock even if every call blocked.
+ */
+#ifndef PENTAD_KERNELS_COLLECTIVE_H
+#define PENTAD_KERNELS_COLLECTIVE_H
+
+#include <stddef.h>
+
+#include "kernels/device.h"
+
+struct pt_communicator; /* each back end defines its own */
+
+/* A communicator is used on one stream only. */
+enum pt_stream {
+    PT_STREAM_COMPUTE,
+    PT_STREAM_CONTEXT,
+    PT_STREAM_PIPELINE,
+    PT_STREAM_DATA,
+    PT_STREAM_COUNT,
+};
+
+/* A plain value: it need not be waited for, and may be waited for twice. Zeroed, it is over. */
+struct pt_event {
+    enum pt_stream stream;
+    uint64_t ticket; /* counts the stream's operations from 1 */
+};
+
+/* How ranks find each other: a job-wide key-value store, for values of up to 4 KiB. */
+struct pt_rendezvous {
+    int rank, world;
+    void *store;
+    int (*put)(void *store, const char *key, const void *value, size_t size,
+               struct pt_error *error);
+    /* Waits until some rank has put the key. */
+    int (*get)(void *store, const char *key, void *value, size_t size, struct pt_error *error);
+};
+
+struct pt_membership {
+    const char *name; /* with ranks[0], unique in the job */
+    const int *ranks; /* values of RANK; a member's index here is its number in the group */
+    int size;         /* at least 2 */
+    int index;        /* the caller's */
+};
+
+struct pt_message {
+    struct pt_tensor tensor;
+    int peer; /* an index in the group, never the caller's own */
+    bool send;
+};
+
+struct pt_collective_api {
+    /* Every rank calls these once, if the world has several. `rendezvous` outlives the device. */
+    int (*connect)(struct pt_device *, const struct pt_rendezvous *, struct pt_error *);
+    /* Finishes all streams and frees every communicator. Not called after a failure. */
+    void (*disconnect)(struct pt_device *);
+
+    /* Called by the members alone. Ranks that share several groups join them in one order. */
+    int (*join)(struct pt_device *, const struct pt_membership *, struct pt_communicator **,
+                struct pt_error *);
+
+    /* Sums in place. */
+    struct pt_event (*all_reduce)(struct pt_communicator *, enum pt_stream, struct pt_tensor x);
+    /* `whole` is `size` parts. `part` is either the caller's own part of it, or elsewhere. */
+    struct pt_event (*all_gather)(struct pt_communicator *, enum pt_stream, struct pt_tensor whole,
+                                  struct pt_tensor part);
+    /* Likewise; sums. If `part` lies inside `whole`, the rest of `whole` is undefined afterwards.
+     */
+    struct pt_event (*reduce_scatter)(struct pt_communicator *, enum pt_stream,
+                                      struct pt_tensor part, struct pt_tensor whole);
+    /*
+     * Sends and receives that all progress together. Only the peers named take part. Messages
+     * from one rank to another match in order, and agree in size and type. `count` > 0.
+     */
+    struct pt_event (*exchange)(struct pt_communicator *, enum pt_stream,
+                                const struct pt_message *messages, int count);
+
+    /* Later work on the compute stream starts after the event. */
+    void (*wait)(struct pt_device *, struct pt_event event);
+};
+
+#endif

@@ -1,0 +1,253 @@
+/*
+ * The compute interface: every operation that a model needs, each with its exact meaning.
+ *
+ * Types. A tensor has the back end's compute type unless it is marked fp32, int32 or "any"
+ * (compute type or fp32). Arithmetic is fp32 throughout, rounded once on the way out.
+ *
+ * Shapes. Any tensor may be a window (stride > cols) unless it is marked dense, and any may have
+ * no rows. Tensors marked "packed" are small side tables with no alignment beyond their
+ * element's. In all others the column count, the stride and the offset into the allocation are
+ * multiples of pt_backend.alignment elements. Operands do not overlap unless it says so.
+ *
+ * The same inputs give the same bits on the same device: no result depends on a race.
+ */
+#ifndef PENTAD_KERNELS_COMPUTE_H
+#define PENTAD_KERNELS_COMPUTE_H
+
+#include "kernels/device.h"
+
+/* out = op(a) op(b), plus bias, plus the old out if `accumulate`. */
+struct pt_matmul {
+    struct pt_tensor out;  /* [m, n], any */
+    struct pt_tensor a, b; /* [m, k] and [k, n] once transposed as asked; never both transposed */
+    struct pt_tensor bias; /* [1, n], optional; only with an out of the compute type */
+    bool transpose_a, transpose_b;
+    bool accumulate;
+};
+
+/* out = a + b + bias. `out` may be `a` or `b`. */
+struct pt_add {
+    struct pt_tensor out, a, b;
+    struct pt_tensor bias; /* [1, cols], optional */
+};
+
+/* total += the sum of x's elements, or of their squares. */
+struct pt_sum {
+    struct pt_tensor total; /* [1, 1], fp32, packed */
+    struct pt_tensor x;     /* fp32, dense, packed */
+    bool squares;
+};
+
+enum pt_norm_kind { PT_RMS_NORM, PT_LAYER_NORM };
+
+/* out = (x - mean) * rstd * weight + bias along each row. RMS norm takes the mean as 0. */
+struct pt_norm {
+    enum pt_norm_kind kind;
+    float epsilon;
+    struct pt_tensor out, x;
+    struct pt_tensor stats;  /* [rows, 2], fp32, packed: receives mean and rstd */
+    struct pt_tensor weight; /* [1, cols] */
+    struct pt_tensor bias;   /* [1, cols]; layer norm always has one, RMS norm never */
+};
+
+/* dx = the gradient through the norm, plus `residual`. dweight and dbias are added to. */
+struct pt_norm_backward {
+    enum pt_norm_kind kind;
+    struct pt_tensor dx;       /* may be `dout` or `residual` */
+    struct pt_tensor residual; /* optional: the gradient that went around the norm */
+    struct pt_tensor dout, x, stats, weight;
+    struct pt_tensor dweight, dbias; /* [1, cols], fp32; dbias as the bias above */
+};
+
+/*
+ * Rotary embedding, in place, pairing element i of each head with element i + head_size / 2:
+ * (a, b) becomes (a cos - b sin, b cos + a sin). `inverse` negates sin, which is the backward pass.
+ */
+struct pt_rope {
+    struct pt_tensor x;     /* [rows, heads * head_size]; row r uses table row r % table.rows */
+    struct pt_tensor table; /* [positions, head_size], fp32: the cosines, then the sines */
+    bool inverse;
+};
+
+enum pt_activation_kind {
+    PT_SWIGLU,    /* x is [rows, 2 * cols], gate then up: out = silu(gate) * up */
+    PT_GELU_TANH, /* x is [rows, cols] */
+};
+
+struct pt_activation {
+    enum pt_activation_kind kind;
+    struct pt_tensor out, x;
+};
+
+struct pt_activation_backward {
+    enum pt_activation_kind kind;
+    struct pt_tensor dx, dout, x; /* dx is shaped like x */
+};
+
+/*
+ * One block of attention, with scores scaled by 1 / sqrt(head_size). Every tensor has
+ * sequences * length rows. In each sequence the queries in `queries` attend to the keys in `keys`;
+ * no row outside these ranges is written. Query head h uses key head h / (heads / kv_heads).
+ */
+struct pt_attention_block {
+    struct pt_tensor q;    /* [rows, heads * head_size] */
+    struct pt_tensor k, v; /* [rows, kv_heads * head_size] */
+    int head_size;
+    int length; /* rows per sequence */
+    struct pt_row_range {
+        int first, count; /* count > 0 */
+    } queries, keys;
+    bool causal; /* query i sees keys up to i; the two ranges are then equal */
+};
+
+/*
+ * With `accumulate`, out is fp32, and (out, lse) already hold the attention over other keys, with
+ * which this block's is merged. Before the first block they hold 0 and -infinity.
+ */
+struct pt_attention {
+    struct pt_attention_block block;
+    struct pt_tensor out; /* shaped like q */
+    struct pt_tensor lse; /* [rows, heads], fp32, packed: ln of the sum of exp(score) */
+    bool accumulate;
+};
+
+/* delta[r, h] = the dot product of out and dout over head h of row r. */
+struct pt_attention_delta {
+    struct pt_tensor delta; /* [rows, heads], fp32, packed */
+    struct pt_tensor out, dout;
+};
+
+/*
+ * This block's part of the gradients, given the lse and delta of the whole attention. With
+ * `accumulate`, dq, dk and dv are fp32 and are added to; otherwise they are overwritten.
+ */
+struct pt_attention_backward {
+    struct pt_attention_block block;
+    struct pt_tensor dq, dk, dv;
+    struct pt_tensor dout, lse, delta;
+    bool accumulate;
+};
+
+/* out[r] = table[ids[r] - first_id], or zeros if the table has no such row. */
+struct pt_embed {
+    struct pt_tensor out, table;
+    struct pt_tensor ids; /* [1, rows], int32, packed */
+    int first_id;
+};
+
+/* dtable[ids[r] - first_id] += dout[r], where the table has such a row. */
+struct pt_embed_backward {
+    struct pt_tensor dtable; /* fp32 */
+    struct pt_tensor dout, ids;
+    struct pt_tensor order; /* like ids: the row numbers sorted by id, so no atomics are needed */
+    int first_id;
+};
+
+/* One rank's slice of the vocabulary. */
+struct pt_logits {
+    struct pt_tensor values;  /* [rows, cols]; column c is token first_id + c */
+    struct pt_tensor targets; /* [1, rows], int32, packed */
+    int first_id;
+    int valid; /* 0 to cols: the columns after these are padding, and count for nothing */
+};
+
+/* stats[r] = (the slice's log-sum-exp or -infinity, the target's logit or 0 if it is not here). */
+struct pt_logit_stats {
+    struct pt_logits logits;
+    struct pt_tensor stats; /* [rows, 2], fp32, dense, packed */
+};
+
+/* Writes each row's loss, and replaces the logits by scale * (softmax - one-hot), padding by 0. */
+struct pt_cross_entropy {
+    struct pt_logits logits;
+    struct pt_tensor stats;  /* [slices * rows, 2]: the stats of all slices, one after another */
+    struct pt_tensor losses; /* [1, rows], fp32, packed */
+    float scale;
+};
+
+/* Where a router sends each token. All its tensors are packed. */
+struct pt_routing {
+    struct pt_tensor probabilities; /* [rows, experts], fp32; at most 512 experts */
+    struct pt_tensor choices; /* [rows, k], int32, dense: best first, ties to the lower index */
+    struct pt_tensor weights; /* [rows, k], fp32, dense: the chosen, scaled to sum to 1 */
+    struct pt_tensor counts;  /* [sequences, experts], fp32, dense: tokens that chose each */
+    int first_row, length;    /* row r is in sequence (first_row + r) / length */
+};
+
+/*
+ * With b[r] = the sum over e of probabilities[r, e] * counts[sequence of r, e], dlogits is the
+ * gradient of dweights . weights + balance_scale * b, the counts held constant.
+ */
+struct pt_route_backward {
+    struct pt_routing routing;
+    struct pt_tensor dlogits;  /* [rows, >= experts]; columns past the experts become 0 */
+    struct pt_tensor dweights; /* like weights */
+    struct pt_tensor balance;  /* [1, rows], fp32, packed: receives b */
+    float balance_scale;
+};
+
+/* Tokens, and their k copies sorted by expert. */
+struct pt_dispatch {
+    struct pt_tensor tokens;  /* [rows, cols] */
+    struct pt_tensor copies;  /* [rows * k, cols] */
+    struct pt_tensor slots;   /* [rows, k], int32, dense, packed: a permutation of copies' rows */
+    struct pt_tensor weights; /* [rows, k], fp32, dense, packed; if left out, all 1 */
+};
+
+/*
+ * AdamW as in PyTorch, on gradient * min(1, clip / (sqrt(sum_squares) + 1e-6)). Does nothing if
+ * sum_squares is not finite. It stays on the device so that the host need not wait for it.
+ */
+struct pt_adamw {
+    struct pt_tensor weights; /* [1, n]: receives the rounded master; may be the master itself */
+    struct pt_tensor master, gradient, mean, variance; /* [1, n], fp32 */
+    struct pt_tensor sum_squares;                      /* [1, 1], fp32, packed */
+    float clip;                                        /* 0: no clipping */
+    float rate, beta1, beta2, epsilon, weight_decay;
+    float correction1, correction2; /* 1 - beta^step */
+};
+
+struct pt_compute_api {
+    /* `out` is any type, dense and packed. */
+    void (*fill)(struct pt_device *, struct pt_tensor out, float value);
+    /* Between tensors of one shape, each of any type. */
+    void (*copy)(struct pt_device *, struct pt_tensor out, struct pt_tensor x);
+    void (*add)(struct pt_device *, const struct pt_add *);
+    void (*sum)(struct pt_device *, const struct pt_sum *);
+    /* total ([1, cols], fp32) += the sum of x's rows. */
+    void (*sum_rows)(struct pt_device *, struct pt_tensor total, struct pt_tensor x);
+    /* m and k may be 0; k only with `accumulate`. */
+    void (*matmul)(struct pt_device *, const struct pt_matmul *);
+
+    void (*norm)(struct pt_device *, const struct pt_norm *);
+    void (*norm_backward)(struct pt_device *, const struct pt_norm_backward *);
+    void (*rope)(struct pt_device *, const struct pt_rope *);
+    void (*activation)(struct pt_device *, const struct pt_activation *);
+    void (*activation_backward)(struct pt_device *, const struct pt_activation_backward *);
+
+    void (*attention)(struct pt_device *, const struct pt_attention *);
+    void (*attention_delta)(struct pt_device *, const struct pt_attention_delta *);
+    void (*attention_backward)(struct pt_device *, const struct pt_attention_backward *);
+
+    void (*embed)(struct pt_device *, const struct pt_embed *);
+    void (*embed_backward)(struct pt_device *, const struct pt_embed_backward *);
+    void (*logit_stats)(struct pt_device *, const struct pt_logit_stats *);
+    void (*cross_entropy)(struct pt_device *, const struct pt_cross_entropy *);
+
+    /*
+     * `probabilities` holds the router's logits on entry, and their softmax after. The rest is
+     * overwritten. The choices are k different experts even if the logits are NaN.
+     */
+    void (*route)(struct pt_device *, const struct pt_routing *);
+    void (*route_backward)(struct pt_device *, const struct pt_route_backward *);
+    /* copies[slots[r, j]] = weights[r, j] * tokens[r] */
+    void (*scatter)(struct pt_device *, const struct pt_dispatch *);
+    /* tokens[r] = the sum over j of weights[r, j] * copies[slots[r, j]] */
+    void (*combine)(struct pt_device *, const struct pt_dispatch *);
+    /* weights[r, j] = tokens[r] . copies[slots[r, j]], which is combine's gradient for weights */
+    void (*combine_backward)(struct pt_device *, const struct pt_dispatch *);
+
+    void (*adamw)(struct pt_device *, const struct pt_adamw *);
+};
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * A back end's device: its memory, and the one compute stream that runs its operations in order.
+ *
+ * Operations may run after their call returns, so they return nothing. The first failure sticks
+ * to the device, turns later work into no-ops, and is reported by the next synchronize().
+ */
+#ifndef PENTAD_KERNELS_DEVICE_H
+#define PENTAD_KERNELS_DEVICE_H
+
+#include "common/error.h"
+#include "kernels/tensor.h"
+
+struct pt_device; /* each back end defines its own */
+
+struct pt_device_options {
+    int local_rank; /* picks the GPU among those visible */
+    int local_size; /* ranks on this node, which may have to share its cores */
+};
+
+struct pt_device_info {
+    char name[128];     /* for people: "NVIDIA H100 80GB HBM3" */
+    int64_t free_bytes; /* what allocate() can still hand out, as far as is known */
+};
+
+struct pt_device_api {
+    /* Also allocates all the workspace that any operation will need, whatever its shapes. */
+    int (*open)(const struct pt_device_options *options, struct pt_device **device,
+                struct pt_error *error);
+    void (*close)(struct pt_device *device);
+    void (*describe)(struct pt_device *device, struct pt_device_info *info);
+
+    /* Uninitialised, and aligned to 256 bytes. Never called inside a training step. */
+    int (*allocate)(struct pt_device *device, int64_t bytes, void **data, struct pt_error *error);
+    void (*release)(struct pt_device *device, void *data);
+
+    /* Both copy a dense tensor in stream order. upload() is done with `host` when it returns. */
+    void (*upload)(struct pt_device *device, struct pt_tensor to, const void *host);
+    /* `host` holds the result after the next synchronize(), and must live until then. */
+    void (*download)(struct pt_device *device, void *host, struct pt_tensor from);
+
+    /* Waits for the compute stream. Reports the first failure of any operation or collective. */
+    int (*synchronize)(struct pt_device *device, struct pt_error *error);
+};
+
+#endif

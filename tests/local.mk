@@ -1,0 +1,27 @@
+# Every test speaks TAP: cmocka programs are named *.test, and bats files *.bats. They run the
+# product as users get it, from an installation staged inside the build folder.
+
+STAGE = $(abs_builddir)/stage
+TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/gnu/tap-driver.sh
+
+TEST_EXTENSIONS = .test .bats
+TEST_LOG_DRIVER = $(TAP_DRIVER)
+BATS_LOG_DRIVER = $(TAP_DRIVER)
+BATS_LOG_COMPILER = $(BATS) --tap --print-output-on-failure
+AM_TESTS_ENVIRONMENT = \
+	export CMOCKA_MESSAGE_OUTPUT=TAP; \
+	export PATH='$(STAGE)$(bindir)':"$$PATH"; \
+	export PENTAD_SRCDIR='$(abs_srcdir)' PENTAD_BUILDDIR='$(abs_builddir)'; \
+	export PENTAD_BACKEND_PATH='$(abs_builddir)/sim';
+
+check_DATA += stage
+EXTRA_DIST += tests/unit/unit.h
+
+.PHONY: stage
+stage: all
+	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) install DESTDIR='$(STAGE)' >stage.log 2>&1 \
+		|| { cat stage.log; exit 1; }
+
+CLEANFILES += stage.log
+clean-local:
+	rm -rf '$(STAGE)' sim

@@ -1,0 +1,32 @@
+/* Rank numbering: from a rank to its coordinates and groups. Every spec here is resolved. */
+#ifndef PENTAD_TOPOLOGY_LAYOUT_GRID_H
+#define PENTAD_TOPOLOGY_LAYOUT_GRID_H
+
+#include "topology/layout/spec.h"
+
+/*
+ * The coordinates of `rank`. Its expert coordinate is i % ep, where i counts the ranks of its
+ * pipeline stage in ascending order.
+ */
+struct pt_degrees pt_grid_coordinates(const struct pt_spec *spec, int rank);
+
+/* The inverse. The expert coordinate follows from the others, and is not read. */
+int pt_grid_rank(const struct pt_spec *spec, const struct pt_degrees *coordinates);
+
+/* Which ranks are meant by "the group of a rank". */
+enum pt_grid_group {
+    PT_GRID_TP,
+    PT_GRID_CP,
+    PT_GRID_DP,
+    PT_GRID_PP,
+    PT_GRID_EP,  /* the ep ranks of its stage that hold one whole set of experts */
+    PT_GRID_EDP, /* the ranks of its stage that hold the same experts */
+};
+
+/*
+ * Lists the group of `rank`, itself included, in ascending order, which is also the order of that
+ * coordinate. Returns its size. `members` has room for the group; the world always suffices.
+ */
+int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group group, int *members);
+
+#endif

@@ -1,0 +1,44 @@
+/* The layout spec: "tp=8,cp=2,pp=8". Needs libc alone, so the plugin may link it. */
+#ifndef PENTAD_TOPOLOGY_LAYOUT_SPEC_H
+#define PENTAD_TOPOLOGY_LAYOUT_SPEC_H
+
+#include <stdbool.h>
+
+#include "common/degrees.h"
+#include "common/dtype.h"
+#include "common/error.h"
+
+enum {
+    PT_SPEC_TEXT_SIZE = 256,  /* holds any formatted spec */
+    PT_DEFAULT_TIMEOUT = 120, /* seconds */
+};
+
+/* The dimensions that factorise the world, and so take part in rank numbering. */
+enum pt_axis { PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP, PT_AXIS_COUNT };
+
+struct pt_spec {
+    struct pt_degrees degrees; /* dp is 0 until given or resolved; the others default to 1 */
+    int world;                 /* 0 until given or resolved */
+    enum pt_axis order[PT_AXIS_COUNT]; /* rank numbering, fastest first */
+    int seq, batch, mbs;               /* 0 if not given */
+    int zero;                          /* ZeRO stage; -1 if not given */
+    enum pt_dtype dtype;               /* PT_NO_DTYPE if not given */
+    int timeout;                       /* seconds; 0 if not given */
+    bool bind;                         /* bind tasks to cores */
+    bool strict;                       /* placement warnings are errors */
+    bool off;                          /* no layout at all */
+};
+
+/* Reads `text`, and checks all that can be checked without a task count. "" gives the defaults. */
+int pt_spec_parse(const char *text, struct pt_spec *spec, struct pt_error *error);
+
+/* Fits the spec to `world` ranks, filling in dp and world. */
+int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error);
+
+/* The canonical text, which parses back to the same spec. Returns `text`. */
+const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SIZE]);
+
+/* The grammar, for `--parallel-layout=help`. Ends with a newline. */
+const char *pt_spec_help(void);
+
+#endif

@@ -1,0 +1,51 @@
+/* Safetensors files: reading a model's weights, and writing one file from many ranks. */
+#ifndef PENTAD_WORKER_CHECKPOINT_SAFETENSORS_H
+#define PENTAD_WORKER_CHECKPOINT_SAFETENSORS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+struct pt_stored_tensor {
+    const char *name;
+    int64_t rows, cols; /* the last dimension is `cols`; the product of the others is `rows` */
+    int dimensions;
+};
+
+/* A rectangle of a stored tensor, as it lies in the file. */
+struct pt_stored_box {
+    int64_t first_row, rows, first_col, cols;
+};
+
+struct pt_safetensors;
+
+/*
+ * Opens a file, or a Hugging Face folder with model.safetensors or model.safetensors.index.json.
+ * Checks every header against its file's size.
+ */
+int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct pt_error *error);
+
+/*
+ * Opens `path` to write the fp32 tensors listed, which must outlive it. Every writer gives the same
+ * list. The one that passes `create` makes the file, and has returned before the others start.
+ */
+int pt_safetensors_open_output(const char *path, const struct pt_stored_tensor *tensors, int count,
+                               bool create, struct pt_safetensors **files, struct pt_error *error);
+
+/* Fails if what was written could not be stored. Takes NULL. */
+int pt_safetensors_close(struct pt_safetensors *files, struct pt_error *error);
+
+int pt_safetensors_count(const struct pt_safetensors *files);
+const struct pt_stored_tensor *pt_safetensors_tensor(const struct pt_safetensors *files, int index);
+
+/* The index of a tensor, or -1. Tensors being written keep the indices of their list. */
+int pt_safetensors_find(const struct pt_safetensors *files, const char *name);
+
+/* `values` is the box, row by row with no gaps. Reading converts from F32, BF16 or F16. */
+int pt_safetensors_read(struct pt_safetensors *files, int index, const struct pt_stored_box *box,
+                        float *values, struct pt_error *error);
+int pt_safetensors_write(struct pt_safetensors *files, int index, const struct pt_stored_box *box,
+                         const float *values, struct pt_error *error);
+
+#endif
