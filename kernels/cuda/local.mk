@@ -1,0 +1,3 @@
+CUDA_HOST_FILES =
+CUDA_KERNEL_FILES =
+EXTRA_DIST += kernels/cuda/ptx.cuh
