@@ -11,6 +11,7 @@
 enum {
     PT_SPEC_TEXT_SIZE = 256,  /* holds any formatted spec */
     PT_DEFAULT_TIMEOUT = 120, /* seconds */
+    PT_MAX_WORLD = 1 << 22,   /* ranks */
 };
 
 /* The dimensions that factorise the world, and so take part in rank numbering. */
@@ -31,6 +32,16 @@ struct pt_spec {
 
 /* Reads `text`, and checks all that can be checked without a task count. "" gives the defaults. */
 int pt_spec_parse(const char *text, struct pt_spec *spec, struct pt_error *error);
+
+/* Likewise, but an item that `text` leaves out is taken from the spec `defaults`. */
+int pt_spec_parse_over(const char *defaults, const char *text, struct pt_spec *spec,
+                       struct pt_error *error);
+
+/*
+ * Checks the items against each other. If world is given, so is dp afterwards. The functions above
+ * and below call this themselves.
+ */
+int pt_spec_check(struct pt_spec *spec, struct pt_error *error);
 
 /* Fits the spec to `world` ranks, filling in dp and world. */
 int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error);

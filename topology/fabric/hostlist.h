@@ -1,0 +1,31 @@
+/* Slurm's hostlists: "n[01-04,9],rack[1-2]-gpu[0-7]". */
+#ifndef PENTAD_TOPOLOGY_FABRIC_HOSTLIST_H
+#define PENTAD_TOPOLOGY_FABRIC_HOSTLIST_H
+
+#include <stddef.h>
+
+#include "common/error.h"
+
+enum {
+    PT_HOST_NAME_SIZE = 128,
+    PT_MAX_HOSTS = 1 << 18, /* names in one list */
+};
+
+/* All zeros is the empty list. */
+struct pt_hostlist {
+    int count, capacity;
+    char **names;
+};
+
+/* Appends the names in `text`, in its order. Free the list even after a failure. */
+int pt_hostlist_expand(struct pt_hostlist *list, const char *text, struct pt_error *error);
+
+void pt_hostlist_free(struct pt_hostlist *list);
+
+/*
+ * Writes a hostlist that expands to `names`, in their order. Returns it for the caller to free, or
+ * NULL if memory ran out.
+ */
+char *pt_hostlist_compress(const char *const *names, int count);
+
+#endif

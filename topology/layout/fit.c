@@ -1,0 +1,113 @@
+/* Whether a spec's degrees fit each other and the task count, and what to use if not. */
+#include "topology/layout/spec.h"
+
+#include <stdio.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+enum { CHOICES_SIZE = 160 };
+
+/* The ranks of one model replica, or more than PT_MAX_WORLD where that would overflow. */
+static int64_t replica_size(const struct pt_degrees *degrees)
+{
+    return pt_min((int64_t)degrees->tp * degrees->cp, PT_MAX_WORLD + 1) * degrees->pp;
+}
+
+/* Writes "tp=1, 2 or 4, or " for the first degree that can be changed alone to fit `world`. */
+static const char *suggest_degree(const struct pt_degrees *degrees, int world, char *text,
+                                  size_t size)
+{
+    const struct {
+        const char *name;
+        int value;
+    } factors[] = {{"pp", degrees->pp}, {"cp", degrees->cp}, {"tp", degrees->tp}};
+    text[0] = '\0';
+    for (int i = 0; i < PT_COUNT(factors) && !*text; i++) {
+        int others = (int)(replica_size(degrees) / factors[i].value);
+        char choices[CHOICES_SIZE];
+        if (world % others == 0)
+            pt_append(text, size, "%s=%s, or ", factors[i].name,
+                      pt_format_divisors(choices, sizeof choices, world / others));
+    }
+    return text;
+}
+
+static int fit_world(struct pt_degrees *degrees, int world, struct pt_error *error)
+{
+    int replica = (int)replica_size(degrees);
+    char fix[2 * CHOICES_SIZE];
+    if (world % replica)
+        return pt_refuse(error,
+                         "tp*cp*pp = %d*%d*%d = %d does not divide the %d rank%s; use %sa "
+                         "multiple of %d ranks",
+                         degrees->tp, degrees->cp, degrees->pp, replica, world,
+                         world == 1 ? "" : "s", suggest_degree(degrees, world, fix, sizeof fix),
+                         replica);
+    if (degrees->dp && degrees->dp != world / replica)
+        return pt_refuse(error,
+                         "dp*tp*cp*pp = %d*%d*%d*%d needs %d ranks, not %d; use dp=%d, leave dp "
+                         "out, or run %d ranks",
+                         degrees->dp, degrees->tp, degrees->cp, degrees->pp, degrees->dp * replica,
+                         world, world / replica, degrees->dp * replica);
+    degrees->dp = world / replica;
+    return 0;
+}
+
+static int check_experts(const struct pt_degrees *degrees, struct pt_error *error)
+{
+    char choices[CHOICES_SIZE];
+    int stage = pt_stage_size(degrees);
+    if (stage % degrees->ep)
+        return pt_refuse(error,
+                         "ep=%d does not divide the ranks of a pipeline stage, tp*cp*dp = "
+                         "%d*%d*%d = %d; use ep=%s",
+                         degrees->ep, degrees->tp, degrees->cp, degrees->dp, stage,
+                         pt_format_divisors(choices, sizeof choices, stage));
+    return 0;
+}
+
+static int check_batch(const struct pt_spec *spec, struct pt_error *error)
+{
+    int dp = (int)pt_max(spec->degrees.dp, 1), mbs = (int)pt_max(spec->mbs, 1);
+    int64_t unit = (int64_t)dp * mbs;
+    if (spec->batch % unit == 0)
+        return 0;
+
+    char choices[CHOICES_SIZE], other[2 * CHOICES_SIZE] = "";
+    if (spec->batch % dp == 0)
+        snprintf(other, sizeof other, ", or mbs=%s",
+                 pt_format_divisors(choices, sizeof choices, spec->batch / dp));
+    return pt_refuse(error, "batch=%d is not a multiple of dp*mbs = %d*%d; use batch=%lld%s",
+                     spec->batch, dp, mbs, (long long)pt_round_up(spec->batch, unit), other);
+}
+
+int pt_spec_check(struct pt_spec *spec, struct pt_error *error)
+{
+    struct pt_degrees *degrees = &spec->degrees;
+    if (pt_min(replica_size(degrees), PT_MAX_WORLD + 1) * pt_max(degrees->dp, 1) > PT_MAX_WORLD)
+        return pt_refuse(error, "dp*tp*cp*pp is over the limit of %d ranks; use smaller degrees",
+                         PT_MAX_WORLD);
+    if (spec->world && fit_world(degrees, spec->world, error))
+        return -1;
+    if (degrees->dp && check_experts(degrees, error))
+        return -1;
+    return check_batch(spec, error);
+}
+
+int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error)
+{
+    if (world < 1 || world > PT_MAX_WORLD)
+        return pt_refuse(error, "a layout cannot hold %d ranks; use 1 to %d", world, PT_MAX_WORLD);
+    if (spec->world && spec->world != world)
+        return pt_refuse(error,
+                         "the layout says world=%d, but the job has %d rank%s; run %d, or change "
+                         "world",
+                         spec->world, world, world == 1 ? "" : "s", spec->world);
+    struct pt_spec resolved = *spec;
+    resolved.world = world;
+    if (pt_spec_check(&resolved, error))
+        return -1;
+    *spec = resolved;
+    return 0;
+}

@@ -1,0 +1,86 @@
+#include "topology/layout/grid.h"
+
+static int *along(struct pt_degrees *degrees, enum pt_axis axis)
+{
+    int *const fields[PT_AXIS_COUNT] = {&degrees->tp, &degrees->cp, &degrees->dp, &degrees->pp};
+    return fields[axis];
+}
+
+static int degree(const struct pt_spec *spec, enum pt_axis axis)
+{
+    struct pt_degrees degrees = spec->degrees;
+    return *along(&degrees, axis);
+}
+
+/* The difference between two ranks that are neighbours along `axis`. */
+static int stride(const struct pt_spec *spec, enum pt_axis axis)
+{
+    int product = 1;
+    for (int i = 0; i < PT_AXIS_COUNT && spec->order[i] != axis; i++)
+        product *= degree(spec, spec->order[i]);
+    return product;
+}
+
+/* Counts the ranks of one stage in ascending order: the rank with its pipeline digit taken out. */
+static int index_in_stage(const struct pt_spec *spec, int rank)
+{
+    int below = stride(spec, PT_AXIS_PP);
+    return rank % below + rank / (below * spec->degrees.pp) * below;
+}
+
+static int rank_in_stage(const struct pt_spec *spec, int stage, int index)
+{
+    int below = stride(spec, PT_AXIS_PP);
+    return index % below + (stage + index / below * spec->degrees.pp) * below;
+}
+
+struct pt_degrees pt_grid_coordinates(const struct pt_spec *spec, int rank)
+{
+    struct pt_degrees coordinates = {.ep = index_in_stage(spec, rank) % spec->degrees.ep};
+    for (int i = 0; i < PT_AXIS_COUNT; i++) {
+        int size = degree(spec, spec->order[i]);
+        *along(&coordinates, spec->order[i]) = rank % size;
+        rank /= size;
+    }
+    return coordinates;
+}
+
+int pt_grid_rank(const struct pt_spec *spec, const struct pt_degrees *coordinates)
+{
+    struct pt_degrees digits = *coordinates;
+    int rank = 0;
+    for (int i = PT_AXIS_COUNT - 1; i >= 0; i--)
+        rank = rank * degree(spec, spec->order[i]) + *along(&digits, spec->order[i]);
+    return rank;
+}
+
+static int dense_members(const struct pt_spec *spec, int rank, enum pt_axis axis, int *members)
+{
+    int step = stride(spec, axis), size = degree(spec, axis);
+    int first = rank - rank / step % size * step;
+    for (int i = 0; i < size; i++)
+        members[i] = first + i * step;
+    return size;
+}
+
+static int expert_members(const struct pt_spec *spec, int rank, bool copies, int *members)
+{
+    int ep = spec->degrees.ep, index = index_in_stage(spec, rank);
+    int stage = pt_grid_coordinates(spec, rank).pp;
+    int size = copies ? pt_stage_size(&spec->degrees) / ep : ep;
+    int first = copies ? index % ep : index - index % ep;
+    for (int i = 0; i < size; i++)
+        members[i] = rank_in_stage(spec, stage, first + i * (copies ? ep : 1));
+    return size;
+}
+
+int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group group, int *members)
+{
+    static const enum pt_axis axes[] = {[PT_GRID_TP] = PT_AXIS_TP,
+                                        [PT_GRID_CP] = PT_AXIS_CP,
+                                        [PT_GRID_DP] = PT_AXIS_DP,
+                                        [PT_GRID_PP] = PT_AXIS_PP};
+    if (group == PT_GRID_EP || group == PT_GRID_EDP)
+        return expert_members(spec, rank, group == PT_GRID_EDP, members);
+    return dense_members(spec, rank, axes[group], members);
+}

@@ -1,0 +1,44 @@
+/* Placement: which GPU of which host gets which rank. */
+#ifndef PENTAD_TOPOLOGY_LAYOUT_PLACEMENT_H
+#define PENTAD_TOPOLOGY_LAYOUT_PLACEMENT_H
+
+#include "topology/layout/host.h"
+#include "topology/layout/spec.h"
+#include "topology/layout/warnings.h"
+
+struct pt_placed_rank {
+    int host; /* index into the hosts */
+    int local_rank;
+    int gpu, nic; /* indices into the host's node; -1 for none */
+};
+
+struct pt_placed_host {
+    int group_rank; /* its position among the hosts, in rank order */
+    int first_rank; /* its task i gets the rank first_rank + i, and the local rank i */
+    int gpu_count;
+    /* Every GPU that the step may use, in CUDA_VISIBLE_DEVICES order. Local rank i gets entry i,
+     * counting round again if there are more tasks than GPUs. */
+    uint8_t gpus[PT_MAX_GPUS];
+};
+
+struct pt_placement {
+    struct pt_spec spec; /* resolved: spec.world is the number of ranks */
+    int host_count;
+    const struct pt_host *hosts;   /* borrowed */
+    struct pt_placed_host *placed; /* [host_count], parallel to `hosts` */
+    int *order;                    /* [host_count] the host of each group rank */
+    struct pt_placed_rank *ranks;  /* [spec.world] */
+    struct pt_warnings warnings;
+};
+
+/*
+ * Resolves `spec` for the tasks of `hosts`, which come in Slurm's order, and places them. The
+ * result depends on the arguments alone, so every node reaches the same one. Under `strict` a
+ * warning is a failure. On failure there is nothing to free.
+ */
+int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
+             struct pt_placement *placement, struct pt_error *error);
+
+void pt_placement_free(struct pt_placement *placement);
+
+#endif

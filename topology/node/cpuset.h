@@ -1,0 +1,31 @@
+/* Sets of CPUs, numbered as the operating system does. */
+#ifndef PENTAD_TOPOLOGY_NODE_CPUSET_H
+#define PENTAD_TOPOLOGY_NODE_CPUSET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PT_MAX_CPUS = 2048 };
+
+struct pt_cpuset {
+    uint64_t words[PT_MAX_CPUS / 64];
+};
+
+/* `cpu` is in [0, PT_MAX_CPUS). */
+static inline void pt_cpuset_add(struct pt_cpuset *set, int cpu)
+{
+    set->words[cpu / 64] |= UINT64_C(1) << cpu % 64;
+}
+
+static inline bool pt_cpuset_has(const struct pt_cpuset *set, int cpu)
+{
+    return set->words[cpu / 64] >> cpu % 64 & 1;
+}
+
+int pt_cpuset_count(const struct pt_cpuset *set);
+
+/* Writes "0-3,8", cut off if need be, and returns `text`. */
+const char *pt_cpuset_format(const struct pt_cpuset *set, char *text, size_t size);
+
+#endif

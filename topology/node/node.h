@@ -1,0 +1,72 @@
+/* One node's hardware: GPUs, the links between them, NICs and cores. */
+#ifndef PENTAD_TOPOLOGY_NODE_NODE_H
+#define PENTAD_TOPOLOGY_NODE_NODE_H
+
+#include "common/error.h"
+#include "topology/node/cpuset.h"
+
+enum {
+    PT_MAX_GPUS = 64, /* so that a set of GPUs is one uint64_t, with bit i for GPU i */
+    PT_MAX_NICS = 64, /* likewise */
+    PT_PCI_SIZE = 20,
+    PT_UUID_SIZE = 48,
+    PT_LABEL_SIZE = 64,
+    PT_UNKNOWN_DOMAIN = -1,
+};
+
+enum pt_vendor { PT_NVIDIA, PT_AMD, PT_INTEL, PT_VENDOR_COUNT };
+
+struct pt_gpu {
+    enum pt_vendor vendor;
+    char pci[PT_PCI_SIZE];     /* "0000:1b:00.0" */
+    char uuid[PT_UUID_SIZE];   /* "GPU-..."; "" if unknown */
+    char model[PT_LABEL_SIZE]; /* "" if unknown */
+    /*
+     * GPUs of one domain are joined by NVLink or xGMI. Domains count from 0, in the order of their
+     * first GPUs. A GPU known to have no link is alone in its domain; one of which we cannot tell
+     * has PT_UNKNOWN_DOMAIN.
+     */
+    int domain;
+    uint64_t nics;         /* the NICs nearest to it, all equally near */
+    struct pt_cpuset cpus; /* the CPUs nearest to it; empty if unknown */
+};
+
+struct pt_nic {
+    char name[PT_LABEL_SIZE]; /* the RDMA device if it has one ("mlx5_0"), else the interface */
+    char pci[PT_PCI_SIZE];
+};
+
+/* All zeros is a valid node, of which nothing is known. */
+struct pt_node {
+    int gpu_count, nic_count, cpu_count;
+    struct pt_gpu *gpus; /* in PCI order */
+    struct pt_nic *nics; /* in PCI order */
+    int *cores;    /* [cpu_count] each CPU's core, or -1; neighbours have consecutive numbers */
+    bool switched; /* the GPUs' links go through NVSwitches */
+};
+
+/*
+ * Describes `what`, the name of a preset or the path of an hwloc XML file; or this machine, if it
+ * is NULL. All its GPUs are listed, even those that this process may not use. On failure there is
+ * nothing to free.
+ */
+int pt_node_read(const char *what, struct pt_node *node, struct pt_error *error);
+
+/* The preset of the default sandbox: four GPUs in two linked pairs, and whatever CPUs there are. */
+#define PT_SANDBOX_PRESET "pretend"
+
+/* Makes room for that many of each, all zeros. */
+int pt_node_allocate(struct pt_node *node, int gpus, int nics, int cpus, struct pt_error *error);
+
+void pt_node_free(struct pt_node *node);
+
+/* The set of all its GPUs. */
+uint64_t pt_node_all_gpus(const struct pt_node *node);
+
+/* The index of the GPU with this UUID or PCI address, in any letter case; else -1. */
+int pt_node_find_gpu(const struct pt_node *node, const char *id);
+
+/* "nvidia", "amd" or "intel". */
+const char *pt_vendor_name(enum pt_vendor vendor);
+
+#endif
