@@ -5,6 +5,7 @@ common_libbase_la_SOURCES = \
 	common/degrees.h \
 	common/dtype.c common/dtype.h \
 	common/error.c common/error.h \
+	common/file.c common/file.h \
 	common/text.c common/text.h
 
 if HAVE_CMOCKA

@@ -1,0 +1,179 @@
+#include "common/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int explain_open(const char *path, int cause, struct pt_error *error)
+{
+    if (cause == ENOENT || cause == ENOTDIR || cause == ENAMETOOLONG || cause == ELOOP)
+        return pt_refuse(error, "cannot open %s: %s; check the path, and that every node sees it",
+                         path, strerror(cause));
+    if (cause == EACCES || cause == EROFS || cause == EISDIR)
+        return pt_refuse(error, "cannot open %s: %s; check the path and its permissions", path,
+                         strerror(cause));
+    return pt_fail(error, "cannot open %s: %s", path, strerror(cause));
+}
+
+static bool is_lfs_pointer(const struct pt_file *file)
+{
+    static const char mark[] = "version https://git-lfs";
+    char start[sizeof mark] = "";
+    return file->size < 1024 && pread(file->descriptor, start, sizeof mark - 1, 0) > 0 &&
+           !strcmp(start, mark);
+}
+
+static int inspect(struct pt_file *file, struct pt_error *error)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status))
+        return explain_open(file->path, errno, error);
+    if (!S_ISREG(status.st_mode))
+        return pt_refuse(error, "%s is %s; name a regular file", file->path,
+                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    file->size = status.st_size;
+    if (is_lfs_pointer(file))
+        return pt_refuse(error,
+                         "%s is a Git LFS pointer, not the file itself; run `git lfs pull` there",
+                         file->path);
+    return 0;
+}
+
+int pt_file_open(const char *path, int flags, struct pt_file *file, struct pt_error *error)
+{
+    *file = (struct pt_file){0};
+    /* Without O_NONBLOCK, a named pipe would hang here before it could be refused. */
+    int descriptor = open(path, flags | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (descriptor < 0)
+        return explain_open(path, errno, error);
+    *file = (struct pt_file){.path = strdup(path), .descriptor = descriptor};
+    if (!file->path) {
+        close(descriptor);
+        return pt_out_of_memory(error);
+    }
+    if (inspect(file, error)) {
+        pt_file_close(file);
+        return -1;
+    }
+    return 0;
+}
+
+void pt_file_close(struct pt_file *file)
+{
+    if (file->path)
+        close(file->descriptor);
+    free(file->path);
+    *file = (struct pt_file){0};
+}
+
+int pt_file_read(const struct pt_file *file, int64_t offset, void *data, int64_t size,
+                 struct pt_error *error)
+{
+    for (int64_t done = 0; done < size;) {
+        ssize_t got =
+            pread(file->descriptor, (char *)data + done, (size_t)(size - done), offset + done);
+        if (got > 0)
+            done += got;
+        else if (got == 0)
+            return pt_fail(error,
+                           "%s had %" PRId64 " bytes and now ends before byte %" PRId64
+                           "; leave it unchanged while the job runs",
+                           file->path, file->size, offset + size);
+        else if (errno != EINTR)
+            return pt_fail(error, "cannot read %s: %s", file->path, strerror(errno));
+    }
+    return 0;
+}
+
+static int explain_write(const struct pt_file *file, int cause, struct pt_error *error)
+{
+    bool full = cause == ENOSPC || cause == EDQUOT;
+    return pt_fail(error, "cannot write %s: %s%s", file->path, strerror(cause),
+                   full ? "; free some space or write elsewhere" : "");
+}
+
+int pt_file_write(const struct pt_file *file, int64_t offset, const void *data, int64_t size,
+                  struct pt_error *error)
+{
+    for (int64_t done = 0; done < size;) {
+        ssize_t put = pwrite(file->descriptor, (const char *)data + done, (size_t)(size - done),
+                             offset + done);
+        if (put > 0)
+            done += put;
+        else if (put == 0 || errno != EINTR)
+            return explain_write(file, put == 0 ? ENOSPC : errno, error);
+    }
+    return 0;
+}
+
+int pt_file_sync(const struct pt_file *file, struct pt_error *error)
+{
+    return fsync(file->descriptor) ? explain_write(file, errno, error) : 0;
+}
+
+static int read_text(const struct pt_file *file, char *text, struct pt_error *error)
+{
+    if (pt_file_read(file, 0, text, file->size, error))
+        return -1;
+    if (memchr(text, '\0', (size_t)file->size))
+        return pt_refuse(error, "%s is binary or UTF-16; it must be text, saved as UTF-8",
+                         file->path);
+    if (!strncmp(text, "\xef\xbb\xbf", 3))
+        memmove(text, text + 3, (size_t)file->size - 2);
+    return 0;
+}
+
+int pt_file_read_text(const char *path, int64_t limit, char **text, struct pt_error *error)
+{
+    struct pt_file file;
+    if (pt_file_open(path, O_RDONLY, &file, error))
+        return -1;
+    char *content = NULL;
+    int result;
+    if (file.size > limit) {
+        result = pt_refuse(error,
+                           "%s has %" PRId64 " bytes, where at most %" PRId64
+                           " are expected; check that it is the right file",
+                           path, file.size, limit);
+    } else {
+        content = calloc((size_t)file.size + 1, 1);
+        result = content ? read_text(&file, content, error) : pt_out_of_memory(error);
+    }
+    pt_file_close(&file);
+    if (result)
+        free(content);
+    else
+        *text = content;
+    return result;
+}
+
+bool pt_path_exists(const char *path)
+{
+    struct stat status;
+    return !lstat(path, &status) || (errno != ENOENT && errno != ENOTDIR);
+}
+
+bool pt_path_is_folder(const char *path)
+{
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+int pt_path_format(char *path, struct pt_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    if (length < 0 || length >= PATH_MAX)
+        return pt_refuse(error, "the path %.60s... is longer than %d bytes; use a shorter one",
+                         path, PATH_MAX - 1);
+    return 0;
+}
