@@ -1,0 +1,110 @@
+/* Whether a model fits itself, another model, and a layout. */
+#include "common/model/config_tables.h"
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+/* Far beyond any real model, and low enough that no count of bytes overflows 64 bits. */
+#define MAX_PARAMETERS 1e15
+
+int pt_model_check_shape(const struct pt_model *model, struct pt_error *error)
+{
+    char choices[128];
+    if (model->heads % model->kv_heads)
+        return pt_refuse(error,
+                         "num_key_value_heads (%d) does not divide the %d attention heads; use %s",
+                         model->kv_heads, model->heads,
+                         pt_format_divisors(choices, sizeof choices, model->heads));
+    if (model->rope.theta > 0 && model->head_size % 2)
+        return pt_refuse(error, "the head size is %d, but RoPE turns pairs; set an even head_dim",
+                         model->head_size);
+    if ((int64_t)model->heads * model->head_size > PT_MAX_WIDTH)
+        return pt_refuse(error, "%d heads of size %d are wider than the limit, %d; lower head_dim",
+                         model->heads, model->head_size, PT_MAX_WIDTH);
+    if (model->top_k > model->experts)
+        return pt_refuse(error, "num_experts_per_tok is %d, with %d experts; use at most %d",
+                         model->top_k, model->experts, model->experts);
+    double mlp_parameters = (model->gated ? 3.0 : 2.0) * model->layers * model->hidden *
+                            model->ffn * (double)pt_max(model->experts, 1);
+    double attention_parameters =
+        2.0 * model->layers * model->hidden * model->head_size * (model->heads + model->kv_heads);
+    if (mlp_parameters + attention_parameters > MAX_PARAMETERS)
+        return pt_refuse(error,
+                         "the layers hold %.1e parameters, over the limit of %.0e; check "
+                         "the sizes for a typing error",
+                         mlp_parameters + attention_parameters, MAX_PARAMETERS);
+    return 0;
+}
+
+int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error)
+{
+    if (a->family != b->family)
+        return pt_refuse(error, "the models differ in model_type (%s and %s); give the same model",
+                         pt_family_name(a->family), pt_family_name(b->family));
+    const struct {
+        const char *name;
+        int a, b;
+    } fields[] = {
+        {"layers", a->layers, b->layers},
+        {"hidden size", a->hidden, b->hidden},
+        {"vocabulary", a->vocabulary, b->vocabulary},
+        {"attention heads", a->heads, b->heads},
+        {"key-value heads", a->kv_heads, b->kv_heads},
+        {"head size", a->head_size, b->head_size},
+        {"MLP width", a->ffn, b->ffn},
+        {"experts", a->experts, b->experts},
+        {"experts per token", a->top_k, b->top_k},
+        /* With RoPE, the number of positions shapes no tensor. */
+        {"positions", a->learned_positions ? a->positions : 0,
+         b->learned_positions ? b->positions : 0},
+        {"attention_bias", a->attention_bias, b->attention_bias},
+        {"mlp_bias", a->mlp_bias, b->mlp_bias},
+        {"tie_word_embeddings", a->tied, b->tied},
+    };
+    for (int i = 0; i < PT_COUNT(fields); i++)
+        if (fields[i].a != fields[i].b)
+            return pt_refuse(error, "the models differ in %s (%d and %d); give the same model",
+                             fields[i].name, fields[i].a, fields[i].b);
+    return 0;
+}
+
+static bool fits_tp(const struct pt_model *model, int tp)
+{
+    return model->heads % tp == 0 && (model->kv_heads % tp == 0 || tp % model->kv_heads == 0);
+}
+
+static int refuse_tp(const struct pt_model *model, int tp, struct pt_error *error)
+{
+    int fitting[12], count = 0;
+    for (int i = 1; i <= model->heads && count < PT_COUNT(fitting); i++)
+        if (fits_tp(model, i))
+            fitting[count++] = i;
+    char choices[128];
+    pt_format_choices(choices, sizeof choices, fitting, count);
+    if (model->heads % tp)
+        return pt_refuse(error, "tp=%d does not divide the model's %d attention heads; use %s", tp,
+                         model->heads, choices);
+    return pt_refuse(error,
+                     "tp=%d is neither a divisor nor a multiple of the model's %d key-value "
+                     "heads; use %s",
+                     tp, model->kv_heads, choices);
+}
+
+int pt_model_check_degrees(const struct pt_model *model, const struct pt_degrees *degrees,
+                           struct pt_error *error)
+{
+    char choices[128];
+    if (!fits_tp(model, degrees->tp))
+        return refuse_tp(model, degrees->tp, error);
+    if (degrees->pp > model->layers)
+        return pt_refuse(error, "pp=%d is more than the model's %d layers; use at most %d",
+                         degrees->pp, model->layers, model->layers);
+    if (!model->experts && degrees->ep > 1)
+        return pt_refuse(error, "ep=%d needs experts, and this %s model has none; leave ep out",
+                         degrees->ep, pt_family_name(model->family));
+    if (model->experts % degrees->ep)
+        return pt_refuse(error, "ep=%d does not divide the model's %d experts; use %s", degrees->ep,
+                         model->experts,
+                         pt_format_divisors(choices, sizeof choices, model->experts));
+    return 0;
+}

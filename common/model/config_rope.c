@@ -1,0 +1,79 @@
+/*
+ * Rotary embeddings. Transformers 4 writes rope_theta beside a rope_scaling object, whose kind is
+ * "type" or, later, "rope_type". Transformers 5 moves all of it into rope_parameters.
+ */
+#include "common/model/config_tables.h"
+
+#include <math.h>
+#include <string.h>
+
+#define AT(field) offsetof(struct pt_model, rope.field)
+
+static int read_theta(json_t *object, struct pt_model *model, struct pt_error *error)
+{
+    static const struct pt_restriction whole_heads[] = {{"partial_rotary_factor", "[1]"}, {0}};
+    const struct pt_setting theta[] = {
+        {"rope_theta", PT_SETTING_POSITIVE, AT(theta), model->rope.theta, 1e30, NULL},
+        {0},
+    };
+    if (pt_config_check_restrictions(object, whole_heads, error))
+        return -1;
+    return pt_config_read_settings(object, theta, model, error);
+}
+
+static int read_llama3(json_t *object, struct pt_model *model, struct pt_error *error)
+{
+    const struct pt_setting settings[] = {
+        {"factor", PT_SETTING_POSITIVE, AT(factor), NAN, 1e6, NULL},
+        {"low_freq_factor", PT_SETTING_POSITIVE, AT(low_frequency_factor), NAN, 1e6, NULL},
+        {"high_freq_factor", PT_SETTING_POSITIVE, AT(high_frequency_factor), NAN, 1e6, NULL},
+        {"original_max_position_embeddings", PT_SETTING_SIZE, AT(original_positions),
+         model->positions, PT_MAX_POSITIONS, NULL},
+        {0},
+    };
+    if (pt_config_read_settings(object, settings, model, error))
+        return -1;
+    if (model->rope.high_frequency_factor <= model->rope.low_frequency_factor)
+        return pt_refuse(error,
+                         "high_freq_factor is %g and low_freq_factor %g; make the first larger",
+                         model->rope.high_frequency_factor, model->rope.low_frequency_factor);
+    return 0;
+}
+
+static int read_parameters(json_t *object, struct pt_model *model, struct pt_error *error)
+{
+    if (!json_is_object(object))
+        return pt_refuse(error, "not a JSON object; make it one, or null");
+    const char *key = json_object_get(object, "rope_type") ? "rope_type" : "type";
+    const struct pt_restriction types[] = {{key, "[\"llama3\", \"default\"]"}, {0}};
+    if (pt_config_check_restrictions(object, types, error) || read_theta(object, model, error))
+        return -1;
+    const char *type = json_string_value(json_object_get(object, key));
+    if (type)
+        return strcmp(type, "llama3") ? 0 : read_llama3(object, model, error);
+    if (json_object_size(object) > (json_object_get(object, "rope_theta") ? 1U : 0U))
+        return pt_refuse(error, "rope_type is missing; add \"llama3\" or \"default\"");
+    return 0;
+}
+
+int pt_config_read_rope(json_t *config, double default_theta, struct pt_model *model,
+                        struct pt_error *error)
+{
+    model->rope.theta = default_theta;
+    if (read_theta(config, model, error))
+        return -1;
+
+    /* As in transformers, the older name wins if it says anything. */
+    static const char *const keys[] = {"rope_scaling", "rope_parameters", NULL};
+    for (const char *const *key = keys; *key; key++) {
+        json_t *object = json_object_get(config, *key);
+        bool empty = json_is_object(object) && json_object_size(object) == 0;
+        if (!object || json_is_null(object) || empty)
+            continue;
+        int result = read_parameters(object, model, error);
+        if (result)
+            pt_error_prefix(error, "%s", *key);
+        return result;
+    }
+    return 0;
+}
