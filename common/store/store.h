@@ -2,6 +2,9 @@
  * The control channel: a small TCP key-value store that rank 0 serves from a thread, apart from
  * the collectives. It admits only those who know the step's secret. It also watches the ranks, so
  * that one that fails, dies, freezes or never comes ends them all, with one message.
+ *
+ * One thread at a time may put, get or wait at the barrier; any may abort. If on_failure returns,
+ * these fail from then on with the job's failure, which has been reported already.
  */
 #ifndef PENTAD_COMMON_STORE_STORE_H
 #define PENTAD_COMMON_STORE_STORE_H
@@ -26,7 +29,9 @@ struct pt_store_options {
     /*
      * Called once, from a thread of the store, when the job has failed; the main thread may be
      * stuck in a collective, so it should end the process. Every rank gets the job's first
-     * failure. `report` is true on the one rank that should print it, which is called first.
+     * failure. `report` is true on the one rank that should print it, which is called first:
+     * rank 0, or if that is the one lost, the lowest survivor that can be found in a few seconds.
+     * It must not call the store. In a world of one, it runs in the thread that aborts.
      */
     void (*on_failure)(const struct pt_error *failure, bool report);
 };

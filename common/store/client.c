@@ -1,0 +1,236 @@
+#include "common/store/client.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/store/link.h"
+#include "common/store/roster.h"
+
+enum { PINGS_PER_TIMEOUT = 8, LONGEST_PING_MS = 2000 };
+
+struct pt_client {
+    pthread_t thread;
+
+    /* The thread's own, except that others send on the link while `usable` is set. */
+    struct pt_link link;
+    int witness;
+    char first_node[PT_STORE_MAX_KEY + 1]; /* rank 0's */
+
+    pthread_mutex_t lock; /* for sending, and for all below */
+    pthread_cond_t changed;
+    bool usable;
+    enum pt_frame_type request; /* the one under way, or 0 */
+    size_t reply_size;
+    unsigned char reply[PT_STORE_MAX_VALUE];
+    bool ended;              /* after goodbye, or after on_failure has returned */
+    struct pt_error failure; /* the thread's own until then */
+};
+
+/* How a conversation with a server ended. */
+enum outcome { LEFT, FAILED, CLOSED, SILENT };
+
+static void send_frame(struct pt_client *client, struct pt_frame frame)
+{
+    pthread_mutex_lock(&client->lock);
+    pt_frame_send(client->link.fd, &frame);
+    pthread_mutex_unlock(&client->lock);
+}
+
+/* Returns the request that it answers. */
+static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_frame *reply)
+{
+    pthread_mutex_lock(&client->lock);
+    enum pt_frame_type request = client->request;
+    if (request == PT_FRAME_ARRIVE) {
+        client->witness = (int)reply->number;
+        snprintf(client->first_node, sizeof client->first_node, "%s", reply->key);
+        client->usable = true;
+    }
+    memcpy(client->reply, reply->value, reply->size);
+    client->reply_size = reply->size;
+    client->request = 0;
+    pthread_cond_broadcast(&client->changed);
+    pthread_mutex_unlock(&client->lock);
+    return request;
+}
+
+static enum outcome converse(struct pt_client *client)
+{
+    struct pt_link *link = &client->link;
+    int64_t timeout = link->options->timeout * INT64_C(1000);
+    int64_t interval = pt_min(timeout / PINGS_PER_TIMEOUT, LONGEST_PING_MS);
+    int64_t heard_at = pt_stopwatch_read(&link->watch), pinged_at = heard_at;
+    for (;;) {
+        struct pt_frame frame;
+        enum pt_receipt receipt = pt_link_receive(link, &frame);
+        int64_t now = pt_stopwatch_read(&link->watch);
+        if (receipt == PT_RECEIPT_CLOSED)
+            return CLOSED;
+        if (receipt == PT_RECEIPT_FRAME) {
+            heard_at = now;
+            if (frame.type == PT_FRAME_FAILED) {
+                pt_frame_to_error(&frame, &client->failure);
+                return FAILED;
+            }
+            if (frame.type == PT_FRAME_REPLY && take_reply(client, &frame) == PT_FRAME_GOODBYE)
+                return LEFT;
+        }
+        if (now - heard_at >= timeout && !link->server)
+            return SILENT;
+        if (now - pinged_at >= interval) {
+            send_frame(client, (struct pt_frame){.type = PT_FRAME_PING});
+            pinged_at = now;
+        }
+    }
+}
+
+/* Converses on a new link. Afterwards the link is the thread's alone. */
+static enum outcome attend(struct pt_client *client)
+{
+    uint32_t world = (uint32_t)client->link.options->world;
+    send_frame(client, (struct pt_frame){.type = PT_FRAME_ARRIVE, .number = world});
+    enum outcome outcome = converse(client);
+    pthread_mutex_lock(&client->lock);
+    client->usable = false;
+    pthread_mutex_unlock(&client->lock);
+    return outcome;
+}
+
+/*
+ * Holds the failure until the server's rank has reported it and hung up, or has been given long
+ * enough: the first rank to exit may get all the others killed. Returns whether we are that rank.
+ */
+static bool await_turn(struct pt_link *link)
+{
+    pt_frame_send(link->fd, &(struct pt_frame){.type = PT_FRAME_NOTED});
+    int64_t deadline =
+        pt_stopwatch_read(&link->watch) + PT_GRACE_MS + link->options->timeout * INT64_C(1000);
+    while (pt_stopwatch_read(&link->watch) < deadline) {
+        struct pt_frame frame;
+        enum pt_receipt receipt = pt_link_receive(link, &frame);
+        if (receipt == PT_RECEIPT_CLOSED ||
+            (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT))
+            break;
+    }
+    return link->server != NULL;
+}
+
+/* `failure` says what became of rank 0. Returns whether this rank is to report. */
+static bool go_on_without_first(struct pt_client *client, bool it_came)
+{
+    struct pt_link *link = &client->link;
+    enum pt_succession succession =
+        pt_link_succeed(link, it_came ? &client->failure : NULL, client->witness);
+    if (succession != PT_SUCCESSION_CONNECTED)
+        return succession == PT_SUCCESSION_REPORT;
+    return attend(client) == FAILED ? await_turn(link) : link->options->rank == 1;
+}
+
+static void *run(void *argument)
+{
+    struct pt_client *client = argument;
+    struct pt_link *link = &client->link;
+    const struct pt_store_options *options = link->options;
+
+    bool reached = link->fd >= 0 || pt_link_dial(link, &client->failure) == 0;
+    enum outcome outcome = reached ? attend(client) : SILENT;
+    if (reached && outcome == CLOSED)
+        pt_error_set(&client->failure, PT_FAILED, PT_RANK_DIED, 0, client->first_node);
+    if (reached && outcome == SILENT)
+        pt_error_set(&client->failure, PT_FAILED, PT_RANK_SILENT, 0, client->first_node,
+                     options->timeout);
+    if (outcome != LEFT) {
+        bool report = outcome == FAILED ? await_turn(link) : go_on_without_first(client, reached);
+        options->on_failure(&client->failure, report);
+    }
+    pt_link_close(link);
+
+    pthread_mutex_lock(&client->lock);
+    client->ended = true;
+    pthread_cond_broadcast(&client->changed);
+    pthread_mutex_unlock(&client->lock);
+    return NULL;
+}
+
+/* Call with the lock held. */
+static int await_reply(struct pt_client *client, struct pt_error *error)
+{
+    while (client->request && !client->ended)
+        pthread_cond_wait(&client->changed, &client->lock);
+    if (!client->request)
+        return 0;
+    *error = client->failure;
+    return -1;
+}
+
+static void free_client(struct pt_client *client)
+{
+    pt_link_close(&client->link);
+    pthread_cond_destroy(&client->changed);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+}
+
+int pt_client_open(const struct pt_store_options *options, struct pt_client **client,
+                   struct pt_error *error)
+{
+    struct pt_client *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return pt_out_of_memory(error);
+    *fresh = (struct pt_client){.link = {.options = options, .fd = -1},
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .changed = PTHREAD_COND_INITIALIZER,
+                                .request = PT_FRAME_ARRIVE};
+    snprintf(fresh->first_node, sizeof fresh->first_node, "%s", options->address);
+    if ((options->rank == 0 && pt_link_host(&fresh->link, NULL, error) < 0) ||
+        pt_thread_start(&fresh->thread, run, fresh, error) < 0) {
+        free_client(fresh);
+        return -1;
+    }
+
+    pthread_mutex_lock(&fresh->lock);
+    int result = await_reply(fresh, error);
+    pthread_mutex_unlock(&fresh->lock);
+    if (result < 0) {
+        pthread_join(fresh->thread, NULL);
+        free_client(fresh);
+        return -1;
+    }
+    *client = fresh;
+    return 0;
+}
+
+int pt_client_request(struct pt_client *client, const struct pt_frame *request,
+                      struct pt_frame *reply, struct pt_error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    client->request = request->type;
+    if (client->usable)
+        pt_frame_send(client->link.fd, request);
+    int result = await_reply(client, error);
+    *reply = (struct pt_frame){.value = client->reply, .size = client->reply_size};
+    pthread_mutex_unlock(&client->lock);
+    return result;
+}
+
+void pt_client_abort(struct pt_client *client, const struct pt_error *failure)
+{
+    struct pt_frame frame = pt_frame_from_error(PT_FRAME_ABORT, failure);
+    pthread_mutex_lock(&client->lock);
+    if (client->usable)
+        pt_frame_send(client->link.fd, &frame);
+    while (!client->ended)
+        pthread_cond_wait(&client->changed, &client->lock);
+    pthread_mutex_unlock(&client->lock);
+}
+
+void pt_client_close(struct pt_client *client)
+{
+    struct pt_frame reply;
+    struct pt_error delivered; /* on_failure has had it */
+    pt_client_request(client, &(struct pt_frame){.type = PT_FRAME_GOODBYE}, &reply, &delivered);
+    pthread_join(client->thread, NULL);
+    free_client(client);
+}

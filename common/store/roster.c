@@ -1,0 +1,363 @@
+#include "common/store/roster.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/store/system.h"
+#include "common/store/table.h"
+#include "common/text.h"
+
+enum stage {
+    RUNNING,
+    FAILING,   /* the ranks are being told */
+    REPORTING, /* they hold the failure, and our own rank is printing it */
+    LEAVING,   /* all have said goodbye */
+};
+
+struct member {
+    int fd; /* -1 before it comes and after it goes */
+    bool came;
+    bool settled;               /* the job's end need not wait for it */
+    enum pt_frame_type request; /* the one that it waits on, or 0 */
+    int64_t heard_at;
+    char node[PT_STORE_MAX_KEY + 1];
+    char key[PT_STORE_MAX_KEY + 1]; /* of a waiting GET */
+};
+
+struct pt_roster {
+    const struct pt_store_options *options;
+    enum stage stage;
+    int64_t now, stage_began, checked_at;
+    int came, waiting, settled; /* counts of members */
+    bool turned_away;
+    struct pt_error failure;
+    struct pt_table table;
+    struct member members[];
+};
+
+static void tell(const struct member *member, struct pt_frame frame)
+{
+    if (member->fd >= 0)
+        pt_frame_send(member->fd, &frame);
+}
+
+static void settle(struct pt_roster *roster, struct member *member)
+{
+    roster->settled += !member->settled;
+    member->settled = true;
+}
+
+static void enter(struct pt_roster *roster, enum stage stage)
+{
+    roster->stage = stage;
+    roster->stage_began = roster->now;
+}
+
+/* Only the first failure counts: the later ones are mostly its echoes. */
+static void fail(struct pt_roster *roster, const struct pt_error *failure)
+{
+    if (roster->stage != RUNNING)
+        return;
+    roster->failure = *failure;
+    enter(roster, FAILING);
+    for (int rank = 0; rank < roster->options->world; rank++)
+        tell(&roster->members[rank], pt_frame_from_error(PT_FRAME_FAILED, failure));
+}
+
+#define fail_with(roster, status, ...)                                                             \
+    do {                                                                                           \
+        struct pt_error failure_;                                                                  \
+        pt_error_set(&failure_, (status), __VA_ARGS__);                                            \
+        fail((roster), &failure_);                                                                 \
+    } while (0)
+
+struct pt_roster *pt_roster_new(const struct pt_store_options *options, const struct pt_error *loss)
+{
+    struct pt_roster *roster =
+        calloc(1, sizeof *roster + (size_t)options->world * sizeof(struct member));
+    if (!roster)
+        return NULL;
+    roster->options = options;
+    for (int rank = 0; rank < options->world; rank++)
+        roster->members[rank].fd = -1;
+    if (loss) {
+        settle(roster, &roster->members[0]);
+        fail(roster, loss);
+    }
+    return roster;
+}
+
+void pt_roster_free(struct pt_roster *roster)
+{
+    if (roster)
+        pt_table_clear(&roster->table);
+    free(roster);
+}
+
+/* Takes a time that depends on the secret's length alone, not on how much of it was guessed. */
+static bool knows_secret(const struct pt_frame *hello, const char *secret)
+{
+    const unsigned char *guess = hello->value;
+    size_t size = strlen(secret);
+    if (hello->size != size)
+        return false;
+    volatile unsigned char difference = 0;
+    for (size_t i = 0; i < size; i++)
+        difference |= guess[i] ^ (unsigned char)secret[i];
+    return difference == 0;
+}
+
+int pt_roster_admit(struct pt_roster *roster, int fd, const struct pt_frame *hello, int64_t now)
+{
+    roster->now = now;
+    if (hello->type != PT_FRAME_HELLO || !knows_secret(hello, roster->options->secret)) {
+        roster->turned_away = true;
+        return PT_ROSTER_STRANGER;
+    }
+    pt_frame_send(fd, &(struct pt_frame){.type = PT_FRAME_WELCOME});
+
+    uint32_t rank = hello->number;
+    struct member *member = rank < (uint32_t)roster->options->world ? &roster->members[rank] : NULL;
+    if (!member || member->came) {
+        fail_with(roster, PT_BAD_INPUT,
+                  "a task on %s claims rank %u, which is %s in this job of %d ranks; give all "
+                  "tasks the same WORLD_SIZE and each its own RANK",
+                  hello->key, rank, member ? "taken" : "not", roster->options->world);
+        struct pt_frame failed = pt_frame_from_error(PT_FRAME_FAILED, &roster->failure);
+        pt_frame_send(fd, &failed);
+        return PT_ROSTER_IMPOSTOR;
+    }
+
+    member->fd = fd;
+    member->came = true;
+    member->heard_at = now;
+    snprintf(member->node, sizeof member->node, "%s", hello->key);
+    roster->came++;
+    if (roster->stage != RUNNING)
+        tell(member, pt_frame_from_error(PT_FRAME_FAILED, &roster->failure));
+    return (int)rank;
+}
+
+static void answer(struct pt_roster *roster, struct member *member, struct pt_frame reply)
+{
+    reply.type = PT_FRAME_REPLY;
+    tell(member, reply);
+    member->request = 0;
+    roster->waiting--;
+}
+
+static void answer_get(struct pt_roster *roster, struct member *member)
+{
+    size_t size = 0;
+    const void *value = pt_table_get(&roster->table, member->key, &size);
+    if (value)
+        answer(roster, member, (struct pt_frame){.value = value, .size = size});
+}
+
+static void put(struct pt_roster *roster, struct member *member, const struct pt_frame *frame)
+{
+    struct pt_error error;
+    if (pt_table_put(&roster->table, frame->key, frame->value, frame->size, &error) < 0) {
+        fail(roster, &error);
+        return;
+    }
+    answer(roster, member, (struct pt_frame){0});
+    for (int rank = 0; rank < roster->options->world; rank++) {
+        struct member *other = &roster->members[rank];
+        if (other->request == PT_FRAME_GET && strcmp(other->key, frame->key) == 0)
+            answer_get(roster, other);
+    }
+}
+
+/* The rank that reports if rank 0's whole node is lost: the lowest on another, if there is one. */
+static uint32_t choose_witness(const struct pt_roster *roster)
+{
+    for (int rank = 1; rank < roster->options->world; rank++)
+        if (strcmp(roster->members[rank].node, roster->members[0].node) != 0)
+            return (uint32_t)rank;
+    return 1;
+}
+
+static const char *describe_wait(char *text, size_t size, const struct member *member)
+{
+    if (member->request == PT_FRAME_GET)
+        snprintf(text, size, "for the key '%s'", member->key);
+    else
+        snprintf(text, size, "%s",
+                 member->request == PT_FRAME_GOODBYE ? "to leave" : "at a barrier");
+    return text;
+}
+
+/* Every rank waits. Unless all wait for each other at the same point, they would for ever. */
+static void release_all(struct pt_roster *roster)
+{
+    struct member *members = roster->members;
+    enum pt_frame_type request = members[0].request;
+    int world = roster->options->world, odd = 1;
+    while (odd < world && members[odd].request == request && request != PT_FRAME_GET)
+        odd++;
+    if (odd < world) {
+        char first[PT_STORE_MAX_KEY + 32], second[sizeof first];
+        fail_with(roster, PT_FAILED,
+                  "all ranks wait for each other: rank 0 %s, and rank %d on %s %s; check that they "
+                  "run the same program with the same options",
+                  describe_wait(first, sizeof first, &members[0]), odd, members[odd].node,
+                  describe_wait(second, sizeof second, &members[odd]));
+        return;
+    }
+
+    struct pt_frame reply = {0};
+    if (request == PT_FRAME_ARRIVE)
+        reply = (struct pt_frame){.number = choose_witness(roster), .key = members[0].node};
+    for (int rank = 0; rank < world; rank++)
+        answer(roster, &members[rank], reply);
+    if (request == PT_FRAME_GOODBYE)
+        enter(roster, LEAVING);
+}
+
+static void take_request(struct pt_roster *roster, int rank, const struct pt_frame *frame)
+{
+    struct member *member = &roster->members[rank];
+    int world = roster->options->world;
+    member->request = frame->type;
+    roster->waiting++;
+
+    if (frame->type == PT_FRAME_ARRIVE && frame->number != (uint32_t)world) {
+        fail_with(roster, PT_BAD_INPUT,
+                  "rank %d on %s expects %u ranks, and rank %d expects %d; give all tasks the same "
+                  "WORLD_SIZE",
+                  rank, member->node, frame->number, roster->options->rank, world);
+    } else if (frame->type == PT_FRAME_PUT) {
+        put(roster, member, frame);
+    } else if (frame->type == PT_FRAME_GET) {
+        snprintf(member->key, sizeof member->key, "%s", frame->key);
+        answer_get(roster, member);
+    }
+    if (roster->stage == RUNNING && roster->waiting == world)
+        release_all(roster);
+}
+
+void pt_roster_handle(struct pt_roster *roster, int rank, const struct pt_frame *frame, int64_t now)
+{
+    struct member *member = &roster->members[rank];
+    roster->now = member->heard_at = now;
+    bool is_request = frame->type >= PT_FRAME_ARRIVE && frame->type <= PT_FRAME_GOODBYE;
+
+    if (frame->type == PT_FRAME_PING) {
+        tell(member, *frame);
+    } else if (frame->type == PT_FRAME_NOTED) {
+        settle(roster, member);
+    } else if (frame->type == PT_FRAME_ABORT) {
+        struct pt_error failure;
+        pt_frame_to_error(frame, &failure);
+        fail(roster, &failure);
+    } else if (!is_request || member->request) {
+        fail_with(roster, PT_FAILED,
+                  "rank %d on %s sent a message of type %d out of turn; check that all nodes have "
+                  "the same version of pentad",
+                  rank, member->node, (int)frame->type);
+    } else if (roster->stage == RUNNING) {
+        take_request(roster, rank, frame);
+    }
+}
+
+void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now)
+{
+    struct member *member = &roster->members[rank];
+    roster->now = now;
+    member->fd = -1;
+    settle(roster, member);
+    fail_with(roster, PT_FAILED, PT_RANK_DIED, rank, member->node);
+}
+
+/* Writes "3, 8-15", cut short with "..." if need be. */
+static void list_absent(const struct pt_roster *roster, char *text, size_t size)
+{
+    enum { LONGEST_ITEM = 32 };
+    int world = roster->options->world;
+    text[0] = '\0';
+    for (int rank = 0; rank < world; rank++) {
+        if (roster->members[rank].came)
+            continue;
+        if (strlen(text) + LONGEST_ITEM > size) {
+            pt_append(text, size, ", ...");
+            return;
+        }
+        int first = rank;
+        while (rank + 1 < world && !roster->members[rank + 1].came)
+            rank++;
+        pt_append(text, size, "%s%d", text[0] ? ", " : "", first);
+        if (rank > first)
+            pt_append(text, size, "-%d", rank);
+    }
+}
+
+static void fail_for_absent(struct pt_roster *roster)
+{
+    const struct pt_store_options *options = roster->options;
+    char ranks[512];
+    list_absent(roster, ranks, sizeof ranks);
+    fail_with(roster, PT_FAILED,
+              "rank%s %s of %d did not arrive within %d s%s; check that every task starts and can "
+              "reach %s port %d, or raise timeout=",
+              options->world - roster->came > 1 ? "s" : "", ranks, options->world, options->timeout,
+              roster->turned_away ? ", and callers without this step's secret were refused" : "",
+              options->address, options->port);
+    for (int rank = 0; rank < options->world; rank++)
+        if (!roster->members[rank].came)
+            settle(roster, &roster->members[rank]);
+}
+
+static void check_deadlines(struct pt_roster *roster)
+{
+    const struct pt_store_options *options = roster->options;
+    int64_t timeout = options->timeout * INT64_C(1000);
+
+    /* A stand-in has sat out the timeout already. */
+    if (roster->came < options->world && roster->now >= (options->rank ? PT_GRACE_MS : timeout))
+        fail_for_absent(roster);
+
+    for (int rank = 0; rank < options->world; rank++) {
+        struct member *member = &roster->members[rank];
+        if (member->fd >= 0 && rank != options->rank && roster->now - member->heard_at >= timeout) {
+            settle(roster, member);
+            fail_with(roster, PT_FAILED, PT_RANK_SILENT, rank, member->node, options->timeout);
+        }
+    }
+}
+
+static bool all_settled(const struct pt_roster *roster)
+{
+    return roster->settled == roster->options->world ||
+           roster->now - roster->stage_began >= PT_GRACE_MS;
+}
+
+void pt_roster_advance(struct pt_roster *roster, int64_t now)
+{
+    roster->now = now;
+    if (roster->stage == RUNNING && now - roster->checked_at >= PT_TICK_MS) {
+        roster->checked_at = now;
+        check_deadlines(roster);
+    }
+    /* The report ends this process, so the others must have the failure before it is made. */
+    const struct member *host = &roster->members[roster->options->rank];
+    if (roster->stage == FAILING && host->came && all_settled(roster)) {
+        enter(roster, REPORTING);
+        tell(host, (struct pt_frame){.type = PT_FRAME_REPORT});
+    }
+}
+
+bool pt_roster_expects_more(const struct pt_roster *roster)
+{
+    return roster->came < roster->options->world;
+}
+
+bool pt_roster_is_over(const struct pt_roster *roster)
+{
+    /* Closing first could reset a connection whose last reply is still on its way. */
+    if (roster->stage == LEAVING)
+        return all_settled(roster);
+    const struct member *host = &roster->members[roster->options->rank];
+    return host->came && host->fd < 0;
+}

@@ -1,0 +1,50 @@
+/*
+ * What the server knows of the job: who is there, who waits for what, and the first failure.
+ * It answers on the ranks' sockets, but leaves reading and closing them to the server.
+ */
+#ifndef PENTAD_COMMON_STORE_ROSTER_H
+#define PENTAD_COMMON_STORE_ROSTER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/store/protocol.h"
+
+/* Said of any rank by the roster, and of rank 0 by the others. They take rank, node and seconds. */
+#define PT_RANK_DIED                                                                               \
+    "rank %d on %s died or was killed; look for a crash or a lack of memory on that node"
+#define PT_RANK_SILENT                                                                             \
+    "rank %d on %s has been silent for %d s; check that node and its network, or raise timeout="
+
+struct pt_roster;
+
+/*
+ * Times are in milliseconds since the roster was made. If `options->rank` is not 0, that rank
+ * stands in for rank 0, only to end the job: with `loss`, or if that is NULL by naming the absent.
+ * `options` must outlive the roster. Returns NULL if out of memory.
+ */
+struct pt_roster *pt_roster_new(const struct pt_store_options *options,
+                                const struct pt_error *loss);
+void pt_roster_free(struct pt_roster *roster);
+
+enum {
+    PT_ROSTER_STRANGER = -1, /* close the connection */
+    PT_ROSTER_IMPOSTOR = -2, /* one of ours with a wrong rank: it holds the failure like the rest */
+};
+
+/* Takes a connection's first frame. Returns its rank, or one of the above. */
+int pt_roster_admit(struct pt_roster *roster, int fd, const struct pt_frame *hello, int64_t now);
+
+void pt_roster_handle(struct pt_roster *roster, int rank, const struct pt_frame *frame,
+                      int64_t now);
+
+/* The rank's connection has closed. */
+void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now);
+
+/* Acts on deadlines. Call it after each batch of events, and at least once a tick. */
+void pt_roster_advance(struct pt_roster *roster, int64_t now);
+
+bool pt_roster_expects_more(const struct pt_roster *roster);
+bool pt_roster_is_over(const struct pt_roster *roster);
+
+#endif

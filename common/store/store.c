@@ -1,0 +1,173 @@
+#include "common/store/store.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/store/client.h"
+#include "common/store/table.h"
+
+struct pt_store {
+    struct pt_store_options options; /* with strings of our own */
+    struct pt_client *client;
+
+    /* A world of one has these in place of a client. */
+    struct pt_table table;
+    pthread_mutex_t lock; /* for `failure` */
+    struct pt_error failure;
+};
+
+static int check_options(const struct pt_store_options *options, struct pt_error *error)
+{
+    if (options->rank < 0 || options->rank >= options->world)
+        return pt_refuse(error, "rank %d is not in a job of %d ranks; check RANK and WORLD_SIZE",
+                         options->rank, options->world);
+    if (options->world == 1)
+        return 0;
+    if (!options->address || !options->address[0] || options->port < 1 ||
+        options->port > UINT16_MAX)
+        return pt_refuse(error, "the store needs rank 0's address and a port from 1 to %d",
+                         UINT16_MAX);
+    if (!options->secret || !options->secret[0] || strlen(options->secret) > PT_STORE_MAX_VALUE)
+        return pt_refuse(error, "the store needs a secret of 1 to %d bytes", PT_STORE_MAX_VALUE);
+    if (options->timeout < 1)
+        return pt_refuse(error, "timeout=%d is too short; allow at least 1 second",
+                         options->timeout);
+    return 0;
+}
+
+static void free_store(struct pt_store *store)
+{
+    free((char *)store->options.address);
+    free((char *)store->options.secret);
+    free((char *)store->options.node);
+    pt_table_clear(&store->table);
+    pthread_mutex_destroy(&store->lock);
+    free(store);
+}
+
+static char *copy_or(const char *text, const char *fallback)
+{
+    return strdup(text ? text : fallback);
+}
+
+int pt_store_open(const struct pt_store_options *options, struct pt_store **store,
+                  struct pt_error *error)
+{
+    *store = NULL;
+    if (check_options(options, error) < 0)
+        return -1;
+    struct pt_store *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return pt_out_of_memory(error);
+    *fresh = (struct pt_store){.options = *options, .lock = PTHREAD_MUTEX_INITIALIZER};
+    fresh->options.address = copy_or(options->address, "");
+    fresh->options.secret = copy_or(options->secret, "");
+    fresh->options.node = copy_or(options->node, "an unnamed node");
+
+    int result = 0;
+    if (!fresh->options.address || !fresh->options.secret || !fresh->options.node)
+        result = pt_out_of_memory(error);
+    else if (options->world > 1)
+        result = pt_client_open(&fresh->options, &fresh->client, error);
+    if (result < 0)
+        free_store(fresh);
+    else
+        *store = fresh;
+    return result;
+}
+
+void pt_store_close(struct pt_store *store)
+{
+    if (!store)
+        return;
+    if (store->client)
+        pt_client_close(store->client);
+    free_store(store);
+}
+
+/* What a server would do, for a world of one. */
+static int serve_alone(struct pt_store *store, const struct pt_frame *request,
+                       struct pt_frame *reply, struct pt_error *error)
+{
+    pthread_mutex_lock(&store->lock);
+    bool failed = store->failure.status != PT_OK;
+    pthread_mutex_unlock(&store->lock);
+    if (failed) {
+        *error = store->failure;
+        return -1;
+    }
+    if (request->type == PT_FRAME_PUT)
+        return pt_table_put(&store->table, request->key, request->value, request->size, error);
+    if (request->type == PT_FRAME_GET) {
+        reply->value = pt_table_get(&store->table, request->key, &reply->size);
+        if (!reply->value)
+            return pt_fail(error, "the only rank waits for the key '%s', which it has not put",
+                           request->key);
+    }
+    return 0;
+}
+
+static int ask(struct pt_store *store, struct pt_frame request, struct pt_frame *reply,
+               struct pt_error *error)
+{
+    if (request.key && strlen(request.key) > PT_STORE_MAX_KEY)
+        return pt_fail(error, "the store takes keys of up to %d bytes, not '%s'", PT_STORE_MAX_KEY,
+                       request.key);
+    if (request.size > PT_STORE_MAX_VALUE)
+        return pt_fail(error, "the store takes values of up to %d bytes, and '%s' has %zu",
+                       PT_STORE_MAX_VALUE, request.key, request.size);
+    return store->client ? pt_client_request(store->client, &request, reply, error)
+                         : serve_alone(store, &request, reply, error);
+}
+
+int pt_store_put(struct pt_store *store, const char *key, const void *value, size_t size,
+                 struct pt_error *error)
+{
+    struct pt_frame reply;
+    struct pt_frame request = {.type = PT_FRAME_PUT, .key = key, .value = value, .size = size};
+    return ask(store, request, &reply, error);
+}
+
+int pt_store_get(struct pt_store *store, const char *key, void *value, size_t size,
+                 struct pt_error *error)
+{
+    struct pt_frame reply;
+    if (ask(store, (struct pt_frame){.type = PT_FRAME_GET, .key = key}, &reply, error) < 0)
+        return -1;
+    if (reply.size != size)
+        return pt_fail(error,
+                       "the store's key '%s' holds %zu bytes, not %zu; check that all nodes have "
+                       "the same version of pentad",
+                       key, reply.size, size);
+    if (size > 0)
+        memcpy(value, reply.value, size);
+    return 0;
+}
+
+int pt_store_barrier(struct pt_store *store, struct pt_error *error)
+{
+    struct pt_frame reply;
+    return ask(store, (struct pt_frame){.type = PT_FRAME_BARRIER}, &reply, error);
+}
+
+void pt_store_abort(struct pt_store *store, const struct pt_error *failure)
+{
+    struct pt_error located = *failure;
+    if (located.status == PT_OK)
+        located.status = PT_FAILED;
+    if (located.status == PT_FAILED)
+        pt_error_prefix(&located, "rank %d on %s", store->options.rank, store->options.node);
+    if (store->client) {
+        pt_client_abort(store->client, &located);
+        return;
+    }
+
+    pthread_mutex_lock(&store->lock);
+    if (store->failure.status == PT_OK) {
+        store->failure = located;
+        store->options.on_failure(&store->failure, true);
+    }
+    pthread_mutex_unlock(&store->lock);
+}
