@@ -37,5 +37,6 @@ include worker/selftest/local.mk
 include tests/gpusim/local.mk
 include tests/training/local.mk
 endif
+include tests/fixtures/local.mk
 include tests/slurm/local.mk
 include tests/local.mk
