@@ -10,14 +10,29 @@ noinst_LTLIBRARIES += topology/libtopology.la
 topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 topology_libtopology_la_LIBADD = $(HWLOC_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
-	topology/fabric/fabric.h \
-	topology/fabric/hostlist.h \
-	topology/fabric/path.h \
-	topology/layout/binding.h \
-	topology/layout/host.h \
-	topology/layout/placement.h \
-	topology/layout/warnings.h \
-	topology/node/cpuset.h \
-	topology/node/node.h
+	topology/fabric/conf.c \
+	topology/fabric/fabric.c topology/fabric/fabric.h \
+	topology/fabric/hostlist.c topology/fabric/hostlist.h \
+	topology/fabric/path.c topology/fabric/path.h \
+	topology/fabric/switches.c topology/fabric/switches.h \
+	topology/input.c topology/input.h \
+	topology/layout/binding.c topology/layout/binding.h \
+	topology/layout/crossing.c topology/layout/crossing.h \
+	topology/layout/gpu_order.c \
+	topology/layout/host.c topology/layout/host.h \
+	topology/layout/host_order.c \
+	topology/layout/placement.c topology/layout/placement.h \
+	topology/layout/review.c \
+	topology/layout/steps.h \
+	topology/layout/warnings.c topology/layout/warnings.h \
+	topology/node/cpuset.c topology/node/cpuset.h \
+	topology/node/devices.c topology/node/devices.h \
+	topology/node/hwloc.c \
+	topology/node/links.c topology/node/links.h \
+	topology/node/node.c topology/node/node.h \
+	topology/node/nvml.c \
+	topology/node/presets.c \
+	topology/node/read.c \
+	topology/node/sources.h
 
 include launcher/report.mk

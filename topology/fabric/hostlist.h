@@ -20,6 +20,9 @@ struct pt_hostlist {
 /* Appends the names in `text`, in its order. Free the list even after a failure. */
 int pt_hostlist_expand(struct pt_hostlist *list, const char *text, struct pt_error *error);
 
+/* Appends one name, as it is. */
+int pt_hostlist_add(struct pt_hostlist *list, const char *name, struct pt_error *error);
+
 void pt_hostlist_free(struct pt_hostlist *list);
 
 /*

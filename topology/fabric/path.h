@@ -2,6 +2,7 @@
 #ifndef PENTAD_TOPOLOGY_FABRIC_PATH_H
 #define PENTAD_TOPOLOGY_FABRIC_PATH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { PT_MAX_LEVELS = 8, PT_SWITCH_NAME_SIZE = 64 };
@@ -28,5 +29,7 @@ void pt_path_descend(struct pt_path *path, const char *name, size_t length);
 
 /* How many levels, from the top, two paths have in common. */
 int pt_path_shared(const struct pt_path *a, const struct pt_path *b);
+
+bool pt_path_equal(const struct pt_path *a, const struct pt_path *b);
 
 #endif

@@ -12,8 +12,7 @@ static int degree(const struct pt_spec *spec, enum pt_axis axis)
     return *along(&degrees, axis);
 }
 
-/* The difference between two ranks that are neighbours along `axis`. */
-static int stride(const struct pt_spec *spec, enum pt_axis axis)
+int pt_grid_stride(const struct pt_spec *spec, enum pt_axis axis)
 {
     int product = 1;
     for (int i = 0; i < PT_AXIS_COUNT && spec->order[i] != axis; i++)
@@ -24,13 +23,13 @@ static int stride(const struct pt_spec *spec, enum pt_axis axis)
 /* Counts the ranks of one stage in ascending order: the rank with its pipeline digit taken out. */
 static int index_in_stage(const struct pt_spec *spec, int rank)
 {
-    int below = stride(spec, PT_AXIS_PP);
+    int below = pt_grid_stride(spec, PT_AXIS_PP);
     return rank % below + rank / (below * spec->degrees.pp) * below;
 }
 
 static int rank_in_stage(const struct pt_spec *spec, int stage, int index)
 {
-    int below = stride(spec, PT_AXIS_PP);
+    int below = pt_grid_stride(spec, PT_AXIS_PP);
     return index % below + (stage + index / below * spec->degrees.pp) * below;
 }
 
@@ -56,7 +55,7 @@ int pt_grid_rank(const struct pt_spec *spec, const struct pt_degrees *coordinate
 
 static int dense_members(const struct pt_spec *spec, int rank, enum pt_axis axis, int *members)
 {
-    int step = stride(spec, axis), size = degree(spec, axis);
+    int step = pt_grid_stride(spec, axis), size = degree(spec, axis);
     int first = rank - rank / step % size * step;
     for (int i = 0; i < size; i++)
         members[i] = first + i * step;

@@ -13,6 +13,9 @@ struct pt_degrees pt_grid_coordinates(const struct pt_spec *spec, int rank);
 /* The inverse. The expert coordinate follows from the others, and is not read. */
 int pt_grid_rank(const struct pt_spec *spec, const struct pt_degrees *coordinates);
 
+/* The difference between two ranks that are neighbours along `axis`. */
+int pt_grid_stride(const struct pt_spec *spec, enum pt_axis axis);
+
 /* Which ranks are meant by "the group of a rank". */
 enum pt_grid_group {
     PT_GRID_TP,

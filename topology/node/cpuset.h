@@ -25,6 +25,8 @@ static inline bool pt_cpuset_has(const struct pt_cpuset *set, int cpu)
 
 int pt_cpuset_count(const struct pt_cpuset *set);
 
+struct pt_cpuset pt_cpuset_and(const struct pt_cpuset *a, const struct pt_cpuset *b);
+
 /* Writes "0-3,8", cut off if need be, and returns `text`. */
 const char *pt_cpuset_format(const struct pt_cpuset *set, char *text, size_t size);
 

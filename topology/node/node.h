@@ -52,19 +52,43 @@ struct pt_node {
  */
 int pt_node_read(const char *what, struct pt_node *node, struct pt_error *error);
 
-/* The preset of the default sandbox: four GPUs in two linked pairs, and whatever CPUs there are. */
+/* The preset of the default sandbox: four linked GPUs, and whatever CPUs there are. */
 #define PT_SANDBOX_PRESET "pretend"
 
 /* Makes room for that many of each, all zeros. */
 int pt_node_allocate(struct pt_node *node, int gpus, int nics, int cpus, struct pt_error *error);
 
+/* Inserts a GPU in PCI order, which renumbers those after it. */
+int pt_node_add_gpu(struct pt_node *node, const struct pt_gpu *gpu, struct pt_error *error);
+
 void pt_node_free(struct pt_node *node);
+
+/* The set that holds GPU or NIC `index` alone. */
+static inline uint64_t pt_bit(int index)
+{
+    return UINT64_C(1) << index;
+}
+
+/* The set of the first `count`. */
+static inline uint64_t pt_first_bits(int count)
+{
+    return count == 64 ? UINT64_MAX : pt_bit(count) - 1;
+}
 
 /* The set of all its GPUs. */
 uint64_t pt_node_all_gpus(const struct pt_node *node);
 
 /* The index of the GPU with this UUID or PCI address, in any letter case; else -1. */
 int pt_node_find_gpu(const struct pt_node *node, const char *id);
+
+/* Gives each GPU one of its nearest NICs, or -1, sharing them out evenly. */
+void pt_node_share_nics(const struct pt_node *node, int nics[PT_MAX_GPUS]);
+
+/* Orders two PCI addresses, as strcmp() would. */
+int pt_pci_compare(const char *a, const char *b);
+
+/* "NVLink", "xGMI" or "Xe Link". */
+const char *pt_vendor_link_name(enum pt_vendor vendor);
 
 /* "nvidia", "amd" or "intel". */
 const char *pt_vendor_name(enum pt_vendor vendor);

@@ -1,0 +1,20 @@
+/* Taking in files and names that others wrote. */
+#ifndef PENTAD_TOPOLOGY_INPUT_H
+#define PENTAD_TOPOLOGY_INPUT_H
+
+#include <stddef.h>
+
+#include "common/error.h"
+
+enum { PT_MAX_INPUT_MIB = 32 };
+
+/*
+ * Reads a text file or pipe into a string for the caller to free. A byte-order mark is dropped, and
+ * every line ends in a bare '\n'.
+ */
+int pt_input_read(const char *file, char **text, struct pt_error *error);
+
+/* Copies what fits, with '?' for all but printable ASCII: safe for a terminal, and for JSON. */
+void pt_input_label(char *label, size_t size, const char *text, size_t length);
+
+#endif

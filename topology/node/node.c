@@ -1,0 +1,99 @@
+#include "topology/node/node.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+int pt_node_allocate(struct pt_node *node, int gpus, int nics, int cpus, struct pt_error *error)
+{
+    /* One spare each, since calloc(0) may return NULL. */
+    *node = (struct pt_node){
+        .gpu_count = gpus,
+        .nic_count = nics,
+        .cpu_count = cpus,
+        .gpus = calloc(gpus + 1, sizeof *node->gpus),
+        .nics = calloc(nics + 1, sizeof *node->nics),
+        .cores = calloc(cpus + 1, sizeof *node->cores),
+    };
+    if (node->gpus && node->nics && node->cores)
+        return 0;
+    pt_node_free(node);
+    return pt_out_of_memory(error);
+}
+
+int pt_node_add_gpu(struct pt_node *node, const struct pt_gpu *gpu, struct pt_error *error)
+{
+    if (node->gpu_count == PT_MAX_GPUS)
+        return pt_refuse(error, "the node has more than %d GPUs, which is the limit", PT_MAX_GPUS);
+    struct pt_gpu *gpus = realloc(node->gpus, (node->gpu_count + 1) * sizeof *gpus);
+    if (!gpus)
+        return pt_out_of_memory(error);
+    node->gpus = gpus;
+    int at = node->gpu_count++;
+    for (; at > 0 && pt_pci_compare(gpus[at - 1].pci, gpu->pci) > 0; at--)
+        gpus[at] = gpus[at - 1];
+    gpus[at] = *gpu;
+    return 0;
+}
+
+void pt_node_free(struct pt_node *node)
+{
+    free(node->gpus);
+    free(node->nics);
+    free(node->cores);
+    *node = (struct pt_node){0};
+}
+
+uint64_t pt_node_all_gpus(const struct pt_node *node)
+{
+    return pt_first_bits(node->gpu_count);
+}
+
+int pt_pci_compare(const char *a, const char *b)
+{
+    /* Only the domain varies in width, and NVML pads it further than Linux does. */
+    a += strspn(a, "0");
+    b += strspn(b, "0");
+    int longer = (int)strlen(a) - (int)strlen(b);
+    return longer ? longer : strcasecmp(a, b);
+}
+
+int pt_node_find_gpu(const struct pt_node *node, const char *id)
+{
+    for (int i = 0; *id && i < node->gpu_count; i++)
+        if (!strcasecmp(node->gpus[i].uuid, id) || !pt_pci_compare(node->gpus[i].pci, id))
+            return i;
+    return -1;
+}
+
+void pt_node_share_nics(const struct pt_node *node, int nics[PT_MAX_GPUS])
+{
+    int users[PT_MAX_NICS] = {0};
+    for (int gpu = 0; gpu < node->gpu_count; gpu++) {
+        int best = -1;
+        for (int nic = 0; nic < node->nic_count; nic++)
+            if (node->gpus[gpu].nics & pt_bit(nic) && (best < 0 || users[nic] < users[best]))
+                best = nic;
+        nics[gpu] = best;
+        if (best >= 0)
+            users[best]++;
+    }
+}
+
+static const struct {
+    const char *name, *link;
+} vendors[PT_VENDOR_COUNT] = {
+    [PT_NVIDIA] = {"nvidia", "NVLink"},
+    [PT_AMD] = {"amd", "xGMI"},
+    [PT_INTEL] = {"intel", "Xe Link"},
+};
+
+const char *pt_vendor_name(enum pt_vendor vendor)
+{
+    return vendors[vendor].name;
+}
+
+const char *pt_vendor_link_name(enum pt_vendor vendor)
+{
+    return vendors[vendor].link;
+}
