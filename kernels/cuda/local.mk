@@ -1,3 +1,53 @@
-CUDA_HOST_FILES =
-CUDA_KERNEL_FILES =
-EXTRA_DIST += kernels/cuda/ptx.cuh
+# The simulator builds these two lists a second time.
+CUDA_HOST_FILES = \
+	kernels/cuda/backend.c \
+	kernels/cuda/collective.c \
+	kernels/cuda/device.c \
+	kernels/cuda/matmul.c \
+	kernels/cuda/transfer.c
+CUDA_KERNEL_FILES = \
+	kernels/cuda/activation.cu \
+	kernels/cuda/adamw.cu \
+	kernels/cuda/attention.cu \
+	kernels/cuda/attention_backward.cu \
+	kernels/cuda/dispatch.cu \
+	kernels/cuda/elementwise.cu \
+	kernels/cuda/embed.cu \
+	kernels/cuda/loss.cu \
+	kernels/cuda/norm.cu \
+	kernels/cuda/rope.cu \
+	kernels/cuda/route.cu \
+	kernels/cuda/sum.cu
+
+if HAVE_CUDA
+pkglib_LTLIBRARIES += kernels/cuda/pentad-backend-cuda.la
+kernels_cuda_pentad_backend_cuda_la_SOURCES = \
+	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
+	kernels/cuda/attention.cuh \
+	kernels/cuda/device.h \
+	kernels/cuda/grid.cuh \
+	kernels/cuda/operations.h \
+	kernels/cuda/ptx.cuh \
+	kernels/cuda/tile.cuh \
+	kernels/cuda/vector.cuh
+kernels_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+kernels_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS)
+kernels_cuda_pentad_backend_cuda_la_LIBADD = common/libbase.la $(CUDA_LIBS)
+endif
+
+# Without exceptions and guarded statics, nvcc's launch stubs need nothing of the C++ library.
+NVCC_COMPILE = $(NVCC) --forward-unknown-to-host-compiler -std=c++17 -I$(srcdir) \
+	-fvisibility=hidden -fno-exceptions -fno-threadsafe-statics \
+	$(CUDA_ARCH_FLAGS) $(CUDA_WARNING_FLAGS) $(NVCCFLAGS)
+
+PT_V_NVCC = $(PT_V_NVCC_@AM_V@)
+PT_V_NVCC_ = $(PT_V_NVCC_@AM_DEFAULT_V@)
+PT_V_NVCC_0 = @echo "  NVCC    " $@;
+
+SUFFIXES = .cu
+.cu.lo:
+	$(PT_V_NVCC)$(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile $(NVCC_COMPILE) \
+		-MMD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
+
+-include $(CUDA_KERNEL_FILES:.cu=.d)
+CLEANFILES += $(CUDA_KERNEL_FILES:.cu=.d)

@@ -1,0 +1,280 @@
+/* Collectives through NCCL, with one CUDA stream for each pt_stream. */
+#include <nccl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/cuda/device.h"
+
+/* A ticket older than this finds a later operation's event, and so waits longer than it must. */
+enum { EVENTS = 128 };
+
+/* A stream beside the compute stream. */
+struct side_stream {
+    cudaStream_t stream;
+    cudaEvent_t done[EVENTS]; /* by ticket, modulo their number */
+    uint64_t issued, awaited; /* the latest tickets */
+};
+
+struct pt_communicator {
+    struct pt_device *device;
+    struct pt_communicator *next;
+    ncclComm_t nccl; /* NULL once aborted */
+    char name[64];
+};
+
+struct pt_cuda_network {
+    const struct pt_rendezvous *rendezvous;
+    struct pt_communicator *communicators;     /* newest first, so all ranks agree on the order */
+    struct side_stream sides[PT_STREAM_COUNT]; /* the compute stream's entry is unused */
+    cudaEvent_t ready; /* a wait holds on to the record that it saw, so one event serves all */
+};
+
+enum { FIRST_SIDE = PT_STREAM_COMPUTE + 1 };
+
+static bool check(struct pt_communicator *group, ncclResult_t result, const char *what)
+{
+    if (result != ncclSuccess) {
+        const char *detail = ncclGetLastError(group->nccl);
+        pt_cuda_fail(group->device,
+                     "NCCL failed in %s of the %s group: %s; set NCCL_DEBUG=WARN for more", what,
+                     group->name, detail && *detail ? detail : ncclGetErrorString(result));
+    }
+    return !pt_cuda_failed(group->device);
+}
+
+void pt_cuda_network_poll(struct pt_device *device)
+{
+    if (!device->network)
+        return;
+    for (struct pt_communicator *group = device->network->communicators;
+         group && !pt_cuda_failed(device); group = group->next) {
+        ncclResult_t state = ncclSuccess;
+        ncclResult_t result = ncclCommGetAsyncError(group->nccl, &state);
+        if (result == ncclSuccess && state != ncclInProgress)
+            result = state;
+        check(group, result, "a transfer");
+    }
+}
+
+void pt_cuda_network_abort(struct pt_device *device)
+{
+    if (!device->network)
+        return;
+    for (struct pt_communicator *group = device->network->communicators; group;
+         group = group->next) {
+        if (group->nccl)
+            ncclCommAbort(group->nccl);
+        group->nccl = NULL;
+    }
+}
+
+void pt_cuda_network_close(struct pt_device *device)
+{
+    struct pt_cuda_network *network = device->network;
+    if (!network)
+        return;
+    pt_cuda_network_abort(device);
+    while (network->communicators) {
+        struct pt_communicator *group = network->communicators;
+        network->communicators = group->next;
+        free(group);
+    }
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++) {
+        struct side_stream *side = &network->sides[i];
+        for (int j = 0; j < EVENTS && side->done[j]; j++)
+            cudaEventDestroy(side->done[j]);
+        if (side->stream)
+            cudaStreamDestroy(side->stream);
+    }
+    if (network->ready)
+        cudaEventDestroy(network->ready);
+    free(network);
+    device->network = NULL;
+}
+
+/* At the highest priority, so that a transfer need not queue behind a large kernel's blocks. */
+static cudaError_t open_side(struct side_stream *side)
+{
+    int lowest = 0, highest = 0;
+    cudaError_t status = cudaDeviceGetStreamPriorityRange(&lowest, &highest);
+    if (!status)
+        status = cudaStreamCreateWithPriority(&side->stream, cudaStreamNonBlocking, highest);
+    for (int i = 0; i < EVENTS && !status; i++)
+        status = cudaEventCreateWithFlags(&side->done[i], cudaEventDisableTiming);
+    return status;
+}
+
+static int connect_device(struct pt_device *device, const struct pt_rendezvous *rendezvous,
+                          struct pt_error *error)
+{
+    struct pt_cuda_network *network = device->network = calloc(1, sizeof *network);
+    if (!network)
+        return pt_out_of_memory(error);
+    network->rendezvous = rendezvous;
+    cudaError_t status = cudaEventCreateWithFlags(&network->ready, cudaEventDisableTiming);
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT && !status; i++)
+        status = open_side(&network->sides[i]);
+    pt_cuda_check(device, status, "creating the streams for communication");
+    return pt_cuda_report(device, error);
+}
+
+static void disconnect_device(struct pt_device *device)
+{
+    struct pt_cuda_network *network = device->network;
+    pt_cuda_finish(device, device->stream);
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++)
+        pt_cuda_finish(device, network->sides[i].stream);
+    for (struct pt_communicator *group = network->communicators; group && !pt_cuda_failed(device);
+         group = group->next) {
+        ncclResult_t result = ncclCommDestroy(group->nccl);
+        group->nccl = NULL;
+        check(group, result, "the shutdown");
+    }
+    pt_cuda_network_close(device);
+}
+
+/* The group's first member makes the id, and listens at the address inside it. */
+static int share_id(struct pt_communicator *group, const struct pt_membership *members,
+                    ncclUniqueId *id, struct pt_error *error)
+{
+    const struct pt_rendezvous *rendezvous = group->device->network->rendezvous;
+    char key[128];
+    snprintf(key, sizeof key, "nccl/%d/%s", members->ranks[0], members->name);
+    if (members->index != 0)
+        return rendezvous->get(rendezvous->store, key, id, sizeof *id, error);
+    if (!check(group, ncclGetUniqueId(id), "the set-up"))
+        return pt_cuda_report(group->device, error);
+    return rendezvous->put(rendezvous->store, key, id, sizeof *id, error);
+}
+
+static int join(struct pt_device *device, const struct pt_membership *members,
+                struct pt_communicator **joined, struct pt_error *error)
+{
+    struct pt_communicator *group = calloc(1, sizeof *group);
+    if (!group)
+        return pt_out_of_memory(error);
+    group->device = device;
+    snprintf(group->name, sizeof group->name, "%s", members->name);
+
+    ncclUniqueId id;
+    if (pt_cuda_report(device, error) || share_id(group, members, &id, error)) {
+        free(group);
+        return -1;
+    }
+    group->next = device->network->communicators;
+    device->network->communicators = group;
+    check(group, ncclCommInitRank(&group->nccl, members->size, id, members->index), "the set-up");
+    *joined = group;
+    return pt_cuda_report(device, error);
+}
+
+/* Puts the stream behind the compute stream, and returns it; or NULL if the device has failed. */
+static cudaStream_t begin(struct pt_device *device, enum pt_stream which)
+{
+    if (pt_cuda_failed(device))
+        return NULL;
+    if (which == PT_STREAM_COMPUTE)
+        return device->stream;
+    struct pt_cuda_network *network = device->network;
+    cudaStream_t stream = network->sides[which].stream;
+    cudaError_t status = cudaEventRecord(network->ready, device->stream);
+    if (!status)
+        status = cudaStreamWaitEvent(stream, network->ready, 0);
+    return pt_cuda_check(device, status, "ordering two streams") ? stream : NULL;
+}
+
+static struct pt_event end(struct pt_device *device, enum pt_stream which)
+{
+    if (which == PT_STREAM_COMPUTE || pt_cuda_failed(device))
+        return (struct pt_event){0};
+    struct side_stream *side = &device->network->sides[which];
+    uint64_t ticket = ++side->issued;
+    pt_cuda_check(device, cudaEventRecord(side->done[ticket % EVENTS], side->stream),
+                  "recording an event");
+    return (struct pt_event){which, ticket};
+}
+
+static void wait_for(struct pt_device *device, struct pt_event event)
+{
+    if (event.stream == PT_STREAM_COMPUTE || event.ticket == 0 || pt_cuda_failed(device))
+        return;
+    struct side_stream *side = &device->network->sides[event.stream];
+    if (event.ticket <= side->awaited)
+        return;
+    side->awaited = event.ticket;
+    pt_cuda_check(device, cudaStreamWaitEvent(device->stream, side->done[event.ticket % EVENTS], 0),
+                  "waiting for an event");
+}
+
+static ncclDataType_t type_of(struct pt_tensor tensor)
+{
+    return tensor.type == PT_BF16 ? ncclBfloat16 : tensor.type == PT_INT32 ? ncclInt32 : ncclFloat;
+}
+
+static struct pt_event all_reduce(struct pt_communicator *group, enum pt_stream which,
+                                  struct pt_tensor x)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclAllReduce(x.data, x.data, pt_tensor_count(x), type_of(x), ncclSum, group->nccl,
+                            stream),
+              "an all-reduce");
+    return end(group->device, which);
+}
+
+/* Here and below, the interface allows just the overlap that NCCL takes as in place. */
+static struct pt_event all_gather(struct pt_communicator *group, enum pt_stream which,
+                                  struct pt_tensor whole, struct pt_tensor part)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclAllGather(part.data, whole.data, pt_tensor_count(part), type_of(part),
+                            group->nccl, stream),
+              "an all-gather");
+    return end(group->device, which);
+}
+
+static struct pt_event reduce_scatter(struct pt_communicator *group, enum pt_stream which,
+                                      struct pt_tensor part, struct pt_tensor whole)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclReduceScatter(whole.data, part.data, pt_tensor_count(part), type_of(part),
+                                ncclSum, group->nccl, stream),
+              "a reduce-scatter");
+    return end(group->device, which);
+}
+
+static ncclResult_t post(const struct pt_message *message, ncclComm_t nccl, cudaStream_t stream)
+{
+    struct pt_tensor x = message->tensor;
+    if (message->send)
+        return ncclSend(x.data, pt_tensor_count(x), type_of(x), message->peer, nccl, stream);
+    return ncclRecv(x.data, pt_tensor_count(x), type_of(x), message->peer, nccl, stream);
+}
+
+static struct pt_event exchange(struct pt_communicator *group, enum pt_stream which,
+                                const struct pt_message *messages, int count)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream && check(group, ncclGroupStart(), "an exchange")) {
+        for (int i = 0; i < count && !pt_cuda_failed(group->device); i++)
+            check(group, post(&messages[i], group->nccl, stream), "an exchange");
+        check(group, ncclGroupEnd(), "an exchange");
+    }
+    return end(group->device, which);
+}
+
+const struct pt_collective_api pt_cuda_collective_api = {
+    .connect = connect_device,
+    .disconnect = disconnect_device,
+    .join = join,
+    .all_reduce = all_reduce,
+    .all_gather = all_gather,
+    .reduce_scatter = reduce_scatter,
+    .exchange = exchange,
+    .wait = wait_for,
+};

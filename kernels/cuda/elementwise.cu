@@ -1,0 +1,56 @@
+/* Fill, copy and add. */
+#include "kernels/cuda/grid.cuh"
+
+using namespace pt;
+
+/* `bits` is the element, repeated to 32 bits if it is narrower. */
+template <typename T>
+static PT_DEVICE void fill_bits(const pt_tensor &out, uint32_t bits)
+{
+    const word_span<T> span(out);
+    const uint4 word = {bits, bits, bits, bits};
+    for_each_item(span.words, [&](int64_t i) { span.template word<uint4>(i) = word; });
+    for_each_item(span.loose, [&](int64_t i) { span.loose_element(i) = (T)bits; });
+}
+
+static __global__ void fill_kernel(pt_tensor out, float value)
+{
+    if (out.type == PT_BF16)
+        fill_bits<uint16_t>(out, pack_bf16(value, value));
+    else
+        fill_bits<uint32_t>(out, __float_as_uint(value));
+}
+
+void pt_cuda_fill(pt_device *device, pt_tensor out, float value)
+{
+    int64_t words = pt_ceil_div(pt_tensor_bytes(out), 16);
+    int threads = threads_for(words, 1);
+    run(device, "fill", fill_kernel, per_row(device, pt_ceil_div(words, threads), threads), out,
+        value);
+}
+
+static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
+{
+    for_each_vector(
+        out, [&](int64_t row, int64_t col) { store_any(out, row, col, load_any(x, row, col)); });
+}
+
+void pt_cuda_copy(pt_device *device, pt_tensor out, pt_tensor x)
+{
+    run(device, "copy", copy_kernel, per_vector(device, out), out, x);
+}
+
+static __global__ void add_kernel(pt_add op)
+{
+    for_each_vector(op.out, [&](int64_t row, int64_t col) {
+        const uint4 a = load_packed(at(op.a, row, col));
+        const uint4 b = op.b.data ? load_packed(at(op.b, row, col)) : uint4{};
+        const uint4 bias = op.bias.data ? load_packed(at(op.bias, 0, col)) : uint4{};
+        store(at(op.out, row, col), unpack(a) + unpack(b) + unpack(bias));
+    });
+}
+
+void pt_cuda_add(pt_device *device, const pt_add *op)
+{
+    run(device, "add", add_kernel, per_vector(device, op->out), *op);
+}

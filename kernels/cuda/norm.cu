@@ -1,0 +1,193 @@
+/*
+ * RMS norm and layer norm. A block takes a row and reads it once: each thread holds a few vectors
+ * in registers across the reductions. Whatever a very wide row has beyond those is read again,
+ * from the cache.
+ */
+#include "kernels/cuda/grid.cuh"
+
+using namespace pt;
+
+constexpr int MAX_THREADS = 512;
+
+/* Calls f(i, col) for those of this thread's first `Held` vectors that the row has. */
+template <int Held, typename F>
+static PT_DEVICE void for_each_held(int64_t cols, F f)
+{
+    PT_UNROLL
+    for (int i = 0; i < Held; i++) {
+        const int col = (i * block_threads() + thread_index()) * VECTOR;
+        if (col < (int)cols)
+            f(i, col);
+    }
+}
+
+/* Calls f(col) for the rest. */
+template <int Held, typename F>
+static PT_DEVICE void for_each_unheld(int64_t cols, F f)
+{
+    for_each_column(Held * block_threads() * VECTOR, cols, f);
+}
+
+constexpr int FORWARD_HELD = 4;
+
+template <bool Centred>
+static __global__ void __launch_bounds__(MAX_THREADS) norm_kernel(pt_norm op)
+{
+    const int64_t cols = op.x.cols;
+    const float per_column = 1.0F / (float)cols;
+    for_each_row(op.x.rows, [&](int64_t row) {
+        const bf16 *in = at(op.x, row);
+        uint4 held[FORWARD_HELD] = {};
+        for_each_held<FORWARD_HELD>(cols, [&](int i, int col) { held[i] = load_packed(in + col); });
+        auto visit = [&](auto f) {
+            for_each_held<FORWARD_HELD>(cols, [&](int i, int col) { f(col, unpack(held[i])); });
+            for_each_unheld<FORWARD_HELD>(cols, [&](int col) { f(col, load(in + col)); });
+        };
+
+        /* The mean comes first, since E[x^2] - E[x]^2 cancels badly when it is large. */
+        float mean = 0, squares = 0;
+        if (Centred) {
+            visit([&](int, const vector &x) { mean += sum_of(x); });
+            mean = block_reduce(mean, plus()) * per_column;
+        }
+        visit([&](int, const vector &x) { squares += sum_of((x - mean) * (x - mean)); });
+        const float rstd = rsqrtf(block_reduce(squares, plus()) * per_column + op.epsilon);
+
+        visit([&](int col, const vector &x) {
+            const vector out = rstd * (x - mean) * load(at(op.weight, 0, col));
+            store(at(op.out, row, col), Centred ? out + load(at(op.bias, 0, col)) : out);
+        });
+        if (thread_index() == 0) {
+            *at<float>(op.stats, row, 0) = mean;
+            *at<float>(op.stats, row, 1) = rstd;
+        }
+    });
+}
+
+void pt_cuda_norm(pt_device *device, const pt_norm *op)
+{
+    const int threads = threads_for(op->x.cols / VECTOR, FORWARD_HELD, MAX_THREADS);
+    run(device, "norm", op->kind == PT_LAYER_NORM ? norm_kernel<true> : norm_kernel<false>,
+        per_row(device, op->x.rows, threads), *op);
+}
+
+/* Each held vector also has its running sums in registers, and layer norm has twice the sums. */
+template <bool Centred>
+constexpr int BACKWARD_HELD = Centred ? 2 : 4;
+
+/* One row of the backward pass. */
+template <bool Centred>
+struct norm_row {
+    const pt_norm_backward &op;
+    int64_t row;
+    float mean, rstd;
+    /* With g = dout * weight and n the normalised input: the sums of g and of g n, then means. */
+    float2 moments;
+
+    struct inputs {
+        uint4 x, dout;
+    };
+
+    PT_DEVICE inputs read(int col) const
+    {
+        return {load_packed(at(op.x, row, col)), load_packed(at(op.dout, row, col))};
+    }
+
+    PT_DEVICE vector normalised(const inputs &in) const
+    {
+        return rstd * (unpack(in.x) - mean);
+    }
+
+    PT_DEVICE void measure(int col, const inputs &in)
+    {
+        const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
+        moments.x += sum_of(g);
+        moments.y += sum_of(g * normalised(in));
+    }
+
+    PT_DEVICE void average()
+    {
+        if (Centred)
+            moments = block_reduce(moments, plus());
+        else
+            moments = {0, block_reduce(moments.y, plus())};
+        const float per_column = 1.0F / (float)op.x.cols;
+        moments = {moments.x * per_column, moments.y * per_column};
+    }
+
+    PT_DEVICE void write(int col, const inputs &in) const
+    {
+        const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
+        const vector dx = rstd * (g + -moments.y * normalised(in) - moments.x);
+        store(at(op.dx, row, col), op.residual.data ? dx + load(at(op.residual, row, col)) : dx);
+    }
+};
+
+/* Row b of `partial` receives block b's part of dweight, and after it that of dbias. */
+template <bool Centred>
+static __global__ void __launch_bounds__(MAX_THREADS)
+    norm_backward_kernel(pt_norm_backward op, pt_tensor partial)
+{
+    constexpr int HELD = BACKWARD_HELD<Centred>;
+    const int64_t cols = op.x.cols;
+    float *sums = at<float>(partial, blockIdx.x);
+    auto write_sums = [&](int col, const vector &dweight, const vector &dbias) {
+        store(sums + col, dweight);
+        if (Centred)
+            store(sums + cols + col, dbias);
+    };
+    vector dweight[HELD] = {}, dbias[HELD] = {};
+    for_each_unheld<HELD>(cols, [&](int col) { write_sums(col, {}, {}); });
+
+    for_each_row(op.x.rows, [&](int64_t row) {
+        const float *stats = at<float>(op.stats, row);
+        norm_row<Centred> line = {op, row, Centred ? stats[0] : 0, stats[1], {0, 0}};
+        typename norm_row<Centred>::inputs held[HELD] = {};
+        for_each_held<HELD>(cols, [&](int i, int col) { held[i] = line.read(col); });
+        for_each_held<HELD>(cols, [&](int i, int col) {
+            line.measure(col, held[i]);
+            dweight[i] = dweight[i] + unpack(held[i].dout) * line.normalised(held[i]);
+            dbias[i] = dbias[i] + unpack(held[i].dout);
+        });
+        for_each_unheld<HELD>(cols, [&](int col) {
+            const auto in = line.read(col);
+            line.measure(col, in);
+            write_sums(col, load(sums + col) + unpack(in.dout) * line.normalised(in),
+                       Centred ? load(sums + cols + col) + unpack(in.dout) : vector{});
+        });
+        line.average();
+        for_each_held<HELD>(cols, [&](int i, int col) { line.write(col, held[i]); });
+        for_each_unheld<HELD>(cols, [&](int col) { line.write(col, line.read(col)); });
+    });
+    for_each_held<HELD>(cols, [&](int i, int col) { write_sums(col, dweight[i], dbias[i]); });
+}
+
+template <bool Centred>
+static void norm_backward(pt_device *device, const pt_norm_backward &op)
+{
+    const int64_t cols = op.x.cols, width = Centred ? 2 * cols : cols;
+    const int64_t room = PT_CUDA_WORKSPACE_BYTES / (int64_t)sizeof(float) / width;
+    if (room == 0) {
+        pt_cuda_fail(device, "a norm over %lld columns is too wide for the cuda back end",
+                     (long long)cols);
+        return;
+    }
+    /* Only the blocks that can run at once, because each leaves a row of sums to be added up. */
+    const int threads = threads_for(cols / VECTOR, BACKWARD_HELD<Centred>, MAX_THREADS);
+    const int64_t resident = (int64_t)device->multiprocessors * (MAX_THREADS / threads);
+    const shape size = per_row(device, pt_min(op.x.rows, pt_min(resident, room)), threads);
+    const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, size.grid.x, width);
+
+    run(device, "norm_backward", norm_backward_kernel<Centred>, size, op, partial);
+    pt_cuda_sum_rows(device, op.dweight, pt_cols(partial, 0, cols));
+    if (Centred)
+        pt_cuda_sum_rows(device, op.dbias, pt_cols(partial, cols, cols));
+}
+
+void pt_cuda_norm_backward(pt_device *device, const pt_norm_backward *op)
+{
+    if (op->kind == PT_LAYER_NORM)
+        norm_backward<true>(device, *op);
+    else
+        norm_backward<false>(device, *op);
+}

@@ -1,0 +1,106 @@
+/*
+ * Copies between host and device, through pinned memory.
+ *
+ * On pageable memory cudaMemcpyAsync() may wait for the stream. That would stop the host from
+ * running ahead of the GPU, and from noticing that a collective in the stream has failed. So each
+ * transfer takes the next piece of one pinned buffer, which is free again once the stream drains.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "kernels/cuda/device.h"
+
+enum {
+    BUFFER_BYTES = 16 << 20, /* the tokens, targets and sort order of over a million positions */
+    PIECE_ALIGNMENT = 256,
+    MAX_DOWNLOADS = 1024,
+};
+
+struct download {
+    void *host;
+    const char *piece;
+    size_t bytes;
+};
+
+struct pt_cuda_staging {
+    void *buffer;
+    int64_t used;
+    struct download downloads[MAX_DOWNLOADS];
+    int download_count;
+};
+
+void pt_cuda_staging_open(struct pt_device *device)
+{
+    device->staging = calloc(1, sizeof *device->staging);
+    if (!device->staging)
+        (void)pt_out_of_memory(&device->failure);
+    else
+        pt_cuda_check(device, cudaMallocHost(&device->staging->buffer, BUFFER_BYTES),
+                      "pinning host memory");
+}
+
+void pt_cuda_staging_close(struct pt_device *device)
+{
+    if (device->staging && device->staging->buffer)
+        cudaFreeHost(device->staging->buffer);
+    free(device->staging);
+}
+
+void pt_cuda_drain(struct pt_device *device)
+{
+    struct pt_cuda_staging *staging = device->staging;
+    pt_cuda_finish(device, device->stream);
+    for (int i = 0; i < staging->download_count && !pt_cuda_failed(device); i++) {
+        const struct download *download = &staging->downloads[i];
+        memcpy(download->host, download->piece, download->bytes);
+    }
+    staging->download_count = 0;
+    staging->used = 0;
+}
+
+/* Takes a piece of 1 to `wanted` bytes, and returns its size; or 0 if the device has failed. */
+static int64_t take_piece(struct pt_device *device, int64_t wanted, char **piece)
+{
+    struct pt_cuda_staging *staging = device->staging;
+    if (staging->used == BUFFER_BYTES || staging->download_count == MAX_DOWNLOADS)
+        pt_cuda_drain(device);
+    if (pt_cuda_failed(device))
+        return 0;
+    int64_t bytes = pt_min(wanted, BUFFER_BYTES - staging->used);
+    *piece = (char *)staging->buffer + staging->used;
+    staging->used += pt_round_up(bytes, PIECE_ALIGNMENT);
+    return bytes;
+}
+
+void pt_cuda_upload(struct pt_device *device, struct pt_tensor to, const void *host)
+{
+    for (int64_t done = 0, total = pt_tensor_bytes(to); done < total;) {
+        char *piece = NULL;
+        int64_t bytes = take_piece(device, total - done, &piece);
+        if (bytes == 0)
+            return;
+        memcpy(piece, (const char *)host + done, bytes);
+        cudaError_t status = cudaMemcpyAsync((char *)to.data + done, piece, bytes,
+                                             cudaMemcpyHostToDevice, device->stream);
+        pt_cuda_check(device, status, "an upload");
+        done += bytes;
+    }
+}
+
+void pt_cuda_download(struct pt_device *device, void *host, struct pt_tensor from)
+{
+    struct pt_cuda_staging *staging = device->staging;
+    for (int64_t done = 0, total = pt_tensor_bytes(from); done < total;) {
+        char *piece = NULL;
+        int64_t bytes = take_piece(device, total - done, &piece);
+        if (bytes == 0)
+            return;
+        cudaError_t status = cudaMemcpyAsync(piece, (const char *)from.data + done, bytes,
+                                             cudaMemcpyDeviceToHost, device->stream);
+        pt_cuda_check(device, status, "a download");
+        staging->downloads[staging->download_count++] =
+            (struct download){(char *)host + done, piece, bytes};
+        done += bytes;
+    }
+}
