@@ -15,7 +15,11 @@ struct spelling {
 static struct spelling spell(const json_t *value)
 {
     struct spelling spelling;
-    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+    if (json_is_number(value)) {
+        snprintf(spelling.text, sizeof spelling.text, "%.15g", json_number_value(value));
+        return spelling;
+    }
+    char *text = json_dumps(value, JSON_ENCODE_ANY);
     snprintf(spelling.text, sizeof spelling.text, "%s", text ? text : "?");
     free(text);
     return spelling;

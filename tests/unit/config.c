@@ -1,0 +1,265 @@
+#include "tests/unit/unit.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/arithmetic.h"
+#include "common/model/model.h"
+#include "tests/unit/scratch.h"
+
+/* `members` uses ' for ", to stay readable. */
+static void write_config(const char *type, const char *members)
+{
+    char text[1024];
+    snprintf(text, sizeof text, "{'model_type': '%s'%s%s}", type, *members ? ", " : "", members);
+    for (char *c = text; (c = strchr(c, '\''));)
+        *c = '"';
+    scratch_write_text("config.json", text);
+}
+
+static struct pt_model read_path(const char *path)
+{
+    struct pt_model model;
+    struct pt_error error;
+    if (pt_model_read(path, &model, &error))
+        fail_msg("%s", error.message);
+    return model;
+}
+
+static struct pt_model read_config(const char *type, const char *members)
+{
+    write_config(type, members);
+    return read_path("config.json");
+}
+
+static void assert_refused(const char *path, const char *part)
+{
+    struct pt_model model;
+    struct pt_error error;
+    if (!pt_model_read(path, &model, &error))
+        fail_msg("accepted, instead of \"%s\"", part);
+    assert_int_equal(error.status, PT_BAD_INPUT);
+    assert_contains(error.message, part);
+    assert_contains(error.message, "; ");
+}
+
+static void missing_keys_take_transformers_defaults(void **state)
+{
+    (void)state;
+    struct pt_model m = read_config("llama", "");
+    assert_true(m.family == PT_LLAMA && m.layers == 32 && m.hidden == 4096 && m.ffn == 11008);
+    assert_true(m.kv_heads == 32 && m.head_size == 128 && m.positions == 2048 && !m.experts);
+    assert_true(m.gated && !m.tied && !m.dropout && !m.layer_norm && !m.attention_bias);
+    assert_true(m.rope.theta == 1e4 && m.rope.factor == 0 && m.norm_epsilon == 1e-6);
+
+    m = read_config("mixtral", "");
+    assert_true(m.experts == 8 && m.top_k == 2 && m.kv_heads == 8 && m.ffn == 14336);
+    assert_true(m.rope.theta == 1e6 && m.norm_epsilon == 1e-5 && m.balance_weight == 0.001);
+
+    m = read_config("gpt2", "");
+    assert_true(m.ffn == 3072 && m.kv_heads == 12 && m.head_size == 64 && m.vocabulary == 50257);
+    assert_true(m.tied && m.dropout && m.layer_norm && m.learned_positions && !m.gated);
+    assert_true(m.attention_bias && m.mlp_bias && m.rope.theta == 0 && m.init_deviation == 0.02);
+}
+
+static void other_spellings_read_the_same(void **state)
+{
+    (void)state;
+    assert_int_equal(read_config("mixtral", "'num_key_value_heads': null").kv_heads, 32);
+    assert_int_equal(read_config("mixtral", "'num_experts': 4").experts, 4);
+    assert_int_equal(read_config("mixtral", "'sliding_window': 131072").positions, 131072);
+    assert_int_equal(read_config("llama", "'hidden_size': 6.4e1, 'head_dim': null").head_size, 2);
+    assert_int_equal(read_config("gpt2", "'hidden_size': 24, 'n_inner': null").ffn, 96);
+    assert_true(read_config("llama", "'mlp_bias': true, 'x': 1000000000000000000000").mlp_bias);
+    assert_true(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0").dropout);
+    assert_false(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0, 'attn_pdrop': 0").dropout);
+
+    scratch_write_text("config.json", "\xef\xbb\xbf{\r\n\"model_type\": \"gpt2\"\r\n}\r\n");
+    assert_string_equal(pt_family_name(read_path(".").family), "gpt2");
+}
+
+#define LLAMA3                                                                                     \
+    "'factor': 8, 'low_freq_factor': 1, 'high_freq_factor': 4.0, "                                 \
+    "'original_max_position_embeddings': 512"
+
+static void rope_reads_the_same_from_every_version(void **state)
+{
+    (void)state;
+    const char *versions[] = {
+        "'rope_theta': 5e5, 'rope_scaling': {'type': 'llama3', " LLAMA3 "}",
+        "'rope_theta': 500000, 'rope_scaling': {'rope_type': 'llama3', " LLAMA3 "}",
+        "'rope_parameters': {'rope_type': 'llama3', 'rope_theta': 5e5, " LLAMA3 "}",
+        "'rope_theta': 1, 'rope_scaling': null, "
+        "'rope_parameters': {'rope_type': 'llama3', 'rope_theta': 5e5, " LLAMA3 "}",
+    };
+    for (int i = 0; i < PT_COUNT(versions); i++) {
+        struct pt_rope_config rope = read_config("llama", versions[i]).rope;
+        assert_true(rope.theta == 5e5 && rope.factor == 8 && rope.original_positions == 512);
+        assert_true(rope.low_frequency_factor == 1 && rope.high_frequency_factor == 4);
+    }
+    assert_true(read_config("llama", "'rope_parameters': {'rope_theta': 7}").rope.theta == 7);
+}
+
+static void what_is_not_implemented_is_refused_by_name(void **state)
+{
+    (void)state;
+    const char *cases[][3] = {
+        {"qwen2", "",
+         "\"qwen2\" is not implemented; use a model of type \"llama\", \"mixtral\" or"},
+        {"llama", "'rope_scaling': {'type': 'linear', 'factor': 2}", "type is \"linear\""},
+        {"llama", "'rope_parameters': {'rope_type': 'yarn'}", "rope_type is \"yarn\""},
+        {"llama", "'partial_rotary_factor': 0.5", "partial_rotary_factor is 0.5"},
+        {"llama", "'rope_parameters': {'partial_rotary_factor': 0.5}", "partial_rotary_factor"},
+        {"llama", "'hidden_act': 'gelu'", "hidden_act is \"gelu\""},
+        {"llama", "'rope_interleaved': true", "rope_interleaved is true"},
+        {"llama", "'quantization_config': {'bits': 4}", "quantization_config"},
+        {"mixtral", "'sliding_window': 4096", "sliding_window (4096)"},
+        {"mixtral", "'router_jitter_noise': 0.01", "router_jitter_noise is 0.01"},
+        {"gpt2", "'activation_function': 'gelu'", "set it to \"gelu_new\""},
+        {"gpt2", "'scale_attn_by_inverse_layer_idx': true", "scale_attn_by_inverse_layer_idx"},
+        {"gpt2", "'scale_attn_weights': false", "scale_attn_weights is false"},
+        {"gpt2", "'add_cross_attention': true", "add_cross_attention"},
+        {"gpt2", "'pruned_heads': {'0': [1]}", "pruned_heads"},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        write_config(cases[i][0], cases[i][1]);
+        assert_refused("config.json", cases[i][2]);
+    }
+}
+
+static void impossible_values_are_refused(void **state)
+{
+    (void)state;
+    const char *cases[][3] = {
+        {"llama", "'num_attention_heads': 0", "num_attention_heads is 0; it must be a whole"},
+        {"llama", "'hidden_size': -64", "hidden_size is -64"},
+        {"llama", "'hidden_size': 64.5", "hidden_size is 64.5"},
+        {"llama", "'hidden_size': null", "hidden_size is null"},
+        {"llama", "'vocab_size': 4294967297", "vocab_size is 4294967297"},
+        {"llama", "'rms_norm_eps': '1e-5'", "without quotes"},
+        {"llama", "'rms_norm_eps': 0", "above 0"},
+        {"llama", "'mlp_bias': 1", "true or false"},
+        {"llama", "'hiden_size': 64", "\"hiden_size\" is unknown and hidden_size is missing"},
+        {"llama", "'head_dim': 7", "even head_dim"},
+        {"llama", "'head_dim': 65536", "32 heads of size 65536"},
+        {"llama", "'num_key_value_heads': 5", "use 1, 2, 4, 8, 16 or 32"},
+        {"llama", "'rope_scaling': 2", "rope_scaling: not a JSON object"},
+        {"llama", "'rope_scaling': {'factor': 2}", "rope_type is missing"},
+        {"llama", "'rope_scaling': {'type': 'llama3', 'factor': 2}", "low_freq_factor is missing"},
+        {"llama", "'rope_scaling': {'type': 'llama3', " LLAMA3 ", 'low_freq_factor': 4}", "larger"},
+        {"mixtral", "'num_experts_per_tok': 9", "use at most 8"},
+        {"mixtral", "'num_experts': 16384, 'intermediate_size': 1000000", "parameters"},
+        {"gpt2", "'n_head': 7", "7 attention heads do not divide the hidden size of 768"},
+        {"gpt2", "'n_head': 4,", "line 1, column"},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        write_config(cases[i][0], cases[i][1]);
+        assert_refused("config.json", cases[i][2]);
+    }
+}
+
+static void wrong_files_are_explained(void **state)
+{
+    (void)state;
+    assert_refused("meta-llama/Llama-3.1-8B", "downloaded Hugging Face folder");
+    assert_int_equal(mkdir("empty", 0700), 0);
+    assert_refused("empty/", "empty/config.json");
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    assert_refused("pipe", "a pipe");
+    scratch_write("utf16.json", "\xff\xfe{\0}\0", 6);
+    assert_refused("utf16.json", "UTF-8");
+    scratch_write_text("list.json", "[]");
+    assert_refused("list.json", "model_type is missing");
+    scratch_write_text("model.safetensors", "");
+    assert_refused("model.safetensors", "give its folder");
+}
+
+static void published_configs_are_read(void **state)
+{
+    (void)state;
+    const struct {
+        const char *name;
+        int layers, kv_heads, head_size;
+        double theta, factor;
+    } models[] = {
+        {"models/gpt2.json", 12, 12, 64, 0, 0},
+        {"models/llama-2-7b.json", 32, 32, 128, 1e4, 0},
+        {"models/llama-3.1-8b.json", 32, 8, 128, 5e5, 8},
+        {"models/llama-3.1-70b.json", 80, 8, 128, 5e5, 8},
+        {"models/llama-3.1-405b.json", 126, 8, 128, 5e5, 8},
+        {"models/llama-3.2-1b.json", 16, 8, 64, 5e5, 32},
+        {"models/mixtral-8x7b.json", 32, 8, 128, 1e6, 0},
+        {"models/smollm2-135m.json", 30, 3, 64, 1e5, 0},
+    };
+    char path[PATH_MAX];
+    for (int i = 0; i < PT_COUNT(models); i++) {
+        struct pt_model model = read_path(shared_path(path, models[i].name));
+        assert_int_equal(model.layers, models[i].layers);
+        assert_int_equal(model.kv_heads, models[i].kv_heads);
+        assert_int_equal(model.head_size, models[i].head_size);
+        assert_true(model.rope.theta == models[i].theta && model.rope.factor == models[i].factor);
+    }
+    assert_refused(shared_path(path, "models/deepseek-v3.json"), "\"deepseek_v3\"");
+    assert_refused(shared_path(path, "models/mistral-7b-instruct-v0.3.json"), "\"mistral\"");
+    assert_refused(shared_path(path, "models/qwen3-30b-a3b.json"), "\"qwen3_moe\"");
+}
+
+static void models_are_compared_by_shape(void **state)
+{
+    (void)state;
+    struct pt_error error;
+    struct pt_model a = read_config("llama", "");
+    struct pt_model b = read_config("llama", "'max_position_embeddings': 9, 'rope_theta': 5");
+    assert_int_equal(pt_model_compare(&a, &b, &error), 0);
+    b = read_config("llama", "'num_key_value_heads': 8");
+    assert_int_equal(pt_model_compare(&a, &b, &error), -1);
+    assert_contains(error.message, "key-value heads (32 and 8)");
+    b = read_config("gpt2", "");
+    assert_int_equal(pt_model_compare(&a, &b, &error), -1);
+    assert_contains(error.message, "(llama and gpt2)");
+    a = read_config("gpt2", "'n_positions': 9");
+    assert_int_equal(pt_model_compare(&a, &b, &error), -1);
+    assert_contains(error.message, "positions (9 and 1024)");
+}
+
+static void degrees_must_fit_the_model(void **state)
+{
+    (void)state;
+    const struct {
+        int tp, pp, ep, experts;
+        const char *message;
+    } cases[] = {
+        {2, 5, 3, 6, NULL},
+        {12, 1, 1, 0, NULL},
+        {5, 1, 1, 0, "tp=5 does not divide the model's 12 attention heads; use 1, 2, 4 or 12"},
+        {6, 1, 1, 0, "4 key-value heads; use 1, 2, 4 or 12"},
+        {1, 6, 1, 0, "pp=6 is more than the model's 5 layers"},
+        {1, 1, 2, 0, "ep=2 needs experts"},
+        {1, 1, 4, 6, "6 experts; use 1, 2, 3 or 6"},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        struct pt_model m = {.layers = 5, .heads = 12, .kv_heads = 4, .experts = cases[i].experts};
+        struct pt_degrees degrees = {cases[i].tp, 1, 12, cases[i].pp, cases[i].ep};
+        struct pt_error error;
+        assert_int_equal(pt_model_check_degrees(&m, &degrees, &error), cases[i].message ? -1 : 0);
+        if (cases[i].message)
+            assert_contains(error.message, cases[i].message);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(missing_keys_take_transformers_defaults),
+        cmocka_unit_test(other_spellings_read_the_same),
+        cmocka_unit_test(rope_reads_the_same_from_every_version),
+        cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
+        cmocka_unit_test(impossible_values_are_refused),
+        cmocka_unit_test(wrong_files_are_explained),
+        cmocka_unit_test(published_configs_are_read),
+        cmocka_unit_test(models_are_compared_by_shape),
+        cmocka_unit_test(degrees_must_fit_the_model),
+    };
+    return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
+}
