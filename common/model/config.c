@@ -94,6 +94,8 @@ static int interpret(json_t *config, struct pt_model *model, struct pt_error *er
 
 static int parse(const char *text, struct pt_model *model, struct pt_error *error)
 {
+    if (!text[strspn(text, " \t\r\n")])
+        return pt_refuse(error, "the file is empty; download or write it again");
     json_error_t problem;
     /* Numbers are all read as reals, so that a huge one in a key that we ignore does no harm. */
     json_t *config = json_loads(text, JSON_DECODE_INT_AS_REAL, &problem);

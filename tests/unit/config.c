@@ -169,6 +169,8 @@ static void wrong_files_are_explained(void **state)
     assert_refused("pipe", "a pipe");
     scratch_write("utf16.json", "\xff\xfe{\0}\0", 6);
     assert_refused("utf16.json", "UTF-8");
+    scratch_write_text("blank.json", "\n");
+    assert_refused("blank.json", "is empty");
     scratch_write_text("list.json", "[]");
     assert_refused("list.json", "model_type is missing");
     scratch_write_text("model.safetensors", "");
