@@ -38,5 +38,6 @@ include tests/gpusim/local.mk
 include tests/training/local.mk
 endif
 include tests/fixtures/local.mk
+include tests/peers/local.mk
 include tests/slurm/local.mk
 include tests/local.mk
