@@ -1,1 +1,43 @@
-AC_DEFUN([PENTAD_CPU], [])
+# PENTAD_CPU
+# Finds what the worker's loader and cpu back end need. Only MPI is optional, because the cpu back
+# end is also the reference that --self-test holds the others to.
+AC_DEFUN([PENTAD_CPU], [
+  AC_ARG_WITH([mpi],
+    [AS_HELP_STRING([--without-mpi], [build the cpu back end for one rank only])],
+    [], [with_mpi=check])
+  have_mpi=no
+  AS_IF([test "$enable_worker" = yes], [
+    PENTAD_CPU_COMPUTE
+    PENTAD_CPU_MPI
+    PENTAD_SUMMARY([CPU back end], [OpenBLAS, OpenMP, MPI: $have_mpi])
+  ])
+  AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
+])
+
+AC_DEFUN([PENTAD_CPU_COMPUTE], [
+  AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([LOADER_LIBS], [-ldl])])
+  PKG_CHECK_MODULES([OPENBLAS], [openblas], [],
+    [AC_MSG_ERROR([the worker needs OpenBLAS; install it, or use --disable-worker])])
+  AC_OPENMP
+  AS_IF([test "$enable_openmp" = no || test "$ac_cv_prog_c_openmp" = unsupported],
+    [AC_MSG_ERROR([the worker needs OpenMP; use a compiler that has it, or --disable-worker])])
+
+  AC_CACHE_CHECK([whether functions can be cloned for AVX2 and AVX-512], [pentad_cv_target_clones],
+    [AC_LINK_IFELSE(
+      [AC_LANG_PROGRAM(
+        [[__attribute__((target_clones("avx512f", "avx2", "default")))
+          static int zero(void) { return 0; }]],
+        [[int (*volatile call)(void) = zero; return call();]])],
+      [pentad_cv_target_clones=yes], [pentad_cv_target_clones=no])])
+  AS_IF([test "$pentad_cv_target_clones" = yes],
+    [AC_DEFINE([HAVE_TARGET_CLONES], [1], [Define if functions can be cloned for AVX.])])
+])
+
+AC_DEFUN([PENTAD_CPU_MPI], [
+  AS_IF([test "$with_mpi" != no],
+    [PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])])
+  AS_IF([test "$have_mpi" = yes],
+    [AC_DEFINE([HAVE_MPI], [1], [Define if the cpu back end has collectives.])],
+    [test "$with_mpi" != no && test "$with_mpi" != check],
+    [AC_MSG_ERROR([Open MPI was not found; add the folder of its ompi-c.pc to PKG_CONFIG_PATH, or set MPI_CFLAGS and MPI_LIBS])])
+])

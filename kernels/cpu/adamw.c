@@ -1,0 +1,41 @@
+/* Clipping and the AdamW update, in one pass over the parameters. */
+#include "common/arithmetic.h"
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+enum { PIECE = 1 << 12 };
+
+PT_VECTORISED static void update_piece(const void *operation, int64_t piece)
+{
+    const struct pt_adamw *op = operation;
+    float norm = sqrtf(*pt_row(op->sum_squares, 0));
+    if (!isfinite(norm))
+        return;
+    float clipping = op->clip > 0 ? fminf(1, op->clip / (norm + 1e-6F)) : 1;
+    float decay = 1 - op->rate * op->weight_decay, step = op->rate / op->correction1;
+    float unbias = 1 / sqrtf(op->correction2);
+    float beta1 = op->beta1, beta2 = op->beta2, epsilon = op->epsilon;
+
+    int64_t first = piece * PIECE, end = pt_min(first + PIECE, op->master.cols);
+    const float *gradient = op->gradient.data;
+    float *weights = op->weights.data, *master = op->master.data;
+    float *mean = op->mean.data, *variance = op->variance.data;
+#pragma omp simd
+    for (int64_t i = first; i < end; i++) {
+        float g = gradient[i] * clipping;
+        float m = beta1 * mean[i] + (1 - beta1) * g;
+        float v = beta2 * variance[i] + (1 - beta2) * g * g;
+        float updated = master[i] * decay - step * m / (sqrtf(v) * unbias + epsilon);
+        mean[i] = m;
+        variance[i] = v;
+        master[i] = updated;
+        weights[i] = updated;
+    }
+}
+
+void pt_cpu_adamw(struct pt_device *device, const struct pt_adamw *op)
+{
+    int64_t pieces = pt_ceil_div(pt_tensor_count(op->master), PIECE);
+    pt_cpu_for(device, pieces, (int64_t)4 * PIECE, update_piece, op);
+}

@@ -1,0 +1,128 @@
+/* Filling, copying, adding and summing. */
+#include "common/arithmetic.h"
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+/* Rows are cut into pieces, since a whole bucket of parameters can be a single row. */
+enum { PIECE = 1 << 14, SUM_PARTS = 256 };
+
+struct piece {
+    int64_t row, first, count;
+};
+
+PT_INLINE struct piece piece_of(struct pt_tensor tensor, int64_t item)
+{
+    int64_t per_row = pt_ceil_div(tensor.cols, PIECE), first = item % per_row * PIECE;
+    return (struct piece){item / per_row, first, pt_min(PIECE, tensor.cols - first)};
+}
+
+PT_INLINE float *start_of(struct pt_tensor tensor, struct piece piece)
+{
+    return pt_row(tensor, piece.row) + piece.first;
+}
+
+static void for_pieces(struct pt_device *device, struct pt_tensor out,
+                       void (*body)(const void *, int64_t), const void *operation)
+{
+    pt_cpu_for(device, out.rows * pt_ceil_div(out.cols, PIECE), pt_min(out.cols, PIECE), body,
+               operation);
+}
+
+struct fill {
+    struct pt_tensor out;
+    float value;
+};
+
+PT_VECTORISED static void fill_piece(const void *operation, int64_t item)
+{
+    const struct fill *op = operation;
+    struct piece piece = piece_of(op->out, item);
+    float *out = start_of(op->out, piece), value = op->value;
+#pragma omp simd
+    for (int64_t i = 0; i < piece.count; i++)
+        out[i] = value;
+}
+
+void pt_cpu_fill(struct pt_device *device, struct pt_tensor out, float value)
+{
+    for_pieces(device, out, fill_piece, &(struct fill){out, value});
+}
+
+struct unary {
+    struct pt_tensor out, x;
+};
+
+static void copy_piece(const void *operation, int64_t item)
+{
+    const struct unary *op = operation;
+    struct piece piece = piece_of(op->out, item);
+    memcpy(start_of(op->out, piece), start_of(op->x, piece), (size_t)piece.count * sizeof(float));
+}
+
+void pt_cpu_copy(struct pt_device *device, struct pt_tensor out, struct pt_tensor x)
+{
+    for_pieces(device, out, copy_piece, &(struct unary){out, x});
+}
+
+PT_VECTORISED static void add_piece(const void *operation, int64_t item)
+{
+    const struct pt_add *op = operation;
+    struct piece piece = piece_of(op->out, item);
+    const float *a = start_of(op->a, piece), *b = start_of(op->b, piece);
+    float *out = start_of(op->out, piece);
+#pragma omp simd
+    for (int64_t i = 0; i < piece.count; i++)
+        out[i] = a[i] + b[i];
+    if (op->bias.data)
+        pt_add_scaled(out, pt_row(op->bias, 0) + piece.first, 1, piece.count);
+}
+
+void pt_cpu_add(struct pt_device *device, const struct pt_add *op)
+{
+    for_pieces(device, op->out, add_piece, op);
+}
+
+/* The parts depend on the length alone, so the sum does not depend on the number of threads. */
+struct partial_sums {
+    const struct pt_sum *op;
+    int64_t part_size;
+    double *parts;
+};
+
+PT_VECTORISED static void sum_part(const void *operation, int64_t part)
+{
+    const struct partial_sums *sums = operation;
+    int64_t first = part * sums->part_size;
+    int64_t count = pt_min(sums->part_size, pt_tensor_count(sums->op->x) - first);
+    const float *x = pt_row(sums->op->x, 0) + first;
+    sums->parts[part] = sums->op->squares ? pt_dot(x, x, count) : pt_total(x, count);
+}
+
+void pt_cpu_sum(struct pt_device *device, const struct pt_sum *op)
+{
+    double parts[SUM_PARTS] = {0};
+    int64_t count = pt_tensor_count(op->x), size = pt_max(PIECE, pt_ceil_div(count, SUM_PARTS));
+    pt_cpu_for(device, pt_ceil_div(count, size), size, sum_part,
+               &(struct partial_sums){op, size, parts});
+    double total = *pt_row(op->total, 0);
+    for (int part = 0; part < SUM_PARTS; part++)
+        total += parts[part];
+    *pt_row(op->total, 0) = (float)total;
+}
+
+PT_VECTORISED static void sum_strip(const void *operation, int64_t strip)
+{
+    const struct unary *op = operation;
+    int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, op->x.cols - first);
+    double totals[PT_STRIP] = {0};
+    for (int64_t row = 0; row < op->x.rows; row++)
+        pt_strip_add(totals, pt_row(op->x, row) + first, count);
+    pt_strip_finish(pt_row(op->out, 0) + first, totals, count);
+}
+
+void pt_cpu_sum_rows(struct pt_device *device, struct pt_tensor total, struct pt_tensor x)
+{
+    pt_cpu_for(device, pt_ceil_div(x.cols, PT_STRIP), x.rows * PT_STRIP, sum_strip,
+               &(struct unary){total, x});
+}

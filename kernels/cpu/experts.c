@@ -1,0 +1,131 @@
+/* Routing tokens to experts, and moving them there and back. */
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+enum { MAX_EXPERTS = 512 };
+
+static float *counts_of(const struct pt_routing *routing, int64_t row)
+{
+    return pt_row(routing->counts, (routing->first_row + row) / routing->length);
+}
+
+/* Starts from an expert that is free, so that it finds one even if all comparisons are false. */
+static int32_t best_free_expert(const float *p, const bool *taken, int64_t experts)
+{
+    int32_t best = 0;
+    while (taken[best])
+        best++;
+    for (int32_t expert = best + 1; expert < experts; expert++)
+        if (!taken[expert] && p[expert] > p[best])
+            best = expert;
+    return best;
+}
+
+PT_VECTORISED static void route_row(const void *operation, int64_t row)
+{
+    const struct pt_routing *op = operation;
+    float *p = pt_row(op->probabilities, row), *weights = pt_row(op->weights, row);
+    int32_t *choices = pt_int_row(op->choices, row);
+    int64_t experts = op->probabilities.cols, k = op->choices.cols;
+    double sum = pt_exponentiate(p, experts, pt_largest(p, experts, -INFINITY));
+    pt_scale(p, p, (float)(1 / sum), experts);
+
+    bool taken[MAX_EXPERTS] = {false};
+    double chosen = 0;
+    for (int64_t j = 0; j < k; j++) {
+        choices[j] = best_free_expert(p, taken, experts);
+        taken[choices[j]] = true;
+        chosen += p[choices[j]];
+    }
+    for (int64_t j = 0; j < k; j++)
+        weights[j] = (float)(p[choices[j]] / chosen);
+}
+
+void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
+{
+    int64_t rows = op->probabilities.rows, experts = op->probabilities.cols, k = op->choices.cols;
+    if (experts > MAX_EXPERTS)
+        pt_cpu_fail(device, "cannot route among %d experts; use at most %d", (int)experts,
+                    MAX_EXPERTS);
+    pt_cpu_for(device, rows, 4 * experts * k, route_row, op);
+    pt_cpu_fill(device, op->counts, 0);
+    for (int64_t row = 0; row < rows && !pt_cpu_failed(device); row++)
+        for (int64_t j = 0; j < k; j++)
+            counts_of(op, row)[pt_int_row(op->choices, row)[j]] += 1;
+}
+
+/* The weights are a softmax over the chosen logits alone, so both terms are softmax gradients. */
+PT_VECTORISED static void route_backward_row(const void *operation, int64_t row)
+{
+    const struct pt_route_backward *op = operation;
+    const struct pt_routing *routing = &op->routing;
+    const float *p = pt_row(routing->probabilities, row), *counts = counts_of(routing, row);
+    const float *weights = pt_row(routing->weights, row), *dweights = pt_row(op->dweights, row);
+    const int32_t *choices = pt_int_row(routing->choices, row);
+    float *dlogits = pt_row(op->dlogits, row);
+    int64_t experts = routing->probabilities.cols, k = routing->choices.cols;
+
+    double balance = pt_dot(p, counts, experts), mean = pt_dot(weights, dweights, k);
+    for (int64_t expert = 0; expert < experts; expert++)
+        dlogits[expert] = (float)(op->balance_scale * p[expert] * (counts[expert] - balance));
+    for (int64_t j = 0; j < k; j++)
+        dlogits[choices[j]] += (float)(weights[j] * (dweights[j] - mean));
+    pt_clear(dlogits + experts, op->dlogits.cols - experts);
+    pt_row(op->balance, 0)[row] = (float)balance;
+}
+
+void pt_cpu_route_backward(struct pt_device *device, const struct pt_route_backward *op)
+{
+    pt_cpu_for(device, op->dlogits.rows, 4 * op->dlogits.cols, route_backward_row, op);
+}
+
+PT_INLINE float *copy_of(const struct pt_dispatch *op, int64_t row, int64_t j)
+{
+    return pt_row(op->copies, pt_int_row(op->slots, row)[j]);
+}
+
+PT_INLINE float weight_of(const struct pt_dispatch *op, int64_t row, int64_t j)
+{
+    return op->weights.data ? pt_row(op->weights, row)[j] : 1;
+}
+
+PT_VECTORISED static void scatter_row(const void *operation, int64_t row)
+{
+    const struct pt_dispatch *op = operation;
+    const float *token = pt_row(op->tokens, row);
+    for (int64_t j = 0; j < op->slots.cols; j++)
+        pt_scale(copy_of(op, row, j), token, weight_of(op, row, j), op->tokens.cols);
+}
+
+void pt_cpu_scatter(struct pt_device *device, const struct pt_dispatch *op)
+{
+    pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, scatter_row, op);
+}
+
+PT_VECTORISED static void combine_row(const void *operation, int64_t row)
+{
+    const struct pt_dispatch *op = operation;
+    float *token = pt_row(op->tokens, row);
+    pt_clear(token, op->tokens.cols);
+    for (int64_t j = 0; j < op->slots.cols; j++)
+        pt_add_scaled(token, copy_of(op, row, j), weight_of(op, row, j), op->tokens.cols);
+}
+
+void pt_cpu_combine(struct pt_device *device, const struct pt_dispatch *op)
+{
+    pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, combine_row, op);
+}
+
+PT_VECTORISED static void combine_backward_row(const void *operation, int64_t row)
+{
+    const struct pt_dispatch *op = operation;
+    const float *token = pt_row(op->tokens, row);
+    for (int64_t j = 0; j < op->slots.cols; j++)
+        pt_row(op->weights, row)[j] = (float)pt_dot(token, copy_of(op, row, j), op->tokens.cols);
+}
+
+void pt_cpu_combine_backward(struct pt_device *device, const struct pt_dispatch *op)
+{
+    pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, combine_backward_row, op);
+}

@@ -1,0 +1,68 @@
+/* Cross-entropy over a vocabulary that is sliced among ranks. */
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+/* The column of the row's target, or -1 if another slice has it. */
+static int64_t target_column(const struct pt_logits *logits, int64_t row)
+{
+    int64_t column = (int64_t)pt_int_row(logits->targets, 0)[row] - logits->first_id;
+    return column >= 0 && column < logits->valid ? column : -1;
+}
+
+PT_VECTORISED static void stats_row(const void *operation, int64_t row)
+{
+    const struct pt_logit_stats *op = operation;
+    const float *x = pt_row(op->logits.values, row);
+    int64_t valid = op->logits.valid, target = target_column(&op->logits, row);
+    float shift = pt_shift_for(pt_largest(x, valid, -INFINITY));
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < valid; i++)
+        sum += pt_exp(x[i] - shift);
+    pt_row(op->stats, row)[0] = (float)(shift + log(sum));
+    pt_row(op->stats, row)[1] = target < 0 ? 0 : x[target];
+}
+
+void pt_cpu_logit_stats(struct pt_device *device, const struct pt_logit_stats *op)
+{
+    pt_cpu_for(device, op->logits.values.rows, 2 * op->logits.values.cols, stats_row, op);
+}
+
+struct merged_stats {
+    double lse, target;
+};
+
+static struct merged_stats merge_slices(const struct pt_cross_entropy *op, int64_t row)
+{
+    int64_t rows = op->logits.values.rows;
+    double largest = -INFINITY, sum = 0, target = 0;
+    for (int64_t at = row; at < op->stats.rows; at += rows)
+        largest = fmax(largest, pt_row(op->stats, at)[0]);
+    for (int64_t at = row; at < op->stats.rows; at += rows) {
+        sum += exp(pt_row(op->stats, at)[0] - largest);
+        target += pt_row(op->stats, at)[1];
+    }
+    return (struct merged_stats){largest + log(sum), target};
+}
+
+PT_VECTORISED static void cross_entropy_row(const void *operation, int64_t row)
+{
+    const struct pt_cross_entropy *op = operation;
+    struct merged_stats whole = merge_slices(op, row);
+    pt_row(op->losses, 0)[row] = (float)(whole.lse - whole.target);
+
+    float *x = pt_row(op->logits.values, row), lse = (float)whole.lse, scale = op->scale;
+    int64_t valid = op->logits.valid, target = target_column(&op->logits, row);
+#pragma omp simd
+    for (int64_t i = 0; i < valid; i++)
+        x[i] = scale * pt_exp(x[i] - lse);
+    if (target >= 0)
+        x[target] -= scale;
+    pt_clear(x + valid, op->logits.values.cols - valid);
+}
+
+void pt_cpu_cross_entropy(struct pt_device *device, const struct pt_cross_entropy *op)
+{
+    pt_cpu_for(device, op->logits.values.rows, 2 * op->logits.values.cols, cross_entropy_row, op);
+}

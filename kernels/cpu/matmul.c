@@ -1,0 +1,87 @@
+/* Matrix products: each thread has BLAS compute one block of the result. */
+#include <cblas.h>
+#include <limits.h>
+
+#include "common/arithmetic.h"
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+enum {
+    BLOCK_MULTIPLE = 16,    /* keeps BLAS on its full-width kernels, and threads off shared lines */
+    PRODUCTS_PER_WORK = 16, /* multiply-adds in the time that a simple loop takes per element */
+};
+
+/* BLAS checks the stride even of a matrix with one row or none. */
+static int leading(struct pt_tensor tensor)
+{
+    return (int)pt_max(1, tensor.rows > 1 ? tensor.stride : tensor.cols);
+}
+
+static int64_t depth_of(const struct pt_matmul *op)
+{
+    return op->transpose_a ? op->a.rows : op->a.cols;
+}
+
+void pt_cpu_gemm(const struct pt_matmul *op, float scale)
+{
+    cblas_sgemm(CblasRowMajor, op->transpose_a ? CblasTrans : CblasNoTrans,
+                op->transpose_b ? CblasTrans : CblasNoTrans, (int)op->out.rows, (int)op->out.cols,
+                (int)depth_of(op), scale, op->a.data, leading(op->a), op->b.data, leading(op->b),
+                op->accumulate ? 1 : 0, op->out.data, leading(op->out));
+}
+
+struct blocks {
+    const struct pt_matmul *op;
+    int64_t height, width;
+};
+
+/* Each thread packs height + width vectors of the operands, so the squarest blocks are best. */
+static struct blocks cut(const struct pt_matmul *op, int team)
+{
+    struct blocks best = {op, op->out.rows, op->out.cols};
+    for (int down = 1; down <= team; down++) {
+        int64_t height = pt_round_up(pt_ceil_div(op->out.rows, down), BLOCK_MULTIPLE);
+        int64_t width = pt_round_up(pt_ceil_div(op->out.cols, team / down), BLOCK_MULTIPLE);
+        if (team % down == 0 && height + width < best.height + best.width)
+            best = (struct blocks){op, height, width};
+    }
+    return best;
+}
+
+PT_VECTORISED static void multiply_block(const void *operation, int64_t item)
+{
+    const struct blocks *blocks = operation;
+    struct pt_matmul op = *blocks->op;
+    int64_t across = pt_ceil_div(op.out.cols, blocks->width);
+    int64_t top = item / across * blocks->height, left = item % across * blocks->width;
+    int64_t rows = pt_min(blocks->height, op.out.rows - top);
+    int64_t cols = pt_min(blocks->width, op.out.cols - left);
+    op.out = pt_cols(pt_rows(op.out, top, rows), left, cols);
+    op.a = op.transpose_a ? pt_cols(op.a, top, rows) : pt_rows(op.a, top, rows);
+    op.b = op.transpose_b ? pt_rows(op.b, left, cols) : pt_cols(op.b, left, cols);
+    pt_cpu_gemm(&op, 1);
+    for (int64_t row = 0; op.bias.data && row < rows; row++)
+        pt_add_scaled(pt_row(op.out, row), pt_row(op.bias, 0) + left, 1, cols);
+}
+
+static bool fits_blas(struct pt_tensor tensor)
+{
+    return tensor.rows <= INT_MAX && tensor.cols <= INT_MAX &&
+           (tensor.rows <= 1 || tensor.stride <= INT_MAX);
+}
+
+void pt_cpu_matmul(struct pt_device *device, const struct pt_matmul *op)
+{
+    if (pt_tensor_count(op->out) == 0)
+        return;
+    if (!fits_blas(op->out) || !fits_blas(op->a) || !fits_blas(op->b)) {
+        pt_cpu_fail(device, "a matrix has more than BLAS's %d rows or columns; lower mbs", INT_MAX);
+        return;
+    }
+    int64_t work = pt_tensor_count(op->out) * depth_of(op) / PRODUCTS_PER_WORK;
+    struct blocks blocks = cut(op, pt_cpu_team(device, work));
+    int64_t count =
+        pt_ceil_div(op->out.rows, blocks.height) * pt_ceil_div(op->out.cols, blocks.width);
+    pt_cpu_for(device, count, pt_ceil_div(work, count), multiply_block, &blocks);
+}

@@ -1,0 +1,89 @@
+/* RMS norm and layer norm. */
+#include "common/arithmetic.h"
+#include "kernels/cpu/operations.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector.h"
+
+PT_VECTORISED static void norm_row(const void *operation, int64_t row)
+{
+    const struct pt_norm *op = operation;
+    const float *x = pt_row(op->x, row), *weight = pt_row(op->weight, 0);
+    float *out = pt_row(op->out, row), *stats = pt_row(op->stats, row);
+    int64_t cols = op->x.cols;
+
+    float mean = op->kind == PT_LAYER_NORM ? (float)(pt_total(x, cols) / (double)cols) : 0;
+    double squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t i = 0; i < cols; i++)
+        squares += (double)(x[i] - mean) * (x[i] - mean);
+    float rstd = (float)(1 / sqrt(squares / (double)cols + op->epsilon));
+
+#pragma omp simd
+    for (int64_t i = 0; i < cols; i++)
+        out[i] = (x[i] - mean) * rstd * weight[i];
+    if (op->kind == PT_LAYER_NORM)
+        pt_add_scaled(out, pt_row(op->bias, 0), 1, cols);
+    stats[0] = mean;
+    stats[1] = rstd;
+}
+
+void pt_cpu_norm(struct pt_device *device, const struct pt_norm *op)
+{
+    pt_cpu_for(device, op->x.rows, 2 * op->x.cols, norm_row, op);
+}
+
+/* With n = (x - mean) * rstd: dweight sums dout * n down the rows, and dbias sums dout. */
+PT_VECTORISED static void dweight_strip(const void *operation, int64_t strip)
+{
+    const struct pt_norm_backward *op = operation;
+    int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, op->x.cols - first);
+    double totals[PT_STRIP] = {0};
+    for (int64_t row = 0; row < op->x.rows; row++) {
+        const float *x = pt_row(op->x, row) + first, *dout = pt_row(op->dout, row) + first;
+        float mean = pt_row(op->stats, row)[0], rstd = pt_row(op->stats, row)[1];
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += dout[i] * ((x[i] - mean) * rstd);
+    }
+    pt_strip_finish(pt_row(op->dweight, 0) + first, totals, count);
+}
+
+/* With g = dout * weight: dx = rstd * (g - mean(g) - n * mean(g n)). RMS norm has no mean(g). */
+PT_VECTORISED static void dx_row(const void *operation, int64_t row)
+{
+    const struct pt_norm_backward *op = operation;
+    const float *x = pt_row(op->x, row), *dout = pt_row(op->dout, row);
+    const float *weight = pt_row(op->weight, 0);
+    float mean = pt_row(op->stats, row)[0], rstd = pt_row(op->stats, row)[1];
+    int64_t cols = op->x.cols;
+
+    double sum_g = 0, sum_gn = 0;
+#pragma omp simd reduction(+ : sum_g, sum_gn)
+    for (int64_t i = 0; i < cols; i++) {
+        sum_g += dout[i] * weight[i];
+        sum_gn += dout[i] * weight[i] * ((x[i] - mean) * rstd);
+    }
+    float mean_g = op->kind == PT_LAYER_NORM ? (float)(sum_g / (double)cols) : 0;
+    float slope = (float)(sum_gn / (double)cols) * rstd;
+
+    float *dx = pt_row(op->dx, row);
+    if (op->residual.data) {
+        const float *residual = pt_row(op->residual, row);
+#pragma omp simd
+        for (int64_t i = 0; i < cols; i++)
+            dx[i] = rstd * (dout[i] * weight[i] - mean_g - (x[i] - mean) * slope) + residual[i];
+    } else {
+#pragma omp simd
+        for (int64_t i = 0; i < cols; i++)
+            dx[i] = rstd * (dout[i] * weight[i] - mean_g - (x[i] - mean) * slope);
+    }
+}
+
+void pt_cpu_norm_backward(struct pt_device *device, const struct pt_norm_backward *op)
+{
+    /* dx comes last, since it may overwrite dout. */
+    pt_cpu_for(device, pt_ceil_div(op->x.cols, PT_STRIP), op->x.rows * PT_STRIP, dweight_strip, op);
+    if (op->kind == PT_LAYER_NORM)
+        pt_cpu_sum_rows(device, op->dbias, op->dout);
+    pt_cpu_for(device, op->x.rows, 2 * op->x.cols, dx_row, op);
+}

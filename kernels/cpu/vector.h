@@ -1,0 +1,139 @@
+/* The loops over one row that several operations share, written for the compiler to vectorise. */
+#ifndef PENTAD_KERNELS_CPU_VECTOR_H
+#define PENTAD_KERNELS_CPU_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/tensor.h"
+
+/* Compiles a function once per instruction set; the dynamic linker picks the machine's. */
+#ifdef HAVE_TARGET_CLONES
+#define PT_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define PT_VECTORISED
+#endif
+
+/* For what such a function calls, which has to be compiled with it to get the same instructions. */
+#define PT_INLINE static inline __attribute__((always_inline))
+
+/* Sums down the rows take this many columns at a time, and keep their totals on the stack. */
+enum { PT_STRIP = 128 };
+
+PT_INLINE float *pt_row(struct pt_tensor tensor, int64_t row)
+{
+    return (float *)tensor.data + row * tensor.stride;
+}
+
+PT_INLINE int32_t *pt_int_row(struct pt_tensor tensor, int64_t row)
+{
+    return (int32_t *)tensor.data + row * tensor.stride;
+}
+
+/*
+ * e^x within 2 ulp, with no branch or call. It is 0 below -86, infinite where expf() is, and NaN
+ * for NaN. With x = n ln 2 + r and |r| <= ln 2 / 2, it is 2^n times the Taylor series of e^r.
+ */
+PT_INLINE float pt_exp(float x)
+{
+    const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
+    const float ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F; /* n * ln2_high is exact */
+    float bounded = x > 89 ? 89 : x;
+    float shifted = bounded * (float)M_LOG2E + rounder;
+    float n = shifted - rounder;
+    float r = bounded - n * ln2_high - n * ln2_low;
+    float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+    float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail)));
+
+    /* 2^(n - 1), since n reaches 128 while e^x is still finite. */
+    uint32_t bits;
+    float half_scale;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits = (bits + 126) << 23;
+    memcpy(&half_scale, &bits, sizeof bits);
+    return x < -86 ? 0 : series * 2 * half_scale;
+}
+
+/* The largest of `floor` and x. NaN is passed over: it resurfaces in the exponentials. */
+PT_INLINE float pt_largest(const float *x, int64_t count, float floor)
+{
+    float largest = floor;
+#pragma omp simd reduction(max : largest)
+    for (int64_t i = 0; i < count; i++)
+        largest = x[i] > largest ? x[i] : largest;
+    return largest;
+}
+
+/* What to subtract before exponentials: the largest, unless -infinity would then become NaN. */
+PT_INLINE float pt_shift_for(float largest)
+{
+    return largest == -INFINITY ? 0 : largest;
+}
+
+/* Replaces x by e^(x - shift), and returns the sum. */
+PT_INLINE double pt_exponentiate(float *x, int64_t count, float shift)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++) {
+        x[i] = pt_exp(x[i] - shift);
+        sum += x[i];
+    }
+    return sum;
+}
+
+PT_INLINE double pt_total(const float *x, int64_t count)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += x[i];
+    return sum;
+}
+
+PT_INLINE double pt_dot(const float *a, const float *b, int64_t count)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += (double)a[i] * b[i];
+    return sum;
+}
+
+/* `out` may be x. */
+PT_INLINE void pt_scale(float *out, const float *x, float factor, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        out[i] = factor * x[i];
+}
+
+PT_INLINE void pt_add_scaled(float *out, const float *x, float factor, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        out[i] += factor * x[i];
+}
+
+PT_INLINE void pt_clear(float *out, int64_t count)
+{
+    memset(out, 0, (size_t)count * sizeof *out);
+}
+
+/* Adds a row to a strip's running totals. */
+PT_INLINE void pt_strip_add(double *totals, const float *x, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        totals[i] += x[i];
+}
+
+/* Adds the finished totals to `out`. */
+PT_INLINE void pt_strip_finish(float *out, const double *totals, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (float)(out[i] + totals[i]);
+}
+
+#endif
