@@ -41,3 +41,4 @@ include tests/fixtures/local.mk
 include tests/peers/local.mk
 include tests/slurm/local.mk
 include tests/local.mk
+include build-aux/local.mk

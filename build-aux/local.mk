@@ -1,0 +1,13 @@
+dist_doc_DATA += docs/contributing.md
+EXTRA_DIST += \
+	quickstart \
+	.clang-format .clang-tidy mypy.ini ruff.toml \
+	build-aux/check-dist \
+	build-aux/lint build-aux/lint-requirements.txt \
+	build-aux/packages.sh \
+	build-aux/shell.sh \
+	tests/unit/quickstart.bats
+
+if HAVE_BATS
+TESTS += tests/unit/quickstart.bats
+endif

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# What quickstart, the lint script and CI share. Source it from the top of the tree.
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+# quietly LOG COMMAND...: keeps the command's output in LOG, and shows its end on failure.
+quietly() {
+    local log=$1
+    shift
+    mkdir -p "${log%/*}"
+    "$@" >"$log" 2>&1 </dev/null && return
+    tail -n 60 "$log" >&2
+    say "failed: $*"
+    say "the whole output is in $log"
+    return 1
+}
+
+# Once configure exists, make keeps it up to date.
+bootstrap() {
+    [[ -f configure && -f Makefile.in && -f build-aux/gnu/tap-driver.sh ]] ||
+        quietly build/log/autoreconf.log autoreconf --install
+}
+
+# configure_in DIR OPTION...: does nothing if DIR is configured just so already.
+configure_in() {
+    local dir=$1 configure=$PWD/configure wanted
+    shift
+    wanted=$(printf '%q ' "$configure" "$@")
+    [[ -f $dir/Makefile && $(cat "$dir/options" 2>/dev/null) == "$wanted" ]] && return
+
+    bootstrap || return
+    mkdir -p "$dir"
+    rm -f "$dir/options"
+    # make does not see that objects were built with other flags. A broken old tree is no obstacle.
+    [[ ! -f $dir/Makefile ]] || make -C "$dir" clean >/dev/null 2>&1 || true
+    quietly "$dir/log/configure.log" env --chdir="$dir" "$configure" "$@" || return
+    echo "$wanted" >"$dir/options"
+}
+
+# make_in DIR ARGUMENT...
+make_in() {
+    local dir=$1
+    shift
+    make -C "$dir" --no-print-directory -j"${JOBS:-$(nproc)}" "$@"
+}
+
+# Prints "N passed, N failed, N skipped" for the last `make check` in DIR, with EXTRA failures from
+# outside it. Fails if there is any.
+count_results() {
+    local summary=$1/test-suite.log extra=${2:-0}
+    [[ -f $summary ]] || summary=/dev/null
+    awk -v failed="$extra" '
+        /^# (PASS|XFAIL): / { passed += $3 }
+        /^# (FAIL|XPASS|ERROR): / { failed += $3 }
+        /^# SKIP: / { skipped += $3 }
+        /^# ERROR: / { exit }  # the logs of the tests follow
+        END {
+            printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+            exit failed > 0
+        }' "$summary"
+}
