@@ -29,3 +29,5 @@ kernels_cpu_pentad_backend_cpu_la_SOURCES += \
 	kernels/cpu/network.c kernels/cpu/network.h
 kernels_cpu_pentad_backend_cpu_la_LIBADD += $(MPI_LIBS) $(LOADER_LIBS)
 endif
+
+CPU_TEST_LIBS = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS) -lm

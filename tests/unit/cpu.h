@@ -1,0 +1,44 @@
+/* The cpu back end for tests: loaded as the worker loads it, but from the build folder. */
+#ifndef PENTAD_TESTS_UNIT_CPU_H
+#define PENTAD_TESTS_UNIT_CPU_H
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/backend.h"
+#include "tests/unit/unit.h"
+
+#define assert_succeeds(call, error)                                                               \
+    do {                                                                                           \
+        if (call)                                                                                  \
+            fail_msg("%s", (error).message);                                                       \
+    } while (0)
+
+static inline const struct pt_backend *load_cpu(void)
+{
+    const char *build = getenv("PENTAD_BUILDDIR");
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/kernels/cpu/.libs", build ? build : ".");
+    setenv("PENTAD_BACKEND_PATH", folder, 1);
+    const struct pt_backend *cpu = NULL;
+    struct pt_error error;
+    if (pt_backend_load("cpu", &cpu, &error)) {
+        printf("Bail out! %s\n", error.message);
+        exit(1);
+    }
+    return cpu;
+}
+
+static inline struct pt_device *open_cpu(const char *threads)
+{
+    struct pt_device *device = NULL;
+    struct pt_error error;
+    setenv("OMP_NUM_THREADS", threads, 1);
+    assert_succeeds(
+        load_cpu()->device->open(&(struct pt_device_options){.local_size = 1}, &device, &error),
+        error);
+    return device;
+}
+
+#endif
