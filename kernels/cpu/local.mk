@@ -31,3 +31,24 @@ kernels_cpu_pentad_backend_cpu_la_LIBADD += $(MPI_LIBS) $(LOADER_LIBS)
 endif
 
 CPU_TEST_LIBS = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS) -lm
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/cpu-attention.test tests/unit/cpu-compute.test tests/unit/cpu-device.test
+TESTS += tests/unit/cpu-attention.test tests/unit/cpu-compute.test tests/unit/cpu-device.test
+tests_unit_cpu_attention_test_SOURCES = tests/unit/cpu-attention.c tests/unit/matrix.h
+tests_unit_cpu_attention_test_LDADD = $(CPU_TEST_LIBS)
+tests_unit_cpu_compute_test_SOURCES = tests/unit/cpu-compute.c tests/unit/matrix.h
+tests_unit_cpu_compute_test_LDADD = $(CPU_TEST_LIBS)
+tests_unit_cpu_device_test_SOURCES = tests/unit/cpu-device.c tests/unit/cpu.h
+tests_unit_cpu_device_test_LDADD = $(CPU_TEST_LIBS)
+endif
+
+EXTRA_DIST += tests/unit/cpu-mpi.bats
+if HAVE_MPI
+if HAVE_BATS
+check_PROGRAMS += tests/unit/cpu-ranks
+TESTS += tests/unit/cpu-mpi.bats
+tests_unit_cpu_ranks_SOURCES = tests/unit/cpu-ranks.c
+tests_unit_cpu_ranks_LDADD = worker/selftest/libselftest.la kernels/libloader.la common/libbase.la
+endif
+endif
