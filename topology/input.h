@@ -6,12 +6,7 @@
 
 #include "common/error.h"
 
-enum { PT_MAX_INPUT_MIB = 32 };
-
-/*
- * Reads a text file or pipe into a string for the caller to free. A byte-order mark is dropped, and
- * every line ends in a bare '\n'.
- */
+/* Reads a text file into a string for the caller to free, in which lines end in a bare '\n'. */
 int pt_input_read(const char *file, char **text, struct pt_error *error);
 
 /* Copies what fits, with '?' for all but printable ASCII: safe for a terminal, and for JSON. */

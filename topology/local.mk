@@ -36,3 +36,4 @@ topology_libtopology_la_SOURCES = \
 	topology/node/sources.h
 
 include launcher/report.mk
+include tests/topology/local.mk

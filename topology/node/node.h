@@ -52,6 +52,9 @@ struct pt_node {
  */
 int pt_node_read(const char *what, struct pt_node *node, struct pt_error *error);
 
+/* Writes the presets' names, with commas between them, and returns `text`. */
+const char *pt_node_presets(char *text, size_t size);
+
 /* The preset of the default sandbox: four linked GPUs, and whatever CPUs there are. */
 #define PT_SANDBOX_PRESET "pretend"
 

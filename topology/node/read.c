@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "topology/input.h"
 #include "topology/node/sources.h"
@@ -39,18 +39,24 @@ static int read_capture(const char *file, struct pt_node *node, struct pt_error 
     return status;
 }
 
+const char *pt_node_presets(char *text, size_t size)
+{
+    text[0] = '\0';
+    for (int i = 0; pt_preset_name(i); i++)
+        pt_append(text, size, "%s%s", i ? ", " : "", pt_preset_name(i));
+    return text;
+}
+
 static int read_named(const char *what, struct pt_node *node, struct pt_error *error)
 {
-    char presets[256] = "";
-    for (int i = 0; pt_preset_name(i); i++) {
+    char presets[256];
+    for (int i = 0; pt_preset_name(i); i++)
         if (!strcasecmp(what, pt_preset_name(i)))
             return pt_preset_build(i, node, error);
-        pt_append(presets, sizeof presets, "%s, ", pt_preset_name(i));
-    }
-    if (strchr(what, '/') || access(what, F_OK) == 0)
+    if (strchr(what, '/') || pt_path_exists(what))
         return read_capture(what, node, error);
-    return pt_refuse(error, "'%s' is neither a preset nor a file; use %sor an hwloc XML file", what,
-                     presets);
+    return pt_refuse(error, "'%s' is neither a preset nor a file; use %s or an hwloc XML file",
+                     what, pt_node_presets(presets, sizeof presets));
 }
 
 static int read_live(struct pt_node *node, struct pt_error *error)

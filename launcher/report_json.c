@@ -1,0 +1,106 @@
+/* The JSON report. It is written an element at a time, one per line, so its size is no burden. */
+#include <jansson.h>
+
+#include "launcher/report.h"
+#include "launcher/report_parts.h"
+
+/* Makes element `index` of a list; NULL if memory ran out. */
+typedef json_t *element_function(const struct pt_placement *placement, int index);
+
+/* Takes over `value`. */
+static int put(FILE *out, const char *before, json_t *value, struct pt_error *error)
+{
+    if (!value)
+        return pt_out_of_memory(error);
+    fputs(before, out);
+    int failed = json_dumpf(value, out, JSON_ENCODE_ANY);
+    json_decref(value);
+    return failed ? pt_report_finish(out, error) : 0;
+}
+
+static int put_list(FILE *out, const struct pt_placement *placement, const char *key,
+                    element_function *element, int count, struct pt_error *error)
+{
+    fprintf(out, ",\n  \"%s\": [", key);
+    for (int i = 0; i < count; i++)
+        if (put(out, i ? ",\n    " : "\n    ", element(placement, i), error))
+            return -1;
+    fputs(count ? "\n  ]" : "]", out);
+    return 0;
+}
+
+static json_t *degrees_json(const struct pt_degrees *degrees)
+{
+    return json_pack("{si si si si si}", "dp", degrees->dp, "tp", degrees->tp, "pp", degrees->pp,
+                     "cp", degrees->cp, "ep", degrees->ep);
+}
+
+static json_t *dimension_json(const struct pt_placement *placement, int index)
+{
+    static const char *const links[PT_LINK_COUNT] = {
+        [PT_LINK_NONE] = "none",   [PT_LINK_GPU] = "gpu",   [PT_LINK_MEMORY] = "memory",
+        [PT_LINK_NODE] = "node",   [PT_LINK_PCIE] = "pcie", [PT_LINK_LEAF] = "leaf",
+        [PT_LINK_SPINE] = "spine", [PT_LINK_CORE] = "core", [PT_LINK_NETWORK] = "network",
+    };
+    struct pt_crossing crossing;
+    struct pt_error only_memory;
+    if (pt_crossing_measure(placement, pt_dimensions[index].group, &crossing, &only_memory))
+        return NULL;
+    return json_pack("{ss si si ss si}", "name", pt_dimensions[index].key, "degree", crossing.size,
+                     "groups", crossing.groups, "slowest_link", links[crossing.slowest], "crossing",
+                     crossing.by_link[crossing.slowest]);
+}
+
+json_t *pt_json_append(json_t *list, json_t *value)
+{
+    if (!json_array_append_new(list, value))
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *host_json(const struct pt_placement *placement, int group_rank)
+{
+    const struct pt_host *host = &placement->hosts[placement->order[group_rank]];
+    const struct pt_placed_host *placed = &placement->placed[placement->order[group_rank]];
+    json_t *switches = json_array(), *gpus = json_array();
+    for (int level = 0; level < host->path.depth; level++)
+        switches = pt_json_append(switches, json_string(host->path.switches[level]));
+    for (int i = 0; i < placed->gpu_count; i++)
+        gpus = pt_json_append(gpus, json_integer(placed->gpus[i]));
+    return json_pack("{ss si si si so so}", "host", host->name, "group_rank", group_rank,
+                     "first_rank", placed->first_rank, "tasks", host->tasks, "switches", switches,
+                     "gpus", gpus);
+}
+
+static json_t *rank_json(const struct pt_placement *placement, int index)
+{
+    const struct pt_placed_rank *rank = &placement->ranks[index];
+    const struct pt_host *host = &placement->hosts[rank->host];
+    struct pt_degrees coordinates = pt_grid_coordinates(&placement->spec, index);
+    return json_pack("{si ss si so ss? so}", "rank", index, "host", host->name, "local_rank",
+                     rank->local_rank, "gpu", rank->gpu < 0 ? json_null() : json_integer(rank->gpu),
+                     "nic", rank->nic < 0 ? NULL : host->node->nics[rank->nic].name, "coordinates",
+                     degrees_json(&coordinates));
+}
+
+static json_t *warning_json(const struct pt_placement *placement, int index)
+{
+    return json_string(placement->warnings.messages[index]);
+}
+
+int pt_report_json(FILE *out, const struct pt_placement *placement, struct pt_error *error)
+{
+    const struct pt_spec *spec = &placement->spec;
+    char text[PT_SPEC_TEXT_SIZE];
+    fprintf(out, "{\n  \"format\": 1,\n  \"world\": %d", spec->world);
+    if (put(out, ",\n  \"layout\": ", degrees_json(&spec->degrees), error) ||
+        put(out, ",\n  \"spec\": ", json_string(pt_spec_format(spec, text)), error) ||
+        put_list(out, placement, "dimensions", dimension_json, PT_DIMENSION_COUNT, error) ||
+        put_list(out, placement, "hosts", host_json, placement->host_count, error) ||
+        put_list(out, placement, "ranks", rank_json, spec->world, error) ||
+        put_list(out, placement, "warnings", warning_json, placement->warnings.count, error))
+        return -1;
+    fputs("\n}\n", out);
+    return pt_report_finish(out, error);
+}

@@ -1,0 +1,29 @@
+/* What the forms of the report share. */
+#ifndef PENTAD_LAUNCHER_REPORT_PARTS_H
+#define PENTAD_LAUNCHER_REPORT_PARTS_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "topology/layout/crossing.h"
+
+enum { PT_DIMENSION_COUNT = 5 };
+
+struct pt_dimension {
+    const char *key, *name; /* "tp", "tensor" */
+    enum pt_grid_group group;
+};
+
+/* From the most demanding of bandwidth to the least. */
+extern const struct pt_dimension pt_dimensions[PT_DIMENSION_COUNT];
+
+/* The table of switches, nodes, ranks and GPUs. */
+int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error);
+
+/* Appends `value` and returns `list`. If either is NULL, or memory runs out, drops both. */
+json_t *pt_json_append(json_t *list, json_t *value);
+
+/* Flushes, and fails if any write has. */
+int pt_report_finish(FILE *out, struct pt_error *error);
+
+#endif

@@ -1,0 +1,53 @@
+/* What the tests of the topology library share. */
+#ifndef PENTAD_TESTS_TOPOLOGY_HELPERS_H
+#define PENTAD_TESTS_TOPOLOGY_HELPERS_H
+
+#include "tests/unit/unit.h"
+
+#include "common/arithmetic.h"
+#include "topology/layout/spec.h"
+
+/* For a call that takes `&error`. */
+#define assert_ok(call)                                                                            \
+    do {                                                                                           \
+        struct pt_error error;                                                                     \
+        if (call) {                                                                                \
+            fail_msg("%s", error.message);                                                         \
+            __builtin_unreachable();                                                               \
+        }                                                                                          \
+    } while (0)
+
+/* A number in [0, count), from a sequence that depends on the seed alone. */
+static inline int draw(uint64_t *seed, int count)
+{
+    *seed = pt_mix64(*seed);
+    return (int)(*seed % (uint64_t)count);
+}
+
+static inline int draw_divisor(uint64_t *seed, int number)
+{
+    int divisor;
+    do
+        divisor = 1 + draw(seed, number);
+    while (number % divisor);
+    return divisor;
+}
+
+static inline void shuffle_order(uint64_t *seed, struct pt_spec *spec)
+{
+    for (int i = PT_AXIS_COUNT - 1; i > 0; i--) {
+        int j = draw(seed, i + 1);
+        enum pt_axis axis = spec->order[i];
+        spec->order[i] = spec->order[j];
+        spec->order[j] = axis;
+    }
+}
+
+static inline struct pt_spec spec_of(const char *text)
+{
+    struct pt_spec spec;
+    assert_ok(pt_spec_parse(text, &spec, &error));
+    return spec;
+}
+
+#endif

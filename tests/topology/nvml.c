@@ -1,0 +1,138 @@
+/*
+ * A stand-in for libnvidia-ml.so.1, after NVIDIA's API reference. NVML_STAND_IN describes the
+ * machine with one character per GPU; GPU i is on PCI bus 0x10 * (i + 1).
+ *
+ *   a-z  bridged to the other GPUs with this letter      -  has no NVLink
+ *   S    linked to an NVSwitch that has no PCI address   !  denied, as by a device cgroup
+ *   C    linked to the CPU alone                         ?  its links report an unknown error
+ *
+ * Without the variable, the library is there but the driver is not.
+ */
+#include <ctype.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SUCCESS = 0,
+    UNINITIALIZED = 1,
+    INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
+    NO_PERMISSION = 4,
+    INSUFFICIENT_SIZE = 7,
+    DRIVER_NOT_LOADED = 9,
+    UNKNOWN = 999,
+};
+enum { TYPE_GPU = 0, TYPE_IBMNPU = 1, TYPE_SWITCH = 2 };
+enum { LINKS = 18 };
+
+typedef const char *nvmlDevice_t; /* the GPU's character */
+typedef struct {
+    char busIdLegacy[16];
+    unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
+    char busId[32];
+} nvmlPciInfo_t;
+
+#define API(signature)                                                                             \
+    __attribute__((visibility("default"))) int signature;                                          \
+    int signature
+
+static const char *machine; /* NULL unless initialised */
+
+API(nvmlInit_v2(void))
+{
+    machine = getenv("NVML_STAND_IN");
+    return machine ? SUCCESS : DRIVER_NOT_LOADED;
+}
+
+API(nvmlShutdown(void))
+{
+    int result = machine ? SUCCESS : UNINITIALIZED;
+    machine = NULL;
+    return result;
+}
+
+API(nvmlDeviceGetCount_v2(unsigned *count))
+{
+    if (!machine)
+        return UNINITIALIZED;
+    *count = strlen(machine);
+    return SUCCESS;
+}
+
+/* Backwards, since NVML promises no order. */
+API(nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device))
+{
+    if (!machine)
+        return UNINITIALIZED;
+    if (index >= strlen(machine))
+        return INVALID_ARGUMENT;
+    *device = machine + strlen(machine) - 1 - index;
+    return **device == '!' ? NO_PERMISSION : SUCCESS;
+}
+
+API(nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci))
+{
+    if (!machine)
+        return UNINITIALIZED;
+    *pci = (nvmlPciInfo_t){.bus = 0x10 * (device - machine + 1)};
+    snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus);
+    return SUCCESS;
+}
+
+API(nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length))
+{
+    if (!machine)
+        return UNINITIALIZED;
+    int needed = snprintf(uuid, length, "GPU-00000000-0000-0000-0000-%012td", device - machine);
+    return (unsigned)needed < length ? SUCCESS : INSUFFICIENT_SIZE;
+}
+
+API(nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length))
+{
+    (void)device;
+    if (!machine)
+        return UNINITIALIZED;
+    return (unsigned)snprintf(name, length, "Stand-in") < length ? SUCCESS : INSUFFICIENT_SIZE;
+}
+
+static int check_link(nvmlDevice_t device, unsigned link)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    if (link >= LINKS)
+        return INVALID_ARGUMENT;
+    return *device == '-' ? NOT_SUPPORTED : *device == '?' ? UNKNOWN : SUCCESS;
+}
+
+/* Link i of a bridged GPU goes to GPU i, so most of its links are down. */
+static bool bridged(nvmlDevice_t device, unsigned link)
+{
+    return islower((unsigned char)*device) && link < strlen(machine) && machine + link != device &&
+           machine[link] == *device;
+}
+
+API(nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, int *active))
+{
+    int result = check_link(device, link);
+    if (result == SUCCESS)
+        *active = *device == 'S' || *device == 'C' || bridged(device, link);
+    return result;
+}
+
+API(nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link, int *type))
+{
+    int result = check_link(device, link);
+    if (result == SUCCESS)
+        *type = *device == 'S' ? TYPE_SWITCH : *device == 'C' ? TYPE_IBMNPU : TYPE_GPU;
+    return result;
+}
+
+API(nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t *pci))
+{
+    int result = check_link(device, link);
+    if (result != SUCCESS)
+        return result;
+    return bridged(device, link) ? nvmlDeviceGetPciInfo_v3(machine + link, pci) : NOT_SUPPORTED;
+}

@@ -1,0 +1,109 @@
+/* The record that nodes exchange. */
+#include "tests/topology/helpers.h"
+
+#include <stdlib.h>
+
+#include "topology/layout/placement.h"
+
+static size_t encode_dgx(struct pt_host *host, struct pt_node *node, unsigned char *record)
+{
+    assert_ok(pt_node_read("dgx-h100", node, &error));
+    node->gpus[7].domain = PT_UNKNOWN_DOMAIN;
+    node->gpus[7].vendor = PT_AMD;
+    node->cores[5] = -1;
+    pt_cpuset_add(&node->gpus[1].cpus, PT_MAX_CPUS - 1);
+    memcpy(node->gpus[2].uuid, "GPU-1234", sizeof "GPU-1234");
+    *host = (struct pt_host){.name = "n17", .node = node, .tasks = 6, .gpus = 0xf3};
+    pt_path_from_slurm("spine.leaf.n17", "switch.switch.node", "n17", &host->path);
+    return pt_host_encode(host, record);
+}
+
+static void a_record_holds_everything(void **state)
+{
+    (void)state;
+    unsigned char record[PT_HOST_RECORD_SIZE];
+    struct pt_host host, copy;
+    struct pt_node node, decoded;
+    size_t length = encode_dgx(&host, &node, record);
+    assert_in_range(length, 1, 1536);
+    assert_ok(pt_host_decode(record, length, &copy, &decoded, &error));
+
+    assert_string_equal(copy.name, "n17");
+    assert_true(copy.node == &decoded && copy.tasks == 6 && copy.gpus == 0xf3);
+    assert_true(pt_path_equal(&copy.path, &host.path) && decoded.switched);
+    assert_true(decoded.gpu_count == 8 && decoded.nic_count == 8 && decoded.cpu_count == 224);
+    assert_memory_equal(decoded.gpus, node.gpus, 8 * sizeof *node.gpus);
+    assert_memory_equal(decoded.nics, node.nics, 8 * sizeof *node.nics);
+    assert_memory_equal(decoded.cores, node.cores, 224 * sizeof *node.cores);
+    pt_node_free(&node);
+    pt_node_free(&decoded);
+}
+
+static void a_wrong_length_or_version_is_refused(void **state)
+{
+    (void)state;
+    unsigned char record[PT_HOST_RECORD_SIZE] = {0};
+    struct pt_host host;
+    struct pt_node node;
+    struct pt_error error;
+    size_t length = encode_dgx(&host, &node, record);
+    pt_node_free(&node);
+    for (size_t cut = 0; cut <= length + 1; cut++) {
+        if (cut == length)
+            continue;
+        assert_int_equal(pt_host_decode(record, cut, &host, &node, &error), -1);
+        assert_contains(error.message, "damaged");
+    }
+    record[0]++;
+    assert_int_equal(pt_host_decode(record, length, &host, &node, &error), -1);
+    assert_contains(error.message, "install the same pentad");
+}
+
+static void assert_placeable(const struct pt_host *host)
+{
+    struct pt_spec spec = spec_of("");
+    struct pt_placement placement;
+    assert_ok(pt_place(&spec, host, 1, &placement, &error));
+    for (int rank = 0; rank < host->tasks; rank++) {
+        assert_true(placement.ranks[rank].gpu < host->node->gpu_count);
+        assert_true(placement.ranks[rank].nic < host->node->nic_count);
+    }
+    pt_placement_free(&placement);
+}
+
+static void whatever_is_accepted_can_be_placed(void **state)
+{
+    (void)state;
+    unsigned char record[PT_HOST_RECORD_SIZE];
+    struct pt_host host;
+    struct pt_node node;
+    size_t length = encode_dgx(&host, &node, record);
+    pt_node_free(&node);
+
+    uint64_t seed = 3;
+    int accepted = 0, rounds = 5000;
+    unsigned char *exact = malloc(length); /* so that a sanitizer sees any overrun */
+    assert_non_null(exact);
+    for (int round = 0; exact && round < rounds; round++) {
+        struct pt_error error;
+        memcpy(exact, record, length);
+        exact[draw(&seed, (int)length)] = (unsigned char)draw(&seed, 256);
+        if (pt_host_decode(exact, length, &host, &node, &error))
+            continue;
+        accepted++;
+        assert_placeable(&host);
+        pt_node_free(&node);
+    }
+    free(exact);
+    assert_in_range(accepted, 1, rounds - 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_record_holds_everything),
+        cmocka_unit_test(a_wrong_length_or_version_is_refused),
+        cmocka_unit_test(whatever_is_accepted_can_be_placed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
