@@ -22,6 +22,7 @@ EXTRA_DIST = LICENSE
 
 include common/local.mk
 include common/model/local.mk
+include common/model/shard.mk
 include common/store/local.mk
 include topology/local.mk
 include plugin/local.mk

@@ -1,0 +1,39 @@
+bin_PROGRAMS += worker/pentad-train
+worker_pentad_train_SOURCES = \
+	worker/checkpoint/gradients.c worker/checkpoint/gradients.h \
+	worker/checkpoint/import.c worker/checkpoint/import.h \
+	worker/checkpoint/names.c worker/checkpoint/names.h \
+	worker/checkpoint/staging.c worker/checkpoint/staging.h \
+	worker/console.c worker/console.h \
+	worker/data/batch.c worker/data/batch.h \
+	worker/engine.c worker/engine.h \
+	worker/job.c worker/job.h \
+	worker/main.c \
+	worker/metrics.c worker/metrics.h \
+	worker/model/attention.c \
+	worker/model/embedding.c \
+	worker/model/head.c \
+	worker/model/initial.c worker/model/initial.h \
+	worker/model/linear.c worker/model/linear.h \
+	worker/model/mlp.c \
+	worker/model/moe.c \
+	worker/model/pass.h \
+	worker/model/positions.c worker/model/positions.h \
+	worker/model/stage.c worker/model/stage.h \
+	worker/model/units.h \
+	worker/optim/adamw.c worker/optim/adamw.h \
+	worker/optim/rate.c worker/optim/rate.h \
+	worker/options.c worker/options.h \
+	worker/parallel/context.c worker/parallel/context.h \
+	worker/parallel/data.c worker/parallel/data.h \
+	worker/parallel/expert.c worker/parallel/expert.h \
+	worker/parallel/group.c worker/parallel/group.h \
+	worker/parallel/mesh.c worker/parallel/mesh.h \
+	worker/parallel/pipeline.c worker/parallel/pipeline.h \
+	worker/parallel/tensor.c worker/parallel/tensor.h \
+	worker/trainer.c worker/trainer.h \
+	worker/workload.c worker/workload.h
+worker_pentad_train_LDADD = \
+	worker/selftest/libselftest.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
+	kernels/libloader.la topology/libspec.la common/model/libshard.la common/model/libconfig.la \
+	common/store/libstore.la common/libbase.la -lm

@@ -1,0 +1,113 @@
+#include "common/model/shard.h"
+
+#include "common/arithmetic.h"
+
+enum {
+    VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest product in the model */
+    MAX_TOKENS = 1 << 24,     /* per micro-batch: experts count them in fp32 */
+};
+
+static int check_batch(const struct pt_workload *job, struct pt_error *error)
+{
+    int64_t unit = (int64_t)job->degrees.dp * job->mbs;
+    if (job->batch % unit)
+        return pt_refuse(error,
+                         "a batch of %d sequences cannot be shared out to dp=%d replicas in "
+                         "micro-batches of mbs=%d; use a multiple of %lld, such as --batch %lld",
+                         job->batch, job->degrees.dp, job->mbs, (long long)unit,
+                         (long long)pt_round_up(job->batch, unit));
+    if ((int64_t)job->mbs * job->seq > MAX_TOKENS)
+        return pt_refuse(error,
+                         "mbs=%d sequences of seq=%d make a micro-batch of over %d tokens; "
+                         "lower one of them",
+                         job->mbs, job->seq, MAX_TOKENS);
+    return 0;
+}
+
+static bool splits_evenly(const struct pt_workload *job, int seq)
+{
+    int tp = job->degrees.tp, cp = job->degrees.cp;
+    return (cp == 1 || seq % (2 * (int64_t)cp) == 0) && (int64_t)job->mbs * (seq / cp) % tp == 0;
+}
+
+static int check_sequence(const struct pt_workload *job, struct pt_error *error)
+{
+    const struct pt_model *model = &job->model;
+    if (model->learned_positions && job->seq > model->positions)
+        return pt_refuse(error,
+                         "seq=%d is longer than the model's %d learned positions; use --seq %d "
+                         "or less",
+                         job->seq, model->positions, model->positions);
+    if (splits_evenly(job, job->seq))
+        return 0;
+
+    int fitting = job->seq;
+    while (fitting > 0 && !splits_evenly(job, fitting))
+        fitting--;
+    while (fitting == 0 || !splits_evenly(job, fitting))
+        fitting++;
+    return pt_refuse(error,
+                     "seq=%d cannot be split by tp=%d and cp=%d: cp cuts a sequence into 2*cp "
+                     "equal parts, and tp must divide mbs*seq/cp; use --seq %d, for example",
+                     job->seq, job->degrees.tp, job->degrees.cp, fitting);
+}
+
+/* Spare layers go to the stages before the last, which has the head to run as well. */
+static struct pt_span stage_layers(int layers, int stages, int stage)
+{
+    int each = layers / stages, first_long = stages - 1 - layers % stages;
+    bool is_long = stage >= first_long && stage < stages - 1;
+    return (struct pt_span){stage * each + (int)pt_max(stage - first_long, 0), each + is_long};
+}
+
+static struct pt_span share(int total, int parts, int index, int multiple)
+{
+    int count = (int)pt_round_up(pt_ceil_div(total, parts), multiple);
+    return (struct pt_span){index * count, count};
+}
+
+/* A quarter more than balanced routing brings, but no more than the worst routing can. */
+static int expert_capacity(const struct pt_shard *shard)
+{
+    int64_t tokens = shard->own_tokens.count, top_k = shard->job.model.top_k;
+    int64_t worst = shard->job.degrees.ep * tokens * pt_min(top_k, shard->experts.count);
+    return (int)pt_min(pt_ceil_div(5 * tokens * top_k, 4), worst);
+}
+
+int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
+                  const struct pt_degrees *at, struct pt_error *error)
+{
+    const struct pt_model *model = &job->model;
+    const struct pt_degrees *degrees = &job->degrees;
+    if (pt_model_check_degrees(model, degrees, error) || check_batch(job, error) ||
+        check_sequence(job, error))
+        return -1;
+
+    int kv_copies = (int)pt_max(degrees->tp / model->kv_heads, 1);
+    int length = job->seq / degrees->cp;
+    *shard = (struct pt_shard){
+        .job = *job,
+        .at = *at,
+        .first_stage = at->pp == 0,
+        .last_stage = at->pp == degrees->pp - 1,
+        .layers = stage_layers(model->layers, degrees->pp, at->pp),
+        .heads = share(model->heads, degrees->tp, at->tp, 1),
+        .kv_heads = share(model->kv_heads, degrees->tp, at->tp / kv_copies, 1),
+        .experts = share(model->experts, degrees->ep, at->ep, 1),
+        .ffn = model->experts ? share(model->ffn, 1, 0, PT_WIDTH_MULTIPLE)
+                              : share(model->ffn, degrees->tp, at->tp, PT_WIDTH_MULTIPLE),
+        .vocabulary = share(model->vocabulary, degrees->tp, at->tp, VOCABULARY_MULTIPLE),
+        .kv_copies = kv_copies,
+        .micro_batches = job->batch / (degrees->dp * job->mbs),
+        .length = length,
+        .tokens = job->mbs * length,
+        .own_tokens = share(job->mbs * length, degrees->tp, at->tp, 1),
+    };
+    shard->expert_capacity = expert_capacity(shard);
+    return 0;
+}
+
+int pt_span_valid(struct pt_span span, int total)
+{
+    return (int)pt_max(pt_min(span.count, total - span.first), 0);
+}

@@ -1,0 +1,49 @@
+/* One rank's share of a training job: which layers, heads, experts and tokens are its own. */
+#ifndef PENTAD_COMMON_MODEL_SHARD_H
+#define PENTAD_COMMON_MODEL_SHARD_H
+
+#include "common/dtype.h"
+#include "common/model/model.h"
+
+/* Widths are padded with zeros to this many elements, which is 16 bytes of bf16. */
+enum { PT_WIDTH_MULTIPLE = 8 };
+
+/* The same on all ranks. */
+struct pt_workload {
+    struct pt_model model;
+    struct pt_degrees degrees;
+    int seq, batch, mbs;
+    int zero;
+    enum pt_dtype dtype;
+};
+
+struct pt_span {
+    int first, count;
+};
+
+struct pt_shard {
+    struct pt_workload job;
+    struct pt_degrees at; /* this rank's coordinates */
+    bool first_stage, last_stage;
+
+    struct pt_span layers, heads, kv_heads, experts;
+    /* These two are padded, and so may reach past the model's end. */
+    struct pt_span ffn, vocabulary;
+    int kv_copies; /* tensor ranks that hold each key-value head */
+
+    int micro_batches; /* per step */
+    int length;        /* tokens of each sequence: seq / cp */
+    int tokens;        /* in a micro-batch: mbs * length */
+    /* Between matrix products, tensor ranks divide those tokens too (sequence parallelism). */
+    struct pt_span own_tokens;
+    int expert_capacity; /* tokens that this rank's experts take in one round */
+};
+
+/* Refuses a workload that cannot be split as it asks. The verdict is the same on every rank. */
+int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
+                  const struct pt_degrees *at, struct pt_error *error);
+
+/* How much of a padded span lies below `total`. */
+int pt_span_valid(struct pt_span span, int total);
+
+#endif

@@ -1,0 +1,16 @@
+/* Saving a step's gradients, to compare one layout or back end with another. */
+#ifndef PENTAD_WORKER_CHECKPOINT_GRADIENTS_H
+#define PENTAD_WORKER_CHECKPOINT_GRADIENTS_H
+
+#include "common/store/store.h"
+#include "worker/parallel/data.h"
+
+/*
+ * All ranks write the reduced gradients that they own into one new safetensors file, under the
+ * names and in the shapes of the model's Hugging Face weights.
+ */
+int pt_gradients_save(const char *path, const struct pt_model *model,
+                      const struct pt_replica *replica, struct pt_store *store,
+                      struct pt_error *error);
+
+#endif

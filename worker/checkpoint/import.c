@@ -1,0 +1,95 @@
+#include "worker/checkpoint/import.h"
+
+#include <stdlib.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+static int find(const struct pt_import *import, struct pt_canonical tensor,
+                const struct pt_storage *storage)
+{
+    int index = pt_safetensors_find(import->files, storage->name);
+    if (index < 0)
+        index = pt_safetensors_find(import->files, storage->name + storage->prefix_length);
+    /* Of two tied tensors, a writer may keep either. */
+    if (index < 0 && tensor.role == PT_ROLE_EMBEDDING && import->model->tied) {
+        struct pt_canonical head = {.role = PT_ROLE_HEAD};
+        index = pt_safetensors_find(import->files, pt_storage_of(import->model, head).name);
+    }
+    return index;
+}
+
+struct audit {
+    const struct pt_import *import;
+    bool *used; /* for each stored tensor */
+};
+
+static int check_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
+{
+    const struct audit *audit = context;
+    const struct pt_import *import = audit->import;
+    struct pt_storage storage = pt_storage_of(import->model, tensor);
+    int index = find(import, tensor, &storage);
+    if (index < 0)
+        return pt_refuse(error,
+                         "the weights in %s have no %s, which its config.json calls for; use "
+                         "the config that they were saved with",
+                         import->folder, storage.name);
+    const struct pt_stored_tensor *stored = pt_safetensors_tensor(import->files, index);
+    if (stored->rows != storage.shape.rows || stored->cols != storage.shape.cols)
+        return pt_refuse(error,
+                         "%s in %s is %lld by %lld, but config.json makes it %lld by %lld; use "
+                         "the config that the weights were saved with",
+                         stored->name, import->folder, (long long)stored->rows,
+                         (long long)stored->cols, (long long)storage.shape.rows,
+                         (long long)storage.shape.cols);
+    audit->used[index] = true;
+    return 0;
+}
+
+/* Older files also hold constants, and a copy of a tied head. */
+static bool is_redundant(const char *name)
+{
+    static const char *const suffixes[] = {".attn.bias", ".attn.masked_bias", ".inv_freq",
+                                           "lm_head.weight"};
+    for (int i = 0; i < PT_COUNT(suffixes); i++)
+        if (pt_ends_with(name, suffixes[i]))
+            return true;
+    return false;
+}
+
+int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *folder,
+                   struct pt_error *error)
+{
+    *import = (struct pt_import){.model = model, .folder = folder};
+    if (pt_safetensors_open(folder, &import->files, error))
+        return -1;
+    int count = pt_safetensors_count(import->files);
+    struct audit audit = {import, calloc(count + 1, sizeof(bool))};
+    if (!audit.used)
+        return pt_out_of_memory(error);
+    int status = pt_canonical_each(model, check_tensor, &audit, error);
+    for (int i = 0; i < count; i++) {
+        const char *name = pt_safetensors_tensor(import->files, i)->name;
+        if (!audit.used[i] && !is_redundant(name) && import->unused++ == 0)
+            import->unused_name = name;
+    }
+    free(audit.used);
+    return status;
+}
+
+void pt_import_close(struct pt_import *import)
+{
+    struct pt_error none; /* only files that were written can fail to close */
+    pt_safetensors_close(import->files, &none);
+    import->files = NULL;
+}
+
+int pt_imported_weights(void *import, const struct pt_segment *piece, float *values,
+                        struct pt_error *error)
+{
+    const struct pt_import *from = import;
+    struct pt_storage storage = pt_storage_of(from->model, piece->tensor);
+    return pt_storage_read(from->files, find(from, piece->tensor, &storage), &storage, piece,
+                           values, error);
+}

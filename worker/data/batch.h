@@ -1,0 +1,27 @@
+/* A rank's part of each step's batch, from the data set to PT_BATCH. */
+#ifndef PENTAD_WORKER_DATA_BATCH_H
+#define PENTAD_WORKER_DATA_BATCH_H
+
+#include "common/model/shard.h"
+#include "worker/data/dataset.h"
+#include "worker/engine.h"
+
+struct pt_batcher {
+    const struct pt_shard *shard;
+    struct pt_dataset *dataset;
+    struct pt_tensor device; /* PT_BATCH; it has no rows in the middle of a pipeline */
+    int32_t *host;           /* the same */
+    int32_t *sample;
+    int32_t *sorting;
+};
+
+/* Close it even if this fails. */
+int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
+                    struct pt_dataset *dataset, struct pt_tensor device, struct pt_error *error);
+void pt_batcher_close(struct pt_batcher *batcher);
+
+/* Step s, from 1, trains on the `batch` samples from (s - 1) * batch, whatever the layout. */
+int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, int64_t step,
+                    struct pt_error *error);
+
+#endif

@@ -1,0 +1,80 @@
+#include "worker/engine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *default_backend(void)
+{
+    const char *name = getenv("PENTAD_BACKEND");
+    if (name && *name)
+        return name;
+    /* "-1" is the usual way to hide all GPUs, and Slurm's word for the same is "NoDevFiles". */
+    const char *gpus = getenv("CUDA_VISIBLE_DEVICES");
+    bool has_gpu = gpus && *gpus && *gpus != '-' && strcmp(gpus, "NoDevFiles") != 0;
+    return has_gpu ? "cuda" : "cpu";
+}
+
+int pt_engine_open(struct pt_engine *engine, const char *name,
+                   const struct pt_device_options *options, struct pt_error *error)
+{
+    *engine = (struct pt_engine){.name = name ? name : default_backend()};
+    if (pt_backend_load(engine->name, &engine->backend, error))
+        return -1;
+    engine->ops = engine->backend->compute;
+    return engine->backend->device->open(options, &engine->device, error);
+}
+
+int pt_engine_connect(struct pt_engine *engine, const struct pt_rendezvous *rendezvous,
+                      struct pt_error *error)
+{
+    if (rendezvous->world == 1)
+        return 0;
+    if (!engine->backend->collective)
+        return pt_refuse(error,
+                         "the %s back end was built without MPI, and cannot run on %d ranks; "
+                         "use one rank, or rebuild pentad --with-mpi",
+                         engine->name, rendezvous->world);
+    if (engine->backend->collective->connect(engine->device, rendezvous, error))
+        return -1;
+    engine->connected = true;
+    return 0;
+}
+
+void pt_engine_disconnect(struct pt_engine *engine)
+{
+    if (engine->connected)
+        engine->backend->collective->disconnect(engine->device);
+    engine->connected = false;
+}
+
+void pt_engine_close(struct pt_engine *engine)
+{
+    pt_engine_disconnect(engine);
+    engine->backend->device->close(engine->device);
+}
+
+int pt_engine_allocate(const struct pt_engine *engine, enum pt_dtype type, int64_t count,
+                       struct pt_tensor *tensor, struct pt_error *error)
+{
+    *tensor = pt_tensor_at(NULL, type, 1, count);
+    return engine->backend->device->allocate(engine->device, pt_tensor_bytes(*tensor),
+                                             &tensor->data, error);
+}
+
+void pt_engine_release(const struct pt_engine *engine, struct pt_tensor tensor)
+{
+    if (tensor.data)
+        engine->backend->device->release(engine->device, tensor.data);
+}
+
+void pt_engine_upload(const struct pt_engine *engine, struct pt_tensor to, const void *host)
+{
+    engine->backend->device->upload(engine->device, to, host);
+}
+
+int pt_engine_fetch(const struct pt_engine *engine, void *host, struct pt_tensor from,
+                    struct pt_error *error)
+{
+    engine->backend->device->download(engine->device, host, from);
+    return engine->backend->device->synchronize(engine->device, error);
+}

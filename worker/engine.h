@@ -1,0 +1,39 @@
+/* A back end with its device open. */
+#ifndef PENTAD_WORKER_ENGINE_H
+#define PENTAD_WORKER_ENGINE_H
+
+#include "kernels/backend.h"
+
+struct pt_engine {
+    const char *name;
+    const struct pt_backend *backend;
+    const struct pt_compute_api *ops;
+    struct pt_device *device;
+    bool connected;
+};
+
+/* Without a name: PENTAD_BACKEND, else cuda if this rank was given a GPU, else cpu. */
+int pt_engine_open(struct pt_engine *engine, const char *name,
+                   const struct pt_device_options *options, struct pt_error *error);
+
+/* Makes collectives possible, if there are several ranks. All of them call it. */
+int pt_engine_connect(struct pt_engine *engine, const struct pt_rendezvous *rendezvous,
+                      struct pt_error *error);
+
+/* Waits for the collectives that are still running, whose memory may be released afterwards. */
+void pt_engine_disconnect(struct pt_engine *engine);
+void pt_engine_close(struct pt_engine *engine);
+
+/* One uninitialised row of `count` elements. */
+int pt_engine_allocate(const struct pt_engine *engine, enum pt_dtype type, int64_t count,
+                       struct pt_tensor *tensor, struct pt_error *error);
+/* Takes a tensor that was never allocated, too. */
+void pt_engine_release(const struct pt_engine *engine, struct pt_tensor tensor);
+
+void pt_engine_upload(const struct pt_engine *engine, struct pt_tensor to, const void *host);
+
+/* Downloads, and waits for that and all before it. */
+int pt_engine_fetch(const struct pt_engine *engine, void *host, struct pt_tensor from,
+                    struct pt_error *error);
+
+#endif

@@ -1,0 +1,118 @@
+#include "worker/job.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static bool read_number(const char *name, int low, int high, int *number)
+{
+    int64_t value;
+    if (!variable(name) || !pt_parse_integer(variable(name), low, high, &value))
+        return false;
+    *number = (int)value;
+    return true;
+}
+
+/* Without a layout, each of several tasks would train alone, and all would write the same files. */
+static int check_alone(struct pt_job *job, struct pt_error *error)
+{
+    static const char *const launchers[][2] = {
+        {"WORLD_SIZE", "RANK"},
+        {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+        {"PMI_SIZE", "PMI_RANK"},
+        {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
+    };
+    for (int i = 0; i < PT_COUNT(launchers); i++) {
+        int tasks;
+        if (!read_number(launchers[i][0], 2, INT_MAX, &tasks))
+            continue;
+        read_number(launchers[i][1], 0, INT_MAX, &job->rank);
+        return pt_refuse(error,
+                         "this is one of %d tasks (%s), but there is no layout; give srun "
+                         "--parallel-layout=dp=%d, or start it through pentad run",
+                         tasks, launchers[i][0], tasks);
+    }
+    return 0;
+}
+
+static int refuse_variable(const char *name, struct pt_error *error)
+{
+    return pt_refuse(error,
+                     "PENTAD_LAYOUT is set, but %s is missing or wrong; let srun "
+                     "--parallel-layout or pentad run set them all, or unset PENTAD_LAYOUT",
+                     name);
+}
+
+static int read_place(struct pt_job *job, struct pt_store_options *store, struct pt_error *error)
+{
+    if (!read_number("WORLD_SIZE", 1, PT_MAX_WORLD, &store->world))
+        return refuse_variable("WORLD_SIZE", error);
+    if (!read_number("RANK", 0, store->world - 1, &job->rank))
+        return refuse_variable("RANK", error);
+    if (!read_number("LOCAL_WORLD_SIZE", 1, store->world, &job->local.local_size))
+        return refuse_variable("LOCAL_WORLD_SIZE", error);
+    if (!read_number("LOCAL_RANK", 0, job->local.local_size - 1, &job->local.local_rank))
+        return refuse_variable("LOCAL_RANK", error);
+    if (!read_number("MASTER_PORT", 1, UINT16_MAX, &store->port))
+        return refuse_variable("MASTER_PORT", error);
+    store->rank = job->rank;
+    store->address = variable("MASTER_ADDR");
+    store->secret = variable("PENTAD_SECRET");
+    if (!store->address || !store->secret)
+        return refuse_variable(store->address ? "PENTAD_SECRET" : "MASTER_ADDR", error);
+    job->layout_model = variable("PENTAD_LAYOUT_MODEL");
+    return 0;
+}
+
+static int put(void *store, const char *key, const void *value, size_t size, struct pt_error *error)
+{
+    return pt_store_put(store, key, value, size, error);
+}
+
+static int get(void *store, const char *key, void *value, size_t size, struct pt_error *error)
+{
+    return pt_store_get(store, key, value, size, error);
+}
+
+int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, bool report),
+                struct pt_error *error)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    struct pt_store_options store = {
+        .address = "",
+        .secret = "",
+        .node = variable("SLURMD_NODENAME") ? variable("SLURMD_NODENAME") : host,
+        .world = 1,
+        .on_failure = on_failure,
+    };
+    *job = (struct pt_job){.local.local_size = 1};
+
+    const char *layout = variable("PENTAD_LAYOUT");
+    if (layout ? read_place(job, &store, error) : check_alone(job, error))
+        return -1;
+    if (pt_spec_parse(layout ? layout : "", &job->spec, error) ||
+        pt_spec_resolve(&job->spec, store.world, error)) {
+        pt_error_prefix(error, "PENTAD_LAYOUT");
+        return -1;
+    }
+    store.timeout = job->spec.timeout ? job->spec.timeout : PT_DEFAULT_TIMEOUT;
+    if (pt_store_open(&store, &job->store, error))
+        return -1;
+    job->rendezvous = (struct pt_rendezvous){job->rank, store.world, job->store, put, get};
+    return 0;
+}
+
+void pt_job_leave(struct pt_job *job)
+{
+    pt_store_close(job->store);
+}

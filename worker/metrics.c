@@ -1,0 +1,75 @@
+#include "worker/metrics.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LINE_START "{\"format\": "
+enum { FORMAT = 1 };
+
+/* Terminals and pipes have nothing to lose, and nor has wherever our own output is sent. */
+static bool is_plain_file(FILE *file)
+{
+    struct stat status, stream;
+    if (fstat(fileno(file), &status) || !S_ISREG(status.st_mode))
+        return false;
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (!fstat(descriptor, &stream) && stream.st_dev == status.st_dev &&
+            stream.st_ino == status.st_ino)
+            return false;
+    return true;
+}
+
+static bool holds_something_else(const char *path)
+{
+    char start[sizeof LINE_START - 1];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return true;
+    size_t size = fread(start, 1, sizeof start, file);
+    fclose(file);
+    return memcmp(start, LINE_START, size) != 0;
+}
+
+int pt_metrics_open(struct pt_metrics *metrics, struct pt_error *error)
+{
+    if (!metrics->path)
+        return 0;
+    metrics->file = fopen(metrics->path, "ae");
+    if (!metrics->file)
+        return pt_refuse(error, "cannot write --metrics %s: %s; name a file in a writable folder",
+                         metrics->path, strerror(errno));
+    if (is_plain_file(metrics->file) && holds_something_else(metrics->path))
+        return pt_refuse(error, "--metrics %s exists and holds no metrics; name another file",
+                         metrics->path);
+    return 0;
+}
+
+static int write_failed(const struct pt_metrics *metrics, struct pt_error *error)
+{
+    return pt_fail(error, "cannot write --metrics %s: %s; free some space, or name another file",
+                   metrics->path, strerror(errno));
+}
+
+int pt_metrics_write(struct pt_metrics *metrics, const struct pt_step_result *result,
+                     double tokens_per_second, struct pt_error *error)
+{
+    FILE *file = metrics->file;
+    if (!file)
+        return 0;
+    if (result->step == 1 && is_plain_file(file) && ftruncate(fileno(file), 0))
+        return write_failed(metrics, error);
+    fprintf(file, LINE_START "%d, \"step\": %lld, \"loss\": %.9g, ", FORMAT,
+            (long long)result->step, result->loss);
+    if (metrics->has_experts)
+        fprintf(file, "\"balance_loss\": %.9g, ", result->balance_loss);
+    fprintf(file, "\"grad_norm\": %.9g, \"lr\": %.9g, \"tokens_per_second\": %.6g}\n",
+            result->gradient_norm, result->rate, tokens_per_second);
+    return fflush(file) ? write_failed(metrics, error) : 0;
+}
+
+int pt_metrics_close(struct pt_metrics *metrics, struct pt_error *error)
+{
+    return metrics->file && fclose(metrics->file) ? write_failed(metrics, error) : 0;
+}

@@ -1,0 +1,127 @@
+#include "worker/optim/adamw.h"
+
+#include <math.h>
+
+#include "common/arithmetic.h"
+#include "worker/checkpoint/staging.h"
+
+int pt_optimizer_open(struct pt_optimizer *optimizer, struct pt_replica *replica,
+                      const struct pt_adamw_settings *settings, struct pt_error *error)
+{
+    const struct pt_engine *engine = replica->engine;
+    int64_t size = replica->parameters->state_size;
+    *optimizer = (struct pt_optimizer){.replica = replica, .settings = *settings};
+    if (pt_engine_allocate(engine, PT_FP32, size, &optimizer->mean, error) ||
+        pt_engine_allocate(engine, PT_FP32, size, &optimizer->variance, error))
+        return -1;
+    engine->ops->fill(engine->device, optimizer->mean, 0);
+    engine->ops->fill(engine->device, optimizer->variance, 0);
+    if (replica->weights.type == PT_FP32)
+        return 0;
+    return pt_engine_allocate(engine, PT_FP32, size, &optimizer->master, error);
+}
+
+void pt_optimizer_close(struct pt_optimizer *optimizer)
+{
+    if (!optimizer->replica)
+        return;
+    pt_engine_release(optimizer->replica->engine, optimizer->mean);
+    pt_engine_release(optimizer->replica->engine, optimizer->variance);
+    pt_engine_release(optimizer->replica->engine, optimizer->master);
+}
+
+/* One of the optimizer's arrays, for an extent of the weights that this rank updates. */
+static struct pt_tensor state_of(const struct pt_optimizer *optimizer, struct pt_tensor array,
+                                 const struct pt_bucket *bucket, struct pt_extent extent)
+{
+    extent.first += bucket->state.first - pt_replica_updated(optimizer->replica, bucket).first;
+    return pt_flat(array, extent);
+}
+
+static struct pt_tensor master_of(const struct pt_optimizer *optimizer,
+                                  const struct pt_bucket *bucket, struct pt_extent extent)
+{
+    return optimizer->master.data ? state_of(optimizer, optimizer->master, bucket, extent)
+                                  : pt_flat(optimizer->replica->weights, extent);
+}
+
+int pt_optimizer_load(struct pt_optimizer *optimizer, struct pt_weight_source source,
+                      struct pt_error *error)
+{
+    struct pt_replica *replica = optimizer->replica;
+    const struct pt_engine *engine = replica->engine;
+    for (int i = 0; i < replica->parameters->bucket_count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        struct pt_extent extent = pt_replica_updated(replica, bucket);
+        struct pt_staging staging = {
+            .engine = engine,
+            .parameters = replica->parameters,
+            .bucket = bucket,
+            .extent = extent,
+            .tensor = master_of(optimizer, bucket, extent),
+            .visit = source.read,
+            .context = source.context,
+        };
+        if (pt_staging_upload(&staging, error))
+            return -1;
+        if (optimizer->master.data)
+            engine->ops->copy(engine->device, pt_flat(replica->weights, extent), staging.tensor);
+    }
+    /* Only now, so that no rank waits in a collective while it has files left to read. */
+    for (int i = 0; i < replica->parameters->bucket_count; i++)
+        pt_replica_publish(replica, i);
+    return 0;
+}
+
+void pt_optimizer_add_squares(const struct pt_optimizer *optimizer, struct pt_tensor total)
+{
+    const struct pt_replica *replica = optimizer->replica;
+    for (int i = 0; i < replica->parameters->bucket_count; i++) {
+        struct pt_extent owned = pt_replica_owned(replica, &replica->parameters->buckets[i]);
+        struct pt_sum sum = {
+            .total = total, .x = pt_flat(replica->gradients, owned), .squares = true};
+        replica->engine->ops->sum(replica->engine->device, &sum);
+    }
+}
+
+static void update(const struct pt_optimizer *optimizer, const struct pt_bucket *bucket,
+                   struct pt_extent extent, struct pt_adamw *adamw)
+{
+    const struct pt_replica *replica = optimizer->replica;
+    if (extent.count == 0)
+        return;
+    adamw->weights = pt_flat(replica->weights, extent);
+    adamw->gradient = pt_flat(replica->gradients, extent);
+    adamw->master = master_of(optimizer, bucket, extent);
+    adamw->mean = state_of(optimizer, optimizer->mean, bucket, extent);
+    adamw->variance = state_of(optimizer, optimizer->variance, bucket, extent);
+    replica->engine->ops->adamw(replica->engine->device, adamw);
+}
+
+void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double rate,
+                       struct pt_tensor squares)
+{
+    struct pt_replica *replica = optimizer->replica;
+    const struct pt_adamw_settings *settings = &optimizer->settings;
+    struct pt_adamw adamw = {
+        .sum_squares = squares,
+        .clip = (float)settings->clip,
+        .rate = (float)rate,
+        .beta1 = (float)settings->beta1,
+        .beta2 = (float)settings->beta2,
+        .epsilon = (float)settings->epsilon,
+        .correction1 = (float)(1 - pow(settings->beta1, (double)step)),
+        .correction2 = (float)(1 - pow(settings->beta2, (double)step)),
+    };
+    for (int i = 0; i < replica->parameters->bucket_count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        struct pt_extent all = pt_replica_updated(replica, bucket);
+        int64_t decaying = pt_min(pt_max(bucket->decay_end - all.first, 0), all.count);
+        adamw.weight_decay = (float)settings->weight_decay;
+        update(optimizer, bucket, (struct pt_extent){all.first, decaying}, &adamw);
+        adamw.weight_decay = 0;
+        update(optimizer, bucket, (struct pt_extent){all.first + decaying, all.count - decaying},
+               &adamw);
+        pt_replica_publish(replica, i);
+    }
+}

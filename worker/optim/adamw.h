@@ -1,0 +1,45 @@
+/* AdamW with gradient clipping, over the parts of the buckets that this rank updates. */
+#ifndef PENTAD_WORKER_OPTIM_ADAMW_H
+#define PENTAD_WORKER_OPTIM_ADAMW_H
+
+#include "worker/parallel/data.h"
+
+struct pt_adamw_settings {
+    double beta1, beta2, epsilon;
+    double weight_decay; /* of matrices; norms and biases have none */
+    double clip;         /* the largest gradient norm; 0 for no limit */
+};
+
+struct pt_optimizer {
+    struct pt_replica *replica;
+    struct pt_adamw_settings settings;
+    struct pt_tensor mean, variance;
+    struct pt_tensor master; /* none if the weights are fp32 themselves */
+};
+
+/* Close it even if this fails. */
+int pt_optimizer_open(struct pt_optimizer *optimizer, struct pt_replica *replica,
+                      const struct pt_adamw_settings *settings, struct pt_error *error);
+void pt_optimizer_close(struct pt_optimizer *optimizer);
+
+/* Where the first weights come from: fills `values` with a piece, row by row with no gaps. */
+struct pt_weight_source {
+    int (*read)(void *context, const struct pt_segment *piece, float *values, struct pt_error *);
+    void *context;
+};
+
+/* Sets the master weights, and from them the weights of all holders. Every rank calls it. */
+int pt_optimizer_load(struct pt_optimizer *optimizer, struct pt_weight_source source,
+                      struct pt_error *error);
+
+/*
+ * Adds the squares of the gradients that this rank owns to `total`. Each element has one owner,
+ * so the sum over all ranks is the squared norm, whatever is copied, tied or split.
+ */
+void pt_optimizer_add_squares(const struct pt_optimizer *optimizer, struct pt_tensor total);
+
+/* `squares` is that sum over all ranks. Steps count from 1. */
+void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double rate,
+                       struct pt_tensor squares);
+
+#endif

@@ -1,0 +1,189 @@
+#include "worker/options.h"
+
+#include <float.h>
+#include <stddef.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+enum kind { FLAG, TEXT, PATH_ONCE, COUNT, WHOLE, REAL, POSITIVE, FRACTION, DTYPE, SHAPE };
+
+/* How each kind completes "--name takes ...". */
+static const char *const expectations[] = {
+    [COUNT] = "a whole number from 1 to 2147483647",
+    [WHOLE] = "a whole number, 0 or more",
+    [REAL] = "a number, 0 or more",
+    [POSITIVE] = "a number above 0",
+    [FRACTION] = "a number from 0 to just under 1",
+    [DTYPE] = "bf16 or fp32",
+    [SHAPE] = "constant, cosine or wsd",
+};
+
+#define AT(field) offsetof(struct pt_options, field)
+
+static const struct option {
+    const char *name, *value;
+    enum kind kind;
+    size_t offset;
+    const char *help;
+} table[] = {
+    {"--model", "PATH", TEXT, AT(model), "a Hugging Face folder, or a config.json to start anew"},
+    {"--data", "PATH", PATH_ONCE, AT(data), "Megatron .bin/.idx, an llm.c shard, or .txt as bytes"},
+    {"--seq", "N", COUNT, AT(seq), "tokens per sequence (the layout's, else up to 1024)"},
+    {"--batch", "N", COUNT, AT(batch), "sequences per step (the layout's, else 8)"},
+    {"--mbs", "N", COUNT, AT(mbs), "sequences per micro-batch (the layout's, else 1)"},
+    {"--steps", "N", COUNT, AT(steps), "optimizer steps (one pass over the data)"},
+    {"--seed", "N", WHOLE, AT(seed), "for the initial weights and the shuffle (0)"},
+    {"--no-shuffle", "", FLAG, AT(no_shuffle), "take the samples in file order"},
+    {"--lr", "X", REAL, AT(rate.peak), "peak learning rate (3e-4)"},
+    {"--lr-schedule", "NAME", SHAPE, AT(rate.shape), "constant, cosine or wsd (constant)"},
+    {"--warmup", "N", WHOLE, AT(rate.warmup), "steps of linear warm-up (0)"},
+    {"--decay-steps", "N", COUNT, AT(rate.decay), "length of the decay (the rest; wsd: a fifth)"},
+    {"--min-lr", "X", REAL, AT(rate.floor), "where the decay ends (0)"},
+    {"--beta1", "X", FRACTION, AT(adamw.beta1), "AdamW's first moment (0.9)"},
+    {"--beta2", "X", FRACTION, AT(adamw.beta2), "AdamW's second moment (0.95)"},
+    {"--eps", "X", POSITIVE, AT(adamw.epsilon), "AdamW's epsilon (1e-8)"},
+    {"--weight-decay", "X", REAL, AT(adamw.weight_decay), "of matrices and embeddings (0.1)"},
+    {"--clip", "X", REAL, AT(adamw.clip), "largest gradient norm; 0 for no limit (1)"},
+    {"--aux-loss", "X", REAL, AT(aux_loss), "weight of the experts' balance loss (the config's)"},
+    {"--backend", "NAME", TEXT, AT(backend), "cuda or cpu (PENTAD_BACKEND, else cuda with a GPU)"},
+    {"--dtype", "NAME", DTYPE, AT(dtype), "bf16 on cuda, fp32 on cpu"},
+    {"--metrics", "FILE", TEXT, AT(metrics), "write one line of JSON per step"},
+    {"--gradients", "FILE", TEXT, AT(gradients), "write the first step's gradients as safetensors"},
+    {"--self-test", "", FLAG, AT(self_test), "check the back end against the cpu one, and exit"},
+    {"--help", "", FLAG, AT(help), "print this"},
+    {"--version", "", FLAG, AT(version), "print the version"},
+};
+
+static bool parse_shape(const char *text, enum pt_rate_shape *shape)
+{
+    static const char *const names[] = {
+        [PT_RATE_CONSTANT] = "constant", [PT_RATE_COSINE] = "cosine", [PT_RATE_WSD] = "wsd"};
+    for (int i = 0; i < PT_COUNT(names); i++) {
+        if (!strcasecmp(text, names[i])) {
+            *shape = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The back ends compute with these as fp32, so that is the range that counts. */
+static bool parse_real(const char *text, enum kind kind, double *value)
+{
+    if (!pt_parse_real(text, value) || *value < 0 || *value > FLT_MAX)
+        return false;
+    return kind == POSITIVE ? *value >= FLT_MIN : kind != FRACTION || (float)*value < 1;
+}
+
+static bool parse_value(enum kind kind, const char *text, void *field)
+{
+    switch (kind) {
+    case FLAG:
+        *(bool *)field = true;
+        return true;
+    case TEXT:
+    case PATH_ONCE:
+        *(const char **)field = text;
+        return true;
+    case COUNT:
+        return pt_parse_integer(text, 1, INT32_MAX, field);
+    case WHOLE:
+        return pt_parse_integer(text, 0, INT64_MAX, field);
+    case DTYPE:
+        *(enum pt_dtype *)field = pt_dtype_parse(text);
+        return *(enum pt_dtype *)field != PT_NO_DTYPE;
+    case SHAPE:
+        return parse_shape(text, field);
+    default:
+        return parse_real(text, kind, field);
+    }
+}
+
+static const struct option *find(const char *argument, struct pt_error *error)
+{
+    char name[64];
+    const char *names[PT_COUNT(table)];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
+    for (int i = 0; i < PT_COUNT(table); i++) {
+        if (!strcmp(strcmp(name, "-h") ? name : "--help", table[i].name))
+            return &table[i];
+        names[i] = table[i].name;
+    }
+    const char *nearest = pt_nearest_name(name, names, PT_COUNT(table));
+    if (nearest)
+        pt_error_set(error, PT_BAD_INPUT, "unknown option %s; did you mean %s?", name, nearest);
+    else
+        pt_error_set(error, PT_BAD_INPUT, "unknown option %s; --help lists them all", name);
+    return NULL;
+}
+
+/* Takes the option at argv[*next], with its value, and moves past both. */
+static int parse_option(char **argv, int *next, struct pt_options *options, struct pt_error *error)
+{
+    const char *argument = argv[(*next)++], *value = strchr(argument, '=');
+    const struct option *option = find(argument, error);
+    if (!option)
+        return -1;
+    void *field = (char *)options + option->offset;
+    if (option->kind == FLAG && value)
+        return pt_refuse(error, "%s takes no value; leave out %s", option->name, value);
+    if (option->kind == FLAG)
+        value = "";
+    else if (value)
+        value++;
+    else if (argv[*next] && strncmp(argv[*next], "--", 2) != 0)
+        value = argv[(*next)++];
+    if (!value || (!*value && option->kind != FLAG))
+        return pt_refuse(error, "%s needs a value, as in %s %s", option->name, option->name,
+                         option->value);
+    if (option->kind == PATH_ONCE && *(const char **)field)
+        return pt_refuse(error, "%s is given twice, and mixtures are not supported; give one",
+                         option->name);
+    if (!parse_value(option->kind, value, field))
+        return pt_refuse(error, "%s takes %s, not \"%s\"", option->name, expectations[option->kind],
+                         value);
+    return 0;
+}
+
+static int check_together(const struct pt_options *options, struct pt_error *error)
+{
+    if (options->help || options->version)
+        return 0;
+    if (options->self_test)
+        return options->model || options->data || options->metrics || options->gradients
+                   ? pt_refuse(error, "--self-test trains nothing; give it only --backend")
+                   : 0;
+    if (!options->model || !options->data)
+        return pt_refuse(error, "%s is missing; training needs --model PATH and --data PATH",
+                         options->model ? "--data" : "--model");
+    if (options->rate.floor > options->rate.peak)
+        return pt_refuse(error, "--min-lr %g is above --lr %g; lower it", options->rate.floor,
+                         options->rate.peak);
+    return 0;
+}
+
+int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error)
+{
+    *options = (struct pt_options){
+        .rate = {.shape = PT_RATE_CONSTANT, .peak = 3e-4},
+        .adamw = {.beta1 = 0.9, .beta2 = 0.95, .epsilon = 1e-8, .weight_decay = 0.1, .clip = 1},
+        .aux_loss = -1,
+    };
+    for (int next = 1; next < argc;)
+        if (parse_option(argv, &next, options, error))
+            return -1;
+    return check_together(options, error);
+}
+
+void pt_options_help(FILE *out)
+{
+    fputs("Usage: [srun --parallel-layout=SPEC] pentad-train --model PATH --data PATH [OPTION]...\n"
+          "Trains a Llama, Mixtral or GPT-2 model. Defaults are in brackets.\n\n",
+          out);
+    for (int i = 0; i < PT_COUNT(table); i++)
+        fprintf(out, "  %s %-*s %s\n", table[i].name, 18 - (int)strlen(table[i].name),
+                table[i].value, table[i].help);
+}

@@ -1,0 +1,26 @@
+/* pentad-train's command line. */
+#ifndef PENTAD_WORKER_OPTIONS_H
+#define PENTAD_WORKER_OPTIONS_H
+
+#include <stdio.h>
+
+#include "worker/optim/adamw.h"
+#include "worker/optim/rate.h"
+
+struct pt_options {
+    const char *model, *data, *backend, *metrics, *gradients;
+    int64_t seq, batch, mbs, steps; /* 0 if not given */
+    int64_t seed;
+    enum pt_dtype dtype; /* PT_NO_DTYPE if not given */
+    struct pt_rate_schedule rate;
+    struct pt_adamw_settings adamw;
+    double aux_loss; /* negative if not given */
+    bool no_shuffle, self_test, help, version;
+};
+
+/* The result points into `argv`. */
+int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error);
+
+void pt_options_help(FILE *out);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * Expert parallelism: all-to-all dispatch, with no token dropped.
+ *
+ * A rank sorts the k copies of its tokens by expert. Each rank's experts then face a queue, by
+ * expert and within that by sender, which they take in rounds of shard.expert_capacity rows.
+ * Balanced routing needs one round. All ranks know all counts, so they agree on the rounds.
+ */
+#ifndef PENTAD_WORKER_PARALLEL_EXPERT_H
+#define PENTAD_WORKER_PARALLEL_EXPERT_H
+
+#include "worker/model/pass.h"
+
+/* The host's memory for dispatching. A dense model has none, and gets NULL. */
+int pt_dispatcher_open(struct pt_dispatcher **dispatcher, const struct pt_shard *shard,
+                       int in_flight, struct pt_error *error);
+void pt_dispatcher_close(struct pt_dispatcher *dispatcher);
+
+/* The value of pt_pass.traffic for one layer of the stage and one micro-batch. */
+int32_t *pt_dispatcher_traffic(struct pt_dispatcher *dispatcher, int layer, int micro_batch);
+
+/*
+ * After routing: fills in PT_SLOTS and the pass's traffic. It waits for the device, since the
+ * host must know the size of each message.
+ */
+int pt_expert_plan(const struct pt_pass *pass, struct pt_error *error);
+
+int pt_expert_rounds(const struct pt_pass *pass);
+
+/* The rows of the experts' buffers that each expert of this rank has in a round. */
+const struct pt_span *pt_expert_rows(const struct pt_pass *pass, int round);
+
+/* Both move one round's rows, between a buffer of sorted copies and one of the experts'. */
+void pt_expert_dispatch(const struct pt_pass *pass, int round, enum pt_buffer to_experts,
+                        enum pt_buffer from_sorted);
+void pt_expert_return(const struct pt_pass *pass, int round, enum pt_buffer to_sorted,
+                      enum pt_buffer from_experts);
+
+#endif

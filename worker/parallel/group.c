@@ -1,0 +1,53 @@
+#include "worker/parallel/group.h"
+
+static const struct pt_event finished;
+
+static const struct pt_collective_api *api(const struct pt_group *group)
+{
+    return group->engine->backend->collective;
+}
+
+static struct pt_event move_alone(const struct pt_group *group, struct pt_tensor to,
+                                  struct pt_tensor from)
+{
+    if (to.data != from.data)
+        group->engine->ops->copy(group->engine->device, to, from);
+    return finished;
+}
+
+struct pt_event pt_all_reduce(const struct pt_group *group, struct pt_tensor x)
+{
+    if (group->size == 1)
+        return finished;
+    return api(group)->all_reduce(group->communicator, group->stream, x);
+}
+
+struct pt_event pt_all_gather(const struct pt_group *group, struct pt_tensor whole,
+                              struct pt_tensor part)
+{
+    if (group->size == 1)
+        return move_alone(group, whole, part);
+    return api(group)->all_gather(group->communicator, group->stream, whole, part);
+}
+
+struct pt_event pt_reduce_scatter(const struct pt_group *group, struct pt_tensor part,
+                                  struct pt_tensor whole)
+{
+    if (group->size == 1)
+        return move_alone(group, part, whole);
+    return api(group)->reduce_scatter(group->communicator, group->stream, part, whole);
+}
+
+struct pt_event pt_exchange(const struct pt_group *group, const struct pt_message *messages,
+                            int count)
+{
+    if (count == 0)
+        return finished;
+    return api(group)->exchange(group->communicator, group->stream, messages, count);
+}
+
+void pt_wait(const struct pt_engine *engine, struct pt_event event)
+{
+    if (event.ticket)
+        engine->backend->collective->wait(engine->device, event);
+}

@@ -1,0 +1,25 @@
+/* Collectives over one group of ranks. A group of one costs nothing and needs no library. */
+#ifndef PENTAD_WORKER_PARALLEL_GROUP_H
+#define PENTAD_WORKER_PARALLEL_GROUP_H
+
+#include "worker/engine.h"
+
+struct pt_group {
+    const struct pt_engine *engine;
+    struct pt_communicator *communicator; /* NULL in a group of one */
+    enum pt_stream stream;
+    int size, index;
+};
+
+/* kernels/collective.h gives the meaning of each. */
+struct pt_event pt_all_reduce(const struct pt_group *group, struct pt_tensor x);
+struct pt_event pt_all_gather(const struct pt_group *group, struct pt_tensor whole,
+                              struct pt_tensor part);
+struct pt_event pt_reduce_scatter(const struct pt_group *group, struct pt_tensor part,
+                                  struct pt_tensor whole);
+/* Also takes no messages at all. */
+struct pt_event pt_exchange(const struct pt_group *group, const struct pt_message *messages,
+                            int count);
+void pt_wait(const struct pt_engine *engine, struct pt_event event);
+
+#endif

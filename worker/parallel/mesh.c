@@ -1,0 +1,113 @@
+#include "worker/parallel/mesh.h"
+
+#include <stdlib.h>
+
+#include "common/arithmetic.h"
+#include "topology/layout/grid.h"
+
+struct joiner {
+    const struct pt_engine *engine;
+    const struct pt_spec *spec;
+    const struct pt_shard *shard;
+    int rank;
+    int *members; /* the group to join next, ascending */
+    int size;
+};
+
+static int join(const struct joiner *joiner, const char *name, enum pt_stream stream,
+                struct pt_group *group, struct pt_error *error)
+{
+    const struct pt_engine *engine = joiner->engine;
+    *group = (struct pt_group){.engine = engine, .stream = stream, .size = joiner->size};
+    for (int i = 0; i < joiner->size; i++)
+        group->index += joiner->members[i] < joiner->rank;
+    if (group->size == 1)
+        return 0;
+    struct pt_membership membership = {name, joiner->members, group->size, group->index};
+    return engine->backend->collective->join(engine->device, &membership, &group->communicator,
+                                             error);
+}
+
+static int join_dimensions(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
+{
+    const struct {
+        const char *name;
+        enum pt_grid_group members;
+        enum pt_stream stream;
+        struct pt_group *group;
+    } dimensions[] = {
+        {"tensor", PT_GRID_TP, PT_STREAM_COMPUTE, &mesh->tensor},
+        {"context", PT_GRID_CP, PT_STREAM_CONTEXT, &mesh->context},
+        {"pipeline", PT_GRID_PP, PT_STREAM_PIPELINE, &mesh->pipeline},
+        {"expert", PT_GRID_EP, PT_STREAM_COMPUTE, &mesh->expert},
+    };
+    for (int i = 0; i < PT_COUNT(dimensions); i++) {
+        joiner->size =
+            pt_grid_members(joiner->spec, joiner->rank, dimensions[i].members, joiner->members);
+        if (join(joiner, dimensions[i].name, dimensions[i].stream, dimensions[i].group, error))
+            return -1;
+    }
+    return 0;
+}
+
+static int join_world(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
+{
+    for (joiner->size = 0; joiner->size < joiner->spec->world; joiner->size++)
+        joiner->members[joiner->size] = joiner->size;
+    return join(joiner, "world", PT_STREAM_COMPUTE, &mesh->world, error);
+}
+
+static int join_sequence(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
+{
+    if (!joiner->shard->job.model.experts)
+        return 0;
+    joiner->size = 0;
+    for (int rank = 0; rank < joiner->spec->world; rank++) {
+        struct pt_degrees other = pt_grid_coordinates(joiner->spec, rank);
+        if (other.dp == joiner->shard->at.dp && other.pp == joiner->shard->at.pp)
+            joiner->members[joiner->size++] = rank;
+    }
+    return join(joiner, "sequence", PT_STREAM_COMPUTE, &mesh->sequence, error);
+}
+
+static int join_copies(struct joiner *joiner, const struct pt_parameters *parameters,
+                       struct pt_mesh *mesh, struct pt_error *error)
+{
+    static const char *const names[PT_COPIES_COUNT] = {
+        [PT_COPIES_DATA] = "data",           [PT_COPIES_STAGE] = "stage",
+        [PT_COPIES_KV] = "key-value",        [PT_COPIES_EXPERT] = "expert-data",
+        [PT_COPIES_TIED] = "tied-embedding",
+    };
+    bool used[PT_COPIES_COUNT] = {false};
+    for (int i = 0; i < parameters->bucket_count; i++)
+        used[parameters->buckets[i].copies] = true;
+
+    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++) {
+        if (!used[copies])
+            continue;
+        joiner->size = 0;
+        for (int rank = 0; rank < joiner->spec->world; rank++) {
+            struct pt_degrees other = pt_grid_coordinates(joiner->spec, rank);
+            if (pt_copies_shared(joiner->shard, copies, &joiner->shard->at, &other))
+                joiner->members[joiner->size++] = rank;
+        }
+        if (join(joiner, names[copies], PT_STREAM_DATA, &mesh->copies[copies], error))
+            return -1;
+    }
+    return 0;
+}
+
+int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const struct pt_spec *spec,
+                 const struct pt_shard *shard, const struct pt_parameters *parameters,
+                 struct pt_error *error)
+{
+    int *members = calloc(spec->world, sizeof *members);
+    if (!members)
+        return pt_out_of_memory(error);
+    struct joiner joiner = {engine, spec, shard, pt_grid_rank(spec, &shard->at), members, 0};
+    bool failed = join_world(&joiner, mesh, error) || join_dimensions(&joiner, mesh, error) ||
+                  join_sequence(&joiner, mesh, error) ||
+                  join_copies(&joiner, parameters, mesh, error);
+    free(members);
+    return failed ? -1 : 0;
+}

@@ -1,0 +1,22 @@
+/* All the groups that one rank belongs to. */
+#ifndef PENTAD_WORKER_PARALLEL_MESH_H
+#define PENTAD_WORKER_PARALLEL_MESH_H
+
+#include "common/model/parameters.h"
+#include "topology/layout/spec.h"
+#include "worker/parallel/group.h"
+
+struct pt_mesh {
+    /* In these four, a member's index is its coordinate. */
+    struct pt_group tensor, context, pipeline, expert;
+    struct pt_group sequence; /* the tp * cp ranks that share sequences; only with experts */
+    struct pt_group world;
+    struct pt_group copies[PT_COPIES_COUNT]; /* only those that some bucket names */
+};
+
+/* Every rank calls it. The groups last until the engine disconnects. */
+int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const struct pt_spec *spec,
+                 const struct pt_shard *shard, const struct pt_parameters *parameters,
+                 struct pt_error *error);
+
+#endif

@@ -1,0 +1,166 @@
+#include "worker/trainer.h"
+
+#include <math.h>
+
+#include "common/arithmetic.h"
+#include "common/file.h"
+#include "topology/layout/grid.h"
+#include "worker/checkpoint/gradients.h"
+#include "worker/model/initial.h"
+#include "worker/parallel/pipeline.h"
+#include "worker/workload.h"
+
+static int check_memory(const struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_memory_plan *plan = &trainer->memory;
+    const double gib = 1 << 30;
+    struct pt_device_info device;
+    trainer->engine->backend->device->describe(trainer->engine->device, &device);
+    if (plan->total <= device.free_bytes)
+        return 0;
+    return pt_refuse(
+        error,
+        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f), "
+        "and %s has %.1f GiB free; %s",
+        trainer->job->rank, (double)plan->total / gib, (double)plan->weights / gib,
+        (double)plan->gradients / gib, (double)plan->optimizer / gib,
+        (double)plan->activations / gib, device.name, (double)device.free_bytes / gib,
+        plan->activations > plan->total / 2 ? "lower mbs or seq, or raise tp or cp"
+                                            : "split the model over more ranks with tp or pp");
+}
+
+static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_dataset_options data = {
+        .path = options->data,
+        .seq = job->seq,
+        .vocabulary = job->model.vocabulary,
+        .shuffle = !options->no_shuffle,
+        .seed = options->seed,
+    };
+    if (pt_dataset_open(&data, &trainer->dataset, error))
+        return -1;
+    int64_t epoch = pt_max(pt_dataset_describe(trainer->dataset).samples / job->batch, 1);
+    trainer->steps = options->steps ? options->steps : epoch;
+    if (pt_path_is_folder(options->model))
+        return pt_import_open(&trainer->import, &job->model, options->model, error);
+    return 0;
+}
+
+int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const char *gradients = trainer->options->gradients;
+    if (gradients && pt_path_exists(gradients))
+        return pt_refuse(error, "--gradients %s exists already; remove it, or name a new file",
+                         gradients);
+
+    struct pt_workload workload;
+    struct pt_degrees at = pt_grid_coordinates(&trainer->job->spec, trainer->job->rank);
+    struct pt_shard *shard = &trainer->shard;
+    if (pt_workload_resolve(&workload, trainer->options, trainer->job, trainer->engine, error) ||
+        pt_shard_init(shard, &workload, &at, error) || open_inputs(trainer, error) ||
+        pt_parameters_describe(&trainer->parameters, shard, error) ||
+        pt_schedule_1f1b(&trainer->schedule, workload.degrees.pp, at.pp, shard->micro_batches,
+                         error))
+        return -1;
+    pt_memory_plan(&trainer->memory, shard, &trainer->parameters, trainer->schedule.in_flight);
+    return check_memory(trainer, error);
+}
+
+static int load_weights(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_initializer initializer = {&trainer->shard.job.model, trainer->options->seed};
+    struct pt_weight_source source = {pt_initial_weights, &initializer};
+    if (trainer->import.files)
+        source = (struct pt_weight_source){pt_imported_weights, &trainer->import};
+    int status = pt_optimizer_load(&trainer->optimizer, source, error);
+    pt_import_close(&trainer->import);
+    return status;
+}
+
+int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_shard *shard = &trainer->shard;
+    trainer->stage = (struct pt_stage){
+        .shard = shard,
+        .memory = &trainer->memory,
+        .replica = &trainer->replica,
+        .balance_weight =
+            options->aux_loss < 0 ? shard->job.model.balance_weight : options->aux_loss,
+    };
+    if (pt_engine_connect(trainer->engine, &trainer->job->rendezvous, error) ||
+        pt_mesh_join(&trainer->mesh, trainer->engine, &trainer->job->spec, shard,
+                     &trainer->parameters, error) ||
+        pt_replica_open(&trainer->replica, &trainer->mesh, shard, &trainer->parameters, error) ||
+        pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw, error) ||
+        pt_stage_open(&trainer->stage, error) ||
+        pt_batcher_open(&trainer->batcher, shard, trainer->dataset,
+                        pt_stage_buffer(&trainer->stage, PT_BATCH), error))
+        return -1;
+    return load_weights(trainer, error);
+}
+
+/* Leaves the reduced gradients in the replica, and the whole job's sums in `totals`. */
+static int compute_gradients(struct pt_trainer *trainer, int64_t step, struct pt_tensor totals,
+                             struct pt_error *error)
+{
+    const struct pt_engine *engine = trainer->engine;
+    if (pt_batcher_load(&trainer->batcher, engine, step, error))
+        return -1;
+    engine->ops->fill(engine->device, totals, 0);
+    pt_replica_clear_gradients(&trainer->replica);
+    if (pt_pipeline_run(&trainer->stage, &trainer->schedule, error))
+        return -1;
+    pt_replica_finish_gradients(&trainer->replica);
+    pt_optimizer_add_squares(&trainer->optimizer, pt_cols(totals, PT_TOTAL_SQUARES, 1));
+    pt_all_reduce(&trainer->mesh.world, totals);
+    return 0;
+}
+
+int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
+                    struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
+    if (compute_gradients(trainer, step, totals, error))
+        return -1;
+    if (step == 1 && options->gradients &&
+        pt_gradients_save(options->gradients, &job->model, &trainer->replica, trainer->job->store,
+                          error))
+        return -1;
+    double rate = pt_learning_rate(&options->rate, step, trainer->steps);
+    pt_optimizer_step(&trainer->optimizer, step, rate, pt_cols(totals, PT_TOTAL_SQUARES, 1));
+
+    float sums[PT_TOTAL_COUNT];
+    if (pt_engine_fetch(trainer->engine, sums, totals, error))
+        return -1;
+    *result = (struct pt_step_result){
+        .step = step,
+        .loss = sums[PT_TOTAL_LOSS] / ((double)job->batch * job->seq),
+        .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(job),
+        .gradient_norm = sqrt((double)sums[PT_TOTAL_SQUARES]),
+        .rate = rate,
+    };
+    if (!isfinite(result->loss) || !isfinite(result->gradient_norm))
+        return pt_fail(error,
+                       "step %lld has a loss of %g and a gradient norm of %g; lower --lr, add "
+                       "--warmup, or check the starting weights",
+                       (long long)step, result->loss, result->gradient_norm);
+    return 0;
+}
+
+void pt_trainer_close(struct pt_trainer *trainer)
+{
+    pt_engine_disconnect(trainer->engine);
+    pt_batcher_close(&trainer->batcher);
+    pt_stage_close(&trainer->stage);
+    pt_optimizer_close(&trainer->optimizer);
+    pt_replica_close(&trainer->replica);
+    pt_dataset_close(trainer->dataset);
+    pt_schedule_free(&trainer->schedule);
+    pt_parameters_free(&trainer->parameters);
+}

@@ -1,0 +1,53 @@
+/* One rank of a training run: all its parts, and the step that ties them together. */
+#ifndef PENTAD_WORKER_TRAINER_H
+#define PENTAD_WORKER_TRAINER_H
+
+#include "common/model/schedule.h"
+#include "worker/checkpoint/import.h"
+#include "worker/data/batch.h"
+#include "worker/job.h"
+#include "worker/model/stage.h"
+#include "worker/options.h"
+
+struct pt_trainer {
+    /* The caller sets these, and zeroes the rest. */
+    const struct pt_options *options;
+    const struct pt_job *job;
+    struct pt_engine *engine;
+
+    /* From pt_trainer_plan(). */
+    struct pt_shard shard;
+    struct pt_parameters parameters;
+    struct pt_schedule schedule;
+    struct pt_memory_plan memory;
+    struct pt_dataset *dataset;
+    struct pt_import import; /* has no files if the model starts from scratch */
+    int64_t steps;
+
+    /* From pt_trainer_start(). */
+    struct pt_mesh mesh;
+    struct pt_replica replica;
+    struct pt_optimizer optimizer;
+    struct pt_stage stage;
+    struct pt_batcher batcher;
+};
+
+/* The same on all ranks. */
+struct pt_step_result {
+    int64_t step;
+    double loss;         /* cross-entropy, before the update */
+    double balance_loss; /* unweighted; 0 in a dense model */
+    double gradient_norm, rate;
+};
+
+/* Checks all the input that can be checked up front. Involves no other rank. */
+int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error);
+/* Joins the other ranks, allocates, and loads the first weights. */
+int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error);
+/* Steps count from 1. */
+int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
+                    struct pt_error *error);
+/* Every rank calls it, after a run that went well. After a failure, peers may never answer. */
+void pt_trainer_close(struct pt_trainer *trainer);
+
+#endif

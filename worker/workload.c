@@ -1,0 +1,103 @@
+#include "worker/workload.h"
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+enum { DEFAULT_SEQ = 1024, DEFAULT_BATCH = 8, DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
+
+static int check_layout_model(const struct pt_model *model, const struct pt_options *options,
+                              const struct pt_job *job, struct pt_error *error)
+{
+    struct pt_model planned;
+    if (!job->layout_model)
+        return 0;
+    if (pt_model_read(job->layout_model, &planned, error) ||
+        pt_model_compare(model, &planned, error)) {
+        pt_error_prefix(error, "--model %s and --parallel-layout-model %s", options->model,
+                        job->layout_model);
+        return -1;
+    }
+    return 0;
+}
+
+/* No default depends on the layout, or the layout would change the mathematics. */
+static int choose_sizes(struct pt_workload *workload, const struct pt_options *options,
+                        const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct {
+        const char *name;
+        int64_t option, layout, otherwise;
+        int *size;
+    } sizes[] = {
+        {"seq", options->seq, spec->seq, pt_min(DEFAULT_SEQ, workload->model.positions),
+         &workload->seq},
+        {"batch", options->batch, spec->batch, DEFAULT_BATCH, &workload->batch},
+        {"mbs", options->mbs, spec->mbs, DEFAULT_MBS, &workload->mbs},
+    };
+    for (int i = 0; i < PT_COUNT(sizes); i++) {
+        int64_t option = sizes[i].option, layout = sizes[i].layout;
+        if (option && layout && option != layout)
+            return pt_refuse(error, "--%s %lld conflicts with %s=%lld in the layout; drop one",
+                             sizes[i].name, (long long)option, sizes[i].name, (long long)layout);
+        *sizes[i].size = (int)(option ? option : layout ? layout : sizes[i].otherwise);
+    }
+    return 0;
+}
+
+static int check_dtype(const struct pt_options *options, const struct pt_spec *spec,
+                       const struct pt_engine *engine, struct pt_error *error)
+{
+    if (options->dtype && spec->dtype && options->dtype != spec->dtype)
+        return pt_refuse(error, "--dtype %s conflicts with dtype=%s in the layout; drop one",
+                         pt_dtype_name(options->dtype), pt_dtype_name(spec->dtype));
+    enum pt_dtype asked = options->dtype ? options->dtype : spec->dtype;
+    if (asked && asked != engine->backend->compute_type)
+        return pt_refuse(error,
+                         "the %s back end computes in %s, not %s; leave the dtype out, or choose "
+                         "another --backend",
+                         engine->name, pt_dtype_name(engine->backend->compute_type),
+                         pt_dtype_name(asked));
+    return 0;
+}
+
+static int check_shapes(const struct pt_model *model, const struct pt_engine *engine,
+                        struct pt_error *error)
+{
+    const struct pt_backend *backend = engine->backend;
+    int count = 0;
+    bool handled = !backend->head_sizes;
+    for (; backend->head_sizes && backend->head_sizes[count]; count++)
+        handled |= backend->head_sizes[count] == model->head_size;
+
+    char choices[64];
+    if (!handled)
+        return pt_refuse(error,
+                         "the %s back end handles attention heads of size %s, and this model's "
+                         "are %d; change the model, or use --backend cpu",
+                         engine->name,
+                         pt_format_choices(choices, sizeof choices, backend->head_sizes, count),
+                         model->head_size);
+    if (model->hidden % backend->alignment)
+        return pt_refuse(error,
+                         "the %s back end needs a hidden size that is a multiple of %d, and this "
+                         "model's is %d; change the model, or use --backend cpu",
+                         engine->name, backend->alignment, model->hidden);
+    return 0;
+}
+
+int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *options,
+                        const struct pt_job *job, const struct pt_engine *engine,
+                        struct pt_error *error)
+{
+    *workload = (struct pt_workload){
+        .degrees = job->spec.degrees,
+        .zero = job->spec.zero < 0 ? DEFAULT_ZERO : job->spec.zero,
+        .dtype = engine->backend->compute_type,
+    };
+    if (pt_model_read(options->model, &workload->model, error) ||
+        check_layout_model(&workload->model, options, job, error) ||
+        choose_sizes(workload, options, &job->spec, error) ||
+        check_dtype(options, &job->spec, engine, error))
+        return -1;
+    return check_shapes(&workload->model, engine, error);
+}
