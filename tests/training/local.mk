@@ -1,0 +1,19 @@
+check_PROGRAMS += tests/training/tensors
+tests_training_tensors_SOURCES = tests/training/tensors.c
+tests_training_tensors_LDADD = worker/checkpoint/libsafetensors.la common/libbase.la -lm
+
+if HAVE_BATS
+TESTS += tests/training/oracle.bats tests/training/worker.bats
+if HAVE_MPI
+TESTS += tests/training/layouts.bats
+endif
+endif
+
+EXTRA_DIST += \
+	tests/training/gpu.bats \
+	tests/training/job.bats \
+	tests/training/layouts.bats \
+	tests/training/models \
+	tests/training/oracle.bats \
+	tests/training/training.bash \
+	tests/training/worker.bats

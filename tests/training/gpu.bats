@@ -1,0 +1,56 @@
+# The cuda back end, on the simulator, against the cpu one.
+
+load training
+
+# like_cpu NAME: bf16 against fp32, in every tensor of the first gradient and in the metrics.
+like_cpu() {
+    tensors compare "$1.safetensors" cpu.safetensors 0.03 0
+    same_metrics "$1.jsonl" cpu.jsonl 0.02
+}
+
+# main_job OPTION...: leaves gpu.jsonl and gpu.safetensors.
+main_job() {
+    timeout 600 pentad sandbox -- srun -N4 --ntasks-per-node=4 --gpus-per-node=4 \
+        --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4 pentad-train --backend cuda-sim --data "$TEXT" \
+        --metrics gpu.jsonl --gradients gpu.safetensors "$@"
+}
+
+@test "the 16-rank job trains" {
+    local options=(--model "$PENTAD_SRCDIR/docs/examples/tiny-moe.json" --seq 64 --batch 4
+        --steps 5 --lr 3e-3)
+    train cpu 1 "" "${options[@]}"
+    main_job "${options[@]}"
+    jq -es '.[-1].loss < .[0].loss - 1' gpu.jsonl
+    jq -c '{step, loss}' cpu.jsonl >losses.jsonl
+    same_metrics gpu.jsonl losses.jsonl 0.02
+}
+
+@test "the 16-rank job has the cpu's gradients, when rounding cannot change the routing" {
+    jq '.num_experts_per_tok = .num_local_experts' "$PENTAD_SRCDIR/docs/examples/tiny-moe.json" \
+        >all-experts.json
+    local options=(--model all-experts.json --seq 64 --batch 4 --steps 2)
+    train cpu 1 "" "${options[@]}"
+    main_job "${options[@]}"
+    like_cpu gpu
+}
+
+@test "gpt2, on one rank and on four" {
+    local options=(--model "$MODELS/gpu-gpt2.json" --seq 72 --batch 4 --mbs 2 --steps 2)
+    train cpu 1 "" "${options[@]}"
+    train one 1 "" "${options[@]}" --backend cuda-sim
+    like_cpu one
+    train four 4 tp=2,pp=2 "${options[@]}" --backend cuda-sim
+    like_cpu four
+}
+
+@test "llama with heads of 128, round a ring of three and without ZeRO" {
+    local options=(--model "$MODELS/gpu-llama.json" --seq 210 --batch 2 --mbs 2 --steps 2)
+    train cpu 1 "" "${options[@]}"
+    train gpu 3 cp=3,zero=0 "${options[@]}" --backend cuda-sim
+    like_cpu gpu
+}
+
+@test "a model that the kernels cannot run is refused" {
+    refused 2 'heads of size 64 or 128, and this model.s are 8' \
+        pentad-train --backend cuda-sim --model "$MODELS/llama.json" --data "$TEXT" --seq 16
+}

@@ -1,0 +1,89 @@
+# No layout changes the mathematics: each is compared with one rank, in fp32, over three steps.
+
+load training
+
+OPTIONS=(--seq 120 --batch 12 --steps 3 --lr 1e-3 --seed 5)
+
+setup_file() {
+    for model in llama llama-tied gpt2 mixtral; do
+        train "$BATS_FILE_TMPDIR/$model" 1 "" --model "$MODELS/$model.json" "${OPTIONS[@]}"
+    done
+}
+
+# like_one_rank RANKS: the test's name is the model and the layout.
+like_one_rank() {
+    local model=${BATS_TEST_DESCRIPTION% *} layout=${BATS_TEST_DESCRIPTION#* }
+    train run "$1" "$layout" --model "$MODELS/$model.json" "${OPTIONS[@]}"
+    same_mathematics run "$BATS_FILE_TMPDIR/$model"
+}
+
+@test "llama dp=2" { like_one_rank 2; }
+@test "llama dp=3,zero=0" { like_one_rank 3; }
+@test "llama tp=2,mbs=4" { like_one_rank 2; }
+@test "llama tp=4" { like_one_rank 4; }
+@test "llama tp=6,mbs=2" { like_one_rank 6; }
+@test "llama tp=12" { like_one_rank 12; }
+@test "llama pp=2" { like_one_rank 2; }
+@test "llama pp=3,mbs=6" { like_one_rank 3; }
+@test "llama pp=5" { like_one_rank 5; }
+@test "llama cp=2" { like_one_rank 2; }
+@test "llama cp=5,mbs=3" { like_one_rank 5; }
+@test "llama tp=4,cp=2,dp=2,mbs=2" { like_one_rank 16; }
+@test "llama tp=2,pp=2,dp=2,order=pp-dp-cp-tp" { like_one_rank 8; }
+
+@test "llama-tied tp=3" { like_one_rank 3; }
+@test "llama-tied tp=6,pp=2" { like_one_rank 12; }
+@test "llama-tied pp=4,mbs=12" { like_one_rank 4; }
+@test "llama-tied pp=3,dp=3" { like_one_rank 9; }
+@test "llama-tied tp=3,cp=3,mbs=3" { like_one_rank 9; }
+@test "llama-tied pp=2,cp=2,zero=0" { like_one_rank 4; }
+
+@test "gpt2 tp=2,pp=2" { like_one_rank 4; }
+@test "gpt2 tp=3,cp=2,mbs=2" { like_one_rank 6; }
+@test "gpt2 cp=3" { like_one_rank 3; }
+@test "gpt2 tp=3,pp=3,mbs=2" { like_one_rank 9; }
+@test "gpt2 dp=4,tp=2,mbs=3" { like_one_rank 8; }
+
+@test "mixtral dp=2" { like_one_rank 2; }
+@test "mixtral dp=2,ep=2" { like_one_rank 2; }
+@test "mixtral tp=3,ep=3,mbs=2" { like_one_rank 3; }
+@test "mixtral cp=3,ep=3" { like_one_rank 3; }
+@test "mixtral tp=2,cp=2,mbs=3" { like_one_rank 4; }
+@test "mixtral tp=2,cp=2,dp=3,ep=12" { like_one_rank 12; }
+@test "mixtral pp=3,dp=3,ep=3,mbs=2" { like_one_rank 9; }
+@test "mixtral tp=2,dp=3,ep=3,zero=0" { like_one_rank 6; }
+@test "mixtral dp=2,tp=2,pp=2,cp=2,ep=4" { like_one_rank 16; }
+@test "mixtral dp=2,tp=2,pp=2,cp=2,ep=2,mbs=3,order=cp-pp-dp-tp" { like_one_rank 16; }
+@test "mixtral dp=2,tp=3,pp=2,cp=2,ep=6,mbs=2" { like_one_rank 24; }
+
+@test "every token goes to the same two experts, in several rounds, and the rest get none" {
+    mkdir model
+    cp "$FIXTURES/mixtral/config.json" model
+    tensors clear "$FIXTURES/mixtral" model/model.safetensors .gate.weight
+    local options=(--model model --seq 24 --batch 8 --mbs 2 --steps 1 --aux-loss 0.5)
+    train one 1 "" "${options[@]}"
+    tensors zeros one.safetensors >idle
+    run ! grep -E 'experts\.[01]\.' idle
+    (($(wc -l <idle) == 3 * $(jq '(.num_local_experts - 2) * .num_hidden_layers' model/config.json)))
+
+    train spread 8 tp=2,cp=2,dp=2,ep=4 "${options[@]}"
+    same_mathematics spread one
+    train paired 4 pp=2,dp=2,ep=2 "${options[@]}"
+    same_mathematics paired one
+}
+
+@test "a layout repeats itself bit for bit" {
+    for name in first second; do
+        train "$name" 4 tp=2,cp=2,ep=4 --model "$MODELS/mixtral.json" "${OPTIONS[@]}"
+    done
+    cmp first.safetensors second.safetensors
+    same_metrics first.jsonl second.jsonl 0
+}
+
+@test "each of many ranks imports its own part of transposed, fused weights" {
+    like_transformers gpt2 gpt2 8 tp=2,pp=2,dp=2
+}
+
+@test "each of many ranks imports its own part of sharded weights" {
+    like_transformers llama llama 6 tp=2,cp=3
+}

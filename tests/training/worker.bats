@@ -1,0 +1,122 @@
+# pentad-train on one rank: its options, its output, and bad input.
+
+load training
+
+LLAMA=(--model "$MODELS/llama.json" --data "$TEXT" --seq 16 --batch 2 --steps 2)
+
+losses() {
+    pentad-train "${LLAMA[@]}" "$@" --metrics losses.jsonl >/dev/null 2>&1
+    jq -sc 'map(.loss)' losses.jsonl
+}
+
+@test "it learns, and says how it is going" {
+    run -0 pentad-train --model "$MODELS/gpt2.json" --data "$TEXT" --seq 32 --steps 40 --lr 1e-2 \
+        --metrics run.jsonl
+    [[ $output == *"read as bytes"* ]]
+    [[ ${lines[-1]} =~ ^step\ 40/40\ +loss\ .*tokens/s\ .*left$ ]]
+    (($(grep -c 'dropout, which is not applied' <<<"$output") == 1))
+    jq -es 'map(.step) == [range(1; 41)] and .[-1].loss < .[0].loss - 2 and
+            all(.format == 1 and .tokens_per_second > 0)' run.jsonl
+}
+
+@test "every option that tunes the run changes it" {
+    local plain option
+    plain=$(losses --steps 4)
+    [[ $(losses --steps=4) == "$plain" ]]
+    for option in --seed=1 --no-shuffle --lr=1e-2 --warmup=3 --lr-schedule=cosine --beta1=0.5 \
+        --beta2=0.5 --eps=1e-2 --weight-decay=9 --clip=0; do
+        echo "$option"
+        [[ $(losses --steps 4 "$option") != "$plain" ]]
+    done
+}
+
+@test "the schedule's options reach the learning rate" {
+    losses --steps 6 --lr 1 --lr-schedule wsd --warmup 2 --decay-steps 2 --min-lr 0.5 --clip 0.01
+    jq -es 'map(.lr) == [0.5, 1, 1, 1, 0.75, 0.5]' losses.jsonl
+}
+
+@test "without --steps it makes one pass over the data" {
+    head -c 161 "$TEXT" >short.txt
+    pentad-train --model "$MODELS/llama.json" --data short.txt --seq 16 --batch 2 --metrics m.jsonl
+    (($(wc -l <m.jsonl) == 5))
+}
+
+@test "the three data formats train alike" {
+    python3 - "$TEXT" <<'PYTHON'
+import struct, sys
+tokens = open(sys.argv[1], "rb").read()
+body = struct.pack(f"<{len(tokens)}H", *tokens)
+open("llmc.bin", "wb").write(struct.pack("<3i", 20240520, 1, len(tokens)).ljust(1024, b"\0") + body)
+open("megatron.bin", "wb").write(body)
+open("megatron.idx", "wb").write(b"MMIDIDX\0\0" + struct.pack("<QBQQiqqq", 1, 8, 1, 2, len(tokens), 0, 0, 1))
+PYTHON
+    local text
+    text=$(losses)
+    LLAMA[3]=llmc.bin
+    [[ $(losses) == "$text" ]]
+    LLAMA[3]=megatron
+    [[ $(losses) == "$text" ]]
+}
+
+@test "mistakes on the command line are named" {
+    refused 2 'unknown option --stesp; did you mean --steps' pentad-train --stesp 3
+    refused 2 '--steps takes a whole number.*not "3k"' pentad-train --steps 3k
+    refused 2 '--beta1 takes a number from 0 to just under 1' pentad-train --beta1 1
+    refused 2 '--lr needs a value' pentad-train --lr --steps 3
+    refused 2 '--data is missing' pentad-train --model x
+    refused 2 '--data is given twice' pentad-train "${LLAMA[@]}" --data "$TEXT"
+    refused 2 'multiple of 3, such as --batch 3' pentad-train "${LLAMA[@]}" --mbs 3
+    refused 2 'computes in fp32, not bf16' pentad-train "${LLAMA[@]}" --dtype bf16
+    refused 2 'tpu' pentad-train "${LLAMA[@]}" --backend tpu
+}
+
+@test "missing and truncated files are named" {
+    refused 2 'nowhere.json' pentad-train --model nowhere.json --data "$TEXT"
+    refused 2 'nowhere.txt' pentad-train --model "$MODELS/llama.json" --data nowhere.txt
+    cp -r --no-preserve=mode "$FIXTURES/gpt2" model
+    truncate -s -100 model/model.safetensors
+    refused 2 'model.safetensors' pentad-train --model model --data "$TEXT"
+}
+
+@test "weights that disagree with their config are refused, and spare ones are mentioned" {
+    cp -r --no-preserve=mode "$FIXTURES/mixtral" model
+    local options=(--model model --data "$TEXT" --seq 16 --steps 1)
+    jq '.intermediate_size += 1' "$FIXTURES/mixtral/config.json" >model/config.json
+    refused 2 'is 24 by 32, but config.json makes it 25 by 32' pentad-train "${options[@]}"
+    jq '.num_hidden_layers += 1' "$FIXTURES/mixtral/config.json" >model/config.json
+    refused 2 'have no model.layers.2' pentad-train "${options[@]}"
+    jq '.num_hidden_layers -= 1' "$FIXTURES/mixtral/config.json" >model/config.json
+    run -0 pentad-train "${options[@]}"
+    [[ $output == *"no place for 19 saved tensors, such as model.layers.1."* ]]
+}
+
+@test "what the model cannot do is refused" {
+    refused 2 "128 learned positions" \
+        pentad-train --model "$MODELS/gpt2.json" --data "$TEXT" --seq 129
+    jq '.hidden_act = "relu"' "$MODELS/llama.json" >relu.json
+    refused 2 'hidden_act' pentad-train "${LLAMA[@]}" --model relu.json
+    jq '.vocab_size = 100' "$MODELS/llama.json" >small.json
+    refused 2 'vocabulary' pentad-train "${LLAMA[@]}" --model small.json
+    jq '.hidden_size = 65536 | .intermediate_size = 1000000' "$MODELS/llama.json" >huge.json
+    refused 2 'needs .* GiB free; split the model' pentad-train "${LLAMA[@]}" --model huge.json
+}
+
+@test "a run that diverges stops, and its metrics stay JSON" {
+    refused 1 'step 2 has a loss of' pentad-train "${LLAMA[@]}" --lr 3e38 --metrics run.jsonl
+    jq -es 'map(.step) == [1]' run.jsonl
+}
+
+@test "output replaces only earlier metrics, and only once there is a step" {
+    cp "$TEXT" precious
+    refused 2 'holds no metrics' pentad-train "${LLAMA[@]}" --metrics precious
+    refused 2 'exists already' pentad-train "${LLAMA[@]}" --gradients precious
+    cmp precious "$TEXT"
+
+    pentad-train "${LLAMA[@]}" --steps 3 --metrics run.jsonl
+    jq '.vocab_size = 100' "$MODELS/llama.json" >small.json
+    refused 2 'vocabulary' pentad-train "${LLAMA[@]}" --model small.json --metrics run.jsonl
+    (($(wc -l <run.jsonl) == 3))
+    pentad-train "${LLAMA[@]}" --metrics run.jsonl
+    (($(wc -l <run.jsonl) == 2))
+    refused 1 'No space left' pentad-train "${LLAMA[@]}" --metrics /dev/full
+}
