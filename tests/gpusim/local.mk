@@ -1,0 +1,53 @@
+GPUSIM_FILES = \
+	tests/gpusim/blas/descriptors.cc tests/gpusim/blas/descriptors.h \
+	tests/gpusim/blas/matmul.cc \
+	tests/gpusim/blas/product.cc tests/gpusim/blas/product.h \
+	tests/gpusim/kernel/block.cc tests/gpusim/kernel/block.h \
+	tests/gpusim/kernel/copy.cc \
+	tests/gpusim/kernel/fiber.cc tests/gpusim/kernel/fiber.h \
+	tests/gpusim/kernel/instructions.h \
+	tests/gpusim/kernel/launch.cc tests/gpusim/kernel/launch.h \
+	tests/gpusim/kernel/warp.cc \
+	tests/gpusim/machine/device.cc tests/gpusim/machine/device.h \
+	tests/gpusim/machine/fault.cc \
+	tests/gpusim/machine/memory.cc tests/gpusim/machine/memory.h \
+	tests/gpusim/machine/pages.cc tests/gpusim/machine/pages.h \
+	tests/gpusim/machine/port.cc tests/gpusim/machine/port.h \
+	tests/gpusim/machine/random.h \
+	tests/gpusim/machine/report.cc tests/gpusim/machine/report.h \
+	tests/gpusim/machine/settings.cc tests/gpusim/machine/settings.h \
+	tests/gpusim/machine/shared_file.cc tests/gpusim/machine/shared_file.h \
+	tests/gpusim/machine/stream.h \
+	tests/gpusim/nccl/calls.cc \
+	tests/gpusim/nccl/communicator.cc tests/gpusim/nccl/communicator.h \
+	tests/gpusim/nccl/transfer.cc tests/gpusim/nccl/transfer.h \
+	tests/gpusim/runtime/call.h \
+	tests/gpusim/runtime/devices.cc \
+	tests/gpusim/runtime/streams.cc \
+	tests/gpusim/runtime/transfers.cc \
+	tests/gpusim/twin/kernels/cuda/ptx.cuh \
+	tests/gpusim/twin/language.h
+
+GPUSIM_PROBE_FILES = \
+	tests/gpusim/probe/kernels.cu \
+	tests/gpusim/probe/main.cc \
+	tests/gpusim/probe/nccl.cc \
+	tests/gpusim/probe/probe.h \
+	tests/gpusim/probe/runtime.cc
+
+GPUSIM_TESTS = tests/gpusim/probes.bats
+
+EXTRA_DIST += $(GPUSIM_FILES) $(GPUSIM_PROBE_FILES) $(GPUSIM_TESTS) tests/gpusim/rules.mk
+
+GPUSIM_MODULE = pentad-backend-cuda-sim.so
+
+if HAVE_GPUSIM
+noinst_DATA += sim/$(GPUSIM_MODULE)
+if HAVE_BATS
+check_DATA += sim/probe
+TESTS += $(GPUSIM_TESTS)
+endif
+
+# With the dash, automake leaves the file to make.
+-include $(srcdir)/tests/gpusim/rules.mk
+endif

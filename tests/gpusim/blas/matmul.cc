@@ -1,0 +1,293 @@
+/*
+ * cuBLASLt: the heuristic and the product. The heuristic returns the most demanding algorithm that
+ * it may: one that relies on all the alignment and workspace that it was offered.
+ */
+#include <algorithm>
+
+#include "tests/gpusim/blas/descriptors.h"
+#include "tests/gpusim/blas/product.h"
+#include "tests/gpusim/machine/pages.h"
+
+using namespace gpusim;
+
+namespace
+{
+
+enum Operand { in_a, in_b, in_c, out_d };
+constexpr Operand operands[] = {in_a, in_b, in_c, out_d};
+constexpr const char *operand_names[] = {"A", "B", "C", "D"};
+
+constexpr uint64_t widest_access = 16, workspace_alignment = 256;
+constexpr uint64_t scribbled_workspace_bytes = 1024;
+
+size_t element_size(const Layout &layout)
+{
+    return layout.type == CUDA_R_16BF ? 2 : 4;
+}
+
+/* The largest power of two, up to `most`, that divides `value`. */
+uint16_t alignment_of(uint64_t value, uint64_t most)
+{
+    value |= most;
+    return value & -value;
+}
+
+Matrix view(const Layout &layout, const void *data)
+{
+    return {const_cast<void *>(data),
+            layout.type == CUDA_R_16BF,
+            static_cast<int64_t>(layout.rows),
+            static_cast<int64_t>(layout.cols),
+            1,
+            layout.ld};
+}
+
+/* A matrix in memory: `count` columns of `length` bytes, `pitch` apart. */
+struct Footprint {
+    const char *data;
+    size_t count, length, pitch;
+
+    Footprint(const Layout &layout, const void *start) : data(static_cast<const char *>(start))
+    {
+        count = layout.cols;
+        length = layout.rows * element_size(layout);
+        pitch = layout.ld * element_size(layout);
+    }
+
+    size_t span() const
+    {
+        return (count - 1) * pitch + length;
+    }
+
+    /* Column by column, since two windows on one matrix interleave without touching. */
+    bool touches(const Footprint &other) const
+    {
+        if (!overlap(data, span(), other.data, other.span()))
+            return false;
+        for (size_t i = 0, j = 0; i < count && j < other.count;) {
+            const char *own = data + i * pitch, *theirs = other.data + j * other.pitch;
+            if (overlap(own, length, theirs, other.length))
+                return true;
+            (own < theirs ? i : j)++;
+        }
+        return false;
+    }
+};
+
+struct Problem {
+    Operation operation;
+    Layout layouts[4];
+
+    bool has_bias() const
+    {
+        return operation.epilogue == CUBLASLT_EPILOGUE_BIAS;
+    }
+
+    /* With the operation's transposition applied. */
+    Matrix matrix(Operand operand, const void *data = nullptr) const
+    {
+        Matrix plain = view(layouts[operand], data);
+        bool transposed = (operand == in_a && operation.transa != CUBLAS_OP_N) ||
+                          (operand == in_b && operation.transb != CUBLAS_OP_N);
+        return transposed ? plain.transposed() : plain;
+    }
+
+    uint64_t variant() const
+    {
+        uint64_t code = operation.epilogue << 4 | operation.transa << 2 | operation.transb;
+        for (const Layout &layout : layouts)
+            code = code << 8 | layout.type;
+        return code;
+    }
+};
+
+/* The rows for CUBLAS_COMPUTE_32F, with real bf16 and fp32, of cublasLtMatmul's table of types. */
+void check_types(const Problem &problem)
+{
+    const Operation &operation = problem.operation;
+    const auto &[a, b, c, d] = problem.layouts;
+    if (operation.compute_type != CUBLAS_COMPUTE_32F || operation.scale_type != CUDA_R_32F)
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "only fp32 arithmetic and scales are simulated");
+    bool known = a.type == CUDA_R_16BF || a.type == CUDA_R_32F;
+    if (!known || b.type != a.type || d.type != c.type ||
+        (c.type != a.type && c.type != CUDA_R_32F))
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "A, B, C and D cannot have the types %u, %u, %u and %u",
+               a.type, b.type, c.type, d.type);
+    if (operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !problem.has_bias())
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "epilogue %u is not simulated", operation.epilogue);
+}
+
+void check_layout(const Layout &layout, const char *name)
+{
+    auto rows = static_cast<int64_t>(layout.rows), cols = static_cast<int64_t>(layout.cols);
+    if (std::min(rows, cols) < 1 || std::max({rows, cols, layout.ld}) > INT32_MAX)
+        refuse(CUBLAS_STATUS_INVALID_VALUE, "%s, %ld x %ld, is empty or too large", name, rows,
+               cols);
+    if (layout.ld < rows)
+        refuse(CUBLAS_STATUS_INVALID_VALUE,
+               "the leading dimension %ld is too small for %s, %ld x %ld", layout.ld, name, rows,
+               cols);
+}
+
+void check_shapes(const Problem &problem)
+{
+    for (int32_t transposition : {problem.operation.transa, problem.operation.transb})
+        if (transposition < CUBLAS_OP_N || transposition > CUBLAS_OP_C)
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "%d is not a cublasOperation_t", transposition);
+    for (Operand operand : operands)
+        check_layout(problem.layouts[operand], operand_names[operand]);
+    Matrix a = problem.matrix(in_a), b = problem.matrix(in_b), c = problem.matrix(in_c),
+           d = problem.matrix(out_d);
+    if (a.cols != b.rows || c.rows != a.rows || c.cols != b.cols || d.rows != c.rows ||
+        d.cols != c.cols)
+        refuse(CUBLAS_STATUS_INVALID_VALUE,
+               "the shapes do not fit: (%ld x %ld) (%ld x %ld) + (%ld x %ld) = (%ld x %ld)", a.rows,
+               a.cols, b.rows, b.cols, c.rows, c.cols, d.rows, d.cols);
+}
+
+Problem read_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                     const cublasLtMatrixLayout_t (&layouts)[4])
+{
+    contents_of<Handle>(handle, CUBLAS_STATUS_NOT_INITIALIZED);
+    Problem problem;
+    problem.operation = contents_of<Operation>(operation);
+    for (Operand operand : operands)
+        problem.layouts[operand] = contents_of<Layout>(layouts[operand]);
+    check_shapes(problem);
+    check_types(problem);
+    return problem;
+}
+
+Algorithm choose_algorithm(const Problem &problem, const Preference &preference)
+{
+    Algorithm algorithm;
+    algorithm.workspace_bytes = preference.workspace_bytes;
+    algorithm.variant = problem.variant();
+    for (Operand operand : operands) {
+        const Layout &layout = problem.layouts[operand];
+        algorithm.alignments[operand] = alignment_of(preference.alignments[operand], 256);
+        algorithm.ld_alignments[operand] =
+            alignment_of(layout.ld * element_size(layout), widest_access);
+    }
+    algorithm.bias_alignment =
+        alignment_of(reinterpret_cast<uintptr_t>(problem.operation.bias), widest_access);
+    return algorithm;
+}
+
+void check_algorithm(const Algorithm &algorithm, const Problem &problem,
+                     const void *const (&data)[4], size_t workspace_bytes)
+{
+    if (algorithm.variant != problem.variant())
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+               "the algorithm was chosen for other types, transpositions or another epilogue");
+    if (workspace_bytes < algorithm.workspace_bytes)
+        refuse(CUBLAS_STATUS_INVALID_VALUE, "the algorithm needs %lu bytes of workspace, not %zu",
+               algorithm.workspace_bytes, workspace_bytes);
+    for (Operand operand : operands) {
+        const Layout &layout = problem.layouts[operand];
+        if (!is_aligned(data[operand], algorithm.alignments[operand]))
+            refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+                   "%s is not aligned to the %d bytes that the heuristic was promised",
+                   operand_names[operand], algorithm.alignments[operand]);
+        if (layout.ld * element_size(layout) % algorithm.ld_alignments[operand] != 0)
+            refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+                   "the leading dimension of %s is less aligned than the heuristic saw it",
+                   operand_names[operand]);
+    }
+    if (problem.has_bias() && !is_aligned(problem.operation.bias, algorithm.bias_alignment))
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the bias is less aligned than the heuristic saw it");
+}
+
+void check_memory(const Memory &memory, const Problem &problem, const void *const (&data)[4],
+                  bool reads_c)
+{
+    Footprint d(problem.layouts[out_d], data[out_d]);
+    for (Operand operand : operands) {
+        if (operand == in_c && !reads_c && !data[in_c])
+            continue;
+        const char *name = operand_names[operand];
+        Footprint footprint(problem.layouts[operand], data[operand]);
+        memory.require(data[operand], footprint.span(), CUBLAS_STATUS_INVALID_VALUE, name);
+        if (!is_aligned(data[operand], element_size(problem.layouts[operand])))
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "%s is not aligned to its elements", name);
+        bool is_d = operand >= in_c && footprint.data == d.data && footprint.pitch == d.pitch;
+        if (!is_d && footprint.touches(d))
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "%s overlaps D", name);
+    }
+    if (problem.has_bias())
+        memory.require(problem.operation.bias, d.length, CUBLAS_STATUS_INVALID_VALUE, "the bias");
+}
+
+void check_workspace(const Memory &memory, const void *workspace, size_t bytes)
+{
+    if (bytes == 0)
+        return;
+    memory.require(workspace, bytes, CUBLAS_STATUS_INVALID_VALUE, "the workspace");
+    if (!is_aligned(workspace, workspace_alignment))
+        refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace is not aligned to 256 bytes");
+}
+
+float read_scale(const Memory &memory, const void *scale, const char *name)
+{
+    if (!scale || memory.is_device(scale))
+        refuse(CUBLAS_STATUS_INVALID_VALUE, "%s must point to host memory", name);
+    return *static_cast<const float *>(scale);
+}
+
+} // namespace
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc, cublasLtMatrixLayout_t Adesc,
+    cublasLtMatrixLayout_t Bdesc, cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
+    cublasLtMatmulPreference_t preference, int requestedAlgoCount,
+    cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount)
+{
+    return blas_call(__func__, [&](Device &) {
+        if (requestedAlgoCount <= 0 || !heuristicResultsArray || !returnAlgoCount)
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for a result");
+        *returnAlgoCount = 0;
+        Problem problem = read_problem(lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        Algorithm algorithm = choose_algorithm(problem, contents_of<Preference>(preference));
+        cublasLtMatmulHeuristicResult_t &best = heuristicResultsArray[0];
+        best = {};
+        initialise(&best.algo, algorithm);
+        best.workspaceSize = algorithm.workspace_bytes;
+        best.wavesCount = 1;
+        *returnAlgoCount = 1;
+    });
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
+                              const void *alpha, const void *A, cublasLtMatrixLayout_t Adesc,
+                              const void *B, cublasLtMatrixLayout_t Bdesc, const void *beta,
+                              const void *C, cublasLtMatrixLayout_t Cdesc, void *D,
+                              cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t *algo,
+                              void *workspace, size_t workspaceSizeInBytes, cudaStream_t stream)
+{
+    return blas_call(__func__, [&](Device &device) {
+        const Memory &memory = device.memory;
+        Problem problem = read_problem(lightHandle, computeDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        MatrixProduct product = {read_scale(memory, alpha, "alpha"),
+                                 read_scale(memory, beta, "beta"),
+                                 problem.matrix(in_a, A),
+                                 problem.matrix(in_b, B),
+                                 problem.matrix(in_c, C),
+                                 problem.matrix(out_d, D),
+                                 {}};
+        if (problem.has_bias())
+            product.bias = {
+                problem.operation.bias, product.d.bf16, product.d.rows, product.d.cols, 1, 0};
+        check_memory(memory, problem, {A, B, C, D}, product.beta != 0);
+        check_workspace(memory, workspace, workspaceSizeInBytes);
+        if (algo)
+            check_algorithm(contents_of<Algorithm>(algo), problem, {A, B, C, D},
+                            workspaceSizeInBytes);
+
+        size_t scribbled = std::min<size_t>(workspaceSizeInBytes, scribbled_workspace_bytes);
+        device.enqueue(device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
+                       local_task("cublasLtMatmul", [=] {
+                           poison(workspace, scribbled);
+                           multiply(product);
+                       }));
+    });
+}

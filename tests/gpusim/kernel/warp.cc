@@ -1,0 +1,159 @@
+/* The warp-wide instructions, with the fragment layouts of the PTX manual. */
+#include <cstring>
+#include <driver_types.h>
+
+#include "tests/gpusim/kernel/block.h"
+#include "tests/gpusim/machine/pages.h"
+
+namespace gpusim
+{
+namespace
+{
+
+struct Shuffle {
+    uint32_t value, result;
+    int lane_mask;
+};
+
+struct Product {
+    float *c;
+    const uint32_t *a;
+    uint32_t b[2];
+};
+
+struct MatrixLoad {
+    uint32_t *registers;
+    const void *row;
+};
+
+template <typename Operands>
+Operands &operands_of(const Lanes &lanes, int lane)
+{
+    return *static_cast<Operands *>(lanes[lane]);
+}
+
+void execute_nothing(const Lanes &)
+{
+}
+
+void execute_shuffle(const Lanes &lanes)
+{
+    for (int lane = 0; lane < warp_size; lane++) {
+        if (!lanes[lane])
+            continue;
+        auto &own = operands_of<Shuffle>(lanes, lane);
+        int source = lane ^ (own.lane_mask & (warp_size - 1));
+        if (lanes[source])
+            own.result = operands_of<Shuffle>(lanes, source).value;
+        else
+            poison(&own.result, sizeof own.result);
+    }
+}
+
+/* Element i of a fragment of bf16 pairs, which are numbered from the low half up. */
+float element(const uint32_t *fragment, int i)
+{
+    uint32_t bits = i % 2 ? fragment[i / 2] & 0xffff0000 : fragment[i / 2] << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* "Matrix Fragments for mma.m16n8k16 with floating point type" */
+void execute_product(const Lanes &lanes)
+{
+    float a[16][16], b[16][8], d[16][8];
+    for (int lane = 0; lane < warp_size; lane++) {
+        const auto &own = operands_of<Product>(lanes, lane);
+        int group = lane >> 2, pair = lane % 4 * 2;
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++) {
+            int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
+            a[row][pair + (i & 1) + (i < 4 ? 0 : 8)] = element(own.a, i);
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++)
+            b[pair + (i & 1) + (i < 2 ? 0 : 8)][group] = element(own.b, i);
+    }
+    for (int row = 0; row < 16; row++) {
+        float sums[8] = {};
+        for (int k = 0; k < 16; k++)
+#pragma GCC unroll 8
+            for (int col = 0; col < 8; col++)
+                sums[col] += a[row][k] * b[k][col];
+        memcpy(d[row], sums, sizeof sums);
+    }
+    for (int lane = 0; lane < warp_size; lane++) {
+        float *c = operands_of<Product>(lanes, lane).c;
+        int group = lane >> 2, pair = lane % 4 * 2;
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++)
+            c[i] += d[i < 2 ? group : group + 8][pair + (i & 1)];
+    }
+}
+
+/*
+ * Lanes 0 to 7 name the rows of the first matrix, 8 to 15 those of the second, and so on. Four
+ * consecutive lanes receive one row, or with .trans one column.
+ */
+template <bool Transpose>
+void execute_matrix_load(const Lanes &lanes)
+{
+    uint16_t matrices[4][8][8];
+    for (int lane = 0; lane < warp_size; lane++)
+        memcpy(matrices[lane / 8][lane % 8], operands_of<MatrixLoad>(lanes, lane).row, 16);
+    for (int lane = 0; lane < warp_size; lane++) {
+        uint32_t *registers = operands_of<MatrixLoad>(lanes, lane).registers;
+        int line = lane / 4, pair = lane % 4 * 2;
+        for (int i = 0; i < 4; i++) {
+            uint32_t low = Transpose ? matrices[i][pair][line] : matrices[i][line][pair];
+            uint32_t high = Transpose ? matrices[i][pair + 1][line] : matrices[i][line][pair + 1];
+            registers[i] = low | high << 16;
+        }
+    }
+}
+
+constexpr WarpInstruction warp_barrier = {"__syncwarp", execute_nothing, false};
+constexpr WarpInstruction shuffle = {"__shfl_xor_sync", execute_shuffle, false};
+constexpr WarpInstruction product = {"mma.sync", execute_product, true};
+constexpr WarpInstruction matrix_load = {"ldmatrix", execute_matrix_load<false>, true};
+constexpr WarpInstruction transposed_load = {"ldmatrix.trans", execute_matrix_load<true>, true};
+
+void require_full_mask(uint32_t mask, Site site)
+{
+    if (mask != UINT32_MAX)
+        Block::get().trap(cudaErrorNotSupported, site,
+                          format("the mask %#x is not simulated, only that of all lanes", mask));
+}
+
+} // namespace
+
+void sync_warp(uint32_t mask, Site site)
+{
+    require_full_mask(mask, site);
+    Block::get().converge(warp_barrier, nullptr, site);
+}
+
+uint32_t shuffle_xor(uint32_t mask, uint32_t value, int lane_mask, Site site)
+{
+    require_full_mask(mask, site);
+    Shuffle operands = {value, 0, lane_mask};
+    Block::get().converge(shuffle, &operands, site);
+    return operands.result;
+}
+
+void mma(float *c, const uint32_t *a, uint32_t b0, uint32_t b1, Site site)
+{
+    Product operands = {c, a, {b0, b1}};
+    Block::get().converge(product, &operands, site);
+}
+
+void load_matrices(uint32_t *registers, const void *row, bool transpose, Site site)
+{
+    Block &block = Block::get();
+    block.require_shared(row, 16, "ldmatrix", site);
+    MatrixLoad operands = {registers, row};
+    block.converge(transpose ? transposed_load : matrix_load, &operands, site);
+}
+
+} // namespace gpusim

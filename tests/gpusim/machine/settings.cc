@@ -1,0 +1,53 @@
+#include "tests/gpusim/machine/settings.h"
+
+#include <cstdlib>
+#include <sstream>
+
+#include "tests/gpusim/machine/report.h"
+
+extern "C" {
+#include "common/text.h"
+}
+
+namespace gpusim
+{
+
+static const char *variable(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value ? value : otherwise;
+}
+
+static uint64_t read_seed()
+{
+    const char *text = variable("PENTAD_SIM_SEED", "1");
+    int64_t seed = 0;
+    if (!pt_parse_integer(text, 0, INT64_MAX, &seed)) {
+        report(format("PENTAD_SIM_SEED is '%s'; use a whole number, 0 or more", text));
+        exit(PT_BAD_INPUT);
+    }
+    return seed;
+}
+
+static std::vector<std::string> read_devices()
+{
+    const char *node = variable("NCCL_HOSTID", variable("SLURMD_NODENAME", "this machine"));
+    std::istringstream list(variable("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7"));
+    std::vector<std::string> devices;
+    /* As in CUDA, the list ends at the first entry that names no device. */
+    for (std::string entry; std::getline(list, entry, ',');) {
+        int64_t index = 0;
+        if (!pt_parse_integer(entry.c_str(), 0, INT32_MAX, &index) && entry.rfind("GPU-", 0) != 0)
+            break;
+        devices.push_back(format("GPU %s of %s", entry.c_str(), node));
+    }
+    return devices;
+}
+
+Settings read_settings()
+{
+    uint64_t seed = read_seed();
+    return {seed, seed % 2 == 0, read_devices()};
+}
+
+} // namespace gpusim

@@ -1,0 +1,38 @@
+/* The simulated hardware, and what the environment chooses. */
+#ifndef PENTAD_TESTS_GPUSIM_MACHINE_SETTINGS_H
+#define PENTAD_TESTS_GPUSIM_MACHINE_SETTINGS_H
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gpusim
+{
+
+/* Each limit is the lowest among sm_80 and later, so that what fits here fits on all of them. */
+constexpr int warp_size = 32;
+constexpr int max_block_threads = 1024;
+constexpr unsigned max_block_depth = 64;
+constexpr unsigned max_grid_width = 0x7fffffff, max_grid_height = 65535;
+constexpr size_t default_shared_bytes = size_t{48} << 10, max_shared_bytes = size_t{99} << 10;
+constexpr size_t max_argument_bytes = 4096;
+
+constexpr int multiprocessors = 2; /* few, so that small inputs wrap a grid-stride loop */
+constexpr size_t memory_bytes = size_t{8} << 30;
+
+struct Settings {
+    uint64_t seed;
+    /*
+     * CUDA and NCCL may overlap work, and may also block. Overlap exposes races and blocking
+     * exposes deadlocks, so odd seeds do the one and even seeds the other.
+     */
+    bool blocking;
+    std::vector<std::string> devices; /* each visible one, by a name unique in the cluster */
+};
+
+Settings read_settings();
+
+} // namespace gpusim
+
+#endif

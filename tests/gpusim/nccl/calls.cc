@@ -1,0 +1,215 @@
+/* NCCL: checking collectives, sends and receives, and queueing each group as one task. */
+#include <algorithm>
+#include <utility>
+
+#include "tests/gpusim/machine/pages.h"
+#include "tests/gpusim/nccl/transfer.h"
+
+using namespace gpusim;
+
+namespace
+{
+
+/* The calls of a group progress together, and end together. */
+class GroupTask : public Task
+{
+  public:
+    std::vector<Transfer> transfers;
+
+    bool advance() override
+    {
+        if (transfers.front().aborted())
+            return true;
+        if (!std::exchange(started, true))
+            for (Transfer &transfer : transfers)
+                transfer.start();
+        bool complete = true;
+        for (Transfer &transfer : transfers)
+            complete &= transfer.advance();
+        if (complete)
+            for (Transfer &transfer : transfers)
+                transfer.finish();
+        return complete;
+    }
+
+    void explain(Blockage &blockage) const override
+    {
+        for (const Transfer &transfer : transfers)
+            transfer.explain(blockage);
+    }
+
+  private:
+    bool started = false;
+};
+
+struct Group {
+    int depth = 0;
+    std::vector<Call> calls;
+    Stream *stream = nullptr;
+    ncclResult_t error = ncclSuccess;
+};
+
+Group &open_group()
+{
+    static thread_local Group group;
+    return group;
+}
+
+/* Input and output are apart, or lie exactly as nccl.h describes for working in place. */
+void check_in_place(const Call &call)
+{
+    if (!overlap(call.input, call.input_bytes(), call.output, call.output_bytes()))
+        return;
+    ptrdiff_t found = static_cast<const char *>(call.input) - static_cast<char *>(call.output);
+    auto own_part = static_cast<ptrdiff_t>(call.comm->rank * call.part_bytes());
+    Kind kind = call.signature.kind;
+    ptrdiff_t expected = kind == Kind::all_reduce   ? 0
+                         : kind == Kind::all_gather ? own_part
+                                                    : -own_part;
+    if (found != expected)
+        refuse(
+            ncclInvalidArgument,
+            "the buffers overlap, but not in place: sendbuff is %td bytes after recvbuff, not %td",
+            found, expected);
+}
+
+void check_buffer(const Memory &memory, const Call &call, const void *data, size_t bytes,
+                  const char *name)
+{
+    if (bytes == 0)
+        return;
+    memory.require(data, bytes, ncclInvalidArgument, name);
+    if (!is_aligned(data, call.part_bytes() / call.signature.count))
+        refuse(ncclInvalidArgument, "%s is not aligned to its elements", name);
+}
+
+void check_call(const Memory &memory, const Call &call, ncclRedOp_t operation)
+{
+    const ncclComm &comm = live_communicator(call.comm);
+    if (!name_of(call.signature.type))
+        refuse(ncclInvalidArgument, "type %d is not simulated", call.signature.type);
+    if (operation != ncclSum)
+        refuse(ncclInvalidArgument, "reduction %d is not simulated", operation);
+    if (call.peer < 0 || call.peer >= comm.size)
+        refuse(ncclInvalidArgument, "there is no rank %d among %d", call.peer, comm.size);
+    check_buffer(memory, call, call.input, call.input_bytes(), "sendbuff");
+    check_buffer(memory, call, call.output, call.output_bytes(), "recvbuff");
+    check_in_place(call);
+}
+
+bool writes_into(const Call &writer, const Call &other)
+{
+    return overlap(writer.output, writer.output_bytes(), other.input, other.input_bytes()) ||
+           overlap(writer.output, writer.output_bytes(), other.output, other.output_bytes());
+}
+
+void add_to_group(Group &group, const Call &call, Stream &stream)
+{
+    for (const Call &other : group.calls) {
+        if (other.comm != call.comm || group.stream != &stream)
+            refuse(ncclInvalidUsage,
+                   "a group over several communicators or streams is not simulated");
+        if (writes_into(call, other) || writes_into(other, call))
+            refuse(ncclInvalidUsage, "a buffer overlaps one of the %s in the same group",
+                   name_of(other.signature.kind));
+    }
+    group.calls.push_back(call);
+    group.stream = &stream;
+}
+
+/*
+ * A communicator runs its operations in order, whatever their streams. Those of different
+ * communicators may overlap, but NCCL does not promise it.
+ */
+void enqueue(Device &device, const Group &group)
+{
+    static Marker latest;
+    ncclComm &comm = *group.calls.front().comm;
+    auto task = std::make_unique<GroupTask>();
+    task->name = "NCCL";
+    for (const Call &call : group.calls)
+        task->transfers.emplace_back(call, device.ports.own());
+    task->after.push_back(device.settings.blocking ? latest : comm.last);
+    latest = comm.last = device.enqueue(*group.stream, std::move(task));
+}
+
+ncclResult_t close_group(Device &device)
+{
+    Group group = std::exchange(open_group(), {});
+    if (group.error != ncclSuccess || group.calls.empty())
+        return group.error;
+    /* NCCL matches sends and receives apart from collectives. */
+    std::stable_partition(group.calls.begin(), group.calls.end(),
+                          std::mem_fn(&Call::is_collective));
+    ncclComm &comm = *group.calls.front().comm;
+    if (comm.error != ncclSuccess)
+        return comm.error;
+    enqueue(device, group);
+    return ncclSuccess;
+}
+
+ncclResult_t submit(const Call &call, cudaStream_t stream, ncclRedOp_t operation = ncclSum)
+{
+    return nccl_call(name_of(call.signature.kind), [&](Device &device) {
+        Group &group = open_group();
+        try {
+            check_call(device.memory, call, operation);
+            add_to_group(group, call, device.stream(stream, ncclUnhandledCudaError));
+        } catch (const Refusal &refusal) {
+            if (group.depth > 0)
+                group.error = static_cast<ncclResult_t>(refusal.status);
+            throw;
+        }
+        return group.depth > 0 ? ncclSuccess : close_group(device);
+    });
+}
+
+} // namespace
+
+ncclResult_t ncclGroupStart()
+{
+    open_group().depth++;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd()
+{
+    return nccl_call(__func__, [](Device &device) {
+        if (open_group().depth == 0)
+            refuse(ncclInvalidUsage, "no group is open");
+        return --open_group().depth > 0 ? ncclSuccess : close_group(device);
+    });
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream)
+{
+    return submit({comm, {Kind::all_reduce, datatype, count}, sendbuff, recvbuff, 0}, stream, op);
+}
+
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream)
+{
+    return submit({comm, {Kind::all_gather, datatype, sendcount}, sendbuff, recvbuff, 0}, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream)
+{
+    return submit({comm, {Kind::reduce_scatter, datatype, recvcount}, sendbuff, recvbuff, 0},
+                  stream, op);
+}
+
+ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream)
+{
+    return submit({comm, {Kind::send, datatype, count}, sendbuff, nullptr, peer}, stream);
+}
+
+ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream)
+{
+    return submit({comm, {Kind::receive, datatype, count}, nullptr, recvbuff, peer}, stream);
+}

@@ -1,0 +1,199 @@
+/* Flaws in the use of NCCL, among three processes. */
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <nccl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/gpusim/probe/probe.h"
+
+namespace
+{
+
+constexpr int ranks = 3;
+constexpr size_t count = 1000;
+
+/* One process's view of the job. */
+struct Rank {
+    int index = 0;
+    std::array<int[2], ranks> pipes; /* each rank reads its own */
+
+    void tell(int peer, const void *data, ssize_t bytes) const
+    {
+        must(write(pipes[peer][1], data, bytes) != bytes);
+    }
+
+    void listen(void *data, ssize_t bytes) const
+    {
+        must(read(pipes[index][0], data, bytes) != bytes);
+    }
+
+    ncclComm_t join(int device) const
+    {
+        must(cudaSetDevice(device));
+        ncclUniqueId id;
+        if (index == 0) {
+            must(ncclGetUniqueId(&id));
+            for (int peer = 1; peer < ranks; peer++)
+                tell(peer, &id, sizeof id);
+        } else {
+            listen(&id, sizeof id);
+        }
+        ncclComm_t comm = nullptr;
+        must(ncclCommInitRank(&comm, ranks, id, index));
+        return comm;
+    }
+
+    ncclComm_t join() const
+    {
+        return join(index);
+    }
+};
+
+/* Forks before the first CUDA call, as real programs must. */
+template <bool (*Body)(const Rank &, bool flawed)>
+bool job(bool flawed)
+{
+    Rank rank;
+    for (int *ends : rank.pipes)
+        must(pipe(ends));
+    for (; rank.index < ranks; rank.index++) {
+        pid_t child = fork();
+        must(child < 0);
+        if (child == 0) {
+            alarm(300); /* so that a fault in the simulator leaves no process behind */
+            return Body(rank, flawed);
+        }
+    }
+    int failures = 0;
+    for (int status = 0; wait(&status) > 0;)
+        failures += status != 0;
+    exit(failures > 0 ? 1 : 0);
+}
+
+void sum(const Buffer<float> &x, ncclComm_t comm, cudaStream_t stream = nullptr)
+{
+    must(ncclAllReduce(x.data, x.data, x.count, ncclFloat, ncclSum, comm, stream));
+}
+
+bool count_mismatch(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<float> x(flawed && rank.index == 1 ? count - 1 : count, 1);
+    sum(x, comm);
+    return x.is_all(ranks);
+}
+
+bool type_mismatch(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<int> x(count, 1);
+    ncclDataType_t type = flawed && rank.index == 1 ? ncclFloat : ncclInt32;
+    must(ncclAllReduce(x.data, x.data, count, type, ncclSum, comm, nullptr));
+    return x.is_all(ranks);
+}
+
+bool order_mismatch(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<float> x(count, 1), whole(ranks * count);
+    bool swapped = flawed && rank.index == 1;
+    if (!swapped)
+        sum(x, comm);
+    must(ncclAllGather(x.data, whole.data, count, ncclFloat, comm, nullptr));
+    if (swapped)
+        sum(x, comm);
+    return whole.is_all(ranks);
+}
+
+bool in_place(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<float> whole(ranks * count, 1);
+    size_t own = flawed ? 0 : rank.index * count;
+    must(ncclReduceScatter(whole.data, whole.data + own, count, ncclFloat, ncclSum, comm, nullptr));
+    return whole.read()[own] == ranks;
+}
+
+/* Everybody sends to the next rank before receiving, which works only inside a group. */
+bool ring(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    int next = (rank.index + 1) % ranks, previous = (rank.index + ranks - 1) % ranks;
+    Buffer<int> out(count, rank.index), in(count);
+    if (!flawed)
+        must(ncclGroupStart());
+    must(ncclSend(out.data, count, ncclInt32, next, comm, nullptr));
+    must(ncclRecv(in.data, count, ncclInt32, previous, comm, nullptr));
+    if (!flawed)
+        must(ncclGroupEnd());
+    return in.is_all(previous);
+}
+
+/* Two communicators, each on its own stream, used in an order that differs between ranks. */
+bool communicator_order(const Rank &rank, bool flawed)
+{
+    ncclComm_t comms[] = {rank.join(), rank.join()};
+    cudaStream_t streams[] = {new_stream(), new_stream()};
+    Buffer<float> x[] = {{count, 1}, {count, 1}};
+    int first = flawed && rank.index == 1 ? 1 : 0;
+    for (int i : {first, 1 - first})
+        sum(x[i], comms[i], streams[i]);
+    return x[0].is_all(ranks, streams[0]) && x[1].is_all(ranks, streams[1]);
+}
+
+/* The others wait much longer than it takes to report a deadlock. */
+bool dead_peer(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<float> x(count, 1);
+    if (rank.index == 1) {
+        sleep(1);
+        if (flawed)
+            must(raise(SIGKILL));
+    }
+    sum(x, comm);
+    return x.is_all(ranks);
+}
+
+/* Rank 0's host waits for rank 1's, which waits for a send that rank 0 has only queued. */
+bool busy_host(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<int> x(count, rank.index);
+    char arrived = 1;
+    bool right = true;
+    if (rank.index == 0 && !flawed) {
+        must(ncclSend(x.data, count, ncclInt32, 1, comm, nullptr));
+        rank.listen(&arrived, 1);
+    } else if (rank.index == 1) {
+        must(ncclRecv(x.data, count, ncclInt32, 0, comm, nullptr));
+        right = x.is_all(0);
+        rank.tell(0, &arrived, 1);
+    }
+    must(ncclCommDestroy(comm));
+    return right;
+}
+
+bool shared_gpu(const Rank &rank, bool flawed)
+{
+    return rank.join(flawed ? 0 : rank.index) != nullptr;
+}
+
+} // namespace
+
+std::vector<Probe> nccl_probes()
+{
+    return {
+        {"count-mismatch", job<count_mismatch>},
+        {"type-mismatch", job<type_mismatch>},
+        {"order-mismatch", job<order_mismatch>},
+        {"in-place", job<in_place>},
+        {"ring", job<ring>},
+        {"communicator-order", job<communicator_order>},
+        {"dead-peer", job<dead_peer>},
+        {"busy-host", job<busy_host>},
+        {"shared-gpu", job<shared_gpu>},
+    };
+}

@@ -1,0 +1,116 @@
+#!/usr/bin/env bats
+# The simulator against the small programs in probe/: each passes when sound, and fails when flawed.
+
+setup() {
+    ulimit -c 0
+    unset CUDA_VISIBLE_DEVICES
+}
+
+probe() {
+    run timeout 300 "$PENTAD_BUILDDIR/sim/probe" "$@"
+}
+
+# catches NAME PATTERN, on each of $seeds
+catches() {
+    for seed in ${seeds:-1 2 3}; do
+        echo "$1, seed $seed"
+        PENTAD_SIM_SEED=$seed probe "$1" sound
+        [[ $status -eq 0 && -z $output ]] || return
+        PENTAD_SIM_SEED=$seed probe "$1" flawed
+        [[ $status -ne 0 && $output =~ $2 ]] || return
+    done
+}
+
+@test "a missing barrier gives a wrong answer" {
+    catches barrier 'wrong answer'
+    catches reuse-barrier 'wrong answer'
+    catches warp-barrier 'wrong answer'
+}
+
+@test "blocks that rely on their order give a wrong answer" {
+    catches block-order 'wrong answer'
+}
+
+@test "divergence is reported with both places" {
+    catches divergent-barrier 'divergence: .* __syncthreads at .*kernels.cu:[0-9]+, but .*kernels.cu'
+    catches divergent-shuffle '__shfl_xor_sync .*, but thread \(7, 0, 0\) is in __syncthreads'
+    catches divergent-mma 'mma.sync .*, but thread \(7, 0, 0\) has exited'
+}
+
+@test "cp.async lands only at the wait that covers it" {
+    catches copy-wait 'wrong answer'
+}
+
+@test "misaligned accesses are reported" {
+    catches vector-alignment 'misaligned address .* requires 16 byte alignment'
+    catches matrix-address 'ldmatrix at byte 8 of shared memory is not aligned to 16'
+}
+
+@test "out-of-bounds accesses are reported" {
+    catches guard-page 'out-of-bounds access 0 bytes past the end of a 512-byte allocation'
+    catches red-zone-after 'out-of-bounds write past the end of a 400-byte allocation'
+    catches red-zone-before 'out-of-bounds write before a 512-byte allocation'
+    catches shared-overrun 'out-of-bounds write beside 512 bytes of shared memory'
+    catches copy-source 'cp.async of 4 bytes is out of bounds'
+}
+
+@test "launches beyond the limits are refused" {
+    catches grid-limit 'a grid of 1 x 65536 x 1'
+    catches block-limit 'a block of 32 x 33 x 1'
+    catches shared-opt-in '50176 bytes of shared memory, but the kernel is allowed 49152'
+    catches shared-limit '102400 bytes of shared memory'
+}
+
+@test "host and device memory are kept apart" {
+    catches host-access 'the host touched device memory'
+    catches host-pointer 'holds a host pointer'
+    catches copy-direction 'the destination must be host memory'
+}
+
+@test "new memory is poison, and freed memory is gone" {
+    catches uninitialised 'wrong answer'
+    catches use-after-free 'device memory that is freed'
+}
+
+@test "work is deferred, and streams keep no order among themselves" {
+    catches pinned-reuse 'wrong answer'
+    catches stream-wait 'wrong answer'
+}
+
+@test "cuBLASLt refuses what it does not promise to do" {
+    catches leading-dimension 'the leading dimension 11 is too small for A'
+    catches matrix-types 'cannot have the types'
+    catches matrix-alignment 'B is not aligned to the 256 bytes'
+    catches workspace 'needs 1024 bytes of workspace'
+    catches matrix-overlap 'B overlaps D'
+    catches matrix-extent 'needs 576 bytes of device memory'
+}
+
+@test "mismatched collectives are reported" {
+    catches count-mismatch 'mismatch: .*ncclAllReduce of 999 fp32'
+    catches type-mismatch 'mismatch: .*(fp32.*int32|int32.*fp32)'
+    catches order-mismatch 'mismatch: .*ncclAllGather'
+}
+
+@test "NCCL refuses a false in-place call, and two ranks on one GPU" {
+    catches in-place 'ncclReduceScatter: the buffers overlap, but not in place'
+    catches shared-gpu 'duplicate GPU'
+}
+
+@test "a deadlock is reported with every rank's operation" {
+    catches ring 'deadlock: (process [0-9]+ is in ncclSend of 1000 int32 to rank [^;]*(; )?){3}'
+    seeds='2 4' catches communicator-order 'deadlock: .*ncclAllReduce'
+}
+
+@test "a slow peer is waited for, and a dead one is reported" {
+    seeds=1 catches dead-peer 'has ended or failed, and this one is in ncclAllReduce'
+}
+
+@test "queued work goes on while its host is busy, and an unanswered receive is reported" {
+    catches busy-host 'rank 0 has left the communicator, while this one is in ncclRecv'
+}
+
+@test "a seed that is no number is refused" {
+    PENTAD_SIM_SEED=x probe barrier sound
+    [[ $status -eq 2 && $output == *"PENTAD_SIM_SEED is 'x'"* ]]
+}
