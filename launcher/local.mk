@@ -1,0 +1,38 @@
+bin_PROGRAMS += pentad
+pentad_SOURCES = \
+	common/handoff.h \
+	launcher/main.c \
+	launcher/mpirun.c launcher/mpirun.h \
+	launcher/options.c launcher/options.h \
+	launcher/process.c launcher/process.h \
+	launcher/run.c launcher/run.h \
+	launcher/sandbox/cluster.c launcher/sandbox/cluster.h \
+	launcher/sandbox/daemons.c launcher/sandbox/daemons.h \
+	launcher/sandbox/files.c launcher/sandbox/files.h \
+	launcher/sandbox/keeper.c launcher/sandbox/keeper.h \
+	launcher/sandbox/network.c launcher/sandbox/network.h \
+	launcher/sandbox/sandbox.c launcher/sandbox/sandbox.h \
+	launcher/step/announce.c launcher/step/announce.h \
+	launcher/step/devices.c launcher/step/devices.h \
+	launcher/step/endpoint.c launcher/step/endpoint.h \
+	launcher/step/environment.c launcher/step/environment.h \
+	launcher/step/exchange.c launcher/step/exchange.h \
+	launcher/step/launch.c launcher/step/launch.h \
+	launcher/step/pmix.h \
+	launcher/step/record.c launcher/step/record.h \
+	launcher/step/request.h \
+	launcher/step/step.c launcher/step/step.h \
+	launcher/step/survey.c launcher/step/survey.h
+if HAVE_PMIX
+pentad_SOURCES += \
+	launcher/step/gate.c launcher/step/gate.h \
+	launcher/step/latch.c launcher/step/latch.h \
+	launcher/step/pmix.c \
+	launcher/step/roll_call.c launcher/step/roll_call.h
+endif
+pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
+	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"'
+pentad_LDFLAGS = -pthread
+pentad_LDADD = launcher/libreport.la topology/libtopology.la topology/libspec.la \
+	common/model/libconfig.la common/libbase.la $(PMIX_LIBS)
+

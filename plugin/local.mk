@@ -1,0 +1,18 @@
+if HAVE_SLURM
+pkglib_LTLIBRARIES += plugin/pentad.la
+plugin_pentad_la_SOURCES = \
+	common/handoff.h \
+	plugin/client.c plugin/client.h \
+	plugin/relay.h \
+	plugin/reply.c plugin/reply.h \
+	plugin/site.c plugin/site.h \
+	plugin/spank.c \
+	plugin/task.c plugin/task.h
+plugin_pentad_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS) -DPT_BINDIR='"$(bindir)"'
+# The export list alone decides what Slurm sees.
+plugin_pentad_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
+plugin_pentad_la_LDFLAGS = $(MODULE_LINK_FLAGS) -export-symbols $(srcdir)/plugin/exports.txt
+plugin_pentad_la_LIBADD = topology/libspec.la common/libbase.la
+EXTRA_plugin_pentad_la_DEPENDENCIES = plugin/exports.txt
+endif
+EXTRA_DIST += plugin/exports.txt

@@ -1,0 +1,131 @@
+#include "launcher/process.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/arithmetic.h"
+
+int pt_own_path(char path[PATH_MAX], struct pt_error *error)
+{
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
+    if (length < 0)
+        return pt_fail(error, "cannot read /proc/self/exe: %s; mount /proc", strerror(errno));
+    path[length] = '\0';
+    return 0;
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+static bool search(const char *folders, const char *name, char path[PATH_MAX])
+{
+    while (folders) {
+        int length = (int)strcspn(folders, ":");
+        /* An empty entry means the current folder. */
+        if (snprintf(path, PATH_MAX, "%.*s%s/%s", length, folders, length ? "" : ".", name) <
+                PATH_MAX &&
+            is_program(path))
+            return true;
+        folders = folders[length] ? folders + length + 1 : NULL;
+    }
+    return false;
+}
+
+bool pt_find_program(const char *name, const char *more, char path[PATH_MAX])
+{
+    if (strchr(name, '/'))
+        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path);
+    const char *folders = getenv("PATH");
+    return search(folders ? folders : "/bin:/usr/bin", name, path) || search(more, name, path);
+}
+
+int pt_check_command(const char *name, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_find_program(name, NULL, path))
+        return 0;
+    if (strchr(name, '/'))
+        return pt_refuse(error, "'%s' is not an executable file; check its path and mode", name);
+    return pt_refuse(error, "there is no program '%s' on PATH; give its path", name);
+}
+
+int pt_exec(char *const *command, struct pt_error *error)
+{
+    execvp(command[0], command);
+    return pt_refuse(error, "cannot run '%s': %s", command[0], strerror(errno));
+}
+
+int pt_set_defaults(const struct pt_setting *settings, int count, struct pt_error *error)
+{
+    for (int i = 0; i < count; i++)
+        if (setenv(settings[i].name, settings[i].value, 0))
+            return pt_out_of_memory(error);
+    return 0;
+}
+
+int pt_share_machine(int ranks, struct pt_error *error)
+{
+    struct pt_cpuset allowed;
+    pt_get_affinity(&allowed);
+    int cpus = pt_cpuset_count(&allowed);
+
+    char threads[16];
+    snprintf(threads, sizeof threads, "%d", (int)pt_max(1, cpus / ranks));
+    const struct pt_setting settings[] = {
+        {"OMP_NUM_THREADS", threads},
+        /* A rank that spins while it waits takes the core from the one that it waits for. */
+        {"OMPI_MCA_mpi_yield_when_idle", ranks > cpus ? "1" : "0"},
+    };
+    return pt_set_defaults(settings, PT_COUNT(settings), error);
+}
+
+void pt_unset_prefixed(const char *prefix)
+{
+    char **kept = environ;
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, prefix, strlen(prefix)) != 0)
+            *kept++ = *entry;
+    *kept = NULL;
+}
+
+void pt_get_affinity(struct pt_cpuset *cpus)
+{
+    cpu_set_t mask[PT_MAX_CPUS / CPU_SETSIZE];
+    *cpus = (struct pt_cpuset){0};
+    if (sched_getaffinity(0, sizeof mask, mask))
+        return;
+    for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof mask, mask))
+            pt_cpuset_add(cpus, cpu);
+}
+
+bool pt_set_affinity(const struct pt_cpuset *cpus)
+{
+    cpu_set_t mask[PT_MAX_CPUS / CPU_SETSIZE];
+    CPU_ZERO_S(sizeof mask, mask);
+    for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
+        if (pt_cpuset_has(cpus, cpu))
+            CPU_SET_S(cpu, sizeof mask, mask);
+    return !sched_setaffinity(0, sizeof mask, mask);
+}
+
+double pt_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+struct timespec pt_timespec(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    return (struct timespec){.tv_sec = whole, .tv_nsec = (long)(1e9 * (seconds - (double)whole))};
+}

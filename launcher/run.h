@@ -1,0 +1,10 @@
+/* `pentad run`: places this task and becomes its command. The plugin's way in, too. */
+#ifndef PENTAD_LAUNCHER_RUN_H
+#define PENTAD_LAUNCHER_RUN_H
+
+#include "common/error.h"
+
+/* argv[0] is "run". The message is empty if the failure has been reported, by any task. */
+int pt_command_run(int argc, char **argv, struct pt_error *error);
+
+#endif

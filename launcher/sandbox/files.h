@@ -1,0 +1,10 @@
+/* The configuration of a sandbox's munge, Slurm and plugin. */
+#ifndef PENTAD_LAUNCHER_SANDBOX_FILES_H
+#define PENTAD_LAUNCHER_SANDBOX_FILES_H
+
+#include "launcher/sandbox/cluster.h"
+
+/* Fills the cluster's folder. Its ports have been chosen. */
+int pt_sandbox_write_files(const struct pt_cluster *cluster, struct pt_error *error);
+
+#endif

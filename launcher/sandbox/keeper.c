@@ -1,0 +1,185 @@
+#include "launcher/sandbox/keeper.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "launcher/process.h"
+
+#define FRONT_DIED SIGUSR2
+
+enum { GRACE_SECONDS = 3, SIGNALLED = 128, CANNOT_EXEC = 126 };
+
+static int shell_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+void pt_keeper_hold_signals(struct pt_keeper *keeper)
+{
+    *keeper = (struct pt_keeper){.front_group = getpgrp()};
+    sigemptyset(&keeper->awaited);
+    sigaddset(&keeper->awaited, SIGCHLD);
+    sigaddset(&keeper->awaited, SIGINT);
+    sigaddset(&keeper->awaited, SIGQUIT);
+    sigaddset(&keeper->awaited, SIGTERM);
+    sigaddset(&keeper->awaited, FRONT_DIED);
+    struct sigaction hangup; /* ignored under nohup */
+    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
+        sigaddset(&keeper->awaited, SIGHUP);
+
+    /* Nor may a message to a closed pipe, or to the terminal, come before the cleaning up. */
+    sigset_t held = keeper->awaited;
+    sigaddset(&held, SIGPIPE);
+    sigaddset(&held, SIGTTOU);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &held, &keeper->original_mask);
+}
+
+int pt_keeper_fork(struct pt_keeper *keeper, struct pt_error *error)
+{
+    pid_t front = getpid();
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) || (keeper->pid = fork()) < 0)
+        return pt_fail(error, "cannot start the sandbox's keeper: %s", strerror(errno));
+    if (keeper->pid > 0)
+        return 0;
+
+    setpgid(0, 0);
+    prctl(PR_SET_NAME, "sandbox-keeper");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, FRONT_DIED);
+    if (getppid() != front)
+        keeper->stop_signal = FRONT_DIED;
+    return 0;
+}
+
+int pt_keeper_wait(const struct pt_keeper *keeper)
+{
+    int status = 0;
+    while (waitpid(keeper->pid, &status, WNOHANG) == 0) {
+        int number = sigwaitinfo(&keeper->awaited, NULL);
+        if (number > 0 && number != SIGCHLD)
+            kill(keeper->pid, number);
+    }
+    return shell_status(status);
+}
+
+bool pt_keeper_pause(struct pt_keeper *keeper, double seconds)
+{
+    struct timespec limit = pt_timespec(seconds);
+    int number = sigtimedwait(&keeper->awaited, NULL, &limit);
+    if (number > 0 && number != SIGCHLD)
+        keeper->stop_signal = number;
+    return !keeper->stop_signal;
+}
+
+/* In a child of the keeper. */
+static _Noreturn void become(const struct pt_keeper *keeper, char *const *argv)
+{
+    struct pt_error error;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &keeper->original_mask, NULL);
+    pt_exec(argv, &error);
+    fprintf(stderr, "pentad: %s\n", error.message);
+    _exit(CANNOT_EXEC);
+}
+
+int pt_keeper_start_daemon(const struct pt_keeper *keeper, char *const *argv, const char *log,
+                           pid_t *pid, struct pt_error *error)
+{
+    *pid = fork();
+    if (*pid < 0)
+        return pt_fail(error, "cannot start %s: %s", argv[0], strerror(errno));
+    if (*pid > 0)
+        return 0;
+
+    int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int output = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (input < 0 || output < 0 || setsid() < 0 || dup2(input, STDIN_FILENO) < 0 ||
+        dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)
+        _exit(CANNOT_EXEC);
+    become(keeper, argv);
+}
+
+/* Reaps orphans as well. */
+static bool has_exited(pid_t pid, int *status)
+{
+    pid_t ended;
+    while ((ended = waitpid(-1, status, WNOHANG)) > 0)
+        if (ended == pid)
+            return true;
+    return false;
+}
+
+int pt_keeper_run(struct pt_keeper *keeper, char *const *command, struct pt_error *error)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        return pt_fail(error, "cannot start %s: %s", command[0], strerror(errno));
+    if (pid == 0) {
+        setpgid(0, keeper->front_group);
+        become(keeper, command);
+    }
+
+    int status;
+    while (pt_keeper_pause(keeper, 60))
+        if (has_exited(pid, &status))
+            return shell_status(status);
+
+    /* After Ctrl-C this is the command's second SIGINT, which is what makes srun give up. */
+    int number = keeper->stop_signal;
+    kill(pid, number == FRONT_DIED ? SIGKILL : number);
+    for (double deadline = pt_now() + GRACE_SECONDS; pt_now() < deadline;) {
+        if (has_exited(pid, &status))
+            return shell_status(status);
+        pt_keeper_pause(keeper, 0.1);
+    }
+    return SIGNALLED + number;
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char path[64], line[256];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY);
+    if (fd < 0)
+        return 0;
+    ssize_t length = read(fd, line, sizeof line - 1);
+    close(fd);
+    line[length < 0 ? 0 : length] = '\0';
+
+    /* "pid (name) S parent ...", where the name may hold anything. */
+    const char *name_end = strrchr(line, ')');
+    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+}
+
+/* Only our own children: their ids cannot be reused until we have waited for them. */
+static int kill_children(void)
+{
+    int killed = 0;
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return 0;
+    for (struct dirent *entry; (entry = readdir(processes));) {
+        int64_t pid;
+        if (pt_parse_integer(entry->d_name, 1, INT_MAX, &pid) && parent_of((pid_t)pid) == getpid())
+            killed += !kill((pid_t)pid, SIGKILL);
+    }
+    closedir(processes);
+    return killed;
+}
+
+void pt_end_descendants(void)
+{
+    /* Each round's orphans are the next round's children. */
+    for (int killed; (killed = kill_children()) > 0;)
+        while (killed-- > 0)
+            wait(NULL);
+}

@@ -1,0 +1,154 @@
+#include "launcher/sandbox/sandbox.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/arithmetic.h"
+#include "launcher/options.h"
+#include "launcher/process.h"
+#include "launcher/sandbox/cluster.h"
+#include "launcher/sandbox/daemons.h"
+#include "launcher/sandbox/files.h"
+#include "launcher/sandbox/keeper.h"
+#include "launcher/sandbox/network.h"
+
+static const char usage[] =
+    "Usage: pentad sandbox [OPTION]... -- CMD [ARG]...\n"
+    "Starts a private Slurm cluster on this machine with the plugin enabled, runs CMD against\n"
+    "it, cleans up, and exits as CMD did.\n\n"
+    "  --nodes WHO:WHAT  WHO is a count or a hostlist, WHAT a preset or an hwloc XML file.\n"
+    "                    May be repeated. Default: n1 to n4, with four pretend GPUs each\n"
+    "  --fabric FILE     a topology.conf. The default nodes are on two leaf switches\n"
+    "  --host-network    stay on this machine's network, so that CMD can reach other hosts\n";
+
+struct sandbox {
+    struct pt_cluster cluster;
+    bool host_network, help;
+    char **command;
+};
+
+static int read_options(int argc, char **argv, struct sandbox *sandbox, struct pt_error *error)
+{
+    static const struct option options[] = {
+        {"nodes", required_argument, NULL, 'N'},
+        {"fabric", required_argument, NULL, 'F'},
+        {"host-network", no_argument, NULL, 'H'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *groups[PT_SANDBOX_MAX_NODES];
+    struct pt_plan_request request = {.groups = groups};
+    int code;
+    while ((code = pt_next_option(argc, argv, "h", options, error)) > 0) {
+        if (code == 'N' && request.group_count == PT_COUNT(groups))
+            return pt_refuse(error, "--nodes is given over %d times; use fewer", PT_COUNT(groups));
+        if (code == 'N')
+            groups[request.group_count++] = optarg;
+        if (code == 'F')
+            request.fabric = optarg;
+        sandbox->host_network |= code == 'H';
+        sandbox->help |= code == 'h';
+    }
+    if (code < 0 || sandbox->help)
+        return code;
+
+    sandbox->command = argv + optind;
+    if (!sandbox->command[0])
+        return pt_refuse(error, "the sandbox needs a command; try `pentad sandbox -- sinfo`");
+    return pt_cluster_describe(&sandbox->cluster, &request, error);
+}
+
+/* So that pentad-train is the one that came with this pentad, however that was started. */
+static int add_siblings_to_path(struct pt_error *error)
+{
+    char folder[PATH_MAX], *joined;
+    if (pt_own_path(folder, error))
+        return -1;
+    *strrchr(folder, '/') = '\0';
+    const char *path = getenv("PATH");
+    if (asprintf(&joined, "%s:%s", folder, path ? path : "/usr/bin:/bin") < 0)
+        return pt_out_of_memory(error);
+    int failed = setenv("PATH", joined, 1);
+    free(joined);
+    return failed ? pt_out_of_memory(error) : 0;
+}
+
+static int set_environment(const struct pt_cluster *cluster, struct pt_error *error)
+{
+    /* What a real cluster has left in the environment means nothing to this one. */
+    static const char *const foreign[] = {"SLURM_", "SLURMD_", "SRUN_", "SBATCH_",     "SALLOC_",
+                                          "SINFO_", "SQUEUE_", "PMIX_", "PENTAD_SITE_"};
+    for (int i = 0; i < PT_COUNT(foreign); i++)
+        pt_unset_prefixed(foreign[i]);
+
+    char conf[PATH_MAX], node[PATH_MAX];
+    const struct pt_setting settings[] = {
+        {"SLURM_CONF", pt_cluster_path(cluster, conf, "slurm.conf")},
+        {"PENTAD_SITE_NODE", pt_cluster_path(cluster, node, "n/%%n/node")},
+        {"PENTAD_SITE_INTERFACE", "lo"},
+        {"PENTAD_BACKEND", "cpu"},
+        /* Open MPI's shared memory crashes between nodes that are one machine. */
+        {"OMPI_MCA_pml", "ob1"},
+        {"OMPI_MCA_btl", "self,tcp"},
+        {"OMPI_MCA_btl_tcp_if_include", "lo"},
+    };
+    if (pt_set_defaults(settings, PT_COUNT(settings), error))
+        return -1;
+    return pt_share_machine(pt_cluster_ranks(cluster), error);
+}
+
+static int set_up_network(struct sandbox *sandbox, struct pt_error *error)
+{
+    struct pt_cluster *cluster = &sandbox->cluster;
+    if (!sandbox->host_network)
+        pt_network_isolate();
+    cluster->loopback_only = pt_host_name_is_loopback();
+    if (!cluster->loopback_only)
+        fputs("pentad: warning: the sandbox shares this machine's network, and the host name is "
+              "not 127.0.0.1, so Slurm listens on every interface; its private munge key still "
+              "keeps others out\n",
+              stderr);
+
+    for (int i = 0; i < cluster->count; i++)
+        if (pt_network_reserve_port(&cluster->nodes[i].port, error))
+            return -1;
+    return pt_network_reserve_port(&cluster->controller_port, error);
+}
+
+/* The keeper's life. */
+static int keep(struct pt_keeper *keeper, struct sandbox *sandbox, struct pt_error *error)
+{
+    const struct pt_cluster *cluster = &sandbox->cluster;
+    if (set_up_network(sandbox, error) || pt_sandbox_write_files(cluster, error) ||
+        set_environment(cluster, error) || pt_daemons_start(keeper, cluster, error))
+        return -1;
+    return pt_keeper_run(keeper, sandbox->command, error);
+}
+
+/* Returns in both the front and the keeper, and whichever does so first has cleaned up. */
+static int run_sandbox(struct sandbox *sandbox, struct pt_error *error)
+{
+    struct pt_keeper keeper;
+    if (add_siblings_to_path(error) || pt_check_command(sandbox->command[0], error))
+        return -1;
+    pt_keeper_hold_signals(&keeper);
+    if (pt_cluster_make_folder(&sandbox->cluster, error) || pt_keeper_fork(&keeper, error))
+        return -1;
+    int status = keeper.pid ? pt_keeper_wait(&keeper) : keep(&keeper, sandbox, error);
+    pt_end_descendants();
+    return status;
+}
+
+int pt_command_sandbox(int argc, char **argv, struct pt_error *error)
+{
+    struct sandbox sandbox = {0};
+    int status = read_options(argc, argv, &sandbox, error);
+    if (!status && sandbox.help)
+        fputs(usage, stdout);
+    else if (!status)
+        status = run_sandbox(&sandbox, error);
+    pt_cluster_free(&sandbox.cluster);
+    return status;
+}

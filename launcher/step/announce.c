@@ -1,0 +1,69 @@
+#include "launcher/step/announce.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "common/text.h"
+#include "launcher/report.h"
+
+enum { MIN_MEMLOCK = 1 << 30 }; /* bytes; sites that use RDMA make it unlimited */
+
+/* Under the plugin the task's limit is not yet set: it will be srun's, as far as the hard one goes.
+ */
+static rlim_t memlock_to_come(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit))
+        return RLIM_INFINITY;
+    const char *text = getenv("SLURM_RLIMIT_MEMLOCK");
+    if (!text)
+        return limit.rlim_cur;
+    rlim_t wanted = strtoull(text + (*text == 'U'), NULL, 10);
+    return wanted < limit.rlim_max ? wanted : limit.rlim_max;
+}
+
+void pt_check_limits(struct pt_step *step)
+{
+    rlim_t memlock = memlock_to_come();
+    /* A pretend node has no RDMA, so only a limit far below any default is worth a word there. */
+    bool pretend = step->nodes[0].leader->fields[PT_FIELD_PRETEND][0];
+    if (step->host_count > 1 && step->hosts[0].gpus && step->nodes[0].hardware.nic_count &&
+        memlock < (pretend ? 1 << 20 : MIN_MEMLOCK))
+        pt_warn(&step->placement.warnings,
+                "tasks may lock only %llu KiB of memory, too little for RDMA; run `ulimit -l "
+                "unlimited` before submitting, or have the limit raised for slurmd",
+                (unsigned long long)memlock / 1024);
+}
+
+static int write_report(const struct pt_placement *placement, const char *file,
+                        struct pt_error *error)
+{
+    if (pt_ends_with(file, ".html"))
+        return pt_refuse(error, "the report %s cannot be HTML; end its name in .json or .txt",
+                         file);
+    FILE *out = fopen(file, "w");
+    if (!out)
+        return pt_refuse(error,
+                         "cannot write the report %s: %s; name a file that the step's first "
+                         "node can write",
+                         file, strerror(errno));
+    int result = pt_ends_with(file, ".json") ? pt_report_json(out, placement, error)
+                                             : pt_report_text(out, placement, error);
+    bool broken = ferror(out);
+    if ((fclose(out) || broken) && !result)
+        return pt_fail(error, "cannot write the report %s: %s", file, strerror(errno));
+    return result;
+}
+
+int pt_announce(const struct pt_placement *placement, const char *file, FILE *log,
+                struct pt_error *error)
+{
+    if (file && (strcmp(file, "-") ? write_report(placement, file, error)
+                                   : pt_report_text(log, placement, error)))
+        return -1;
+    for (int i = 0; i < placement->warnings.count; i++)
+        fprintf(log, "pentad: warning: %s\n", placement->warnings.messages[i]);
+    return 0;
+}

@@ -1,0 +1,126 @@
+#include "launcher/step/environment.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/handoff.h"
+#include "topology/layout/grid.h"
+
+/* NULL or "" removes the variable, so that none is left over from an enclosing launch. */
+static void set(struct pt_environment *environment, const char *name, const char *value)
+{
+    bool wanted = value && *value;
+    char *copy = wanted ? strdup(value) : NULL;
+    if (environment->count == PT_MAX_VARIABLES || (wanted && !copy)) {
+        environment->incomplete = true;
+        free(copy);
+        return;
+    }
+    environment->variables[environment->count++] = (struct pt_variable){name, copy};
+}
+
+static void set_ranks(struct pt_environment *environment, const struct pt_step *step, int task)
+{
+    const struct pt_spec *spec = &step->placement.spec;
+    int rank = pt_step_rank(step, task), host = step->tasks[task].host;
+    struct pt_degrees at = pt_grid_coordinates(spec, rank);
+    const struct {
+        const char *name;
+        int value;
+    } numbers[] = {
+        {"RANK", rank},
+        {"WORLD_SIZE", spec->world},
+        {"LOCAL_RANK", step->tasks[task].local},
+        {"LOCAL_WORLD_SIZE", step->hosts[host].tasks},
+        {"GROUP_RANK", step->placement.placed[host].group_rank},
+        {"PENTAD_DP_RANK", at.dp},
+        {"PENTAD_DP_SIZE", spec->degrees.dp},
+        {"PENTAD_TP_RANK", at.tp},
+        {"PENTAD_TP_SIZE", spec->degrees.tp},
+        {"PENTAD_PP_RANK", at.pp},
+        {"PENTAD_PP_SIZE", spec->degrees.pp},
+        {"PENTAD_CP_RANK", at.cp},
+        {"PENTAD_CP_SIZE", spec->degrees.cp},
+        {"PENTAD_EP_RANK", at.ep},
+        {"PENTAD_EP_SIZE", spec->degrees.ep},
+    };
+    for (int i = 0; i < PT_COUNT(numbers); i++) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", numbers[i].value);
+        set(environment, numbers[i].name, text);
+    }
+}
+
+static void set_devices(struct pt_environment *environment, const struct pt_step *step, int task)
+{
+    const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
+    const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
+    int nic = step->placement.ranks[pt_step_rank(step, task)].nic;
+    set(environment, "PENTAD_NIC", nic < 0 ? NULL : node->hardware.nics[nic].name);
+    if (!node->devices.count)
+        return;
+
+    char list[PT_DEVICE_LIST_SIZE];
+    pt_devices_format(&node->devices, placed->gpus, placed->gpu_count, list);
+    /* Slurm sets both. HIP heeds both, and would pick from the list that it has picked already. */
+    bool amd = pt_devices_vendor(&node->hardware) == PT_AMD;
+    set(environment, "ROCR_VISIBLE_DEVICES", amd ? list : NULL);
+    set(environment, "CUDA_VISIBLE_DEVICES", amd ? NULL : list);
+    if (!amd)
+        set(environment, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+}
+
+int pt_environment_build(const struct pt_step *step, const struct pt_exchange *exchange,
+                         struct pt_environment *environment, struct pt_error *error)
+{
+    const struct pt_record *first = step->nodes[0].leader;
+    const struct pt_record *master = step->nodes[step->placement.order[0]].leader;
+    char layout[PT_SPEC_TEXT_SIZE];
+    set(environment, "MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
+    set(environment, "MASTER_PORT", master->fields[PT_FIELD_PORT]);
+    set(environment, "PENTAD_SECRET", first->fields[PT_FIELD_SECRET]);
+    set(environment, "PENTAD_LAYOUT_MODEL", first->fields[PT_FIELD_MODEL]);
+    set(environment, "PENTAD_LAYOUT", pt_spec_format(&step->placement.spec, layout));
+    set_ranks(environment, step, exchange->task);
+    set_devices(environment, step, exchange->task);
+    if (exchange->needed.name)
+        set(environment, exchange->needed.name, exchange->needed.value);
+    pt_step_cpus(step, exchange->task, &environment->cpus);
+    return environment->incomplete ? pt_out_of_memory(error) : 0;
+}
+
+int pt_environment_apply(const struct pt_environment *environment, struct pt_error *error)
+{
+    for (int i = 0; i < environment->count; i++) {
+        const struct pt_variable *variable = &environment->variables[i];
+        if (variable->value ? setenv(variable->name, variable->value, 1) : unsetenv(variable->name))
+            return pt_out_of_memory(error);
+    }
+    if (pt_cpuset_count(&environment->cpus) && !pt_set_affinity(&environment->cpus))
+        return pt_fail(error, "cannot bind the task to its cores: %s; add bind=none to the layout",
+                       strerror(errno));
+    return 0;
+}
+
+void pt_environment_reply(const struct pt_environment *environment, FILE *reply)
+{
+    for (int i = 0; i < environment->count; i++) {
+        const struct pt_variable *variable = &environment->variables[i];
+        if (variable->value)
+            fprintf(reply, "%c%s=%s%c", PT_HANDOFF_SET, variable->name, variable->value, '\0');
+        else
+            fprintf(reply, "%c%s%c", PT_HANDOFF_UNSET, variable->name, '\0');
+    }
+    for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
+        if (pt_cpuset_has(&environment->cpus, cpu))
+            fprintf(reply, "%c%d%c", PT_HANDOFF_CPU, cpu, '\0');
+    fprintf(reply, "%c%c", PT_HANDOFF_END, '\0');
+}
+
+void pt_environment_free(struct pt_environment *environment)
+{
+    for (int i = 0; i < environment->count; i++)
+        free(environment->variables[i].value);
+}

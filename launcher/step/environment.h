@@ -1,0 +1,34 @@
+/* What a placed task starts with: its variables and its CPUs. */
+#ifndef PENTAD_LAUNCHER_STEP_ENVIRONMENT_H
+#define PENTAD_LAUNCHER_STEP_ENVIRONMENT_H
+
+#include <stdio.h>
+
+#include "launcher/step/step.h"
+
+enum { PT_MAX_VARIABLES = 32 };
+
+/* All zeros changes nothing. */
+struct pt_environment {
+    int count;
+    struct pt_variable {
+        const char *name;
+        char *value; /* NULL to remove it */
+    } variables[PT_MAX_VARIABLES];
+    struct pt_cpuset cpus; /* empty to leave them as they are */
+    bool incomplete;       /* memory ran out */
+};
+
+/* Fills in an empty environment, for the caller's task. */
+int pt_environment_build(const struct pt_step *step, const struct pt_exchange *exchange,
+                         struct pt_environment *environment, struct pt_error *error);
+
+/* To this process. */
+int pt_environment_apply(const struct pt_environment *environment, struct pt_error *error);
+
+/* For the plugin to apply, as common/handoff.h describes. */
+void pt_environment_reply(const struct pt_environment *environment, FILE *reply);
+
+void pt_environment_free(struct pt_environment *environment);
+
+#endif

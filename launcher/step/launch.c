@@ -1,0 +1,161 @@
+/*
+ * Two rounds. In the first the tasks swap their surveys, from which each computes the same
+ * placement, or the same failure; task 0 then does the talking. In the second they vote, so that
+ * none starts unless all can.
+ */
+#include "launcher/step/launch.h"
+
+#include <stdlib.h>
+
+#include "launcher/step/announce.h"
+#include "launcher/step/survey.h"
+
+struct round {
+    struct pt_blob *blobs;     /* [tasks] */
+    struct pt_record *records; /* [tasks], pointing into the blobs */
+};
+
+struct launch {
+    const struct pt_request *request;
+    struct pt_exchange *exchange;
+    int timeout;
+    FILE *log;
+    struct pt_survey survey;
+    struct round surveys, votes;
+    struct pt_step step;
+};
+
+/* Leaves the status. */
+static void say(FILE *log, struct pt_error *error)
+{
+    if (error->message[0])
+        fprintf(log, "pentad: %s\n", error->message);
+    fflush(log);
+    error->message[0] = '\0';
+}
+
+static int swap(struct launch *launch, const struct pt_record *mine, const struct pt_error *failure,
+                struct round *round, struct pt_error *error)
+{
+    struct pt_exchange *exchange = launch->exchange;
+    round->blobs = calloc((size_t)exchange->tasks, sizeof *round->blobs);
+    round->records = calloc((size_t)exchange->tasks, sizeof *round->records);
+    if (!round->blobs || !round->records)
+        return pt_out_of_memory(error);
+
+    struct pt_blob blob;
+    if (pt_record_encode(mine, failure, &blob, error))
+        return -1;
+    int result = exchange->gather(exchange, blob, round->blobs, launch->timeout, error);
+    free(blob.data);
+    return result;
+}
+
+/* Returns the first task that has failed, with its failure; else -1. */
+static int find_failure(struct round *round, int tasks, struct pt_error *failure)
+{
+    for (int task = 0; task < tasks; task++) {
+        if (pt_record_decode(round->blobs[task], &round->records[task], failure)) {
+            pt_error_prefix(failure, "task %d", task);
+            return task;
+        }
+        if (pt_record_failure(&round->records[task], failure))
+            return task;
+    }
+    return -1;
+}
+
+static void free_round(struct round *round, int tasks)
+{
+    for (int task = 0; round->blobs && task < tasks; task++)
+        free(round->blobs[task].data);
+    free(round->blobs);
+    free(round->records);
+}
+
+static int check_and_announce(struct launch *launch, struct pt_error *error)
+{
+    const struct pt_request *request = launch->request;
+    const struct pt_placement *placement = &launch->step.placement;
+    if (request->model &&
+        pt_model_check_degrees(&launch->survey.model, &placement->spec.degrees, error))
+        return -1;
+    pt_check_limits(&launch->step);
+    if (placement->spec.strict && pt_warnings_refuse(&placement->warnings, error))
+        return -1;
+    return pt_announce(placement, request->report, launch->log, error);
+}
+
+static int decide(struct launch *launch, struct pt_environment *environment, struct pt_error *error)
+{
+    const struct pt_exchange *exchange = launch->exchange;
+    struct pt_spec spec = launch->request->spec;
+    spec.timeout = launch->timeout;
+    if (find_failure(&launch->surveys, exchange->tasks, error) >= 0 ||
+        pt_step_place(&spec, launch->surveys.records, exchange->tasks, &launch->step, error) ||
+        pt_environment_build(&launch->step, exchange, environment, error))
+        return -1;
+    return exchange->task == 0 ? check_and_announce(launch, error) : 0;
+}
+
+/* Fails only if the exchange does. What the step has decided is in `verdict`. */
+static int confer(struct launch *launch, const struct pt_error *failure,
+                  struct pt_environment *environment, struct pt_error *verdict,
+                  struct pt_error *error)
+{
+    const struct pt_exchange *exchange = launch->exchange;
+    struct pt_error own;
+    if (!failure && pt_survey(launch->request, exchange, &launch->survey, &own))
+        failure = &own;
+    if (swap(launch, &launch->survey.record, failure, &launch->surveys, error))
+        return -1;
+
+    failure = decide(launch, environment, &own) ? &own : NULL;
+    if (failure && exchange->task == 0)
+        say(launch->log, &own);
+    if (swap(launch, &(struct pt_record){0}, failure, &launch->votes, error))
+        return -1;
+
+    /* If task 0 failed, its message is empty by now. */
+    find_failure(&launch->votes, exchange->tasks, verdict);
+    if (exchange->task != 0)
+        verdict->message[0] = '\0';
+    say(launch->log, verdict);
+    return 0;
+}
+
+static int take_part(struct launch *launch, const struct pt_error *failure,
+                     struct pt_environment *environment, struct pt_error *error)
+{
+    struct pt_exchange *exchange = launch->exchange;
+    struct pt_error verdict = {.status = PT_OK};
+    if (confer(launch, failure, environment, &verdict, error)) {
+        say(launch->log, error);
+        exchange->abort(exchange);
+        return -1;
+    }
+    if (exchange->close(exchange, launch->timeout, error))
+        return -1;
+    *error = verdict;
+    return verdict.status == PT_OK ? 0 : -1;
+}
+
+int pt_launch(const struct pt_request *request, const struct pt_error *failure, FILE *log,
+              struct pt_environment *environment, struct pt_error *error)
+{
+    *environment = (struct pt_environment){0};
+    struct launch launch = {.request = request, .timeout = pt_request_timeout(request), .log = log};
+    int result = pt_exchange_open(&launch.exchange, error);
+    if (result && failure && error->message[0])
+        *error = *failure; /* the user's own mistake comes first */
+    if (!result) {
+        int tasks = launch.exchange->tasks;
+        result = take_part(&launch, failure, environment, error);
+        pt_step_free(&launch.step);
+        free_round(&launch.surveys, tasks);
+        free_round(&launch.votes, tasks);
+    }
+    if (result)
+        say(log, error);
+    return result;
+}

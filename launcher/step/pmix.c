@@ -1,0 +1,221 @@
+#include "launcher/step/pmix.h"
+
+#include <pmix.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "launcher/step/gate.h"
+#include "launcher/step/latch.h"
+#include "launcher/step/roll_call.h"
+
+#define GATE_KEY "pentad.gate"
+
+/* With its default store, a PMIx server cannot serve a second client of the same rank. */
+static const struct pt_setting plain_store = {"PMIX_MCA_gds", "hash"};
+
+struct session {
+    struct pt_exchange exchange; /* first, so that one is the other */
+    pmix_proc_t self;
+    int round;
+    struct pt_gate gate;
+    struct pt_latch fenced;
+    _Atomic pmix_status_t fence_status;
+    struct pt_roll_call *roll_call; /* NULL until one is needed */
+};
+
+static int broke(const char *call, pmix_status_t status, struct pt_error *error)
+{
+    return pt_fail(error,
+                   "%s failed: %s; check that pentad and Slurm use compatible PMIx "
+                   "libraries",
+                   call, PMIx_Error_string(status));
+}
+
+static int put(const char *key, struct pt_blob blob, struct pt_error *error)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {blob.data, blob.size}};
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
+    return status == PMIX_SUCCESS ? 0 : broke("PMIx_Put", status, error);
+}
+
+static int get(const struct session *session, int task, const char *key, struct pt_blob *blob,
+               struct pt_error *error)
+{
+    pmix_proc_t owner = session->self;
+    owner.rank = (pmix_rank_t)task;
+    pmix_value_t *value;
+    pmix_status_t status = PMIx_Get(&owner, key, NULL, 0, &value);
+    if (status != PMIX_SUCCESS)
+        return pt_fail(error,
+                       "task %d went on without its part in the launch (%s); check that "
+                       "its node has the plugin",
+                       task, PMIx_Error_string(status));
+    if (value->type == PMIX_BYTE_OBJECT) {
+        *blob = (struct pt_blob){value->data.bo.bytes, value->data.bo.size};
+        value->data.bo = (pmix_byte_object_t){0};
+    }
+    PMIX_VALUE_RELEASE(value);
+    return blob->data ? 0 : broke("PMIx_Get", PMIX_ERR_TYPE_MISMATCH, error);
+}
+
+static void on_fence(pmix_status_t status, void *context)
+{
+    struct session *session = context;
+    session->fence_status = status;
+    pt_latch_count_down(&session->fenced);
+}
+
+/*
+ * The deadline has passed. One task is to speak and end the step, and the others wait for that. The
+ * speaker may have come as late as now, so they allow it a whole timeout.
+ */
+static int handle_delay(struct session *session, const char *key, int timeout,
+                        struct pt_error *error)
+{
+    const struct pt_exchange *exchange = &session->exchange;
+    /* All came to the first round; later it is the first task that has slow work to do. */
+    bool first_round = session->round == 1;
+    if (first_round &&
+        pt_roll_call(&session->self, exchange->tasks, key, timeout, &session->roll_call, error))
+        return -1;
+    if ((first_round || exchange->task != exchange->tasks - 1) &&
+        pt_latch_wait(&session->fenced, timeout + 3.0 * PT_ROLL_CALL_SECONDS))
+        return 0;
+    return pt_fail(error,
+                   "the launch stalled for over %d s, though every task had arrived; check "
+                   "the nodes and the report's file system, or raise timeout=",
+                   timeout);
+}
+
+/* PMIX_TIMEOUT would cover the tasks of one node only, hence a deadline of our own. */
+static int fence(struct session *session, const char *key, int timeout, struct pt_error *error)
+{
+    pmix_status_t status = PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return broke("PMIx_Commit", status, error);
+
+    pmix_info_t collect;
+    bool yes = true;
+    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+    pt_latch_add(&session->fenced, 1);
+    status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence, session);
+    if (status != PMIX_SUCCESS)
+        on_fence(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, session);
+
+    if (!pt_latch_wait(&session->fenced, timeout) && handle_delay(session, key, timeout, error))
+        return -1;
+    status = session->fence_status;
+    return status == PMIX_SUCCESS ? 0 : broke("PMIx_Fence", status, error);
+}
+
+static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
+                  int timeout, struct pt_error *error)
+{
+    struct session *session = (struct session *)exchange;
+    pmix_key_t key;
+    snprintf(key, sizeof key, "pentad.round%d", ++session->round);
+    if (put(key, mine, error) || fence(session, key, timeout, error))
+        return -1;
+    for (int task = 0; task < exchange->tasks; task++)
+        if (get(session, task, key, &all[task], error))
+            return -1;
+    return 0;
+}
+
+/* The session stays, since PMIx may yet call back. */
+static void abort_step(struct pt_exchange *exchange)
+{
+    (void)exchange;
+    PMIx_Abort(PT_FAILED, NULL, NULL, 0);
+}
+
+/*
+ * A server that sees one client leave while another task is already in MPI_Init takes the first for
+ * a casualty, and the job crashes. So no task starts until all on its node have finalized.
+ */
+static int close_session(struct pt_exchange *exchange, int timeout, struct pt_error *error)
+{
+    struct session *session = (struct session *)exchange;
+    struct pt_blob name = {0};
+    int result = get(session, exchange->leader, GATE_KEY, &name, error);
+    PMIx_Finalize(NULL, 0);
+    if (!result && exchange->task == exchange->leader)
+        result = pt_gate_release(&session->gate, exchange->local_tasks - 1, timeout, error);
+    else if (!result)
+        result = pt_gate_wait(name.data, name.size, error);
+    free(name.data);
+    pt_roll_call_free(session->roll_call);
+    pt_latch_destroy(&session->fenced);
+    free(session);
+    return result;
+}
+
+/* `peers` is a list such as "4,5,6,7". */
+static void count_peers(const char *peers, struct pt_exchange *exchange)
+{
+    exchange->leader = exchange->task;
+    for (char *end; *peers; peers = end + (*end == ',')) {
+        long peer = strtol(peers, &end, 10);
+        if (end == peers)
+            return;
+        exchange->local_tasks++;
+        if (peer < exchange->leader)
+            exchange->leader = (int)peer;
+    }
+}
+
+static int learn_step(struct session *session, struct pt_error *error)
+{
+    struct pt_exchange *exchange = &session->exchange;
+    pmix_proc_t step = session->self;
+    step.rank = PMIX_RANK_WILDCARD;
+    exchange->task = (int)session->self.rank;
+
+    pmix_value_t *value;
+    pmix_status_t status = PMIx_Get(&step, PMIX_JOB_SIZE, NULL, 0, &value);
+    if (status != PMIX_SUCCESS)
+        return broke("asking PMIx for the task count", status, error);
+    exchange->tasks = (int)value->data.uint32;
+    PMIX_VALUE_RELEASE(value);
+
+    status = PMIx_Get(&step, PMIX_LOCAL_PEERS, NULL, 0, &value);
+    if (status != PMIX_SUCCESS)
+        return broke("asking PMIx for this node's tasks", status, error);
+    count_peers(value->data.string, exchange);
+    PMIX_VALUE_RELEASE(value);
+    return 0;
+}
+
+static int join(struct session *session, struct pt_error *error)
+{
+    if (setenv(plain_store.name, plain_store.value, 1))
+        return pt_out_of_memory(error);
+    pmix_status_t status = PMIx_Init(&session->self, NULL, 0);
+    if (status != PMIX_SUCCESS)
+        return broke("PMIx_Init", status, error);
+    if (learn_step(session, error))
+        return -1;
+    if (session->exchange.task != session->exchange.leader)
+        return 0;
+    if (pt_gate_open(&session->gate, error))
+        return -1;
+    return put(GATE_KEY, (struct pt_blob){session->gate.name, session->gate.length}, error);
+}
+
+int pt_pmix_open(struct pt_exchange **exchange, struct pt_error *error)
+{
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return pt_out_of_memory(error);
+    session->exchange = (struct pt_exchange){
+        .needed = plain_store, .gather = gather, .abort = abort_step, .close = close_session};
+    if (join(session, error)) {
+        free(session);
+        return -1;
+    }
+    pt_latch_init(&session->fenced);
+    *exchange = &session->exchange;
+    return 0;
+}

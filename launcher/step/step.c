@@ -1,0 +1,169 @@
+#include "launcher/step/step.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+#include "topology/layout/binding.h"
+
+#define SHARE_GPUS "use --gpus-per-node in place of --gpus-per-task, or add --gpu-bind=none"
+
+/* `list` is as in "0-3,8". */
+static void add_cpus(struct pt_cpuset *cpus, const char *list)
+{
+    for (char *end; *list; list = end + (*end == ',')) {
+        long first = strtol(list, &end, 10);
+        if (end == list || first < 0)
+            return;
+        long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        for (long cpu = first; cpu <= last && cpu < PT_MAX_CPUS; cpu++)
+            pt_cpuset_add(cpus, (int)cpu);
+    }
+}
+
+static int add_task(struct pt_step *step, const struct pt_record *records, int task,
+                    struct pt_error *error)
+{
+    const char *const *fields = records[task].fields;
+    int64_t leader;
+    if (!pt_parse_integer(fields[PT_FIELD_LEADER], 0, task, &leader))
+        return pt_fail(error, "task %d does not know which tasks share its node", task);
+    if (strcmp(fields[PT_FIELD_LAYOUT], records[0].fields[PT_FIELD_LAYOUT]) != 0)
+        return pt_refuse(error, "task %d has the layout %s, but task 0 has %s; give all the same",
+                         task, fields[PT_FIELD_LAYOUT], records[0].fields[PT_FIELD_LAYOUT]);
+
+    int host = leader == task ? step->host_count : step->tasks[leader].host;
+    struct pt_step_node *node = &step->nodes[host];
+    if (leader == task) {
+        struct pt_blob encoded = records[task].host;
+        if (pt_host_decode(encoded.data, encoded.size, &step->hosts[host], &node->hardware, error))
+            return -1;
+        node->leader = &records[task];
+        step->host_count++;
+    }
+    step->tasks[task] = (struct pt_step_task){.host = host, .local = node->devices.tasks};
+    step->hosts[host].tasks = node->devices.tasks + 1;
+    add_cpus(&node->cpus, fields[PT_FIELD_CPUS]);
+    pt_devices_add(&node->devices, &node->hardware, fields[PT_FIELD_VISIBLE],
+                   fields[PT_FIELD_STEP_GPUS]);
+    return 0;
+}
+
+static int assemble(struct pt_step *step, const struct pt_record *records, int tasks,
+                    struct pt_error *error)
+{
+    size_t leaders = 1; /* one to spare */
+    for (int task = 0; task < tasks; task++)
+        leaders += records[task].host.size > 0;
+    step->hosts = calloc(leaders, sizeof *step->hosts);
+    step->nodes = calloc(leaders, sizeof *step->nodes);
+    step->tasks = calloc((unsigned)tasks, sizeof *step->tasks);
+    if (!step->hosts || !step->nodes || !step->tasks)
+        return pt_out_of_memory(error);
+    for (int task = 0; task < tasks; task++)
+        if (add_task(step, records, task, error))
+            return -1;
+
+    for (int host = 0; host < step->host_count; host++) {
+        const struct pt_devices *devices = &step->nodes[host].devices;
+        if (devices->clashed)
+            return pt_refuse(error,
+                             "each task on %s can see only its own GPU, so NCCL would lose "
+                             "NVLink or fail; " SHARE_GPUS,
+                             step->hosts[host].name);
+        step->hosts[host].gpus = pt_devices_set(devices);
+    }
+    return 0;
+}
+
+/* Each of these returns whether it has warned. One node stands for all that have its trouble. */
+typedef bool node_check(const struct pt_step *step, int host, struct pt_warnings *warnings);
+
+static bool check_bound_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
+{
+    const struct pt_devices *devices = &step->nodes[host].devices;
+    if (devices->fewest == devices->count)
+        return false;
+    pt_warn(warnings,
+            "each task on %s was given only its own GPU; it now sees all %d, which "
+            "device cgroups would prevent; " SHARE_GPUS,
+            step->hosts[host].name, devices->count);
+    return true;
+}
+
+static bool check_unknown_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
+{
+    const struct pt_step_node *node = &step->nodes[host];
+    if (!node->devices.count || step->hosts[host].gpus)
+        return false;
+    char names[PT_DEVICE_LIST_SIZE];
+    pt_devices_format(&node->devices, NULL, 0, names);
+    pt_warn(warnings,
+            "the GPUs %.100s are not among the %d found on %s, so ranks take them in "
+            "that order; see `pentad topo`, or describe the node with node=",
+            names, node->hardware.gpu_count, step->hosts[host].name);
+    return true;
+}
+
+/* A pretend node is short of cores by its nature, and no option would cure that. */
+static bool check_cores(const struct pt_step *step, int host, struct pt_warnings *warnings)
+{
+    const struct pt_step_node *node = &step->nodes[host];
+    if (!step->placement.spec.bind || node->leader->fields[PT_FIELD_PRETEND][0] ||
+        !pt_cpuset_count(&node->cpus))
+        return false;
+    struct pt_cpuset chosen;
+    int before = warnings->count;
+    pt_choose_cpus(&step->placement, step->placement.placed[host].first_rank, &node->cpus, &chosen,
+                   warnings);
+    return warnings->count > before;
+}
+
+int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
+                  struct pt_step *step, struct pt_error *error)
+{
+    *step = (struct pt_step){0};
+    struct pt_placement placement;
+    if (assemble(step, records, tasks, error) ||
+        pt_place(spec, step->hosts, step->host_count, &placement, error))
+        return -1;
+    step->placement = placement;
+
+    static node_check *const checks[] = {check_bound_gpus, check_unknown_gpus, check_cores};
+    for (int i = 0; i < PT_COUNT(checks); i++)
+        for (int host = 0; host < step->host_count; host++)
+            if (checks[i](step, host, &step->placement.warnings))
+                break;
+    return spec->strict ? pt_warnings_refuse(&step->placement.warnings, error) : 0;
+}
+
+int pt_step_rank(const struct pt_step *step, int task)
+{
+    return step->placement.placed[step->tasks[task].host].first_rank + step->tasks[task].local;
+}
+
+void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus)
+{
+    int host = step->tasks[task].host;
+    const struct pt_cpuset *allowed = &step->nodes[host].cpus;
+    struct pt_warnings reported_already = {0};
+    if (!step->placement.spec.bind)
+        *cpus = (struct pt_cpuset){0};
+    else if (pt_cpuset_count(allowed) < step->hosts[host].tasks)
+        *cpus = *allowed; /* the kernel shares them out better than a fixed assignment */
+    else
+        pt_choose_cpus(&step->placement, pt_step_rank(step, task), allowed, cpus,
+                       &reported_already);
+}
+
+void pt_step_free(struct pt_step *step)
+{
+    if (step->placement.ranks)
+        pt_placement_free(&step->placement);
+    for (int host = 0; host < step->host_count; host++)
+        pt_node_free(&step->nodes[host].hardware);
+    free(step->hosts);
+    free(step->nodes);
+    free(step->tasks);
+}

@@ -1,0 +1,42 @@
+/* The whole step, put together from its tasks' records, and placed. */
+#ifndef PENTAD_LAUNCHER_STEP_STEP_H
+#define PENTAD_LAUNCHER_STEP_STEP_H
+
+#include "launcher/step/devices.h"
+#include "launcher/step/record.h"
+#include "topology/layout/placement.h"
+
+struct pt_step_node {
+    const struct pt_record *leader;
+    struct pt_node hardware;
+    struct pt_devices devices;
+    struct pt_cpuset cpus; /* that its tasks may use between them */
+};
+
+struct pt_step_task {
+    int host, local; /* its node, and its position among that node's tasks */
+};
+
+struct pt_step {
+    int host_count;
+    struct pt_host *hosts;      /* in the order of their first tasks */
+    struct pt_step_node *nodes; /* parallel to `hosts` */
+    struct pt_step_task *tasks;
+    struct pt_placement placement; /* its warnings are all those of the launch */
+};
+
+/*
+ * Depends on its arguments alone, so every task gets the same result, or the same failure. The step
+ * borrows the records. Free it even after a failure.
+ */
+int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
+                  struct pt_step *step, struct pt_error *error);
+
+int pt_step_rank(const struct pt_step *step, int task);
+
+/* The CPUs to bind a task to; empty if it is to stay as it is. */
+void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus);
+
+void pt_step_free(struct pt_step *step);
+
+#endif

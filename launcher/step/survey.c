@@ -1,0 +1,134 @@
+#include "launcher/step/survey.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "topology/fabric/fabric.h"
+
+/* Several of Slurm's nodes may share a host name. */
+static void read_name(char name[PT_HOST_NAME_SIZE])
+{
+    const char *given = getenv("SLURMD_NODENAME");
+    if (given || gethostname(name, PT_HOST_NAME_SIZE))
+        snprintf(name, PT_HOST_NAME_SIZE, "%s", given ? given : "localhost");
+}
+
+/* Without the variable a task has every GPU, unless it is in a Slurm job that asked for none. */
+static const char *visible_gpus(void)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (!visible)
+        visible = getenv("ROCR_VISIBLE_DEVICES");
+    if (!visible)
+        return getenv("SLURM_JOB_ID") ? "" : PT_ALL_GPUS;
+    return !strcmp(visible, "NoDevFiles") || !strcmp(visible, "-1") ? "" : visible;
+}
+
+/* A link that leads to no file names a preset, which lets %n choose among presets too. */
+static void expand_description(const char *pattern, const char *name, char what[PATH_MAX])
+{
+    what[0] = '\0';
+    for (const char *mark; (mark = strstr(pattern, "%n")); pattern = mark + 2)
+        pt_append(what, PATH_MAX, "%.*s%s", (int)(mark - pattern), pattern, name);
+    pt_append(what, PATH_MAX, "%s", pattern);
+
+    char target[PATH_MAX];
+    ssize_t length = access(what, F_OK) ? readlink(what, target, sizeof target - 1) : -1;
+    if (length > 0)
+        snprintf(what, PATH_MAX, "%.*s", (int)length, target);
+}
+
+static int locate(const char *fabric_file, struct pt_host *host, struct pt_error *error)
+{
+    if (!fabric_file) {
+        pt_path_from_slurm(getenv("SLURM_TOPOLOGY_ADDR"), getenv("SLURM_TOPOLOGY_ADDR_PATTERN"),
+                           host->name, &host->path);
+        return 0;
+    }
+    struct pt_fabric *fabric;
+    if (pt_fabric_read(fabric_file, &fabric, error))
+        return -1;
+    pt_fabric_locate(fabric, host->name, &host->path);
+    pt_fabric_free(fabric);
+    return 0;
+}
+
+static int survey_node(const struct pt_request *request, const struct pt_exchange *exchange,
+                       struct pt_survey *survey, struct pt_error *error)
+{
+    struct pt_record *record = &survey->record;
+    if (pt_endpoint_choose(request->interface, exchange->local_tasks == exchange->tasks,
+                           &survey->endpoint, error))
+        return -1;
+    record->fields[PT_FIELD_ADDRESS] = survey->endpoint.address;
+    record->fields[PT_FIELD_PORT] = survey->endpoint.port;
+
+    char what[PATH_MAX];
+    struct pt_node node;
+    struct pt_host host = {.node = &node, .tasks = exchange->local_tasks};
+    memcpy(host.name, survey->name, sizeof host.name);
+    if (request->node)
+        expand_description(request->node, host.name, what);
+    if (locate(request->fabric, &host, error) ||
+        pt_node_read(request->node ? what : NULL, &node, error))
+        return -1;
+
+    record->host = (struct pt_blob){(char *)survey->host, pt_host_encode(&host, survey->host)};
+    if (request->node &&
+        (!strcmp(what, PT_SANDBOX_PRESET) || node.cpu_count != sysconf(_SC_NPROCESSORS_CONF)))
+        record->fields[PT_FIELD_PRETEND] = "1";
+    pt_node_free(&node);
+    return 0;
+}
+
+static int survey_step(const struct pt_request *request, struct pt_survey *survey,
+                       struct pt_error *error)
+{
+    unsigned char bytes[PT_SECRET_BYTES];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+        return pt_fail(error, "cannot get random bytes for the step's secret: %s", strerror(errno));
+    for (int i = 0; i < PT_SECRET_BYTES; i++)
+        pt_append(survey->secret, sizeof survey->secret, "%02x", bytes[i]);
+    survey->record.fields[PT_FIELD_SECRET] = survey->secret;
+
+    if (!request->model)
+        return 0;
+    if (pt_model_read(request->model, &survey->model, error))
+        return -1;
+    /* Links stay as they are: in a Hugging Face cache they lead away from the weights. */
+    if (request->model[0] != '/' && !getcwd(survey->model_path, PATH_MAX))
+        return pt_fail(error, "cannot tell the current folder: %s; give the model's full path",
+                       strerror(errno));
+    pt_append(survey->model_path, PATH_MAX, "%s%s", survey->model_path[0] ? "/" : "",
+              request->model);
+    survey->record.fields[PT_FIELD_MODEL] = survey->model_path;
+    return 0;
+}
+
+int pt_survey(const struct pt_request *request, const struct pt_exchange *exchange,
+              struct pt_survey *survey, struct pt_error *error)
+{
+    const char **fields = survey->record.fields;
+    struct pt_cpuset cpus;
+    pt_get_affinity(&cpus);
+    read_name(survey->name);
+    snprintf(survey->leader, sizeof survey->leader, "%d", exchange->leader);
+    fields[PT_FIELD_LAYOUT] = pt_spec_format(&request->spec, survey->layout);
+    fields[PT_FIELD_LEADER] = survey->leader;
+    fields[PT_FIELD_CPUS] = pt_cpuset_format(&cpus, survey->cpus, sizeof survey->cpus);
+    fields[PT_FIELD_VISIBLE] = visible_gpus();
+    fields[PT_FIELD_STEP_GPUS] = getenv("SLURM_STEP_GPUS");
+
+    if (exchange->task == 0 && survey_step(request, survey, error))
+        return -1;
+    if (exchange->task != exchange->leader || !survey_node(request, exchange, survey, error))
+        return 0;
+    if (exchange->local_tasks < exchange->tasks)
+        pt_error_prefix(error, "%s", survey->name);
+    return -1;
+}

@@ -1,0 +1,176 @@
+#include "plugin/client.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "plugin/relay.h"
+
+#define DEFAULT_LAYOUT "PENTAD_PARALLEL_LAYOUT"
+/* Where sbatch and salloc leave the option for srun. */
+#define INHERITED_LAYOUT "SLURM_SPANK__SLURM_SPANK_OPTION_pentad_parallel_layout"
+
+const char *pt_option_name(enum pt_option option)
+{
+    static const char *const names[PT_OPTION_COUNT] = {"parallel-layout", "parallel-layout-model",
+                                                       "parallel-layout-report"};
+    return names[option];
+}
+
+static const char *default_layout(void)
+{
+    const char *text = getenv(DEFAULT_LAYOUT);
+    return text && *text ? text : NULL;
+}
+
+static int count_from_environment(const char *name)
+{
+    int64_t count;
+    const char *text = getenv(name);
+    return text && pt_parse_integer(text, 1, INT_MAX / 4096, &count) ? (int)count : 0;
+}
+
+static bool means_on(const char *layout)
+{
+    struct pt_spec spec;
+    struct pt_error reported_later;
+    return layout && !pt_spec_parse(layout, &spec, &reported_later) && !spec.off;
+}
+
+/* What follows "--NAME" in `word`, which is "" or "=VALUE"; NULL if it is not that option. */
+static const char *after_option(const char *word, enum pt_option option)
+{
+    const char *name = pt_option_name(option);
+    size_t length = strlen(name);
+    if (strncmp(word, "--", 2) != 0 || strncmp(word + 2, name, length) != 0)
+        return NULL;
+    const char *rest = word + 2 + length;
+    return !*rest || *rest == '=' ? rest : NULL;
+}
+
+/*
+ * Slurm fixes the MPI type before it shows us any option, so we read the command line ourselves.
+ * Returns whether the step wants a layout, given whether it would without that line.
+ */
+static bool scan_command_line(struct pt_client *client, bool wanted)
+{
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    if (!file)
+        return wanted;
+
+    char *word = NULL;
+    size_t size = 0;
+    bool value_next = false, after_pentad = false, runs_launcher = false;
+    while (getdelim(&word, &size, '\0', file) > 0) {
+        const char *rest = after_option(word, PT_OPTION_LAYOUT);
+        if (value_next || (rest && *rest))
+            wanted = means_on(value_next ? word : rest + 1);
+        value_next = rest && !*rest;
+
+        for (int option = 0; option < PT_OPTION_COUNT; option++)
+            client->typed[option] |= after_option(word, option) != NULL;
+        client->heterogeneous |= !strcmp(word, ":");
+        runs_launcher |= after_pentad && !strcmp(word, "run");
+        after_pentad = !strcmp(word, "pentad") || pt_ends_with(word, "/pentad");
+    }
+    free(word);
+    fclose(file);
+    return wanted || runs_launcher;
+}
+
+void pt_client_begin(struct pt_client *client, const struct pt_site *site)
+{
+    /* srun is about to overwrite these with the step's. */
+    client->job_tasks = count_from_environment("SLURM_NTASKS");
+    if (!client->job_tasks)
+        client->job_tasks = (int)((int64_t)count_from_environment("SLURM_NTASKS_PER_NODE") *
+                                  count_from_environment("SLURM_JOB_NUM_NODES"));
+
+    const char *inherited = getenv(INHERITED_LAYOUT);
+    bool wanted = scan_command_line(client, means_on(inherited ? inherited : default_layout()));
+    /* The user's own variable stays, and --mpi overrides the variable. */
+    if (wanted && site && !strcmp(site->exchange, "pmix"))
+        setenv("SLURM_MPI_TYPE", "pmix", 0);
+}
+
+int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *error)
+{
+    const char *given = client->values[PT_OPTION_LAYOUT];
+    const char *text = given ? given : default_layout();
+    client->layout = NULL;
+    for (int option = PT_OPTION_MODEL; option < PT_OPTION_COUNT; option++) {
+        const char *value = client->values[option];
+        if (value && !*value)
+            return pt_refuse(error, "--%s needs a path", pt_option_name(option));
+        if (value && !text && is_srun && client->typed[option])
+            return pt_refuse(error, "--%s needs a layout; add --parallel-layout=SPEC",
+                             pt_option_name(option));
+    }
+    if (!text)
+        return 0;
+    if (pt_spec_parse(text, &client->spec, error)) {
+        if (!given)
+            pt_error_prefix(error, DEFAULT_LAYOUT);
+        return -1;
+    }
+    client->layout = client->spec.off ? NULL : text;
+    return 0;
+}
+
+/* A relative path starts where it was typed, which for an inherited one is not here. */
+static int relay_path(const struct pt_client *client, enum pt_option option, const char *variable,
+                      struct pt_error *error)
+{
+    const char *path = client->values[option];
+    if (!path)
+        return 0;
+
+    char here[PATH_MAX], absolute[PATH_MAX];
+    const char *start = client->typed[option] ? NULL : getenv("SLURM_SUBMIT_DIR");
+    if (!start)
+        start = getcwd(here, sizeof here);
+    bool relative = start && path[0] != '/' && strcmp(path, "-") != 0;
+    if (snprintf(absolute, sizeof absolute, "%s%s%s", relative ? start : "", relative ? "/" : "",
+                 path) >= PATH_MAX)
+        return pt_refuse(error, "the path in --%s is too long; use one of under %d bytes",
+                         pt_option_name(option), PATH_MAX);
+    return setenv(variable, absolute, 1) ? pt_out_of_memory(error) : 0;
+}
+
+int pt_client_relay(const struct pt_client *client, spank_t spank, struct pt_error *error)
+{
+    uint32_t step, tasks, nodes;
+    if (!client->layout)
+        return 0;
+    if (spank_get_item(spank, S_JOB_STEPID, &step) ||
+        spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &tasks) ||
+        spank_get_item(spank, S_JOB_NNODES, &nodes))
+        return pt_fail(error, "srun does not say how large the step is; rebuild pentad.so against "
+                              "this Slurm");
+    if (!pt_is_ordinary_step(step))
+        return 0;
+
+    /* Of a heterogeneous step we see one component at a time; the launcher sees the whole. */
+    if (!client->heterogeneous) {
+        if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && client->job_tasks > (int)tasks) {
+            fprintf(stderr,
+                    "pentad: the job's layout skips this helper step, which has one task per node "
+                    "and %u of the job's %d; --parallel-layout=off silences this\n",
+                    tasks, client->job_tasks);
+            return 0;
+        }
+        struct pt_spec fitted = client->spec;
+        if (pt_spec_resolve(&fitted, (int)tasks, error))
+            return -1;
+    }
+
+    char text[PT_SPEC_TEXT_SIZE];
+    if (setenv(PT_RELAY_LAYOUT, pt_spec_format(&client->spec, text), 1))
+        return pt_out_of_memory(error);
+    if (relay_path(client, PT_OPTION_MODEL, PT_RELAY_MODEL, error))
+        return -1;
+    return relay_path(client, PT_OPTION_REPORT, PT_RELAY_REPORT, error);
+}

@@ -1,0 +1,35 @@
+/* The plugin inside srun, sbatch and salloc. */
+#ifndef PENTAD_PLUGIN_CLIENT_H
+#define PENTAD_PLUGIN_CLIENT_H
+
+#include <slurm/spank.h>
+#include <stdbool.h>
+
+#include "common/error.h"
+#include "plugin/site.h"
+#include "topology/layout/spec.h"
+
+enum pt_option { PT_OPTION_LAYOUT, PT_OPTION_MODEL, PT_OPTION_REPORT, PT_OPTION_COUNT };
+
+struct pt_client {
+    char *values[PT_OPTION_COUNT]; /* the last of each that Slurm has passed us, or NULL */
+    bool typed[PT_OPTION_COUNT];   /* on srun's own command line, rather than inherited */
+    bool heterogeneous;
+    int job_tasks;      /* of the allocation that srun runs in; 0 if unknown */
+    const char *layout; /* once checked; NULL for none */
+    struct pt_spec spec;
+};
+
+/* "parallel-layout" and so on. */
+const char *pt_option_name(enum pt_option option);
+
+/* In srun, before Slurm reads its options: turns PMIx on if the site and the step want it. */
+void pt_client_begin(struct pt_client *client, const struct pt_site *site);
+
+/* After Slurm has read the options, and before it asks for resources. */
+int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *error);
+
+/* In srun, once the step exists: fits the layout to it, and tells the nodes. */
+int pt_client_relay(const struct pt_client *client, spank_t spank, struct pt_error *error);
+
+#endif

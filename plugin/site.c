@@ -1,0 +1,55 @@
+#include "plugin/site.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+static int read_argument(const char *argument, struct pt_site *site, struct pt_error *error)
+{
+    const struct {
+        const char *key;
+        const char **value;
+    } settings[] = {
+        {"launcher=", &site->launcher}, {"exchange=", &site->exchange},
+        {"node=", &site->node},         {"fabric=", &site->fabric},
+        {"timeout=", &site->timeout},   {"interface=", &site->interface},
+    };
+    char keys[128] = "";
+    for (int i = 0; i < PT_COUNT(settings); i++) {
+        size_t length = strlen(settings[i].key);
+        if (!strncmp(argument, settings[i].key, length)) {
+            *settings[i].value = argument + length;
+            return argument[length] ? 0 : pt_refuse(error, "%s needs a value", argument);
+        }
+        pt_append(keys, sizeof keys, " %s", settings[i].key);
+    }
+    return pt_refuse(error, "unknown argument '%s'; the arguments are%s", argument, keys);
+}
+
+static int read_arguments(int argc, char **argv, struct pt_site *site, struct pt_error *error)
+{
+    for (int i = 0; i < argc; i++)
+        if (read_argument(argv[i], site, error))
+            return -1;
+
+    int64_t seconds;
+    if (site->timeout && !pt_parse_integer(site->timeout, 1, INT_MAX, &seconds))
+        return pt_refuse(error, "timeout=%s is not a number of seconds; write, say, timeout=300",
+                         site->timeout);
+    if (strcmp(site->exchange, "auto") != 0 && strcmp(site->exchange, "pmix") != 0)
+        return pt_refuse(error, "exchange=%s is unknown; use auto or pmix", site->exchange);
+    if (site->launcher[0] != '/')
+        return pt_refuse(error, "launcher=%s is relative; give the full path", site->launcher);
+    return 0;
+}
+
+int pt_site_parse(int argc, char **argv, struct pt_site *site, struct pt_error *error)
+{
+    *site = (struct pt_site){.launcher = PT_BINDIR "/pentad", .exchange = "auto"};
+    if (!read_arguments(argc, argv, site, error))
+        return 0;
+    pt_error_prefix(error, "plugstack.conf");
+    return -1;
+}

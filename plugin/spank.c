@@ -1,0 +1,116 @@
+/*
+ * The entry points that Slurm calls. Slurm ignores what an `optional` plugin returns, and drains
+ * the node if a `required` one fails in most hooks. So every hook returns 0, and a failure ends the
+ * process instead: the client before it holds resources, or the task before it starts.
+ */
+#include <slurm/spank.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "plugin/client.h"
+#include "plugin/relay.h"
+#include "plugin/site.h"
+#include "plugin/task.h"
+
+SPANK_PLUGIN(pentad, 1)
+
+/* SPANK's callbacks carry no context. Unused on the nodes. */
+static struct pt_client client;
+
+static void complain(const struct pt_error *error)
+{
+    fprintf(stderr, "pentad: %s\n", error->message);
+}
+
+static int take_option(int option, const char *value, int remote)
+{
+    if (remote || !value)
+        return 0;
+    if (option == PT_OPTION_LAYOUT && !strcasecmp(value, "help")) {
+        fputs(pt_spec_help(), stdout);
+        exit(PT_OK);
+    }
+    free(client.values[option]);
+    client.values[option] = strdup(value);
+    return client.values[option] ? 0 : -1;
+}
+
+static void register_options(spank_t spank)
+{
+    static const struct {
+        const char *argument, *usage;
+    } texts[PT_OPTION_COUNT] = {
+        [PT_OPTION_LAYOUT] = {"SPEC", "Place the ranks of a training job on NVLink and the switch "
+                                      "fabric, as in tp=8,pp=4. 'help' prints the grammar."},
+        [PT_OPTION_MODEL] = {"PATH", "Check the layout against this Hugging Face config.json, or "
+                                     "the one in this folder."},
+        [PT_OPTION_REPORT] = {"FILE", "Write the placement: as JSON to a .json file, as text to "
+                                      "any other, or to stderr for '-'."},
+    };
+    /* One by one, because sbatch and salloc ignore a static table. Slurm copies them. */
+    for (int i = 0; i < PT_OPTION_COUNT; i++) {
+        struct spank_option option = {.name = (char *)pt_option_name(i),
+                                      .arginfo = (char *)texts[i].argument,
+                                      .usage = (char *)texts[i].usage,
+                                      .has_arg = 1,
+                                      .val = i,
+                                      .cb = take_option};
+        spank_option_register(spank, &option);
+    }
+}
+
+int slurm_spank_init(spank_t spank, int ac, char *argv[])
+{
+    spank_context_t context = spank_context();
+    if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR || context == S_CTX_REMOTE)
+        register_options(spank);
+    if (context == S_CTX_LOCAL) {
+        struct pt_site site;
+        struct pt_error reported_later;
+        pt_client_begin(&client, pt_site_parse(ac, argv, &site, &reported_later) ? NULL : &site);
+    }
+    return 0;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int ac, char *argv[])
+{
+    if (spank_remote(spank))
+        return 0;
+
+    /* A mistake in plugstack.conf concerns only those who ask for a layout. */
+    struct pt_site site;
+    struct pt_error error;
+    if (pt_client_check(&client, spank_context() == S_CTX_LOCAL, &error) ||
+        (client.layout && pt_site_parse(ac, argv, &site, &error))) {
+        complain(&error);
+        exit(error.status);
+    }
+    return 0;
+}
+
+int slurm_spank_local_user_init(spank_t spank, int ac, char *argv[])
+{
+    (void)ac;
+    (void)argv;
+    /* To exit here would strand the allocation, so the tasks are told to exit instead. */
+    struct pt_error error;
+    if (pt_client_relay(&client, spank, &error)) {
+        complain(&error);
+        if (setenv(PT_RELAY_REFUSED, "1", 1))
+            exit(error.status);
+    }
+    return 0;
+}
+
+int slurm_spank_task_init(spank_t spank, int ac, char *argv[])
+{
+    struct pt_error error;
+    if (!pt_task_prepare(spank, ac, argv, &error))
+        return 0;
+    if (error.message[0])
+        dprintf(STDERR_FILENO, "pentad: %s\n", error.message);
+    _exit(error.status);
+}
