@@ -48,7 +48,7 @@ static json_t *dimension_json(const struct pt_placement *placement, int index)
         return NULL;
     return json_pack("{ss si si ss si}", "name", pt_dimensions[index].key, "degree", crossing.size,
                      "groups", crossing.groups, "slowest_link", links[crossing.slowest], "crossing",
-                     crossing.by_link[crossing.slowest]);
+                     crossing.size > 1 ? crossing.by_link[crossing.slowest] : 0);
 }
 
 json_t *pt_json_append(json_t *list, json_t *value)

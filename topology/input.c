@@ -10,10 +10,14 @@ int pt_input_read(const char *file, char **text, struct pt_error *error)
         return -1;
     char *to = *text;
     for (const char *from = *text; *from; from++) {
-        if (*from != '\r')
+        if (from[0] == '\xc2' && from[1] == '\xa0') {
+            *to++ = ' ';
+            from++;
+        } else if (*from != '\r') {
             *to++ = *from;
-        else if (from[1] != '\n')
+        } else if (from[1] != '\n') {
             *to++ = '\n';
+        }
     }
     *to = '\0';
     return 0;

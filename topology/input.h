@@ -6,7 +6,10 @@
 
 #include "common/error.h"
 
-/* Reads a text file into a string for the caller to free, in which lines end in a bare '\n'. */
+/*
+ * Reads a text file into a string for the caller to free. Its lines end in a bare '\n', and the
+ * no-break spaces of text copied from a web page become plain ones.
+ */
 int pt_input_read(const char *file, char **text, struct pt_error *error);
 
 /* Copies what fits, with '?' for all but printable ASCII: safe for a terminal, and for JSON. */

@@ -1,4 +1,11 @@
+topology_bats_tests = tests/topology/plan.bats tests/topology/topo.bats
+if HAVE_BATS
+TESTS += $(topology_bats_tests)
+endif
+
 EXTRA_DIST += \
+	$(topology_bats_tests) \
+	tests/topology/helpers.bash \
 	tests/topology/helpers.h \
 	tests/topology/node.xml \
 	tests/topology/topology.conf

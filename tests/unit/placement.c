@@ -150,6 +150,21 @@ static void a_host_without_gpus_is_named(void **state)
     expect(&job, "", "n1:01 n2:", "none on n2");
 }
 
+static void gpus_share_out_their_nearest_nics(void **state)
+{
+    (void)state;
+    const int nearest[] = {0x6, 0x6, 0x6, 0}, expected[] = {1, 2, 1, -1};
+    struct job job = {0};
+    add_host(&job, "0000", 4, "");
+    job.nodes[0].nic_count = 3;
+    for (int gpu = 0; gpu < 4; gpu++)
+        job.gpus[0][gpu].nics = nearest[gpu];
+    place(&job, spec_of(""));
+    for (int rank = 0; rank < 4; rank++)
+        assert_int_equal(job.placement.ranks[rank].nic, expected[rank]);
+    pt_placement_free(&job.placement);
+}
+
 /* Scattered domains, some GPUs withheld, and hosts on random switches. Returns the world. */
 static int draw_job(uint64_t *seed, int tp, struct job *job)
 {
@@ -263,6 +278,7 @@ int main(void)
         cmocka_unit_test(ragged_hosts_do_not_split_the_groups_of_others),
         cmocka_unit_test(strict_makes_a_warning_an_error),
         cmocka_unit_test(a_host_without_gpus_is_named),
+        cmocka_unit_test(gpus_share_out_their_nearest_nics),
         cmocka_unit_test(random_jobs_link_as_many_tensor_groups_as_possible),
         cmocka_unit_test(any_order_and_any_task_counts_give_a_whole_placement),
     };

@@ -140,6 +140,8 @@ static int join(struct pt_fabric *fabric, struct pt_error *error)
             return pt_out_of_memory(error);
     }
     index_hosts(fabric);
+    if (!fabric->host_count)
+        return pt_refuse(error, "no switch has a node under it; add Nodes=LIST to the leaves");
     return check_heights(fabric, error);
 }
 

@@ -98,8 +98,11 @@ static const char *suggest_tensor_fix(const struct pt_placement *placement, cons
 {
     char choices[96];
     int degree = fitting_degree(placement);
-    if (degree % placement->spec.degrees.tp == 0)
+    bool fits = degree % placement->spec.degrees.tp == 0;
+    if (fits && pt_grid_stride(&placement->spec, PT_AXIS_TP) > 1)
         snprintf(text, size, "put tp first in order=, here and in the framework");
+    else if (fits)
+        snprintf(text, size, "use %s", otherwise);
     else
         snprintf(text, size, "use tp=%s, or %s",
                  pt_format_divisors(choices, sizeof choices, degree), otherwise);

@@ -1,0 +1,32 @@
+# What the tests of `pentad topo` and `pentad plan` share.
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    cp "$BATS_TEST_DIRNAME"/{node.xml,topology.conf} .
+    chmod u+w node.xml topology.conf
+}
+
+# Links the captures of real machines as ./data, or skips the test.
+use_captures() {
+    local folder=$PENTAD_SRCDIR/../shared/data
+    [[ -d $folder || ${CI-} == true ]] || skip "no captures in ../shared/data"
+    [[ -d $folder ]] && ln -s "$folder" data
+}
+
+# same ACTUAL EXPECTED
+same() {
+    diff <(echo "$2") <(echo "$1")
+}
+
+# query FILTER ARGUMENT...: a part of what pentad says as JSON.
+query() {
+    pentad "${@:2}" --json | jq --compact-output --raw-output "$1"
+}
+
+# refuses MESSAGE ARGUMENT...: one line on stderr, nothing on stdout, and exit status 2.
+refuses() {
+    local code=0
+    pentad "${@:2}" >out 2>err || code=$?
+    cat err
+    [[ $code == 2 && ! -s out && $(wc -l <err) == 1 && $(<err) == "pentad: "*"$1"* ]]
+}

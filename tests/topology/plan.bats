@@ -1,0 +1,152 @@
+#!/usr/bin/env bats
+# `pentad plan`, its reports, and topology.conf.
+
+load helpers
+
+# hosts_under FILE NODES: each node and its switches, in rank order.
+hosts_under() {
+    query '[.hosts[] | .switches + [.host] | join("/")] | join(" ")' \
+        plan --layout '' --nodes "$2:pretend" --fabric "$1"
+}
+
+# refuses_fabric MESSAGE LINE...
+refuses_fabric() {
+    printf '%s\n' "${@:2}" >bad.conf
+    refuses "bad.conf: $1" plan --layout '' --nodes n1:pretend --fabric bad.conf
+}
+
+@test "the text report" {
+    pentad plan --layout tp=2,pp=2,ep=4 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf >out 2>err
+    [[ ! -s err ]]
+    same "$(<out)" "Placement of 16 ranks on 4 nodes
+Layout dp=4,tp=2,pp=2,cp=1,ep=4,world=16
+
+  dimension  degree  slowest link            groups that cross it
+  tensor     tp=2    NVLink                  8 of 8
+  expert     ep=4    PCIe                    4 of 4
+  data       dp=4    between spine switches  2 of 4
+  pipeline   pp=2    between spine switches  4 of 8
+
+  spine   leaf   node  ranks  stage  replica  GPUs by rank, [linked]
+  spine0  leaf0  n1    0-3    0      0-1      [0 2] [1 3]
+                 n5    4-7    0      2-3      [0 2] [1 3]
+          leaf2  n3    8-11   1      0-1      [0 2] [1 3]
+  spine1  leaf1  n2    12-15  1      2-3      [0 2] [1 3]"
+}
+
+@test "the JSON report" {
+    set -- plan --layout tp=2,pp=2,ep=4 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf
+    same "$(query '[.format, .world, .layout, .warnings, (.ranks | length)]' "$@")" \
+        '[1,16,{"dp":4,"tp":2,"pp":2,"cp":1,"ep":4},[],16]'
+    same "$(query '.ranks[5] | [.rank, .host, .local_rank, .gpu, .nic, .coordinates]' "$@")" \
+        '[5,"n5",1,2,"mlx5_1",{"dp":2,"tp":1,"pp":0,"cp":0,"ep":1}]'
+    same "$(query '[.dimensions[] | .name, .slowest_link, .crossing] | join(" ")' "$@")" \
+        'tp gpu 8 ep pcie 4 cp none 0 dp core 2 pp core 4'
+}
+
+@test "the text stays short for 131,072 GPUs" {
+    pentad plan --layout tp=8,pp=64 --nodes 16384:dgx-h100 >out
+    (($(wc -l <out) < 50 && $(wc -L <out) <= 80))
+    grep -F 'n[16129-16384]  129024-131071  63' out
+    grep -F 'Not shown: 8192 of the nodes' out
+}
+
+@test "warnings go to stderr, or into the JSON, and strict makes them errors" {
+    pentad plan --layout tp=4 --nodes 1:h100-nvl >out 2>err
+    [[ $(<err) == 'pentad: warning: tp=4 leaves its NVLink domain'*'use tp=1 or 2'* ]]
+    [[ $(<out) == *'tp=4    PCIe'* ]]
+    same "pentad: warning: $(query '.warnings[]' plan --layout tp=4 --nodes 1:h100-nvl)" "$(<err)"
+    refuses 'tp=16 crosses nodes' plan --layout tp=16,strict --nodes 2:dgx-h100
+}
+
+@test "kinds of nodes mix, and counts go on numbering" {
+    same "$(query '[.hosts[] | .host, .tasks]' \
+        plan --layout tp=4 --nodes 1:pretend 1:dgx-h100 --nodes big:dgx-a100)" \
+        '["n1",4,"n2",8,"big",8]'
+}
+
+@test "nodes without GPUs are placed too" {
+    sed 's/10de:2321/1a03:2000/' node.xml >cpu.xml
+    set -- plan --layout tp=3 --nodes 2:cpu.xml --tasks-per-node 3 --fabric topology.conf
+    same "$(query '[.world, .ranks[4].gpu, .dimensions[0].slowest_link, .warnings]' "$@")" \
+        '[6,null,"memory",[]]'
+    [[ $(pentad "$@") == 'Placement of 6 ranks on 2 nodes (no GPUs)'* ]]
+}
+
+@test "a model checks the degrees" {
+    local model=$PENTAD_SRCDIR/tests/fixtures/llama
+    same "$(query .world plan --layout tp=2,pp=2 --nodes 1:pretend --model "$model")" 4
+    refuses 'tp=7' plan --layout tp=7 --nodes 7:pretend --model "$model"
+    refuses 'ep=2' plan --layout ep=2 --nodes 1:pretend --model "$model"
+    refuses 'absent' plan --layout '' --nodes 1:pretend --model absent
+}
+
+@test "help" {
+    [[ $(pentad plan --help) == 'Usage: pentad plan'*dgx-h100* ]]
+    [[ $(pentad plan --layout help) == *'order=tp-cp-dp-pp'* ]]
+}
+
+@test "bad arguments" {
+    refuses 'plan needs --layout' plan --nodes 1:pretend
+    refuses 'plan needs --nodes' plan --layout tp=2
+    refuses "did you mean 'tp'" plan --layout pt=2 --nodes 1:pretend
+    refuses 'use tp=1, 2, 4 or 8' plan --layout tp=3 --nodes 1:dgx-h100
+    refuses 'nothing to place' plan --layout off --nodes 1:pretend
+    refuses 'is not WHO:WHAT' plan --layout '' --nodes 4
+    refuses 'is not WHO:WHAT' plan --layout '' --nodes :pretend
+    refuses 'cannot plan for 0 nodes' plan --layout '' --nodes 0:pretend
+    refuses 'names n2 twice' plan --layout '' --nodes 2:pretend 'n[2-3]:pretend'
+    refuses 'is no count' plan --layout '' --nodes 1:pretend --tasks-per-node x
+    refuses "no argument 'pp=2'" plan --nodes 1:pretend --layout tp=2 pp=2
+    refuses 'at most 8' plan --layout '' --nodes 9:pretend --fabric topology.conf
+    refuses 'lists none of the nodes' plan --layout '' --nodes x1:pretend --fabric topology.conf
+}
+
+@test "topology.conf reads the same however it was typed and saved" {
+    printf '%b' '\xef\xbb\xbfswitchname = a\tNODES="n1,n3" # rack 1\r\n\r\n' \
+        'SwitchName=top\xc2\xa0Switches=a,\\\r\nb\r\n' '  Nodes=n2 SwitchName=b' >typed.conf
+    same "$(hosts_under typed.conf 3)" 'top/a/n1 top/a/n3 top/b/n2'
+}
+
+@test "fat trees, several roots, and a node under two leaves" {
+    printf 'SwitchName=%s\n' 'l0 Nodes=n[1,4]' 'l1 Nodes=n[2,4]' 's0 Switches=l[0-1]' \
+        's1 Switches=l[0-1]' 'lone Nodes=n3' >fat.conf
+    same "$(hosts_under fat.conf 'n[1-5]')" 's[0-1]/l0/n1 s[0-1]/l0/n4 s[0-1]/l1/n2 lone/n3 n5'
+}
+
+@test "a damaged topology.conf gets its line and the cause" {
+    refuses_fabric 'no switch is defined' '# empty'
+    refuses_fabric 'no switch has a node' 'SwitchName=a Nodes=' 'SwitchName=b Switches=a'
+    refuses_fabric "line 3: cannot read 'Node'; did you mean Nodes" "SwitchName=a \\" ' Nodes=n1' \
+        'SwitchName=b Node=n2'
+    refuses_fabric "line 1: cannot read 'n2'" 'SwitchName=a Nodes=n1, n2'
+    refuses_fabric "line 1: hostlist 'n[1-4'" 'SwitchName=a Nodes=n[1-4'
+    refuses_fabric 'line 1: the quote after Nodes=' 'SwitchName=a Nodes="n1'
+    refuses_fabric 'line 1: the line must name one switch' 'Nodes=n1'
+    refuses_fabric 'line 1: switch a has nothing under it' 'SwitchName=a'
+    refuses_fabric 'line 1: switch a has both' 'SwitchName=a Nodes=n1 Switches=b'
+    refuses_fabric 'line 1: no line defines switch b' 'SwitchName=a Switches=b'
+    refuses_fabric 'line 2: switch a is already defined on line 1' 'SwitchName=a Nodes=n'{1,2}
+    refuses_fabric 'line 2: the switches under b form a cycle' 'SwitchName=a Nodes=n1' \
+        'SwitchName=b Switches=a,b'
+}
+
+@test "topology files of real sites and tools" {
+    use_captures
+    while read -r name nodes expected; do
+        same "$(hosts_under "data/slurm/$name.conf" "$nodes")" "$expected"
+    done <<'END'
+azure-generated-tree hpcbench-hpc-1 sw05/sw01/hpcbench-hpc-1
+azure-nvl72-block-commented hpcbench-hpc-5 block1/hpcbench-hpc-5
+schedmd-disconnected node[9,17] spineA/leafA2/node9 spineB/leafB1/node17
+schedmd-large-4level 1 root/im0/grp10/leaf100/peta10000
+schedmd-multi-parent-fat-tree tux5 s[4-7]/s1/tux5
+site-abacus-tabs abacusc-1-2 abacusc-net/abacusc-1/abacusc-1-2
+site-superpod-leaves-only circe-n[051,040,041] s2/circe-n051 s2/circe-n041 s3/circe-n040
+site-tara-tree tara-dgx1-002 s4/s3/tara-dgx1-002
+topograph-3level 1 switch.3.1/switch.2.1/switch.1.1/srv1101
+topograph-block srv1208 rack12/srv1208
+END
+    refuses 'form a cycle' plan --layout '' --nodes 1:pretend \
+        --fabric data/slurm/azure-sharp-cyclic.conf
+}
