@@ -102,7 +102,7 @@ static void norms_and_their_gradients(void **state)
         cpu->norm_backward(device, &back);
         assert_gradient(dx, op.x, &loss);
         assert_gradient(back.dweight, op.weight, &loss);
-        if (layer)
+        if (op.bias.data)
             assert_gradient(back.dbias, op.bias, &loss);
 
         struct pt_tensor once = copy_of(back.dweight);
@@ -369,7 +369,7 @@ static void combining_and_its_gradients(void **state)
         assert_gradient(dcopies, op.copies, &loss);
         cpu->combine_backward(device,
                               &(struct pt_dispatch){loss.dout, op.copies, op.slots, dweights});
-        if (weighted)
+        if (op.weights.data)
             assert_gradient(dweights, op.weights, &loss);
     }
 }

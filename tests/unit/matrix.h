@@ -51,8 +51,9 @@ static inline int free_matrices(void **state)
 /* Random in [-1, 1), until the test ends. */
 static inline struct pt_tensor dense(int64_t rows, int64_t cols)
 {
-    float *data = malloc((size_t)pt_max(1, rows * cols) * sizeof *data);
-    assert_true(data && allocation_count < PT_COUNT(allocations));
+    float *data = calloc((size_t)pt_max(1, rows * cols), sizeof *data);
+    if (!data || allocation_count == PT_COUNT(allocations))
+        abort();
     allocations[allocation_count++] = data;
     for (int64_t i = 0; i < rows * cols; i++)
         data[i] = (float)(pt_mix64((uint64_t)(i << 10 | allocation_count)) >> 40) * 0x1p-23F - 1;

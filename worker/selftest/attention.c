@@ -165,13 +165,13 @@ static void attention_backward(struct pt_trial *t)
 }
 
 const struct pt_suite pt_attention_suites[] = {
-    {"rope", rope, PT_COUNT(shapes), {{"forward", 0}, {"inverse", INVERSE}}, true},
-    {"attention", attention, PT_COUNT(shapes), {{"plain", 0}, {"accumulate", ACCUMULATE}}, true},
-    {"attention_delta", attention_delta, PT_COUNT(shapes), {{"plain", 0}}, true},
-    {"attention_backward",
-     attention_backward,
-     PT_COUNT(shapes),
-     {{"plain", 0}, {"accumulate", ACCUMULATE}},
-     true},
+    {"rope", rope, PT_COUNT(shapes), .each_head_size = true,
+     .modes = {{"forward", 0}, {"inverse", INVERSE}}},
+    {"attention", attention, PT_COUNT(shapes), .each_head_size = true,
+     .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
+    {"attention_delta", attention_delta, PT_COUNT(shapes), .each_head_size = true,
+     .modes = {{"plain", 0}}},
+    {"attention_backward", attention_backward, PT_COUNT(shapes), .each_head_size = true,
+     .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
     {0},
 };

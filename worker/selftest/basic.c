@@ -141,7 +141,7 @@ static void adamw(struct pt_trial *t)
     op.gradient = PT_OPERAND(t, PT_READ, "gradient", 1, n, .type = PT_FP32);
     op.sum_squares = PT_OPERAND(t, PT_READ, "sum_squares", 1, 1, .type = PT_FP32, .packed = true,
                                 .value = sum_squares);
-    op.weights = t->mode == INTO_MASTER && t->tested->compute_type == PT_FP32
+    op.weights = t->mode == INTO_MASTER
                      ? op.master
                      : PT_OPERAND(t, PT_WRITTEN, "weights", 1, n, .tolerance = noise);
     PT_CALL(t, adamw, &op);

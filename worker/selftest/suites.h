@@ -14,8 +14,8 @@ struct pt_suite {
     const char *operation;
     void (*run)(struct pt_trial *);
     int shapes;
-    struct pt_mode modes[12]; /* up to the first without a name */
     bool each_head_size;      /* `shape` then counts through the shapes once per head size */
+    struct pt_mode modes[12]; /* up to the first without a name */
 };
 
 /* Each list ends with a suite that has no operation. */
