@@ -58,7 +58,7 @@ template <int Width>
 static PT_DEVICE void write_results(const pt_attention &op, const query_task<Width, QUERIES> &task,
                                     running_softmax<Width> &softmax, tile<Width> scratch)
 {
-    const int64_t row = task.row + task.warp_offset();
+    const int row = task.row + task.warp_offset();
     float keep[2 * SLABS];
     softmax.out.each_row([&](int r) {
         const bool valid = softmax.out.row_of(r) < task.warp_queries;
@@ -97,23 +97,24 @@ static __global__ void __launch_bounds__(TILE_THREADS) attention_kernel(pt_atten
         __syncthreads(); /* the keys are here, and every warp is done with the values */
         task.template fetch_keys<KEYS>(v, block.v, first);
         commit_copies();
-        const bool active = task.warp_sees(first);
-        fragment<SLABS, KEYS> scores = {};
-        if (active)
-            scores = multiply_transposed<SLABS, KEYS>(own_q, k);
+        const bool active = first < task.warp_keys;
+        operand<SLABS, KEYS> weights = {};
+        if (active) {
+            auto scores = multiply_transposed<SLABS, KEYS>(own_q, k);
+            task.mask(scores, first);
+            softmax.weigh(scores);
+            weights = to_operand(scores);
+        }
 
         wait_copies<0>();
         __syncthreads(); /* and the other way round */
         if (first + KEYS < task.keys)
             task.template fetch_keys<KEYS>(k, block.k, first + KEYS);
         commit_copies();
-        if (active) {
-            task.mask(scores, first);
-            softmax.weigh(scores);
-            multiply_add(softmax.out, scores, v);
-        }
+        if (active)
+            multiply_add(softmax.out, weights, v);
     }
-    if (task.warp_queries > 0)
+    if (task.warp_keys > 0)
         write_results(op, task, softmax, own_q);
 }
 
@@ -121,9 +122,9 @@ template <int Width>
 static void attention(pt_device *device, const pt_attention &op)
 {
     constexpr int SHARED = (QUERIES + 2 * KEYS) * tile<Width>::ROW_BYTES;
+    static_assert(SHARED <= SHARED_LIMIT);
     run(device, "attention", attention_kernel<Width>,
-        per_attention_tile<Width, QUERIES, SHARED>(op.block, op.block.q, op.block.queries.count),
-        op);
+        {query_task<Width, QUERIES>::grid(op.block), TILE_THREADS, SHARED}, op);
 }
 
 void pt_cuda_attention(pt_device *device, const pt_attention *op)

@@ -52,6 +52,29 @@ static PT_DEVICE void write_gradient(const pt_tensor &out, bool accumulate, int6
         write_rows(at(out, row, col), out.stride, valid, x, scratch);
 }
 
+/* What shared memory holds for each query, besides its rows of q and dout. */
+template <int Count>
+struct query_stats {
+    static_assert(Count <= TILE_THREADS);
+    float lse[Count], delta[Count];
+
+    /* Block-wide: starts to fetch them. Those from `valid` on become zeros. */
+    PT_DEVICE void fetch(const pt_attention_backward &op, int row, int head, int valid)
+    {
+        const int i = thread_index();
+        if (i < Count) {
+            copy_async<4>(lse + i, at<float>(op.lse, row + i, head), i < valid);
+            copy_async<4>(delta + i, at<float>(op.delta, row + i, head), i < valid);
+        }
+    }
+};
+
+template <int Width>
+static PT_DEVICE float probability(float product, float lse)
+{
+    return fast_exp2(product * (SCORE_SCALE<Width> * LOG2_E) - lse * LOG2_E);
+}
+
 constexpr int QUERY_SLABS = 2;
 constexpr int QUERIES = TILE_WARPS * QUERY_SLABS * SLAB;
 
@@ -61,6 +84,7 @@ static __global__ void __launch_bounds__(TILE_THREADS) dq_kernel(pt_attention_ba
     const pt_attention_block &block = op.block;
     const query_task<Width, QUERIES> task(block);
     const tile<Width> q = {shared_memory<char>()}, dout = q.from(QUERIES);
+    auto *stats = reinterpret_cast<query_stats<QUERIES> *>(dout.from(QUERIES + 4 * STEP).bytes);
     auto keys_at = [&](int first) { return dout.from(QUERIES + (first & STEP) * 2); };
     auto fetch = [&](int first) {
         task.template fetch_keys<STEP>(keys_at(first), block.k, first);
@@ -69,36 +93,29 @@ static __global__ void __launch_bounds__(TILE_THREADS) dq_kernel(pt_attention_ba
     };
     q.template fetch<QUERIES>(at(block.q, task.row, task.col), block.q.stride, task.queries);
     dout.template fetch<QUERIES>(at(op.dout, task.row, task.col), op.dout.stride, task.queries);
+    stats->fetch(op, task.row, task.head, task.queries);
     fetch(0);
 
     const int own = task.warp_offset();
     fragment<QUERY_SLABS, Width> dq = {};
-    float lse[2 * QUERY_SLABS], delta[2 * QUERY_SLABS];
-    dq.each_row([&](int r) {
-        const bool valid = dq.row_of(r) < task.warp_queries;
-        const int64_t row = task.row + own + dq.row_of(r);
-        lse[r] = valid ? *at<float>(op.lse, row, task.head) * LOG2_E : 0;
-        delta[r] = valid ? *at<float>(op.delta, row, task.head) : 0;
-    });
-
     for (int first = 0; first < task.keys; first += STEP) {
         wait_copies<0>();
         __syncthreads(); /* this step's buffer is full, and every warp is done with the other */
         if (first + STEP < task.keys)
             fetch(first + STEP);
-        if (!task.warp_sees(first))
+        if (first >= task.warp_keys)
             continue;
         const tile<Width> k = keys_at(first), v = k.from(STEP);
         auto p = multiply_transposed<QUERY_SLABS, STEP>(q.from(own), k);
         task.mask(p, first);
         auto ds = multiply_transposed<QUERY_SLABS, STEP>(dout.from(own), v);
         ds.each([&](int r, int c) {
-            const float weight = fast_exp2(p(r, c) * (SCORE_SCALE<Width> * LOG2_E) - lse[r]);
-            ds(r, c) = weight * (ds(r, c) - delta[r]);
+            const int i = own + ds.row_of(r);
+            ds(r, c) = probability<Width>(p(r, c), stats->lse[i]) * (ds(r, c) - stats->delta[i]);
         });
-        multiply_add(dq, ds, k);
+        multiply_add(dq, to_operand(ds), k);
     }
-    if (task.warp_queries > 0)
+    if (task.warp_keys > 0)
         write_gradient(op.dq, op.accumulate, task.row + own, task.col, task.warp_queries,
                        SCORE_SCALE<Width>, dq, q.from(own));
 }
@@ -106,26 +123,23 @@ static __global__ void __launch_bounds__(TILE_THREADS) dq_kernel(pt_attention_ba
 /* One half of the double buffer of dkv_kernel(). */
 template <int Width>
 struct query_buffer {
-    static constexpr int BYTES = 2 * STEP * (tile<Width>::ROW_BYTES + (int)sizeof(float));
+    static constexpr int BYTES = 2 * STEP * tile<Width>::ROW_BYTES + (int)sizeof(query_stats<STEP>);
     tile<Width> q, dout;
-    float *lse, *delta;
+    query_stats<STEP> *stats;
 
     PT_DEVICE query_buffer(tile<Width> buffers, int which)
         : q{buffers.bytes + (ptrdiff_t)which * BYTES}, dout(q.from(STEP)),
-          lse(reinterpret_cast<float *>(dout.from(STEP).bytes)), delta(lse + STEP)
+          stats(reinterpret_cast<query_stats<STEP> *>(dout.from(STEP).bytes))
     {
     }
 
     /* Queries from `valid` on are all zeros, and so add nothing to dk and dv. */
-    PT_DEVICE void fetch(const pt_attention_backward &op, int64_t row, int head, int valid) const
+    PT_DEVICE void fetch(const pt_attention_backward &op, int row, int head, int valid) const
     {
-        const int col = head * Width, i = thread_index();
+        const int col = head * Width;
         q.template fetch<STEP>(at(op.block.q, row, col), op.block.q.stride, valid);
         dout.template fetch<STEP>(at(op.dout, row, col), op.dout.stride, valid);
-        if (i < STEP) {
-            copy_async<4>(lse + i, at<float>(op.lse, row + i, head), i < valid);
-            copy_async<4>(delta + i, at<float>(op.delta, row + i, head), i < valid);
-        }
+        stats->fetch(op, row, head, valid);
         commit_copies();
     }
 };
@@ -147,16 +161,37 @@ struct key_gradients {
                     p(r, c) = -INFINITY;
             });
         p.each([&](int r, int c) {
-            const float lse = in.lse[p.col_of(c)] * LOG2_E;
-            p(r, c) = fast_exp2(p(r, c) * (SCORE_SCALE<Width> * LOG2_E) - lse);
+            p(r, c) = probability<Width>(p(r, c), in.stats->lse[p.col_of(c)]);
         });
-        multiply_add(dv, p, in.dout);
+        multiply_add(dv, to_operand(p), in.dout);
 
         auto ds = multiply_transposed<SLABS, STEP>(v, in.dout);
-        ds.each([&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.delta[p.col_of(c)]); });
-        multiply_add(dk, ds, in.q);
+        ds.each(
+            [&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.stats->delta[p.col_of(c)]); });
+        multiply_add(dk, to_operand(ds), in.q);
     }
 };
+
+struct key_task {
+    int first_query, first_key; /* the rows at which the two ranges start, in this sequence */
+    int head, tile;
+};
+
+/*
+ * This block's place in a grid over all key tiles. With shared keys the blocks are few and long, so
+ * their order matters: the first tiles, which have the most work under a causal mask, start first,
+ * across as many heads and sequences as L2 is likely to hold.
+ */
+static PT_DEVICE key_task find_task(const pt_attention_block &block, int heads, int tiles)
+{
+    constexpr unsigned TOGETHER = 32;
+    const unsigned first = blockIdx.x / (TOGETHER * tiles) * TOGETHER;
+    const unsigned left = gridDim.x / tiles - first, width = left < TOGETHER ? left : TOGETHER;
+    const unsigned within = blockIdx.x - first * tiles, index = first + within % width;
+    const int start = (int)(index / heads) * block.length;
+    return {start + block.queries.first, start + block.keys.first, (int)(index % heads),
+            (int)(within / width)};
+}
 
 /* A block goes through all the query heads that share its keys, so their sum needs no atomics. */
 template <int Width>
@@ -165,9 +200,9 @@ static __global__ void __launch_bounds__(TILE_THREADS) dkv_kernel(pt_attention_b
     constexpr int KEYS = key_gradients<Width>::BLOCK_ROWS, WARP_KEYS = key_gradients<Width>::ROWS;
     const pt_attention_block &block = op.block;
     const int kv_heads = (int)block.k.cols / Width, group = (int)block.q.cols / (int)block.k.cols;
-    const attention_task task = find_task(block, kv_heads, (block.keys.count + KEYS - 1) / KEYS);
+    const key_task task = find_task(block, kv_heads, (block.keys.count + KEYS - 1) / KEYS);
     const int first_key = task.tile * KEYS, keys = block.keys.count - first_key;
-    const int64_t row = task.first_key + first_key;
+    const int row = task.first_key + first_key;
     const int col = task.head * Width, own = warp_index() * WARP_KEYS;
     const int start = block.causal ? first_key : 0, end = block.queries.count;
 
@@ -203,13 +238,16 @@ template <int Width>
 static void attention_backward(pt_device *device, const pt_attention_backward &op)
 {
     constexpr int KEYS = key_gradients<Width>::BLOCK_ROWS, ROW_BYTES = tile<Width>::ROW_BYTES;
-    constexpr int DQ_SHARED = (2 * QUERIES + 4 * STEP) * ROW_BYTES;
+    constexpr int DQ_SHARED =
+        (2 * QUERIES + 4 * STEP) * ROW_BYTES + (int)sizeof(query_stats<QUERIES>);
     constexpr int DKV_SHARED = 2 * KEYS * ROW_BYTES + 2 * query_buffer<Width>::BYTES;
+    static_assert(DQ_SHARED <= SHARED_LIMIT && DKV_SHARED <= SHARED_LIMIT);
     const pt_attention_block &block = op.block;
+    const int64_t heads = block.k.rows / block.length * (block.k.cols / Width);
     run(device, "attention_backward", dkv_kernel<Width>,
-        per_attention_tile<Width, KEYS, DKV_SHARED>(block, block.k, block.keys.count), op);
+        {dim3(heads * pt_ceil_div(block.keys.count, KEYS)), TILE_THREADS, DKV_SHARED}, op);
     run(device, "attention_backward", dq_kernel<Width>,
-        per_attention_tile<Width, QUERIES, DQ_SHARED>(block, block.q, block.queries.count), op);
+        {query_task<Width, QUERIES>::grid(block), TILE_THREADS, DQ_SHARED}, op);
 }
 
 void pt_cuda_attention_backward(pt_device *device, const pt_attention_backward *op)

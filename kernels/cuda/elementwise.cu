@@ -9,7 +9,7 @@ static PT_DEVICE void fill_bits(const pt_tensor &out, uint32_t bits)
 {
     const word_span<T> span(out);
     const uint4 word = {bits, bits, bits, bits};
-    for_each_item(span.words, [&](int64_t i) { span.template word<uint4>(i) = word; });
+    for_each_item(span.words, [&](int64_t i) { store_16_bytes(span.word(i), word); });
     for_each_item(span.loose, [&](int64_t i) { span.loose_element(i) = (T)bits; });
 }
 

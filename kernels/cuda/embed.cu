@@ -8,7 +8,8 @@ static __global__ void embed_kernel(pt_embed op)
     for_each_vector(op.out, [&](int64_t row, int64_t col) {
         const int64_t entry = (int64_t)*at<int32_t>(op.ids, 0, row) - op.first_id;
         const bool here = entry >= 0 && entry < op.table.rows;
-        store_packed(at(op.out, row, col), here ? load_packed(at(op.table, entry, col)) : uint4{});
+        store_16_bytes(at(op.out, row, col),
+                       here ? load_packed(at(op.table, entry, col)) : uint4{});
     });
 }
 

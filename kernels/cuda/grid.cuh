@@ -24,7 +24,7 @@ template <typename Kernel, typename... Arguments>
 void run(pt_device *device, const char *what, Kernel kernel, const shape &size,
          const Arguments &...arguments)
 {
-    if (pt_cuda_failed(device) || size.grid.x == 0 || size.grid.y == 0)
+    if (pt_cuda_failed(device) || size.grid.x == 0 || size.grid.y == 0 || size.grid.z == 0)
         return;
     const launch_config config = {size.grid, size.block, size.shared_bytes, device->stream};
     pt_cuda_check(device, launch(kernel, config, arguments...), what);

@@ -7,8 +7,6 @@
 
 using namespace pt;
 
-constexpr int MAX_THREADS = 512;
-
 /* Calls f(i, col) for those of this thread's first `Held` vectors that the row has. */
 template <int Held, typename F>
 static PT_DEVICE void for_each_held(int64_t cols, F f)
@@ -29,9 +27,10 @@ static PT_DEVICE void for_each_unheld(int64_t cols, F f)
 }
 
 constexpr int FORWARD_HELD = 4;
+constexpr int FORWARD_THREADS = 512;
 
 template <bool Centred>
-static __global__ void __launch_bounds__(MAX_THREADS) norm_kernel(pt_norm op)
+static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op)
 {
     const int64_t cols = op.x.cols;
     const float per_column = 1.0F / (float)cols;
@@ -66,14 +65,26 @@ static __global__ void __launch_bounds__(MAX_THREADS) norm_kernel(pt_norm op)
 
 void pt_cuda_norm(pt_device *device, const pt_norm *op)
 {
-    const int threads = threads_for(op->x.cols / VECTOR, FORWARD_HELD, MAX_THREADS);
+    const int threads = threads_for(op->x.cols / VECTOR, FORWARD_HELD, FORWARD_THREADS);
     run(device, "norm", op->kind == PT_LAYER_NORM ? norm_kernel<true> : norm_kernel<false>,
         per_row(device, op->x.rows, threads), *op);
 }
 
-/* Each held vector also has its running sums in registers, and layer norm has twice the sums. */
+/* Fewer, since each has its inputs, those of the next row, and its running sums. */
+constexpr int BACKWARD_HELD = 2;
+
+struct norm_inputs {
+    uint4 x, dout;
+
+    static PT_DEVICE norm_inputs read(const pt_norm_backward &op, int64_t row, int col)
+    {
+        return {load_packed(at(op.x, row, col)), load_packed(at(op.dout, row, col))};
+    }
+};
+
+/* Layer norm has twice the sums, and a smaller block leaves each thread more registers. */
 template <bool Centred>
-constexpr int BACKWARD_HELD = Centred ? 2 : 4;
+constexpr int BACKWARD_THREADS = Centred ? 384 : 512;
 
 /* One row of the backward pass. */
 template <bool Centred>
@@ -84,21 +95,12 @@ struct norm_row {
     /* With g = dout * weight and n the normalised input: the sums of g and of g n, then means. */
     float2 moments;
 
-    struct inputs {
-        uint4 x, dout;
-    };
-
-    PT_DEVICE inputs read(int col) const
-    {
-        return {load_packed(at(op.x, row, col)), load_packed(at(op.dout, row, col))};
-    }
-
-    PT_DEVICE vector normalised(const inputs &in) const
+    PT_DEVICE vector normalised(const norm_inputs &in) const
     {
         return rstd * (unpack(in.x) - mean);
     }
 
-    PT_DEVICE void measure(int col, const inputs &in)
+    PT_DEVICE void measure(int col, const norm_inputs &in)
     {
         const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
         moments.x += sum_of(g);
@@ -115,20 +117,25 @@ struct norm_row {
         moments = {moments.x * per_column, moments.y * per_column};
     }
 
-    PT_DEVICE void write(int col, const inputs &in) const
+    PT_DEVICE uint4 read_residual(int col) const
+    {
+        return op.residual.data ? load_packed(at(op.residual, row, col)) : uint4{};
+    }
+
+    PT_DEVICE void write(int col, const norm_inputs &in, uint4 residual) const
     {
         const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
         const vector dx = rstd * (g + -moments.y * normalised(in) - moments.x);
-        store(at(op.dx, row, col), op.residual.data ? dx + load(at(op.residual, row, col)) : dx);
+        store(at(op.dx, row, col), dx + unpack(residual));
     }
 };
 
 /* Row b of `partial` receives block b's part of dweight, and after it that of dbias. */
 template <bool Centred>
-static __global__ void __launch_bounds__(MAX_THREADS)
+static __global__ void __launch_bounds__(BACKWARD_THREADS<Centred>)
     norm_backward_kernel(pt_norm_backward op, pt_tensor partial)
 {
-    constexpr int HELD = BACKWARD_HELD<Centred>;
+    constexpr int HELD = BACKWARD_HELD;
     const int64_t cols = op.x.cols;
     float *sums = at<float>(partial, blockIdx.x);
     auto write_sums = [&](int col, const vector &dweight, const vector &dbias) {
@@ -139,25 +146,41 @@ static __global__ void __launch_bounds__(MAX_THREADS)
     vector dweight[HELD] = {}, dbias[HELD] = {};
     for_each_unheld<HELD>(cols, [&](int col) { write_sums(col, {}, {}); });
 
+    /* Few blocks fit on an SM, so each keeps memory busy by fetching one row ahead. */
+    norm_inputs held[HELD], next[HELD] = {};
+    float2 next_stats;
+    auto fetch = [&](int64_t row) {
+        next_stats = {Centred ? *at<float>(op.stats, row, 0) : 0, *at<float>(op.stats, row, 1)};
+        for_each_held<HELD>(cols,
+                            [&](int i, int col) { next[i] = norm_inputs::read(op, row, col); });
+    };
+    fetch(blockIdx.x);
+
     for_each_row(op.x.rows, [&](int64_t row) {
-        const float *stats = at<float>(op.stats, row);
-        norm_row<Centred> line = {op, row, Centred ? stats[0] : 0, stats[1], {0, 0}};
-        typename norm_row<Centred>::inputs held[HELD] = {};
-        for_each_held<HELD>(cols, [&](int i, int col) { held[i] = line.read(col); });
+        norm_row<Centred> line = {op, row, next_stats.x, next_stats.y, {0, 0}};
+        PT_UNROLL
+        for (int i = 0; i < HELD; i++)
+            held[i] = next[i];
+        uint4 residual[HELD] = {};
+        for_each_held<HELD>(cols, [&](int i, int col) { residual[i] = line.read_residual(col); });
+        if (row + gridDim.x < op.x.rows)
+            fetch(row + gridDim.x);
         for_each_held<HELD>(cols, [&](int i, int col) {
             line.measure(col, held[i]);
             dweight[i] = dweight[i] + unpack(held[i].dout) * line.normalised(held[i]);
             dbias[i] = dbias[i] + unpack(held[i].dout);
         });
         for_each_unheld<HELD>(cols, [&](int col) {
-            const auto in = line.read(col);
+            const norm_inputs in = norm_inputs::read(op, row, col);
             line.measure(col, in);
             write_sums(col, load(sums + col) + unpack(in.dout) * line.normalised(in),
                        Centred ? load(sums + cols + col) + unpack(in.dout) : vector{});
         });
         line.average();
-        for_each_held<HELD>(cols, [&](int i, int col) { line.write(col, held[i]); });
-        for_each_unheld<HELD>(cols, [&](int col) { line.write(col, line.read(col)); });
+        for_each_held<HELD>(cols, [&](int i, int col) { line.write(col, held[i], residual[i]); });
+        for_each_unheld<HELD>(cols, [&](int col) {
+            line.write(col, norm_inputs::read(op, row, col), line.read_residual(col));
+        });
     });
     for_each_held<HELD>(cols, [&](int i, int col) { write_sums(col, dweight[i], dbias[i]); });
 }
@@ -173,8 +196,9 @@ static void norm_backward(pt_device *device, const pt_norm_backward &op)
         return;
     }
     /* Only the blocks that can run at once, because each leaves a row of sums to be added up. */
-    const int threads = threads_for(cols / VECTOR, BACKWARD_HELD<Centred>, MAX_THREADS);
-    const int64_t resident = (int64_t)device->multiprocessors * (MAX_THREADS / threads);
+    constexpr int LIMIT = BACKWARD_THREADS<Centred>;
+    const int threads = threads_for(cols / VECTOR, BACKWARD_HELD, LIMIT);
+    const int64_t resident = (int64_t)device->multiprocessors * (LIMIT / threads);
     const shape size = per_row(device, pt_min(op.x.rows, pt_min(resident, room)), threads);
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, size.grid.x, width);
 

@@ -25,6 +25,7 @@
 /* Goes before a loop with a constant trip count, so that the arrays it indexes stay in registers.
  */
 #define PT_UNROLL _Pragma("unroll")
+#define PT_NO_UNROLL _Pragma("unroll 1")
 
 namespace pt
 {
@@ -129,6 +130,17 @@ template <int Pending>
 __device__ __forceinline__ void wait_copies()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/*
+ * One store of 16 aligned bytes to global memory. Given a plain assignment, nvcc sometimes splits
+ * the value into its four words, and stores them one by one.
+ */
+__device__ __forceinline__ void store_16_bytes(void *global, uint4 value)
+{
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(global)),
+                 "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+                 : "memory");
 }
 
 /* Rounds both to bf16: to nearest, ties to even. NaN becomes 0x7fff. */

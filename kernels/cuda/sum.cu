@@ -13,7 +13,7 @@ static __global__ void sum_kernel(pt_sum op, bool add)
     auto term = [&](float x) { return op.squares ? x * x : x; };
     float sum = 0;
     for_each_item(span.words, [&](int64_t i) {
-        const float4 x = span.word<float4>(i);
+        const float4 x = *reinterpret_cast<const float4 *>(span.word(i));
         sum += (term(x.x) + term(x.y)) + (term(x.z) + term(x.w));
     });
     for_each_item(span.loose, [&](int64_t i) { sum += term(span.loose_element(i)); });
@@ -63,12 +63,12 @@ static __global__ void sum_rows_kernel(pt_tensor out, pt_tensor x, bool add)
         sum = sum + load(at<T>(x, row, col));
 
     vector *partial = shared_memory<vector>() + threadIdx.x;
-    store(partial[(size_t)threadIdx.y * STRIP].elements, sum);
+    partial[(size_t)threadIdx.y * STRIP] = sum;
     __syncthreads();
     if (threadIdx.y != 0 || col >= x.cols)
         return;
     for (size_t y = 1; y < blockDim.y; y++)
-        sum = sum + load(partial[y * STRIP].elements);
+        sum = sum + partial[y * STRIP];
     float *to = at<float>(out, blockIdx.y, col);
     store(to, add ? load(to) + sum : sum);
 }

@@ -59,7 +59,7 @@ struct tile {
         source += row * stride + (int64_t)chunk * VECTOR;
         PT_UNROLL
         for (int down = 0; down < Rows; down += STEP, source += STEP * stride)
-            copy_async<16>(from(down).bytes + offset(row, chunk), source, row + down < valid);
+            copy_async<16>(from(down).bytes + offset(row, chunk), source, down < valid - row);
     }
 };
 
@@ -80,7 +80,13 @@ struct fragment {
 
     static PT_DEVICE int col_of(int c)
     {
-        return c / 2 * 8 + c % 2 + lane_index() % 4 * 2;
+        return lane_index() % 4 * 2 + col_step(c);
+    }
+
+    /* The part of col_of() that is known when compiling. */
+    static PT_DEVICE int col_step(int c)
+    {
+        return c / 2 * 8 + c % 2;
     }
 
     PT_DEVICE float &operator()(int r, int c)
@@ -116,16 +122,15 @@ struct fragment {
     }
 };
 
-/* The first Slabs * 16 rows of a, times the transpose of the first Cols rows of b. */
+/* out += a b', over the 64 columns at which the two tiles start. */
 template <int Slabs, int Cols, int Width>
-PT_DEVICE fragment<Slabs, Cols> multiply_transposed(tile<Width> a, tile<Width> b)
+PT_DEVICE void multiply_64(fragment<Slabs, Cols> &out, tile<Width> a, tile<Width> b)
 {
     const int lane = lane_index();
     const int a_first = tile<Width>::offset(lane % 16, lane / 16);
     const int b_first = tile<Width>::offset(lane / 16 * 8 + lane % 8, lane / 8 % 2);
-    fragment<Slabs, Cols> out = {};
     PT_UNROLL
-    for (int k = 0; k < Width / 16; k++) {
+    for (int k = 0; k < 4; k++) {
         uint32_t left[Slabs][4], right[4];
         PT_UNROLL
         for (int m = 0; m < Slabs; m++)
@@ -140,32 +145,55 @@ PT_DEVICE fragment<Slabs, Cols> multiply_transposed(tile<Width> a, tile<Width> b
             }
         }
     }
+}
+
+/* The first Slabs * 16 rows of a, times the transpose of the first Cols rows of b. */
+template <int Slabs, int Cols, int Width>
+PT_DEVICE fragment<Slabs, Cols> multiply_transposed(tile<Width> a, tile<Width> b)
+{
+    fragment<Slabs, Cols> out = {};
+    /* Unrolled, this loop makes ptxas run out of registers on heads of 128. */
+    PT_NO_UNROLL
+    for (int byte = 0; byte < tile<Width>::ROW_BYTES; byte += 128)
+        multiply_64(out, tile<Width>{a.bytes + byte}, tile<Width>{b.bytes + byte});
     return out;
 }
 
-/*
- * out += a, rounded to bf16, times the first Depth rows of b. Two neighbouring results of mma()
- * are laid out just like one left operand, so `a` never leaves its registers.
- */
+/* A fragment rounded to bf16, as a left operand. */
+template <int Slabs, int Depth>
+struct operand {
+    uint32_t squares[Slabs][Depth / 16][4];
+};
+
+/* Two neighbouring results of mma() lie just like one left operand, so nothing changes lanes. */
+template <int Slabs, int Depth>
+PT_DEVICE operand<Slabs, Depth> to_operand(const fragment<Slabs, Depth> &x)
+{
+    operand<Slabs, Depth> out;
+    x.each_row([&](int r) {
+        x.template each_col<2>([&](int c) {
+            out.squares[r / 2][c / 4][c % 4 + r % 2] = pack_bf16(x(r, c), x(r, c + 1));
+        });
+    });
+    return out;
+}
+
+/* out += a times the first Depth rows of b. */
 template <int Slabs, int Depth, int Width>
-PT_DEVICE void multiply_add(fragment<Slabs, Width> &out, const fragment<Slabs, Depth> &a,
+PT_DEVICE void multiply_add(fragment<Slabs, Width> &out, const operand<Slabs, Depth> &a,
                             tile<Width> b)
 {
     const int b_first = tile<Width>::offset(lane_index() % 16, lane_index() / 16);
     PT_UNROLL
     for (int k = 0; k < Depth / 16; k++) {
-        uint32_t left[Slabs][4], right[4];
-        fragment<Slabs, Depth>::each_row([&](int r) {
-            left[r / 2][r % 2] = pack_bf16(a(r, 4 * k), a(r, 4 * k + 1));
-            left[r / 2][r % 2 + 2] = pack_bf16(a(r, 4 * k + 2), a(r, 4 * k + 3));
-        });
         PT_UNROLL
         for (int n = 0; n < Width / 8; n += 2) {
+            uint32_t right[4];
             load_matrices_transposed(right, b.square(b_first, k, n / 2));
             PT_UNROLL
             for (int m = 0; m < Slabs; m++) {
-                mma(out.values[m][n], left[m], right[0], right[1]);
-                mma(out.values[m][n + 1], left[m], right[2], right[3]);
+                mma(out.values[m][n], a.squares[m][k], right[0], right[1]);
+                mma(out.values[m][n + 1], a.squares[m][k], right[2], right[3]);
             }
         }
     }
@@ -194,8 +222,8 @@ PT_DEVICE void write_rows(bf16 *out, int64_t stride, int valid, const fragment<S
         const int row = down + lane_index() / CHUNKS, chunk = lane_index() % CHUNKS;
         const char *from = scratch.bytes + tile<Width>::offset(row, chunk);
         if (row < valid)
-            store_packed(out + row * stride + (int64_t)chunk * VECTOR,
-                         *reinterpret_cast<const uint4 *>(from));
+            store_16_bytes(out + row * stride + (int64_t)chunk * VECTOR,
+                           *reinterpret_cast<const uint4 *>(from));
     }
 }
 

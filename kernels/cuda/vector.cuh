@@ -31,7 +31,7 @@ PT_DEVICE float to_float(bf16 value)
 /* The back end's alignment: 16 bytes of bf16. */
 constexpr int VECTOR = 8;
 
-struct vector {
+struct alignas(16) vector {
     float elements[VECTOR];
 
     PT_DEVICE float &operator[](int i)
@@ -87,11 +87,6 @@ PT_DEVICE uint4 load_packed(const bf16 *from)
     return *reinterpret_cast<const uint4 *>(from);
 }
 
-PT_DEVICE void store_packed(bf16 *to, uint4 packed)
-{
-    *reinterpret_cast<uint4 *>(to) = packed;
-}
-
 PT_DEVICE vector unpack(uint4 packed)
 {
     const uint32_t pairs[] = {packed.x, packed.y, packed.z, packed.w};
@@ -112,16 +107,18 @@ PT_DEVICE vector load(const float *from)
     return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
 }
 
+/* Both of these write to global memory only. */
 PT_DEVICE void store(bf16 *to, const vector &v)
 {
-    store_packed(to, uint4{pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]), pack_bf16(v[4], v[5]),
-                           pack_bf16(v[6], v[7])});
+    store_16_bytes(to, uint4{pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]), pack_bf16(v[4], v[5]),
+                             pack_bf16(v[6], v[7])});
 }
 
 PT_DEVICE void store(float *to, const vector &v)
 {
-    reinterpret_cast<float4 *>(to)[0] = float4{v[0], v[1], v[2], v[3]};
-    reinterpret_cast<float4 *>(to)[1] = float4{v[4], v[5], v[6], v[7]};
+    auto bits = [&](int i) { return __float_as_uint(v[i]); };
+    store_16_bytes(to, uint4{bits(0), bits(1), bits(2), bits(3)});
+    store_16_bytes(to + 4, uint4{bits(4), bits(5), bits(6), bits(7)});
 }
 
 /* For tensors of either type. All threads take the same branch. */
@@ -154,10 +151,9 @@ struct word_span {
         loose = count - words * WORD;
     }
 
-    template <typename Word>
-    PT_DEVICE Word &word(int64_t i) const
+    PT_DEVICE T *word(int64_t i) const
     {
-        return reinterpret_cast<Word *>(data + head)[i];
+        return data + head + i * WORD;
     }
 
     PT_DEVICE T &loose_element(int64_t i) const

@@ -16,6 +16,7 @@
 #include "tests/gpusim/twin/language.h"
 
 #define PT_UNROLL
+#define PT_NO_UNROLL
 
 namespace gpusim
 {
@@ -149,6 +150,11 @@ template <int Pending>
 void wait_copies()
 {
     gpusim::wait_copies(Pending);
+}
+
+inline void store_16_bytes(void *global, uint4 value)
+{
+    *static_cast<uint4 *>(global) = value;
 }
 
 /* cvt.rn.bf16x2.f32 d, a, b puts a in the upper half, and the original passes `second` as a. */
