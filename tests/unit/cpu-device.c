@@ -48,6 +48,13 @@ static void omp_num_threads_wins(void **state)
     assert_contains(error.message, "OMP_NUM_THREADS is 'many'");
 }
 
+/* AddressSanitizer would otherwise abort on a request that is too large. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1";
+}
+
 static void memory_is_aligned_or_refused(void **state)
 {
     (void)state;
