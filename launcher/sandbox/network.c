@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <sched.h>
@@ -42,28 +43,30 @@ static bool enter_user_namespace(void)
 
 /*
  * Slurm resolves names with AI_ADDRCONFIG, under which glibc finds nothing on a machine whose only
- * address is 127.0.0.1. Hence the second one.
+ * address is 127.0.0.1. A second one on loopback would confuse Open MPI, so it goes on a bridge
+ * that stays down.
  */
-static bool raise_loopback(void)
+static bool add_interfaces(void)
 {
-    struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
-    struct ifreq alias = {.ifr_name = "lo:1"};
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
+    struct ifreq spare = {.ifr_name = "spare"};
     struct sockaddr_in second = ipv4(INADDR_LOOPBACK + 1, 0);
-    memcpy(&alias.ifr_addr, &second, sizeof second);
+    memcpy(&spare.ifr_addr, &second, sizeof second);
 
     int fd = socket(AF_INET, SOCK_DGRAM, 0);
     if (fd < 0)
         return false;
-    bool raised = !ioctl(fd, SIOCSIFFLAGS, &up) && !ioctl(fd, SIOCSIFADDR, &alias);
+    bool added = !ioctl(fd, SIOCSIFFLAGS, &loopback) && !ioctl(fd, SIOCBRADDBR, spare.ifr_name) &&
+                 !ioctl(fd, SIOCSIFADDR, &spare);
     close(fd);
-    return raised;
+    return added;
 }
 
 static bool enter_namespaces(void)
 {
     static const char name[] = "localhost";
     return (geteuid() == 0 || enter_user_namespace()) && !unshare(CLONE_NEWNET | CLONE_NEWUTS) &&
-           !sethostname(name, sizeof name - 1) && raise_loopback();
+           !sethostname(name, sizeof name - 1) && add_interfaces();
 }
 
 bool pt_network_isolate(void)
