@@ -8,7 +8,7 @@ BUILD_PACKAGES=(
     bats libboost-context-dev libcmocka-dev iproute2 jq procps
 )
 SLURM_PACKAGES=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins libslurm-dev munge)
-LINT_PACKAGES=(bear clang-format clang-tidy git libomp-dev python3-venv shellcheck)
+LINT_PACKAGES=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
 
 # Debian starts these when it installs them. The sandbox runs private ones.
 SERVICES=(slurmctld slurmd munge)
