@@ -47,8 +47,10 @@ void pt_cuda_finish(struct pt_device *device, cudaStream_t stream)
     while (status == cudaErrorNotReady && !pt_cuda_failed(device)) {
         status = cudaStreamQuery(stream);
         pt_cuda_network_poll(device);
-        if (status == cudaErrorNotReady)
-            sched_yield(); /* NCCL's proxy threads may be sharing this core */
+        if (status == cudaErrorNotReady) {
+            cudaGetLastError(); /* so that the next launch cannot take it for its own */
+            sched_yield();      /* NCCL's proxy threads may be sharing this core */
+        }
     }
     if (!pt_cuda_check(device, status, "queued work"))
         pt_cuda_network_abort(device);

@@ -13,6 +13,7 @@ extern "C" {
 /* What NVIDIA recommends for cuBLASLt from Hopper on. */
 enum { PT_CUDA_WORKSPACE_BYTES = 32 << 20 };
 
+/* Used only by the thread that opened it, since the current GPU belongs to a thread. */
 struct pt_device {
     char name[128];
     int architecture; /* 90 for sm_90 */

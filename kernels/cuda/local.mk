@@ -51,3 +51,19 @@ SUFFIXES = .cu
 
 -include $(CUDA_KERNEL_FILES:.cu=.d)
 CLEANFILES += $(CUDA_KERNEL_FILES:.cu=.d)
+
+EXTRA_DIST += tests/unit/cuda-module.bats
+if HAVE_CUDA
+if HAVE_BATS
+TESTS += tests/unit/cuda-module.bats
+endif
+endif
+
+if HAVE_GPUSIM
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/cuda-host.test
+TESTS += tests/unit/cuda-host.test
+tests_unit_cuda_host_test_SOURCES = tests/unit/cuda-host.c
+tests_unit_cuda_host_test_LDADD = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS)
+endif
+endif

@@ -1,0 +1,154 @@
+/* The cuda back end's host side, on the simulator: where its buffers and caches run out. */
+#include <stdlib.h>
+
+#include "common/arithmetic.h"
+#include "kernels/backend.h"
+#include "tests/unit/unit.h"
+
+struct fixture {
+    const struct pt_backend *backend;
+    const struct pt_device_api *api;
+    struct pt_device *device;
+    struct pt_error error;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = calloc(1, sizeof *f);
+    if (!f || pt_backend_load("cuda-sim", &f->backend, &f->error))
+        return -1;
+    f->api = f->backend->device;
+    return f->api->open(&(struct pt_device_options){.local_size = 1}, &f->device, &f->error);
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *f = *state;
+    f->api->close(f->device);
+    free(f);
+    return 0;
+}
+
+static struct pt_tensor allocate(struct fixture *f, enum pt_dtype type, int64_t rows, int64_t cols)
+{
+    struct pt_tensor tensor = pt_tensor_at(NULL, type, rows, cols);
+    assert_int_equal(f->api->allocate(f->device, pt_tensor_bytes(tensor), &tensor.data, &f->error),
+                     0);
+    return tensor;
+}
+
+static void synchronize(struct fixture *f)
+{
+    if (f->api->synchronize(f->device, &f->error))
+        fail_msg("%s", f->error.message);
+}
+
+static void a_transfer_may_exceed_the_pinned_buffer(void **state)
+{
+    enum { COUNT = (5 << 20) + 3 };
+    struct fixture *f = *state;
+    struct pt_tensor x = allocate(f, PT_INT32, 1, COUNT);
+    int32_t *host = test_malloc(pt_tensor_bytes(x));
+    for (int32_t i = 0; i < COUNT; i++)
+        host[i] = i;
+    f->api->upload(f->device, x, host);
+    memset(host, 0, pt_tensor_bytes(x));
+    f->api->download(f->device, host, x);
+    synchronize(f);
+
+    int32_t right = 0;
+    while (right < COUNT && host[right] == right)
+        right++;
+    assert_int_equal(right, COUNT);
+    test_free(host);
+    f->api->release(f->device, x.data);
+}
+
+static void many_small_transfers_keep_their_order(void **state)
+{
+    enum { COUNT = 2500 };
+    struct fixture *f = *state;
+    struct pt_tensor x = allocate(f, PT_INT32, 1, 1);
+    int32_t seen[COUNT];
+    for (int32_t i = 0; i < COUNT; i++) {
+        f->api->upload(f->device, x, &i);
+        f->api->download(f->device, &seen[i], x);
+    }
+    synchronize(f);
+    for (int32_t i = 0; i < COUNT; i++)
+        assert_int_equal(seen[i], i);
+    f->api->release(f->device, x.data);
+}
+
+/* As an expert's weight gradient meets them: more row counts than the cache holds, twice over. */
+static void products_outlast_the_cache_of_algorithms(void **state)
+{
+    enum { SHAPES = 2200 };
+    struct fixture *f = *state;
+    const struct pt_compute_api *compute = f->backend->compute;
+    struct pt_tensor ones = allocate(f, PT_BF16, SHAPES, 8), out = allocate(f, PT_FP32, 8, 8);
+    compute->fill(f->device, ones, 1);
+    compute->fill(f->device, out, 0);
+    for (int i = 0; i < 2 * SHAPES; i++) {
+        struct pt_tensor x = pt_rows(ones, 0, 1 + i % SHAPES);
+        compute->matmul(f->device,
+                        &(struct pt_matmul){
+                            .out = out, .a = x, .b = x, .transpose_a = true, .accumulate = true});
+    }
+    float sums[64];
+    f->api->download(f->device, sums, out);
+    synchronize(f);
+    for (int i = 0; i < PT_COUNT(sums); i++)
+        assert_int_equal((int)sums[i], SHAPES * (SHAPES + 1));
+    f->api->release(f->device, ones.data);
+    f->api->release(f->device, out.data);
+}
+
+static void running_out_of_memory_leaves_the_device_usable(void **state)
+{
+    struct fixture *f = *state;
+    void *data = NULL;
+    assert_int_equal(f->api->allocate(f->device, (int64_t)1 << 42, &data, &f->error), -1);
+    assert_int_equal(f->error.status, PT_BAD_INPUT);
+    assert_contains(f->error.message, "4096.00 GiB more are needed");
+
+    struct pt_tensor x = allocate(f, PT_FP32, 1, 1);
+    f->backend->compute->fill(f->device, x, 1);
+    synchronize(f);
+    f->api->release(f->device, x.data);
+}
+
+static void the_first_failure_sticks(void **state)
+{
+    struct fixture *f = *state;
+    for (int size = 80; size <= 96; size += 16) {
+        f->backend->compute->attention(f->device, &(struct pt_attention){.block.head_size = size});
+        assert_int_equal(f->api->synchronize(f->device, &f->error), -1);
+        assert_contains(f->error.message, "heads of 64 or 128, not 80");
+    }
+}
+
+static void more_ranks_than_gpus_are_refused(void **state)
+{
+    struct fixture *f = *state;
+    struct pt_device *device = NULL;
+    assert_int_equal(f->api->open(&(struct pt_device_options){0, 3}, &device, &f->error), -1);
+    assert_int_equal(f->error.status, PT_BAD_INPUT);
+    assert_contains(f->error.message, "3 ranks on this node share 2 GPUs");
+}
+
+#define device_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        device_test(a_transfer_may_exceed_the_pinned_buffer),
+        device_test(many_small_transfers_keep_their_order),
+        device_test(products_outlast_the_cache_of_algorithms),
+        device_test(running_out_of_memory_leaves_the_device_usable),
+        device_test(the_first_failure_sticks),
+        device_test(more_ranks_than_gpus_are_refused),
+    };
+    setenv("CUDA_VISIBLE_DEVICES", "0,1", 1);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
