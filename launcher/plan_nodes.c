@@ -52,17 +52,20 @@ static int add_group(struct builder *builder, const char *group, struct pt_error
 {
     struct pt_plan_nodes *nodes = builder->nodes;
     const char *colon = strchr(group, ':');
-    if (!colon || group + strspn(group, ", \t\n") == colon || !colon[1])
+    if (!colon || colon == group || !colon[1])
         return pt_refuse(error,
-                         "--nodes %s is not WHO:WHAT; write, say, 4:dgx-h100 or "
-                         "'n[1-4]:node.xml'",
+                         "--nodes %s is not WHO:WHAT; write, say, 4:dgx-h100 or 'n[1-4]:node.xml'",
                          group);
     struct pt_node *node = &nodes->kinds[nodes->kind_count];
-    if (add_names(builder, group, colon - group, error) || pt_node_read(colon + 1, node, error))
+    if (add_names(builder, group, colon - group, error))
+        return -1;
+    if (builder->names.count == nodes->host_count)
+        return pt_refuse(error, "--nodes %s names no node; put a count or a hostlist first", group);
+    if (pt_node_read(colon + 1, node, error))
         return -1;
     nodes->kind_count++;
 
-    struct pt_host *hosts = realloc(nodes->hosts, builder->names.count * sizeof *hosts);
+    struct pt_host *hosts = reallocarray(nodes->hosts, builder->names.count, sizeof *hosts);
     if (!hosts)
         return pt_out_of_memory(error);
     nodes->hosts = hosts;
@@ -84,6 +87,17 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* Sorts `list`. */
+static int check_distinct(struct pt_hostlist *list, struct pt_error *error)
+{
+    if (list->count > 1)
+        qsort(list->names, list->count, sizeof *list->names, compare_names);
+    for (int i = 1; i < list->count; i++)
+        if (!strcmp(list->names[i - 1], list->names[i]))
+            return pt_refuse(error, "--nodes names %s twice; name each node once", list->names[i]);
+    return 0;
+}
+
 static int build(struct builder *builder, struct pt_error *error)
 {
     const struct pt_plan_request *request = builder->request;
@@ -92,12 +106,8 @@ static int build(struct builder *builder, struct pt_error *error)
     for (int i = 0; i < request->group_count; i++)
         if (add_group(builder, request->groups[i], error))
             return -1;
-
-    char **names = builder->names.names;
-    qsort(names, builder->names.count, sizeof *names, compare_names);
-    for (int i = 1; i < builder->names.count; i++)
-        if (!strcmp(names[i - 1], names[i]))
-            return pt_refuse(error, "--nodes names %s twice; name each node once", names[i]);
+    if (check_distinct(&builder->names, error))
+        return -1;
 
     bool located = !builder->fabric;
     for (int i = 0; i < builder->nodes->host_count; i++)

@@ -15,7 +15,7 @@ enum {
 
 /* The hosts of one row, by group rank. */
 struct row {
-    int first, end;
+    int first, count;
 };
 
 static const struct pt_host *host_at(const struct pt_placement *placement, int position)
@@ -68,31 +68,30 @@ static bool alike(const struct pt_placement *placement, int a, int b)
 
 static struct row row_from(const struct pt_placement *placement, int first)
 {
-    struct row row = {first, first + 1};
-    while (placement->host_count > MAX_ROWS && row.end < placement->host_count &&
-           alike(placement, first, row.end))
-        row.end++;
+    struct row row = {first, 1};
+    while (placement->host_count > MAX_ROWS && first + row.count < placement->host_count &&
+           alike(placement, first, first + row.count))
+        row.count++;
     return row;
 }
 
-/* The lowest two levels, each shown only where it differs from that of `above`. */
+/* The lowest two levels, each shown only where it differs from that of the row above. */
 static void add_switches(struct pt_table *table, const struct pt_path *path,
                          const struct pt_path *above)
 {
-    int shared = above ? pt_path_shared(path, above) : 0;
+    int shared = pt_path_shared(path, above);
     for (int level = path->depth - 2; level < path->depth; level++) {
         if (level >= 0)
             pt_table_cell(table, "%s", level < shared ? "" : path->switches[level]);
-        else
-            pt_table_cell(table, "%s",
-                          level == -1 && above && above->depth > path->depth ? "-" : "");
+        else /* a blank would read as "the same" */
+            pt_table_cell(table, "%s", above->depth > path->depth ? "-" : "");
     }
 }
 
 static int add_names(struct pt_table *table, const struct pt_placement *placement, struct row row,
                      struct pt_error *error)
 {
-    int count = row.end - row.first;
+    int count = row.count;
     const char **names = calloc(count, sizeof *names);
     for (int i = 0; names && i < count; i++)
         names[i] = host_at(placement, row.first + i)->name;
@@ -134,10 +133,12 @@ static void add_coordinates(struct pt_table *table, const struct pt_spec *spec, 
 static int add_row(struct pt_table *table, const struct pt_placement *placement, struct row row,
                    bool after_gap, struct pt_error *error)
 {
+    static const struct pt_path nowhere;
     char gpus[2 * PT_CELL_SIZE];
-    int first = first_rank_at(placement, row.first), end = first_rank_at(placement, row.end);
+    int first = first_rank_at(placement, row.first),
+        end = first_rank_at(placement, row.first + row.count);
     add_switches(table, &host_at(placement, row.first)->path,
-                 row.first && !after_gap ? &host_at(placement, row.first - 1)->path : NULL);
+                 row.first && !after_gap ? &host_at(placement, row.first - 1)->path : &nowhere);
     if (add_names(table, placement, row, error))
         return -1;
     add_range(table, first, end - 1);
@@ -151,16 +152,16 @@ static int add_row(struct pt_table *table, const struct pt_placement *placement,
 int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error)
 {
     int rows = 0, hidden = 0;
-    for (int next = 0; next < placement->host_count; next = row_from(placement, next).end)
+    for (int next = 0; next < placement->host_count; next += row_from(placement, next).count)
         rows++;
 
     struct pt_table table = {0};
     pt_table_row(&table, "spine|leaf|node|ranks|stage|replica|GPUs by rank, [linked]");
     for (int i = 0, next = 0; i < rows; i++) {
         struct row row = row_from(placement, next);
-        next = row.end;
+        next += row.count;
         if (i >= MAX_ROWS - TAIL_ROWS && i < rows - TAIL_ROWS) {
-            hidden += row.end - row.first;
+            hidden += row.count;
             continue;
         }
         bool after_gap = hidden && i == rows - TAIL_ROWS;

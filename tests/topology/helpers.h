@@ -21,7 +21,7 @@
 static inline int draw(uint64_t *seed, int count)
 {
     *seed = pt_mix64(*seed);
-    return (int)(*seed % (uint64_t)count);
+    return (int)((*seed >> 32) * (uint64_t)count >> 32);
 }
 
 static inline int draw_divisor(uint64_t *seed, int number)

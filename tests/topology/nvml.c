@@ -34,26 +34,27 @@ typedef struct {
     char busId[32];
 } nvmlPciInfo_t;
 
-#define API(signature)                                                                             \
-    __attribute__((visibility("default"))) int signature;                                          \
-    int signature
+/* Exported, and declared first for -Wmissing-prototypes. */
+#define API(name, ...)                                                                             \
+    __attribute__((visibility("default"))) int name(__VA_ARGS__);                                  \
+    int name(__VA_ARGS__)
 
 static const char *machine; /* NULL unless initialised */
 
-API(nvmlInit_v2(void))
+API(nvmlInit_v2, void)
 {
     machine = getenv("NVML_STAND_IN");
     return machine ? SUCCESS : DRIVER_NOT_LOADED;
 }
 
-API(nvmlShutdown(void))
+API(nvmlShutdown, void)
 {
     int result = machine ? SUCCESS : UNINITIALIZED;
     machine = NULL;
     return result;
 }
 
-API(nvmlDeviceGetCount_v2(unsigned *count))
+API(nvmlDeviceGetCount_v2, unsigned *count)
 {
     if (!machine)
         return UNINITIALIZED;
@@ -62,7 +63,7 @@ API(nvmlDeviceGetCount_v2(unsigned *count))
 }
 
 /* Backwards, since NVML promises no order. */
-API(nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device))
+API(nvmlDeviceGetHandleByIndex_v2, unsigned index, nvmlDevice_t *device)
 {
     if (!machine)
         return UNINITIALIZED;
@@ -72,7 +73,7 @@ API(nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device))
     return **device == '!' ? NO_PERMISSION : SUCCESS;
 }
 
-API(nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci))
+API(nvmlDeviceGetPciInfo_v3, nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
     if (!machine)
         return UNINITIALIZED;
@@ -81,7 +82,7 @@ API(nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci))
     return SUCCESS;
 }
 
-API(nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length))
+API(nvmlDeviceGetUUID, nvmlDevice_t device, char *uuid, unsigned length)
 {
     if (!machine)
         return UNINITIALIZED;
@@ -89,7 +90,7 @@ API(nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length))
     return (unsigned)needed < length ? SUCCESS : INSUFFICIENT_SIZE;
 }
 
-API(nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length))
+API(nvmlDeviceGetName, nvmlDevice_t device, char *name, unsigned length)
 {
     (void)device;
     if (!machine)
@@ -113,7 +114,7 @@ static bool bridged(nvmlDevice_t device, unsigned link)
            machine[link] == *device;
 }
 
-API(nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, int *active))
+API(nvmlDeviceGetNvLinkState, nvmlDevice_t device, unsigned link, int *active)
 {
     int result = check_link(device, link);
     if (result == SUCCESS)
@@ -121,7 +122,7 @@ API(nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, int *active))
     return result;
 }
 
-API(nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link, int *type))
+API(nvmlDeviceGetNvLinkRemoteDeviceType, nvmlDevice_t device, unsigned link, int *type)
 {
     int result = check_link(device, link);
     if (result == SUCCESS)
@@ -129,7 +130,7 @@ API(nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link, int 
     return result;
 }
 
-API(nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t *pci))
+API(nvmlDeviceGetNvLinkRemotePciInfo_v2, nvmlDevice_t device, unsigned link, nvmlPciInfo_t *pci)
 {
     int result = check_link(device, link);
     if (result != SUCCESS)

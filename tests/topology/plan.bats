@@ -94,6 +94,7 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,world=16
     refuses 'nothing to place' plan --layout off --nodes 1:pretend
     refuses 'is not WHO:WHAT' plan --layout '' --nodes 4
     refuses 'is not WHO:WHAT' plan --layout '' --nodes :pretend
+    refuses 'names no node' plan --layout '' --nodes ,:pretend
     refuses 'cannot plan for 0 nodes' plan --layout '' --nodes 0:pretend
     refuses 'names n2 twice' plan --layout '' --nodes 2:pretend 'n[2-3]:pretend'
     refuses 'is no count' plan --layout '' --nodes 1:pretend --tasks-per-node x

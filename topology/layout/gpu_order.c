@@ -12,7 +12,7 @@ struct pool {
 struct seating {
     int pool_count;
     struct pool pools[PT_MAX_GPUS];
-    struct pool *of_task[PT_MAX_GPUS];
+    int pool_of[PT_MAX_GPUS]; /* by task */
 };
 
 static int count_bits(uint64_t set)
@@ -56,7 +56,7 @@ static void seat_group(struct seating *seating, uint64_t tasks)
     while (tasks) {
         struct pool *pool = find_room(seating, count_bits(tasks));
         for (; tasks && pool->room; pool->room--)
-            seating->of_task[take_first(&tasks)] = pool;
+            seating->pool_of[take_first(&tasks)] = (int)(pool - seating->pools);
     }
 }
 
@@ -78,11 +78,14 @@ static uint64_t tensor_group(const struct pt_spec *spec, int first_rank, int cou
 static void seat_tasks(const struct pt_spec *spec, int first_rank, int count,
                        struct seating *seating)
 {
+    uint64_t seated = 0;
     for (int whole = 1; whole >= 0; whole--) {
         for (int task = 0; task < count; task++) {
             uint64_t group = tensor_group(spec, first_rank, count, task);
-            if (!seating->of_task[task] && (count_bits(group) == spec->degrees.tp) == whole)
-                seat_group(seating, group);
+            if (seated & group || (count_bits(group) == spec->degrees.tp) != whole)
+                continue;
+            seat_group(seating, group);
+            seated |= group;
         }
     }
 }
@@ -99,7 +102,7 @@ void pt_order_gpus(struct pt_placement *placement, int host)
         int count = (int)pt_min(placement->hosts[host].tasks, count_bits(left));
         seat_tasks(&placement->spec, placed->first_rank, count, &seating);
         for (int task = 0; task < count; task++) {
-            int gpu = take_first(&seating.of_task[task]->gpus);
+            int gpu = take_first(&seating.pools[seating.pool_of[task]].gpus);
             placed->gpus[placed->gpu_count++] = (uint8_t)gpu;
             left &= ~pt_bit(gpu);
         }
