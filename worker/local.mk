@@ -38,3 +38,10 @@ worker_pentad_train_LDADD = \
 	kernels/libloader.la topology/libspec.la common/model/libshard.la common/model/libconfig.la \
 	common/store/libstore.la common/libbase.la -lm
 EXTRA_DIST += docs/examples/tiny-moe.json
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/rate.test
+TESTS += tests/unit/rate.test
+tests_unit_rate_test_SOURCES = tests/unit/rate.c worker/optim/rate.c
+tests_unit_rate_test_LDADD = $(CMOCKA_LIBS) -lm
+endif

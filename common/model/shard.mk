@@ -6,3 +6,11 @@ common_model_libshard_la_SOURCES = \
 	common/model/parameters.c common/model/parameters.h \
 	common/model/schedule.c common/model/schedule.h \
 	common/model/shard.c common/model/shard.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/shard.test
+TESTS += tests/unit/shard.test
+tests_unit_shard_test_SOURCES = tests/unit/shard.c
+tests_unit_shard_test_LDADD = common/model/libshard.la common/model/libconfig.la \
+	topology/libspec.la common/libbase.la $(CMOCKA_LIBS)
+endif
