@@ -35,7 +35,7 @@ once() {
     once 2 "ep=2 needs experts" ep=2 "${LLAMA[@]}"
     once 2 'seq=26 cannot be split by tp=1 and cp=4.*--seq 24' cp=4 "${LLAMA[@]}" --seq 26
     once 2 '--seq 24 conflicts with seq=48' seq=48 "${LLAMA[@]}"
-    once 2 'the models differ in' tp=2 "--parallel-layout-model=$MODELS/llama-tied.json" "${LLAMA[@]}"
+    once 2 'the models differ in' tp=2 "--parallel-layout-model=$MODELS/gpt2.json" "${LLAMA[@]}"
     once 2 'one of 4 tasks.*no layout' off "${LLAMA[@]}"
 }
 

@@ -4,8 +4,16 @@ tests_training_tensors_LDADD = worker/checkpoint/libsafetensors.la common/libbas
 
 if HAVE_BATS
 TESTS += tests/training/oracle.bats tests/training/worker.bats
+if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/training/layouts.bats
+if HAVE_SLURM
+TESTS += tests/training/job.bats
+if HAVE_GPUSIM
+TESTS += tests/training/gpu.bats
+endif
+endif
+endif
 endif
 endif
 
