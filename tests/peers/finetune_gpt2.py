@@ -22,6 +22,7 @@ MODEL = "openai-community/gpt2"
 SEQ, BATCH, STEPS = 128, 4, 5
 LR, BETA1, BETA2, EPS, WEIGHT_DECAY, CLIP = 1e-4, 0.9, 0.95, 1e-8, 0.1, 1.0
 TOLERANCE = 1e-3
+TIME_LIMIT_MINUTES = 20  # so that a hang ends as a failure
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,7 +80,8 @@ def train_pentad(model: Path, tokens: list[int], layout: str, ranks: int) -> lis
             "clip": CLIP,
         }
         command = ["pentad", "sandbox", "--", "srun", f"-n{ranks}", "--gpus-per-node=4"]
-        command += [f"--parallel-layout={layout}", "pentad-train", "--no-shuffle"]
+        command += [f"--time={TIME_LIMIT_MINUTES}", f"--parallel-layout={layout}"]
+        command += ["pentad-train", "--no-shuffle"]
         command += [f"--{name}={value}" for name, value in options.items()]
         status = subprocess.run(command, check=False).returncode
         if status:
