@@ -35,16 +35,23 @@ GPUSIM_PROBE_FILES = \
 	tests/gpusim/probe/probe.h \
 	tests/gpusim/probe/runtime.cc
 
-GPUSIM_TESTS = tests/gpusim/probes.bats
+# Each is a sed script that breaks the source named on its first line.
+GPUSIM_MUTANTS = barrier copy-wait deadlock mismatch out-of-bounds wait-after wait-before
 
-EXTRA_DIST += $(GPUSIM_FILES) $(GPUSIM_PROBE_FILES) $(GPUSIM_TESTS) tests/gpusim/rules.mk
+GPUSIM_TESTS = tests/gpusim/backend.bats tests/gpusim/mutants.bats tests/gpusim/probes.bats
+
+EXTRA_DIST += $(GPUSIM_FILES) $(GPUSIM_PROBE_FILES) $(GPUSIM_TESTS) \
+	$(GPUSIM_MUTANTS:%=tests/gpusim/mutants/%.sed) tests/gpusim/rules.mk tests/gpusim/self_test.bash
+
+dist_doc_DATA += docs/simulator.md
 
 GPUSIM_MODULE = pentad-backend-cuda-sim.so
 
 if HAVE_GPUSIM
 noinst_DATA += sim/$(GPUSIM_MODULE)
 if HAVE_BATS
-check_DATA += sim/probe
+check_DATA += sim/probe sim/asan/probe sim/asan/$(GPUSIM_MODULE) \
+	$(GPUSIM_MUTANTS:%=sim/mutants/%/$(GPUSIM_MODULE))
 TESTS += $(GPUSIM_TESTS)
 endif
 

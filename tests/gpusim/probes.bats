@@ -7,7 +7,7 @@ setup() {
 }
 
 probe() {
-    run timeout 300 "$PENTAD_BUILDDIR/sim/probe" "$@"
+    run timeout 300 "$PENTAD_BUILDDIR/sim/${program:-probe}" "$@"
 }
 
 # catches NAME PATTERN, on each of $seeds
@@ -52,6 +52,12 @@ catches() {
     catches red-zone-before 'out-of-bounds write before a 512-byte allocation'
     catches shared-overrun 'out-of-bounds write beside 512 bytes of shared memory'
     catches copy-source 'cp.async of 4 bytes is out of bounds'
+}
+
+@test "AddressSanitizer sees the access itself, reads too" {
+    export ASAN_OPTIONS=detect_leaks=0
+    program=asan/probe catches stray-read 'AddressSanitizer.*READ of size 4.*stray_read'
+    program=asan/probe catches shared-overrun 'AddressSanitizer.*WRITE of size 4.*shared_overrun'
 }
 
 @test "launches beyond the limits are refused" {

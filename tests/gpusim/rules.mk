@@ -20,12 +20,14 @@ GPUSIM_ASAN = -fsanitize=address --param=asan-use-after-return=0 -fno-omit-frame
 
 GPUSIM_CORE = $(filter %.cc %.c,$(GPUSIM_FILES) $(common_libbase_la_SOURCES))
 GPUSIM_BACKEND = $(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES)
-# The sanitizer's subject is the back end. Of the simulator, only these two must speak to it.
-GPUSIM_SANITIZED = $(GPUSIM_BACKEND) tests/gpusim/kernel/fiber.cc tests/gpusim/machine/pages.cc
+GPUSIM_PROBE = $(filter-out %.h,$(GPUSIM_PROBE_FILES))
+# Of the simulator, only these must speak to AddressSanitizer, whose subject is the code it runs.
+GPUSIM_AWARE = tests/gpusim/kernel/fiber.cc tests/gpusim/machine/pages.cc
 
-# $(call gpusim_objects_without,SOURCES)
-gpusim_objects_without = \
-	$(patsubst %,sim/objects/%.o,$(filter-out $1,$(GPUSIM_CORE) $(GPUSIM_BACKEND)))
+# $(call gpusim_objects,SOURCES) and $(call gpusim_asan_objects,SOURCES), each with the simulator
+gpusim_objects = $(patsubst %,sim/objects/%.o,$1 $(GPUSIM_CORE))
+gpusim_asan_objects = $(patsubst %,sim/asan/%.o,$1 $(GPUSIM_AWARE)) \
+	$(patsubst %,sim/objects/%.o,$(filter-out $(GPUSIM_AWARE),$(GPUSIM_CORE)))
 
 sim/objects/%.o: %
 	$(GPUSIM_COMPILE)
@@ -33,15 +35,38 @@ sim/objects/%.o: %
 sim/asan/%.o: %
 	$(GPUSIM_COMPILE) $(GPUSIM_ASAN)
 
-sim/$(GPUSIM_MODULE): $(call gpusim_objects_without,)
+sim/$(GPUSIM_MODULE): $(call gpusim_objects,$(GPUSIM_BACKEND))
 	$(GPUSIM_LINK) -shared
 
-sim/asan/$(GPUSIM_MODULE): $(GPUSIM_SANITIZED:%=sim/asan/%.o) \
-		$(call gpusim_objects_without,$(GPUSIM_SANITIZED))
+sim/asan/$(GPUSIM_MODULE): $(call gpusim_asan_objects,$(GPUSIM_BACKEND))
 	$(GPUSIM_LINK) -shared $(GPUSIM_ASAN)
 
-sim/probe: $(call gpusim_objects_without,$(GPUSIM_BACKEND)) \
-		$(patsubst %,sim/objects/%.o,$(filter-out %.h,$(GPUSIM_PROBE_FILES)))
+sim/probe: $(call gpusim_objects,$(GPUSIM_PROBE))
 	$(GPUSIM_LINK)
+
+sim/asan/probe: $(call gpusim_asan_objects,$(filter %.cu,$(GPUSIM_PROBE))) \
+		$(patsubst %,sim/objects/%.o,$(filter %.cc,$(GPUSIM_PROBE)))
+	$(GPUSIM_LINK) $(GPUSIM_ASAN)
+
+gpusim_script = $(srcdir)/tests/gpusim/mutants/$1.sed
+gpusim_victim = $(shell sed -n '1s/^. //p' $(call gpusim_script,$1))
+
+# $(call gpusim_mutant,NAME,SOURCE): the back end with that one source changed by the script
+define gpusim_mutant
+sim/mutants/$1/$(notdir $2): $(srcdir)/$2 $(call gpusim_script,$1)
+	$$(AM_V_GEN)$$(MKDIR_P) $$(@D) && sed -f $(call gpusim_script,$1) $$< >$$@.new
+	@if cmp -s $$< $$@.new; then \
+		echo "$(call gpusim_script,$1) no longer changes $2; update it" >&2; exit 1; fi
+	@mv $$@.new $$@
+
+sim/mutants/$1/mutant.o: sim/mutants/$1/$(notdir $2)
+	$$(GPUSIM_COMPILE) -Wno-unused
+
+sim/mutants/$1/$(GPUSIM_MODULE): sim/mutants/$1/mutant.o \
+		$(call gpusim_objects,$(filter-out $2,$(GPUSIM_BACKEND)))
+	$$(GPUSIM_LINK) -shared
+endef
+
+$(foreach name,$(GPUSIM_MUTANTS),$(eval $(call gpusim_mutant,$(name),$(call gpusim_victim,$(name)))))
 
 -include $(shell find sim -name '*.d' 2>/dev/null)

@@ -116,6 +116,14 @@ __global__ void stray_write(float *x, bool flawed)
         x[Stray] = 2;
 }
 
+/* What it reads is never used, so only a sanitizer can tell. */
+__global__ void stray_read(float *x, bool flawed)
+{
+    pt::shared_memory<float>()[threadIdx.x] = x[flawed ? -1 : 0];
+    __syncthreads();
+    x[threadIdx.x] = 2;
+}
+
 __global__ void shared_overrun(float *x, bool flawed)
 {
     pt::shared_memory<float>()[static_cast<int>(threadIdx.x) - (flawed ? 1 : 0)] = 0;
@@ -190,6 +198,7 @@ std::vector<Probe> kernel_probes()
         {"guard-page", doubles<stray_write<THREADS, THREADS>>},
         {"red-zone-after", doubles<stray_write<100, 100>, 100>},
         {"red-zone-before", doubles<stray_write<THREADS, -1>>},
+        {"stray-read", doubles<stray_read>},
         {"shared-overrun", doubles<shared_overrun>},
         {"block-order", block_order},
         {"host-pointer", host_pointer},

@@ -1,0 +1,39 @@
+#!/usr/bin/env bats
+# The cuda back end on the simulator, against the cpu one. These are also the mutants' controls.
+
+load self_test
+
+passed() {
+    [[ $status -eq 0 && $output == *"self-test passed"*simulator* && $output != *gpusim:* ]]
+}
+
+# The sanitizer must be loaded first, and finds the C++ library's throw only if that is loaded too.
+# Open MPI and OpenBLAS, under the cpu back end, never free everything.
+sanitized_self_test() {
+    local libraries
+    libraries=$(ldd "$PENTAD_BUILDDIR/sim/asan/pentad-backend-cuda-sim.so" |
+        awk '/libasan|libstdc/ { print $1 }' | sort | xargs)
+    self_test asan "$@" LD_PRELOAD="$libraries" ASAN_OPTIONS=detect_leaks=0
+}
+
+@test "every operation matches its twin, in several orders" {
+    for seed in 1 2 3; do
+        self_test . "$seed" 1
+        passed
+    done
+}
+
+@test "the collectives work on 3 ranks, overlapping and blocking" {
+    for seed in 1 2; do
+        self_test . "$seed" 3
+        passed
+        [[ $output == *reduce_scatter* ]]
+    done
+}
+
+@test "every operation and collective is clean under AddressSanitizer" {
+    sanitized_self_test 4 1
+    passed
+    sanitized_self_test 5 2
+    passed
+}

@@ -1,0 +1,3 @@
+# kernels/cuda/sum.cu
+# Reads the other threads' sums without waiting for them.
+/^ *__syncthreads();/d
