@@ -8,7 +8,7 @@ passed() {
 }
 
 # The sanitizer must be loaded first, and finds the C++ library's throw only if that is loaded too.
-# Open MPI and OpenBLAS, under the cpu back end, never free everything.
+# Leaks are not sought: the process holds libraries that are not ours.
 sanitized_self_test() {
     local libraries
     libraries=$(ldd "$PENTAD_BUILDDIR/sim/asan/pentad-backend-cuda-sim.so" |

@@ -44,6 +44,7 @@ bool contains(const std::map<const char *, size_t> &allocations, const void *dat
 
 Memory::Memory() : start(reserve_pages(address_space)), next(start + guard_bytes)
 {
+    prefer_huge_pages(start, address_space);
 }
 
 void *Memory::allocate(size_t bytes)

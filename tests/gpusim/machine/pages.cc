@@ -40,6 +40,11 @@ void set_accessible(char *pages, size_t bytes, bool accessible)
         give_up("change the protection of memory");
 }
 
+void prefer_huge_pages(char *pages, size_t bytes)
+{
+    madvise(pages, bytes, MADV_HUGEPAGE);
+}
+
 void discard_pages(char *pages, size_t bytes)
 {
     set_accessible(pages, bytes, false);

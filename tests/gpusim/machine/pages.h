@@ -11,6 +11,8 @@ namespace gpusim
 size_t page_size();
 char *reserve_pages(size_t bytes);
 void set_accessible(char *pages, size_t bytes, bool accessible);
+/* Makes set_accessible() cheaper on a large range, where the system allows it. */
+void prefer_huge_pages(char *pages, size_t bytes);
 void discard_pages(char *pages, size_t bytes);
 
 inline size_t round_up(size_t value, size_t unit)

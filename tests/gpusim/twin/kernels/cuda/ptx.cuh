@@ -83,7 +83,7 @@ struct located_config : launch_config {
 
     located_config(dim3 blocks, dim3 threads, size_t bytes, cudaStream_t queue,
                    gpusim::Site where = gpusim::Site::here())
-        : launch_config{blocks, threads, bytes, queue}, site(where)
+        : located_config(launch_config{blocks, threads, bytes, queue}, where)
     {
     }
 };
