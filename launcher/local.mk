@@ -1,3 +1,10 @@
+# From the tasks' records to a placement. Needs no Slurm, PMIx or hardware.
+noinst_LTLIBRARIES += launcher/libstep.la
+launcher_libstep_la_SOURCES = \
+	launcher/step/devices.c launcher/step/devices.h \
+	launcher/step/record.c launcher/step/record.h \
+	launcher/step/step.c launcher/step/step.h
+
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
@@ -13,15 +20,12 @@ pentad_SOURCES = \
 	launcher/sandbox/network.c launcher/sandbox/network.h \
 	launcher/sandbox/sandbox.c launcher/sandbox/sandbox.h \
 	launcher/step/announce.c launcher/step/announce.h \
-	launcher/step/devices.c launcher/step/devices.h \
 	launcher/step/endpoint.c launcher/step/endpoint.h \
 	launcher/step/environment.c launcher/step/environment.h \
 	launcher/step/exchange.c launcher/step/exchange.h \
 	launcher/step/launch.c launcher/step/launch.h \
 	launcher/step/pmix.h \
-	launcher/step/record.c launcher/step/record.h \
 	launcher/step/request.h \
-	launcher/step/step.c launcher/step/step.h \
 	launcher/step/survey.c launcher/step/survey.h
 if HAVE_PMIX
 pentad_SOURCES += \
@@ -33,6 +37,7 @@ endif
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"'
 pentad_LDFLAGS = -pthread
-pentad_LDADD = launcher/libreport.la topology/libtopology.la topology/libspec.la \
-	common/model/libconfig.la common/libbase.la $(PMIX_LIBS)
+pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
+	topology/libspec.la common/model/libconfig.la common/libbase.la $(PMIX_LIBS)
 
+dist_doc_DATA += docs/launch.md docs/sandbox.md

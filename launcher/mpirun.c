@@ -11,6 +11,7 @@
 static const struct pt_setting defaults[] = {
     {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
     {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+    {"OMPI_MCA_orte_execute_quiet", "1"}, /* a rank that fails says why itself */
     /* This machine alone, even inside a Slurm job, and with no need for ssh. */
     {"OMPI_MCA_ras", "^slurm"},
     {"OMPI_MCA_plm", "isolated"},
@@ -42,8 +43,8 @@ int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct
 
     /* Started by its bare name: given a path, mpirun puts its own folder first on PATH. */
     snprintf(count, sizeof count, "%d", ranks);
-    const char *const head[] = {"mpirun", "--quiet", "--oversubscribe", "--bind-to", "none", "-n",
-                                count,    NULL};
+    const char *const head[] = {"mpirun", "--oversubscribe", "--bind-to", "none", "-n", count,
+                                NULL};
     const char *const *parts[] = {head, prefix, (const char *const *)command};
     size_t total = 0;
     for (int i = 0; i < PT_COUNT(parts); i++)

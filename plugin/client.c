@@ -81,6 +81,19 @@ static bool scan_command_line(struct pt_client *client, bool wanted)
     return wanted || runs_launcher;
 }
 
+bool pt_client_only_asks_for_help(void)
+{
+    static const char wanted[] = "--parallel-layout=help";
+    char line[PATH_MAX + sizeof wanted];
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    if (!file)
+        return false;
+    size_t length = fread(line, 1, sizeof line, file);
+    fclose(file);
+    size_t program = strnlen(line, length) + 1;
+    return length == program + sizeof wanted && !memcmp(line + program, wanted, sizeof wanted);
+}
+
 void pt_client_begin(struct pt_client *client, const struct pt_site *site)
 {
     /* srun is about to overwrite these with the step's. */
@@ -100,7 +113,7 @@ int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *err
 {
     const char *given = client->values[PT_OPTION_LAYOUT];
     const char *text = given ? given : default_layout();
-    client->layout = NULL;
+    client->wanted = false;
     for (int option = PT_OPTION_MODEL; option < PT_OPTION_COUNT; option++) {
         const char *value = client->values[option];
         if (value && !*value)
@@ -116,7 +129,7 @@ int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *err
             pt_error_prefix(error, DEFAULT_LAYOUT);
         return -1;
     }
-    client->layout = client->spec.off ? NULL : text;
+    client->wanted = !client->spec.off;
     return 0;
 }
 
@@ -140,11 +153,25 @@ static int relay_path(const struct pt_client *client, enum pt_option option, con
     return setenv(variable, absolute, 1) ? pt_out_of_memory(error) : 0;
 }
 
-int pt_client_relay(const struct pt_client *client, spank_t spank, struct pt_error *error)
+int pt_client_relay(const struct pt_client *client, struct pt_error *error)
 {
-    uint32_t step, tasks, nodes;
-    if (!client->layout)
+    char text[PT_SPEC_TEXT_SIZE];
+    unsetenv(PT_RELAY_LAYOUT); /* an earlier component's */
+    if (!client->wanted)
         return 0;
+    if (setenv(PT_RELAY_LAYOUT, pt_spec_format(&client->spec, text), 1))
+        return pt_out_of_memory(error);
+    if (relay_path(client, PT_OPTION_MODEL, PT_RELAY_MODEL, error))
+        return -1;
+    return relay_path(client, PT_OPTION_REPORT, PT_RELAY_REPORT, error);
+}
+
+int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error *error)
+{
+    /* Of a heterogeneous step we would see one component; the launcher sees the whole. */
+    if (!client->wanted || client->heterogeneous)
+        return 0;
+    uint32_t step, tasks, nodes;
     if (spank_get_item(spank, S_JOB_STEPID, &step) ||
         spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &tasks) ||
         spank_get_item(spank, S_JOB_NNODES, &nodes))
@@ -153,24 +180,13 @@ int pt_client_relay(const struct pt_client *client, spank_t spank, struct pt_err
     if (!pt_is_ordinary_step(step))
         return 0;
 
-    /* Of a heterogeneous step we see one component at a time; the launcher sees the whole. */
-    if (!client->heterogeneous) {
-        if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && client->job_tasks > (int)tasks) {
-            fprintf(stderr,
-                    "pentad: the job's layout skips this helper step, which has one task per node "
-                    "and %u of the job's %d; --parallel-layout=off silences this\n",
-                    tasks, client->job_tasks);
-            return 0;
-        }
-        struct pt_spec fitted = client->spec;
-        if (pt_spec_resolve(&fitted, (int)tasks, error))
-            return -1;
+    if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && client->job_tasks > (int)tasks) {
+        fprintf(stderr,
+                "pentad: the job's layout skips this helper step, which has one task per node and "
+                "%u of the job's %d; --parallel-layout=off silences this\n",
+                tasks, client->job_tasks);
+        return setenv(PT_RELAY_LAYOUT, "", 1) ? pt_out_of_memory(error) : 0;
     }
-
-    char text[PT_SPEC_TEXT_SIZE];
-    if (setenv(PT_RELAY_LAYOUT, pt_spec_format(&client->spec, text), 1))
-        return pt_out_of_memory(error);
-    if (relay_path(client, PT_OPTION_MODEL, PT_RELAY_MODEL, error))
-        return -1;
-    return relay_path(client, PT_OPTION_REPORT, PT_RELAY_REPORT, error);
+    struct pt_spec fitted = client->spec;
+    return pt_spec_resolve(&fitted, (int)tasks, error);
 }

@@ -15,13 +15,16 @@ struct pt_client {
     char *values[PT_OPTION_COUNT]; /* the last of each that Slurm has passed us, or NULL */
     bool typed[PT_OPTION_COUNT];   /* on srun's own command line, rather than inherited */
     bool heterogeneous;
-    int job_tasks;      /* of the allocation that srun runs in; 0 if unknown */
-    const char *layout; /* once checked; NULL for none */
+    int job_tasks; /* of the allocation that srun runs in; 0 if unknown */
+    bool wanted;   /* once checked: there is a layout, and it is not off */
     struct pt_spec spec;
 };
 
 /* "parallel-layout" and so on. */
 const char *pt_option_name(enum pt_option option);
+
+/* Whether --parallel-layout=help is the whole command line. */
+bool pt_client_only_asks_for_help(void);
 
 /* In srun, before Slurm reads its options: turns PMIx on if the site and the step want it. */
 void pt_client_begin(struct pt_client *client, const struct pt_site *site);
@@ -29,7 +32,10 @@ void pt_client_begin(struct pt_client *client, const struct pt_site *site);
 /* After Slurm has read the options, and before it asks for resources. */
 int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *error);
 
-/* In srun, once the step exists: fits the layout to it, and tells the nodes. */
-int pt_client_relay(const struct pt_client *client, spank_t spank, struct pt_error *error);
+/* In srun, after the check: leaves the request where the nodes will find it. */
+int pt_client_relay(const struct pt_client *client, struct pt_error *error);
+
+/* In srun, once the step exists: checks the degrees, or withdraws the layout from a helper step. */
+int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error *error);
 
 #endif

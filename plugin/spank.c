@@ -25,14 +25,18 @@ static void complain(const struct pt_error *error)
     fprintf(stderr, "pentad: %s\n", error->message);
 }
 
+static _Noreturn void give_help(void)
+{
+    fputs(pt_spec_help(), stdout);
+    exit(PT_OK);
+}
+
 static int take_option(int option, const char *value, int remote)
 {
     if (remote || !value)
         return 0;
-    if (option == PT_OPTION_LAYOUT && !strcasecmp(value, "help")) {
-        fputs(pt_spec_help(), stdout);
-        exit(PT_OK);
-    }
+    if (option == PT_OPTION_LAYOUT && !strcasecmp(value, "help"))
+        give_help();
     free(client.values[option]);
     client.values[option] = strdup(value);
     return client.values[option] ? 0 : -1;
@@ -67,6 +71,9 @@ int slurm_spank_init(spank_t spank, int ac, char *argv[])
     spank_context_t context = spank_context();
     if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR || context == S_CTX_REMOTE)
         register_options(spank);
+    /* sbatch would first wait for a script on its input. */
+    if (context == S_CTX_ALLOCATOR && pt_client_only_asks_for_help())
+        give_help();
     if (context == S_CTX_LOCAL) {
         struct pt_site site;
         struct pt_error reported_later;
@@ -83,8 +90,10 @@ int slurm_spank_init_post_opt(spank_t spank, int ac, char *argv[])
     /* A mistake in plugstack.conf concerns only those who ask for a layout. */
     struct pt_site site;
     struct pt_error error;
-    if (pt_client_check(&client, spank_context() == S_CTX_LOCAL, &error) ||
-        (client.layout && pt_site_parse(ac, argv, &site, &error))) {
+    bool is_srun = spank_context() == S_CTX_LOCAL;
+    if (pt_client_check(&client, is_srun, &error) ||
+        (client.wanted && pt_site_parse(ac, argv, &site, &error)) ||
+        (is_srun && pt_client_relay(&client, &error))) {
         complain(&error);
         exit(error.status);
     }
@@ -97,7 +106,7 @@ int slurm_spank_local_user_init(spank_t spank, int ac, char *argv[])
     (void)argv;
     /* To exit here would strand the allocation, so the tasks are told to exit instead. */
     struct pt_error error;
-    if (pt_client_relay(&client, spank, &error)) {
+    if (pt_client_fit(&client, spank, &error)) {
         complain(&error);
         if (setenv(PT_RELAY_REFUSED, "1", 1))
             exit(error.status);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,6 +133,10 @@ static int conclude(spank_t spank, const char *launcher, struct outcome *outcome
                     struct pt_error *error)
 {
     int status = outcome->wait_status;
+    /* A cancel reaches the launcher and may spare us. The task shares its fate, without comment. */
+    if (WIFSIGNALED(status) &&
+        (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT))
+        kill(getpid(), SIGKILL);
     if (WIFSIGNALED(status))
         return pt_fail(error, "the task was not started, because %s ended on signal %d (%s)",
                        launcher, WTERMSIG(status), strsignal(WTERMSIG(status)));

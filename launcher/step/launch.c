@@ -86,12 +86,23 @@ static int check_and_announce(struct launch *launch, struct pt_error *error)
     return pt_announce(placement, request->report, launch->log, error);
 }
 
+/* The likeliest reason for one task and a layout that wants more. */
+static int check_alone(struct pt_spec spec, struct pt_error *error)
+{
+    if (getenv("SLURM_STEP_ID") || getenv("OMPI_COMM_WORLD_SIZE") ||
+        !pt_spec_resolve(&spec, 1, error))
+        return 0;
+    return pt_refuse(error, "the layout needs several ranks, and this is the only one; add -n, or "
+                            "start it under srun or mpirun");
+}
+
 static int decide(struct launch *launch, struct pt_environment *environment, struct pt_error *error)
 {
     const struct pt_exchange *exchange = launch->exchange;
     struct pt_spec spec = launch->request->spec;
     spec.timeout = launch->timeout;
     if (find_failure(&launch->surveys, exchange->tasks, error) >= 0 ||
+        (exchange->tasks == 1 && check_alone(spec, error)) ||
         pt_step_place(&spec, launch->surveys.records, exchange->tasks, &launch->step, error) ||
         pt_environment_build(&launch->step, exchange, environment, error))
         return -1;

@@ -60,11 +60,13 @@ static int get(const struct session *session, int task, const char *key, struct 
     return blob->data ? 0 : broke("PMIx_Get", PMIX_ERR_TYPE_MISMATCH, error);
 }
 
+/* A fence fails for want of some task. Sitting out the deadline leads to its being named. */
 static void on_fence(pmix_status_t status, void *context)
 {
     struct session *session = context;
     session->fence_status = status;
-    pt_latch_count_down(&session->fenced);
+    if (status == PMIX_SUCCESS)
+        pt_latch_count_down(&session->fenced);
 }
 
 /*
@@ -81,8 +83,10 @@ static int handle_delay(struct session *session, const char *key, int timeout,
         pt_roll_call(&session->self, exchange->tasks, key, timeout, &session->roll_call, error))
         return -1;
     if ((first_round || exchange->task != exchange->tasks - 1) &&
-        pt_latch_wait(&session->fenced, timeout + 3.0 * PT_ROLL_CALL_SECONDS))
+        pt_latch_wait(&session->fenced, (double)timeout + PT_ROLL_CALL_SECONDS))
         return 0;
+    if (session->fence_status != PMIX_SUCCESS)
+        return broke("PMIx_Fence", session->fence_status, error);
     return pt_fail(error,
                    "the launch stalled for over %d s, though every task had arrived; check "
                    "the nodes and the report's file system, or raise timeout=",
@@ -104,10 +108,8 @@ static int fence(struct session *session, const char *key, int timeout, struct p
     if (status != PMIX_SUCCESS)
         on_fence(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, session);
 
-    if (!pt_latch_wait(&session->fenced, timeout) && handle_delay(session, key, timeout, error))
-        return -1;
-    status = session->fence_status;
-    return status == PMIX_SUCCESS ? 0 : broke("PMIx_Fence", status, error);
+    return pt_latch_wait(&session->fenced, timeout) ? 0
+                                                    : handle_delay(session, key, timeout, error);
 }
 
 static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,

@@ -1,3 +1,8 @@
+/*
+ * A question to a node where the step has ended holds up Slurm's PMIx server for half a minute of
+ * retries, and every answer with it. So only one task per node asks other nodes, one node at a
+ * time, and it tries each with a single question first.
+ */
 #include "launcher/step/roll_call.h"
 
 #include <stdatomic.h>
@@ -6,52 +11,132 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "launcher/process.h"
 #include "launcher/step/latch.h"
 #include "topology/fabric/hostlist.h"
 
-enum { LIST_SIZE = 300 }; /* characters of each list in the message */
+enum {
+    ANSWER_SECONDS = 3,
+    HELD_UP_SECONDS = 12,
+    ASKING_SECONDS = 40, /* time for two such nodes */
+    LIST_SIZE = 300,     /* characters of each list in the message */
+};
+
+enum state { UNASKED, SILENT, UNREACHABLE, PRESENT };
 
 struct answer {
     struct pt_roll_call *call;
     pmix_proc_t task;
-    atomic_bool received;
-    bool present; /* as of the deadline, so that the message agrees with itself */
+    int node;
+    _Atomic enum state state;
+    bool absent; /* fixed at the end, so that the message agrees with itself */
 };
 
 struct pt_roll_call {
     struct pt_latch answered;
     pmix_key_t key;
+    int self, tasks;
+    struct pt_hostlist nodes;
     struct answer answers[];
 };
+
+static int find_node(struct pt_roll_call *call, struct answer *answer, struct pt_error *error)
+{
+    pmix_value_t *value = NULL;
+    bool named = PMIx_Get(&answer->task, PMIX_HOSTNAME, NULL, 0, &value) == PMIX_SUCCESS;
+    const char *name = named ? value->data.string : "unknown";
+    struct pt_hostlist *nodes = &call->nodes;
+    answer->node = nodes->count - 1;
+    while (answer->node >= 0 && strcmp(nodes->names[answer->node], name) != 0)
+        answer->node--;
+
+    int result = 0;
+    if (answer->node < 0) {
+        answer->node = nodes->count;
+        result = pt_hostlist_add(nodes, name, error);
+    }
+    if (named)
+        PMIX_VALUE_RELEASE(value);
+    return result;
+}
 
 static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
 {
     (void)value;
     struct answer *answer = context;
-    answer->received = status == PMIX_SUCCESS;
+    answer->state = status == PMIX_SUCCESS ? PRESENT : UNREACHABLE;
     pt_latch_count_down(&answer->call->answered);
 }
 
-/* Tasks `first` to `end` - 1. */
-static void ask(struct pt_roll_call *call, int first, int end)
+static void ask(struct answer *answer)
 {
-    pt_latch_add(&call->answered, end - first);
-    for (struct answer *answer = call->answers + first; answer < call->answers + end; answer++)
-        if (PMIx_Get_nb(&answer->task, call->key, NULL, 0, on_answer, answer) != PMIX_SUCCESS)
-            pt_latch_count_down(&call->answered);
-    pt_latch_wait(&call->answered, PT_ROLL_CALL_SECONDS);
-    for (int task = 0; task < end; task++)
-        call->answers[task].present = call->answers[task].received;
+    answer->state = SILENT;
+    pt_latch_add(&answer->call->answered, 1);
+    pmix_status_t status =
+        PMIx_Get_nb(&answer->task, answer->call->key, NULL, 0, on_answer, answer);
+    if (status != PMIX_SUCCESS)
+        on_answer(status, NULL, answer);
 }
 
-static void list_absent_tasks(const struct answer *answers, int tasks, char text[LIST_SIZE])
+static void ask_node(struct pt_roll_call *call, int node)
+{
+    bool remote = node != call->answers[call->self].node;
+    const struct answer *first = NULL;
+    for (struct answer *answer = call->answers; answer < call->answers + call->tasks; answer++) {
+        if (answer->node != node || answer->state != UNASKED)
+            continue;
+        if (remote && first && first->state == UNREACHABLE) {
+            answer->state = UNREACHABLE;
+            continue;
+        }
+        ask(answer);
+        if (remote && !first) {
+            /* Round trips to our server: the question has gone out, and any refusal come back. */
+            PMIx_Commit();
+            PMIx_Commit();
+            first = answer;
+        }
+    }
+}
+
+static bool earlier_task_is_present(const struct pt_roll_call *call)
+{
+    for (int task = 0; task < call->self; task++)
+        if (call->answers[task].state == PRESENT)
+            return true;
+    return false;
+}
+
+/* Returns whether it falls to this task to speak. */
+static bool call_roll(struct pt_roll_call *call)
+{
+    double start = pt_now();
+    call->answers[call->self].state = PRESENT;
+    ask_node(call, call->answers[call->self].node);
+    if (call->self > 0)
+        pt_latch_wait(&call->answered, ANSWER_SECONDS);
+    for (int node = 0; node < call->nodes.count && pt_now() < start + ASKING_SECONDS; node++) {
+        if (earlier_task_is_present(call))
+            return false;
+        ask_node(call, node);
+        /* An earlier node usually answers, which spares this one the whole roll. */
+        if (node == 0 && call->answers[call->self].node != 0)
+            pt_latch_wait(&call->answered, ANSWER_SECONDS);
+    }
+    /* If our server was held up, so were those of the nodes that got no answer from it. */
+    bool held_up = pt_now() > start + HELD_UP_SECONDS;
+    pt_latch_wait(&call->answered, held_up ? HELD_UP_SECONDS : ANSWER_SECONDS);
+    return !earlier_task_is_present(call);
+}
+
+static void list_absent_tasks(const struct pt_roll_call *call, char text[LIST_SIZE])
 {
     text[0] = '\0';
-    for (int first = 0, last; first < tasks; first = last + 1) {
+    for (int first = 0, last; first < call->tasks; first = last + 1) {
         last = first;
-        if (answers[first].present)
+        if (!call->answers[first].absent)
             continue;
-        while (last + 1 < tasks && !answers[last + 1].present)
+        while (last + 1 < call->tasks && call->answers[last + 1].absent)
             last++;
         pt_append(text, LIST_SIZE, "%s%d", text[0] ? "," : "", first);
         if (last > first)
@@ -59,79 +144,71 @@ static void list_absent_tasks(const struct answer *answers, int tasks, char text
     }
 }
 
-static void add_node_of(const pmix_proc_t *task, struct pt_hostlist *nodes)
+static void list_absent_nodes(const struct pt_roll_call *call, char text[LIST_SIZE])
 {
-    pmix_value_t *value;
-    if (PMIx_Get(task, PMIX_HOSTNAME, NULL, 0, &value) != PMIX_SUCCESS)
-        return;
-    bool known = false;
-    for (int i = 0; i < nodes->count; i++)
-        known |= !strcmp(nodes->names[i], value->data.string);
-    struct pt_error left_out;
-    if (!known)
-        pt_hostlist_expand(nodes, value->data.string, &left_out);
-    PMIX_VALUE_RELEASE(value);
+    const char **names = calloc((size_t)call->nodes.count, sizeof *names);
+    int count = 0;
+    for (int task = 0; names && task < call->tasks; task++)
+        if (call->answers[task].absent)
+            names[call->answers[task].node] = call->nodes.names[call->answers[task].node];
+    for (int node = 0; names && node < call->nodes.count; node++)
+        if (names[node])
+            names[count++] = names[node];
+    char *list = count ? pt_hostlist_compress(names, count) : NULL;
+    snprintf(text, LIST_SIZE, "%s", list ? list : "some nodes");
+    free(list);
+    free(names);
 }
 
-static int name_the_absent(const struct answer *answers, int tasks, int timeout,
-                           struct pt_error *error)
+static int name_the_absent(struct pt_roll_call *call, int timeout, struct pt_error *error)
 {
-    struct pt_hostlist nodes = {0};
-    int absent = 0;
-    for (int task = 0; task < tasks; task++) {
-        if (!answers[task].present) {
-            add_node_of(&answers[task].task, &nodes);
-            absent++;
-        }
+    int absent = 0, unasked = 0;
+    for (struct answer *answer = call->answers; answer < call->answers + call->tasks; answer++) {
+        enum state state = answer->state;
+        answer->absent = state == SILENT || state == UNREACHABLE;
+        absent += answer->absent;
+        unasked += state == UNASKED;
     }
     if (!absent)
         return 0;
 
-    char numbers[LIST_SIZE];
-    list_absent_tasks(answers, tasks, numbers);
-    char *where =
-        nodes.count ? pt_hostlist_compress((const char *const *)nodes.names, nodes.count) : NULL;
-    pt_error_set(error, PT_FAILED,
-                 "%d of %d tasks did not arrive within %d s: task%s %s on %.*s; check that the "
-                 "plugin and pentad are installed there, or raise timeout= in the layout",
-                 absent, tasks, timeout, absent > 1 ? "s" : "", numbers, LIST_SIZE,
-                 where ? where : "unknown nodes");
-    free(where);
-    pt_hostlist_free(&nodes);
-    return -1;
+    char tasks[LIST_SIZE], nodes[LIST_SIZE];
+    list_absent_tasks(call, tasks);
+    list_absent_nodes(call, nodes);
+    return pt_fail(error,
+                   "%s%d of %d tasks did not arrive within %d s: task%s %s on %s; check that the "
+                   "plugin and pentad are installed there, or raise timeout= in the layout",
+                   unasked ? "at least " : "", absent, call->tasks, timeout, absent > 1 ? "s" : "",
+                   tasks, nodes);
 }
 
 int pt_roll_call(const pmix_proc_t *self, int tasks, const char *key, int timeout,
                  struct pt_roll_call **call, struct pt_error *error)
 {
-    *call = calloc(1, sizeof **call + (size_t)tasks * sizeof(struct answer));
-    if (!*call)
+    struct pt_roll_call *roll = calloc(1, sizeof *roll + (size_t)tasks * sizeof *roll->answers);
+    if (!roll)
         return pt_out_of_memory(error);
-    pt_latch_init(&(*call)->answered);
-    snprintf((*call)->key, sizeof(pmix_key_t), "%s", key);
-    struct answer *answers = (*call)->answers;
+    *call = roll;
+    pt_latch_init(&roll->answered);
+    snprintf(roll->key, sizeof roll->key, "%s", key);
+    roll->self = (int)self->rank;
+    roll->tasks = tasks;
     for (int task = 0; task < tasks; task++) {
-        answers[task].call = *call;
-        answers[task].task = *self;
-        answers[task].task.rank = (pmix_rank_t)task;
+        struct answer *answer = &roll->answers[task];
+        answer->call = roll;
+        answer->task = *self;
+        answer->task.rank = (pmix_rank_t)task;
+        if (find_node(roll, answer, error))
+            return -1;
     }
-
-    /* Task 0 is usually there, which spares all others the whole roll. */
-    int asked = self->rank > 0;
-    ask(*call, 0, asked);
-    if (answers[0].present)
-        return 0;
-    ask(*call, asked, tasks);
-    answers[self->rank].present = true;
-    for (pmix_rank_t task = 0; task < self->rank; task++)
-        if (answers[task].present)
-            return 0;
-    return name_the_absent(answers, tasks, timeout, error);
+    return call_roll(roll) ? name_the_absent(roll, timeout, error) : 0;
 }
 
 void pt_roll_call_free(struct pt_roll_call *call)
 {
-    if (call)
-        pt_latch_destroy(&call->answered);
+    if (!call)
+        return;
+    pt_latch_destroy(&call->answered);
+    pt_hostlist_free(&call->nodes);
     free(call);
 }

@@ -6,7 +6,9 @@
 
 #include "common/error.h"
 
-enum { PT_ROLL_CALL_SECONDS = 3 }; /* for an answer; a roll call waits for two at most */
+enum {
+    PT_ROLL_CALL_SECONDS = 90
+}; /* at most; a few, unless all of some node's tasks have exited */
 
 struct pt_roll_call;
 

@@ -1,0 +1,31 @@
+SLURM_TESTS = \
+	tests/slurm/failures.bats \
+	tests/slurm/launch.bats \
+	tests/slurm/options.bats \
+	tests/slurm/sandbox.bats
+EXTRA_DIST += $(SLURM_TESTS) tests/slurm/command.bats tests/slurm/run.bats tests/slurm/helpers.bash
+
+if HAVE_BATS
+TESTS += tests/slurm/command.bats
+if HAVE_PMIX
+TESTS += tests/slurm/run.bats
+if HAVE_SLURM
+TESTS += $(SLURM_TESTS)
+endif
+endif
+endif
+
+if HAVE_MPI
+check_PROGRAMS += tests/slurm/sum-ranks
+tests_slurm_sum_ranks_SOURCES = tests/slurm/sum_ranks.c
+tests_slurm_sum_ranks_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+tests_slurm_sum_ranks_LDADD = common/libbase.la $(MPI_LIBS)
+endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/step.test
+TESTS += tests/unit/step.test
+tests_unit_step_test_SOURCES = tests/unit/step.c
+tests_unit_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+	common/libbase.la $(CMOCKA_LIBS)
+endif

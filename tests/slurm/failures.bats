@@ -1,0 +1,123 @@
+#!/usr/bin/env bats
+# When a launch goes wrong: one message, no task started, no node drained (in_sandbox checks that).
+# shellcheck disable=SC2016 # shells in the sandbox expand these
+
+load helpers
+
+# Slurm spends half a minute calling a node that has left, so this runs beside the other tests.
+setup_file() {
+    {
+        timeout 200 pentad sandbox -- srun -N4 --ntasks-per-node=2 --mpi=pmix sh -c \
+            '[ $SLURMD_NODENAME != n3 ] && exec pentad run --layout timeout=4 -- echo started' ||
+            echo "failed with $?"
+        touch "$BATS_FILE_TMPDIR/ended"
+    } </dev/null >"$BATS_FILE_TMPDIR/out" 2>"$BATS_FILE_TMPDIR/err" 3>&- &
+}
+
+@test "a model that is missing, cut short or does not fit is refused once" {
+    in_sandbox <<<'srun $ALL_GPUS --parallel-layout=tp=2 --parallel-layout-model=gone echo started'
+    refused "/gone"
+    head -c 40 "$MODELS/llama/config.json" >short.json
+    in_sandbox <<<'srun -n4 --parallel-layout=tp=2 --parallel-layout-model=short.json echo started'
+    refused "short.json"
+    in_sandbox <<<'srun -n7 --parallel-layout=tp=7 --parallel-layout-model=$MODELS/llama echo started'
+    refused "tp=7*heads"
+}
+
+@test "a report that cannot be written stops the step" {
+    in_sandbox <<<'srun -N2 --parallel-layout=dp=2 --parallel-layout-report=no/such echo started'
+    refused "cannot write the report"
+    in_sandbox <<<'srun -N2 --parallel-layout=dp=2 --parallel-layout-report=map.html echo started'
+    refused "cannot be HTML"
+}
+
+@test "one node's trouble stops all, and that node is named" {
+    in_sandbox <<'END'
+rm "${SLURM_CONF%/*}/n/n3/node"
+srun $ALL_GPUS --parallel-layout=tp=2 echo started
+END
+    refused "n3: *n3/node"
+}
+
+@test "trouble on every node is still one message" {
+    in_sandbox <<'END'
+site interface=nowhere0
+srun $ALL_GPUS --parallel-layout=tp=2 echo started
+END
+    refused "nowhere0*use one of: lo"
+}
+
+@test "a mistake in pentad run's own arguments is reported once under srun" {
+    in_sandbox <<<'srun $ALL_GPUS pentad run --layout tp=2,qq=1 -- echo started'
+    refused "'qq'"
+    in_sandbox <<<'srun $ALL_GPUS pentad run --layout tp=3 -- echo started'
+    refused "3*16"
+}
+
+@test "tasks with different layouts are refused" {
+    in_sandbox <<'END'
+srun -n2 --mpi=pmix sh -c 'exec pentad run --layout tp=$((SLURM_PROCID + 1)) -- echo started'
+END
+    refused "task 1 has the layout"
+}
+
+@test "no task starts after a broken launcher, whether the plugin is optional or required" {
+    for kind in optional required; do
+        in_sandbox <<END
+sed -i s/^optional/$kind/ "\${SLURM_CONF%/*}/plugstack.conf"
+for fault in 'exit 0' 'exit 3' 'kill -SEGV \$\$' 'kill -KILL \$\$' 'printf "SRANK=0\\0" >&3'; do
+    launcher "\$fault"
+    srun -N1 -n2 --parallel-layout=dp=2 echo started && echo succeeded
+done
+site launcher=/no/such/pentad
+srun -N1 -n2 --parallel-layout=dp=2 echo started
+END
+        [[ $status == 1 && -z $output && $(messages | wc -l) == 5 ]]
+        [[ $(messages) == *'cut short'*'status 3'*'signal 11'*'cut short'*'cannot run /no/such'* ]]
+    done
+}
+
+@test "a node without the plugin is named at the deadline, and its tasks are ended" {
+    in_sandbox <<'END'
+srun $ALL_GPUS --mpi=pmix sh -c '[ $SLURMD_NODENAME != n3 ] || exec sleep 600
+    exec pentad run --layout tp=2,timeout=4 -- echo started'
+END
+    [[ $status != 0 && $status != 124 && -z $output ]]
+    said_once "4 of 16 tasks did not arrive within 4 s: tasks 8-11 on n3;"
+}
+
+@test "tasks that die before the exchange are named, even the first" {
+    in_sandbox <<'END'
+site timeout=2
+launcher 'case $SLURM_PROCID in 0 | 3) kill -KILL $$ ;; esac; exec "$REAL" "$@"'
+srun -N2 --ntasks-per-node=2 --parallel-layout=tp=2 echo started
+END
+    [[ $status != 0 && $status != 124 && -z $output ]]
+    said_once "2 of 4 tasks did not arrive within 2 s: tasks 0,3 on "
+}
+
+@test "a report that never finishes ends the step at the deadline" {
+    mkfifo stuck
+    in_sandbox <<<'srun -n3 --parallel-layout=timeout=2 --parallel-layout-report=stuck echo started'
+    [[ $status != 0 && $status != 124 && -z $output ]]
+    said_once "stalled"
+}
+
+@test "a cancel during the exchange starts no task" {
+    in_sandbox <<'END'
+launcher 'touch waiting$SLURM_PROCID; [ $SLURM_PROCID = 0 ] || exec sleep 600; exec "$REAL" "$@"'
+srun -N2 --parallel-layout=dp=2 echo started &
+wait_for test -e waiting0 -a -e waiting1
+scancel --me
+wait $!
+END
+    [[ $status != 0 && $status != 124 && -z $output && -z $(messages) ]]
+}
+
+@test "a node whose tasks have all exited is named too" {
+    wait_for test -e "$BATS_FILE_TMPDIR/ended" || wait_for test -e "$BATS_FILE_TMPDIR/ended"
+    stderr=$(<"$BATS_FILE_TMPDIR/err")
+    echo "$stderr"
+    [[ $(<"$BATS_FILE_TMPDIR/out") == 'failed with '* ]]
+    said_once "2 of 8 tasks did not arrive within 4 s: tasks 4-5 on n3;"
+}

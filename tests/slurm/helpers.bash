@@ -1,0 +1,73 @@
+# Shared by the launch tests. Each test starts its own sandbox, which takes well under a second.
+# shellcheck disable=SC2154 # bats sets status, output and stderr
+
+bats_require_minimum_version 1.5.0
+
+export ALL_GPUS='-N4 --ntasks-per-node=4 --gpus-per-node=4'
+export SUM_RANKS=$PENTAD_BUILDDIR/tests/slurm/sum-ranks
+export MODELS=$PENTAD_SRCDIR/tests/fixtures
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    unset PENTAD_PARALLEL_LAYOUT PENTAD_BACKEND CUDA_VISIBLE_DEVICES OMP_NUM_THREADS RANK
+}
+
+need_mpi_program() {
+    [[ -x $SUM_RANKS ]] || skip "built without MPI"
+}
+
+# For scripts in a sandbox: site ARGUMENT... adds to the plugin's line in plugstack.conf.
+site() {
+    sed -i "s|\$| $*|" "${SLURM_CONF%/*}/plugstack.conf"
+}
+
+# For scripts in a sandbox: launcher SCRIPT runs that in place of the launcher, which is $REAL.
+launcher() {
+    printf '#!/bin/bash\nREAL=%q\n%s\n' "$(command -v pentad)" "$1" >launcher
+    chmod +x launcher
+    ln -sf "$PWD/launcher" "${SLURM_CONF%/*}/pentad"
+}
+
+# wait_for COMMAND...
+wait_for() {
+    for _ in {1..600}; do
+        "$@" && return
+        sleep 0.1
+    done
+    echo "gave up waiting for: $*" >&2
+    return 1
+}
+export -f site launcher wait_for
+
+# in_sandbox [OPTION]... <SCRIPT, as `run`. Whatever the script does, no node may end up drained.
+in_sandbox() {
+    run --separate-stderr timeout 120 pentad sandbox "$@" -- \
+        bash -c "trap 'sinfo -h -N -o %T >\"$PWD/states\"' EXIT; set -e; $(cat)" </dev/null
+    printf 'status: %s\nstderr: %s\n' "$status" "$stderr"
+    [[ -s states && $(<states) != *drain* && $(<states) != *down* ]]
+}
+
+# Our messages, but for those about how this machine happens to be set up.
+messages() {
+    grep '^pentad:' <<<"$stderr" | grep -v -e 'listens on every interface' -e 'may lock only' || true
+}
+
+# said_once PATTERN: that is the only message.
+said_once() {
+    # shellcheck disable=SC2053 # it is a pattern
+    [[ $(messages | wc -l) == 1 && $(messages) == *$1* ]]
+}
+
+succeeded_quietly() {
+    [[ $status == 0 && -z $(messages) ]]
+}
+
+# refused PATTERN: wrong input, said once, and no task printed anything.
+refused() {
+    [[ $status == 2 && -z $output ]] && said_once "$1"
+}
+
+# printed LINE...: in any order.
+printed() {
+    diff <(printf '%s\n' "$@" | sort) <(sort <<<"$output")
+}

@@ -1,0 +1,191 @@
+#!/usr/bin/env bats
+# What tasks get from srun --parallel-layout.
+# shellcheck disable=SC2016 # shells in the sandbox expand these
+
+load helpers
+
+@test "five dimensions on 16 tasks: ranks follow the switches, not the names" {
+    in_sandbox <<'END'
+srun $ALL_GPUS --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4 sh -c 'echo $RANK $SLURMD_NODENAME \
+    $SLURM_PROCID $LOCAL_RANK/$LOCAL_WORLD_SIZE $GROUP_RANK $WORLD_SIZE \
+    $PENTAD_TP_RANK$PENTAD_CP_RANK$PENTAD_DP_RANK$PENTAD_PP_RANK$PENTAD_EP_RANK \
+    $PENTAD_TP_SIZE$PENTAD_CP_SIZE$PENTAD_DP_SIZE$PENTAD_PP_SIZE$PENTAD_EP_SIZE \
+    $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER $PENTAD_NIC'
+END
+    succeeded_quietly
+    local nodes=(1 3 2 4) expected=() r
+    for r in {0..15}; do
+        local node=${nodes[r / 4]} local_rank=$((r % 4))
+        expected+=("$r n$node $((4 * (node - 1) + local_rank)) $local_rank/4 $((r / 4)) 16 \
+$((r % 2))$((r / 2 % 2))$((r / 4 % 2))$((r / 8))$((r % 4)) 22224 0,1,2,3 PCI_BUS_ID \
+mlx5_$((local_rank / 2))")
+    done
+    printed "${expected[@]}"
+}
+
+@test "all tasks share one layout, endpoint and secret; concurrent steps have their own" {
+    in_sandbox <<'END'
+for step in a b; do
+    srun -N2 --ntasks-per-node=2 --parallel-layout=tp=2 \
+        sh -c 'echo $MASTER_ADDR $MASTER_PORT $PENTAD_SECRET $PENTAD_LAYOUT' | sort -u >$step &
+done
+wait
+cat a b
+END
+    local pattern='^127\.0\.0\.1 ([0-9]+) ([0-9a-f]{32}) dp=2,tp=2,.*world=4,timeout=120$'
+    [[ ${#lines[@]} == 2 && ${lines[0]} =~ $pattern ]]
+    local port=${BASH_REMATCH[1]} secret=${BASH_REMATCH[2]}
+    [[ ${lines[1]} =~ $pattern ]]
+    [[ ${BASH_REMATCH[1]} != "$port" && ${BASH_REMATCH[2]} != "$secret" ]]
+}
+
+@test "a port that is taken is passed over" {
+    # The first choice depends on the process id, which exec keeps.
+    in_sandbox <<'END'
+perl -MIO::Socket::INET -e '$^F = 99; $port = 20000 + $$ % 9973; $| = 1; print "$port\n";
+    $taken = IO::Socket::INET->new(LocalAddr => "127.0.0.1:$port", Listen => 1);
+    exec qw(pentad run --layout dp=1 -- printenv MASTER_PORT)'
+END
+    succeeded_quietly
+    [[ ${#lines[@]} == 2 && ${lines[0]} != "${lines[1]}" ]]
+}
+
+@test "an MPI program runs behind the plugin" {
+    need_mpi_program
+    in_sandbox <<<'srun $ALL_GPUS --parallel-layout=tp=4,pp=2 "$SUM_RANKS"'
+    succeeded_quietly
+    printed 'sum 120'
+}
+
+@test "an MPI program runs though one task is slow to leave PMIx" {
+    need_mpi_program
+    command -v gdb >/dev/null || skip "gdb is not installed"
+    gdb -batch -ex run true &>/dev/null || skip "gdb cannot trace here"
+    in_sandbox <<'END'
+launcher '[ $SLURM_PROCID != 1 ] || exec gdb -nx -batch -readnever -ex "set startup-with-shell off" \
+    -ex "set breakpoint pending on" -ex "break PMIx_Finalize" -ex run -ex "shell sleep 2" \
+    -ex continue --args "$REAL" "$@" &>gdb.log
+exec "$REAL" "$@"'
+srun -N2 --ntasks-per-node=2 --parallel-layout=tp=2 "$SUM_RANKS"
+grep -q 'Breakpoint 1, ' gdb.log
+END
+    succeeded_quietly
+    printed 'sum 6'
+}
+
+@test "the report is text on stderr, or text or JSON in a file" {
+    in_sandbox <<'END'
+for report in - report.txt report.json; do
+    srun $ALL_GPUS --parallel-layout=tp=4,pp=2 --parallel-layout-report=$report --chdir=/ true
+done
+END
+    succeeded_quietly
+    # shellcheck disable=SC2154 # bats sets it
+    [[ -z $output && $stderr == *"$(<report.txt)"* && $(grep -c '^Placement' <<<"$stderr") == 1 ]]
+    [[ $(tr -d ' \n' <report.json) == *'"world":16'*'"rank":4,"host":"n3","local_rank":0'* ]]
+}
+
+@test "the model's path reaches the tasks in full" {
+    cp -R "$MODELS/llama" model
+    in_sandbox <<'END'
+srun -n2 --parallel-layout=tp=2 --parallel-layout-model=model --chdir=/ printenv PENTAD_LAYOUT_MODEL
+END
+    succeeded_quietly
+    printed "$(pwd -P)/model" "$(pwd -P)/model"
+}
+
+@test "a step that has some of a node's GPUs keeps to those" {
+    in_sandbox <<'END'
+srun -w n1 --gpus-per-node=2 sh -c 'touch held; sleep 60' &
+wait_for test -e held
+srun -w n1 -n2 --gpus-per-node=2 --parallel-layout=tp=2 sh -c 'echo $CUDA_VISIBLE_DEVICES $PENTAD_NIC'
+END
+    succeeded_quietly
+    printed '2,3 mlx5_1' '2,3 mlx5_1'
+}
+
+@test "a step without GPUs is given none" {
+    in_sandbox <<<'srun -n2 --parallel-layout=tp=2 sh -c "echo \$RANK:\$CUDA_VISIBLE_DEVICES"'
+    succeeded_quietly
+    printed 0: 1:
+}
+
+@test "tasks that each have only their own GPU get all back, and the flag is named" {
+    in_sandbox <<'END'
+srun -N2 --ntasks-per-node=2 --gpus-per-task=1 --parallel-layout=tp=2 printenv CUDA_VISIBLE_DEVICES
+END
+    said_once "only its own GPU*--gpus-per-node*--gpu-bind=none"
+    printed 0,1 0,1 0,1 0,1
+}
+
+@test "a slow placement is one warning, or under strict one error" {
+    in_sandbox <<<'srun $ALL_GPUS --parallel-layout=tp=8 true'
+    [[ $status == 0 ]]
+    said_once "warning: tp=8 crosses nodes"
+    in_sandbox <<<'srun $ALL_GPUS --parallel-layout=tp=8,strict echo started'
+    refused "tp=8 crosses nodes"
+}
+
+@test "a memlock limit of 64 KiB is warned of" {
+    in_sandbox <<<'ulimit -S -l 64; srun $ALL_GPUS --parallel-layout=tp=4 true'
+    [[ $status == 0 && $(grep -c 'lock only 64 KiB.*ulimit -l' <<<"$stderr") == 1 ]]
+}
+
+@test "tasks are bound within the CPUs that the step may use" {
+    (($(nproc) >= 2)) || skip "needs two CPUs"
+    in_sandbox --nodes 1:dgx-h100 <<'END'
+srun -n2 --gpus-per-node=2 --parallel-layout=tp=2 env -u OMP_NUM_THREADS nproc
+END
+    succeeded_quietly
+    [[ ${#lines[@]} == 2 && $((lines[0] + lines[1])) -le $(nproc) ]]
+}
+
+@test "Slurm still runs the task's prolog and sets its limits" {
+    printf '#!/bin/sh\necho export FROM_PROLOG=rank$RANK\n' >prolog
+    chmod +x prolog
+    in_sandbox <<'END'
+ulimit -S -n 321
+srun -n2 --parallel-layout=dp=2 --task-prolog=$PWD/prolog sh -c 'echo $FROM_PROLOG $(ulimit -n)'
+END
+    printed 'rank0 321' 'rank1 321'
+}
+
+@test "the task keeps its input, and --export=NONE makes no difference" {
+    in_sandbox <<'END'
+echo hello | srun -n2 --export=NONE --parallel-layout=dp=2 /bin/sh -c 'read word; echo $RANK $word'
+END
+    succeeded_quietly
+    printed '0 hello' '1 hello'
+}
+
+@test "a heterogeneous step is placed as one" {
+    in_sandbox <<'END'
+salloc -Q -N2 --ntasks-per-node=2 \
+    srun -N1 -n2 --parallel-layout=tp=2,dp=2 : -N1 -n2 sh -c 'echo $RANK/$WORLD_SIZE'
+END
+    succeeded_quietly
+    printed 0/4 1/4 2/4 3/4
+}
+
+@test "pentad run places tasks under srun, with or without the plugin" {
+    in_sandbox <<'END'
+task='[ $LOCAL_RANK != 0 ] || echo $SLURMD_NODENAME $RANK $PENTAD_NIC'
+srun $ALL_GPUS pentad run --layout tp=4 -- sh -c "$task" | sort >with
+: >"${SLURM_CONF%/*}/plugstack.conf"
+srun $ALL_GPUS --mpi=pmix pentad run --layout tp=4 -- sh -c "$task" | sort | diff with -
+cat with
+END
+    succeeded_quietly
+    printed 'n1 0 mlx5_0' 'n3 4 mlx5_0' 'n2 8 mlx5_0' 'n4 12 mlx5_0'
+}
+
+@test "the site's fabric= overrides Slurm's, and its timeout= yields to the user's" {
+    printf 'SwitchName=%s\n' 'a Nodes=n1,n4' 'b Nodes=n2,n3' 'top Switches=a,b' >fabric.conf
+    in_sandbox <<'END'
+site "fabric=$PWD/fabric.conf" timeout=77
+srun -N4 --parallel-layout=pp=2 sh -c 'echo $SLURMD_NODENAME $RANK ${PENTAD_LAYOUT##*,}'
+srun --parallel-layout=timeout=88 sh -c 'echo ${PENTAD_LAYOUT##*,}'
+END
+    succeeded_quietly
+    printed 'n1 0 timeout=77' 'n4 1 timeout=77' 'n2 2 timeout=77' 'n3 3 timeout=77' timeout=88
+}
