@@ -72,6 +72,16 @@ static void write_gres_conf(FILE *out, const struct pt_cluster *cluster)
                     cluster->folder, gpu);
 }
 
+/*
+ * slurmd loads a cgroup plugin even though nothing here uses one. Left to choose, it stops where
+ * none is mounted, and on cgroup v2 wants a scope from systemd. The v1 plugin asks for nothing.
+ */
+static void write_cgroup_conf(FILE *out, const struct pt_cluster *cluster)
+{
+    (void)cluster;
+    fputs("CgroupPlugin=cgroup/v1\n", out);
+}
+
 static void write_topology_conf(FILE *out, const struct pt_cluster *cluster)
 {
     if (cluster->fabric == PT_SANDBOX_TWO_LEAVES)
@@ -167,9 +177,8 @@ int pt_sandbox_write_files(const struct pt_cluster *cluster, struct pt_error *er
         const char *name;
         void (*write)(FILE *out, const struct pt_cluster *cluster);
     } files[] = {
-        {"slurm.conf", write_slurm_conf},
-        {"gres.conf", write_gres_conf},
-        {"topology.conf", write_topology_conf},
+        {"slurm.conf", write_slurm_conf},         {"cgroup.conf", write_cgroup_conf},
+        {"gres.conf", write_gres_conf},           {"topology.conf", write_topology_conf},
         {"plugstack.conf", write_plugstack_conf},
     };
     char path[PATH_MAX];
