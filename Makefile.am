@@ -41,5 +41,6 @@ endif
 include tests/fixtures/local.mk
 include tests/peers/local.mk
 include tests/slurm/local.mk
+include docs/local.mk
 include tests/local.mk
 include build-aux/local.mk

@@ -1,4 +1,3 @@
-dist_doc_DATA += docs/contributing.md
 EXTRA_DIST += \
 	quickstart \
 	.clang-format .clang-tidy mypy.ini ruff.toml \

@@ -2,9 +2,10 @@
  * The collective interface.
  *
  * An operation starts once all that was issued before it, on the compute stream and on its own
- * stream, has finished. It returns an event. Its tensors are its own until the compute stream has
- * waited for that event or a later one of the same stream; on the compute stream itself no wait
- * is needed. Tensors are dense, of any type, and not empty. Failures stick to the device.
+ * stream, has finished. It returns an event. Until the compute stream has waited for that event or
+ * a later one of the same stream, nothing else writes its inputs or touches its outputs; on the
+ * compute stream itself no wait is needed. Tensors are dense and not empty. They are of any type,
+ * but only fp32 and the compute type can be summed. Failures stick to the device.
  *
  * A back end may block the host in any call until the peers make theirs. So callers issue
  * operations in an order that would not deadlock even if every call blocked.

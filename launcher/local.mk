@@ -39,5 +39,3 @@ pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
 	topology/libspec.la common/model/libconfig.la common/libbase.la $(PMIX_LIBS)
-
-dist_doc_DATA += docs/launch.md docs/sandbox.md

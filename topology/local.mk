@@ -35,7 +35,5 @@ topology_libtopology_la_SOURCES = \
 	topology/node/read.c \
 	topology/node/sources.h
 
-dist_doc_DATA += docs/placement.md
-
 include launcher/report.mk
 include tests/topology/local.mk

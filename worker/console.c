@@ -93,7 +93,7 @@ void pt_console_progress(struct pt_progress *progress, const struct pt_step_resu
 {
     progress->pending_steps++;
     progress->pending_seconds += seconds;
-    if (result->step > 1 && result->step < progress->steps && progress->pending_seconds < 0.25)
+    if (result->step > 1 && result->step < progress->steps && progress->pending_seconds < 1)
         return;
     double per_step = progress->pending_seconds / (double)progress->pending_steps;
     int width = snprintf(NULL, 0, "%lld", (long long)progress->steps);

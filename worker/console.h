@@ -13,7 +13,7 @@ struct pt_progress {
     double pending_seconds;
 };
 
-/* Prints a line for the first step and the last, and between them at most four a second. */
+/* Prints a line for the first step and the last, and between them at most one a second. */
 void pt_console_progress(struct pt_progress *progress, const struct pt_step_result *result,
                          double seconds);
 

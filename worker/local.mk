@@ -37,7 +37,6 @@ worker_pentad_train_LDADD = \
 	worker/selftest/libselftest.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
 	kernels/libloader.la topology/libspec.la common/model/libshard.la common/model/libconfig.la \
 	common/store/libstore.la common/libbase.la -lm
-EXTRA_DIST += docs/examples/tiny-moe.json
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/rate.test

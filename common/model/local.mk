@@ -1,5 +1,3 @@
-dist_doc_DATA += docs/formats.md
-
 # Link with common/libbase.la.
 noinst_LTLIBRARIES += common/model/libconfig.la
 common_model_libconfig_la_SOURCES = \

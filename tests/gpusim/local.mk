@@ -43,8 +43,6 @@ GPUSIM_TESTS = tests/gpusim/backend.bats tests/gpusim/mutants.bats tests/gpusim/
 EXTRA_DIST += $(GPUSIM_FILES) $(GPUSIM_PROBE_FILES) $(GPUSIM_TESTS) \
 	$(GPUSIM_MUTANTS:%=tests/gpusim/mutants/%.sed) tests/gpusim/rules.mk tests/gpusim/self_test.bash
 
-dist_doc_DATA += docs/simulator.md
-
 GPUSIM_MODULE = pentad-backend-cuda-sim.so
 
 if HAVE_GPUSIM

@@ -30,8 +30,12 @@ main_job() {
         >all-experts.json
     local options=(--model all-experts.json --seq 64 --batch 4 --steps 2)
     train cpu 1 "" "${options[@]}"
-    main_job "${options[@]}"
-    like_cpu gpu
+    # An odd seed overlaps all that may overlap, and an even one blocks all that may block.
+    for seed in 1 2; do
+        PENTAD_SIM_SEED=$seed main_job "${options[@]}"
+        like_cpu gpu
+        mv gpu.safetensors "seed-$seed.safetensors"
+    done
 }
 
 @test "gpt2, on one rank and on four" {

@@ -41,8 +41,7 @@ once() {
 
 @test "a token beyond the vocabulary, which one rank alone reads, ends them all" {
     { head -c 180 "$TEXT" && printf '\377' && head -c 99 "$TEXT"; } >bad.txt
-    LLAMA[4]=bad.txt
-    once 2 'bad.txt.*255' dp=4 "${LLAMA[@]}" --no-shuffle
+    once 2 'bad.txt.*255' dp=4 "${LLAMA[@]/"$TEXT"/bad.txt}" --no-shuffle
 }
 
 # Rank 2 signals its own worker once the first step is over.

@@ -2,10 +2,12 @@
 
 load training
 
-LLAMA=(--model "$MODELS/llama.json" --data "$TEXT" --seq 16 --batch 2 --steps 2)
+LLAMA_WITHOUT_DATA=(--model "$MODELS/llama.json" --seq 16 --batch 2 --steps 2)
+LLAMA=("${LLAMA_WITHOUT_DATA[@]}" --data "$TEXT")
 
 losses() {
-    pentad-train "${LLAMA[@]}" "$@" --metrics losses.jsonl >/dev/null 2>&1
+    pentad-train "${LLAMA_WITHOUT_DATA[@]}" --data "${DATA:-$TEXT}" "$@" --metrics losses.jsonl \
+        >/dev/null 2>&1 || return
     jq -sc 'map(.loss)' losses.jsonl
 }
 
@@ -20,13 +22,14 @@ losses() {
 }
 
 @test "every option that tunes the run changes it" {
-    local plain option
+    local plain option changed
     plain=$(losses --steps 4)
     [[ $(losses --steps=4) == "$plain" ]]
     for option in --seed=1 --no-shuffle --lr=1e-2 --warmup=3 --lr-schedule=cosine --beta1=0.5 \
         --beta2=0.5 --eps=1e-2 --weight-decay=9 --clip=0; do
         echo "$option"
-        [[ $(losses --steps 4 "$option") != "$plain" ]]
+        changed=$(losses --steps 4 "$option")
+        [[ $changed != "$plain" ]]
     done
 }
 
@@ -52,10 +55,8 @@ open("megatron.idx", "wb").write(b"MMIDIDX\0\0" + struct.pack("<QBQQiqqq", 1, 8,
 PYTHON
     local text
     text=$(losses)
-    LLAMA[3]=llmc.bin
-    [[ $(losses) == "$text" ]]
-    LLAMA[3]=megatron
-    [[ $(losses) == "$text" ]]
+    [[ $(DATA=llmc.bin losses) == "$text" ]]
+    [[ $(DATA=megatron losses) == "$text" ]]
 }
 
 @test "mistakes on the command line are named" {
