@@ -28,9 +28,9 @@ void pt_check_limits(struct pt_step *step)
 {
     rlim_t memlock = memlock_to_come();
     /* A pretend node has no RDMA, so only a limit far below any default is worth a word there. */
-    bool pretend = step->nodes[0].leader->fields[PT_FIELD_PRETEND][0];
+    rlim_t enough = step->nodes[0].pretend ? 1 << 20 : MIN_MEMLOCK;
     if (step->host_count > 1 && step->hosts[0].gpus && step->nodes[0].hardware.nic_count &&
-        memlock < (pretend ? 1 << 20 : MIN_MEMLOCK))
+        memlock < enough)
         pt_warn(&step->placement.warnings,
                 "tasks may lock only %llu KiB of memory, too little for RDMA; run `ulimit -l "
                 "unlimited` before submitting, or have the limit raised for slurmd",

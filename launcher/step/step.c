@@ -40,6 +40,7 @@ static int add_task(struct pt_step *step, const struct pt_record *records, int t
         if (pt_host_decode(encoded.data, encoded.size, &step->hosts[host], &node->hardware, error))
             return -1;
         node->leader = &records[task];
+        node->pretend = fields[PT_FIELD_PRETEND][0];
         step->host_count++;
     }
     step->tasks[task] = (struct pt_step_task){.host = host, .local = node->devices.tasks};
@@ -110,8 +111,7 @@ static bool check_unknown_gpus(const struct pt_step *step, int host, struct pt_w
 static bool check_cores(const struct pt_step *step, int host, struct pt_warnings *warnings)
 {
     const struct pt_step_node *node = &step->nodes[host];
-    if (!step->placement.spec.bind || node->leader->fields[PT_FIELD_PRETEND][0] ||
-        !pt_cpuset_count(&node->cpus))
+    if (!step->placement.spec.bind || node->pretend || !pt_cpuset_count(&node->cpus))
         return false;
     struct pt_cpuset chosen;
     int before = warnings->count;

@@ -11,6 +11,7 @@ struct pt_step_node {
     struct pt_node hardware;
     struct pt_devices devices;
     struct pt_cpuset cpus; /* that its tasks may use between them */
+    bool pretend;          /* described as a machine that it is not */
 };
 
 struct pt_step_task {
