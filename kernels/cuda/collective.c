@@ -18,8 +18,10 @@ struct side_stream {
 struct pt_communicator {
     struct pt_device *device;
     struct pt_communicator *next;
-    ncclComm_t nccl; /* NULL once aborted */
+    ncclComm_t nccl; /* NULL until joined, and once destroyed */
     char name[64];
+    bool *greeted;   /* by member: see greet() */
+    void *greetings; /* on the GPU, int32 [members, 2]: one out and one in, of no meaning */
 };
 
 struct pt_cuda_network {
@@ -48,6 +50,8 @@ void pt_cuda_network_poll(struct pt_device *device)
         return;
     for (struct pt_communicator *group = device->network->communicators;
          group && !pt_cuda_failed(device); group = group->next) {
+        if (!group->nccl)
+            continue;
         ncclResult_t state = ncclSuccess;
         ncclResult_t result = ncclCommGetAsyncError(group->nccl, &state);
         if (result == ncclSuccess && state != ncclInProgress)
@@ -56,16 +60,22 @@ void pt_cuda_network_poll(struct pt_device *device)
     }
 }
 
-void pt_cuda_network_abort(struct pt_device *device)
+/* As one group: each abort waits for the whole GPU, so alone it would hang on another's kernel. */
+static void abort_all(struct pt_cuda_network *network)
 {
-    if (!device->network)
-        return;
-    for (struct pt_communicator *group = device->network->communicators; group;
-         group = group->next) {
+    ncclGroupStart();
+    for (struct pt_communicator *group = network->communicators; group; group = group->next)
         if (group->nccl)
             ncclCommAbort(group->nccl);
-        group->nccl = NULL;
-    }
+    ncclGroupEnd();
+}
+
+static void free_group(struct pt_communicator *group)
+{
+    if (group->greetings)
+        cudaFree(group->greetings);
+    free(group->greeted);
+    free(group);
 }
 
 void pt_cuda_network_close(struct pt_device *device)
@@ -73,11 +83,11 @@ void pt_cuda_network_close(struct pt_device *device)
     struct pt_cuda_network *network = device->network;
     if (!network)
         return;
-    pt_cuda_network_abort(device);
+    abort_all(network);
     while (network->communicators) {
         struct pt_communicator *group = network->communicators;
         network->communicators = group->next;
-        free(group);
+        free_group(group);
     }
     for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++) {
         struct side_stream *side = &network->sides[i];
@@ -154,15 +164,18 @@ static int join(struct pt_device *device, const struct pt_membership *members,
     if (!group)
         return pt_out_of_memory(error);
     group->device = device;
-    snprintf(group->name, sizeof group->name, "%s", members->name);
-
-    ncclUniqueId id;
-    if (pt_cuda_report(device, error) || share_id(group, members, &id, error)) {
-        free(group);
-        return -1;
-    }
     group->next = device->network->communicators;
     device->network->communicators = group;
+    snprintf(group->name, sizeof group->name, "%s", members->name);
+    group->greeted = calloc(members->size, sizeof *group->greeted);
+    if (!group->greeted)
+        return pt_out_of_memory(error);
+    pt_cuda_check(device, cudaMalloc(&group->greetings, members->size * sizeof(int32_t[2])),
+                  "allocating memory");
+
+    ncclUniqueId id;
+    if (pt_cuda_report(device, error) || share_id(group, members, &id, error))
+        return -1;
     check(group, ncclCommInitRank(&group->nccl, members->size, id, members->index), "the set-up");
     *joined = group;
     return pt_cuda_report(device, error);
@@ -256,11 +269,30 @@ static ncclResult_t post(const struct pt_message *message, ncclComm_t nccl, cuda
     return ncclRecv(x.data, pt_tensor_count(x), type_of(x), message->peer, nccl, stream);
 }
 
+/*
+ * NCCL connects each direction to a peer on its first use, and both ends must ask for the same
+ * connections in the same group. A first send and receive, which the peer answers one at a time,
+ * would hang or fail. So before any other message to or from a peer, one goes each way.
+ */
+static void greet(struct pt_communicator *group, int peer, cudaStream_t stream)
+{
+    int32_t *pair = (int32_t *)group->greetings + (ptrdiff_t)2 * peer;
+    group->greeted[peer] = true;
+    if (check(group, ncclSend(pair, 1, ncclInt32, peer, group->nccl, stream), "an exchange"))
+        check(group, ncclRecv(pair + 1, 1, ncclInt32, peer, group->nccl, stream), "an exchange");
+}
+
 static struct pt_event exchange(struct pt_communicator *group, enum pt_stream which,
                                 const struct pt_message *messages, int count)
 {
     cudaStream_t stream = begin(group->device, which);
     if (stream && check(group, ncclGroupStart(), "an exchange")) {
+        for (int i = 0; i < count; i++)
+            if (!group->greeted[messages[i].peer])
+                greet(group, messages[i].peer, stream);
+        check(group, ncclGroupEnd(), "an exchange");
+    }
+    if (!pt_cuda_failed(group->device) && check(group, ncclGroupStart(), "an exchange")) {
         for (int i = 0; i < count && !pt_cuda_failed(group->device); i++)
             check(group, post(&messages[i], group->nccl, stream), "an exchange");
         check(group, ncclGroupEnd(), "an exchange");

@@ -40,7 +40,10 @@ int pt_cuda_report(const struct pt_device *device, struct pt_error *error)
     return -1;
 }
 
-/* Polls, because a broken link leaves NCCL's kernel running, and a blocking call with it. */
+/*
+ * Polls, because a broken link leaves NCCL's kernel running, and a blocking call with it. It does
+ * not abort: that waits for the node's other ranks, who may hear of the failure only from us.
+ */
 void pt_cuda_finish(struct pt_device *device, cudaStream_t stream)
 {
     cudaError_t status = cudaErrorNotReady;
@@ -52,8 +55,7 @@ void pt_cuda_finish(struct pt_device *device, cudaStream_t stream)
             sched_yield();      /* NCCL's proxy threads may be sharing this core */
         }
     }
-    if (!pt_cuda_check(device, status, "queued work"))
-        pt_cuda_network_abort(device);
+    pt_cuda_check(device, status, "queued work");
 }
 
 static int explain_no_gpu(cudaError_t status, struct pt_error *error)
@@ -188,10 +190,9 @@ static int allocate(struct pt_device *device, int64_t bytes, void **data, struct
 
 static void release(struct pt_device *device, void *data)
 {
-    /* cudaFree() waits for every stream, and after a failure the peers may never answer. */
-    if (pt_cuda_failed(device))
-        pt_cuda_network_abort(device);
-    pt_cuda_check(device, cudaFree(data), "freeing memory");
+    /* cudaFree() waits for every stream. After a failure that may be for ever, so exit frees it. */
+    if (!pt_cuda_failed(device))
+        pt_cuda_check(device, cudaFree(data), "freeing memory");
 }
 
 static int synchronize(struct pt_device *device, struct pt_error *error)

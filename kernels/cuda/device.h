@@ -60,11 +60,10 @@ void pt_cuda_drain(struct pt_device *device);
 void pt_cuda_blas_open(struct pt_device *device);
 void pt_cuda_blas_close(struct pt_device *device);
 
-/* collective.c. All three do nothing on a device that is not connected. */
+/* collective.c. Both do nothing on a device that is not connected. */
 /* Records any failure that NCCL has met in the background. */
 void pt_cuda_network_poll(struct pt_device *device);
-/* Ends the operations in flight, which might otherwise wait for their peers for ever. */
-void pt_cuda_network_abort(struct pt_device *device);
+/* Also ends the operations in flight, which might otherwise wait for their peers for ever. */
 void pt_cuda_network_close(struct pt_device *device);
 
 #ifdef __cplusplus

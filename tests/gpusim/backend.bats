@@ -31,6 +31,15 @@ sanitized_self_test() {
     done
 }
 
+# The first stage's first exchange both sends and receives, while the second's only receives.
+@test "a pipeline with one micro-batch connects" {
+    for seed in 1 2; do
+        PENTAD_SIM_SEED=$seed timeout 300 pentad run --layout pp=2 -n 2 -- pentad-train \
+            --backend cuda-sim --model "$PENTAD_SRCDIR/tests/training/models/gpu-gpt2.json" \
+            --data "$PENTAD_SRCDIR/tests/fixtures/text.txt" --seq 16 --batch 1 --steps 1
+    done
+}
+
 @test "every operation and collective is clean under AddressSanitizer" {
     sanitized_self_test 4 1
     passed

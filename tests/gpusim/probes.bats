@@ -108,6 +108,11 @@ catches() {
     seeds='2 4' catches communicator-order 'deadlock: .*ncclAllReduce'
 }
 
+@test "connecting blocks the host, and an abort waits for the other communicators" {
+    catches first-use 'deadlock: .*ncclRecv of 1000 int32 from rank 1, connecting'
+    catches abort-order 'deadlock: .*ncclAllReduce'
+}
+
 @test "a slow peer is waited for, and a dead one is reported" {
     seeds=1 catches dead-peer 'has ended or failed, and this one is in ncclAllReduce'
 }

@@ -137,6 +137,35 @@ static void more_ranks_than_gpus_are_refused(void **state)
     assert_contains(f->error.message, "3 ranks on this node share 2 GPUs");
 }
 
+static int keep_nothing(void *store, const char *key, const void *value, size_t size,
+                        struct pt_error *error)
+{
+    (void)store, (void)key, (void)value, (void)size, (void)error;
+    return 0;
+}
+
+/*
+ * One process stands in for a job here: in a group of one, it waits for a message from itself.
+ * A deadlock would fail the simulated GPU for good, so that it could not be opened again.
+ */
+static void closing_ends_a_stuck_transfer_in_any_group(void **state)
+{
+    struct fixture *f = *state;
+    const struct pt_collective_api *network = f->backend->collective;
+    const struct pt_rendezvous rendezvous = {.world = 1, .put = keep_nothing};
+    const struct pt_membership alone = {.name = "alone", .ranks = (int[]){0}, .size = 1};
+    struct pt_communicator *groups[3];
+    assert_int_equal(network->connect(f->device, &rendezvous, &f->error), 0);
+    for (int i = 0; i < PT_COUNT(groups); i++)
+        assert_int_equal(network->join(f->device, &alone, &groups[i], &f->error), 0);
+    const struct pt_message never_sent = {.tensor = allocate(f, PT_FP32, 1, 1)};
+    assert_int_equal(network->exchange(groups[1], PT_STREAM_PIPELINE, &never_sent, 1).ticket, 1);
+
+    f->api->close(f->device);
+    assert_int_equal(
+        f->api->open(&(struct pt_device_options){.local_size = 1}, &f->device, &f->error), 0);
+}
+
 #define device_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -148,6 +177,7 @@ int main(void)
         device_test(running_out_of_memory_leaves_the_device_usable),
         device_test(the_first_failure_sticks),
         device_test(more_ranks_than_gpus_are_refused),
+        device_test(closing_ends_a_stuck_transfer_in_any_group),
     };
     setenv("CUDA_VISIBLE_DEVICES", "0,1", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -47,6 +47,7 @@ struct Group {
     std::vector<Call> calls;
     Stream *stream = nullptr;
     ncclResult_t error = ncclSuccess;
+    bool frees = false; /* a communicator was aborted or destroyed in it */
 };
 
 Group &open_group()
@@ -117,6 +118,36 @@ void add_to_group(Group &group, const Call &call, Stream &stream)
     group.stream = &stream;
 }
 
+std::unique_ptr<GroupTask> task_of(Device &device, const std::vector<Call> &calls)
+{
+    auto task = std::make_unique<GroupTask>();
+    task->name = "NCCL";
+    for (const Call &call : calls)
+        task->transfers.emplace_back(call, device.ports.own());
+    return task;
+}
+
+/*
+ * The first send to a peer, and the first receive from it, each open a connection, for which the
+ * host waits. A group's new connections open together: ncclTransportP2pSetup() trades addresses
+ * over all of them, and only then lets any of the peers go on. Hence the two rounds.
+ */
+bool open_connections(Device &device, const Group &group)
+{
+    std::vector<Call> fresh;
+    for (Call call : group.calls) {
+        call.connects = true;
+        if (!call.is_collective() &&
+            call.comm->connections.emplace(call.signature.kind, call.peer).second)
+            fresh.push_back(call);
+    }
+    if (fresh.empty())
+        return true;
+    static Stream &host = device.stream(device.create_stream(false), ncclInternalError);
+    device.enqueue(host, task_of(device, fresh));
+    return device.wait({device.enqueue(host, task_of(device, fresh))}) == cudaSuccess;
+}
+
 /*
  * A communicator runs its operations in order, whatever their streams. Those of different
  * communicators may overlap, but NCCL does not promise it.
@@ -125,10 +156,7 @@ void enqueue(Device &device, const Group &group)
 {
     static Marker latest;
     ncclComm &comm = *group.calls.front().comm;
-    auto task = std::make_unique<GroupTask>();
-    task->name = "NCCL";
-    for (const Call &call : group.calls)
-        task->transfers.emplace_back(call, device.ports.own());
+    std::unique_ptr<GroupTask> task = task_of(device, group.calls);
     task->after.push_back(device.settings.blocking ? latest : comm.last);
     latest = comm.last = device.enqueue(*group.stream, std::move(task));
 }
@@ -136,6 +164,8 @@ void enqueue(Device &device, const Group &group)
 ncclResult_t close_group(Device &device)
 {
     Group group = std::exchange(open_group(), {});
+    if (group.frees && group.error == ncclSuccess)
+        group.error = free_resources(device);
     if (group.error != ncclSuccess || group.calls.empty())
         return group.error;
     /* NCCL matches sends and receives apart from collectives. */
@@ -144,6 +174,8 @@ ncclResult_t close_group(Device &device)
     ncclComm &comm = *group.calls.front().comm;
     if (comm.error != ncclSuccess)
         return comm.error;
+    if (!open_connections(device, group))
+        return ncclSystemError;
     enqueue(device, group);
     return ncclSuccess;
 }
@@ -165,6 +197,15 @@ ncclResult_t submit(const Call &call, cudaStream_t stream, ncclRedOp_t operation
 }
 
 } // namespace
+
+ncclResult_t gpusim::free_resources(Device &device)
+{
+    if (open_group().depth > 0) {
+        open_group().frees = true;
+        return ncclSuccess;
+    }
+    return device.wait(device.tails()) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
 
 ncclResult_t ncclGroupStart()
 {

@@ -176,19 +176,20 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
         if (!comm)
             return ncclSuccess;
         ncclComm &own = live_communicator(comm);
-        cudaError_t status = device.wait({own.last});
+        device.wait({own.last});
         leave(device, own);
-        return status == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+        return free_resources(device);
     });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
     return nccl_call(__func__, [&](Device &device) {
-        if (comm)
-            leave(device, live_communicator(comm));
+        if (!comm)
+            return ncclSuccess;
+        leave(device, live_communicator(comm));
         device.ports.own().ring();
-        return ncclSuccess;
+        return free_resources(device);
     });
 }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <nccl.h>
+#include <set>
 
 #include "tests/gpusim/machine/device.h"
 
@@ -50,7 +51,8 @@ struct ncclComm {
     gpusim::Meeting *meeting = nullptr;
     std::vector<gpusim::Port *> ports; /* by rank; NULL for one that ended before we met it */
 
-    std::vector<uint64_t> sent, received; /* messages so far, by peer */
+    std::vector<uint64_t> sent, received;               /* messages so far, by peer */
+    std::set<std::pair<gpusim::Kind, int>> connections; /* send or receive, and the peer */
     uint64_t operations = 0;
     gpusim::Marker last; /* the end of the latest operation */
     ncclResult_t error = ncclSuccess;
@@ -64,6 +66,9 @@ std::string &last_nccl_message();
 
 /* Refuses a handle that was destroyed or never created. */
 ncclComm &live_communicator(ncclComm_t handle);
+
+/* Freeing a communicator waits for the whole device: at once, or at the end of the open group. */
+ncclResult_t free_resources(Device &device);
 
 template <typename Body>
 ncclResult_t nccl_call(const char *name, const Body &body)

@@ -64,7 +64,7 @@ bool Call::is_collective() const
 
 size_t Call::part_bytes() const
 {
-    return signature.count * (signature.type == ncclBfloat16 ? 2 : 4);
+    return connects ? 0 : signature.count * (signature.type == ncclBfloat16 ? 2 : 4);
 }
 
 size_t Call::input_bytes() const
@@ -83,9 +83,10 @@ size_t Call::output_bytes() const
 
 /* Tickets are drawn in the order of the host's calls, which is the order that NCCL matches by. */
 Transfer::Transfer(const Call &planned, Port &port)
-    : call(planned), own(&port), number(++planned.comm->operations)
+    : call(planned), own(&port), number(planned.comm->operations + 1)
 {
     ncclComm &comm = *call.comm;
+    comm.operations += !call.connects;
     for (int peer = 0; peer < comm.size; peer++) {
         if (!call.is_collective() && peer != call.peer)
             continue;
@@ -180,6 +181,8 @@ std::string Transfer::describe() const
     std::string text = describe_signature(call.signature);
     if (!call.is_collective())
         text += format(" %s rank %d", outgoing.empty() ? "from" : "to", call.peer);
+    if (call.connects)
+        text += ", connecting";
     return text + format(" (call %lu of rank %d of %d)", number, call.comm->rank, call.comm->size);
 }
 

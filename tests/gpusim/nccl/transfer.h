@@ -17,7 +17,8 @@ struct Call {
     Signature signature;
     const void *input;
     void *output;
-    int peer; /* of a send or a receive */
+    int peer;              /* of a send or a receive */
+    bool connects = false; /* a handshake ahead of such a call, which carries no data */
 
     bool is_collective() const;
     /* Of one message: `count` elements. */

@@ -122,13 +122,48 @@ bool ring(const Rank &rank, bool flawed)
     ncclComm_t comm = rank.join();
     int next = (rank.index + 1) % ranks, previous = (rank.index + ranks - 1) % ranks;
     Buffer<int> out(count, rank.index), in(count);
-    if (!flawed)
-        must(ncclGroupStart());
-    must(ncclSend(out.data, count, ncclInt32, next, comm, nullptr));
-    must(ncclRecv(in.data, count, ncclInt32, previous, comm, nullptr));
-    if (!flawed)
-        must(ncclGroupEnd());
+    for (bool grouped : {true, !flawed}) { /* the first turn opens the connections */
+        must(grouped ? ncclGroupStart() : ncclSuccess);
+        must(ncclSend(out.data, count, ncclInt32, next, comm, nullptr));
+        must(ncclRecv(in.data, count, ncclInt32, previous, comm, nullptr));
+        must(grouped ? ncclGroupEnd() : ncclSuccess);
+    }
     return in.is_all(previous);
+}
+
+/* Rank 1 returns what rank 0 sends. Rank 0 may group its two calls only once they are connected. */
+bool first_use(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<int> x(count, rank.index), echo(count, 2);
+    for (bool grouped : {flawed, true}) {
+        if (rank.index == 0) {
+            must(grouped ? ncclGroupStart() : ncclSuccess);
+            must(ncclSend(x.data, count, ncclInt32, 1, comm, nullptr));
+            must(ncclRecv(echo.data, count, ncclInt32, 1, comm, nullptr));
+            must(grouped ? ncclGroupEnd() : ncclSuccess);
+        } else if (rank.index == 1) {
+            must(ncclRecv(echo.data, count, ncclInt32, 0, comm, nullptr));
+            must(ncclSend(echo.data, count, ncclInt32, 0, comm, nullptr));
+        }
+    }
+    return rank.index == 2 || echo.is_all(0);
+}
+
+/* Rank 0 gives up a call that nobody answers, but aborts another communicator first. */
+bool abort_order(const Rank &rank, bool flawed)
+{
+    ncclComm_t idle = rank.join(), stuck = rank.join(), healthy = rank.join();
+    Buffer<float> x(count, 1), lost(count, 1);
+    if (rank.index == 0) {
+        sum(lost, stuck);
+        must(flawed ? ncclSuccess : ncclGroupStart());
+        must(ncclCommAbort(idle));
+        must(ncclCommAbort(stuck));
+        must(flawed ? ncclSuccess : ncclGroupEnd());
+    }
+    sum(x, healthy);
+    return x.is_all(ranks);
 }
 
 /* Two communicators, each on its own stream, used in an order that differs between ranks. */
@@ -191,6 +226,8 @@ std::vector<Probe> nccl_probes()
         {"order-mismatch", job<order_mismatch>},
         {"in-place", job<in_place>},
         {"ring", job<ring>},
+        {"first-use", job<first_use>},
+        {"abort-order", job<abort_order>},
         {"communicator-order", job<communicator_order>},
         {"dead-peer", job<dead_peer>},
         {"busy-host", job<busy_host>},
