@@ -1,4 +1,4 @@
-/* Fill, copy and add. */
+/* Fill, copy, add and the outer product. */
 #include "kernels/cuda/grid.cuh"
 
 using namespace pt;
@@ -53,4 +53,19 @@ static __global__ void add_kernel(pt_add op)
 void pt_cuda_add(pt_device *device, const pt_add *op)
 {
     run(device, "add", add_kernel, per_vector(device, op->out), *op);
+}
+
+static __global__ void outer_product_kernel(pt_matmul op)
+{
+    for_each_vector(op.out, [&](int64_t row, int64_t col) {
+        vector sum = to_float(*at(op.a, 0, row)) * load(at(op.b, 0, col));
+        if (op.bias.data)
+            sum = sum + load(at(op.bias, 0, col));
+        store_any(op.out, row, col, op.accumulate ? sum + load_any(op.out, row, col) : sum);
+    });
+}
+
+void pt_cuda_outer_product(pt_device *device, const pt_matmul *op)
+{
+    run(device, "matmul", outer_product_kernel, per_vector(device, op->out), *op);
 }

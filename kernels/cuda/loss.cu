@@ -9,6 +9,8 @@
 
 using namespace pt;
 
+constexpr int ROW_THREADS = 512; /* at most */
+
 /* The logits at `col`, with the padding, which may hold anything, as -infinity. */
 static PT_DEVICE vector load_logits(const pt_logits &logits, int64_t row, int col)
 {
@@ -27,10 +29,11 @@ static PT_DEVICE int target_column(const pt_logits &logits, int64_t row)
 
 static shape per_logit_row(const pt_device *device, const pt_logits &logits)
 {
-    return per_row(device, logits.values.rows, threads_for(logits.values.cols / VECTOR, 8, 512));
+    return per_row(device, logits.values.rows,
+                   threads_for(logits.values.cols / VECTOR, 8, ROW_THREADS));
 }
 
-static __global__ void logit_stats_kernel(pt_logit_stats op)
+static __global__ void __launch_bounds__(ROW_THREADS) logit_stats_kernel(pt_logit_stats op)
 {
     for_each_row(op.logits.values.rows, [&](int64_t row) {
         /* The sum of exp(x - top) so far. `top` starts finite, so x - top is never inf - inf. */
@@ -74,7 +77,7 @@ static PT_DEVICE float2 merge_slices(const pt_tensor &stats, int64_t row, int64_
     return {top + logf(sum), target};
 }
 
-static __global__ void cross_entropy_kernel(pt_cross_entropy op)
+static __global__ void __launch_bounds__(ROW_THREADS) cross_entropy_kernel(pt_cross_entropy op)
 {
     const pt_tensor &values = op.logits.values;
     for_each_row(values.rows, [&](int64_t row) {

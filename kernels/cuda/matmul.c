@@ -235,6 +235,11 @@ void pt_cuda_matmul(struct pt_device *device, const struct pt_matmul *op)
             pt_cuda_add(device, &(struct pt_add){.out = op->out, .a = op->out, .bias = op->bias});
         return;
     }
+    if (k == 1) {
+        /* An expert with one token. cuBLASLt's heuristic has been known to refuse this shape. */
+        pt_cuda_outer_product(device, op);
+        return;
+    }
     cublasStatus_t status = multiply(device, op);
     if (status)
         pt_cuda_fail(device,

@@ -16,6 +16,8 @@ void pt_cuda_sum(struct pt_device *device, const struct pt_sum *op);
 /* Here `x` may be fp32 as well, and it may be in the workspace if it is. */
 void pt_cuda_sum_rows(struct pt_device *device, struct pt_tensor total, struct pt_tensor x);
 void pt_cuda_matmul(struct pt_device *device, const struct pt_matmul *op);
+/* A matmul whose k is 1, so that `a` and `b` are one row each. */
+void pt_cuda_outer_product(struct pt_device *device, const struct pt_matmul *op);
 
 void pt_cuda_norm(struct pt_device *device, const struct pt_norm *op);
 void pt_cuda_norm_backward(struct pt_device *device, const struct pt_norm_backward *op);

@@ -247,6 +247,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
             refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for a result");
         *returnAlgoCount = 0;
         Problem problem = read_problem(lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        /* Not in the manual, but PyTorch keeps clear of it for this error. */
+        if (problem.matrix(in_a).rows == 1 || problem.matrix(in_a).cols == 1)
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "A has only one row or column");
         Algorithm algorithm = choose_algorithm(problem, contents_of<Preference>(preference));
         cublasLtMatmulHeuristicResult_t &best = heuristicResultsArray[0];
         best = {};
