@@ -45,10 +45,12 @@ static PT_DEVICE float gelu_gate(float x)
     return sigmoid(x * (LINEAR + CUBIC * x * x));
 }
 
+/* The gate and 1 minus it are each a quotient: a subtraction's error would be scaled by x^3. */
 static PT_DEVICE float gelu_slope(float x)
 {
-    const float s = gelu_gate(x);
-    return s + s * (1 - s) * x * (LINEAR + 3 * CUBIC * x * x);
+    const float tail = fast_exp(-fabsf(x) * (LINEAR + CUBIC * x * x));
+    const float larger = fast_reciprocal(1 + tail), smaller = tail * larger;
+    return (x > 0 ? larger : smaller) + larger * smaller * x * (LINEAR + 3 * CUBIC * x * x);
 }
 
 static __global__ void gelu_kernel(pt_activation op)

@@ -35,6 +35,15 @@ To bit_cast(From from)
     return to;
 }
 
+/* As far from the exact result as the manuals allow, in a direction that its bits decide. */
+inline float off_by(uint32_t ulps, float exact)
+{
+    if (!isnormal(exact))
+        return exact;
+    auto bits = bit_cast<uint32_t>(exact);
+    return bit_cast<float>(__builtin_parity(bits) ? bits - ulps : bits + ulps);
+}
+
 } // namespace gpusim
 
 inline float __uint_as_float(unsigned bits)
@@ -48,7 +57,7 @@ inline unsigned __float_as_uint(float value)
 }
 
 /* A macro, because newer C libraries declare the name. */
-#define rsqrtf(x) (1.0F / sqrtf(x))
+#define rsqrtf(x) gpusim::off_by(2, 1.0F / sqrtf(x))
 
 inline void __syncthreads(gpusim::Site site = gpusim::Site::here())
 {

@@ -166,12 +166,14 @@ inline uint32_t pack_bf16(float first, float second)
 
 inline float fast_exp2(float x)
 {
-    return gpusim::flush_subnormal(exp2f(gpusim::flush_subnormal(x)));
+    if (gpusim::flush_subnormal(x) == 0)
+        return 1;
+    return gpusim::flush_subnormal(gpusim::off_by(2, exp2f(x)));
 }
 
 inline float fast_reciprocal(float x)
 {
-    return gpusim::flush_subnormal(1 / gpusim::flush_subnormal(x));
+    return gpusim::flush_subnormal(gpusim::off_by(1, 1 / gpusim::flush_subnormal(x)));
 }
 
 } // namespace pt
