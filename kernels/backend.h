@@ -15,6 +15,8 @@ struct pt_backend {
     enum pt_dtype compute_type;
     int alignment;         /* in elements, a divisor of 8: see compute.h */
     const int *head_sizes; /* those that attention and RoPE handle, then 0; NULL if all */
+    /* Device memory that a communicator may take once it is used, and that a plan leaves free. */
+    int64_t communicator_bytes;
     const struct pt_device_api *device;
     const struct pt_compute_api *compute;
     const struct pt_collective_api *collective; /* NULL if built for one rank only */

@@ -8,7 +8,9 @@
  * but only fp32 and the compute type can be summed. Failures stick to the device.
  *
  * A back end may block the host in any call until the peers make theirs. So callers issue
- * operations in an order that would not deadlock even if every call blocked.
+ * operations in an order that would not deadlock even if every call blocked. An exchange that is
+ * the first between two ranks holds all that it names until each has called. And a peer may need
+ * this rank's next call to finish its last one, so a connected rank waits for others only here.
  */
 #ifndef PENTAD_KERNELS_COLLECTIVE_H
 #define PENTAD_KERNELS_COLLECTIVE_H

@@ -76,8 +76,10 @@ static int self_test(const struct pt_job *job, struct pt_engine *engine, struct 
         .world = job->spec.world,
         .report = job->rank == 0 ? pt_console_self_test : stay_quiet,
     };
-    if (pt_engine_connect(engine, &job->rendezvous, error) || pt_self_test_run(&test, error) ||
-        pt_store_barrier(job->store, error))
+    if (pt_engine_connect(engine, &job->rendezvous, error) || pt_self_test_run(&test, error))
+        return -1;
+    pt_engine_disconnect(engine);
+    if (pt_store_barrier(job->store, error))
         return -1;
     struct pt_device_info device;
     engine->backend->device->describe(engine->device, &device);

@@ -16,15 +16,18 @@ static int check_memory(const struct pt_trainer *trainer, struct pt_error *error
     const double gib = 1 << 30;
     struct pt_device_info device;
     trainer->engine->backend->device->describe(trainer->engine->device, &device);
-    if (plan->total <= device.free_bytes)
+    int64_t communicators = pt_mesh_communicators(&trainer->shard, &trainer->parameters) *
+                            trainer->engine->backend->communicator_bytes;
+    if (plan->total + communicators <= device.free_bytes)
         return 0;
     return pt_refuse(
         error,
-        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f), "
-        "and %s has %.1f GiB free; %s",
-        trainer->job->rank, (double)plan->total / gib, (double)plan->weights / gib,
-        (double)plan->gradients / gib, (double)plan->optimizer / gib,
-        (double)plan->activations / gib, device.name, (double)device.free_bytes / gib,
+        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
+        "communication %.1f), and %s has %.1f GiB free; %s",
+        trainer->job->rank, (double)(plan->total + communicators) / gib,
+        (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
+        (double)plan->activations / gib, (double)communicators / gib, device.name,
+        (double)device.free_bytes / gib,
         plan->activations > plan->total / 2 ? "lower mbs or seq, or raise tp or cp"
                                             : "split the model over more ranks with tp or pp");
 }
@@ -128,9 +131,9 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
     if (compute_gradients(trainer, step, totals, error))
         return -1;
+    struct pt_tensor spare = pt_cols(pt_stage_buffer(&trainer->stage, PT_TOKEN_LOSSES), 0, 1);
     if (step == 1 && options->gradients &&
-        pt_gradients_save(options->gradients, &job->model, &trainer->replica, trainer->job->store,
-                          error))
+        pt_gradients_save(options->gradients, &job->model, &trainer->replica, spare, error))
         return -1;
     double rate = pt_learning_rate(&options->rate, step, trainer->steps);
     pt_optimizer_step(&trainer->optimizer, step, rate, pt_cols(totals, PT_TOTAL_SQUARES, 1));

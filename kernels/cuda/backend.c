@@ -38,6 +38,8 @@ const struct pt_backend pentad_backend = {
     .compute_type = PT_BF16,
     .alignment = 8, /* 16 bytes: the widest access, and what tensor cores need */
     .head_sizes = head_sizes,
+    /* An estimate: NCCL takes about 10 MiB for each of up to 32 channels, and more for NVLS. */
+    .communicator_bytes = 512 << 20,
     .device = &pt_cuda_device_api,
     .compute = &compute_api,
     .collective = &pt_cuda_collective_api,

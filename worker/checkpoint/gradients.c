@@ -42,15 +42,16 @@ static int list_tensors(struct output *output, struct pt_error *error)
     return pt_canonical_each(output->model, list_tensor, output, error);
 }
 
-static int open_file(struct output *output, const char *path, bool create, struct pt_store *store,
-                     struct pt_error *error)
+static int open_file(struct output *output, const char *path, const struct pt_group *world,
+                     struct pt_tensor spare, struct pt_error *error)
 {
-    if (!create && pt_store_barrier(store, error))
+    bool create = world->index == 0;
+    if (!create && pt_barrier(world, spare, error))
         return -1;
     if (pt_safetensors_open_output(path, output->tensors, output->count, create, &output->files,
                                    error))
         return -1;
-    return create ? pt_store_barrier(store, error) : 0;
+    return create ? pt_barrier(world, spare, error) : 0;
 }
 
 static int write_piece(void *context, const struct pt_segment *piece, float *values,
@@ -84,14 +85,12 @@ static int write_owned(struct output *output, const struct pt_replica *replica,
 }
 
 int pt_gradients_save(const char *path, const struct pt_model *model,
-                      const struct pt_replica *replica, struct pt_store *store,
+                      const struct pt_replica *replica, struct pt_tensor spare,
                       struct pt_error *error)
 {
     struct output output = {.model = model};
-    /* The peers' collectives must be over before anyone blocks in the store instead. */
-    bool failed = replica->engine->backend->device->synchronize(replica->engine->device, error) ||
-                  list_tensors(&output, error) ||
-                  open_file(&output, path, replica->mesh->world.index == 0, store, error) ||
+    bool failed = list_tensors(&output, error) ||
+                  open_file(&output, path, &replica->mesh->world, spare, error) ||
                   write_owned(&output, replica, error);
     struct pt_error later;
     failed |= pt_safetensors_close(output.files, failed ? &later : error) != 0;

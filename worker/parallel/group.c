@@ -51,3 +51,10 @@ void pt_wait(const struct pt_engine *engine, struct pt_event event)
     if (event.ticket)
         engine->backend->collective->wait(engine->device, event);
 }
+
+int pt_barrier(const struct pt_group *group, struct pt_tensor spare, struct pt_error *error)
+{
+    const struct pt_engine *engine = group->engine;
+    pt_wait(engine, pt_all_reduce(group, spare));
+    return engine->backend->device->synchronize(engine->device, error);
+}

@@ -22,4 +22,7 @@ struct pt_event pt_exchange(const struct pt_group *group, const struct pt_messag
                             int count);
 void pt_wait(const struct pt_engine *engine, struct pt_event event);
 
+/* Returns once all members have called it. `spare` is an fp32 element that it may overwrite. */
+int pt_barrier(const struct pt_group *group, struct pt_tensor spare, struct pt_error *error);
+
 #endif

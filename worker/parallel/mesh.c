@@ -70,6 +70,15 @@ static int join_sequence(struct joiner *joiner, struct pt_mesh *mesh, struct pt_
     return join(joiner, "sequence", PT_STREAM_COMPUTE, &mesh->sequence, error);
 }
 
+/* The size of that group, or 0 if no bucket names it. */
+static int holders_of(const struct pt_parameters *parameters, enum pt_copies copies)
+{
+    for (int i = 0; i < parameters->bucket_count; i++)
+        if (parameters->buckets[i].copies == copies)
+            return parameters->buckets[i].holders;
+    return 0;
+}
+
 static int join_copies(struct joiner *joiner, const struct pt_parameters *parameters,
                        struct pt_mesh *mesh, struct pt_error *error)
 {
@@ -78,12 +87,8 @@ static int join_copies(struct joiner *joiner, const struct pt_parameters *parame
         [PT_COPIES_KV] = "key-value",        [PT_COPIES_EXPERT] = "expert-data",
         [PT_COPIES_TIED] = "tied-embedding",
     };
-    bool used[PT_COPIES_COUNT] = {false};
-    for (int i = 0; i < parameters->bucket_count; i++)
-        used[parameters->buckets[i].copies] = true;
-
     for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++) {
-        if (!used[copies])
+        if (!holders_of(parameters, copies))
             continue;
         joiner->size = 0;
         for (int rank = 0; rank < joiner->spec->world; rank++) {
@@ -110,4 +115,15 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
                   join_copies(&joiner, parameters, mesh, error);
     free(members);
     return failed ? -1 : 0;
+}
+
+int pt_mesh_communicators(const struct pt_shard *shard, const struct pt_parameters *parameters)
+{
+    const struct pt_degrees *degrees = &shard->job.degrees;
+    int count = (pt_world_size(degrees) > 1) + (degrees->tp > 1) + (degrees->cp > 1) +
+                (degrees->pp > 1) + (degrees->ep > 1) +
+                (shard->job.model.experts && degrees->tp * degrees->cp > 1);
+    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++)
+        count += holders_of(parameters, copies) > 1;
+    return count;
 }

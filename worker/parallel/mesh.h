@@ -19,4 +19,7 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
                  const struct pt_shard *shard, const struct pt_parameters *parameters,
                  struct pt_error *error);
 
+/* How many of those groups have several members, and so a communicator. */
+int pt_mesh_communicators(const struct pt_shard *shard, const struct pt_parameters *parameters);
+
 #endif
