@@ -11,6 +11,7 @@ enum { PT_MAX_LEVELS = 8, PT_SWITCH_NAME_SIZE = 64 };
 struct pt_path {
     int depth;
     char switches[PT_MAX_LEVELS][PT_SWITCH_NAME_SIZE];
+    char block[PT_SWITCH_NAME_SIZE]; /* its base block in a block topology, or "" */
 };
 
 /*

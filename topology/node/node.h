@@ -43,6 +43,9 @@ struct pt_node {
     struct pt_nic *nics; /* in PCI order */
     int *cores;    /* [cpu_count] each CPU's core, or -1; neighbours have consecutive numbers */
     bool switched; /* the GPUs' links go through NVSwitches */
+    /* Where NVLink reaches beyond the node, as in an NVL72 rack. */
+    int rack_nodes;             /* how many nodes such a rack holds; otherwise 0 */
+    char clique[PT_LABEL_SIZE]; /* the same on all nodes of one rack; "" if unknown */
 };
 
 /*
