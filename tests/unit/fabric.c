@@ -101,7 +101,7 @@ static void slurm_addresses_become_paths(void **state)
         {"..lone.n1", "switch.switch.switch.node", "n1", "/lone"},
         {"top..leaf.n1", "switch.switch.switch.node", "n1", "/top/leaf"},
         {"leaf.alias", "switch.node", "n1", "/leaf"},
-        {"rack1.n1", "block.node", "n1", "/rack1"},
+        {"rack1.n1", "block.node", "n1", "/rack1 in rack1"},
         {"..n1", "switch.switch.node", "n1", ""},
         {"n1.lab", "node", "n1.lab", ""},
         {"n1", "switch.node", "n1", ""},
@@ -113,6 +113,8 @@ static void slurm_addresses_become_paths(void **state)
         pt_path_from_slurm(cases[i].address, cases[i].pattern, cases[i].host, &path);
         for (int level = 0; level < path.depth; level++)
             pt_append(text, sizeof text, "/%s", path.switches[level]);
+        if (*path.block)
+            pt_append(text, sizeof text, " in %s", path.block);
         assert_string_equal(text, cases[i].path);
     }
 }

@@ -79,4 +79,6 @@ void pt_path_from_slurm(const char *address, const char *pattern, const char *ho
             pt_path_descend(path, address, at - address);
         address = at + 1;
     }
+    if (path->depth && pt_ends_with(pattern, "block.node"))
+        memcpy(path->block, path->switches[path->depth - 1], sizeof path->block);
 }

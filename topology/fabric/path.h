@@ -7,7 +7,10 @@
 
 enum { PT_MAX_LEVELS = 8, PT_SWITCH_NAME_SIZE = 64 };
 
-/* The switches above a node, from the top down to its leaf. All zeros means unknown. */
+/*
+ * The switches above a node, from the top down to its leaf. In a block topology the levels are its
+ * aggregated blocks, and last its base block. All zeros means unknown.
+ */
 struct pt_path {
     int depth;
     char switches[PT_MAX_LEVELS][PT_SWITCH_NAME_SIZE];

@@ -82,6 +82,7 @@ size_t pt_host_encode(const struct pt_host *host, unsigned char record[PT_HOST_R
     put_number(&at, host->path.depth);
     for (int i = 0; i < host->path.depth; i++)
         put_string(&at, host->path.switches[i]);
+    put_string(&at, host->path.block);
     return at - record;
 }
 
@@ -183,6 +184,7 @@ int pt_host_decode(const void *record, size_t length, struct pt_host *host, stru
     host->path.depth = get_int(&reader, PT_MAX_LEVELS);
     for (int i = 0; i < host->path.depth; i++)
         get_string(&reader, host->path.switches[i], PT_SWITCH_NAME_SIZE);
+    get_string(&reader, host->path.block, sizeof host->path.block);
     if (!reader.damaged && reader.at == reader.end && host->tasks > 0)
         return 0;
     pt_node_free(node);
