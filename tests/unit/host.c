@@ -10,11 +10,17 @@ static size_t encode_dgx(struct pt_host *host, struct pt_node *node, unsigned ch
     assert_ok(pt_node_read("dgx-h100", node, &error));
     node->gpus[7].domain = PT_UNKNOWN_DOMAIN;
     node->gpus[7].vendor = PT_AMD;
+    node->gpus[6].peers = 0x81;
+    node->gpus[6].partitions = 7;
+    node->nics[3].port = PT_PORT_DOWN;
     node->cores[5] = -1;
+    node->rack_nodes = 18;
+    memcpy(node->clique, "rack.7", sizeof "rack.7");
     pt_cpuset_add(&node->gpus[1].cpus, PT_MAX_CPUS - 1);
     memcpy(node->gpus[2].uuid, "GPU-1234", sizeof "GPU-1234");
     *host = (struct pt_host){.name = "n17", .node = node, .tasks = 6, .gpus = 0xf3};
     pt_path_from_slurm("spine.leaf.n17", "switch.switch.node", "n17", &host->path);
+    memcpy(host->path.block, "b2", sizeof "b2");
     return pt_host_encode(host, record);
 }
 
@@ -32,6 +38,9 @@ static void a_record_holds_everything(void **state)
     assert_true(copy.node == &decoded && copy.tasks == 6 && copy.gpus == 0xf3);
     assert_true(pt_path_equal(&copy.path, &host.path) && decoded.switched);
     assert_true(decoded.gpu_count == 8 && decoded.nic_count == 8 && decoded.cpu_count == 224);
+    assert_int_equal(decoded.rack_nodes, 18);
+    assert_string_equal(decoded.clique, "rack.7");
+    assert_string_equal(copy.path.block, "b2");
     assert_memory_equal(decoded.gpus, node.gpus, 8 * sizeof *node.gpus);
     assert_memory_equal(decoded.nics, node.nics, 8 * sizeof *node.nics);
     assert_memory_equal(decoded.cores, node.cores, 224 * sizeof *node.cores);

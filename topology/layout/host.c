@@ -4,15 +4,16 @@
  */
 #include "topology/layout/host.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "topology/input.h"
 #include "topology/layout/spec.h"
 
-enum { RECORD_VERSION = 1, MAX_NUMBER_SIZE = 10, CPUSET_BYTES = PT_MAX_CPUS / 8 };
+enum { RECORD_VERSION = 2, MAX_NUMBER_SIZE = 10, CPUSET_BYTES = PT_MAX_CPUS / 8 };
 
 /* No field grows by more than two bytes, and a core's number takes two. */
-_Static_assert(2 * sizeof(struct pt_host) +
+_Static_assert(2 * (sizeof(struct pt_host) + sizeof(struct pt_node)) +
                        PT_MAX_GPUS * (sizeof(struct pt_gpu) + 2 * (size_t)MAX_NUMBER_SIZE) +
                        PT_MAX_NICS * sizeof(struct pt_nic) + 2 * (size_t)PT_MAX_CPUS <=
                    PT_HOST_RECORD_SIZE,
@@ -53,6 +54,8 @@ static void put_node(unsigned char **at, const struct pt_node *node)
     put_number(at, node->nic_count);
     put_number(at, node->cpu_count);
     put_number(at, node->switched);
+    put_number(at, node->rack_nodes);
+    put_string(at, node->clique);
     for (int i = 0; i < node->gpu_count; i++) {
         const struct pt_gpu *gpu = &node->gpus[i];
         put_number(at, gpu->vendor);
@@ -60,12 +63,17 @@ static void put_node(unsigned char **at, const struct pt_node *node)
         put_string(at, gpu->uuid);
         put_string(at, gpu->model);
         put_number(at, gpu->domain + 1);
+        put_number(at, gpu->peers);
+        put_number(at, gpu->partitions);
         put_number(at, gpu->nics);
         put_cpuset(at, &gpu->cpus);
     }
     for (int i = 0; i < node->nic_count; i++) {
         put_string(at, node->nics[i].name);
         put_string(at, node->nics[i].pci);
+        put_number(at, node->nics[i].kind);
+        put_number(at, node->nics[i].port);
+        put_number(at, node->nics[i].gbps);
     }
     for (int cpu = 0; cpu < node->cpu_count; cpu++)
         put_number(at, node->cores[cpu] + 1);
@@ -146,18 +154,25 @@ static int get_node(struct reader *reader, struct pt_node *node, struct pt_error
     if (pt_node_allocate(node, gpus, nics, cpus, error))
         return -1;
     node->switched = get_int(reader, 1);
+    node->rack_nodes = get_int(reader, PT_MAX_WORLD);
+    get_string(reader, node->clique, sizeof node->clique);
     for (struct pt_gpu *gpu = node->gpus; gpu < node->gpus + gpus; gpu++) {
         gpu->vendor = get_int(reader, PT_VENDOR_COUNT - 1);
         get_string(reader, gpu->pci, sizeof gpu->pci);
         get_string(reader, gpu->uuid, sizeof gpu->uuid);
         get_string(reader, gpu->model, sizeof gpu->model);
         gpu->domain = get_int(reader, gpus) - 1;
+        gpu->peers = get_number(reader, pt_first_bits(gpus));
+        gpu->partitions = get_int(reader, PT_MAX_GPUS);
         gpu->nics = get_number(reader, pt_first_bits(nics));
         get_cpuset(reader, &gpu->cpus);
     }
     for (struct pt_nic *nic = node->nics; nic < node->nics + nics; nic++) {
         get_string(reader, nic->name, sizeof nic->name);
         get_string(reader, nic->pci, sizeof nic->pci);
+        nic->kind = get_int(reader, PT_NIC_KIND_COUNT - 1);
+        nic->port = get_int(reader, PT_PORT_DOWN);
+        nic->gbps = get_int(reader, INT_MAX);
     }
     for (int cpu = 0; cpu < cpus; cpu++)
         node->cores[cpu] = get_int(reader, PT_MAX_CPUS) - 1;

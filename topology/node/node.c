@@ -97,3 +97,17 @@ const char *pt_vendor_link_name(enum pt_vendor vendor)
 {
     return vendors[vendor].link;
 }
+
+const char *pt_nic_kind_name(enum pt_nic_kind kind)
+{
+    static const char *const names[PT_NIC_KIND_COUNT] = {
+        [PT_NIC_UNKNOWN] = "RDMA",
+        [PT_NIC_INFINIBAND] = "InfiniBand",
+        [PT_NIC_SLINGSHOT] = "Slingshot",
+        [PT_NIC_OMNI_PATH] = "Omni-Path",
+        [PT_NIC_EFA] = "EFA",
+        [PT_NIC_ROCE] = "RoCE",
+        [PT_NIC_ETHERNET] = "Ethernet",
+    };
+    return names[kind];
+}

@@ -18,7 +18,7 @@ enum pt_vendor { PT_NVIDIA, PT_AMD, PT_INTEL, PT_VENDOR_COUNT };
 
 struct pt_gpu {
     enum pt_vendor vendor;
-    char pci[PT_PCI_SIZE];     /* "0000:1b:00.0" */
+    char pci[PT_PCI_SIZE];     /* "0000:1b:00.0"; "" if unknown */
     char uuid[PT_UUID_SIZE];   /* "GPU-..."; "" if unknown */
     char model[PT_LABEL_SIZE]; /* "" if unknown */
     /*
@@ -27,13 +27,33 @@ struct pt_gpu {
      * has PT_UNKNOWN_DOMAIN.
      */
     int domain;
-    uint64_t nics;         /* the NICs nearest to it, all equally near */
+    uint64_t peers;        /* the GPUs wired straight to it: in a cube mesh, not all its domain */
+    int partitions;        /* how many MIG instances or AMD partitions it is split into, or 0 */
+    uint64_t nics;         /* the fabric NICs nearest to it, all equally near */
     struct pt_cpuset cpus; /* the CPUs nearest to it; empty if unknown */
 };
 
+enum pt_nic_kind {
+    PT_NIC_UNKNOWN, /* it does RDMA, and the source says no more */
+    PT_NIC_INFINIBAND,
+    PT_NIC_SLINGSHOT,
+    PT_NIC_OMNI_PATH,
+    PT_NIC_EFA,
+    PT_NIC_ROCE,
+    PT_NIC_ETHERNET, /* without RDMA */
+    PT_NIC_KIND_COUNT,
+};
+
+/* Only a live node tells: a capture's ports may have changed since, or be another node's. */
+enum pt_port { PT_PORT_UNKNOWN, PT_PORT_UP, PT_PORT_DOWN };
+
 struct pt_nic {
-    char name[PT_LABEL_SIZE]; /* the RDMA device if it has one ("mlx5_0"), else the interface */
-    char pci[PT_PCI_SIZE];
+    /* The RDMA device if it has one ("mlx5_0"), else the interface, else the PCI address. */
+    char name[PT_LABEL_SIZE];
+    char pci[PT_PCI_SIZE]; /* "" if unknown */
+    enum pt_nic_kind kind;
+    enum pt_port port;
+    int gbps; /* the port's rate in Gbit/s; 0 if unknown */
 };
 
 /* All zeros is a valid node, of which nothing is known. */
@@ -98,5 +118,8 @@ const char *pt_vendor_link_name(enum pt_vendor vendor);
 
 /* "nvidia", "amd" or "intel". */
 const char *pt_vendor_name(enum pt_vendor vendor);
+
+/* "InfiniBand", "RoCE" and so on; "RDMA" for PT_NIC_UNKNOWN. */
+const char *pt_nic_kind_name(enum pt_nic_kind kind);
 
 #endif
