@@ -105,6 +105,11 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
         pt_error_prefix(error, "PENTAD_LAYOUT");
         return -1;
     }
+    /* Before the store, which would wait for ranks that no one is going to start. */
+    if (job->spec.per_node)
+        return pt_refuse(error,
+                         "the layout says per-node, but pentad-train starts no ranks of its own; "
+                         "leave per-node out, and run one task per GPU");
     store.timeout = job->spec.timeout ? job->spec.timeout : PT_DEFAULT_TIMEOUT;
     if (pt_store_open(&store, &job->store, error))
         return -1;

@@ -5,6 +5,21 @@
 
 enum { DEFAULT_SEQ = 1024, DEFAULT_BATCH = 8, DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
 
+/* What a layout may say for other software alone. */
+static int check_layout_is_ours(const struct pt_spec *spec, struct pt_error *error)
+{
+    if (spec->stack && spec->stack != PT_STACK_PENTAD)
+        return pt_refuse(error,
+                         "the layout says stack=%s, but this is pentad-train; use stack=pentad",
+                         pt_stack_name(spec->stack));
+    if (pt_spec_etp(spec) > 1)
+        return pt_refuse(
+            error,
+            "the layout says etp=%d, but pentad-train keeps each expert whole; leave etp out",
+            pt_spec_etp(spec));
+    return 0;
+}
+
 static int check_layout_model(const struct pt_model *model, const struct pt_options *options,
                               const struct pt_job *job, struct pt_error *error)
 {
@@ -94,7 +109,8 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *o
         .zero = job->spec.zero < 0 ? DEFAULT_ZERO : job->spec.zero,
         .dtype = engine->backend->compute_type,
     };
-    if (pt_model_read(options->model, &workload->model, error) ||
+    if (check_layout_is_ours(&job->spec, error) ||
+        pt_model_read(options->model, &workload->model, error) ||
         check_layout_model(&workload->model, options, job, error) ||
         choose_sizes(workload, options, &job->spec, error) ||
         check_dtype(options, &job->spec, engine, error))

@@ -12,6 +12,7 @@ static struct pt_spec draw_spec(uint64_t *seed)
     spec.degrees.dp = 1 + draw(seed, MAX_DEGREE);
     spec.degrees.pp = 1 + draw(seed, MAX_DEGREE);
     spec.degrees.ep = draw_divisor(seed, pt_stage_size(&spec.degrees));
+    spec.etp = draw_divisor(seed, pt_stage_size(&spec.degrees) / spec.degrees.ep);
     shuffle_order(seed, &spec);
     assert_ok(pt_spec_resolve(&spec, pt_world_size(&spec.degrees), &error));
     return spec;
@@ -45,18 +46,18 @@ static bool together(const struct pt_spec *spec, enum pt_grid_group group, const
                      int a, int b)
 {
     struct pt_degrees x = pt_grid_coordinates(spec, a), y = pt_grid_coordinates(spec, b);
-    int ep = spec->degrees.ep;
-    if (group == PT_GRID_EP)
-        return x.pp == y.pp && in_stage[a] / ep == in_stage[b] / ep;
-    if (group == PT_GRID_EDP)
-        return x.pp == y.pp && x.ep == y.ep;
+    int etp = spec->etp, set = etp * spec->degrees.ep;
+    if (group >= PT_GRID_EP)
+        return x.pp == y.pp && (group == PT_GRID_EP || x.ep == y.ep) &&
+               (group == PT_GRID_ETP || in_stage[a] % etp == in_stage[b] % etp) &&
+               (group == PT_GRID_EDP || in_stage[a] / set == in_stage[b] / set);
     return (group == PT_GRID_TP || x.tp == y.tp) && (group == PT_GRID_CP || x.cp == y.cp) &&
            (group == PT_GRID_DP || x.dp == y.dp) && (group == PT_GRID_PP || x.pp == y.pp);
 }
 
 static void check_groups(const struct pt_spec *spec, const int *in_stage, int rank)
 {
-    for (int group = PT_GRID_TP; group <= PT_GRID_EDP; group++) {
+    for (int group = PT_GRID_TP; group <= PT_GRID_ETP; group++) {
         int members[MAX_WORLD], expected[MAX_WORLD], count = 0;
         for (int other = 0; other < spec->world; other++)
             if (together(spec, group, in_stage, rank, other))
@@ -77,7 +78,7 @@ static void random_grids_meet_their_definitions(void **state)
             struct pt_degrees at = pt_grid_coordinates(&spec, rank);
             in_stage[rank] = seen[at.pp]++;
             assert_int_equal(pt_grid_rank(&spec, &at), rank);
-            assert_int_equal(at.ep, in_stage[rank] % spec.degrees.ep);
+            assert_int_equal(at.ep, in_stage[rank] / spec.etp % spec.degrees.ep);
         }
         for (int rank = 0; rank < spec.world; rank++)
             check_groups(&spec, in_stage, rank);

@@ -19,6 +19,7 @@ static void specs_have_one_canonical_text(void **state)
         {"strict,bind=none,dtype=BFloat16,zero=0,order=tp-pp-cp-dp,timeout=9,mbs=2,batch=8,seq=64",
          "tp=1,pp=1,cp=1,ep=1,seq=64,batch=8,mbs=2,timeout=9,order=tp-pp-cp-dp,zero=0,dtype=bf16,"
          "bind=none,strict"},
+        {"Per-Node,stack=Megatron,etp=2", "tp=1,pp=1,cp=1,ep=1,etp=2,stack=megatron,per-node"},
         {" Off ", "off"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
@@ -68,6 +69,9 @@ static void bad_specs_get_a_cause_and_a_fix(void **state)
         {"dp=2,tp=2,world=8", "needs 4 ranks, not 8; use dp=4"},
         {"dp=3,tp=2,ep=4", "use ep=1, 2, 3 or 6"},
         {"dp=4,batch=12,mbs=2", "use batch=16, or mbs=1 or 3"},
+        {"dp=2,tp=2,ep=2,etp=4", "etp*ep = 4*2 does not divide"},
+        {"dp=2,tp=4,ep=4,stack=megatron", "etp defaults to tp); use etp=1 or 2"},
+        {"stack=nemo", "use pentad, megatron, torchtitan or deepspeed"},
         {"batch=5,mbs=2", "use batch=6"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {

@@ -54,17 +54,39 @@ static int fit_world(struct pt_degrees *degrees, int world, struct pt_error *err
     return 0;
 }
 
-static int check_experts(const struct pt_degrees *degrees, struct pt_error *error)
+int pt_spec_etp(const struct pt_spec *spec)
 {
-    char choices[CHOICES_SIZE];
-    int stage = pt_stage_size(degrees);
+    bool follows_tp = spec->stack == PT_STACK_MEGATRON || spec->stack == PT_STACK_DEEPSPEED;
+    return spec->etp ? spec->etp : follows_tp ? spec->degrees.tp : 1;
+}
+
+bool pt_spec_etp_in_doubt(const struct pt_spec *spec)
+{
+    return spec->degrees.tp > 1 && spec->degrees.ep > 1 && !spec->etp && !spec->stack;
+}
+
+static int check_experts(const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &spec->degrees;
+    char choices[CHOICES_SIZE], origin[64] = "";
+    int stage = pt_stage_size(degrees), etp = pt_spec_etp(spec);
     if (stage % degrees->ep)
         return pt_refuse(error,
                          "ep=%d does not divide the ranks of a pipeline stage, tp*cp*dp = "
                          "%d*%d*%d = %d; use ep=%s",
                          degrees->ep, degrees->tp, degrees->cp, degrees->dp, stage,
                          pt_format_divisors(choices, sizeof choices, stage));
-    return 0;
+    if (stage / degrees->ep % etp == 0)
+        return 0;
+
+    if (!spec->etp)
+        snprintf(origin, sizeof origin, " (with stack=%s, etp defaults to tp)",
+                 pt_stack_name(spec->stack));
+    return pt_refuse(error,
+                     "etp*ep = %d*%d does not divide the ranks of a pipeline stage, tp*cp*dp = "
+                     "%d*%d*%d = %d%s; use etp=%s",
+                     etp, degrees->ep, degrees->tp, degrees->cp, degrees->dp, stage, origin,
+                     pt_format_divisors(choices, sizeof choices, stage / degrees->ep));
 }
 
 static int check_batch(const struct pt_spec *spec, struct pt_error *error)
@@ -90,7 +112,7 @@ int pt_spec_check(struct pt_spec *spec, struct pt_error *error)
                          PT_MAX_WORLD);
     if (spec->world && fit_world(degrees, spec->world, error))
         return -1;
-    if (degrees->dp && check_experts(degrees, error))
+    if (degrees->dp && check_experts(spec, error))
         return -1;
     return check_batch(spec, error);
 }
@@ -108,6 +130,8 @@ int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error)
     resolved.world = world;
     if (pt_spec_check(&resolved, error))
         return -1;
+    if (pt_spec_etp(spec) > 1)
+        resolved.etp = pt_spec_etp(spec);
     *spec = resolved;
     return 0;
 }

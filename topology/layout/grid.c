@@ -35,7 +35,8 @@ static int rank_in_stage(const struct pt_spec *spec, int stage, int index)
 
 struct pt_degrees pt_grid_coordinates(const struct pt_spec *spec, int rank)
 {
-    struct pt_degrees coordinates = {.ep = index_in_stage(spec, rank) % spec->degrees.ep};
+    struct pt_degrees coordinates = {.ep = index_in_stage(spec, rank) / pt_spec_etp(spec) %
+                                           spec->degrees.ep};
     for (int i = 0; i < PT_AXIS_COUNT; i++) {
         int size = degree(spec, spec->order[i]);
         *along(&coordinates, spec->order[i]) = rank % size;
@@ -62,14 +63,13 @@ static int dense_members(const struct pt_spec *spec, int rank, enum pt_axis axis
     return size;
 }
 
-static int expert_members(const struct pt_spec *spec, int rank, bool copies, int *members)
+/* The group of `size` ranks whose indices in the stage are `step` apart. */
+static int expert_members(const struct pt_spec *spec, int rank, int step, int size, int *members)
 {
-    int ep = spec->degrees.ep, index = index_in_stage(spec, rank);
-    int stage = pt_grid_coordinates(spec, rank).pp;
-    int size = copies ? pt_stage_size(&spec->degrees) / ep : ep;
-    int first = copies ? index % ep : index - index % ep;
+    int index = index_in_stage(spec, rank), stage = pt_grid_coordinates(spec, rank).pp;
+    int first = index - index / step % size * step;
     for (int i = 0; i < size; i++)
-        members[i] = rank_in_stage(spec, stage, first + i * (copies ? ep : 1));
+        members[i] = rank_in_stage(spec, stage, first + i * step);
     return size;
 }
 
@@ -79,7 +79,16 @@ int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group gro
                                         [PT_GRID_CP] = PT_AXIS_CP,
                                         [PT_GRID_DP] = PT_AXIS_DP,
                                         [PT_GRID_PP] = PT_AXIS_PP};
-    if (group == PT_GRID_EP || group == PT_GRID_EDP)
-        return expert_members(spec, rank, group == PT_GRID_EDP, members);
-    return dense_members(spec, rank, axes[group], members);
+    int etp = pt_spec_etp(spec), ep = spec->degrees.ep;
+    switch (group) {
+    case PT_GRID_ETP:
+        return expert_members(spec, rank, 1, etp, members);
+    case PT_GRID_EP:
+        return expert_members(spec, rank, etp, ep, members);
+    case PT_GRID_EDP:
+        return expert_members(spec, rank, etp * ep, pt_stage_size(&spec->degrees) / (etp * ep),
+                              members);
+    default:
+        return dense_members(spec, rank, axes[group], members);
+    }
 }

@@ -5,8 +5,8 @@
 #include "topology/layout/spec.h"
 
 /*
- * The coordinates of `rank`. Its expert coordinate is i % ep, where i counts the ranks of its
- * pipeline stage in ascending order.
+ * The coordinates of `rank`. Its expert coordinate is e in i = et + etp * (e + ep * ed), where i
+ * counts the ranks of its pipeline stage in ascending order.
  */
 struct pt_degrees pt_grid_coordinates(const struct pt_spec *spec, int rank);
 
@@ -22,8 +22,9 @@ enum pt_grid_group {
     PT_GRID_CP,
     PT_GRID_DP,
     PT_GRID_PP,
-    PT_GRID_EP,  /* the ep ranks of its stage that hold one whole set of experts */
-    PT_GRID_EDP, /* the ranks of its stage that hold the same experts */
+    PT_GRID_EP,  /* along e: the ranks that hold the same slice of every expert between them */
+    PT_GRID_EDP, /* along ed: the ranks that hold the same slice of the same experts */
+    PT_GRID_ETP, /* along et: the ranks that hold all the slices of the same experts */
 };
 
 /*

@@ -21,6 +21,9 @@ struct key {
 
 static const char *const axis_names[PT_AXIS_COUNT] = {"tp", "cp", "dp", "pp"};
 
+static const char *const stack_names[PT_STACK_COUNT] = {"", "pentad", "megatron", "torchtitan",
+                                                        "deepspeed"};
+
 static const struct pt_spec default_spec = {
     .degrees = {.tp = 1, .cp = 1, .pp = 1, .ep = 1},
     .order = {PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP},
@@ -117,6 +120,18 @@ static int read_bind(const struct key *key, const char *value, struct pt_spec *s
     return 0;
 }
 
+static int read_stack(const struct key *key, const char *value, struct pt_spec *spec,
+                      struct pt_error *error)
+{
+    for (spec->stack = PT_STACK_PENTAD; spec->stack < PT_STACK_COUNT; spec->stack++)
+        if (!strcmp(value, stack_names[spec->stack]))
+            return 0;
+    return pt_refuse(error,
+                     "%s=%s is unknown; use pentad, megatron, torchtitan or deepspeed, or leave "
+                     "it out",
+                     key->name, value);
+}
+
 #define FIELD(member) .field = offsetof(struct pt_spec, member)
 
 static const struct key keys[] = {
@@ -125,6 +140,7 @@ static const struct key keys[] = {
     {"pp", "4", read_count, FIELD(degrees.pp), .limit = PT_MAX_WORLD},
     {"cp", "2", read_count, FIELD(degrees.cp), .limit = PT_MAX_WORLD},
     {"ep", "8", read_count, FIELD(degrees.ep), .limit = PT_MAX_WORLD},
+    {"etp", "1", read_count, FIELD(etp), .limit = PT_MAX_WORLD},
     {"world", "64", read_count, FIELD(world), .limit = PT_MAX_WORLD},
     {"order", "tp-cp-dp-pp", .read = read_order},
     {"seq", "4096", read_count, FIELD(seq), .limit = INT_MAX},
@@ -133,6 +149,8 @@ static const struct key keys[] = {
     {"zero", "1", .read = read_zero},
     {"dtype", "bf16", .read = read_dtype},
     {"schedule", "1f1b", .read = read_schedule},
+    {"stack", "megatron", .read = read_stack},
+    {"per-node", NULL, read_word, FIELD(per_node)},
     {"bind", "none", .read = read_bind},
     {"timeout", "300", read_count, FIELD(timeout), .limit = MAX_TIMEOUT},
     {"strict", NULL, read_word, FIELD(strict)},
@@ -268,8 +286,16 @@ const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SI
         pt_append(text, size, ",zero=%d", spec->zero);
     if (spec->dtype != PT_NO_DTYPE)
         pt_append(text, size, ",dtype=%s", pt_dtype_name(spec->dtype));
-    pt_append(text, size, "%s%s", spec->bind ? "" : ",bind=none", spec->strict ? ",strict" : "");
+    if (spec->stack)
+        pt_append(text, size, ",stack=%s", stack_names[spec->stack]);
+    pt_append(text, size, "%s%s%s", spec->per_node ? ",per-node" : "",
+              spec->bind ? "" : ",bind=none", spec->strict ? ",strict" : "");
     return text;
+}
+
+const char *pt_stack_name(enum pt_stack stack)
+{
+    return stack_names[stack];
 }
 
 const char *pt_spec_help(void)
@@ -278,7 +304,12 @@ const char *pt_spec_help(void)
            "\n"
            "  tp=N cp=N pp=N     tensor, context and pipeline degrees (default 1)\n"
            "  dp=N               data degree (default: ranks / (tp * cp * pp))\n"
-           "  ep=N               expert degree; divides tp * cp * dp (default 1)\n"
+           "  ep=N               expert degree; etp * ep divides tp * cp * dp (default 1)\n"
+           "  etp=N              tensor degree inside experts (default 1, or tp with\n"
+           "                     stack=megatron or deepspeed)\n"
+           "  stack=NAME         what will run: pentad, megatron, torchtitan or deepspeed;\n"
+           "                     its flags for the layout are put in PENTAD_STACK_ARGS\n"
+           "  per-node           one task per node, which starts a rank per GPU (torchrun)\n"
            "  world=N            ranks to expect, so that sbatch can check the degrees\n"
            "  order=tp-cp-dp-pp  rank numbering, fastest first; must match the framework's\n"
            "  seq=N              tokens per sequence\n"

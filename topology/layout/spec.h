@@ -17,17 +17,30 @@ enum {
 /* The dimensions that factorise the world, and so take part in rank numbering. */
 enum pt_axis { PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP, PT_AXIS_COUNT };
 
+/* The software that will run. */
+enum pt_stack {
+    PT_STACK_UNNAMED,
+    PT_STACK_PENTAD,
+    PT_STACK_MEGATRON,
+    PT_STACK_TORCHTITAN,
+    PT_STACK_DEEPSPEED,
+    PT_STACK_COUNT,
+};
+
 struct pt_spec {
     struct pt_degrees degrees; /* dp is 0 until given or resolved; the others default to 1 */
+    int etp;                   /* 0 if not given: ask pt_spec_etp */
     int world;                 /* 0 until given or resolved */
     enum pt_axis order[PT_AXIS_COUNT]; /* rank numbering, fastest first */
     int seq, batch, mbs;               /* 0 if not given */
     int zero;                          /* ZeRO stage; -1 if not given */
     enum pt_dtype dtype;               /* PT_NO_DTYPE if not given */
     int timeout;                       /* seconds; 0 if not given */
-    bool bind;                         /* bind tasks to cores */
-    bool strict;                       /* placement warnings are errors */
-    bool off;                          /* no layout at all */
+    enum pt_stack stack;
+    bool per_node; /* each node has one task, which starts a rank for each GPU */
+    bool bind;     /* bind tasks to cores */
+    bool strict;   /* placement warnings are errors */
+    bool off;      /* no layout at all */
 };
 
 /* Reads `text`, and checks all that can be checked without a task count. "" gives the defaults. */
@@ -43,8 +56,17 @@ int pt_spec_parse_over(const char *defaults, const char *text, struct pt_spec *s
  */
 int pt_spec_check(struct pt_spec *spec, struct pt_error *error);
 
-/* Fits the spec to `world` ranks, filling in dp and world. */
+/* Fits the spec to `world` ranks, filling in dp, world, and etp where that is over 1. */
 int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error);
+
+/* The tensor degree inside experts: as given, or else the stack's default. */
+int pt_spec_etp(const struct pt_spec *spec);
+
+/* Whether frameworks differ on this layout's expert groups, and nothing says which is meant. */
+bool pt_spec_etp_in_doubt(const struct pt_spec *spec);
+
+/* As in stack=NAME; "" for PT_STACK_UNNAMED. */
+const char *pt_stack_name(enum pt_stack stack);
 
 /* The canonical text, which parses back to the same spec. Returns `text`. */
 const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SIZE]);
