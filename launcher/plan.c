@@ -113,11 +113,30 @@ static int report(const struct plan *plan, const struct pt_placement *placement,
     return 0;
 }
 
+/* The ranks of a per-node layout are its GPUs. */
+static int check_per_node(const struct pt_plan_nodes *nodes, struct pt_error *error)
+{
+    for (int i = 0; i < nodes->host_count; i++) {
+        const struct pt_host *host = &nodes->hosts[i];
+        if (!host->gpus)
+            return pt_refuse(
+                error, "per-node starts a rank for each GPU, but %s has none; leave per-node out",
+                host->name);
+        if (host->tasks != host->node->gpu_count)
+            return pt_refuse(
+                error,
+                "per-node starts a rank for each of the %d GPUs of %s; leave --tasks-per-node out",
+                host->node->gpu_count, host->name);
+    }
+    return 0;
+}
+
 static int place(const struct plan *plan, const struct pt_spec *spec,
                  const struct pt_plan_nodes *nodes, struct pt_error *error)
 {
     struct pt_placement placement;
-    if (pt_place(spec, nodes->hosts, nodes->host_count, &placement, error))
+    if ((spec->per_node && check_per_node(nodes, error)) ||
+        pt_place(spec, nodes->hosts, nodes->host_count, &placement, error))
         return -1;
     int status = plan->model && check_model(plan->model, &placement.spec, error)
                      ? -1

@@ -118,7 +118,7 @@ static int start_ranks(const struct run *run, struct pt_error *error)
 {
     const struct pt_request *request = &run->request;
     struct pt_spec fitted = request->spec;
-    if (!fitted.off && pt_spec_resolve(&fitted, run->ranks, error))
+    if (!fitted.off && !fitted.per_node && pt_spec_resolve(&fitted, run->ranks, error))
         return -1;
 
     char self[PATH_MAX], timeout[16];

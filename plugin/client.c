@@ -180,6 +180,9 @@ int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error
     if (!pt_is_ordinary_step(step))
         return 0;
 
+    /* Such a step looks like a helper, and only the nodes can count its GPUs. */
+    if (client->spec.per_node)
+        return 0;
     if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && client->job_tasks > (int)tasks) {
         fprintf(stderr,
                 "pentad: the job's layout skips this helper step, which has one task per node and "

@@ -52,6 +52,13 @@ static int refuse_variable(const char *name, struct pt_error *error)
                      name);
 }
 
+static int refuse_per_node(struct pt_job *job, struct pt_error *error)
+{
+    read_number("GROUP_RANK", 0, INT_MAX, &job->rank); /* so that one node alone tells */
+    return pt_refuse(error, "the layout says per-node, but pentad-train starts no ranks of its "
+                            "own; leave per-node out, and run one task per GPU");
+}
+
 static int read_place(struct pt_job *job, struct pt_store_options *store, struct pt_error *error)
 {
     if (!read_number("WORLD_SIZE", 1, PT_MAX_WORLD, &store->world))
@@ -98,18 +105,18 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
     *job = (struct pt_job){.local.local_size = 1};
 
     const char *layout = variable("PENTAD_LAYOUT");
-    if (layout ? read_place(job, &store, error) : check_alone(job, error))
-        return -1;
-    if (pt_spec_parse(layout ? layout : "", &job->spec, error) ||
-        pt_spec_resolve(&job->spec, store.world, error)) {
+    if (pt_spec_parse(layout ? layout : "", &job->spec, error)) {
         pt_error_prefix(error, "PENTAD_LAYOUT");
         return -1;
     }
-    /* Before the store, which would wait for ranks that no one is going to start. */
     if (job->spec.per_node)
-        return pt_refuse(error,
-                         "the layout says per-node, but pentad-train starts no ranks of its own; "
-                         "leave per-node out, and run one task per GPU");
+        return refuse_per_node(job, error);
+    if (layout ? read_place(job, &store, error) : check_alone(job, error))
+        return -1;
+    if (pt_spec_resolve(&job->spec, store.world, error)) {
+        pt_error_prefix(error, "PENTAD_LAYOUT");
+        return -1;
+    }
     store.timeout = job->spec.timeout ? job->spec.timeout : PT_DEFAULT_TIMEOUT;
     if (pt_store_open(&store, &job->store, error))
         return -1;

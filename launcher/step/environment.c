@@ -21,44 +21,86 @@ static void set(struct pt_environment *environment, const char *name, const char
     environment->variables[environment->count++] = (struct pt_variable){name, copy};
 }
 
-static void set_ranks(struct pt_environment *environment, const struct pt_step *step, int task)
+struct number {
+    const char *name;
+    int value;
+};
+
+/* Removes them instead, unless they `apply`. */
+static void set_numbers(struct pt_environment *environment, const struct number *numbers, int count,
+                        bool apply)
 {
-    const struct pt_spec *spec = &step->placement.spec;
-    int rank = pt_step_rank(step, task), host = step->tasks[task].host;
-    struct pt_degrees at = pt_grid_coordinates(spec, rank);
-    const struct {
-        const char *name;
-        int value;
-    } numbers[] = {
-        {"RANK", rank},
-        {"WORLD_SIZE", spec->world},
-        {"LOCAL_RANK", step->tasks[task].local},
-        {"LOCAL_WORLD_SIZE", step->hosts[host].tasks},
-        {"GROUP_RANK", step->placement.placed[host].group_rank},
-        {"PENTAD_DP_RANK", at.dp},
-        {"PENTAD_DP_SIZE", spec->degrees.dp},
-        {"PENTAD_TP_RANK", at.tp},
-        {"PENTAD_TP_SIZE", spec->degrees.tp},
-        {"PENTAD_PP_RANK", at.pp},
-        {"PENTAD_PP_SIZE", spec->degrees.pp},
-        {"PENTAD_CP_RANK", at.cp},
-        {"PENTAD_CP_SIZE", spec->degrees.cp},
-        {"PENTAD_EP_RANK", at.ep},
-        {"PENTAD_EP_SIZE", spec->degrees.ep},
-    };
-    for (int i = 0; i < PT_COUNT(numbers); i++) {
+    for (int i = 0; i < count; i++) {
         char text[16];
         snprintf(text, sizeof text, "%d", numbers[i].value);
-        set(environment, numbers[i].name, text);
+        set(environment, numbers[i].name, apply ? text : NULL);
     }
+}
+
+/* What all ranks of a node have in common. */
+static void set_sizes(struct pt_environment *environment, const struct pt_step *step, int host)
+{
+    const struct pt_spec *spec = &step->placement.spec;
+    const struct number numbers[] = {
+        {"WORLD_SIZE", spec->world},
+        {"LOCAL_WORLD_SIZE", step->hosts[host].tasks},
+        {"GROUP_RANK", step->placement.placed[host].group_rank},
+        {"PENTAD_DP_SIZE", spec->degrees.dp},
+        {"PENTAD_TP_SIZE", spec->degrees.tp},
+        {"PENTAD_PP_SIZE", spec->degrees.pp},
+        {"PENTAD_CP_SIZE", spec->degrees.cp},
+        {"PENTAD_EP_SIZE", spec->degrees.ep},
+    };
+    set_numbers(environment, numbers, PT_COUNT(numbers), true);
+}
+
+/* A per-node task gets none of these: each of its ranks would inherit those of the first. */
+static void set_rank(struct pt_environment *environment, const struct pt_step *step, int task)
+{
+    const struct pt_spec *spec = &step->placement.spec;
+    int rank = pt_step_rank(step, task);
+    struct pt_degrees at = pt_grid_coordinates(spec, rank);
+    const struct number numbers[] = {
+        {"RANK", rank},
+        {"LOCAL_RANK", step->tasks[task].local},
+        {"PENTAD_DP_RANK", at.dp},
+        {"PENTAD_TP_RANK", at.tp},
+        {"PENTAD_PP_RANK", at.pp},
+        {"PENTAD_CP_RANK", at.cp},
+        {"PENTAD_EP_RANK", at.ep},
+    };
+    set_numbers(environment, numbers, PT_COUNT(numbers), !spec->per_node);
+
+    const struct pt_node *node = &step->nodes[step->tasks[task].host].hardware;
+    int nic = spec->per_node ? -1 : step->placement.ranks[rank].nic;
+    set(environment, "PENTAD_NIC", nic < 0 ? NULL : node->nics[nic].name);
+}
+
+/*
+ * torchrun reads each option from PET_OPTION. Only its static rendezvous keeps the node ranks that
+ * it is given. Node 0 then serves the store on the master port, and the ranks share that store.
+ */
+static void set_torchrun(struct pt_environment *environment, const struct pt_step *step, int host,
+                         const struct pt_record *master)
+{
+    const struct number numbers[] = {
+        {"PET_NNODES", step->host_count},
+        {"PET_NODE_RANK", step->placement.placed[host].group_rank},
+        {"PET_NPROC_PER_NODE", step->hosts[host].tasks},
+    };
+    set_numbers(environment, numbers, PT_COUNT(numbers), true);
+    set(environment, "PET_MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
+    set(environment, "PET_MASTER_PORT", master->fields[PT_FIELD_PORT]);
+    set(environment, "PET_RDZV_BACKEND", "static");
+    /* Either would override the above. */
+    set(environment, "PET_RDZV_ENDPOINT", NULL);
+    set(environment, "PET_STANDALONE", NULL);
 }
 
 static void set_devices(struct pt_environment *environment, const struct pt_step *step, int task)
 {
     const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
     const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
-    int nic = step->placement.ranks[pt_step_rank(step, task)].nic;
-    set(environment, "PENTAD_NIC", nic < 0 ? NULL : node->hardware.nics[nic].name);
     if (!node->devices.count)
         return;
 
@@ -77,14 +119,18 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
 {
     const struct pt_record *first = step->nodes[0].leader;
     const struct pt_record *master = step->nodes[step->placement.order[0]].leader;
+    int host = step->tasks[exchange->task].host;
     char layout[PT_SPEC_TEXT_SIZE];
     set(environment, "MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
     set(environment, "MASTER_PORT", master->fields[PT_FIELD_PORT]);
     set(environment, "PENTAD_SECRET", first->fields[PT_FIELD_SECRET]);
     set(environment, "PENTAD_LAYOUT_MODEL", first->fields[PT_FIELD_MODEL]);
     set(environment, "PENTAD_LAYOUT", pt_spec_format(&step->placement.spec, layout));
-    set_ranks(environment, step, exchange->task);
+    set_sizes(environment, step, host);
+    set_rank(environment, step, exchange->task);
     set_devices(environment, step, exchange->task);
+    if (step->placement.spec.per_node)
+        set_torchrun(environment, step, host, master);
     if (exchange->needed.name)
         set(environment, exchange->needed.name, exchange->needed.value);
     pt_step_cpus(step, exchange->task, &environment->cpus);

@@ -6,7 +6,7 @@
 
 #include "launcher/step/step.h"
 
-enum { PT_MAX_VARIABLES = 32 };
+enum { PT_MAX_VARIABLES = 48 };
 
 /* All zeros changes nothing. */
 struct pt_environment {

@@ -89,7 +89,7 @@ static int check_and_announce(struct launch *launch, struct pt_error *error)
 /* The likeliest reason for one task and a layout that wants more. */
 static int check_alone(struct pt_spec spec, struct pt_error *error)
 {
-    if (getenv("SLURM_STEP_ID") || getenv("OMPI_COMM_WORLD_SIZE") ||
+    if (spec.per_node || getenv("SLURM_STEP_ID") || getenv("OMPI_COMM_WORLD_SIZE") ||
         !pt_spec_resolve(&spec, 1, error))
         return 0;
     return pt_refuse(error, "the layout needs several ranks, and this is the only one; add -n, or "

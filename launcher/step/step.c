@@ -78,6 +78,26 @@ static int assemble(struct pt_step *step, const struct pt_record *records, int t
     return 0;
 }
 
+/* For per-node: from here on a host's tasks are the ranks that its one task will start. */
+static int count_ranks_per_node(struct pt_step *step, struct pt_error *error)
+{
+    for (int host = 0; host < step->host_count; host++) {
+        const struct pt_devices *devices = &step->nodes[host].devices;
+        if (devices->tasks > 1)
+            return pt_refuse(error,
+                             "per-node means one task on each node, but %s has %d; use "
+                             "--ntasks-per-node=1, or leave per-node out",
+                             step->hosts[host].name, devices->tasks);
+        if (!devices->count)
+            return pt_refuse(error,
+                             "per-node starts a rank for each GPU, but the step has none on %s; "
+                             "ask for them with --gpus-per-node",
+                             step->hosts[host].name);
+        step->hosts[host].tasks = devices->count;
+    }
+    return 0;
+}
+
 /* Each of these returns whether it has warned. One node stands for all that have its trouble. */
 typedef bool node_check(const struct pt_step *step, int host, struct pt_warnings *warnings);
 
@@ -126,6 +146,7 @@ int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, i
     *step = (struct pt_step){0};
     struct pt_placement placement;
     if (assemble(step, records, tasks, error) ||
+        (spec->per_node && count_ranks_per_node(step, error)) ||
         pt_place(spec, step->hosts, step->host_count, &placement, error))
         return -1;
     step->placement = placement;
@@ -148,13 +169,22 @@ void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus)
     int host = step->tasks[task].host;
     const struct pt_cpuset *allowed = &step->nodes[host].cpus;
     struct pt_warnings reported_already = {0};
+    *cpus = (struct pt_cpuset){0};
     if (!step->placement.spec.bind)
-        *cpus = (struct pt_cpuset){0};
-    else if (pt_cpuset_count(allowed) < step->hosts[host].tasks)
+        return;
+    if (pt_cpuset_count(allowed) < step->hosts[host].tasks) {
         *cpus = *allowed; /* the kernel shares them out better than a fixed assignment */
-    else
-        pt_choose_cpus(&step->placement, pt_step_rank(step, task), allowed, cpus,
+        return;
+    }
+    int ranks = step->placement.spec.per_node ? step->hosts[host].tasks : 1;
+    for (int i = 0; i < ranks; i++) {
+        struct pt_cpuset own;
+        pt_choose_cpus(&step->placement, pt_step_rank(step, task) + i, allowed, &own,
                        &reported_already);
+        for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
+            if (pt_cpuset_has(&own, cpu))
+                pt_cpuset_add(cpus, cpu);
+    }
 }
 
 void pt_step_free(struct pt_step *step)

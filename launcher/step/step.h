@@ -33,9 +33,10 @@ struct pt_step {
 int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
                   struct pt_step *step, struct pt_error *error);
 
+/* With per-node, the first of the ranks that the task starts. */
 int pt_step_rank(const struct pt_step *step, int task);
 
-/* The CPUs to bind a task to; empty if it is to stay as it is. */
+/* The CPUs to bind a task to, for all of its ranks; empty if it is to stay as it is. */
 void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus);
 
 void pt_step_free(struct pt_step *step);

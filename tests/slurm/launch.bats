@@ -6,7 +6,7 @@ load helpers
 
 @test "five dimensions on 16 tasks: ranks follow the switches, not the names" {
     in_sandbox <<'END'
-srun $ALL_GPUS --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4 sh -c 'echo $RANK $SLURMD_NODENAME \
+srun $ALL_GPUS --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad sh -c 'echo $RANK $SLURMD_NODENAME \
     $SLURM_PROCID $LOCAL_RANK/$LOCAL_WORLD_SIZE $GROUP_RANK $WORLD_SIZE \
     $PENTAD_TP_RANK$PENTAD_CP_RANK$PENTAD_DP_RANK$PENTAD_PP_RANK$PENTAD_EP_RANK \
     $PENTAD_TP_SIZE$PENTAD_CP_SIZE$PENTAD_DP_SIZE$PENTAD_PP_SIZE$PENTAD_EP_SIZE \

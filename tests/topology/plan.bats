@@ -16,10 +16,10 @@ refuses_fabric() {
 }
 
 @test "the text report" {
-    pentad plan --layout tp=2,pp=2,ep=4 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf >out 2>err
+    pentad plan --layout tp=2,pp=2,ep=4,etp=1 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf >out 2>err
     [[ ! -s err ]]
     same "$(<out)" "Placement of 16 ranks on 4 nodes
-Layout dp=4,tp=2,pp=2,cp=1,ep=4,world=16
+Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
 
   dimension  degree  slowest link            groups that cross it
   tensor     tp=2    NVLink                  8 of 8
@@ -35,7 +35,7 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,world=16
 }
 
 @test "the JSON report" {
-    set -- plan --layout tp=2,pp=2,ep=4 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf
+    set -- plan --layout tp=2,pp=2,ep=4,etp=1 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf
     same "$(query '[.format, .world, .layout, .warnings, (.ranks | length)]' "$@")" \
         '[1,16,{"dp":4,"tp":2,"pp":2,"cp":1,"ep":4},[],16]'
     same "$(query '.ranks[5] | [.rank, .host, .local_rank, .gpu, .nic, .coordinates]' "$@")" \

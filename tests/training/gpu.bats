@@ -11,7 +11,7 @@ like_cpu() {
 # main_job OPTION...: leaves gpu.jsonl and gpu.safetensors.
 main_job() {
     timeout 600 pentad sandbox -- srun -N4 --ntasks-per-node=4 --gpus-per-node=4 \
-        --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4 pentad-train --backend cuda-sim --data "$TEXT" \
+        --parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad pentad-train --backend cuda-sim --data "$TEXT" \
         --metrics gpu.jsonl --gradients gpu.safetensors "$@"
 }
 

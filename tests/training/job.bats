@@ -3,7 +3,7 @@
 load training
 
 MAIN_JOB=(srun -N4 --ntasks-per-node=4 --gpus-per-node=4
-    '--parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4')
+    '--parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad')
 LLAMA=(pentad-train --model "$MODELS/llama.json" --data "$TEXT" --seq 24 --batch 4 --steps 2)
 
 # on_four LAYOUT ARGUMENT...: four ranks on two nodes.

@@ -15,6 +15,11 @@ static int resolve_spec(struct pt_placement *placement, struct pt_error *error)
     if (world > PT_MAX_WORLD)
         return pt_refuse(error, "%lld ranks are over the limit of %d; use fewer nodes",
                          (long long)world, PT_MAX_WORLD);
+    if (pt_spec_etp_in_doubt(&placement->spec))
+        pt_warn(&placement->warnings,
+                "tp=%d with ep=%d is placed for etp=1, but Megatron and DeepSpeed slice experts "
+                "over the tensor group; add stack=NAME, or etp=N",
+                placement->spec.degrees.tp, placement->spec.degrees.ep);
     return pt_spec_resolve(&placement->spec, (int)world, error);
 }
 
