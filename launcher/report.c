@@ -50,13 +50,10 @@ static const char *link_name(const struct pt_placement *placement,
                              const struct pt_crossing *crossing)
 {
     static const char *const names[PT_LINK_COUNT] = {
-        [PT_LINK_MEMORY] = "shared memory",
-        [PT_LINK_NODE] = "inside a node, links unknown",
-        [PT_LINK_PCIE] = "PCIe",
-        [PT_LINK_LEAF] = "leaf switch",
-        [PT_LINK_SPINE] = "between leaf switches",
-        [PT_LINK_CORE] = "between spine switches",
-        [PT_LINK_NETWORK] = "network, switches unknown",
+        [PT_LINK_RACK] = "NVLink in a rack",    [PT_LINK_MEMORY] = "shared memory",
+        [PT_LINK_NODE] = "node, links unknown", [PT_LINK_PCIE] = "PCIe",
+        [PT_LINK_LEAF] = "leaf switch",         [PT_LINK_SPINE] = "between leaves",
+        [PT_LINK_CORE] = "between spines",      [PT_LINK_NETWORK] = "unknown network",
     };
     if (crossing->slowest != PT_LINK_GPU)
         return names[crossing->slowest];
@@ -64,20 +61,28 @@ static const char *link_name(const struct pt_placement *placement,
     return pt_vendor_link_name(placement->hosts[rank->host].node->gpus[rank->gpu].vendor);
 }
 
-static int print_dimensions(FILE *out, const struct pt_placement *placement, struct pt_error *error)
+static void add_crossing(struct pt_table *table, const struct pt_placement *placement,
+                         const struct pt_crossing *crossing)
+{
+    pt_table_cell(table, "%s", link_name(placement, crossing));
+    pt_table_cell(table, "%d of %d", crossing->by_link[crossing->slowest], crossing->groups);
+}
+
+static int print_dimensions(FILE *out, const struct pt_placement *placement,
+                            const struct pt_placement *slurm, struct pt_error *error)
 {
     struct pt_table table = {0};
-    pt_table_row(&table, "dimension|degree|slowest link|groups that cross it");
+    pt_table_row(&table, "dimension|slowest link|groups|in Slurm's order|groups");
     for (int i = 0; i < PT_DIMENSION_COUNT; i++) {
-        struct pt_crossing crossing;
-        if (pt_crossing_measure(placement, pt_dimensions[i].group, &crossing, error))
+        struct pt_crossing ours, theirs;
+        if (pt_crossing_measure(placement, pt_dimensions[i].group, &ours, error) ||
+            pt_crossing_measure(slurm, pt_dimensions[i].group, &theirs, error))
             return -1;
-        if (crossing.size == 1)
+        if (ours.size == 1)
             continue;
-        pt_table_cell(&table, "%s", pt_dimensions[i].name);
-        pt_table_cell(&table, "%s=%d", pt_dimensions[i].key, crossing.size);
-        pt_table_cell(&table, "%s", link_name(placement, &crossing));
-        pt_table_cell(&table, "%d of %d", crossing.by_link[crossing.slowest], crossing.groups);
+        pt_table_cell(&table, "%s=%d", pt_dimensions[i].key, ours.size);
+        add_crossing(&table, placement, &ours);
+        add_crossing(&table, slurm, &theirs);
         pt_table_end_row(&table);
     }
     if (table.row > 1) {
@@ -96,8 +101,11 @@ int pt_report_finish(FILE *out, struct pt_error *error)
 
 int pt_report_text(FILE *out, const struct pt_placement *placement, struct pt_error *error)
 {
-    print_headline(out, placement);
-    if (print_dimensions(out, placement, error) || pt_report_map(out, placement, error))
+    struct pt_placement slurm;
+    if (pt_place_as_slurm(placement, &slurm, error))
         return -1;
-    return pt_report_finish(out, error);
+    print_headline(out, placement);
+    int status = print_dimensions(out, placement, &slurm, error);
+    pt_placement_free(&slurm);
+    return status || pt_report_map(out, placement, error) ? -1 : pt_report_finish(out, error);
 }

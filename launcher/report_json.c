@@ -4,8 +4,13 @@
 #include "launcher/report.h"
 #include "launcher/report_parts.h"
 
+struct subject {
+    const struct pt_placement *placement;
+    struct pt_placement slurm; /* the same job in Slurm's order */
+};
+
 /* Makes element `index` of a list; NULL if memory ran out. */
-typedef json_t *element_function(const struct pt_placement *placement, int index);
+typedef json_t *element_function(const struct subject *subject, int index);
 
 /* Takes over `value`. */
 static int put(FILE *out, const char *before, json_t *value, struct pt_error *error)
@@ -18,12 +23,12 @@ static int put(FILE *out, const char *before, json_t *value, struct pt_error *er
     return failed ? pt_report_finish(out, error) : 0;
 }
 
-static int put_list(FILE *out, const struct pt_placement *placement, const char *key,
+static int put_list(FILE *out, const struct subject *subject, const char *key,
                     element_function *element, int count, struct pt_error *error)
 {
     fprintf(out, ",\n  \"%s\": [", key);
     for (int i = 0; i < count; i++)
-        if (put(out, i ? ",\n    " : "\n    ", element(placement, i), error))
+        if (put(out, i ? ",\n    " : "\n    ", element(subject, i), error))
             return -1;
     fputs(count ? "\n  ]" : "]", out);
     return 0;
@@ -35,20 +40,47 @@ static json_t *degrees_json(const struct pt_degrees *degrees)
                      "cp", degrees->cp, "ep", degrees->ep);
 }
 
-static json_t *dimension_json(const struct pt_placement *placement, int index)
+static json_t *index_json(int index)
+{
+    return index < 0 ? json_null() : json_integer(index);
+}
+
+static json_t *crossing_json(const struct pt_crossing *crossing)
 {
     static const char *const links[PT_LINK_COUNT] = {
-        [PT_LINK_NONE] = "none",   [PT_LINK_GPU] = "gpu",   [PT_LINK_MEMORY] = "memory",
-        [PT_LINK_NODE] = "node",   [PT_LINK_PCIE] = "pcie", [PT_LINK_LEAF] = "leaf",
-        [PT_LINK_SPINE] = "spine", [PT_LINK_CORE] = "core", [PT_LINK_NETWORK] = "network",
+        [PT_LINK_NONE] = "none",       [PT_LINK_GPU] = "gpu",     [PT_LINK_RACK] = "rack",
+        [PT_LINK_MEMORY] = "memory",   [PT_LINK_NODE] = "node",   [PT_LINK_PCIE] = "pcie",
+        [PT_LINK_LEAF] = "leaf",       [PT_LINK_SPINE] = "spine", [PT_LINK_CORE] = "core",
+        [PT_LINK_NETWORK] = "network",
     };
-    struct pt_crossing crossing;
+    json_t *by_link = json_object();
+    for (int link = PT_LINK_NONE + 1; link < PT_LINK_COUNT; link++) {
+        if (crossing->by_link[link] &&
+            json_object_set_new(by_link, links[link], json_integer(crossing->by_link[link]))) {
+            json_decref(by_link);
+            return NULL;
+        }
+    }
+    return json_pack("{ss si so}", "slowest_link", links[crossing->slowest], "crossing",
+                     crossing->size > 1 ? crossing->by_link[crossing->slowest] : 0, "by_link",
+                     by_link);
+}
+
+static json_t *dimension_json(const struct subject *subject, int index)
+{
+    const struct pt_dimension *dimension = &pt_dimensions[index];
+    struct pt_crossing ours, theirs;
     struct pt_error only_memory;
-    if (pt_crossing_measure(placement, pt_dimensions[index].group, &crossing, &only_memory))
+    if (pt_crossing_measure(subject->placement, dimension->group, &ours, &only_memory) ||
+        pt_crossing_measure(&subject->slurm, dimension->group, &theirs, &only_memory))
         return NULL;
-    return json_pack("{ss si si ss si}", "name", pt_dimensions[index].key, "degree", crossing.size,
-                     "groups", crossing.groups, "slowest_link", links[crossing.slowest], "crossing",
-                     crossing.size > 1 ? crossing.by_link[crossing.slowest] : 0);
+    json_t *object =
+        json_pack("{ss si si}", "name", dimension->key, "degree", ours.size, "groups", ours.groups);
+    if (!json_object_update_new(object, crossing_json(&ours)) &&
+        !json_object_set_new(object, "slurm", crossing_json(&theirs)))
+        return object;
+    json_decref(object);
+    return NULL;
 }
 
 json_t *pt_json_append(json_t *list, json_t *value)
@@ -59,8 +91,9 @@ json_t *pt_json_append(json_t *list, json_t *value)
     return NULL;
 }
 
-static json_t *host_json(const struct pt_placement *placement, int group_rank)
+static json_t *host_json(const struct subject *subject, int group_rank)
 {
+    const struct pt_placement *placement = subject->placement;
     const struct pt_host *host = &placement->hosts[placement->order[group_rank]];
     const struct pt_placed_host *placed = &placement->placed[placement->order[group_rank]];
     json_t *switches = json_array(), *gpus = json_array();
@@ -68,39 +101,53 @@ static json_t *host_json(const struct pt_placement *placement, int group_rank)
         switches = pt_json_append(switches, json_string(host->path.switches[level]));
     for (int i = 0; i < placed->gpu_count; i++)
         gpus = pt_json_append(gpus, json_integer(placed->gpus[i]));
-    return json_pack("{ss si si si so so}", "host", host->name, "group_rank", group_rank,
+    return json_pack("{ss si si si so so ss? si}", "host", host->name, "group_rank", group_rank,
                      "first_rank", placed->first_rank, "tasks", host->tasks, "switches", switches,
-                     "gpus", gpus);
+                     "gpus", gpus, "rack", placed->rack == PT_NO_RACK ? NULL : pt_rack_name(host),
+                     "slurm_group_rank", placement->order[group_rank]);
 }
 
-static json_t *rank_json(const struct pt_placement *placement, int index)
+static json_t *rank_json(const struct subject *subject, int index)
 {
+    const struct pt_placement *placement = subject->placement;
     const struct pt_placed_rank *rank = &placement->ranks[index];
     const struct pt_host *host = &placement->hosts[rank->host];
     struct pt_degrees coordinates = pt_grid_coordinates(&placement->spec, index);
-    return json_pack("{si ss si so ss? so}", "rank", index, "host", host->name, "local_rank",
-                     rank->local_rank, "gpu", rank->gpu < 0 ? json_null() : json_integer(rank->gpu),
-                     "nic", rank->nic < 0 ? NULL : host->node->nics[rank->nic].name, "coordinates",
-                     degrees_json(&coordinates));
+    return json_pack("{si ss si so ss? so so}", "rank", index, "host", host->name, "local_rank",
+                     rank->local_rank, "gpu", index_json(rank->gpu), "nic",
+                     rank->nic < 0 ? NULL : host->node->nics[rank->nic].name, "coordinates",
+                     degrees_json(&coordinates), "slurm_rank",
+                     index_json(pt_slurm_rank(placement, &subject->slurm, index)));
 }
 
-static json_t *warning_json(const struct pt_placement *placement, int index)
+static json_t *warning_json(const struct subject *subject, int index)
 {
-    return json_string(placement->warnings.messages[index]);
+    return json_string(subject->placement->warnings.messages[index]);
 }
 
-int pt_report_json(FILE *out, const struct pt_placement *placement, struct pt_error *error)
+static int put_report(FILE *out, const struct subject *subject, struct pt_error *error)
 {
+    const struct pt_placement *placement = subject->placement;
     const struct pt_spec *spec = &placement->spec;
     char text[PT_SPEC_TEXT_SIZE];
     fprintf(out, "{\n  \"format\": 1,\n  \"world\": %d", spec->world);
     if (put(out, ",\n  \"layout\": ", degrees_json(&spec->degrees), error) ||
         put(out, ",\n  \"spec\": ", json_string(pt_spec_format(spec, text)), error) ||
-        put_list(out, placement, "dimensions", dimension_json, PT_DIMENSION_COUNT, error) ||
-        put_list(out, placement, "hosts", host_json, placement->host_count, error) ||
-        put_list(out, placement, "ranks", rank_json, spec->world, error) ||
-        put_list(out, placement, "warnings", warning_json, placement->warnings.count, error))
+        put_list(out, subject, "dimensions", dimension_json, PT_DIMENSION_COUNT, error) ||
+        put_list(out, subject, "hosts", host_json, placement->host_count, error) ||
+        put_list(out, subject, "ranks", rank_json, spec->world, error) ||
+        put_list(out, subject, "warnings", warning_json, placement->warnings.count, error))
         return -1;
     fputs("\n}\n", out);
     return pt_report_finish(out, error);
+}
+
+int pt_report_json(FILE *out, const struct pt_placement *placement, struct pt_error *error)
+{
+    struct subject subject = {.placement = placement};
+    if (pt_place_as_slurm(placement, &subject.slurm, error))
+        return -1;
+    int status = put_report(out, &subject, error);
+    pt_placement_free(&subject.slurm);
+    return status;
 }

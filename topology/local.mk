@@ -22,6 +22,7 @@ topology_libtopology_la_SOURCES = \
 	topology/layout/host.c topology/layout/host.h \
 	topology/layout/host_order.c \
 	topology/layout/placement.c topology/layout/placement.h \
+	topology/layout/racks.c \
 	topology/layout/review.c \
 	topology/layout/steps.h \
 	topology/layout/warnings.c topology/layout/warnings.h \

@@ -21,11 +21,11 @@ refuses_fabric() {
     same "$(<out)" "Placement of 16 ranks on 4 nodes
 Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
 
-  dimension  degree  slowest link            groups that cross it
-  tensor     tp=2    NVLink                  8 of 8
-  expert     ep=4    PCIe                    4 of 4
-  data       dp=4    between spine switches  2 of 4
-  pipeline   pp=2    between spine switches  4 of 8
+  dimension  slowest link    groups  in Slurm's order  groups
+  tp=2       NVLink          8 of 8  PCIe              8 of 8
+  ep=4       PCIe            4 of 4  PCIe              4 of 4
+  dp=4       between spines  2 of 4  between spines    2 of 4
+  pp=2       between spines  4 of 8  between spines    4 of 8
 
   spine   leaf   node  ranks  stage  replica  GPUs by rank, [linked]
   spine0  leaf0  n1    0-3    0      0-1      [0 2] [1 3]

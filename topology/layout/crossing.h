@@ -9,6 +9,7 @@
 enum pt_link {
     PT_LINK_NONE,    /* a rank and itself */
     PT_LINK_GPU,     /* NVLink or its like */
+    PT_LINK_RACK,    /* NVLink between two hosts */
     PT_LINK_MEMORY,  /* one host, without GPUs */
     PT_LINK_NODE,    /* one host, whose GPU links are unknown */
     PT_LINK_PCIE,    /* one host, but two link domains */
@@ -28,6 +29,9 @@ struct pt_crossing {
 };
 
 enum pt_link pt_link_between(const struct pt_placement *placement, int a, int b);
+
+/* How many of the groups use `link` or a slower one. */
+int pt_crossing_count(const struct pt_crossing *crossing, enum pt_link link);
 
 int pt_crossing_measure(const struct pt_placement *placement, enum pt_grid_group group,
                         struct pt_crossing *crossing, struct pt_error *error);

@@ -46,7 +46,7 @@ static void place_tasks(struct pt_placement *placement, int host)
 static int place(struct pt_placement *placement, struct pt_error *error)
 {
     if (resolve_spec(placement, error) || allocate(placement, error) ||
-        pt_order_hosts(placement, error))
+        pt_find_racks(placement, error) || pt_order_hosts(placement, error))
         return -1;
     for (int position = 0, rank = 0; position < placement->host_count; position++) {
         int host = placement->order[position];
@@ -71,6 +71,40 @@ int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_c
     if (status)
         pt_placement_free(placement);
     return status;
+}
+
+int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement *slurm,
+                      struct pt_error *error)
+{
+    *slurm = (struct pt_placement){
+        .spec = placement->spec, .hosts = placement->hosts, .host_count = placement->host_count};
+    if (allocate(slurm, error)) {
+        pt_placement_free(slurm);
+        return -1;
+    }
+    for (int host = 0, rank = 0; host < slurm->host_count; host++) {
+        struct pt_placed_host *placed = &slurm->placed[host];
+        *placed = (struct pt_placed_host){
+            .rack = placement->placed[host].rack, .group_rank = host, .first_rank = rank};
+        for (int gpu = 0; gpu < PT_MAX_GPUS; gpu++)
+            if (slurm->hosts[host].gpus & pt_bit(gpu))
+                placed->gpus[placed->gpu_count++] = (uint8_t)gpu;
+        slurm->order[host] = host;
+        place_tasks(slurm, host);
+        rank += slurm->hosts[host].tasks;
+    }
+    return 0;
+}
+
+int pt_slurm_rank(const struct pt_placement *placement, const struct pt_placement *slurm, int rank)
+{
+    const struct pt_placed_rank *own = &placement->ranks[rank];
+    const struct pt_host *host = &placement->hosts[own->host];
+    int task = own->local_rank;
+    if (own->gpu >= 0)
+        task += __builtin_popcountll(host->gpus & pt_first_bits(own->gpu)) -
+                task % placement->placed[own->host].gpu_count;
+    return task < host->tasks ? slurm->placed[own->host].first_rank + task : -1;
 }
 
 void pt_placement_free(struct pt_placement *placement)

@@ -12,7 +12,10 @@ struct pt_placed_rank {
     int gpu, nic; /* indices into the host's node; -1 for none */
 };
 
+enum { PT_NO_RACK = -1 };
+
 struct pt_placed_host {
+    int rack;       /* the first of the hosts that NVLink joins it to, or PT_NO_RACK */
     int group_rank; /* its position among the hosts, in rank order */
     int first_rank; /* its task i gets the rank first_rank + i, and the local rank i */
     int gpu_count;
@@ -38,6 +41,19 @@ struct pt_placement {
  */
 int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
              struct pt_placement *placement, struct pt_error *error);
+
+/*
+ * The same job as Slurm alone would number it: hosts in the order given, and GPUs in PCI order. It
+ * has no warnings. On failure there is nothing to free.
+ */
+int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement *slurm,
+                      struct pt_error *error);
+
+/* The rank that `slurm` puts on the GPU of `rank`; -1 if it leaves that GPU idle. */
+int pt_slurm_rank(const struct pt_placement *placement, const struct pt_placement *slurm, int rank);
+
+/* The host's clique; or, lacking one, its block if it is of a kind that comes in racks; or "". */
+const char *pt_rack_name(const struct pt_host *host);
 
 void pt_placement_free(struct pt_placement *placement);
 

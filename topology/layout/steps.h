@@ -4,6 +4,9 @@
 
 #include "topology/layout/placement.h"
 
+/* Fills in the rack of each placed host. */
+int pt_find_racks(struct pt_placement *placement, struct pt_error *error);
+
 /* Fills in `order`. */
 int pt_order_hosts(struct pt_placement *placement, struct pt_error *error);
 
