@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
 	launcher/step/devices.c launcher/step/devices.h \
 	launcher/step/record.c launcher/step/record.h \
+	launcher/step/stack_args.c launcher/step/stack_args.h \
 	launcher/step/step.c launcher/step/step.h
 
 bin_PROGRAMS += pentad

@@ -6,14 +6,14 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
+#include "launcher/step/stack_args.h"
 #include "topology/layout/grid.h"
 
-/* NULL or "" removes the variable, so that none is left over from an enclosing launch. */
+/* NULL removes the variable, so that none is left over from an enclosing launch. */
 static void set(struct pt_environment *environment, const char *name, const char *value)
 {
-    bool wanted = value && *value;
-    char *copy = wanted ? strdup(value) : NULL;
-    if (environment->count == PT_MAX_VARIABLES || (wanted && !copy)) {
+    char *copy = value ? strdup(value) : NULL;
+    if (environment->count == PT_MAX_VARIABLES || (value && !copy)) {
         environment->incomplete = true;
         free(copy);
         return;
@@ -120,12 +120,14 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
     const struct pt_record *first = step->nodes[0].leader;
     const struct pt_record *master = step->nodes[step->placement.order[0]].leader;
     int host = step->tasks[exchange->task].host;
-    char layout[PT_SPEC_TEXT_SIZE];
+    const char *model = first->fields[PT_FIELD_MODEL];
+    char layout[PT_SPEC_TEXT_SIZE], flags[PT_STACK_ARGS_SIZE];
     set(environment, "MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
     set(environment, "MASTER_PORT", master->fields[PT_FIELD_PORT]);
     set(environment, "PENTAD_SECRET", first->fields[PT_FIELD_SECRET]);
-    set(environment, "PENTAD_LAYOUT_MODEL", first->fields[PT_FIELD_MODEL]);
+    set(environment, "PENTAD_LAYOUT_MODEL", *model ? model : NULL);
     set(environment, "PENTAD_LAYOUT", pt_spec_format(&step->placement.spec, layout));
+    set(environment, "PENTAD_STACK_ARGS", pt_stack_args(&step->placement.spec, flags));
     set_sizes(environment, step, host);
     set_rank(environment, step, exchange->task);
     set_devices(environment, step, exchange->task);

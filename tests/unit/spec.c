@@ -55,7 +55,7 @@ static void bad_specs_get_a_cause_and_a_fix(void **state)
         {"off,tp=2", "give it alone"},
         {"tp=2,off", "give it alone"},
         {"zero=2", "ZeRO stage 2 is not implemented"},
-        {"zero=4", "use 0 or 1"},
+        {"zero=4", "use 0, 1, 2 or 3"},
         {"dtype=fp16", "use bf16 or fp32"},
         {"schedule=gpipe", "use 1f1b"},
         {"bind=yes", "use cores or none"},

@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "topology/layout/stack.h"
 
 enum { CHOICES_SIZE = 160 };
 
@@ -114,7 +115,7 @@ int pt_spec_check(struct pt_spec *spec, struct pt_error *error)
         return -1;
     if (degrees->dp && check_experts(spec, error))
         return -1;
-    return check_batch(spec, error);
+    return check_batch(spec, error) ? -1 : pt_stack_check(spec, error);
 }
 
 int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error)

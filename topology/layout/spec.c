@@ -85,10 +85,7 @@ static int read_zero(const struct key *key, const char *value, struct pt_spec *s
 {
     int64_t stage;
     if (!pt_parse_integer(value, 0, 3, &stage))
-        return pt_refuse(error, "%s=%s is no ZeRO stage; use 0 or 1", key->name, value);
-    if (stage > 1)
-        return pt_refuse(error, "ZeRO stage %d is not implemented; use zero=0 or zero=1",
-                         (int)stage);
+        return pt_refuse(error, "%s=%s is no ZeRO stage; use 0, 1, 2 or 3", key->name, value);
     spec->zero = (int)stage;
     return 0;
 }
@@ -314,7 +311,7 @@ const char *pt_spec_help(void)
            "  order=tp-cp-dp-pp  rank numbering, fastest first; must match the framework's\n"
            "  seq=N              tokens per sequence\n"
            "  batch=N mbs=N      sequences per step, and per micro-batch\n"
-           "  zero=0|1           ZeRO stage\n"
+           "  zero=0..3          ZeRO stage; 2 and 3 need stack=torchtitan or deepspeed\n"
            "  dtype=bf16|fp32    precision\n"
            "  schedule=1f1b      pipeline schedule\n"
            "  bind=cores|none    bind each task to cores near its GPU (default cores)\n"

@@ -1,0 +1,15 @@
+/* PENTAD_STACK_ARGS: a layout, as the flags of the software that will run it. */
+#ifndef PENTAD_LAUNCHER_STEP_STACK_ARGS_H
+#define PENTAD_LAUNCHER_STEP_STACK_ARGS_H
+
+#include "topology/layout/spec.h"
+
+enum { PT_STACK_ARGS_SIZE = 1024 }; /* holds those of any layout */
+
+/*
+ * Writes words that need no quoting, with spaces between them, and returns `text`; or NULL if the
+ * spec names no stack. The spec is resolved, so its stack can run it.
+ */
+const char *pt_stack_args(const struct pt_spec *spec, char text[PT_STACK_ARGS_SIZE]);
+
+#endif

@@ -1,0 +1,149 @@
+#include "topology/layout/stack.h"
+
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "topology/layout/grid.h"
+
+static const enum pt_axis usual_order[] = {PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP};
+static const enum pt_axis data_last_order[] = {PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_PP, PT_AXIS_DP};
+
+static bool numbers_as(const struct pt_spec *spec, const enum pt_axis order[PT_AXIS_COUNT])
+{
+    struct pt_spec ours = *spec;
+    ours.degrees.dp = (int)pt_max(ours.degrees.dp, 1);
+    struct pt_spec theirs = ours;
+    memcpy(theirs.order, order, sizeof theirs.order);
+
+    const int degrees[PT_AXIS_COUNT] = {[PT_AXIS_TP] = ours.degrees.tp,
+                                        [PT_AXIS_CP] = ours.degrees.cp,
+                                        [PT_AXIS_DP] = ours.degrees.dp,
+                                        [PT_AXIS_PP] = ours.degrees.pp};
+    for (int axis = 0; axis < PT_AXIS_COUNT; axis++)
+        if (degrees[axis] > 1 && pt_grid_stride(&ours, axis) != pt_grid_stride(&theirs, axis))
+            return false;
+    return true;
+}
+
+bool pt_stack_has_usual_order(const struct pt_spec *spec)
+{
+    return numbers_as(spec, usual_order);
+}
+
+static int check_usual_order(const struct pt_spec *spec, struct pt_error *error)
+{
+    if (!pt_stack_has_usual_order(spec))
+        return pt_refuse(error, "stack=%s always numbers ranks tp-cp-dp-pp; leave order out",
+                         pt_stack_name(spec->stack));
+    return 0;
+}
+
+static int check_pentad(const struct pt_spec *spec, struct pt_error *error)
+{
+    if (spec->etp > 1)
+        return pt_refuse(
+            error, "stack=pentad keeps each expert whole, so it cannot run etp=%d; leave etp out",
+            spec->etp);
+    if (spec->per_node)
+        return pt_refuse(error,
+                         "stack=pentad starts no ranks of its own, so it cannot run per-node; "
+                         "leave per-node out, and run one task per GPU");
+    return 0;
+}
+
+static int check_megatron_order(const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &spec->degrees;
+    if (pt_stack_has_usual_order(spec))
+        return 0;
+    if (!numbers_as(spec, data_last_order))
+        return pt_refuse(error, "stack=megatron has no flag for this order; use order=tp-cp-dp-pp "
+                                "or order=tp-cp-pp-dp");
+    /* Otherwise its dense and expert layers would disagree on which stage a rank is in. */
+    if (pt_spec_etp(spec) * degrees->ep != degrees->tp * degrees->cp)
+        return pt_refuse(error,
+                         "stack=megatron with order=tp-cp-pp-dp needs etp*ep = tp*cp, not %d*%d "
+                         "and %d*%d; make them equal, or leave order out",
+                         pt_spec_etp(spec), degrees->ep, degrees->tp, degrees->cp);
+    return 0;
+}
+
+static int check_megatron(const struct pt_spec *spec, struct pt_error *error)
+{
+    int chunks = 2 * spec->degrees.cp;
+    if (spec->zero > 1)
+        return pt_refuse(error,
+                         "stack=megatron has zero=%d only through FSDP; use zero=1, or leave zero "
+                         "out and give Megatron its FSDP flags yourself",
+                         spec->zero);
+    if (spec->degrees.cp > 1 && spec->seq % chunks)
+        return pt_refuse(error,
+                         "stack=megatron cuts a sequence into 2*cp = %d parts, so it cannot run "
+                         "seq=%d; use seq=%lld",
+                         chunks, spec->seq, (long long)pt_round_up(spec->seq, chunks));
+    return check_megatron_order(spec, error);
+}
+
+static int check_torchtitan(const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &spec->degrees;
+    if (spec->etp > 1)
+        return pt_refuse(error,
+                         "stack=torchtitan keeps each expert whole, so it cannot run etp=%d; "
+                         "leave etp out",
+                         spec->etp);
+    if (spec->zero == 1)
+        return pt_refuse(
+            error, "stack=torchtitan shards through FSDP, which has no zero=1; use zero=0, 2 or 3");
+    if (spec->zero == 0 && degrees->cp > 1)
+        return pt_refuse(error,
+                         "stack=torchtitan always shards weights over cp=%d, so it cannot run "
+                         "zero=0; use zero=2 or 3",
+                         degrees->cp);
+    if (spec->zero == 0 && degrees->tp % degrees->ep)
+        return pt_refuse(error,
+                         "stack=torchtitan with zero=0 keeps all experts in each replica, so "
+                         "ep=%d must divide tp=%d; use zero=2 or 3",
+                         degrees->ep, degrees->tp);
+    return check_usual_order(spec, error);
+}
+
+static int check_deepspeed(const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &spec->degrees;
+    if (spec->etp > 1 && spec->etp != degrees->tp)
+        return pt_refuse(
+            error,
+            "stack=deepspeed slices experts over the whole tensor group or not at all, "
+            "so it cannot run etp=%d with tp=%d; use etp=1, or leave etp out",
+            spec->etp, degrees->tp);
+    if (degrees->cp > 1 && (degrees->tp > 1 || degrees->pp > 1))
+        return pt_refuse(error,
+                         "stack=deepspeed cannot run cp=%d with tp=%d and pp=%d; leave out cp, "
+                         "or both tp and pp",
+                         degrees->cp, degrees->tp, degrees->pp);
+    if (spec->zero > 1 && degrees->pp > 1)
+        return pt_refuse(
+            error, "stack=deepspeed cannot run zero=%d with pp=%d; use zero=1, or leave pp out",
+            spec->zero, degrees->pp);
+    if (spec->zero == 3 && degrees->ep > 1)
+        return pt_refuse(error, "stack=deepspeed cannot run zero=3 with ep=%d; use zero=2",
+                         degrees->ep);
+    return check_usual_order(spec, error);
+}
+
+int pt_stack_check(const struct pt_spec *spec, struct pt_error *error)
+{
+    static int (*const checks[PT_STACK_COUNT])(const struct pt_spec *, struct pt_error *) = {
+        [PT_STACK_PENTAD] = check_pentad,
+        [PT_STACK_MEGATRON] = check_megatron,
+        [PT_STACK_TORCHTITAN] = check_torchtitan,
+        [PT_STACK_DEEPSPEED] = check_deepspeed,
+    };
+    if (spec->zero > 1 && (!spec->stack || spec->stack == PT_STACK_PENTAD))
+        return pt_refuse(error,
+                         "ZeRO stage %d is not implemented in pentad-train; use zero=0 or zero=1, "
+                         "or stack=torchtitan or deepspeed",
+                         spec->zero);
+    return spec->stack ? checks[spec->stack](spec, error) : 0;
+}

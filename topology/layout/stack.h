@@ -1,0 +1,13 @@
+/* Which layouts each stack can run. Needs libc alone, so that sbatch can refuse the others. */
+#ifndef PENTAD_TOPOLOGY_LAYOUT_STACK_H
+#define PENTAD_TOPOLOGY_LAYOUT_STACK_H
+
+#include "topology/layout/spec.h"
+
+/* An unknown dp counts as 1, so check again once the spec is resolved. */
+int pt_stack_check(const struct pt_spec *spec, struct pt_error *error);
+
+/* Whether it numbers ranks as tp-cp-dp-pp does. An axis of degree 1 may stand anywhere. */
+bool pt_stack_has_usual_order(const struct pt_spec *spec);
+
+#endif
