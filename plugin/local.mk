@@ -14,5 +14,14 @@ plugin_pentad_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
 plugin_pentad_la_LDFLAGS = $(MODULE_LINK_FLAGS) -export-symbols $(srcdir)/plugin/exports.txt
 plugin_pentad_la_LIBADD = topology/libspec.la common/libbase.la
 EXTRA_plugin_pentad_la_DEPENDENCIES = plugin/exports.txt
+
+pkglib_LTLIBRARIES += plugin/pentad-apply.la
+plugin_pentad_apply_la_SOURCES = plugin/apply.c plugin/reply.c plugin/reply.h
+plugin_pentad_apply_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
+plugin_pentad_apply_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
+plugin_pentad_apply_la_LDFLAGS = $(MODULE_LINK_FLAGS) \
+	-export-symbols $(srcdir)/plugin/apply-exports.txt
+plugin_pentad_apply_la_LIBADD = common/libbase.la
+EXTRA_plugin_pentad_apply_la_DEPENDENCIES = plugin/apply-exports.txt
 endif
-EXTRA_DIST += plugin/exports.txt
+EXTRA_DIST += plugin/apply-exports.txt plugin/exports.txt

@@ -2,11 +2,25 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/handoff.h"
 #include "common/text.h"
 #include "topology/node/cpuset.h"
+
+/*
+ * The copy is "JOB.STEP.TASK:", and then the reply in hexadecimal, less its CPUs, which no
+ * container plugin disturbs. Its name must not start with SLURM_ or PMIX_: enroot can put one
+ * task's values of those into the container's environment, which pyxis lays over that of every
+ * task.
+ */
+#define COPY "PENTAD_KEPT"
+
+enum { OWNER_SIZE = 40, COPY_SIZE = OWNER_SIZE + 2 * PT_HANDOFF_SIZE + 2 };
+
+static const char digits[] = "0123456789abcdef";
 
 /* One cpu_set_t holds only CPU_SETSIZE. */
 typedef cpu_set_t wide_cpu_set[PT_MAX_CPUS / CPU_SETSIZE];
@@ -34,7 +48,7 @@ static bool apply_entry(spank_t spank, char *entry, wide_cpu_set cpus)
     }
 }
 
-int pt_reply_apply(spank_t spank, char *reply, size_t length, struct pt_error *error)
+static int apply(spank_t spank, char *reply, size_t length, struct pt_error *error)
 {
     wide_cpu_set cpus;
     CPU_ZERO_S(sizeof cpus, cpus);
@@ -53,4 +67,69 @@ int pt_reply_apply(spank_t spank, char *reply, size_t length, struct pt_error *e
     }
     return pt_fail(error, "the task was not started, because the launcher's reply is cut short or "
                           "garbled; check that pentad and pentad.so are of the same release");
+}
+
+/* Without pentad-apply.so the copy stays, and an srun inside the task passes it on to others. */
+static size_t write_owner(spank_t spank, char owner[OWNER_SIZE])
+{
+    uint32_t job = 0, step = 0, task = 0;
+    spank_get_item(spank, S_JOB_ID, &job);
+    spank_get_item(spank, S_JOB_STEPID, &step);
+    spank_get_item(spank, S_TASK_GLOBAL_ID, &task);
+    return (size_t)snprintf(owner, OWNER_SIZE, "%u.%u.%u:", job, step, task);
+}
+
+static void encode(const char *reply, size_t length, char *text)
+{
+    for (const char *entry = reply, *next; entry < reply + length; entry = next) {
+        next = entry + strlen(entry) + 1;
+        for (const char *byte = entry; entry[0] != PT_HANDOFF_CPU && byte < next; byte++) {
+            *text++ = digits[(unsigned char)*byte / 16];
+            *text++ = digits[(unsigned char)*byte % 16];
+        }
+    }
+    *text = '\0';
+}
+
+/* In place, as far as the text is well formed. Returns the reply's length. */
+static size_t decode(char *text)
+{
+    size_t length = strspn(text, digits) / 2;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)((strchr(digits, text[2 * i]) - digits) * 16 +
+                         (strchr(digits, text[2 * i + 1]) - digits));
+    text[length] = '\0';
+    return length;
+}
+
+int pt_reply_apply(spank_t spank, char *reply, size_t length, struct pt_error *error)
+{
+    char *copy = malloc(COPY_SIZE + 1);
+    if (!copy)
+        return pt_out_of_memory(error);
+    encode(reply, length, copy + write_owner(spank, copy));
+    int result = apply(spank, reply, length, error);
+    if (!result && spank_setenv(spank, COPY, copy, 1) != ESPANK_SUCCESS)
+        result = pt_fail(error, "Slurm refuses to set " COPY
+                                " for the task; rebuild pentad.so against this Slurm");
+    free(copy);
+    return result;
+}
+
+int pt_reply_apply_again(spank_t spank, struct pt_error *error)
+{
+    char owner[OWNER_SIZE], *copy = malloc(COPY_SIZE + 1);
+    if (!copy)
+        return pt_out_of_memory(error);
+    size_t prefix = write_owner(spank, owner);
+    bool ours = spank_getenv(spank, COPY, copy, COPY_SIZE + 1) == ESPANK_SUCCESS &&
+                !strncmp(copy, owner, prefix);
+    spank_unsetenv(spank, COPY);
+    int result = ours ? apply(spank, copy + prefix, decode(copy + prefix), error) : 0;
+    free(copy);
+    if (result)
+        return pt_fail(error,
+                       "the task was not started, because " COPY " is garbled; check that no "
+                       "plugin between pentad.so and pentad-apply.so changes it");
+    return 0;
 }

@@ -7,7 +7,13 @@
 
 #include "common/error.h"
 
-/* reply[length] is NUL. Overwrites the reply. */
+/*
+ * Also keeps a copy of its variables in the task's environment, for pt_reply_apply_again.
+ * reply[length] is NUL. Overwrites the reply.
+ */
 int pt_reply_apply(spank_t spank, char *reply, size_t length, struct pt_error *error);
+
+/* Applies the copy and removes it. One that was kept for another task is only removed. */
+int pt_reply_apply_again(spank_t spank, struct pt_error *error);
 
 #endif

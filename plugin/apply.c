@@ -1,0 +1,23 @@
+/*
+ * pentad-apply.so. A container plugin such as pyxis hides the launcher from the plugins after it,
+ * and overwrites the variables of those before it. So pentad.so goes first, and this goes last.
+ */
+#include <slurm/spank.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "plugin/reply.h"
+
+SPANK_PLUGIN(pentad_apply, 1)
+
+/* Slurm ignores what an `optional` plugin returns, so a failure ends the task here. */
+int slurm_spank_task_init(spank_t spank, int ac, char *argv[])
+{
+    (void)ac;
+    (void)argv;
+    struct pt_error error;
+    if (!pt_reply_apply_again(spank, &error))
+        return 0;
+    dprintf(STDERR_FILENO, "pentad: %s\n", error.message);
+    _exit(error.status);
+}
