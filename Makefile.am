@@ -39,6 +39,7 @@ include tests/gpusim/local.mk
 include tests/training/local.mk
 endif
 include tests/fixtures/local.mk
+include tests/frameworks/local.mk
 include tests/peers/local.mk
 include tests/slurm/local.mk
 include docs/local.mk

@@ -3,6 +3,7 @@ dist_doc_DATA += \
 	docs/contributing.md \
 	docs/cuda.md \
 	docs/formats.md \
+	docs/frameworks.md \
 	docs/launch.md \
 	docs/placement.md \
 	docs/sandbox.md \
@@ -10,4 +11,10 @@ dist_doc_DATA += \
 	docs/training.md
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = docs/examples/tiny-moe.json
+dist_examples_DATA = \
+	docs/examples/deepspeed.sbatch \
+	docs/examples/megatron.sbatch \
+	docs/examples/pentad-train.sbatch \
+	docs/examples/pyxis.sbatch \
+	docs/examples/tiny-moe.json \
+	docs/examples/torchtitan.sbatch

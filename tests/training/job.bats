@@ -32,6 +32,10 @@ once() {
 
 @test "bad input is reported once, not once per rank" {
     once 2 'unknown option --stesp' tp=2 "${LLAMA[@]}" --stesp 1
+    once 2 'stack=megatron, but this is pentad-train' stack=megatron "${LLAMA[@]}"
+    once 2 'etp=2, but pentad-train keeps each expert whole' tp=2,etp=2 "${LLAMA[@]}"
+    refused 2 'per-node, but pentad-train starts no ranks' timeout 100 pentad sandbox -- \
+        srun -N2 --gpus-per-node=2 --parallel-layout=per-node "${LLAMA[@]}"
     once 2 "ep=2 needs experts" ep=2 "${LLAMA[@]}"
     once 2 'seq=26 cannot be split by tp=1 and cp=4.*--seq 24' cp=4 "${LLAMA[@]}" --seq 26
     once 2 '--seq 24 conflicts with seq=48' seq=48 "${LLAMA[@]}"

@@ -55,7 +55,8 @@ static int place(struct fixture *fixture, const char *layout, const struct findi
         fields[PT_FIELD_STEP_GPUS] = findings[task].step_gpus;
         fields[PT_FIELD_CPUS] = findings[task].cpus;
     }
-    return pt_step_place(&spec, fixture->records, TASKS, &fixture->step, &fixture->error);
+    return pt_step_place(&spec, fixture->records, spec.per_node ? 1 : TASKS, &fixture->step,
+                         &fixture->error);
 }
 
 static void assert_visible(const struct pt_step *step, const char *expected)
@@ -123,6 +124,20 @@ static void tasks_pool_their_cores(void **state)
     assert_string_equal(pt_cpuset_format(&cpus, text, sizeof text), "56-59");
 }
 
+static void a_per_node_task_gets_the_cores_of_all_its_ranks(void **state)
+{
+    struct fixture *fixture = *state;
+    /* GPUs 0 and 1 are near the first socket, which ends at CPU 55. */
+    const struct finding only = {"0,1", "0,1", "48-63"};
+    assert_int_equal(place(fixture, "per-node,tp=2", (struct finding[]){only, only}), 0);
+    assert_int_equal(fixture->step.placement.spec.world, 2);
+
+    char text[64];
+    struct pt_cpuset cpus;
+    pt_step_cpus(&fixture->step, 0, &cpus);
+    assert_string_equal(pt_cpuset_format(&cpus, text, sizeof text), "48-55");
+}
+
 static void one_core_each_is_warned_of(void **state)
 {
     struct fixture *fixture = *state;
@@ -169,6 +184,7 @@ int main(void)
         WITH_FIXTURE(tasks_walled_in_with_their_gpus_are_refused),
         WITH_FIXTURE(unknown_gpus_are_passed_on),
         WITH_FIXTURE(tasks_pool_their_cores),
+        WITH_FIXTURE(a_per_node_task_gets_the_cores_of_all_its_ranks),
         WITH_FIXTURE(one_core_each_is_warned_of),
         WITH_FIXTURE(far_cores_are_an_error_under_strict),
         cmocka_unit_test(records_cut_short_or_of_another_release_are_refused),

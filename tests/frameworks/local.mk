@@ -1,0 +1,26 @@
+FRAMEWORK_TESTS = \
+	tests/frameworks/containers.bats \
+	tests/frameworks/examples.bats \
+	tests/frameworks/per-node.bats
+EXTRA_DIST += $(FRAMEWORK_TESTS)
+
+if HAVE_SLURM
+check_LTLIBRARIES += tests/frameworks/container.la
+tests_frameworks_container_la_SOURCES = tests/frameworks/container.c
+tests_frameworks_container_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
+tests_frameworks_container_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
+tests_frameworks_container_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath /nowhere
+if HAVE_BATS
+if HAVE_PMIX
+TESTS += $(FRAMEWORK_TESTS)
+endif
+endif
+endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/stacks.test
+TESTS += tests/unit/stacks.test
+tests_unit_stacks_test_SOURCES = tests/unit/stacks.c
+tests_unit_stacks_test_LDADD = launcher/libstep.la topology/libspec.la common/libbase.la \
+	$(CMOCKA_LIBS)
+endif
