@@ -6,6 +6,8 @@ common_libbase_la_SOURCES = \
 	common/dtype.c common/dtype.h \
 	common/error.c common/error.h \
 	common/file.c common/file.h \
+	common/ports.c common/ports.h \
+	common/secret.c common/secret.h \
 	common/text.c common/text.h
 
 if HAVE_CMOCKA

@@ -1,6 +1,7 @@
 # From the tasks' records to a placement. Needs no Slurm, PMIx or hardware.
 noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
+	launcher/step/absence.c launcher/step/absence.h \
 	launcher/step/devices.c launcher/step/devices.h \
 	launcher/step/record.c launcher/step/record.h \
 	launcher/step/stack_args.c launcher/step/stack_args.h \
@@ -10,6 +11,7 @@ bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
 	launcher/main.c \
+	launcher/meet.c launcher/meet.h \
 	launcher/mpirun.c launcher/mpirun.h \
 	launcher/options.c launcher/options.h \
 	launcher/process.c launcher/process.h \
@@ -27,7 +29,8 @@ pentad_SOURCES = \
 	launcher/step/launch.c launcher/step/launch.h \
 	launcher/step/pmix.h \
 	launcher/step/request.h \
-	launcher/step/survey.c launcher/step/survey.h
+	launcher/step/survey.c launcher/step/survey.h \
+	launcher/step/tcp.c launcher/step/tcp.h
 if HAVE_PMIX
 pentad_SOURCES += \
 	launcher/step/gate.c launcher/step/gate.h \
@@ -39,4 +42,5 @@ pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"'
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la common/model/libconfig.la common/libbase.la $(PMIX_LIBS)
+	topology/libspec.la common/model/libconfig.la common/store/libstore.la common/libbase.la \
+	$(PMIX_LIBS)

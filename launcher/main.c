@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "launcher/meet.h"
 #include "launcher/plan.h"
 #include "launcher/run.h"
 #include "launcher/sandbox/sandbox.h"
@@ -18,6 +19,7 @@ static const struct command {
     {"topo", "show one node's GPUs, link domains, NICs and cores", pt_command_topo},
     {"plan", "show where a layout's ranks would go; needs no Slurm or GPU", pt_command_plan},
     {"run", "place this task under srun or mpirun, or start ranks here", pt_command_run},
+    {"meet", "let an srun without the plugin or PMIx use `pentad run`", pt_command_meet},
     {"sandbox", "run a command against a private Slurm cluster", pt_command_sandbox},
 };
 

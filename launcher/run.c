@@ -25,11 +25,12 @@ static const char usage[] =
     "  --node WHAT       take this node to be a preset or an hwloc XML file; %n is its name\n"
     "  --fabric FILE     take the switches from a topology.conf, not from Slurm\n"
     "  --interface NAME  take MASTER_ADDR from this network interface\n"
+    "  --ports A-B       take MASTER_PORT, and any other port that nodes must reach, from these\n"
     "  --timeout SECONDS wait this long for all tasks, unless the layout says otherwise\n\n";
 
 struct run {
     struct pt_request request;
-    const char *layout;
+    const char *layout, *ports;
     int ranks;    /* 0 without -n */
     int reply_fd; /* the plugin's; -1 if there is a command instead */
     bool help;
@@ -51,6 +52,7 @@ static int take_option(int code, struct run *run, struct pt_error *error)
     const char **const texts[] = {
         ['l'] = &run->layout,   ['m'] = &request->model,  ['r'] = &request->report,
         ['w'] = &request->node, ['f'] = &request->fabric, ['i'] = &request->interface,
+        ['p'] = &run->ports,
     };
     switch (code) {
     case 'h':
@@ -68,6 +70,19 @@ static int take_option(int code, struct run *run, struct pt_error *error)
     }
 }
 
+/* What plugstack.conf is to the plugin, for steps that go without it. */
+static void take_site_defaults(struct run *run)
+{
+    if (!getenv("SLURMD_NODENAME"))
+        return;
+    if (!run->request.node)
+        run->request.node = getenv("PENTAD_SITE_NODE");
+    if (!run->request.interface)
+        run->request.interface = getenv("PENTAD_SITE_INTERFACE");
+    if (!run->ports)
+        run->ports = getenv("PENTAD_SITE_PORTS");
+}
+
 static int read_options(int argc, char **argv, struct run *run, struct pt_error *error)
 {
     static const struct option options[] = {
@@ -78,6 +93,7 @@ static int read_options(int argc, char **argv, struct run *run, struct pt_error 
         {"node", required_argument, NULL, 'w'},
         {"fabric", required_argument, NULL, 'f'},
         {"interface", required_argument, NULL, 'i'},
+        {"ports", required_argument, NULL, 'p'},
         {"timeout", required_argument, NULL, 't'},
         {"reply-fd", required_argument, NULL, 'd'},
         {"help", no_argument, NULL, 'h'},
@@ -95,22 +111,15 @@ static int read_options(int argc, char **argv, struct run *run, struct pt_error 
         return pt_refuse(error, "run needs a layout; add, say, --layout tp=2");
     if (pt_spec_parse(run->layout, &run->request.spec, error))
         return -1;
+    if (run->reply_fd < 0)
+        take_site_defaults(run);
+    if (run->ports && pt_ports_parse(run->ports, &run->request.ports, error))
+        return -1;
     if (run->reply_fd >= 0)
         return 0;
     if (!run->command[0])
         return pt_refuse(error, "run needs a command; add it after --");
     return pt_check_command(run->command[0], error);
-}
-
-/* What plugstack.conf is to the plugin, for steps that go without it. */
-static void take_site_defaults(struct pt_request *request)
-{
-    if (!getenv("SLURMD_NODENAME"))
-        return;
-    if (!request->node)
-        request->node = getenv("PENTAD_SITE_NODE");
-    if (!request->interface)
-        request->interface = getenv("PENTAD_SITE_INTERFACE");
 }
 
 /* Each rank is `pentad run` again, with all of our options but -n. */
@@ -129,7 +138,7 @@ static int start_ranks(const struct run *run, struct pt_error *error)
         {"--layout", run->layout},     {"--model", request->model},
         {"--report", request->report}, {"--node", request->node},
         {"--fabric", request->fabric}, {"--interface", request->interface},
-        {"--timeout", timeout},
+        {"--timeout", timeout},        {"--ports", run->ports},
     };
     const char *prefix[2 * PT_COUNT(options) + 4] = {self, "run"};
     int count = 2;
@@ -192,6 +201,5 @@ int pt_command_run(int argc, char **argv, struct pt_error *error)
         return answer_plugin(&run, failure, error);
     if (!failure && run.request.spec.off)
         return pt_exec(run.command, error);
-    take_site_defaults(&run.request);
     return become_command(&run, failure, error);
 }

@@ -33,11 +33,11 @@ static int count_from_environment(const char *name)
     return text && pt_parse_integer(text, 1, INT_MAX / 4096, &count) ? (int)count : 0;
 }
 
-static bool means_on(const char *layout)
+static bool means_on(const char *defaults, const char *layout)
 {
     struct pt_spec spec;
     struct pt_error reported_later;
-    return layout && !pt_spec_parse(layout, &spec, &reported_later) && !spec.off;
+    return layout && !pt_spec_parse_over(defaults, layout, &spec, &reported_later) && !spec.off;
 }
 
 /* What follows "--NAME" in `word`, which is "" or "=VALUE"; NULL if it is not that option. */
@@ -55,7 +55,7 @@ static const char *after_option(const char *word, enum pt_option option)
  * Slurm fixes the MPI type before it shows us any option, so we read the command line ourselves.
  * Returns whether the step wants a layout, given whether it would without that line.
  */
-static bool scan_command_line(struct pt_client *client, bool wanted)
+static bool scan_command_line(struct pt_client *client, const char *defaults, bool wanted)
 {
     FILE *file = fopen("/proc/self/cmdline", "re");
     if (!file)
@@ -63,22 +63,23 @@ static bool scan_command_line(struct pt_client *client, bool wanted)
 
     char *word = NULL;
     size_t size = 0;
-    bool value_next = false, after_pentad = false, runs_launcher = false;
+    bool value_next = false, after_pentad = false;
     while (getdelim(&word, &size, '\0', file) > 0) {
         const char *rest = after_option(word, PT_OPTION_LAYOUT);
         if (value_next || (rest && *rest))
-            wanted = means_on(value_next ? word : rest + 1);
+            wanted = means_on(defaults, value_next ? word : rest + 1);
         value_next = rest && !*rest;
 
         for (int option = 0; option < PT_OPTION_COUNT; option++)
             client->typed[option] |= after_option(word, option) != NULL;
         client->heterogeneous |= !strcmp(word, ":");
-        runs_launcher |= after_pentad && !strcmp(word, "run");
+        client->names_mpi |= !strncmp(word, "--mp", 4); /* srun takes abbreviations */
+        client->runs_launcher |= after_pentad && !strcmp(word, "run");
         after_pentad = !strcmp(word, "pentad") || pt_ends_with(word, "/pentad");
     }
     free(word);
     fclose(file);
-    return wanted || runs_launcher;
+    return wanted || client->runs_launcher;
 }
 
 bool pt_client_only_asks_for_help(void)
@@ -103,13 +104,22 @@ void pt_client_begin(struct pt_client *client, const struct pt_site *site)
                                   count_from_environment("SLURM_JOB_NUM_NODES"));
 
     const char *inherited = getenv(INHERITED_LAYOUT);
-    bool wanted = scan_command_line(client, means_on(inherited ? inherited : default_layout()));
+    const char *defaults = site ? site->defaults : "";
+    bool wanted = scan_command_line(client, defaults,
+                                    means_on(defaults, inherited ? inherited : default_layout()));
     /* The user's own variable stays, and --mpi overrides the variable. */
-    if (wanted && site && !strcmp(site->exchange, "pmix"))
-        setenv("SLURM_MPI_TYPE", "pmix", 0);
+    if (wanted && site && !strcmp(site->exchange, "pmix") && !getenv("SLURM_MPI_TYPE"))
+        client->has_pmix = !setenv("SLURM_MPI_TYPE", "pmix", 0) && !client->names_mpi;
 }
 
-int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *error)
+bool pt_client_needs_meeting(const struct pt_client *client, const struct pt_site *site)
+{
+    return (client->wanted || client->runs_launcher) &&
+           (!client->has_pmix || pt_site_wants_tcp(site));
+}
+
+int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun,
+                    struct pt_error *error)
 {
     const char *given = client->values[PT_OPTION_LAYOUT];
     const char *text = given ? given : default_layout();
@@ -124,8 +134,14 @@ int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *err
     }
     if (!text)
         return 0;
-    if (pt_spec_parse(text, &client->spec, error)) {
-        if (!given)
+    if (pt_spec_parse_over(defaults, text, &client->spec, error)) {
+        /* The site's mistake should not stop one who wants no layout. */
+        struct pt_error own;
+        if (!pt_spec_parse(text, &client->spec, &own) && client->spec.off)
+            return 0;
+        if (!strncmp(error->message, "defaults=", strlen("defaults=")))
+            pt_error_prefix(error, "plugstack.conf");
+        else if (!given)
             pt_error_prefix(error, DEFAULT_LAYOUT);
         return -1;
     }

@@ -15,8 +15,11 @@ struct pt_client {
     char *values[PT_OPTION_COUNT]; /* the last of each that Slurm has passed us, or NULL */
     bool typed[PT_OPTION_COUNT];   /* on srun's own command line, rather than inherited */
     bool heterogeneous;
-    int job_tasks; /* of the allocation that srun runs in; 0 if unknown */
-    bool wanted;   /* once checked: there is a layout, and it is not off */
+    bool runs_launcher; /* the command is `pentad run` */
+    bool names_mpi;     /* there is an --mpi */
+    bool has_pmix;      /* for certain, since we turned it on */
+    int job_tasks;      /* of the allocation that srun runs in; 0 if unknown */
+    bool wanted;        /* once checked: there is a layout, and it is not off */
     struct pt_spec spec;
 };
 
@@ -30,7 +33,11 @@ bool pt_client_only_asks_for_help(void);
 void pt_client_begin(struct pt_client *client, const struct pt_site *site);
 
 /* After Slurm has read the options, and before it asks for resources. */
-int pt_client_check(struct pt_client *client, bool is_srun, struct pt_error *error);
+int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun,
+                    struct pt_error *error);
+
+/* In srun, after the check: whether the tasks may need srun to meet at. */
+bool pt_client_needs_meeting(const struct pt_client *client, const struct pt_site *site);
 
 /* In srun, after the check: leaves the request where the nodes will find it. */
 int pt_client_relay(const struct pt_client *client, struct pt_error *error);

@@ -15,6 +15,7 @@ static int read_argument(const char *argument, struct pt_site *site, struct pt_e
         {"launcher=", &site->launcher}, {"exchange=", &site->exchange},
         {"node=", &site->node},         {"fabric=", &site->fabric},
         {"timeout=", &site->timeout},   {"interface=", &site->interface},
+        {"ports=", &site->ports},       {"defaults=", &site->defaults},
     };
     char keys[128] = "";
     for (int i = 0; i < PT_COUNT(settings); i++) {
@@ -38,8 +39,13 @@ static int read_arguments(int argc, char **argv, struct pt_site *site, struct pt
     if (site->timeout && !pt_parse_integer(site->timeout, 1, INT_MAX, &seconds))
         return pt_refuse(error, "timeout=%s is not a number of seconds; write, say, timeout=300",
                          site->timeout);
-    if (strcmp(site->exchange, "auto") != 0 && strcmp(site->exchange, "pmix") != 0)
-        return pt_refuse(error, "exchange=%s is unknown; use auto or pmix", site->exchange);
+    if (strcmp(site->exchange, "auto") != 0 && strcmp(site->exchange, "pmix") != 0 &&
+        strcmp(site->exchange, "tcp") != 0)
+        return pt_refuse(error, "exchange=%s is unknown; use auto, pmix or tcp", site->exchange);
+    if (site->ports && pt_ports_parse(site->ports, &site->port_range, error)) {
+        pt_error_prefix(error, "ports=%s", site->ports);
+        return -1;
+    }
     if (site->launcher[0] != '/')
         return pt_refuse(error, "launcher=%s is relative; give the full path", site->launcher);
     return 0;
@@ -47,9 +53,19 @@ static int read_arguments(int argc, char **argv, struct pt_site *site, struct pt
 
 int pt_site_parse(int argc, char **argv, struct pt_site *site, struct pt_error *error)
 {
-    *site = (struct pt_site){.launcher = PT_BINDIR "/pentad", .exchange = "auto"};
+    *site = (struct pt_site){.launcher = PT_BINDIR "/pentad", .exchange = "auto", .defaults = ""};
     if (!read_arguments(argc, argv, site, error))
         return 0;
     pt_error_prefix(error, "plugstack.conf");
     return -1;
+}
+
+bool pt_site_wants_tcp(const struct pt_site *site)
+{
+#ifdef HAVE_PMIX
+    return !strcmp(site->exchange, "tcp");
+#else
+    (void)site;
+    return true;
+#endif
 }

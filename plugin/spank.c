@@ -14,11 +14,13 @@
 #include "plugin/relay.h"
 #include "plugin/site.h"
 #include "plugin/task.h"
+#include "plugin/venue.h"
 
 SPANK_PLUGIN(pentad, 1)
 
 /* SPANK's callbacks carry no context. Unused on the nodes. */
 static struct pt_client client;
+static struct pt_hub *meeting;
 
 static void complain(const struct pt_error *error)
 {
@@ -82,18 +84,41 @@ int slurm_spank_init(spank_t spank, int ac, char *argv[])
     return 0;
 }
 
+/* Under `auto` the step may have PMIx, and then it does not miss the meeting. */
+static int open_meeting(const struct pt_site *site, struct pt_error *error)
+{
+    if (meeting || !pt_client_needs_meeting(&client, site) || !pt_venue_open(site, &meeting, error))
+        return 0;
+    if (pt_site_wants_tcp(site))
+        return -1;
+    pt_error_prefix(error, "warning");
+    complain(error);
+    return 0;
+}
+
+/* Once for each component of a heterogeneous step. */
+static int prepare_client(int ac, char *argv[], struct pt_error *error)
+{
+    struct pt_site site;
+    struct pt_error mistake;
+    bool is_srun = spank_context() == S_CTX_LOCAL;
+    bool sound = !pt_site_parse(ac, argv, &site, &mistake);
+    if (pt_client_check(&client, sound ? site.defaults : "", is_srun, error))
+        return -1;
+    /* A mistake in plugstack.conf concerns only those who ask for a layout. */
+    if (!sound && client.wanted) {
+        *error = mistake;
+        return -1;
+    }
+    if (!is_srun)
+        return 0;
+    return pt_client_relay(&client, error) || (sound && open_meeting(&site, error)) ? -1 : 0;
+}
+
 int slurm_spank_init_post_opt(spank_t spank, int ac, char *argv[])
 {
-    if (spank_remote(spank))
-        return 0;
-
-    /* A mistake in plugstack.conf concerns only those who ask for a layout. */
-    struct pt_site site;
     struct pt_error error;
-    bool is_srun = spank_context() == S_CTX_LOCAL;
-    if (pt_client_check(&client, is_srun, &error) ||
-        (client.wanted && pt_site_parse(ac, argv, &site, &error)) ||
-        (is_srun && pt_client_relay(&client, &error))) {
+    if (!spank_remote(spank) && prepare_client(ac, argv, &error)) {
         complain(&error);
         exit(error.status);
     }
@@ -122,4 +147,15 @@ int slurm_spank_task_init(spank_t spank, int ac, char *argv[])
     if (error.message[0])
         dprintf(STDERR_FILENO, "pentad: %s\n", error.message);
     _exit(error.status);
+}
+
+/* Slurm is about to unload the code that the meeting's thread runs. */
+int slurm_spank_exit(spank_t spank, int ac, char *argv[])
+{
+    (void)spank;
+    (void)ac;
+    (void)argv;
+    pt_hub_close(meeting);
+    meeting = NULL;
+    return 0;
 }

@@ -13,6 +13,7 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
+#include "common/store/meeting.h"
 #include "plugin/relay.h"
 #include "plugin/reply.h"
 #include "plugin/site.h"
@@ -76,6 +77,7 @@ static int start_launcher(spank_t spank, const struct pt_site *site, const struc
         {"--fabric", site->fabric},
         {"--timeout", site->timeout},
         {"--interface", site->interface},
+        {"--ports", site->ports},
     };
     char *argv[2 * PT_COUNT(options) + 3] = {(char *)site->launcher, "run"};
     for (int i = 0, argc = 2; i < PT_COUNT(options); i++) {
@@ -160,6 +162,7 @@ static int place_task(spank_t spank, int argc, char **argv, const struct relayed
     if (!outcome)
         return pt_out_of_memory(error);
     int result = run_launcher(spank, &site, relayed, outcome, error);
+    spank_unsetenv(spank, PT_MEETING_VARIABLE);
     if (!result)
         result = conclude(spank, site.launcher, outcome, error);
     free(outcome);

@@ -23,7 +23,7 @@ struct pt_client {
     bool usable;
     enum pt_frame_type request; /* the one under way, or 0 */
     size_t reply_size;
-    unsigned char reply[PT_STORE_MAX_VALUE];
+    unsigned char *reply;
     bool ended;              /* after goodbye, or after on_failure has returned */
     struct pt_error failure; /* the thread's own until then */
 };
@@ -38,8 +38,9 @@ static void send_frame(struct pt_client *client, struct pt_frame frame)
     pthread_mutex_unlock(&client->lock);
 }
 
-/* Returns the request that it answers. */
-static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_frame *reply)
+/* Returns the request that it answers. Takes over `value`, a copy of the reply's. */
+static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_frame *reply,
+                                     unsigned char *value)
 {
     pthread_mutex_lock(&client->lock);
     enum pt_frame_type request = client->request;
@@ -48,12 +49,26 @@ static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_f
         snprintf(client->first_node, sizeof client->first_node, "%s", reply->key);
         client->usable = true;
     }
-    memcpy(client->reply, reply->value, reply->size);
+    free(client->reply);
+    client->reply = value;
     client->reply_size = reply->size;
     client->request = 0;
     pthread_cond_broadcast(&client->changed);
     pthread_mutex_unlock(&client->lock);
     return request;
+}
+
+/* Returns whether that was the last reply. Without memory for it, the job fails. */
+static bool accept_reply(struct pt_client *client, const struct pt_frame *reply)
+{
+    unsigned char *value = malloc(reply->size + 1);
+    if (value)
+        return take_reply(client, reply, memcpy(value, reply->value, reply->size)) ==
+               PT_FRAME_GOODBYE;
+    struct pt_error error;
+    (void)pt_out_of_memory(&error);
+    send_frame(client, pt_frame_from_error(PT_FRAME_ABORT, &error));
+    return false;
 }
 
 static enum outcome converse(struct pt_client *client)
@@ -74,7 +89,7 @@ static enum outcome converse(struct pt_client *client)
                 pt_frame_to_error(&frame, &client->failure);
                 return FAILED;
             }
-            if (frame.type == PT_FRAME_REPLY && take_reply(client, &frame) == PT_FRAME_GOODBYE)
+            if (frame.type == PT_FRAME_REPLY && accept_reply(client, &frame))
                 return LEFT;
         }
         if (now - heard_at >= timeout && !link->server)
@@ -101,8 +116,9 @@ static enum outcome attend(struct pt_client *client)
 /*
  * Holds the failure until the server's rank has reported it and hung up, or has been given long
  * enough: the first rank to exit may get all the others killed. Returns whether we are that rank.
+ * A hub chooses the rank, and gives it `roll`, which lasts as long as the link.
  */
-static bool await_turn(struct pt_link *link)
+static bool await_turn(struct pt_link *link, struct pt_bytes *roll)
 {
     pt_frame_send(link->fd, &(struct pt_frame){.type = PT_FRAME_NOTED});
     int64_t deadline =
@@ -110,9 +126,12 @@ static bool await_turn(struct pt_link *link)
     while (pt_stopwatch_read(&link->watch) < deadline) {
         struct pt_frame frame;
         enum pt_receipt receipt = pt_link_receive(link, &frame);
-        if (receipt == PT_RECEIPT_CLOSED ||
-            (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT))
+        if (receipt == PT_RECEIPT_CLOSED)
             break;
+        if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT) {
+            *roll = (struct pt_bytes){frame.value, frame.size};
+            return true;
+        }
     }
     return link->server != NULL;
 }
@@ -125,7 +144,37 @@ static bool go_on_without_first(struct pt_client *client, bool it_came)
         pt_link_succeed(link, it_came ? &client->failure : NULL, client->witness);
     if (succession != PT_SUCCESSION_CONNECTED)
         return succession == PT_SUCCESSION_REPORT;
-    return attend(client) == FAILED ? await_turn(link) : link->options->rank == 1;
+    struct pt_bytes roll;
+    return attend(client) == FAILED ? await_turn(link, &roll) : link->options->rank == 1;
+}
+
+static void fail_among_ranks(struct pt_client *client, enum outcome outcome, bool reached)
+{
+    const struct pt_store_options *options = client->link.options;
+    if (reached && outcome == CLOSED)
+        pt_error_set(&client->failure, PT_FAILED, PT_RANK_DIED, "rank", 0, client->first_node);
+    if (reached && outcome == SILENT)
+        pt_error_set(&client->failure, PT_FAILED, PT_RANK_SILENT, "rank", 0, client->first_node,
+                     options->timeout);
+    struct pt_bytes roll;
+    bool report =
+        outcome == FAILED ? await_turn(&client->link, &roll) : go_on_without_first(client, reached);
+    options->on_failure(&client->failure, report);
+}
+
+/* A hub reports a rank that it has lost. The loss of the hub itself is rank 0's to tell. */
+static void fail_at_hub(struct pt_client *client, enum outcome outcome, bool reached)
+{
+    const struct pt_store_options *options = client->link.options;
+    if (reached && outcome != FAILED)
+        pt_error_set(&client->failure, PT_FAILED,
+                     "%s lost its connection to %s during the launch; check both and the network "
+                     "between them",
+                     options->node, options->hub);
+    struct pt_bytes roll = {0};
+    bool report = outcome == FAILED ? await_turn(&client->link, &roll) : options->rank == 0;
+    if (report && options->report)
+        options->report(options->context, &client->failure, roll);
 }
 
 static void *run(void *argument)
@@ -136,15 +185,10 @@ static void *run(void *argument)
 
     bool reached = link->fd >= 0 || pt_link_dial(link, &client->failure) == 0;
     enum outcome outcome = reached ? attend(client) : SILENT;
-    if (reached && outcome == CLOSED)
-        pt_error_set(&client->failure, PT_FAILED, PT_RANK_DIED, 0, client->first_node);
-    if (reached && outcome == SILENT)
-        pt_error_set(&client->failure, PT_FAILED, PT_RANK_SILENT, 0, client->first_node,
-                     options->timeout);
-    if (outcome != LEFT) {
-        bool report = outcome == FAILED ? await_turn(link) : go_on_without_first(client, reached);
-        options->on_failure(&client->failure, report);
-    }
+    if (outcome != LEFT && options->hub)
+        fail_at_hub(client, outcome, reached);
+    else if (outcome != LEFT)
+        fail_among_ranks(client, outcome, reached);
     pt_link_close(link);
 
     pthread_mutex_lock(&client->lock);
@@ -170,6 +214,7 @@ static void free_client(struct pt_client *client)
     pt_link_close(&client->link);
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
+    free(client->reply);
     free(client);
 }
 
@@ -184,7 +229,7 @@ int pt_client_open(const struct pt_store_options *options, struct pt_client **cl
                                 .changed = PTHREAD_COND_INITIALIZER,
                                 .request = PT_FRAME_ARRIVE};
     snprintf(fresh->first_node, sizeof fresh->first_node, "%s", options->address);
-    if ((options->rank == 0 && pt_link_host(&fresh->link, NULL, error) < 0) ||
+    if ((options->rank == 0 && !options->hub && pt_link_host(&fresh->link, NULL, error) < 0) ||
         pt_thread_start(&fresh->thread, run, fresh, error) < 0) {
         free_client(fresh);
         return -1;
@@ -226,11 +271,13 @@ void pt_client_abort(struct pt_client *client, const struct pt_error *failure)
     pthread_mutex_unlock(&client->lock);
 }
 
-void pt_client_close(struct pt_client *client)
+bool pt_client_close(struct pt_client *client)
 {
     struct pt_frame reply;
     struct pt_error delivered; /* on_failure has had it */
-    pt_client_request(client, &(struct pt_frame){.type = PT_FRAME_GOODBYE}, &reply, &delivered);
+    struct pt_frame goodbye = {.type = PT_FRAME_GOODBYE};
+    bool orderly = pt_client_request(client, &goodbye, &reply, &delivered) == 0;
     pthread_join(client->thread, NULL);
     free_client(client);
+    return orderly;
 }

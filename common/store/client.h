@@ -20,6 +20,7 @@ int pt_client_request(struct pt_client *client, const struct pt_frame *request,
 /* May be called during another thread's request. */
 void pt_client_abort(struct pt_client *client, const struct pt_error *failure);
 
-void pt_client_close(struct pt_client *client);
+/* Returns false if the job has failed. */
+bool pt_client_close(struct pt_client *client);
 
 #endif

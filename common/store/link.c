@@ -1,5 +1,6 @@
 #include "common/store/link.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -26,7 +27,7 @@ void pt_link_close(struct pt_link *link)
         close(link->fd);
     }
     link->fd = -1;
-    link->inbox.filled = 0;
+    pt_inbox_reset(&link->inbox);
     pt_server_join(link->server);
     link->server = NULL;
 }
@@ -34,19 +35,26 @@ void pt_link_close(struct pt_link *link)
 static int greet(struct pt_link *link, int64_t deadline, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
+    unsigned char value[PT_STORE_MAX_SECRET + PT_HELLO_TERMS];
+    size_t length = strlen(options->secret);
+    memcpy(value, options->secret, length);
+    pt_write_number(value + length, 4, (size_t)options->world);
+    pt_write_number(value + length + 4, 4, (size_t)options->timeout);
     struct pt_frame frame = {.type = PT_FRAME_HELLO,
                              .number = (uint32_t)options->rank,
                              .key = options->node,
-                             .value = options->secret,
-                             .size = strlen(options->secret)};
+                             .value = value,
+                             .size = length + PT_HELLO_TERMS};
     pt_frame_send(link->fd, &frame);
 
     enum pt_receipt receipt;
     do
         receipt = pt_link_receive(link, &frame);
     while (receipt == PT_RECEIPT_PENDING && pt_stopwatch_read(&link->watch) < deadline);
-    if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_WELCOME)
+    if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_WELCOME) {
+        link->inbox.limit = options->hub ? PT_STORE_MAX_GATHERED : 0;
         return 0;
+    }
 
     pt_link_close(link);
     return pt_fail(error, "%s",
@@ -57,7 +65,16 @@ static int greet(struct pt_link *link, int64_t deadline, struct pt_error *error)
 
 int pt_link_host(struct pt_link *link, const struct pt_error *loss, struct pt_error *error)
 {
-    link->fd = pt_server_start(link->options, loss, &link->server, error);
+    const struct pt_store_options *options = link->options;
+    struct pt_server_options server = {.store = options, .loss = loss};
+    server.listener = pt_socket_listen(options->address, options->port, error);
+    if (server.listener < 0)
+        return pt_fail(error,
+                       "rank %d on %s cannot listen on %s port %d: %s; it needs an address of its "
+                       "own node and a free port",
+                       options->rank, options->node, options->address, options->port,
+                       error->message);
+    link->fd = pt_server_start(&server, &link->server, error);
     return link->fd < 0 ? -1 : greet(link, INT64_MAX, error);
 }
 
@@ -65,6 +82,7 @@ static int call(struct pt_link *link, int64_t deadline, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
     link->fd = pt_socket_connect(options->address, options->port, &link->watch, deadline, error);
+    link->refused = link->fd < 0 && errno == ECONNREFUSED;
     /* Hanging up on a server that has just admitted us would look like our death. */
     return link->fd < 0 ? -1 : greet(link, deadline + PT_TICK_MS, error);
 }
@@ -73,7 +91,8 @@ static int keep_calling(struct pt_link *link, int64_t deadline, struct pt_error 
 {
     for (int64_t pause = FIRST_PAUSE_MS; call(link, deadline, error) < 0;
          pause = pt_min(2 * pause, PT_TICK_MS)) {
-        if (pt_stopwatch_read(&link->watch) >= deadline)
+        /* A hub listens before its ranks start, so one that refuses is gone. */
+        if (pt_stopwatch_read(&link->watch) >= deadline || (link->refused && link->options->hub))
             return -1;
         poll(NULL, 0, (int)pause);
     }
@@ -86,6 +105,12 @@ int pt_link_dial(struct pt_link *link, struct pt_error *error)
     int64_t deadline = pt_stopwatch_read(&link->watch) + options->timeout * INT64_C(1000);
     if (keep_calling(link, deadline, error) == 0)
         return 0;
+    if (options->hub)
+        return pt_fail(error,
+                       "%s cannot reach %s at %s port %d (%s); if a firewall is between, open a "
+                       "range of ports and name it with ports= in plugstack.conf",
+                       options->node, options->hub, options->address, options->port,
+                       error->message);
     return pt_fail(error,
                    "rank 0 did not arrive within %d s: rank %d on %s cannot reach it at %s port %d "
                    "(%s); check that it starts and that no firewall is between, or raise timeout=",

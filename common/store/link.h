@@ -11,6 +11,7 @@ struct pt_link {
     const struct pt_store_options *options;
     int fd;                   /* -1 if there is no connection */
     struct pt_server *server; /* if this rank runs it */
+    bool refused;             /* the last call was */
     struct pt_stopwatch watch;
     struct pt_inbox inbox;
 };
@@ -18,7 +19,7 @@ struct pt_link {
 /* Starts the server here, and connects to it. For `loss`, see pt_roster_new(). */
 int pt_link_host(struct pt_link *link, const struct pt_error *loss, struct pt_error *error);
 
-/* Keeps calling rank 0, for as long as the timeout allows. */
+/* Keeps calling rank 0 or the hub, for as long as the timeout allows. */
 int pt_link_dial(struct pt_link *link, struct pt_error *error);
 
 enum pt_succession {

@@ -2,7 +2,10 @@
 noinst_LTLIBRARIES += common/store/libstore.la
 common_store_libstore_la_SOURCES = \
 	common/store/client.c common/store/client.h \
+	common/store/hub.c common/store/hub.h \
 	common/store/link.c common/store/link.h \
+	common/store/meeting.c common/store/meeting.h \
+	common/store/parts.c common/store/parts.h \
 	common/store/protocol.c common/store/protocol.h \
 	common/store/roster.c common/store/roster.h \
 	common/store/server.c common/store/server.h \

@@ -2,25 +2,27 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#include "common/arithmetic.h"
-
-/* So little is ever in flight that a socket is full only when its node is short of memory. */
-enum { SEND_PATIENCE_MS = 1000 };
+/*
+ * How long a full socket may take nothing. Small frames fill one only when its node is short of
+ * memory; large ones do so as a matter of course.
+ */
+enum { SMALL_PATIENCE_MS = 1000, LARGE_PATIENCE_MS = 20000 };
 
 enum { AT_TYPE = 3, AT_NUMBER = 4, AT_KEY_SIZE = 8, AT_VALUE_SIZE = 10 };
 
 static const unsigned char signature[AT_TYPE] = {'P', 'T', PT_FRAME_VERSION};
 
-static void write_number(unsigned char *bytes, int width, size_t number)
+void pt_write_number(unsigned char *bytes, int width, size_t number)
 {
     for (int i = width - 1; i >= 0; i--, number >>= 8)
         bytes[i] = number & 0xff;
 }
 
-static uint32_t read_number(const unsigned char *bytes, int width)
+uint32_t pt_read_number(const unsigned char *bytes, int width)
 {
     uint32_t number = 0;
     for (int i = 0; i < width; i++)
@@ -33,20 +35,35 @@ static size_t expected_size(const struct pt_inbox *inbox)
 {
     if (inbox->filled < PT_FRAME_HEADER)
         return PT_FRAME_HEADER;
-    size_t key_size = read_number(inbox->bytes + AT_KEY_SIZE, 2);
-    size_t value_size = read_number(inbox->bytes + AT_VALUE_SIZE, 2);
+    size_t key_size = pt_read_number(inbox->bytes + AT_KEY_SIZE, 2);
+    size_t value_size = pt_read_number(inbox->bytes + AT_VALUE_SIZE, 4);
     if (memcmp(inbox->bytes, signature, sizeof signature) != 0 || key_size > PT_STORE_MAX_KEY ||
-        value_size > PT_STORE_MAX_VALUE)
+        (value_size > PT_STORE_MAX_VALUE && value_size > inbox->limit))
         return 0;
     return PT_FRAME_HEADER + key_size + value_size;
 }
 
+/* Where a frame of this size goes; NULL if memory ran out. The header is always in `bytes`. */
+static unsigned char *room_for(struct pt_inbox *inbox, size_t size)
+{
+    if (size <= sizeof inbox->bytes)
+        return inbox->bytes;
+    if (!inbox->large)
+        inbox->large = malloc(size);
+    return inbox->large;
+}
+
 enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame)
 {
+    if (inbox->filled == 0) {
+        free(inbox->large);
+        inbox->large = NULL;
+    }
     for (size_t size; (size = expected_size(inbox)) != inbox->filled;) {
-        if (size == 0)
+        unsigned char *room = size ? room_for(inbox, size) : NULL;
+        if (!room)
             return PT_RECEIPT_CLOSED;
-        ssize_t got = recv(fd, inbox->bytes + inbox->filled, size - inbox->filled, MSG_DONTWAIT);
+        ssize_t got = recv(fd, room + inbox->filled, size - inbox->filled, MSG_DONTWAIT);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return PT_RECEIPT_PENDING;
         if (got <= 0)
@@ -54,21 +71,29 @@ enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame
         inbox->filled += (size_t)got;
     }
 
-    size_t key_size = read_number(inbox->bytes + AT_KEY_SIZE, 2);
-    memcpy(inbox->key, inbox->bytes + PT_FRAME_HEADER, key_size);
+    const unsigned char *body = (inbox->large ? inbox->large : inbox->bytes) + PT_FRAME_HEADER;
+    size_t key_size = pt_read_number(inbox->bytes + AT_KEY_SIZE, 2);
+    memcpy(inbox->key, body, key_size);
     inbox->key[key_size] = '\0';
     *frame = (struct pt_frame){
         .type = inbox->bytes[AT_TYPE],
-        .number = read_number(inbox->bytes + AT_NUMBER, 4),
+        .number = pt_read_number(inbox->bytes + AT_NUMBER, 4),
         .key = inbox->key,
-        .value = inbox->bytes + PT_FRAME_HEADER + key_size,
-        .size = read_number(inbox->bytes + AT_VALUE_SIZE, 2),
+        .value = body + key_size,
+        .size = pt_read_number(inbox->bytes + AT_VALUE_SIZE, 4),
     };
     inbox->filled = 0;
     return PT_RECEIPT_FRAME;
 }
 
-static bool send_all(int fd, const unsigned char *bytes, size_t size)
+void pt_inbox_reset(struct pt_inbox *inbox)
+{
+    free(inbox->large);
+    inbox->large = NULL;
+    inbox->filled = inbox->limit = 0;
+}
+
+static bool send_all(int fd, const unsigned char *bytes, size_t size, int patience)
 {
     while (size > 0) {
         ssize_t sent = send(fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -78,7 +103,7 @@ static bool send_all(int fd, const unsigned char *bytes, size_t size)
             continue;
         }
         struct pollfd room = {.fd = fd, .events = POLLOUT};
-        if ((errno != EAGAIN && errno != EINTR) || poll(&room, 1, SEND_PATIENCE_MS) == 0)
+        if ((errno != EAGAIN && errno != EINTR) || poll(&room, 1, patience) == 0)
             return false;
     }
     return true;
@@ -87,20 +112,22 @@ static bool send_all(int fd, const unsigned char *bytes, size_t size)
 void pt_frame_send(int fd, const struct pt_frame *frame)
 {
     size_t key_size = frame->key ? strnlen(frame->key, PT_STORE_MAX_KEY) : 0;
-    size_t value_size = (size_t)pt_min((int64_t)frame->size, PT_STORE_MAX_VALUE);
+    bool large = frame->size > PT_STORE_MAX_VALUE;
+    size_t copied = large ? 0 : frame->size;
 
     unsigned char bytes[PT_FRAME_MAX];
     memcpy(bytes, signature, sizeof signature);
     bytes[AT_TYPE] = frame->type;
-    write_number(bytes + AT_NUMBER, 4, frame->number);
-    write_number(bytes + AT_KEY_SIZE, 2, key_size);
-    write_number(bytes + AT_VALUE_SIZE, 2, value_size);
+    pt_write_number(bytes + AT_NUMBER, 4, frame->number);
+    pt_write_number(bytes + AT_KEY_SIZE, 2, key_size);
+    pt_write_number(bytes + AT_VALUE_SIZE, 4, frame->size);
     if (key_size > 0)
         memcpy(bytes + PT_FRAME_HEADER, frame->key, key_size);
-    if (value_size > 0)
-        memcpy(bytes + PT_FRAME_HEADER + key_size, frame->value, value_size);
+    if (copied > 0)
+        memcpy(bytes + PT_FRAME_HEADER + key_size, frame->value, copied);
 
-    if (!send_all(fd, bytes, PT_FRAME_HEADER + key_size + value_size))
+    if (!send_all(fd, bytes, PT_FRAME_HEADER + key_size + copied, SMALL_PATIENCE_MS) ||
+        (large && !send_all(fd, frame->value, frame->size, LARGE_PATIENCE_MS)))
         shutdown(fd, SHUT_RDWR);
 }
 

@@ -1,7 +1,7 @@
 /*
  * The store's wire format. A frame is a header, a key and a value; numbers are big-endian.
  *
- *     'P' 'T' version:u8 type:u8 number:u32 key_size:u16 value_size:u16
+ *     'P' 'T' version:u8 type:u8 number:u32 key_size:u16 value_size:u32
  *
  * Nothing is encrypted: like the collectives beside it, the store trusts the cluster's network
  * not to eavesdrop.
@@ -15,18 +15,20 @@
 #include "common/store/store.h"
 
 enum {
-    PT_FRAME_VERSION = 1,
-    PT_FRAME_HEADER = 12,
-    PT_FRAME_MAX = PT_FRAME_HEADER + PT_STORE_MAX_KEY + PT_STORE_MAX_VALUE,
+    PT_FRAME_VERSION = 2,
+    PT_FRAME_HEADER = 14,
+    PT_FRAME_MAX = PT_FRAME_HEADER + PT_STORE_MAX_KEY + PT_STORE_MAX_VALUE, /* without parts */
+    PT_HELLO_TERMS = 8, /* bytes after the secret: world:u32 timeout:u32 */
 };
 
 enum pt_frame_type {
     /* From a rank. It has at most one request under way, which ends with a REPLY. */
-    PT_FRAME_HELLO = 1, /* number: rank; key: node; value: secret. Answered with WELCOME. */
+    PT_FRAME_HELLO = 1, /* number: rank; key: node; value: secret, terms. WELCOME follows. */
     PT_FRAME_ARRIVE,    /* request; number: world. Reply's number: the witness; key: 0's node. */
     PT_FRAME_PUT,       /* request; key, value */
     PT_FRAME_GET,       /* request; key. Reply's value: what was put. */
     PT_FRAME_BARRIER,   /* request */
+    PT_FRAME_GATHER,    /* request; value: a part; number: 1 for all parts as the reply's value */
     PT_FRAME_GOODBYE,   /* request, the last */
     PT_FRAME_ABORT,     /* number: status; value: message */
     PT_FRAME_NOTED,     /* this rank has the FAILED frame */
@@ -36,7 +38,7 @@ enum pt_frame_type {
     PT_FRAME_WELCOME,
     PT_FRAME_REPLY,
     PT_FRAME_FAILED, /* as ABORT. Hold it until the connection closes, or REPORT comes. */
-    PT_FRAME_REPORT, /* to the server's own rank, once the others hold the failure */
+    PT_FRAME_REPORT, /* to one rank, once the others hold the failure; value: the roll, if any */
 };
 
 /* A view: it owns neither key nor value. */
@@ -51,6 +53,8 @@ struct pt_frame {
 /* Collects one connection's next frame. Starts zeroed. */
 struct pt_inbox {
     size_t filled;
+    size_t limit; /* on a value, if above PT_STORE_MAX_VALUE; raise it only for the trusted */
+    unsigned char *large; /* holds such a frame */
     char key[PT_STORE_MAX_KEY + 1];
     unsigned char bytes[PT_FRAME_MAX];
 };
@@ -64,8 +68,11 @@ enum pt_receipt {
 /* Never blocks. The frame points into the inbox, until the next call. */
 enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame);
 
+/* Frees what it holds, and leaves it as new. */
+void pt_inbox_reset(struct pt_inbox *inbox);
+
 /*
- * Cuts an overlong key or value. A connection that cannot take the frame is shut down, so that
+ * Cuts an overlong key. A connection that cannot take the frame is shut down, so that
  * its reader is the one place that deals with failure.
  */
 void pt_frame_send(int fd, const struct pt_frame *frame);
@@ -73,5 +80,15 @@ void pt_frame_send(int fd, const struct pt_frame *frame);
 /* An error as an ABORT or FAILED frame, and back. */
 struct pt_frame pt_frame_from_error(enum pt_frame_type type, const struct pt_error *error);
 void pt_frame_to_error(const struct pt_frame *frame, struct pt_error *error);
+
+/* Big-endian, of `width` bytes. */
+void pt_write_number(unsigned char *bytes, int width, size_t number);
+uint32_t pt_read_number(const unsigned char *bytes, int width);
+
+/* Before a launch is over, those who meet have no ranks yet. */
+static inline const char *pt_member_noun(const struct pt_store_options *options)
+{
+    return options->hub ? "task" : "rank";
+}
 
 #endif

@@ -11,29 +11,36 @@
 enum stage {
     RUNNING,
     FAILING,   /* the ranks are being told */
-    REPORTING, /* they hold the failure, and our own rank is printing it */
+    REPORTING, /* they hold the failure, and the speaker is printing it */
     LEAVING,   /* all have said goodbye */
 };
 
 struct member {
     int fd; /* -1 before it comes and after it goes */
-    bool came;
+    bool came, late;
+    bool noted;                 /* it holds the failure */
     bool settled;               /* the job's end need not wait for it */
     enum pt_frame_type request; /* the one that it waits on, or 0 */
     int64_t heard_at;
     char node[PT_STORE_MAX_KEY + 1];
     char key[PT_STORE_MAX_KEY + 1]; /* of a waiting GET */
+    bool wants_parts;               /* these three are of a waiting GATHER */
+    void *part;
+    size_t part_size;
 };
 
 struct pt_roster {
-    const struct pt_store_options *options;
+    struct pt_store_options options;
     enum stage stage;
     int64_t now, stage_began, checked_at;
-    int came, waiting, settled; /* counts of members */
-    bool turned_away;
+    int64_t wait_began;                  /* of the longest waiting request */
+    int came, waiting, getting, settled; /* counts of members */
+    int speaker;                         /* the rank that reports a failure; -1 if there is none */
+    size_t gathered;                     /* bytes in the members' parts */
+    bool turned_away, timed_out;
     struct pt_error failure;
     struct pt_table table;
-    struct member members[];
+    struct member *members;
 };
 
 static void tell(const struct member *member, struct pt_frame frame)
@@ -55,13 +62,13 @@ static void enter(struct pt_roster *roster, enum stage stage)
 }
 
 /* Only the first failure counts: the later ones are mostly its echoes. */
-static void fail(struct pt_roster *roster, const struct pt_error *failure)
+void pt_roster_fail(struct pt_roster *roster, const struct pt_error *failure)
 {
     if (roster->stage != RUNNING)
         return;
     roster->failure = *failure;
     enter(roster, FAILING);
-    for (int rank = 0; rank < roster->options->world; rank++)
+    for (int rank = 0; rank < roster->options.world; rank++)
         tell(&roster->members[rank], pt_frame_from_error(PT_FRAME_FAILED, failure));
 }
 
@@ -69,29 +76,48 @@ static void fail(struct pt_roster *roster, const struct pt_error *failure)
     do {                                                                                           \
         struct pt_error failure_;                                                                  \
         pt_error_set(&failure_, (status), __VA_ARGS__);                                            \
-        fail((roster), &failure_);                                                                 \
+        pt_roster_fail((roster), &failure_);                                                       \
     } while (0)
+
+static bool enrol(struct pt_roster *roster, int world)
+{
+    roster->members = calloc((size_t)world, sizeof *roster->members);
+    if (!roster->members)
+        return false;
+    roster->options.world = world;
+    for (int rank = 0; rank < world; rank++)
+        roster->members[rank].fd = -1;
+    return true;
+}
 
 struct pt_roster *pt_roster_new(const struct pt_store_options *options, const struct pt_error *loss)
 {
-    struct pt_roster *roster =
-        calloc(1, sizeof *roster + (size_t)options->world * sizeof(struct member));
+    struct pt_roster *roster = calloc(1, sizeof *roster);
     if (!roster)
         return NULL;
-    roster->options = options;
-    for (int rank = 0; rank < options->world; rank++)
-        roster->members[rank].fd = -1;
+    roster->options = *options;
+    roster->speaker = options->rank;
+    if (options->hub)
+        return roster;
+    if (!enrol(roster, options->world)) {
+        free(roster);
+        return NULL;
+    }
     if (loss) {
         settle(roster, &roster->members[0]);
-        fail(roster, loss);
+        pt_roster_fail(roster, loss);
     }
     return roster;
 }
 
 void pt_roster_free(struct pt_roster *roster)
 {
-    if (roster)
-        pt_table_clear(&roster->table);
+    if (!roster)
+        return;
+    pt_table_clear(&roster->table);
+    for (int rank = 0; rank < roster->options.world; rank++)
+        free(roster->members[rank].part);
+    free(roster->members);
     free(roster);
 }
 
@@ -100,7 +126,7 @@ static bool knows_secret(const struct pt_frame *hello, const char *secret)
 {
     const unsigned char *guess = hello->value;
     size_t size = strlen(secret);
-    if (hello->size != size)
+    if (hello->size != size + PT_HELLO_TERMS)
         return false;
     volatile unsigned char difference = 0;
     for (size_t i = 0; i < size; i++)
@@ -108,22 +134,35 @@ static bool knows_secret(const struct pt_frame *hello, const char *secret)
     return difference == 0;
 }
 
+/* A hub's job, and its clock, start with the first rank. */
+static bool adopt_terms(struct pt_roster *roster, const struct pt_frame *hello)
+{
+    const unsigned char *terms = (const unsigned char *)hello->value + hello->size - PT_HELLO_TERMS;
+    uint32_t world = pt_read_number(terms, 4), timeout = pt_read_number(terms + 4, 4);
+    if (hello->number >= world || world > PT_STORE_MAX_WORLD || timeout < 1 || timeout > INT32_MAX)
+        return false;
+    roster->options.timeout = (int)timeout;
+    enter(roster, RUNNING);
+    return enrol(roster, (int)world);
+}
+
 int pt_roster_admit(struct pt_roster *roster, int fd, const struct pt_frame *hello, int64_t now)
 {
     roster->now = now;
-    if (hello->type != PT_FRAME_HELLO || !knows_secret(hello, roster->options->secret)) {
+    if (hello->type != PT_FRAME_HELLO || !knows_secret(hello, roster->options.secret) ||
+        (!roster->members && !adopt_terms(roster, hello))) {
         roster->turned_away = true;
         return PT_ROSTER_STRANGER;
     }
     pt_frame_send(fd, &(struct pt_frame){.type = PT_FRAME_WELCOME});
 
     uint32_t rank = hello->number;
-    struct member *member = rank < (uint32_t)roster->options->world ? &roster->members[rank] : NULL;
+    struct member *member = rank < (uint32_t)roster->options.world ? &roster->members[rank] : NULL;
     if (!member || member->came) {
         fail_with(roster, PT_BAD_INPUT,
                   "a task on %s claims rank %u, which is %s in this job of %d ranks; give all "
                   "tasks the same WORLD_SIZE and each its own RANK",
-                  hello->key, rank, member ? "taken" : "not", roster->options->world);
+                  hello->key, rank, member ? "taken" : "not", roster->options.world);
         struct pt_frame failed = pt_frame_from_error(PT_FRAME_FAILED, &roster->failure);
         pt_frame_send(fd, &failed);
         return PT_ROSTER_IMPOSTOR;
@@ -143,6 +182,7 @@ static void answer(struct pt_roster *roster, struct member *member, struct pt_fr
 {
     reply.type = PT_FRAME_REPLY;
     tell(member, reply);
+    roster->getting -= member->request == PT_FRAME_GET;
     member->request = 0;
     roster->waiting--;
 }
@@ -159,21 +199,61 @@ static void put(struct pt_roster *roster, struct member *member, const struct pt
 {
     struct pt_error error;
     if (pt_table_put(&roster->table, frame->key, frame->value, frame->size, &error) < 0) {
-        fail(roster, &error);
+        pt_roster_fail(roster, &error);
         return;
     }
     answer(roster, member, (struct pt_frame){0});
-    for (int rank = 0; rank < roster->options->world; rank++) {
+    for (int rank = 0; roster->getting > 0 && rank < roster->options.world; rank++) {
         struct member *other = &roster->members[rank];
         if (other->request == PT_FRAME_GET && strcmp(other->key, frame->key) == 0)
             answer_get(roster, other);
     }
 }
 
+static void keep_part(struct pt_roster *roster, struct member *member, const struct pt_frame *frame)
+{
+    struct pt_error error;
+    roster->gathered += PT_PART_HEADER + frame->size;
+    if (roster->gathered > PT_STORE_MAX_GATHERED) {
+        fail_with(roster, PT_FAILED, "the tasks' records exceed %d MiB together; use PMIx",
+                  PT_STORE_MAX_GATHERED >> 20);
+    } else if (!(member->part = malloc(frame->size + 1))) {
+        (void)pt_out_of_memory(&error);
+        pt_roster_fail(roster, &error);
+    } else {
+        memcpy(member->part, frame->value, frame->size);
+        member->part_size = frame->size;
+        member->wants_parts = frame->number;
+    }
+}
+
+static void hand_out_parts(struct pt_roster *roster)
+{
+    struct member *members = roster->members, *last = members + roster->options.world;
+    struct pt_frame all = {.size = roster->gathered};
+    unsigned char *bytes = malloc(all.size), *end = bytes;
+    if (!bytes) {
+        struct pt_error error;
+        (void)pt_out_of_memory(&error);
+        pt_roster_fail(roster, &error);
+        return;
+    }
+    for (struct member *member = members; member < last; member++) {
+        end = pt_parts_write(end, (struct pt_bytes){member->part, member->part_size});
+        free(member->part);
+        member->part = NULL;
+    }
+    all.value = bytes;
+    roster->gathered = 0;
+    for (struct member *member = members; member < last; member++)
+        answer(roster, member, member->wants_parts ? all : (struct pt_frame){0});
+    free(bytes);
+}
+
 /* The rank that reports if rank 0's whole node is lost: the lowest on another, if there is one. */
 static uint32_t choose_witness(const struct pt_roster *roster)
 {
-    for (int rank = 1; rank < roster->options->world; rank++)
+    for (int rank = 1; rank < roster->options.world; rank++)
         if (strcmp(roster->members[rank].node, roster->members[0].node) != 0)
             return (uint32_t)rank;
     return 1;
@@ -194,7 +274,7 @@ static void release_all(struct pt_roster *roster)
 {
     struct member *members = roster->members;
     enum pt_frame_type request = members[0].request;
-    int world = roster->options->world, odd = 1;
+    int world = roster->options.world, odd = 1;
     while (odd < world && members[odd].request == request && request != PT_FRAME_GET)
         odd++;
     if (odd < world) {
@@ -207,6 +287,10 @@ static void release_all(struct pt_roster *roster)
         return;
     }
 
+    if (request == PT_FRAME_GATHER) {
+        hand_out_parts(roster);
+        return;
+    }
     struct pt_frame reply = {0};
     if (request == PT_FRAME_ARRIVE)
         reply = (struct pt_frame){.number = choose_witness(roster), .key = members[0].node};
@@ -219,17 +303,21 @@ static void release_all(struct pt_roster *roster)
 static void take_request(struct pt_roster *roster, int rank, const struct pt_frame *frame)
 {
     struct member *member = &roster->members[rank];
-    int world = roster->options->world;
+    int world = roster->options.world;
     member->request = frame->type;
-    roster->waiting++;
+    roster->getting += frame->type == PT_FRAME_GET;
+    if (roster->waiting++ == 0)
+        roster->wait_began = roster->now;
 
     if (frame->type == PT_FRAME_ARRIVE && frame->number != (uint32_t)world) {
         fail_with(roster, PT_BAD_INPUT,
-                  "rank %d on %s expects %u ranks, and rank %d expects %d; give all tasks the same "
-                  "WORLD_SIZE",
-                  rank, member->node, frame->number, roster->options->rank, world);
+                  "rank %d on %s expects %u ranks, and the first expects %d; give all tasks the "
+                  "same WORLD_SIZE",
+                  rank, member->node, frame->number, world);
     } else if (frame->type == PT_FRAME_PUT) {
         put(roster, member, frame);
+    } else if (frame->type == PT_FRAME_GATHER) {
+        keep_part(roster, member, frame);
     } else if (frame->type == PT_FRAME_GET) {
         snprintf(member->key, sizeof member->key, "%s", frame->key);
         answer_get(roster, member);
@@ -247,11 +335,12 @@ void pt_roster_handle(struct pt_roster *roster, int rank, const struct pt_frame 
     if (frame->type == PT_FRAME_PING) {
         tell(member, *frame);
     } else if (frame->type == PT_FRAME_NOTED) {
+        member->noted = true;
         settle(roster, member);
     } else if (frame->type == PT_FRAME_ABORT) {
         struct pt_error failure;
         pt_frame_to_error(frame, &failure);
-        fail(roster, &failure);
+        pt_roster_fail(roster, &failure);
     } else if (!is_request || member->request) {
         fail_with(roster, PT_FAILED,
                   "rank %d on %s sent a message of type %d out of turn; check that all nodes have "
@@ -268,14 +357,15 @@ void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now)
     roster->now = now;
     member->fd = -1;
     settle(roster, member);
-    fail_with(roster, PT_FAILED, PT_RANK_DIED, rank, member->node);
+    fail_with(roster, PT_FAILED, PT_RANK_DIED, pt_member_noun(&roster->options), rank,
+              member->node);
 }
 
 /* Writes "3, 8-15", cut short with "..." if need be. */
 static void list_absent(const struct pt_roster *roster, char *text, size_t size)
 {
     enum { LONGEST_ITEM = 32 };
-    int world = roster->options->world;
+    int world = roster->options.world;
     text[0] = '\0';
     for (int rank = 0; rank < world; rank++) {
         if (roster->members[rank].came)
@@ -295,42 +385,84 @@ static void list_absent(const struct pt_roster *roster, char *text, size_t size)
 
 static void fail_for_absent(struct pt_roster *roster)
 {
-    const struct pt_store_options *options = roster->options;
+    const struct pt_store_options *options = &roster->options;
     char ranks[512];
     list_absent(roster, ranks, sizeof ranks);
+    roster->timed_out = true;
     fail_with(roster, PT_FAILED,
               "rank%s %s of %d did not arrive within %d s%s; check that every task starts and can "
               "reach %s port %d, or raise timeout=",
               options->world - roster->came > 1 ? "s" : "", ranks, options->world, options->timeout,
               roster->turned_away ? ", and callers without this step's secret were refused" : "",
               options->address, options->port);
-    for (int rank = 0; rank < options->world; rank++)
-        if (!roster->members[rank].came)
-            settle(roster, &roster->members[rank]);
+    for (struct member *member = roster->members; member < roster->members + options->world;
+         member++) {
+        member->late = !member->came;
+        if (member->late)
+            settle(roster, member);
+    }
+}
+
+/* A launch has no long work between its meetings, unlike the job that follows it. */
+static void fail_for_stall(struct pt_roster *roster)
+{
+    int rank = 0;
+    while (rank < roster->options.world - 1 && roster->members[rank].request)
+        rank++;
+    fail_with(roster, PT_FAILED,
+              "the launch stalled for over %d s, waiting for task %d on %s; check that node and "
+              "the report's file system, or raise timeout=",
+              roster->options.timeout, rank, roster->members[rank].node);
 }
 
 static void check_deadlines(struct pt_roster *roster)
 {
-    const struct pt_store_options *options = roster->options;
+    const struct pt_store_options *options = &roster->options;
     int64_t timeout = options->timeout * INT64_C(1000);
 
     /* A stand-in has sat out the timeout already. */
-    if (roster->came < options->world && roster->now >= (options->rank ? PT_GRACE_MS : timeout))
+    int64_t allowed = options->rank > 0 ? PT_GRACE_MS : timeout;
+    if (roster->came < options->world && roster->now - roster->stage_began >= allowed)
         fail_for_absent(roster);
 
     for (int rank = 0; rank < options->world; rank++) {
         struct member *member = &roster->members[rank];
         if (member->fd >= 0 && rank != options->rank && roster->now - member->heard_at >= timeout) {
             settle(roster, member);
-            fail_with(roster, PT_FAILED, PT_RANK_SILENT, rank, member->node, options->timeout);
+            fail_with(roster, PT_FAILED, PT_RANK_SILENT, pt_member_noun(options), rank,
+                      member->node, options->timeout);
         }
     }
+    if (options->hub && roster->waiting > 0 && roster->now - roster->wait_began >= timeout)
+        fail_for_stall(roster);
 }
 
 static bool all_settled(const struct pt_roster *roster)
 {
-    return roster->settled == roster->options->world ||
+    return roster->settled == roster->options.world ||
            roster->now - roster->stage_began >= PT_GRACE_MS;
+}
+
+/* A hub's speaker is the lowest rank that has shown that it lives. It gets the roll, if need be. */
+static void choose_speaker(struct pt_roster *roster)
+{
+    int world = roster->options.world;
+    unsigned char *roll =
+        roster->timed_out ? malloc((size_t)world * (PT_PART_HEADER + PT_STORE_MAX_KEY)) : NULL;
+    unsigned char *end = roll;
+    for (int rank = 0; rank < world; rank++) {
+        const struct member *member = &roster->members[rank];
+        if (roster->speaker < 0 && member->noted && member->fd >= 0)
+            roster->speaker = rank;
+        if (roll)
+            end = pt_parts_write(
+                end, (struct pt_bytes){member->node, member->late ? 0 : strlen(member->node)});
+    }
+    struct pt_frame report = {
+        .type = PT_FRAME_REPORT, .value = roll, .size = roll ? (size_t)(end - roll) : 0};
+    if (roster->speaker >= 0)
+        tell(&roster->members[roster->speaker], report);
+    free(roll);
 }
 
 void pt_roster_advance(struct pt_roster *roster, int64_t now)
@@ -340,17 +472,31 @@ void pt_roster_advance(struct pt_roster *roster, int64_t now)
         roster->checked_at = now;
         check_deadlines(roster);
     }
-    /* The report ends this process, so the others must have the failure before it is made. */
-    const struct member *host = &roster->members[roster->options->rank];
-    if (roster->stage == FAILING && host->came && all_settled(roster)) {
+    /* The report ends a process, so the others must have the failure before it is made. */
+    if (roster->stage != FAILING || !all_settled(roster))
+        return;
+    if (roster->options.hub) {
         enter(roster, REPORTING);
-        tell(host, (struct pt_frame){.type = PT_FRAME_REPORT});
+        choose_speaker(roster);
+    } else if (roster->members[roster->speaker].came) {
+        enter(roster, REPORTING);
+        tell(&roster->members[roster->speaker], (struct pt_frame){.type = PT_FRAME_REPORT});
     }
+}
+
+int pt_roster_world(const struct pt_roster *roster)
+{
+    return roster->options.world;
+}
+
+bool pt_roster_has_failed(const struct pt_roster *roster)
+{
+    return roster->failure.status != PT_OK;
 }
 
 bool pt_roster_expects_more(const struct pt_roster *roster)
 {
-    return roster->came < roster->options->world;
+    return !roster->members || roster->came < roster->options.world;
 }
 
 bool pt_roster_is_over(const struct pt_roster *roster)
@@ -358,6 +504,9 @@ bool pt_roster_is_over(const struct pt_roster *roster)
     /* Closing first could reset a connection whose last reply is still on its way. */
     if (roster->stage == LEAVING)
         return all_settled(roster);
-    const struct member *host = &roster->members[roster->options->rank];
-    return host->came && host->fd < 0;
+    if (roster->speaker < 0)
+        return roster->stage == REPORTING;
+    const struct member *speaker = &roster->members[roster->speaker];
+    return (speaker->came && speaker->fd < 0) ||
+           (roster->options.hub && roster->now - roster->stage_began >= PT_GRACE_MS);
 }

@@ -10,18 +10,19 @@
 
 #include "common/store/protocol.h"
 
-/* Said of any rank by the roster, and of rank 0 by the others. They take rank, node and seconds. */
+/* Said of any rank by the roster, and of rank 0 by the others. For noun, rank, node, seconds. */
 #define PT_RANK_DIED                                                                               \
-    "rank %d on %s died or was killed; look for a crash or a lack of memory on that node"
+    "%s %d on %s died or was killed; look for a crash or a lack of memory on that node"
 #define PT_RANK_SILENT                                                                             \
-    "rank %d on %s has been silent for %d s; check that node and its network, or raise timeout="
+    "%s %d on %s has been silent for %d s; check that node and its network, or raise timeout="
 
 struct pt_roster;
 
 /*
  * Times are in milliseconds since the roster was made. If `options->rank` is not 0, that rank
  * stands in for rank 0, only to end the job: with `loss`, or if that is NULL by naming the absent.
- * `options` must outlive the roster. Returns NULL if out of memory.
+ * A hub's has no rank, and takes the world and the timeout from the first that it admits. The
+ * strings of `options` must outlive the roster. Returns NULL if out of memory.
  */
 struct pt_roster *pt_roster_new(const struct pt_store_options *options,
                                 const struct pt_error *loss);
@@ -44,6 +45,10 @@ void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now);
 /* Acts on deadlines. Call it after each batch of events, and at least once a tick. */
 void pt_roster_advance(struct pt_roster *roster, int64_t now);
 
+void pt_roster_fail(struct pt_roster *roster, const struct pt_error *failure);
+
+int pt_roster_world(const struct pt_roster *roster); /* 0 until a hub has learnt it */
+bool pt_roster_has_failed(const struct pt_roster *roster);
 bool pt_roster_expects_more(const struct pt_roster *roster);
 bool pt_roster_is_over(const struct pt_roster *roster);
 

@@ -30,10 +30,12 @@ struct pt_server {
     int listener, epoll;
     struct pt_roster *roster;
     struct pt_stopwatch watch;
-    struct pt_inbox *inboxes;
+    size_t largest_part;
+    void (*end_job)(void);
+    bool is_hub;
     int64_t accepted;
     int capacity;
-    struct peer peers[];
+    struct peer *peers;
 };
 
 static int watch_socket(const struct pt_server *server, int fd, int index)
@@ -53,11 +55,36 @@ static void close_socket(const struct pt_server *server, int *fd)
     *fd = -1;
 }
 
-static void drop(struct pt_server *server, struct peer *peer)
+static void close_peer(const struct pt_server *server, struct peer *peer)
 {
     close_socket(server, &peer->fd);
+    if (peer->inbox)
+        pt_inbox_reset(peer->inbox);
+    free(peer->inbox);
+    peer->inbox = NULL;
+}
+
+static void drop(struct pt_server *server, struct peer *peer)
+{
+    close_peer(server, peer);
     if (peer->rank >= 0)
         pt_roster_lose(server->roster, peer->rank, server->watch.elapsed);
+}
+
+/* Gives every rank a slot and a file. It moves the peers. */
+static int make_room(struct pt_server *server, struct pt_error *error)
+{
+    int capacity = pt_roster_world(server->roster) + SPARE_PEERS;
+    if (capacity == server->capacity)
+        return 0;
+    struct peer *peers = realloc(server->peers, (size_t)capacity * sizeof *peers);
+    if (!peers)
+        return pt_out_of_memory(error);
+    server->peers = peers;
+    while (server->capacity < capacity)
+        peers[server->capacity++] = (struct peer){.fd = -1};
+    /* srun's limits pass to its tasks, so a hub leaves them alone until those have started. */
+    return capacity > SPARE_PEERS ? pt_socket_reserve(capacity, error) : 0;
 }
 
 /* Frees a slot and a file. If that was a slow rank after all, it will call again. */
@@ -89,14 +116,14 @@ static struct peer *find_slot(struct pt_server *server)
 static int add_peer(struct pt_server *server, int fd)
 {
     struct peer *peer = find_slot(server);
-    if (!peer || watch_socket(server, fd, (int)(peer - server->peers)) < 0) {
+    struct pt_inbox *inbox = calloc(1, sizeof *inbox);
+    if (!peer || !inbox || watch_socket(server, fd, (int)(peer - server->peers)) < 0) {
+        free(inbox);
         close(fd);
         return -1;
     }
-    peer->fd = fd;
-    peer->rank = PT_ROSTER_STRANGER;
-    peer->serial = server->accepted++;
-    peer->inbox->filled = 0;
+    *peer = (struct peer){
+        .fd = fd, .rank = PT_ROSTER_STRANGER, .serial = server->accepted++, .inbox = inbox};
     return 0;
 }
 
@@ -125,6 +152,8 @@ static void read_one(struct pt_server *server, struct peer *peer, int64_t now)
         peer->rank = pt_roster_admit(server->roster, peer->fd, &frame, now);
     if (receipt == PT_RECEIPT_CLOSED || peer->rank == PT_ROSTER_STRANGER)
         drop(server, peer);
+    else if (peer->rank >= 0)
+        peer->inbox->limit = server->largest_part;
 }
 
 /* With all ranks in, nobody else has business here; and a stand-in may need the port. */
@@ -135,79 +164,70 @@ static void close_doors(struct pt_server *server)
         continue;
 }
 
-static void close_all(struct pt_server *server)
+static void close_from(struct pt_server *server, int first_peer)
 {
     close_socket(server, &server->listener);
-    for (int i = 0; i < server->capacity; i++)
-        close_socket(server, &server->peers[i].fd);
+    for (int i = first_peer; i < server->capacity; i++)
+        close_peer(server, &server->peers[i]);
+}
+
+static void serve_round(struct pt_server *server)
+{
+    /* A hub may wait for days in the queue, or for a step that uses PMIx after all. */
+    int patience = pt_roster_world(server->roster) ? PT_TICK_MS : -1;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(server->epoll, events, EVENTS_AT_ONCE, patience);
+    int64_t now = pt_stopwatch_read(&server->watch);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.fd == LISTENER)
+            accept_one(server);
+        else
+            read_one(server, &server->peers[events[i].data.fd], now);
+    }
+
+    struct pt_error error;
+    if (make_room(server, &error) < 0)
+        pt_roster_fail(server->roster, &error);
+    pt_roster_advance(server->roster, now);
+    if (server->listener >= 0 && !pt_roster_expects_more(server->roster))
+        close_doors(server);
+}
+
+static bool hub_is_closed(const struct pt_server *server)
+{
+    return server->is_hub && server->peers[OWN_PEER].fd < 0;
 }
 
 static void *serve(void *argument)
 {
     struct pt_server *server = argument;
     pt_stopwatch_read(&server->watch);
-    while (!pt_roster_is_over(server->roster)) {
-        struct epoll_event events[EVENTS_AT_ONCE];
-        int count = epoll_wait(server->epoll, events, EVENTS_AT_ONCE, PT_TICK_MS);
-        int64_t now = pt_stopwatch_read(&server->watch);
-        for (int i = 0; i < count; i++) {
-            if (events[i].data.fd == LISTENER)
-                accept_one(server);
-            else
-                read_one(server, &server->peers[events[i].data.fd], now);
-        }
-        pt_roster_advance(server->roster, now);
-        if (server->listener >= 0 && !pt_roster_expects_more(server->roster))
-            close_doors(server);
+    while (!pt_roster_is_over(server->roster) && !hub_is_closed(server))
+        serve_round(server);
+
+    if (server->end_job && pt_roster_has_failed(server->roster) && !hub_is_closed(server)) {
+        close_from(server, OWN_PEER + 1);
+        struct pollfd closed = {.fd = server->peers[OWN_PEER].fd, .events = POLLIN};
+        if (poll(&closed, 1, PT_GRACE_MS) == 0)
+            server->end_job();
     }
-    close_all(server);
+    close_from(server, OWN_PEER);
     return NULL;
 }
 
 static void free_server(struct pt_server *server)
 {
-    close_all(server);
+    close_from(server, OWN_PEER);
     if (server->epoll >= 0)
         close(server->epoll);
     pt_roster_free(server->roster);
-    free(server->inboxes);
+    free(server->peers);
     free(server);
 }
 
-static struct pt_server *new_server(const struct pt_store_options *options,
-                                    const struct pt_error *loss)
-{
-    int capacity = options->world + SPARE_PEERS;
-    struct pt_server *server = calloc(1, sizeof *server + (size_t)capacity * sizeof(struct peer));
-    if (!server)
-        return NULL;
-    server->listener = server->epoll = -1;
-    server->roster = pt_roster_new(options, loss);
-    server->inboxes = calloc((size_t)capacity, sizeof *server->inboxes);
-    if (!server->roster || !server->inboxes) {
-        free_server(server);
-        return NULL;
-    }
-    server->capacity = capacity;
-    for (int i = 0; i < capacity; i++)
-        server->peers[i] = (struct peer){.fd = -1, .inbox = &server->inboxes[i]};
-    return server;
-}
-
 /* Sets `own` even if it fails later. */
-static int open_sockets(struct pt_server *server, const struct pt_store_options *options, int *own,
-                        struct pt_error *error)
+static int open_sockets(struct pt_server *server, int *own, struct pt_error *error)
 {
-    server->listener = pt_socket_listen(options->address, options->port, error);
-    if (server->listener < 0)
-        return pt_fail(error,
-                       "rank %d on %s cannot listen on %s port %d: %s; it needs an address of its "
-                       "own node and a free port",
-                       options->rank, options->node, options->address, options->port,
-                       error->message);
-    if (pt_socket_reserve(server->capacity, error) < 0)
-        return -1;
-
     int pair[2] = {-1, -1};
     server->epoll = epoll_create1(EPOLL_CLOEXEC);
     bool done = server->epoll >= 0 && watch_socket(server, server->listener, LISTENER) == 0 &&
@@ -220,14 +240,23 @@ static int open_sockets(struct pt_server *server, const struct pt_store_options 
     return 0;
 }
 
-int pt_server_start(const struct pt_store_options *options, const struct pt_error *loss,
-                    struct pt_server **server, struct pt_error *error)
+int pt_server_start(const struct pt_server_options *options, struct pt_server **server,
+                    struct pt_error *error)
 {
-    struct pt_server *fresh = new_server(options, loss);
-    if (!fresh)
+    struct pt_server *fresh = malloc(sizeof *fresh);
+    if (!fresh) {
+        close(options->listener);
         return pt_out_of_memory(error);
+    }
+    *fresh = (struct pt_server){.listener = options->listener,
+                                .epoll = -1,
+                                .roster = pt_roster_new(options->store, options->loss),
+                                .largest_part = options->largest_part,
+                                .end_job = options->end_job,
+                                .is_hub = options->store->hub != NULL};
     int own = -1;
-    if (open_sockets(fresh, options, &own, error) < 0 ||
+    if ((fresh->roster ? make_room(fresh, error) : pt_out_of_memory(error)) < 0 ||
+        open_sockets(fresh, &own, error) < 0 ||
         pt_thread_start(&fresh->thread, serve, fresh, error) < 0) {
         if (own >= 0)
             close(own);

@@ -23,14 +23,14 @@ static int check_options(const struct pt_store_options *options, struct pt_error
     if (options->rank < 0 || options->rank >= options->world)
         return pt_refuse(error, "rank %d is not in a job of %d ranks; check RANK and WORLD_SIZE",
                          options->rank, options->world);
-    if (options->world == 1)
+    if (options->world == 1 && !options->hub)
         return 0;
     if (!options->address || !options->address[0] || options->port < 1 ||
         options->port > UINT16_MAX)
         return pt_refuse(error, "the store needs rank 0's address and a port from 1 to %d",
                          UINT16_MAX);
-    if (!options->secret || !options->secret[0] || strlen(options->secret) > PT_STORE_MAX_VALUE)
-        return pt_refuse(error, "the store needs a secret of 1 to %d bytes", PT_STORE_MAX_VALUE);
+    if (!options->secret || !options->secret[0] || strlen(options->secret) > PT_STORE_MAX_SECRET)
+        return pt_refuse(error, "the store needs a secret of 1 to %d bytes", PT_STORE_MAX_SECRET);
     if (options->timeout < 1)
         return pt_refuse(error, "timeout=%d is too short; allow at least 1 second",
                          options->timeout);
@@ -42,6 +42,7 @@ static void free_store(struct pt_store *store)
     free((char *)store->options.address);
     free((char *)store->options.secret);
     free((char *)store->options.node);
+    free((char *)store->options.hub);
     pt_table_clear(&store->table);
     pthread_mutex_destroy(&store->lock);
     free(store);
@@ -65,11 +66,13 @@ int pt_store_open(const struct pt_store_options *options, struct pt_store **stor
     fresh->options.address = copy_or(options->address, "");
     fresh->options.secret = copy_or(options->secret, "");
     fresh->options.node = copy_or(options->node, "an unnamed node");
+    fresh->options.hub = options->hub ? strdup(options->hub) : NULL;
 
     int result = 0;
-    if (!fresh->options.address || !fresh->options.secret || !fresh->options.node)
+    if (!fresh->options.address || !fresh->options.secret || !fresh->options.node ||
+        (options->hub && !fresh->options.hub))
         result = pt_out_of_memory(error);
-    else if (options->world > 1)
+    else if (options->world > 1 || options->hub)
         result = pt_client_open(&fresh->options, &fresh->client, error);
     if (result < 0)
         free_store(fresh);
@@ -78,13 +81,13 @@ int pt_store_open(const struct pt_store_options *options, struct pt_store **stor
     return result;
 }
 
-void pt_store_close(struct pt_store *store)
+bool pt_store_close(struct pt_store *store)
 {
     if (!store)
-        return;
-    if (store->client)
-        pt_client_close(store->client);
+        return true;
+    bool orderly = store->client ? pt_client_close(store->client) : store->failure.status == PT_OK;
     free_store(store);
+    return orderly;
 }
 
 /* What a server would do, for a world of one. */
@@ -152,13 +155,29 @@ int pt_store_barrier(struct pt_store *store, struct pt_error *error)
     return ask(store, (struct pt_frame){.type = PT_FRAME_BARRIER}, &reply, error);
 }
 
+int pt_store_gather(struct pt_store *store, struct pt_bytes mine, struct pt_bytes *all,
+                    struct pt_error *error)
+{
+    if (!store->options.hub)
+        return pt_fail(error, "only a store with a hub can gather");
+    struct pt_frame reply;
+    struct pt_frame request = {
+        .type = PT_FRAME_GATHER, .number = all != NULL, .value = mine.data, .size = mine.size};
+    if (pt_client_request(store->client, &request, &reply, error) < 0)
+        return -1;
+    if (all)
+        *all = (struct pt_bytes){reply.value, reply.size};
+    return 0;
+}
+
 void pt_store_abort(struct pt_store *store, const struct pt_error *failure)
 {
     struct pt_error located = *failure;
     if (located.status == PT_OK)
         located.status = PT_FAILED;
     if (located.status == PT_FAILED)
-        pt_error_prefix(&located, "rank %d on %s", store->options.rank, store->options.node);
+        pt_error_prefix(&located, "%s %d on %s", pt_member_noun(&store->options),
+                        store->options.rank, store->options.node);
     if (store->client) {
         pt_client_abort(store->client, &located);
         return;

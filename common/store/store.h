@@ -3,8 +3,10 @@
  * the collectives. It admits only those who know the step's secret. It also watches the ranks, so
  * that one that fails, dies, freezes or never comes ends them all, with one message.
  *
- * One thread at a time may put, get or wait at the barrier; any may abort. If on_failure returns,
- * these fail from then on with the job's failure, which has been reported already.
+ * A launch has no rank 0 yet, so there a hub serves it instead: see hub.h.
+ *
+ * One thread at a time may put, get, gather or wait at the barrier; any may abort. If on_failure
+ * returns, these fail from then on with the job's failure, which has been reported already.
  */
 #ifndef PENTAD_COMMON_STORE_STORE_H
 #define PENTAD_COMMON_STORE_STORE_H
@@ -13,8 +15,15 @@
 #include <stddef.h>
 
 #include "common/error.h"
+#include "common/store/parts.h"
 
-enum { PT_STORE_MAX_KEY = 128, PT_STORE_MAX_VALUE = 4096 };
+enum {
+    PT_STORE_MAX_KEY = 128,
+    PT_STORE_MAX_VALUE = 4096,
+    PT_STORE_MAX_SECRET = 256,
+    PT_STORE_MAX_GATHERED = 256 << 20, /* bytes, of all ranks together */
+    PT_STORE_MAX_WORLD = 1 << 22,
+};
 
 struct pt_store;
 
@@ -34,14 +43,23 @@ struct pt_store_options {
      * It must not call the store. In a world of one, it runs in the thread that aborts.
      */
     void (*on_failure)(const struct pt_error *failure, bool report);
+
+    /* For a store that a hub serves. These replace on_failure. */
+    const char *hub; /* who runs it, for messages */
+    /*
+     * Called on one rank, from a thread of the store, before the calls of any rank fail. If some
+     * never came, `roll` has a part for each rank: its node, or nothing. May be NULL.
+     */
+    void (*report)(void *context, const struct pt_error *failure, struct pt_bytes roll);
+    void *context;
 };
 
 /* Returns once every rank has arrived. If one does not, on_failure is called. */
 int pt_store_open(const struct pt_store_options *options, struct pt_store **store,
                   struct pt_error *error);
 
-/* Leaves in good order, once every rank has called this. Takes NULL. */
-void pt_store_close(struct pt_store *store);
+/* Leaves once every rank has called this. False if the job has failed instead. Takes NULL. */
+bool pt_store_close(struct pt_store *store);
 
 int pt_store_put(struct pt_store *store, const char *key, const void *value, size_t size,
                  struct pt_error *error);
@@ -52,6 +70,13 @@ int pt_store_get(struct pt_store *store, const char *key, void *value, size_t si
 
 /* Waits for all ranks, for as long as they live. */
 int pt_store_barrier(struct pt_store *store, struct pt_error *error);
+
+/*
+ * Only with a hub. A barrier, after which the ranks that pass `all` have the part of each rank
+ * there, until their next call. The job fails if a rank keeps the others waiting for the timeout.
+ */
+int pt_store_gather(struct pt_store *store, struct pt_bytes mine, struct pt_bytes *all,
+                    struct pt_error *error);
 
 /*
  * Fails the job with this error, unless it has failed already. Returns only after on_failure has.

@@ -40,7 +40,11 @@ static int resolve(const char *address, int port, struct addrinfo **list, struct
     snprintf(service, sizeof service, "%d", port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int code = getaddrinfo(address, service, &hints, list);
-    return code == 0 ? 0 : pt_fail(error, "%s", gai_strerror(code));
+    if (code == 0)
+        return 0;
+    pt_error_set(error, PT_FAILED, "%s", gai_strerror(code));
+    errno = EADDRNOTAVAIL;
+    return -1;
 }
 
 static void enable(int fd, int level, int option)
@@ -57,6 +61,8 @@ static int new_socket(const struct addrinfo *at)
     /* Also when connecting: the kernel may lend us the very port that rank 0 is about to bind. */
     enable(fd, SOL_SOCKET, SO_REUSEADDR);
     enable(fd, IPPROTO_TCP, TCP_NODELAY); /* accepted sockets inherit it */
+    if (at->ai_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     return fd;
 }
 
@@ -64,10 +70,12 @@ static int discard(int fd, int code, struct pt_error *error)
 {
     if (fd >= 0)
         close(fd);
-    return pt_fail(error, "%s", strerror(code));
+    pt_error_set(error, PT_FAILED, "%s", strerror(code));
+    errno = code;
+    return -1;
 }
 
-int pt_socket_listen(const char *address, int port, struct pt_error *error)
+static int listen_on(const char *address, int port, struct pt_error *error)
 {
     struct addrinfo *list;
     if (resolve(address, port, &list, error) < 0)
@@ -84,6 +92,26 @@ int pt_socket_listen(const char *address, int port, struct pt_error *error)
     }
     freeaddrinfo(list);
     return fd;
+}
+
+int pt_socket_listen(const char *address, int port, struct pt_error *error)
+{
+    if (address)
+        return listen_on(address, port, error);
+    int fd = listen_on("::", port, error); /* takes IPv4 too, where there is IPv6 at all */
+    return fd >= 0 || errno == EADDRINUSE ? fd : listen_on("0.0.0.0", port, error);
+}
+
+int pt_socket_port(int listener)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } own = {.v6 = {0}};
+    socklen_t size = sizeof own;
+    getsockname(listener, &own.any, &size);
+    return ntohs(own.any.sa_family == AF_INET ? own.v4.sin_port : own.v6.sin6_port);
 }
 
 int pt_socket_accept(int listener)
@@ -148,7 +176,7 @@ int pt_socket_reserve(int count, struct pt_error *error)
     limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
     if (limit.rlim_cur < needed || setrlimit(RLIMIT_NOFILE, &limit) < 0)
         return pt_refuse(error,
-                         "rank 0 needs %llu open files to hear from every rank, but its hard limit "
+                         "hearing from every rank takes %llu open files, but the hard limit "
                          "is %llu; raise `ulimit -Hn`, or LimitNOFILE in slurmd's unit file",
                          (unsigned long long)needed, (unsigned long long)limit.rlim_max);
     return 0;

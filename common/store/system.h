@@ -23,11 +23,13 @@ struct pt_stopwatch {
 
 int64_t pt_stopwatch_read(struct pt_stopwatch *watch);
 
-/* These return a socket, or -1. */
+/* These return a socket, or -1 with errno set. To listen, `address` may be NULL for all. */
 int pt_socket_listen(const char *address, int port, struct pt_error *error);
-int pt_socket_accept(int listener); /* sets errno */
+int pt_socket_accept(int listener);
 int pt_socket_connect(const char *address, int port, struct pt_stopwatch *watch, int64_t deadline,
                       struct pt_error *error);
+
+int pt_socket_port(int listener);
 
 /* Raises the soft limit on open files to make room for this many sockets. */
 int pt_socket_reserve(int count, struct pt_error *error);

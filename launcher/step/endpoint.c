@@ -12,7 +12,7 @@
 #include "common/text.h"
 
 /* Below the ports that Linux gives to outgoing connections, so that none of those can take ours. */
-enum { FIRST_PORT = 20000, PORT_COUNT = 9973 /* a prime */, PORT_STRIDE = 3779 };
+static const struct pt_ports default_ports = {20000, 29972};
 
 static bool format_address(const struct sockaddr *address, char text[INET6_ADDRSTRLEN])
 {
@@ -104,26 +104,32 @@ static bool is_free(int family, int port)
     return bound;
 }
 
-int pt_endpoint_choose(const char *interface, bool one_node, struct pt_endpoint *endpoint,
-                       struct pt_error *error)
+int pt_endpoint_address(const char *interface, bool one_node, char address[INET6_ADDRSTRLEN],
+                        struct pt_error *error)
 {
-    if (one_node && !interface)
-        snprintf(endpoint->address, sizeof endpoint->address, "127.0.0.1");
-    else if (choose_address(interface, endpoint->address, error))
-        return -1;
+    if (!one_node || interface)
+        return choose_address(interface, address, error);
+    snprintf(address, INET6_ADDRSTRLEN, "127.0.0.1");
+    return 0;
+}
 
-    /*
-     * The port cannot be held until the program binds it. Steps that start together have different
-     * process ids, so starting from ours keeps them apart.
-     */
+int pt_endpoint_choose(const char *interface, bool one_node, struct pt_ports ports,
+                       struct pt_endpoint *endpoint, struct pt_error *error)
+{
+    if (pt_endpoint_address(interface, one_node, endpoint->address, error))
+        return -1;
+    if (!ports.first)
+        ports = default_ports;
+
+    /* The port cannot be held until the program binds it; the order of trial keeps steps apart. */
     int family = strchr(endpoint->address, ':') ? AF_INET6 : AF_INET;
-    for (int attempt = 0; attempt < PORT_COUNT; attempt++) {
-        int port = FIRST_PORT + (getpid() + attempt * PORT_STRIDE) % PORT_COUNT;
+    for (int attempt = 0; attempt < pt_ports_count(ports); attempt++) {
+        int port = pt_ports_candidate(ports, attempt);
         if (is_free(family, port)) {
             snprintf(endpoint->port, sizeof endpoint->port, "%d", port);
             return 0;
         }
     }
-    return pt_fail(error, "no port from %d to %d is free; end what holds them", FIRST_PORT,
-                   FIRST_PORT + PORT_COUNT - 1);
+    return pt_fail(error, "no port from %d to %d is free; end what holds them, or widen ports=",
+                   ports.first, ports.last);
 }

@@ -5,15 +5,25 @@
 
 #include "common/arithmetic.h"
 #include "launcher/step/pmix.h"
+#include "launcher/step/tcp.h"
+
+#ifdef HAVE_PMIX
+#define OR_PMIX ", or add --mpi=pmix"
+#define MPIRUN_FIX "use Open MPI 4 or later"
+#else
+#define OR_PMIX ""
+#define MPIRUN_FIX "use srun, or configure pentad --with-pmix"
+#endif
 
 /* How each starter numbers its tasks. mpirun comes first, since it may run inside a Slurm job. */
 static const struct starter {
     const char *task, *tasks, *fix;
+    bool is_srun;
 } starters[] = {
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "use Open MPI 4 or later"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
-     "add --mpi=pmix to srun, or have exchange=pmix put in plugstack.conf"},
-    {"PMI_RANK", "PMI_SIZE", "use srun, or Open MPI's mpirun"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", MPIRUN_FIX, false},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "start the step as `pentad meet -- srun ...`" OR_PMIX,
+     true},
+    {"PMI_RANK", "PMI_SIZE", "use srun, or Open MPI's mpirun", false},
 };
 
 static int gather_alone(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
@@ -54,36 +64,67 @@ static int open_alone(struct pt_exchange **exchange, struct pt_error *error)
     return 0;
 }
 
-static int open_together(const struct starter *starter, struct pt_exchange **exchange,
+#ifdef HAVE_PMIX
+/* Slurm's is "slurm.pmix.JOB.STEP". An srun inside a task passes on that of the outer step. */
+static bool has_pmix(const struct starter *starter)
+{
+    const char *space = getenv("PMIX_NAMESPACE"), *step = getenv("SLURM_STEP_ID");
+    if (!space || !starter->is_srun || !step || strncmp(space, "slurm.pmix.", 11) != 0)
+        return space;
+    return !strcmp(strrchr(space, '.') + 1, step);
+}
+#endif
+
+/* The choice rests on what srun gave the whole step, so every task makes the same. */
+static int open_together(const struct starter *starter, const struct pt_invitation *invitation,
+                         const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
                          struct pt_error *error)
 {
+    bool invited = invitation && starter->is_srun;
 #ifdef HAVE_PMIX
-    if (getenv("PMIX_NAMESPACE"))
+    if (has_pmix(starter) && !(invited && invitation->binding))
         return pt_pmix_open(exchange, error);
-    return pt_refuse(error, "this step has no PMIx, through which its tasks find each other; %s",
-                     starter->fix);
-#else
-    (void)starter;
-    (void)exchange;
-    return pt_refuse(error, "this pentad was built without PMIx, so it can place one task only; "
-                            "configure it --with-pmix");
 #endif
+    if (invited)
+        return pt_tcp_open(invitation, request, log, exchange, error);
+    return pt_refuse(error,
+                     "this step has no PMIx and no meeting point, through which its tasks could "
+                     "find each other; %s",
+                     starter->fix);
 }
 
-int pt_exchange_open(struct pt_exchange **exchange, struct pt_error *error)
+int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
+                     struct pt_error *error)
 {
+    struct pt_invitation invitation;
+    bool invited = pt_meeting_take_invitation(&invitation);
     for (int i = 0; i < PT_COUNT(starters); i++) {
         const char *task = getenv(starters[i].task), *tasks = getenv(starters[i].tasks);
         if (!task || !tasks)
             continue;
-        if (!strcmp(tasks, "1") && !getenv("SLURM_HET_SIZE"))
+        if (!strcmp(tasks, "1"))
             break;
-        if (!open_together(&starters[i], exchange, error))
+        if (!open_together(&starters[i], invited ? &invitation : NULL, request, log, exchange,
+                           error))
             return 0;
-        /* A step without PMIx lacks it everywhere; a breakdown may be this task's alone. */
+        /* A step without an exchange lacks it everywhere; a breakdown may be this task's alone. */
         if (error->status == PT_BAD_INPUT && strcmp(task, "0") != 0)
             error->message[0] = '\0';
         return -1;
     }
     return open_alone(exchange, error);
+}
+
+void pt_exchange_count_peers(struct pt_exchange *exchange, const char *peers)
+{
+    exchange->leader = exchange->task;
+    for (char *end; *peers; peers = end + (*end == ',')) {
+        long peer = strtol(peers, &end, 10);
+        if (end == peers)
+            return;
+        exchange->local_tasks++;
+        exchange->local_task += peer < exchange->task;
+        if (peer < exchange->leader)
+            exchange->leader = (int)peer;
+    }
 }

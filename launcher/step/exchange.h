@@ -3,9 +3,11 @@
 #define PENTAD_LAUNCHER_STEP_EXCHANGE_H
 
 #include <stddef.h>
+#include <stdio.h>
 
 #include "common/error.h"
 #include "launcher/process.h"
+#include "launcher/step/request.h"
 
 struct pt_blob {
     char *data;
@@ -16,13 +18,14 @@ struct pt_blob {
 struct pt_exchange {
     int task, tasks;
     int leader;               /* the first task on this node */
+    int local_task;           /* the position among those */
     int local_tasks;          /* how many are on this node */
     struct pt_setting needed; /* by the task's program, after this exchange; the name may be NULL */
 
     /*
      * Gives every task what each one passed, in all[tasks]; the caller frees the data, even after a
-     * failure. If the others have not come in `timeout` seconds, one task gets a failure that names
-     * them. After a failure only abort may follow.
+     * failure. If the others have not come in `timeout` seconds, one task names them, in its error
+     * or straight to the log. After a failure only abort may follow.
      */
     int (*gather)(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                   int timeout, struct pt_error *error);
@@ -38,6 +41,10 @@ struct pt_exchange {
  * Opens the exchange that this step has. If there is none, all tasks fail, and the message is empty
  * on all but the first.
  */
-int pt_exchange_open(struct pt_exchange **exchange, struct pt_error *error);
+int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
+                     struct pt_error *error);
+
+/* For an implementation that has set `task`. `peers` lists its node's tasks, as in "4,5,6,7". */
+void pt_exchange_count_peers(struct pt_exchange *exchange, const char *peers);
 
 #endif

@@ -156,7 +156,7 @@ int pt_launch(const struct pt_request *request, const struct pt_error *failure, 
 {
     *environment = (struct pt_environment){0};
     struct launch launch = {.request = request, .timeout = pt_request_timeout(request), .log = log};
-    int result = pt_exchange_open(&launch.exchange, error);
+    int result = pt_exchange_open(request, log, &launch.exchange, error);
     if (result && failure && error->message[0])
         *error = *failure; /* the user's own mistake comes first */
     if (!result) {

@@ -154,20 +154,6 @@ static int close_session(struct pt_exchange *exchange, int timeout, struct pt_er
     return result;
 }
 
-/* `peers` is a list such as "4,5,6,7". */
-static void count_peers(const char *peers, struct pt_exchange *exchange)
-{
-    exchange->leader = exchange->task;
-    for (char *end; *peers; peers = end + (*end == ',')) {
-        long peer = strtol(peers, &end, 10);
-        if (end == peers)
-            return;
-        exchange->local_tasks++;
-        if (peer < exchange->leader)
-            exchange->leader = (int)peer;
-    }
-}
-
 static int learn_step(struct session *session, struct pt_error *error)
 {
     struct pt_exchange *exchange = &session->exchange;
@@ -185,7 +171,7 @@ static int learn_step(struct session *session, struct pt_error *error)
     status = PMIx_Get(&step, PMIX_LOCAL_PEERS, NULL, 0, &value);
     if (status != PMIX_SUCCESS)
         return broke("asking PMIx for this node's tasks", status, error);
-    count_peers(value->data.string, exchange);
+    pt_exchange_count_peers(exchange, value->data.string);
     PMIX_VALUE_RELEASE(value);
     return 0;
 }

@@ -2,6 +2,7 @@
 #ifndef PENTAD_LAUNCHER_STEP_REQUEST_H
 #define PENTAD_LAUNCHER_STEP_REQUEST_H
 
+#include "common/ports.h"
 #include "topology/layout/spec.h"
 
 /* The strings are NULL if not given. */
@@ -11,6 +12,7 @@ struct pt_request {
     const char *model, *report;
     const char *node; /* a preset or capture in place of this machine; %n is the node's name */
     const char *fabric, *interface;
+    struct pt_ports ports; /* all zeros if not given */
 };
 
 static inline int pt_request_timeout(const struct pt_request *request)

@@ -10,16 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
 #include "launcher/process.h"
+#include "launcher/step/absence.h"
 #include "launcher/step/latch.h"
-#include "topology/fabric/hostlist.h"
 
 enum {
     ANSWER_SECONDS = 3,
     HELD_UP_SECONDS = 12,
     ASKING_SECONDS = 40, /* time for two such nodes */
-    LIST_SIZE = 300,     /* characters of each list in the message */
 };
 
 enum state { UNASKED, SILENT, UNREACHABLE, PRESENT };
@@ -29,7 +27,6 @@ struct answer {
     pmix_proc_t task;
     int node;
     _Atomic enum state state;
-    bool absent; /* fixed at the end, so that the message agrees with itself */
 };
 
 struct pt_roll_call {
@@ -129,57 +126,26 @@ static bool call_roll(struct pt_roll_call *call)
     return !earlier_task_is_present(call);
 }
 
-static void list_absent_tasks(const struct pt_roll_call *call, char text[LIST_SIZE])
+static int name_the_absent(const struct pt_roll_call *call, int timeout, struct pt_error *error)
 {
-    text[0] = '\0';
-    for (int first = 0, last; first < call->tasks; first = last + 1) {
-        last = first;
-        if (!call->answers[first].absent)
-            continue;
-        while (last + 1 < call->tasks && call->answers[last + 1].absent)
-            last++;
-        pt_append(text, LIST_SIZE, "%s%d", text[0] ? "," : "", first);
-        if (last > first)
-            pt_append(text, LIST_SIZE, "-%d", last);
+    bool *absent = calloc((size_t)call->tasks, sizeof *absent);
+    int *missing = calloc((size_t)call->nodes.count, sizeof *missing);
+    struct pt_absence absence = {.tasks = call->tasks,
+                                 .timeout = timeout,
+                                 .absent = absent,
+                                 .nodes = &call->nodes,
+                                 .missing = missing,
+                                 .also_check = ""};
+    for (int task = 0; absent && missing && task < call->tasks; task++) {
+        enum state state = call->answers[task].state; /* read once: answers may still come */
+        absent[task] = state == SILENT || state == UNREACHABLE;
+        missing[call->answers[task].node] += absent[task];
+        absence.perhaps_more |= state == UNASKED;
     }
-}
-
-static void list_absent_nodes(const struct pt_roll_call *call, char text[LIST_SIZE])
-{
-    const char **names = calloc((size_t)call->nodes.count, sizeof *names);
-    int count = 0;
-    for (int task = 0; names && task < call->tasks; task++)
-        if (call->answers[task].absent)
-            names[call->answers[task].node] = call->nodes.names[call->answers[task].node];
-    for (int node = 0; names && node < call->nodes.count; node++)
-        if (names[node])
-            names[count++] = names[node];
-    char *list = count ? pt_hostlist_compress(names, count) : NULL;
-    snprintf(text, LIST_SIZE, "%s", list ? list : "some nodes");
-    free(list);
-    free(names);
-}
-
-static int name_the_absent(struct pt_roll_call *call, int timeout, struct pt_error *error)
-{
-    int absent = 0, unasked = 0;
-    for (struct answer *answer = call->answers; answer < call->answers + call->tasks; answer++) {
-        enum state state = answer->state;
-        answer->absent = state == SILENT || state == UNREACHABLE;
-        absent += answer->absent;
-        unasked += state == UNASKED;
-    }
-    if (!absent)
-        return 0;
-
-    char tasks[LIST_SIZE], nodes[LIST_SIZE];
-    list_absent_tasks(call, tasks);
-    list_absent_nodes(call, nodes);
-    return pt_fail(error,
-                   "%s%d of %d tasks did not arrive within %d s: task%s %s on %s; check that the "
-                   "plugin and pentad are installed there, or raise timeout= in the layout",
-                   unasked ? "at least " : "", absent, call->tasks, timeout, absent > 1 ? "s" : "",
-                   tasks, nodes);
+    int result = absent && missing ? pt_absence_describe(&absence, error) : pt_out_of_memory(error);
+    free(absent);
+    free(missing);
+    return result;
 }
 
 int pt_roll_call(const pmix_proc_t *self, int tasks, const char *key, int timeout,

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "common/text.h"
@@ -63,7 +62,7 @@ static int survey_node(const struct pt_request *request, const struct pt_exchang
 {
     struct pt_record *record = &survey->record;
     if (pt_endpoint_choose(request->interface, exchange->local_tasks == exchange->tasks,
-                           &survey->endpoint, error))
+                           request->ports, &survey->endpoint, error))
         return -1;
     record->fields[PT_FIELD_ADDRESS] = survey->endpoint.address;
     record->fields[PT_FIELD_PORT] = survey->endpoint.port;
@@ -89,11 +88,8 @@ static int survey_node(const struct pt_request *request, const struct pt_exchang
 static int survey_step(const struct pt_request *request, struct pt_survey *survey,
                        struct pt_error *error)
 {
-    unsigned char bytes[PT_SECRET_BYTES];
-    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
-        return pt_fail(error, "cannot get random bytes for the step's secret: %s", strerror(errno));
-    for (int i = 0; i < PT_SECRET_BYTES; i++)
-        pt_append(survey->secret, sizeof survey->secret, "%02x", bytes[i]);
+    if (pt_secret_make(survey->secret, error))
+        return -1;
     survey->record.fields[PT_FIELD_SECRET] = survey->secret;
 
     if (!request->model)

@@ -3,12 +3,11 @@
 #define PENTAD_LAUNCHER_STEP_SURVEY_H
 
 #include "common/model/model.h"
+#include "common/secret.h"
 #include "launcher/step/endpoint.h"
 #include "launcher/step/record.h"
 #include "launcher/step/request.h"
 #include "topology/layout/host.h"
-
-enum { PT_SECRET_BYTES = 16 };
 
 /* The record, and all that it points to. Start from all zeros. */
 struct pt_survey {
@@ -16,7 +15,7 @@ struct pt_survey {
     struct pt_model model; /* on task 0, if one was asked for */
     struct pt_endpoint endpoint;
     char name[PT_HOST_NAME_SIZE], layout[PT_SPEC_TEXT_SIZE], leader[16];
-    char cpus[3 * PT_MAX_CPUS], secret[2 * PT_SECRET_BYTES + 1], model_path[PATH_MAX];
+    char cpus[3 * PT_MAX_CPUS], secret[PT_SECRET_SIZE], model_path[PATH_MAX];
     unsigned char host[PT_HOST_RECORD_SIZE];
 };
 

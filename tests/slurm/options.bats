@@ -103,23 +103,24 @@ END
 }
 
 @test "the user's choice of MPI type stands" {
-    in_sandbox <<<'srun -n4 --mpi=none --parallel-layout=dp=4 echo started'
-    refused "no PMIx*--mpi=pmix"
+    in_sandbox <<<'srun -n4 --mpi=none --parallel-layout=dp=4 sh -c "echo \$RANK\$PMIX_RANK"'
+    succeeded_quietly
+    printed 0 1 2 3
 }
 
 @test "exchange=auto uses PMIx where the step has it" {
     in_sandbox <<'END'
 site exchange=auto
-srun -n2 --mpi=pmix --parallel-layout=dp=2 printenv RANK
-srun -n1 --parallel-layout=dp=1 printenv RANK
-srun -n2 --parallel-layout=dp=2 echo started
+for mpi in pmix none; do
+    srun -n2 --mpi=$mpi --parallel-layout=dp=2 sh -c 'echo $RANK $PMIX_MCA_gds'
+done
 END
-    printed 0 1 0
-    said_once "no PMIx*exchange=pmix"
+    succeeded_quietly
+    printed '0 hash' '1 hash' 0 1
 }
 
 @test "a mistake in plugstack.conf stops only those who ask for a layout" {
-    for mistake in exchange=tcp ports=1-2 timeout=soon launcher=pentad node=; do
+    for mistake in exchange=udp ports=1-2 defaults=qq=1 timeout=soon launcher=pentad node=; do
         in_sandbox <<END
 site $mistake
 srun true
@@ -135,5 +136,5 @@ readelf -d "${SLURM_CONF%/*}/pentad.so" | sed -n 's/.*NEEDED.*\[\(.*\)\.so.*/\1/
 nm -D --defined-only "${SLURM_CONF%/*}/pentad.so" | awk '{ print $3 }'
 END
     printed libc plugin_{name,type,version} spank_plugin_version \
-        slurm_spank_{init,init_post_opt,local_user_init,task_init}
+        slurm_spank_{exit,init,init_post_opt,local_user_init,task_init}
 }

@@ -155,6 +155,8 @@ static void assert_hung_up_on(int fd)
     close(fd);
 }
 
+#define TERMS "\0\0\0\3\0\0\0\1"
+
 static void strangers_do_no_harm(void **state)
 {
     struct job *job = *state;
@@ -163,20 +165,21 @@ static void strangers_do_no_harm(void **state)
     job_start_rank(job, 1, exchange);
 
     const struct pt_frame frames[] = {
-        {.type = PT_FRAME_HELLO, .number = 2, .value = "open sesamE", .size = 11},
-        {.type = PT_FRAME_HELLO, .number = 2, .value = "open sesame", .size = 10},
+        {.type = PT_FRAME_HELLO, .number = 2, .value = "open sesamE" TERMS, .size = 19},
+        {.type = PT_FRAME_HELLO, .number = 2, .value = "open sesam" TERMS, .size = 18},
         {.type = PT_FRAME_HELLO, .number = 2},
-        {.type = PT_FRAME_ABORT, .number = 1, .value = "open sesame", .size = 11},
+        {.type = PT_FRAME_ABORT, .number = 1, .value = "open sesame" TERMS, .size = 19},
     };
     for (int i = 0; i < PT_COUNT(frames); i++) {
         int fd = job_call(job);
         pt_frame_send(fd, &frames[i]);
         assert_hung_up_on(fd);
     }
-    const char noise[][PT_FRAME_HEADER + 12] = {
-        "GET / HTTP/1.1\r\n\r\n", "PT\2\1\0\0\0\2\0\0\0\13open sesame", /* another version */
-        "PT\1\1\0\0\0\2\377\377\0\0",                                   /* too long a key */
-        "PT\1\1\0\0\0\2\0\0\377\377",                                   /* too long a value */
+    const char noise[][PT_FRAME_HEADER + 20] = {
+        "GET / HTTP/1.1\r\n\r\n",
+        "PT\1\1\0\0\0\2\0\0\0\0\0\23open sesame" TERMS, /* another version */
+        "PT\2\1\0\0\0\2\377\377\0\0\0\0",               /* too long a key */
+        "PT\2\1\0\0\0\2\0\0\0\0\20\1",                  /* too long a value */
     };
     for (int i = 0; i < PT_COUNT(noise); i++) {
         int fd = job_call(job);
@@ -186,7 +189,7 @@ static void strangers_do_no_harm(void **state)
     int idlers[100]; /* more than the server has room for */
     for (int i = 0; i < PT_COUNT(idlers); i++) {
         idlers[i] = job_call(job);
-        send(idlers[i], "PT\1", i % 4, MSG_NOSIGNAL);
+        send(idlers[i], "PT\2", i % 4, MSG_NOSIGNAL);
     }
 
     job_start_rank(job, 2, exchange);
@@ -198,7 +201,7 @@ static void strangers_do_no_harm(void **state)
 static void frames_have_a_fixed_layout_and_may_come_in_pieces(void **state)
 {
     (void)state;
-    static const char wire[] = "PT\1\3\1\2\3\4\0\1\0\2kvv";
+    static const char wire[] = "PT\2\3\1\2\3\4\0\1\0\0\0\2kvv";
     char sent[sizeof wire] = {0};
     int pair[2];
     assert_return_code(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);

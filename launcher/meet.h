@@ -1,0 +1,9 @@
+/* `pentad meet`: the meeting point that the plugin would open in srun, for sites without it. */
+#ifndef PENTAD_LAUNCHER_MEET_H
+#define PENTAD_LAUNCHER_MEET_H
+
+#include "common/error.h"
+
+int pt_command_meet(int argc, char **argv, struct pt_error *error);
+
+#endif

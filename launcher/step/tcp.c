@@ -1,0 +1,284 @@
+/*
+ * Every task gives its record to the hub in srun, which therefore knows who is missing. But srun's
+ * host could not send all records to thousands of nodes. So it sends them to the first FAN_OUT, and
+ * each node's leader passes them on, through a hub of its own: to its node's other tasks, and to
+ * FAN_OUT further nodes. Three such hops reach 4,368 nodes.
+ */
+#include "launcher/step/tcp.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/store/store.h"
+#include "common/text.h"
+#include "launcher/step/absence.h"
+#include "launcher/step/endpoint.h"
+
+enum { FAN_OUT = 16 };
+
+/* Where a leader passes the records on. It is rank 0 there; further nodes follow, then tasks. */
+struct relay {
+    char node[PT_HOST_NAME_SIZE], address[INET6_ADDRSTRLEN], port[8], members[16];
+};
+
+struct session {
+    struct pt_exchange exchange; /* first, so that one is the other */
+    struct pt_invitation invitation;
+    const char *name, *srun;
+    int node, nodes, timeout;
+    FILE *log;
+
+    struct pt_store *all;    /* at srun */
+    struct pt_store *source; /* the relay that feeds this task; NULL if srun does */
+    struct pt_hub *hub;      /* with `onward`: this task's own relay, if it feeds others */
+    struct pt_store *onward;
+};
+
+static const char *variable_or_empty(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static void report(void *context, const struct pt_error *failure, struct pt_bytes roll)
+{
+    const struct session *session = context;
+    struct pt_error told = *failure;
+    if (roll.size)
+        pt_absence_from_roll(roll, variable_or_empty("SLURM_STEP_NODELIST"),
+                             variable_or_empty("SLURM_STEP_TASKS_PER_NODE"), session->timeout,
+                             &told);
+    fprintf(session->log, "pentad: %s\n", told.message);
+    fflush(session->log);
+}
+
+/* Has srun's hub see to the message. If the step has failed already, that failure stands. */
+static int give_up(struct session *session, struct pt_error *error)
+{
+    if (session->all)
+        pt_store_abort(session->all, error);
+    error->message[0] = '\0';
+    return -1;
+}
+
+static int nodes_fed_by(const struct session *session)
+{
+    int64_t first = (session->node + INT64_C(1)) * FAN_OUT;
+    return (int)pt_max(0, pt_min(FAN_OUT, session->nodes - first));
+}
+
+static int join_relay(const struct session *session, const struct relay *relay, int rank,
+                      struct pt_store **store, struct pt_error *error)
+{
+    int64_t port, members;
+    if (!memchr(relay->node, 0, sizeof relay->node) ||
+        !memchr(relay->address, 0, sizeof relay->address) || relay->port[sizeof relay->port - 1] ||
+        relay->members[sizeof relay->members - 1] ||
+        !pt_parse_integer(relay->port, 1, UINT16_MAX, &port) ||
+        !pt_parse_integer(relay->members, 1, INT_MAX, &members))
+        return pt_fail(error, "a relay's address is damaged; install the same pentad on all nodes");
+    struct pt_store_options options = {.hub = relay->node,
+                                       .address = relay->address,
+                                       .port = (int)port,
+                                       .secret = session->invitation.secret,
+                                       .node = session->name,
+                                       .rank = rank,
+                                       .world = (int)members,
+                                       .timeout = session->timeout};
+    return pt_store_open(&options, store, error);
+}
+
+static const char *relay_key(int node, char key[32])
+{
+    snprintf(key, 32, "relay %d", node);
+    return key;
+}
+
+/* One that feeds its own node alone stays on loopback, where no firewall cares for the port. */
+static int open_relay(struct session *session, const struct pt_request *request,
+                      struct relay *relay, struct pt_error *error)
+{
+    struct pt_hub_options options = {.address = relay->address,
+                                     .secret = session->invitation.secret,
+                                     .largest_part = PT_STORE_MAX_GATHERED};
+    int further = nodes_fed_by(session);
+    if (further)
+        options.ports = request->ports;
+    if (pt_endpoint_address(further ? request->interface : NULL, !further, relay->address, error) ||
+        pt_hub_open(&options, &session->hub, error))
+        return -1;
+    snprintf(relay->node, sizeof relay->node, "%s", session->name);
+    snprintf(relay->port, sizeof relay->port, "%d", pt_hub_port(session->hub));
+    snprintf(relay->members, sizeof relay->members, "%d", further + session->exchange.local_tasks);
+    char key[32];
+    return pt_store_put(session->all, relay_key(session->node, key), relay, sizeof *relay, error);
+}
+
+static int join_source(struct session *session, struct pt_error *error)
+{
+    const struct pt_exchange *exchange = &session->exchange;
+    bool leads = exchange->task == exchange->leader;
+    if (leads && session->node < FAN_OUT)
+        return 0;
+    int node = leads ? session->node / FAN_OUT - 1 : session->node;
+    int rank = leads ? 1 + session->node % FAN_OUT : nodes_fed_by(session) + exchange->local_task;
+    struct relay relay;
+    char key[32];
+    if (pt_store_get(session->all, relay_key(node, key), &relay, sizeof relay, error))
+        return -1;
+    return join_relay(session, &relay, rank, &session->source, error);
+}
+
+static int build_tree(struct session *session, const struct pt_request *request,
+                      struct pt_error *error)
+{
+    const struct pt_exchange *exchange = &session->exchange;
+    bool feeds =
+        exchange->task == exchange->leader && (exchange->local_tasks > 1 || nodes_fed_by(session));
+    struct relay own = {0};
+    /* With the barrier no one waits for a key, so the hub need not look for waiters at each put. */
+    if ((feeds && open_relay(session, request, &own, error)) ||
+        pt_store_barrier(session->all, error) || join_source(session, error))
+        return -1;
+    return feeds ? join_relay(session, &own, 0, &session->onward, error) : 0;
+}
+
+static int cut_short(struct pt_error *error)
+{
+    return pt_fail(error, "the tasks' records are cut short; install the same pentad on all nodes");
+}
+
+/* `records` lasts until the next round. */
+static int swap(struct session *session, struct pt_bytes mine, struct pt_bytes *records,
+                struct pt_error *error)
+{
+    if (pt_store_gather(session->all, mine, session->source ? NULL : records, error))
+        return -1;
+    if (session->source) {
+        struct pt_bytes relayed;
+        if (pt_store_gather(session->source, (struct pt_bytes){0}, &relayed, error))
+            return -1;
+        if (!pt_parts_take(&relayed, records))
+            return cut_short(error);
+    }
+    return session->onward ? pt_store_gather(session->onward, *records, NULL, error) : 0;
+}
+
+static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
+                  int timeout, struct pt_error *error)
+{
+    (void)timeout; /* the hubs keep it */
+    struct session *session = (struct session *)exchange;
+    struct pt_bytes records, record;
+    int result = mine.size <= PT_LARGEST_RECORD
+                     ? swap(session, (struct pt_bytes){mine.data, mine.size}, &records, error)
+                     : pt_fail(error,
+                               "its record has %zu bytes, and at most %d are read; check "
+                               "CUDA_VISIBLE_DEVICES",
+                               mine.size, PT_LARGEST_RECORD);
+    for (int task = 0; !result && task < exchange->tasks; task++) {
+        if (!pt_parts_take(&records, &record))
+            result = cut_short(error);
+        else if (!(all[task].data = malloc(record.size + 1)))
+            result = pt_out_of_memory(error);
+        else
+            memcpy(all[task].data, record.data, all[task].size = record.size);
+    }
+    return result ? give_up(session, error) : 0;
+}
+
+/* Returns whether all tasks have left in good order. */
+static bool leave(struct session *session)
+{
+    bool orderly = pt_store_close(session->all);
+    if (!orderly && session->source)
+        pt_store_abort(session->source, &(struct pt_error){.status = PT_FAILED});
+    pt_store_close(session->source);
+    pt_hub_close(session->hub); /* its members have all that they need, or need nothing more */
+    pt_store_close(session->onward);
+    free(session);
+    return orderly;
+}
+
+static void abort_step(struct pt_exchange *exchange)
+{
+    struct session *session = (struct session *)exchange;
+    pt_store_abort(session->all, &(struct pt_error){PT_FAILED, "it gave up on the launch"});
+    leave(session);
+}
+
+static int close_session(struct pt_exchange *exchange, int timeout, struct pt_error *error)
+{
+    (void)timeout;
+    if (leave((struct session *)exchange))
+        return 0;
+    *error = (struct pt_error){.status = PT_FAILED};
+    return -1;
+}
+
+/* In a heterogeneous step, Slurm counts all of these over the whole. */
+static int learn_step(struct session *session, struct pt_error *error)
+{
+    struct pt_exchange *exchange = &session->exchange;
+    const struct {
+        const char *name;
+        int *value;
+    } numbers[] = {
+        {"SLURM_PROCID", &exchange->task},
+        {"SLURM_STEP_NUM_TASKS", &exchange->tasks},
+        {"SLURM_NODEID", &session->node},
+        {"SLURM_STEP_NUM_NODES", &session->nodes},
+    };
+    for (int i = 0; i < PT_COUNT(numbers); i++) {
+        int64_t value;
+        if (!pt_parse_integer(variable_or_empty(numbers[i].name), 0, PT_STORE_MAX_WORLD, &value))
+            return pt_refuse(error,
+                             "%s is missing or no number; leave Slurm's variables as they are",
+                             numbers[i].name);
+        *numbers[i].value = (int)value;
+    }
+    pt_exchange_count_peers(exchange, variable_or_empty("SLURM_GTIDS"));
+    session->name = variable_or_empty("SLURMD_NODENAME");
+    session->srun = variable_or_empty("SLURM_SRUN_COMM_HOST");
+    if (!exchange->local_tasks || !*session->name || !*session->srun)
+        return pt_refuse(error, "SLURM_GTIDS, SLURMD_NODENAME or SLURM_SRUN_COMM_HOST is missing; "
+                                "leave Slurm's variables as they are");
+    return 0;
+}
+
+static int meet(struct session *session, const struct pt_request *request, struct pt_error *error)
+{
+    struct pt_store_options options = {.hub = "srun",
+                                       .address = session->srun,
+                                       .port = session->invitation.port,
+                                       .secret = session->invitation.secret,
+                                       .node = session->name,
+                                       .rank = session->exchange.task,
+                                       .world = session->exchange.tasks,
+                                       .timeout = session->timeout,
+                                       .report = report,
+                                       .context = session};
+    if (pt_store_open(&options, &session->all, error) || build_tree(session, request, error))
+        return give_up(session, error);
+    return 0;
+}
+
+int pt_tcp_open(const struct pt_invitation *invitation, const struct pt_request *request, FILE *log,
+                struct pt_exchange **exchange, struct pt_error *error)
+{
+    struct session *session = malloc(sizeof *session);
+    if (!session)
+        return pt_out_of_memory(error);
+    *session = (struct session){
+        .exchange = {.gather = gather, .abort = abort_step, .close = close_session},
+        .invitation = *invitation,
+        .timeout = pt_request_timeout(request),
+        .log = log};
+    if (learn_step(session, error) || meet(session, request, error)) {
+        leave(session);
+        return -1;
+    }
+    *exchange = &session->exchange;
+    return 0;
+}

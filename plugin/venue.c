@@ -1,0 +1,39 @@
+#include "plugin/venue.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <slurm/slurm.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/store/meeting.h"
+
+/*
+ * slurm.conf as srun has read it. The type is public, and the plugin loads only into the release
+ * that it was built for. The public way to the same would cost every launch a call to slurmctld.
+ */
+extern slurm_conf_t slurm_conf __attribute__((weak));
+
+/* srun answers SIGTERM by killing the step, in every release and with all of its components. */
+static void end_step(void)
+{
+    kill(getpid(), SIGTERM);
+}
+
+int pt_venue_open(const struct pt_site *site, struct pt_hub **hub, struct pt_error *error)
+{
+    struct pt_meeting_options options = {
+        .ports = site->port_range, .end_step = end_step, .binding = pt_site_wants_tcp(site)};
+    const slurm_conf_t *conf = &slurm_conf;
+    if (conf && conf->srun_port_range && conf->srun_port_range[0])
+        options.ports = (struct pt_ports){conf->srun_port_range[0], conf->srun_port_range[1]};
+
+    char host[HOST_NAME_MAX + 1];
+    if (conf && conf->comm_params && strcasestr(conf->comm_params, "NoInAddrAny") &&
+        !gethostname(host, sizeof host))
+        options.address = host;
+    if (!pt_meeting_open(&options, hub, error))
+        return 0;
+    pt_error_prefix(error, "srun has no port for its tasks to meet at");
+    return -1;
+}

@@ -1,0 +1,14 @@
+/* srun as the host of its tasks' meeting. */
+#ifndef PENTAD_PLUGIN_VENUE_H
+#define PENTAD_PLUGIN_VENUE_H
+
+#include "common/store/hub.h"
+#include "plugin/site.h"
+
+/*
+ * Listens as srun itself does, so whatever lets the tasks' output through lets this through too.
+ * Call it before srun copies its environment for the tasks.
+ */
+int pt_venue_open(const struct pt_site *site, struct pt_hub **hub, struct pt_error *error);
+
+#endif
