@@ -6,7 +6,6 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "topology/fabric/fabric.h"
 
 struct builder {
     const struct pt_plan_request *request;
@@ -127,7 +126,7 @@ int pt_plan_nodes_read(const struct pt_plan_request *request, struct pt_plan_nod
     struct builder builder = {.request = request, .nodes = nodes};
     int status = build(&builder, error);
     pt_hostlist_free(&builder.names);
-    pt_fabric_free(builder.fabric);
+    nodes->fabric = builder.fabric;
     return status;
 }
 
@@ -137,5 +136,6 @@ void pt_plan_nodes_free(struct pt_plan_nodes *nodes)
         pt_node_free(&nodes->kinds[i]);
     free(nodes->kinds);
     free(nodes->hosts);
+    pt_fabric_free(nodes->fabric);
     *nodes = (struct pt_plan_nodes){0};
 }

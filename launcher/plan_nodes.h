@@ -2,6 +2,7 @@
 #ifndef PENTAD_LAUNCHER_PLAN_NODES_H
 #define PENTAD_LAUNCHER_PLAN_NODES_H
 
+#include "topology/fabric/fabric.h"
 #include "topology/layout/host.h"
 
 struct pt_plan_request {
@@ -13,8 +14,9 @@ struct pt_plan_request {
 
 struct pt_plan_nodes {
     int host_count, kind_count;
-    struct pt_host *hosts; /* in the order given */
-    struct pt_node *kinds; /* one per group, which its hosts point to */
+    struct pt_host *hosts;    /* in the order given */
+    struct pt_node *kinds;    /* one per group, which its hosts point to */
+    struct pt_fabric *fabric; /* NULL if there is none */
 };
 
 /* The caller frees `nodes` whatever happens. */

@@ -8,14 +8,20 @@ topology_libspec_la_SOURCES = \
 
 # Brings hwloc along. Programs list it before libspec.la and libbase.la.
 noinst_LTLIBRARIES += topology/libtopology.la
-topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
-topology_libtopology_la_LIBADD = $(HWLOC_LIBS) -ldl
+topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(YAML_CFLAGS)
+topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(YAML_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
 	topology/fabric/conf.c \
+	topology/fabric/document.c topology/fabric/document.h \
 	topology/fabric/fabric.c topology/fabric/fabric.h \
+	topology/fabric/formats.c topology/fabric/formats.h \
 	topology/fabric/hostlist.c topology/fabric/hostlist.h \
+	topology/fabric/ibnetdiscover.c \
+	topology/fabric/names.c topology/fabric/names.h \
 	topology/fabric/path.c topology/fabric/path.h \
 	topology/fabric/switches.c topology/fabric/switches.h \
+	topology/fabric/tree.c topology/fabric/tree.h \
+	topology/fabric/yaml.c \
 	topology/input.c topology/input.h \
 	topology/layout/binding.c topology/layout/binding.h \
 	topology/layout/crossing.c topology/layout/crossing.h \

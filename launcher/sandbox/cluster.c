@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "topology/input.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -61,16 +60,28 @@ static int add_nodes(struct pt_cluster *cluster, const struct pt_plan_request *r
     return 0;
 }
 
-static int set_fabric(struct pt_cluster *cluster, const char *file, struct pt_error *error)
+/* Slurm is given a tree. Other kinds need a recent Slurm, or are not Slurm's at all. */
+static int take_fabric(struct pt_cluster *cluster, const char *source, struct pt_plan_nodes *nodes,
+                       struct pt_error *error)
 {
-    char *text;
+    if (pt_fabric_kind(nodes->fabric) == PT_FABRIC_TREE) {
+        cluster->fabric = PT_SANDBOX_TREE;
+        cluster->tree = nodes->fabric;
+        nodes->fabric = NULL;
+        return 0;
+    }
+
+    char file[PATH_MAX];
+    int length = (int)pt_fabric_file_length(source);
+    snprintf(file, sizeof file, "%.*s", length, source);
     if (!realpath(file, cluster->fabric_file))
         return pt_refuse(error, "cannot resolve %s: %s; give a regular file", file,
                          strerror(errno));
-    if (pt_input_read(file, &text, error))
-        return -1;
-    cluster->fabric = strcasestr(text, "SwitchName=") ? PT_SANDBOX_TREE : PT_SANDBOX_OTHER_FABRIC;
-    free(text);
+    cluster->fabric = PT_SANDBOX_OTHER_FABRIC;
+    cluster->topology = source + length;
+    if (strpbrk(cluster->topology, " \t\n#"))
+        return pt_refuse(error, "plugstack.conf cannot hold the name '%s'; rename the topology",
+                         cluster->topology + 1);
     return 0;
 }
 
@@ -88,8 +99,10 @@ int pt_cluster_describe(struct pt_cluster *cluster, const struct pt_plan_request
     int result = pt_plan_nodes_read(&request, &nodes, error);
     if (!result)
         result = add_nodes(cluster, &request, &nodes, error);
+    if (!result && request.fabric)
+        result = take_fabric(cluster, request.fabric, &nodes, error);
     pt_plan_nodes_free(&nodes);
-    return result || !request.fabric ? result : set_fabric(cluster, request.fabric, error);
+    return result;
 }
 
 int pt_cluster_ranks(const struct pt_cluster *cluster)
@@ -143,4 +156,5 @@ void pt_cluster_free(struct pt_cluster *cluster)
         nftw(cluster->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     for (int i = 0; i < cluster->count; i++)
         free(cluster->nodes[i].what);
+    pt_fabric_free(cluster->tree);
 }

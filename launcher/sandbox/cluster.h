@@ -23,7 +23,7 @@ struct pt_pretend_node {
 enum pt_sandbox_fabric {
     PT_SANDBOX_NO_FABRIC,
     PT_SANDBOX_TWO_LEAVES,   /* the default nodes': odd ones on one switch, even ones on another */
-    PT_SANDBOX_TREE,         /* a file that every Slurm reads */
+    PT_SANDBOX_TREE,         /* a tree, which every Slurm reads */
     PT_SANDBOX_OTHER_FABRIC, /* a file that Slurm may not, so the plugin gets it instead */
 };
 
@@ -32,7 +32,9 @@ struct pt_cluster {
     int count;
     struct pt_pretend_node nodes[PT_SANDBOX_MAX_NODES];
     enum pt_sandbox_fabric fabric;
-    char fabric_file[PATH_MAX]; /* the user's, or "" */
+    struct pt_fabric *tree;     /* for Slurm, or NULL */
+    char fabric_file[PATH_MAX]; /* for the plugin, or "" */
+    const char *topology;       /* ":NAME" of one in that file, or "" */
     bool loopback_only; /* the host name is 127.0.0.1, so Slurm can be told to bind to that */
     int controller_port;
     char folder[PT_SANDBOX_FOLDER_SIZE]; /* "" until it exists */

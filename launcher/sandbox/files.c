@@ -90,7 +90,7 @@ static void write_topology_conf(FILE *out, const struct pt_cluster *cluster)
               "SwitchName=spine Switches=leaf[0-1]\n",
               out);
     else if (cluster->fabric == PT_SANDBOX_TREE)
-        fprintf(out, "Include %s/fabric.conf\n", cluster->folder);
+        pt_fabric_write_tree(cluster->tree, out);
 }
 
 /* Through links in the folder, because this file cannot hold a path with a space. */
@@ -101,7 +101,7 @@ static void write_plugstack_conf(FILE *out, const struct pt_cluster *cluster)
             "interface=lo",
             cluster->folder, cluster->folder, cluster->folder);
     if (cluster->fabric == PT_SANDBOX_OTHER_FABRIC)
-        fprintf(out, " fabric=%s/fabric.conf", cluster->folder);
+        fprintf(out, " fabric=%s/fabric%s", cluster->folder, cluster->topology);
     fputc('\n', out);
 }
 
@@ -191,7 +191,7 @@ int pt_sandbox_write_files(const struct pt_cluster *cluster, struct pt_error *er
             return cannot_make(path, error);
     }
     if (cluster->fabric_file[0] &&
-        link_to(cluster->fabric_file, pt_cluster_path(cluster, path, "fabric.conf"), error))
+        link_to(cluster->fabric_file, pt_cluster_path(cluster, path, "fabric"), error))
         return -1;
     if (write_key(cluster, error) || link_installation(cluster, error))
         return -1;

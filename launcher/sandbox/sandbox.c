@@ -18,9 +18,10 @@ static const char usage[] =
     "Usage: pentad sandbox [OPTION]... -- CMD [ARG]...\n"
     "Starts a private Slurm cluster on this machine with the plugin enabled, runs CMD against\n"
     "it, cleans up, and exits as CMD did.\n\n"
-    "  --nodes WHO:WHAT  WHO is a count or a hostlist, WHAT a preset or an hwloc XML file.\n"
+    "  --nodes WHO:WHAT  WHO is a count or a hostlist, WHAT a preset or a capture.\n"
     "                    May be repeated. Default: n1 to n4, with four pretend GPUs each\n"
-    "  --fabric FILE     a topology.conf. The default nodes are on two leaf switches\n"
+    "  --fabric FILE     topology.conf, topology.yaml[:NAME] or ibnetdiscover's output.\n"
+    "                    The default nodes are on two leaf switches\n"
     "  --host-network    stay on this machine's network, so that CMD can reach other hosts\n";
 
 struct sandbox {

@@ -1,4 +1,4 @@
-/* Hostlists and Slurm's topology addresses. topology.conf is tested through `pentad plan`. */
+/* Hostlists and Slurm's topology addresses. Fabric files are tested through `pentad plan`. */
 #include "tests/topology/helpers.h"
 
 #include <stdio.h>

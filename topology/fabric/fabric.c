@@ -1,205 +1,122 @@
-/* Joins a list of switches into trees, and finds hosts in them. */
 #include "topology/fabric/fabric.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "topology/fabric/switches.h"
-#include "topology/input.h"
-
-/* A switch, or a host and its leaf. Sorted by name. */
-struct entry {
-    const char *name;
-    int index; /* into the switches */
-};
-
-struct uplink {
-    int parent;                 /* the first switch that lists this one; -1 at the top */
-    int height;                 /* 0 for a leaf */
-    struct pt_hostlist parents; /* all that do, as in a fat tree */
-    char *level;                /* `parents` as one hostlist, which is how Slurm names the level */
-};
+#include "common/arithmetic.h"
+#include "common/text.h"
+#include "topology/fabric/formats.h"
+#include "topology/fabric/tree.h"
 
 struct pt_fabric {
     struct pt_switches switches;
-    struct uplink *uplinks; /* parallel to the switches */
-    struct entry *by_name;  /* the switches */
-    struct entry *hosts;
-    int host_count;
+    struct pt_tree tree;
 };
 
-static int compare_names(const void *a, const void *b)
+/* Cables to a second group are plain fact in a discovered fabric. In a typed one, they are a slip.
+ */
+static void note_torn_hosts(struct pt_switches *switches, const struct pt_tree *tree)
 {
-    return strverscmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+    if (tree->torn && switches->kind != PT_FABRIC_DISCOVERED)
+        pt_append(switches->note, sizeof switches->note,
+                  "%smore than one %s lists %.40s%s, and only one counts; list each node once",
+                  *switches->note ? ". Also, " : "", pt_switches_noun(switches), tree->first_torn,
+                  tree->torn > 1 ? " and other nodes" : "");
 }
 
-static int compare_entries(const void *a, const void *b)
+int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error)
 {
-    int order = compare_names(a, b);
-    return order ? order : ((const struct entry *)a)->index - ((const struct entry *)b)->index;
-}
-
-static int find(const struct entry *entries, int count, const char *name)
-{
-    const struct entry key = {.name = name};
-    const struct entry *found = bsearch(&key, entries, count, sizeof key, compare_names);
-    return found ? found->index : -1;
-}
-
-static int index_switches(struct pt_fabric *fabric, struct pt_error *error)
-{
-    const struct pt_switch *items = fabric->switches.items;
-    struct entry *entries = fabric->by_name;
-    for (int i = 0; i < fabric->switches.count; i++) {
-        entries[i] = (struct entry){items[i].name, i};
-        fabric->uplinks[i].parent = -1;
-    }
-    qsort(entries, fabric->switches.count, sizeof *entries, compare_entries);
-    for (int i = 1; i < fabric->switches.count; i++)
-        if (!compare_names(&entries[i - 1], &entries[i]))
-            return pt_refuse(error, "line %d: switch %s is already defined on line %d; rename one",
-                             items[entries[i].index].line, entries[i].name,
-                             items[entries[i - 1].index].line);
-    return 0;
-}
-
-/* A host under several leaves belongs to the first in the file. */
-static void index_hosts(struct pt_fabric *fabric)
-{
-    struct entry *hosts = fabric->hosts;
-    int listed = 0;
-    for (int i = 0; i < fabric->switches.count; i++)
-        for (int j = 0; j < fabric->switches.items[i].hosts.count; j++)
-            hosts[listed++] = (struct entry){fabric->switches.items[i].hosts.names[j], i};
-    qsort(hosts, listed, sizeof *hosts, compare_entries);
-    for (int i = 0; i < listed; i++)
-        if (i == 0 || compare_names(&hosts[i], &hosts[fabric->host_count - 1]))
-            hosts[fabric->host_count++] = hosts[i];
-}
-
-static int adopt_children(struct pt_fabric *fabric, int parent, struct pt_error *error)
-{
-    const struct pt_switch *item = &fabric->switches.items[parent];
-    for (int i = 0; i < item->lower.count; i++) {
-        int child = find(fabric->by_name, fabric->switches.count, item->lower.names[i]);
-        if (child < 0)
-            return pt_refuse(error, "line %d: no line defines switch %s; add one, or fix the name",
-                             item->line, item->lower.names[i]);
-        struct uplink *uplink = &fabric->uplinks[child];
-        if (uplink->parent < 0)
-            uplink->parent = parent;
-        if (pt_hostlist_add(&uplink->parents, item->name, error))
-            return -1;
-    }
-    return 0;
-}
-
-/* Raises each switch above its children until nothing moves. In a cycle, that never happens. */
-static int check_heights(struct pt_fabric *fabric, struct pt_error *error)
-{
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (int i = 0; i < fabric->switches.count; i++) {
-            const struct pt_switch *item = &fabric->switches.items[i];
-            for (int j = 0; j < item->lower.count; j++) {
-                int child = find(fabric->by_name, fabric->switches.count, item->lower.names[j]);
-                if (fabric->uplinks[i].height > fabric->uplinks[child].height)
-                    continue;
-                fabric->uplinks[i].height = fabric->uplinks[child].height + 1;
-                moved = true;
-            }
-            if (fabric->uplinks[i].height >= PT_MAX_LEVELS)
-                return pt_refuse(error,
-                                 "line %d: the switches under %s form a cycle, or more than %d "
-                                 "levels; let Switches= name only those one level down",
-                                 item->line, item->name, PT_MAX_LEVELS);
-        }
-    }
-    return 0;
-}
-
-static int join(struct pt_fabric *fabric, struct pt_error *error)
-{
-    int count = fabric->switches.count;
-    if (!fabric->switches.cables)
-        return pt_refuse(error, "no switch is defined; add lines like SwitchName=s0 Nodes=n[1-4]");
-    fabric->uplinks = calloc(count, sizeof *fabric->uplinks);
-    fabric->by_name = calloc(count, sizeof *fabric->by_name);
-    fabric->hosts = calloc(fabric->switches.cables, sizeof *fabric->hosts);
-    if (!fabric->uplinks || !fabric->by_name || !fabric->hosts)
-        return pt_out_of_memory(error);
-    if (index_switches(fabric, error))
-        return -1;
-    for (int i = 0; i < count; i++)
-        if (adopt_children(fabric, i, error))
-            return -1;
-    for (struct uplink *uplink = fabric->uplinks; uplink < fabric->uplinks + count; uplink++) {
-        uplink->level =
-            pt_hostlist_compress((const char *const *)uplink->parents.names, uplink->parents.count);
-        if (!uplink->level)
-            return pt_out_of_memory(error);
-    }
-    index_hosts(fabric);
-    if (!fabric->host_count)
-        return pt_refuse(error, "no switch has a node under it; add Nodes=LIST to the leaves");
-    return check_heights(fabric, error);
-}
-
-static int build(char *text, struct pt_fabric **fabric, struct pt_error *error)
-{
-    *fabric = calloc(1, sizeof **fabric);
-    if (!*fabric)
-        return pt_out_of_memory(error);
-    if (!pt_switches_read_conf(text, &(*fabric)->switches, error) && !join(*fabric, error))
-        return 0;
-    pt_fabric_free(*fabric);
+    struct pt_fabric *made = calloc(1, sizeof *made);
     *fabric = NULL;
-    return -1;
+    if (!made)
+        return pt_out_of_memory(error);
+    if (pt_switches_read(source, &made->switches, error) ||
+        pt_tree_build(&made->switches, &made->tree, error)) {
+        pt_fabric_free(made);
+        return -1;
+    }
+    note_torn_hosts(&made->switches, &made->tree);
+    *fabric = made;
+    return 0;
 }
 
-int pt_fabric_read(const char *file, struct pt_fabric **fabric, struct pt_error *error)
+enum pt_fabric_kind pt_fabric_kind(const struct pt_fabric *fabric)
 {
-    char *text;
-    *fabric = NULL;
-    if (pt_input_read(file, &text, error))
-        return -1;
-    int status = build(text, fabric, error);
-    if (status)
-        pt_error_prefix(error, "%s", file);
-    free(text);
-    return status;
+    return fabric->switches.kind;
+}
+
+const char *pt_fabric_note(const struct pt_fabric *fabric)
+{
+    return fabric->switches.note;
+}
+
+static int find_group(const struct pt_tree *tree, const char *host)
+{
+    char bare[PT_HOST_NAME_SIZE];
+    snprintf(bare, sizeof bare, "%.*s", (int)strcspn(host, "."), host);
+    int group = pt_names_find(tree->hosts, tree->host_count, host);
+    return group >= 0 ? group : pt_names_find(tree->hosts, tree->host_count, bare);
+}
+
+/* Slurm makes each larger block of base blocks that follow each other in the file. */
+static void locate_block(const struct pt_switches *blocks, int index, struct pt_path *path)
+{
+    for (int level = blocks->block_size_count - 1; level > 0; level--) {
+        int span = blocks->block_sizes[level] / blocks->block_sizes[0],
+            first = index - index % span;
+        int64_t last = pt_min((int64_t)first + span, blocks->count) - 1;
+        char name[2 * PT_HOST_NAME_SIZE + 2];
+        snprintf(name, sizeof name, "%s..%s", blocks->items[first].name, blocks->items[last].name);
+        pt_path_descend(path, name, strlen(name));
+    }
+    pt_path_descend(path, blocks->items[index].name, strlen(blocks->items[index].name));
+    memcpy(path->block, path->switches[path->depth - 1], sizeof path->block);
+}
+
+static void locate_group(const struct pt_tree *tree, int group, struct pt_path *path)
+{
+    const char *levels[PT_MAX_HEIGHT];
+    int64_t depth = 0;
+    for (; group >= 0; group = tree->parents[group])
+        levels[depth++] = tree->names[group];
+    depth -= pt_min(depth - 1, pt_max(0, tree->height - PT_MAX_LEVELS));
+    while (depth--)
+        pt_path_descend(path, levels[depth], strlen(levels[depth]));
 }
 
 void pt_fabric_locate(const struct pt_fabric *fabric, const char *host, struct pt_path *path)
 {
     *path = (struct pt_path){0};
-    int at = find(fabric->hosts, fabric->host_count, host);
-    if (at < 0)
-        return;
-    const char *levels[PT_MAX_LEVELS] = {fabric->switches.items[at].name};
-    int depth = 1;
-    for (; fabric->uplinks[at].parent >= 0; at = fabric->uplinks[at].parent)
-        levels[depth++] = fabric->uplinks[at].level;
-    while (depth--)
-        pt_path_descend(path, levels[depth], strlen(levels[depth]));
+    int group = find_group(&fabric->tree, host);
+    if (group >= 0 && fabric->switches.kind == PT_FABRIC_BLOCKS)
+        locate_block(&fabric->switches, group, path);
+    else if (group >= 0)
+        locate_group(&fabric->tree, group, path);
 }
 
 const char *pt_fabric_host(const struct pt_fabric *fabric, int index)
 {
-    return index < fabric->host_count ? fabric->hosts[index].name : NULL;
+    return index < fabric->tree.host_count ? fabric->tree.hosts[index].name : NULL;
+}
+
+void pt_fabric_write_tree(const struct pt_fabric *fabric, FILE *out)
+{
+    for (int i = 0; i < fabric->switches.count; i++) {
+        const struct pt_switch *item = &fabric->switches.items[i];
+        const struct pt_hostlist *list = item->lower.count ? &item->lower : &item->hosts;
+        fprintf(out, "SwitchName=\"%s\" %s=\"", item->name,
+                item->lower.count ? "Switches" : "Nodes");
+        for (int j = 0; j < list->count; j++)
+            fprintf(out, "%s%s", j ? "," : "", list->names[j]);
+        fputs("\"\n", out);
+    }
 }
 
 void pt_fabric_free(struct pt_fabric *fabric)
 {
     if (!fabric)
         return;
-    for (int i = 0; fabric->uplinks && i < fabric->switches.count; i++) {
-        pt_hostlist_free(&fabric->uplinks[i].parents);
-        free(fabric->uplinks[i].level);
-    }
+    pt_tree_free(&fabric->tree, fabric->switches.count);
     pt_switches_free(&fabric->switches);
-    free(fabric->uplinks);
-    free(fabric->by_name);
-    free(fabric->hosts);
     free(fabric);
 }

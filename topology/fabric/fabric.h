@@ -1,19 +1,46 @@
-/* A cluster's switches, as Slurm's topology.conf describes them. */
+/* A cluster's switches or blocks, from topology.conf, topology.yaml or `ibnetdiscover`. */
 #ifndef PENTAD_TOPOLOGY_FABRIC_FABRIC_H
 #define PENTAD_TOPOLOGY_FABRIC_FABRIC_H
+
+#include <stdio.h>
 
 #include "common/error.h"
 #include "topology/fabric/path.h"
 
+enum { PT_FABRIC_NOTE_SIZE = 320 };
+
+enum pt_fabric_kind {
+    PT_FABRIC_TREE,
+    PT_FABRIC_BLOCKS,
+    PT_FABRIC_RINGS,
+    PT_FABRIC_TORI,
+    PT_FABRIC_DISCOVERED, /* switches and cables, as ibnetdiscover found them */
+};
+
 struct pt_fabric;
 
-int pt_fabric_read(const char *file, struct pt_fabric **fabric, struct pt_error *error);
+/* `source` is a file in any of the formats, or FILE:NAME for one topology of a topology.yaml. */
+int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error);
 
-/* The path of `host`, which is unknown if the fabric does not list it. */
+/* How much of `source` is the file's name. */
+size_t pt_fabric_file_length(const char *source);
+
+enum pt_fabric_kind pt_fabric_kind(const struct pt_fabric *fabric);
+
+/* What was left out of the file or guessed, as "cause; fix". "" if nothing was. */
+const char *pt_fabric_note(const struct pt_fabric *fabric);
+
+/*
+ * The path of `host`, or else of its name without a domain. It is unknown if the fabric lists
+ * neither. Where a tree is higher than a path, every path goes without the same top levels.
+ */
 void pt_fabric_locate(const struct pt_fabric *fabric, const char *host, struct pt_path *path);
 
 /* The name of its host `index`, in Slurm's order (n2 before n10); NULL past the last. */
 const char *pt_fabric_host(const struct pt_fabric *fabric, int index);
+
+/* Writes a PT_FABRIC_TREE as one plain topology.conf, which any release of Slurm reads. */
+void pt_fabric_write_tree(const struct pt_fabric *fabric, FILE *out);
 
 /* NULL is allowed. */
 void pt_fabric_free(struct pt_fabric *fabric);

@@ -2,31 +2,58 @@
 #ifndef PENTAD_TOPOLOGY_FABRIC_SWITCHES_H
 #define PENTAD_TOPOLOGY_FABRIC_SWITCHES_H
 
+#include "topology/fabric/fabric.h"
 #include "topology/fabric/hostlist.h"
 
 enum {
     PT_MAX_SWITCHES = 1 << 16,
     PT_MAX_CABLES = 1 << 20, /* hosts and switches listed under all the switches together */
+    PT_MAX_BLOCK_SIZES = 16,
 };
 
+/* Blocks, rings and tori are listed as leaf switches. */
 struct pt_switch {
     char name[PT_HOST_NAME_SIZE];
-    int line;                        /* where the file defines it */
-    struct pt_hostlist hosts, lower; /* what is under it: hosts, or the names of switches */
+    const char *file; /* where it is defined; one of the list's `files` */
+    int line;
+    struct pt_hostlist hosts, lower; /* what is under it: hosts, and the names of switches */
 };
 
 /* All zeros is the empty list. */
 struct pt_switches {
+    enum pt_fabric_kind kind;
     int count, capacity, cables;
     struct pt_switch *items;
+    struct pt_hostlist files; /* every file read so far, the one that the user named first */
+    int block_size_count, block_sizes[PT_MAX_BLOCK_SIZES]; /* nodes; the base block's first */
+    char note[PT_FABRIC_NOTE_SIZE];
+};
+
+/* An entry of one of Slurm's files. The lists are hostlists, or NULL. */
+struct pt_switch_text {
+    enum pt_fabric_kind kind;
+    const char *name, *hosts, *lower, *file;
+    int line;
 };
 
 /* Moves `item` into the list, unless this fails. */
 int pt_switches_add(struct pt_switches *switches, struct pt_switch *item, struct pt_error *error);
 
-void pt_switches_free(struct pt_switches *switches);
+/* Adds an entry, after the checks that Slurm makes of it. */
+int pt_switches_define(struct pt_switches *switches, const struct pt_switch_text *text,
+                       struct pt_error *error);
 
-/* Adds those of a topology.conf, whose text this overwrites. A block counts as a leaf switch. */
-int pt_switches_read_conf(char *text, struct pt_switches *switches, struct pt_error *error);
+/* Adds the next of BlockSizes. */
+int pt_switches_add_block_size(struct pt_switches *switches, const char *text,
+                               struct pt_error *error);
+
+/* Refuses a second kind of entry in one topology. */
+int pt_switches_set_kind(struct pt_switches *switches, enum pt_fabric_kind kind,
+                         struct pt_error *error);
+
+/* What messages call an entry: "switch", "block", "ring" or "torus". */
+const char *pt_switches_noun(const struct pt_switches *switches);
+
+void pt_switches_free(struct pt_switches *switches);
 
 #endif
