@@ -2,10 +2,12 @@ dist_doc_DATA += \
 	docs/architecture.md \
 	docs/contributing.md \
 	docs/cuda.md \
+	docs/fabric.md \
 	docs/formats.md \
 	docs/frameworks.md \
 	docs/launch.md \
 	docs/placement.md \
+	docs/reports.md \
 	docs/sandbox.md \
 	docs/simulator.md \
 	docs/training.md

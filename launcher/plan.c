@@ -13,7 +13,7 @@
 
 struct plan {
     struct pt_plan_request request;
-    const char *layout, *model;
+    const char *layout, *model, *html;
     bool json, help;
 };
 
@@ -26,10 +26,12 @@ static int print_usage(void)
            "  --layout SPEC       such as tp=8,pp=4; `--layout help` prints the grammar\n"
            "  --nodes WHO:WHAT    WHO is a count or a hostlist, WHAT a preset or an hwloc XML\n"
            "                      file: 32:dgx-h100, 'n[1-4]:node.xml'. May be repeated\n"
-           "  --fabric FILE       a topology.conf. A count then means its first nodes\n"
+           "  --fabric FILE       topology.conf, topology.yaml[:NAME] or ibnetdiscover's\n"
+           "                      output. A count then means its first nodes\n"
            "  --model PATH        a config.json or its folder, to check the degrees against\n"
            "  --tasks-per-node N  default: one per GPU, or one on a node without any\n"
            "  --json              write JSON\n"
+           "  --html FILE         also save the placement as a web page\n"
            "\n"
            "Presets: %s\n",
            pt_node_presets(presets, sizeof presets));
@@ -59,6 +61,9 @@ static int take_option(struct plan *plan, int code, struct pt_error *error)
                              PT_MAX_CPUS);
         request->tasks_per_node = (int)tasks;
         break;
+    case 'H':
+        plan->html = optarg;
+        break;
     case 'J':
         plan->json = true;
         break;
@@ -77,6 +82,7 @@ static int read_options(int argc, char **argv, struct plan *plan, struct pt_erro
         {"model", required_argument, NULL, 'M'},
         {"tasks-per-node", required_argument, NULL, 'T'},
         {"json", no_argument, NULL, 'J'},
+        {"html", required_argument, NULL, 'H'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -104,6 +110,8 @@ static int check_model(const char *path, const struct pt_spec *spec, struct pt_e
 static int report(const struct plan *plan, const struct pt_placement *placement,
                   struct pt_error *error)
 {
+    if (plan->html && pt_report_save(plan->html, pt_report_html, placement, error))
+        return -1;
     if (plan->json)
         return pt_report_json(stdout, placement, error);
     if (pt_report_text(stdout, placement, error))
@@ -164,6 +172,9 @@ static int run(const struct plan *plan, struct pt_error *error)
     struct pt_plan_nodes nodes;
     int status =
         pt_plan_nodes_read(&plan->request, &nodes, error) ? -1 : place(plan, &spec, &nodes, error);
+    if (!status && nodes.fabric && *pt_fabric_note(nodes.fabric))
+        fprintf(stderr, "pentad: note: %s: %s\n", plan->request.fabric,
+                pt_fabric_note(nodes.fabric));
     pt_plan_nodes_free(&nodes);
     return status;
 }

@@ -12,4 +12,14 @@ int pt_report_text(FILE *out, const struct pt_placement *placement, struct pt_er
 /* Every rank, and the warnings. */
 int pt_report_json(FILE *out, const struct pt_placement *placement, struct pt_error *error);
 
+/* One page that needs nothing else, with the JSON report inside it. */
+int pt_report_html(FILE *out, const struct pt_placement *placement, struct pt_error *error);
+
+typedef int pt_report_writer(FILE *out, const struct pt_placement *placement,
+                             struct pt_error *error);
+
+/* Writes one of the above to `file`. */
+int pt_report_save(const char *file, pt_report_writer *write, const struct pt_placement *placement,
+                   struct pt_error *error);
+
 #endif

@@ -1,4 +1,7 @@
-/* The map: a row per node, or in a large job per run of nodes that are alike. */
+/*
+ * The map. A small job has a row per node. In a larger one, neighbours in rank order share a row,
+ * no more of them than it takes to show the whole job in MAX_ROWS.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,16 +9,23 @@
 #include "common/text.h"
 #include "launcher/report_parts.h"
 #include "launcher/report_table.h"
+#include "topology/fabric/names.h"
 
-enum {
-    MAX_ROWS = 32,
-    TAIL_ROWS = 4,       /* those after the gap in a map that is cut */
-    MAX_NAMES_WIDTH = 32 /* of a row's hostlist */
-};
+enum { MAX_ROWS = 32, MAX_NAMES_WIDTH = 24, GPUS_SIZE = 2 * PT_CELL_SIZE };
 
-/* The hosts of one row, by group rank. */
-struct row {
-    int first, count;
+/* What parts a host from the one before it, from the least to the most. */
+enum seam { NODE_SEAM, LEAF_SEAM, SPINE_SEAM, STAGE_SEAM, NO_SEAM };
+
+enum column { SPINE, LEAF, RACK, NODE, NAMED_COLUMNS };
+
+struct map {
+    const struct pt_placement *placement;
+    enum seam *seams;      /* [hosts] by group rank */
+    struct pt_name *names; /* [hosts] scratch */
+    enum seam soft, hard;  /* a row ends at its `span`th soft seam, or at its first hard one */
+    int span;
+    bool same_gpus;                          /* on all hosts */
+    char above[NAMED_COLUMNS][PT_CELL_SIZE]; /* the names in the last row */
 };
 
 static const struct pt_host *host_at(const struct pt_placement *placement, int position)
@@ -57,52 +67,130 @@ static int stage_at(const struct pt_placement *placement, int position)
     return pt_grid_coordinates(&placement->spec, first_rank_at(placement, position)).pp;
 }
 
-static bool alike(const struct pt_placement *placement, int a, int b)
+/* "" where the host has no such thing. */
+static const char *name_at(const struct pt_placement *placement, int position, enum column column)
 {
-    char left[2 * PT_CELL_SIZE], right[2 * PT_CELL_SIZE];
-    return pt_path_equal(&host_at(placement, a)->path, &host_at(placement, b)->path) &&
-           stage_at(placement, a) == stage_at(placement, b) &&
-           !strcmp(format_gpus(placement, a, left, sizeof left),
+    const struct pt_host *host = host_at(placement, position);
+    const struct pt_path *path = &host->path;
+    if (column == NODE)
+        return host->name;
+    if (column == RACK) {
+        bool racked = placement->placed[placement->order[position]].rack != PT_NO_RACK;
+        return racked && strcmp(pt_rack_name(host), path->block) != 0 ? pt_rack_name(host) : "";
+    }
+    int level = path->depth - (column == LEAF ? 1 : 2);
+    return level < 0 ? "" : path->switches[level];
+}
+
+static bool differs(const struct pt_placement *placement, int position, enum column column)
+{
+    return strcmp(name_at(placement, position - 1, column), name_at(placement, position, column)) !=
+           0;
+}
+
+static bool same_gpus(const struct pt_placement *placement, int a, int b)
+{
+    char left[GPUS_SIZE], right[GPUS_SIZE];
+    return !strcmp(format_gpus(placement, a, left, sizeof left),
                    format_gpus(placement, b, right, sizeof right));
 }
 
-static struct row row_from(const struct pt_placement *placement, int first)
+static void find_seams(struct map *map)
 {
-    struct row row = {first, 1};
-    while (placement->host_count > MAX_ROWS && first + row.count < placement->host_count &&
-           alike(placement, first, first + row.count))
-        row.count++;
-    return row;
-}
-
-/* The lowest two levels, each shown only where it differs from that of the row above. */
-static void add_switches(struct pt_table *table, const struct pt_path *path,
-                         const struct pt_path *above)
-{
-    int shared = pt_path_shared(path, above);
-    for (int level = path->depth - 2; level < path->depth; level++) {
-        if (level >= 0)
-            pt_table_cell(table, "%s", level < shared ? "" : path->switches[level]);
-        else /* a blank would read as "the same" */
-            pt_table_cell(table, "%s", above->depth > path->depth ? "-" : "");
+    const struct pt_placement *placement = map->placement;
+    map->same_gpus = true;
+    for (int i = 1; i < placement->host_count; i++) {
+        bool alike = same_gpus(placement, i - 1, i);
+        map->same_gpus &= alike;
+        if (stage_at(placement, i - 1) != stage_at(placement, i))
+            map->seams[i] = STAGE_SEAM;
+        else if (differs(placement, i, SPINE))
+            map->seams[i] = SPINE_SEAM;
+        else if (differs(placement, i, LEAF) || differs(placement, i, RACK) || !alike)
+            map->seams[i] = LEAF_SEAM;
     }
 }
 
-static int add_names(struct pt_table *table, const struct pt_placement *placement, struct row row,
-                     struct pt_error *error)
+static int row_end(const struct map *map, int first)
 {
-    int count = row.count;
-    const char **names = calloc(count, sizeof *names);
-    for (int i = 0; names && i < count; i++)
-        names[i] = host_at(placement, row.first + i)->name;
-    char *list = names ? pt_hostlist_compress(names, count) : NULL;
-    int status = list ? 0 : pt_out_of_memory(error);
-    if (list && (count == 1 || strlen(list) <= MAX_NAMES_WIDTH))
-        pt_table_cell(table, "%s", list);
-    else if (list)
-        pt_table_cell(table, "%s and %d more", names[0], count - 1);
-    free(list);
-    free(names);
+    int end = first + 1;
+    for (int passed = 0; end < map->placement->host_count; end++) {
+        passed += map->seams[end] >= map->soft;
+        if (passed == map->span || map->seams[end] >= map->hard)
+            break;
+    }
+    return end;
+}
+
+static bool fits(const struct map *map)
+{
+    int next = 0;
+    for (int rows = 0; rows < MAX_ROWS && next < map->placement->host_count; rows++)
+        next = row_end(map, next);
+    return next == map->placement->host_count;
+}
+
+/* Puts more leaves in a row. Only if that cannot do, lets a row span spines, and then stages. */
+static void choose_rows(struct map *map)
+{
+    int hosts = map->placement->host_count;
+    map->soft = hosts <= MAX_ROWS ? NODE_SEAM : LEAF_SEAM;
+    map->span = hosts;
+    for (map->hard = SPINE_SEAM; map->hard < NO_SEAM && !fits(map);)
+        map->hard++;
+    for (map->span = 1; !fits(map);)
+        map->span += 1 + map->span / 8;
+}
+
+/* Adds the distinct names of the hosts in [first, end) to `list`, sorted. */
+static int list_names(const struct map *map, enum column column, int first, int end,
+                      struct pt_hostlist *list, struct pt_error *error)
+{
+    for (int i = first; i < end; i++)
+        map->names[i - first] = (struct pt_name){.name = name_at(map->placement, i, column)};
+    pt_names_sort(map->names, end - first);
+    const char *last = "";
+    for (int i = 0; i < end - first; last = map->names[i++].name)
+        if (*map->names[i].name && strcmp(map->names[i].name, last) != 0 &&
+            pt_hostlist_add(list, map->names[i].name, error))
+            return -1;
+    return 0;
+}
+
+/* A hostlist if that is short, or else "first and N more". */
+static int format_names(const struct pt_hostlist *list, char text[PT_CELL_SIZE],
+                        struct pt_error *error)
+{
+    char *whole = pt_hostlist_compress((const char *const *)list->names, list->count);
+    if (!whole)
+        return pt_out_of_memory(error);
+    bool is_short = strlen(whole) <= MAX_NAMES_WIDTH;
+    const char *name = is_short ? whole : list->names[0];
+    int length = (int)strlen(name), half = MAX_NAMES_WIDTH / 2 - 1;
+    if (length <= MAX_NAMES_WIDTH)
+        pt_append(text, PT_CELL_SIZE, "%s", name);
+    else /* long names, such as UUIDs, differ at one end or the other */
+        pt_append(text, PT_CELL_SIZE, "%.*s..%s", half, name, name + length - half);
+    if (!is_short && list->count > 1)
+        pt_append(text, PT_CELL_SIZE, " and %d more", list->count - 1);
+    free(whole);
+    return 0;
+}
+
+/* A switch or rack is left blank where it is that of the row above. */
+static int add_names(struct pt_table *table, struct map *map, enum column column, int first,
+                     int end, struct pt_error *error)
+{
+    struct pt_hostlist list = {0};
+    char text[PT_CELL_SIZE] = "", *above = map->above[column];
+    int status =
+        list_names(map, column, first, end, &list, error) ? -1 : format_names(&list, text, error);
+    if (list.count <= 1 && column != NODE && !strcmp(text, above))
+        pt_table_cell(table, "%s", "");
+    else
+        pt_table_cell(table, "%s", *text ? text : "-");
+    memcpy(above, text, sizeof text);
+    pt_hostlist_free(&list);
     return status;
 }
 
@@ -130,48 +218,61 @@ static void add_coordinates(struct pt_table *table, const struct pt_spec *spec, 
         add_range(table, (int)low, (int)high);
 }
 
-static int add_row(struct pt_table *table, const struct pt_placement *placement, struct row row,
-                   bool after_gap, struct pt_error *error)
+static void add_gpus(struct pt_table *table, const struct map *map, int first, int end)
 {
-    static const struct pt_path nowhere;
-    char gpus[2 * PT_CELL_SIZE];
-    int first = first_rank_at(placement, row.first),
-        end = first_rank_at(placement, row.first + row.count);
-    add_switches(table, &host_at(placement, row.first)->path,
-                 row.first && !after_gap ? &host_at(placement, row.first - 1)->path : &nowhere);
-    if (add_names(table, placement, row, error))
-        return -1;
-    add_range(table, first, end - 1);
-    add_coordinates(table, &placement->spec, PT_AXIS_PP, first, end);
-    add_coordinates(table, &placement->spec, PT_AXIS_DP, first, end);
-    pt_table_cell(table, "%s", format_gpus(placement, row.first, gpus, sizeof gpus));
+    char gpus[GPUS_SIZE] = "";
+    bool alike = true;
+    if (map->soft != NODE_SEAM && map->same_gpus)
+        return; /* said once, below the table */
+    for (int i = first + 1; i < end && alike; i++)
+        alike = same_gpus(map->placement, first, i);
+    pt_table_cell(table, "%s",
+                  alike ? format_gpus(map->placement, first, gpus, sizeof gpus) : "various");
+}
+
+static int add_row(struct pt_table *table, struct map *map, int first, int end,
+                   struct pt_error *error)
+{
+    const struct pt_placement *placement = map->placement;
+    int first_rank = first_rank_at(placement, first), end_rank = first_rank_at(placement, end);
+    for (enum column column = SPINE; column < NAMED_COLUMNS; column++)
+        if (add_names(table, map, column, first, end, error))
+            return -1;
+    add_range(table, first_rank, end_rank - 1);
+    add_coordinates(table, &placement->spec, PT_AXIS_PP, first_rank, end_rank);
+    add_coordinates(table, &placement->spec, PT_AXIS_DP, first_rank, end_rank);
+    add_gpus(table, map, first, end);
     pt_table_end_row(table);
+    return 0;
+}
+
+static int print_map(FILE *out, struct map *map, struct pt_error *error)
+{
+    const struct pt_placement *placement = map->placement;
+    struct pt_table table = {0};
+    find_seams(map);
+    choose_rows(map);
+    pt_table_row(&table, *host_at(placement, 0)->path.block
+                             ? "blocks|block|rack|node|ranks|stage|replica|GPUs by rank, [linked]"
+                             : "spine|leaf|rack|node|ranks|stage|replica|GPUs by rank, [linked]");
+    for (int first = 0; first < placement->host_count; first = row_end(map, first))
+        if (add_row(&table, map, first, row_end(map, first), error))
+            return -1;
+    pt_table_print(&table, out);
+
+    char gpus[GPUS_SIZE];
+    if (map->soft != NODE_SEAM && map->same_gpus && *format_gpus(placement, 0, gpus, sizeof gpus))
+        fprintf(out, "\n  GPUs by rank, [linked], on every node: %s\n", gpus);
     return 0;
 }
 
 int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error)
 {
-    int rows = 0, hidden = 0;
-    for (int next = 0; next < placement->host_count; next += row_from(placement, next).count)
-        rows++;
-
-    struct pt_table table = {0};
-    pt_table_row(&table, "spine|leaf|node|ranks|stage|replica|GPUs by rank, [linked]");
-    for (int i = 0, next = 0; i < rows; i++) {
-        struct row row = row_from(placement, next);
-        next += row.count;
-        if (i >= MAX_ROWS - TAIL_ROWS && i < rows - TAIL_ROWS) {
-            hidden += row.count;
-            continue;
-        }
-        bool after_gap = hidden && i == rows - TAIL_ROWS;
-        if (after_gap)
-            pt_table_row(&table, "||...");
-        if (add_row(&table, placement, row, after_gap, error))
-            return -1;
-    }
-    pt_table_print(&table, out);
-    if (hidden)
-        fprintf(out, "\nNot shown: %d of the nodes. The JSON report lists every rank.\n", hidden);
-    return 0;
+    struct map map = {.placement = placement,
+                      .seams = calloc(placement->host_count, sizeof *map.seams),
+                      .names = calloc(placement->host_count, sizeof *map.names)};
+    int status = map.seams && map.names ? print_map(out, &map, error) : pt_out_of_memory(error);
+    free(map.seams);
+    free(map.names);
+    return status;
 }

@@ -1,11 +1,10 @@
 #include "launcher/step/announce.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
 
-#include "common/text.h"
 #include "launcher/report.h"
 
 enum { MIN_MEMLOCK = 1 << 30 }; /* bytes; sites that use RDMA make it unlimited */
@@ -37,30 +36,18 @@ void pt_check_limits(struct pt_step *step)
                 (unsigned long long)memlock / 1024);
 }
 
-static int write_report(const struct pt_placement *placement, const char *file,
-                        struct pt_error *error)
+static pt_report_writer *writer_for(const char *file)
 {
-    if (pt_ends_with(file, ".html"))
-        return pt_refuse(error, "the report %s cannot be HTML; end its name in .json or .txt",
-                         file);
-    FILE *out = fopen(file, "w");
-    if (!out)
-        return pt_refuse(error,
-                         "cannot write the report %s: %s; name a file that the step's first "
-                         "node can write",
-                         file, strerror(errno));
-    int result = pt_ends_with(file, ".json") ? pt_report_json(out, placement, error)
-                                             : pt_report_text(out, placement, error);
-    bool broken = ferror(out);
-    if ((fclose(out) || broken) && !result)
-        return pt_fail(error, "cannot write the report %s: %s", file, strerror(errno));
-    return result;
+    const char *extension = strrchr(file, '.');
+    if (extension && (!strcasecmp(extension, ".html") || !strcasecmp(extension, ".htm")))
+        return pt_report_html;
+    return extension && !strcasecmp(extension, ".json") ? pt_report_json : pt_report_text;
 }
 
 int pt_announce(const struct pt_placement *placement, const char *file, FILE *log,
                 struct pt_error *error)
 {
-    if (file && (strcmp(file, "-") ? write_report(placement, file, error)
+    if (file && (strcmp(file, "-") ? pt_report_save(file, writer_for(file), placement, error)
                                    : pt_report_text(log, placement, error)))
         return -1;
     for (int i = 0; i < placement->warnings.count; i++)

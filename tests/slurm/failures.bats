@@ -27,8 +27,6 @@ setup_file() {
 @test "a report that cannot be written stops the step" {
     in_sandbox <<<'srun -N2 --parallel-layout=dp=2 --parallel-layout-report=no/such echo started'
     refused "cannot write the report"
-    in_sandbox <<<'srun -N2 --parallel-layout=dp=2 --parallel-layout-report=map.html echo started'
-    refused "cannot be HTML"
 }
 
 @test "one node's trouble stops all, and that node is named" {

@@ -1,4 +1,5 @@
 SLURM_TESTS = \
+	tests/slurm/fabric.bats \
 	tests/slurm/failures.bats \
 	tests/slurm/launch.bats \
 	tests/slurm/options.bats \

@@ -1,4 +1,5 @@
 topology_bats_tests = tests/topology/plan.bats tests/topology/topo.bats
+topology_bats_tests += tests/topology/fabric.bats tests/topology/reports.bats
 if HAVE_BATS
 TESTS += $(topology_bats_tests)
 endif
@@ -8,6 +9,8 @@ EXTRA_DIST += \
 	tests/topology/helpers.bash \
 	tests/topology/helpers.h \
 	tests/topology/node.xml \
+	tests/topology/rails.ibnetdiscover \
+	tests/topology/topology.yaml \
 	tests/topology/topology.conf
 
 if HAVE_CMOCKA

@@ -1,19 +1,7 @@
 #!/usr/bin/env bats
-# `pentad plan`, its reports, and topology.conf.
+# `pentad plan` and its reports.
 
 load helpers
-
-# hosts_under FILE NODES: each node and its switches, in rank order.
-hosts_under() {
-    query '[.hosts[] | .switches + [.host] | join("/")] | join(" ")' \
-        plan --layout '' --nodes "$2:pretend" --fabric "$1"
-}
-
-# refuses_fabric MESSAGE LINE...
-refuses_fabric() {
-    printf '%s\n' "${@:2}" >bad.conf
-    refuses "bad.conf: $1" plan --layout '' --nodes n1:pretend --fabric bad.conf
-}
 
 @test "the text report" {
     pentad plan --layout tp=2,pp=2,ep=4,etp=1 --nodes 'n[1-3,5]:node.xml' --fabric topology.conf >out 2>err
@@ -47,8 +35,7 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
 @test "the text stays short for 131,072 GPUs" {
     pentad plan --layout tp=8,pp=64 --nodes 16384:dgx-h100 >out
     (($(wc -l <out) < 50 && $(wc -L <out) <= 80))
-    grep -F 'n[16129-16384]  129024-131071  63' out
-    grep -F 'Not shown: 8192 of the nodes' out
+    grep -F 'n[15873-16384]  126976-131071  62-63' out
 }
 
 @test "warnings go to stderr, or into the JSON, and strict makes them errors" {
@@ -101,53 +88,4 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
     refuses "no argument 'pp=2'" plan --nodes 1:pretend --layout tp=2 pp=2
     refuses 'at most 8' plan --layout '' --nodes 9:pretend --fabric topology.conf
     refuses 'lists none of the nodes' plan --layout '' --nodes x1:pretend --fabric topology.conf
-}
-
-@test "topology.conf reads the same however it was typed and saved" {
-    printf '%b' '\xef\xbb\xbfswitchname = a\tNODES="n1,n3" # rack 1\r\n\r\n' \
-        'SwitchName=top\xc2\xa0Switches=a,\\\r\nb\r\n' '  Nodes=n2 SwitchName=b' >typed.conf
-    same "$(hosts_under typed.conf 3)" 'top/a/n1 top/a/n3 top/b/n2'
-}
-
-@test "fat trees, several roots, and a node under two leaves" {
-    printf 'SwitchName=%s\n' 'l0 Nodes=n[1,4]' 'l1 Nodes=n[2,4]' 's0 Switches=l[0-1]' \
-        's1 Switches=l[0-1]' 'lone Nodes=n3' >fat.conf
-    same "$(hosts_under fat.conf 'n[1-5]')" 's[0-1]/l0/n1 s[0-1]/l0/n4 s[0-1]/l1/n2 lone/n3 n5'
-}
-
-@test "a damaged topology.conf gets its line and the cause" {
-    refuses_fabric 'no switch is defined' '# empty'
-    refuses_fabric 'no switch has a node' 'SwitchName=a Nodes=' 'SwitchName=b Switches=a'
-    refuses_fabric "line 3: cannot read 'Node'; did you mean Nodes" "SwitchName=a \\" ' Nodes=n1' \
-        'SwitchName=b Node=n2'
-    refuses_fabric "line 1: cannot read 'n2'" 'SwitchName=a Nodes=n1, n2'
-    refuses_fabric "line 1: hostlist 'n[1-4'" 'SwitchName=a Nodes=n[1-4'
-    refuses_fabric 'line 1: the quote after Nodes=' 'SwitchName=a Nodes="n1'
-    refuses_fabric 'line 1: the line must name one switch' 'Nodes=n1'
-    refuses_fabric 'line 1: switch a has nothing under it' 'SwitchName=a'
-    refuses_fabric 'line 1: switch a has both' 'SwitchName=a Nodes=n1 Switches=b'
-    refuses_fabric 'line 1: no line defines switch b' 'SwitchName=a Switches=b'
-    refuses_fabric 'line 2: switch a is already defined on line 1' 'SwitchName=a Nodes=n'{1,2}
-    refuses_fabric 'line 2: the switches under b form a cycle' 'SwitchName=a Nodes=n1' \
-        'SwitchName=b Switches=a,b'
-}
-
-@test "topology files of real sites and tools" {
-    use_captures
-    while read -r name nodes expected; do
-        same "$(hosts_under "data/slurm/$name.conf" "$nodes")" "$expected"
-    done <<'END'
-azure-generated-tree hpcbench-hpc-1 sw05/sw01/hpcbench-hpc-1
-azure-nvl72-block-commented hpcbench-hpc-5 block1/hpcbench-hpc-5
-schedmd-disconnected node[9,17] spineA/leafA2/node9 spineB/leafB1/node17
-schedmd-large-4level 1 root/im0/grp10/leaf100/peta10000
-schedmd-multi-parent-fat-tree tux5 s[4-7]/s1/tux5
-site-abacus-tabs abacusc-1-2 abacusc-net/abacusc-1/abacusc-1-2
-site-superpod-leaves-only circe-n[051,040,041] s2/circe-n051 s2/circe-n041 s3/circe-n040
-site-tara-tree tara-dgx1-002 s4/s3/tara-dgx1-002
-topograph-3level 1 switch.3.1/switch.2.1/switch.1.1/srv1101
-topograph-block srv1208 rack12/srv1208
-END
-    refuses 'form a cycle' plan --layout '' --nodes 1:pretend \
-        --fabric data/slurm/azure-sharp-cyclic.conf
 }

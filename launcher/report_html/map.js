@@ -1,0 +1,90 @@
+// The map of switches, racks, nodes and GPUs. Names only ever enter the page as text nodes.
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function counted(count, one, many = `${one}s`) {
+  return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+}
+
+// The hardware stays where it is drawn. Only the ranks on it, and so its colours, change.
+class FabricMap {
+  constructor(container, nodes) {
+    this.container = container;
+    this.cells = new Map(); // by element: {element, label, node, slot, rank}
+    this.byRank = [];
+    this.lit = [];
+    this.column = nodes.length <= 16 ? 4 : 18; // the most nodes in one; an NVL72 rack has 18
+    for (const branch of this.drawBelow(buildTree(nodes))) container.append(branch);
+  }
+
+  drawNode(node) {
+    const label = element("b", "", node.host);
+    const row = element("div", "node", label);
+    for (const slot of node.slots) {
+      const cell = { element: element("span", "gpu"), label, node, slot, rank: null };
+      this.cells.set(cell.element, cell);
+      row.append(cell.element);
+    }
+    return row;
+  }
+
+  drawColumns(nodes) {
+    const height = Math.ceil(nodes.length / Math.ceil(nodes.length / this.column));
+    const columns = element("div", "children");
+    nodes.forEach((node, i) => {
+      if (i % height === 0) columns.append(element("div", "nodes"));
+      columns.lastChild.append(this.drawNode(node));
+    });
+    return columns;
+  }
+
+  drawRack(name, nodes) {
+    const heading = element("h2", "", name, " ", element("small", "", "rack"));
+    return element("div", "rack", heading, this.drawColumns(nodes));
+  }
+
+  drawBelow(branch) {
+    return [...branch.below.values()]
+      .sort((a, b) => byName(a.name, b.name))
+      .map((lower) => this.drawSwitch(lower));
+  }
+
+  drawSwitch(branch) {
+    const racks = [...branch.racks].sort(([a], [b]) => byName(a, b));
+    const plain = !branch.below.size && racks.length === 1 && ["", branch.name].includes(racks[0][0]);
+    const isRack = plain && racks[0][0] !== ""; // a block that is a rack needs only one box
+    const children = plain ? this.drawColumns(racks[0][1]) : element("div", "children");
+    for (const lower of this.drawBelow(branch)) children.append(lower);
+    for (const [name, nodes] of plain ? [] : racks)
+      children.append(name ? this.drawRack(name, nodes) : this.drawColumns(nodes));
+
+    const size = element("small", "", isRack ? "rack, " : "", counted(branch.count, "node"));
+    const kind = branch.below.size ? "upper" : isRack ? "leaf rack" : "leaf";
+    return element("section", `switch ${kind}`, element("h2", "", branch.name, " ", size), children);
+  }
+
+  // `rankOf` gives a slot's rank, or null if it is idle.
+  paint(rankOf, colourOf) {
+    this.byRank = [];
+    for (const cell of this.cells.values()) {
+      cell.rank = rankOf(cell.slot);
+      cell.element.dataset.rank = cell.rank ?? "";
+      cell.element.style.background = cell.rank === null ? "" : colourOf(cell.rank);
+      if (cell.rank !== null) this.byRank[cell.rank] = cell;
+    }
+  }
+
+  // Dims all but `cells`, among which `pointed` stands out. Without any, dims nothing.
+  highlight(cells, pointed) {
+    for (const lit of this.lit) lit.classList.remove("lit", "pointed");
+    this.lit = cells.flatMap((cell) => [cell.element, cell.label]);
+    for (const lit of this.lit) lit.classList.add("lit");
+    pointed?.element.classList.add("pointed");
+    this.container.classList.toggle("focused", cells.length > 0);
+  }
+}
