@@ -74,7 +74,7 @@ class FabricMap {
     for (const cell of this.cells.values()) {
       cell.rank = rankOf(cell.slot);
       cell.element.dataset.rank = cell.rank ?? "";
-      cell.element.style.background = cell.rank === null ? "" : colourOf(cell.rank);
+      cell.element.style.backgroundColor = cell.rank === null ? "" : colourOf(cell.rank);
       if (cell.rank !== null) this.byRank[cell.rank] = cell;
     }
   }

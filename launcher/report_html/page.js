@@ -41,7 +41,7 @@ function swatch(colour) {
 function positionColour(position, count) {
   if (count <= PALETTE.length) return PALETTE[position];
   const along = position / (count - 1);
-  return `hsl(${255 - 245 * along} 68% ${position % 2 ? 70 : 58}%)`;
+  return `oklch(${position % 2 ? 82 : 68}% 0.13 ${300 - 280 * along})`;
 }
 
 // Such as ["8 nodes", "2 leaves"].

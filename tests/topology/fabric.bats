@@ -167,6 +167,7 @@ refuses_edit() {
 
 @test "damaged ibnetdiscover output gets its line and the cause" {
     refuses_edit 'line 12: switch S-A5 has no record, so the file is cut short' "$RAILS" '30,$d'
+    refuses_edit 'there is no Ca record, so the file is cut short' "$RAILS" '/^Ca/,$d'
     refuses_edit 'line 7: this cable has no Switch or Ca line' "$RAILS" 7d
     refuses_edit 'line 8: the description is cut short' "$RAILS" '8s/mlx5.*//'
     refuses_edit 'line 8: the line has no device id' "$RAILS" '8s/"//g'

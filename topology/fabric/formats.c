@@ -28,7 +28,9 @@ static bool is_pasted_frame(const char *line)
         return false;
     if (line[prompt] == '$')
         return true;
-    return prompt ? memchr(line, '@', prompt) != NULL : *line != '#';
+    if (!prompt)
+        return *line != '#';
+    return memchr(line, '@', prompt) && !memmem(line, prompt, ": ", 2); /* not a line of YAML */
 }
 
 int pt_switches_load(struct pt_switches *switches, const char *file, char **text,

@@ -45,7 +45,7 @@ struct scan {
     struct pt_name *index;
     int *queue;
     int device_count, port_count, nameless;
-    bool in_record, in_switch;
+    bool in_record, in_switch, saw_adapter;
 };
 
 static bool starts_with_word(const char *line, const char *word)
@@ -141,8 +141,9 @@ static int read_line(struct scan *scan, char *line, int number, struct pt_error 
     line += strspn(line, BLANKS);
     if (line[0] == '[' && isdigit((unsigned char)line[1]))
         return read_port(scan, line, number, error);
-    if (starts_with_word(line, "Ca") || starts_with_word(line, "Rt")) {
-        scan->in_record = true;
+    if (starts_with_word(line, "Ca") || starts_with_word(line, "Hca") ||
+        starts_with_word(line, "Rt")) {
+        scan->in_record = scan->saw_adapter = true;
         scan->in_switch = false;
     } else if (!strncasecmp(line, "vendid=", strlen("vendid="))) {
         scan->in_record = false;
@@ -265,6 +266,9 @@ static int read_scan(struct scan *scan, char *text, struct pt_switches *switches
     }
     if (connect_ports(scan, error))
         return -1;
+    if (!scan->saw_adapter) /* they come last, so the last switch may have lost cables */
+        return pt_refuse(error,
+                         "there is no Ca record, so the file is cut short; save all of the output");
     make_names_unique(scan);
     find_levels(scan);
     int hosts = 0;
