@@ -27,6 +27,7 @@ AC_ARG_ENABLE([worker],
 AM_CONDITIONAL([BUILD_WORKER], [test "$enable_worker" = yes])
 
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.10])
+PKG_CHECK_MODULES([LIBXML], [libxml-2.0 >= 2.9])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
 PENTAD_LAUNCH

@@ -8,8 +8,8 @@ topology_libspec_la_SOURCES = \
 
 # Brings hwloc along. Programs list it before libspec.la and libbase.la.
 noinst_LTLIBRARIES += topology/libtopology.la
-topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(YAML_CFLAGS)
-topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(YAML_LIBS) -ldl
+topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(LIBXML_CFLAGS) $(YAML_CFLAGS)
+topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(LIBXML_LIBS) $(YAML_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
 	topology/fabric/conf.c \
 	topology/fabric/document.c topology/fabric/document.h \
@@ -28,20 +28,30 @@ topology_libtopology_la_SOURCES = \
 	topology/layout/gpu_order.c \
 	topology/layout/host.c topology/layout/host.h \
 	topology/layout/host_order.c \
+	topology/layout/odd_nodes.c topology/layout/odd_nodes.h \
 	topology/layout/placement.c topology/layout/placement.h \
 	topology/layout/racks.c \
 	topology/layout/review.c \
 	topology/layout/steps.h \
 	topology/layout/warnings.c topology/layout/warnings.h \
+	topology/node/capture.c \
 	topology/node/cpuset.c topology/node/cpuset.h \
-	topology/node/devices.c topology/node/devices.h \
-	topology/node/hwloc.c \
+	topology/node/draft.c topology/node/draft.h \
+	topology/node/hwloc.c topology/node/hwloc.h \
+	topology/node/hwloc_links.c \
 	topology/node/links.c topology/node/links.h \
+	topology/node/live.c \
+	topology/node/nccl.c \
+	topology/node/nics.c topology/node/nics.h \
 	topology/node/node.c topology/node/node.h \
 	topology/node/nvml.c \
+	topology/node/pci.c topology/node/pci.h \
+	topology/node/ports.c \
 	topology/node/presets.c \
 	topology/node/read.c \
-	topology/node/sources.h
+	topology/node/smi.c \
+	topology/node/sources.h \
+	topology/node/xml.c topology/node/xml.h
 
 include launcher/report.mk
 include tests/topology/local.mk

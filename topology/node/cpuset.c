@@ -1,5 +1,10 @@
 #include "topology/node/cpuset.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
 #include "common/arithmetic.h"
 #include "common/text.h"
 
@@ -33,4 +38,53 @@ const char *pt_cpuset_format(const struct pt_cpuset *set, char *text, size_t siz
             pt_append(text, size, "-%d", cpu);
     }
     return text;
+}
+
+static bool read_cpu(const char **text, long *cpu)
+{
+    char *end;
+    bool digit = isdigit((unsigned char)**text);
+    *cpu = strtol(*text, &end, 10);
+    *text = end;
+    return digit && *cpu < PT_MAX_CPUS;
+}
+
+bool pt_cpuset_parse_list(const char *text, struct pt_cpuset *set)
+{
+    *set = (struct pt_cpuset){0};
+    do {
+        long first, last;
+        if (!read_cpu(&text, &first))
+            return false;
+        last = first;
+        if (*text == '-') {
+            text++;
+            if (!read_cpu(&text, &last) || last < first)
+                return false;
+        }
+        for (; first <= last; first++)
+            pt_cpuset_add(set, (int)first);
+    } while (*text++ == ',');
+    return !text[-1];
+}
+
+bool pt_cpuset_parse_mask(const char *text, struct pt_cpuset *set)
+{
+    *set = (struct pt_cpuset){0};
+    if (!strncasecmp(text, "0xf...f", 7))
+        return true;
+    int index = 0;
+    for (const char *at = text; *at; at++)
+        index += *at == ',';
+    for (; index >= 0; index--) {
+        char *end = (char *)text; /* hwloc leaves a word of zeros empty */
+        uint64_t word = isxdigit((unsigned char)*text) ? strtoull(text, &end, 16) : 0;
+        if (*end != (index ? ',' : '\0') || word > UINT32_MAX ||
+            (word && index >= PT_MAX_CPUS / 32))
+            return false;
+        if (word)
+            set->words[index / 2] |= word << index % 2 * 32;
+        text = end + 1;
+    }
+    return true;
 }

@@ -30,4 +30,15 @@ struct pt_cpuset pt_cpuset_and(const struct pt_cpuset *a, const struct pt_cpuset
 /* Writes "0-3,8", cut off if need be, and returns `text`. */
 const char *pt_cpuset_format(const struct pt_cpuset *set, char *text, size_t size);
 
+/* The inverse. False if `text` is no such list, or names a CPU beyond the limit. */
+bool pt_cpuset_parse_list(const char *text, struct pt_cpuset *set);
+
+/*
+ * Likewise for a mask as Linux and hwloc write it: words of 32 bits, highest first. An empty mask
+ * and hwloc's endless one say nothing, and give the empty set.
+ */
+bool pt_cpuset_parse_mask(const char *text, struct pt_cpuset *set);
+
+#define PT_CPU_MASK_EXAMPLE "a mask like 000000ff,ffff0000, of at most 2048 CPUs"
+
 #endif

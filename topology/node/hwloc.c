@@ -1,92 +1,266 @@
-/* Loading an hwloc topology, live or from XML, with nothing left out. */
-#include <errno.h>
+/*
+ * hwloc's XML, of versions 1 to 3. hwloc's own loader is not used: it refuses versions newer than
+ * itself, drops the objects after a comment without a word, and names no line when it fails.
+ */
+#include "topology/node/hwloc.h"
+
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/arithmetic.h"
-#include "topology/node/devices.h"
+#include "common/text.h"
+#include "topology/input.h"
+#include "topology/node/pci.h"
 #include "topology/node/sources.h"
 
-/* By default hwloc drops I/O objects, and the CPUs outside this process's cgroup. */
-static int create(hwloc_topology_t *topology, enum hwloc_type_filter_e io, struct pt_error *error)
+/* The values of osdev_type until version 3, which makes it a set of bits. */
+enum os_type { OS_NETWORK = 2, OS_OPENFABRICS = 3 };
+enum { OS_NETWORK_BIT = 1 << 4, OS_OPENFABRICS_BIT = 1 << 5 };
+enum { PORT_ACTIVE = 4, MAX_PORTS = 4 };
+
+struct reader {
+    struct pt_draft *draft;
+    struct pt_error *error;
+    bool version_3, has_io;
+    int cores;
+    struct pt_xml_places places;
+    struct pt_hwloc_ends ends;
+};
+
+static bool is_object(const xmlNode *element, const char *type)
 {
-    if (hwloc_topology_init(topology))
-        return pt_out_of_memory(error);
-    hwloc_topology_set_io_types_filter(*topology, io);
-    hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    return pt_xml_is(element, "object") && pt_xml_has(element, "type", type);
+}
+
+static bool is_os_device(const struct reader *reader, const xmlNode *element, enum os_type type)
+{
+    int64_t value;
+    if (!is_object(element, "OSDev") ||
+        !pt_parse_integer(pt_xml_get(element, "osdev_type"), 0, INT32_MAX, &value))
+        return false;
+    if (!reader->version_3)
+        return value == type;
+    return value & (type == OS_NETWORK ? OS_NETWORK_BIT : OS_OPENFABRICS_BIT);
+}
+
+/* True for "rsmi0" if `family` is "rsmi". */
+static bool is_of_family(const xmlNode *element, const char *family)
+{
+    return is_object(element, "OSDev") &&
+           !strncasecmp(pt_xml_get(element, "name"), family, strlen(family));
+}
+
+/* The first value of `key` that the object or one inside it has; else "". */
+static const char *info(const xmlNode *object, const char *key)
+{
+    for (const xmlNode *at = object; at; at = pt_xml_next(at, object))
+        if (pt_xml_is(at, "info") && pt_xml_has(at, "name", key) && *pt_xml_get(at, "value"))
+            return pt_xml_get(at, "value");
+    return "";
+}
+
+static int add_end(struct reader *reader, const xmlNode *object, int gpu)
+{
+    struct pt_hwloc_ends *ends = &reader->ends;
+    if (ends->count == PT_HWLOC_MAX_ENDS)
+        return pt_refuse(reader->error,
+                         "the GPUs and NVSwitches are more than %d objects, which is the limit",
+                         PT_HWLOC_MAX_ENDS);
+    ends->objects[ends->count].id = pt_xml_get(object, "gp_index");
+    ends->objects[ends->count++].gpu = gpu;
     return 0;
 }
 
-int pt_hwloc_read_live(struct pt_node *node, struct pt_error *error)
+static int read_near_cpus(struct reader *reader, const xmlNode *object, struct pt_cpuset *cpus)
 {
-    /* These start GPU runtimes, open X displays or visit every CPU, and add nothing we use. */
-    static const char *const unwanted[] = {"cuda", "opencl", "nvml", "gl", "x86"};
-    hwloc_topology_t topology;
-    if (create(&topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT, error))
-        return -1;
-    for (int i = 0; i < PT_COUNT(unwanted); i++)
-        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
-                                      unwanted[i]);
-    int status = hwloc_topology_load(topology)
-                     ? pt_fail(error, "hwloc cannot read this machine: %s; see what lstopo says",
-                               strerror(errno))
-                     : pt_devices_collect(topology, node, error);
-    hwloc_topology_destroy(topology);
-    return status;
+    while (object->parent && !*pt_xml_get(object, "cpuset"))
+        object = object->parent;
+    if (pt_cpuset_parse_mask(pt_xml_get(object, "cpuset"), cpus))
+        return 0;
+    return pt_xml_refuse(object, "cpuset", PT_CPU_MASK_EXAMPLE, reader->draft, reader->error);
 }
 
-/* At a comment, one of hwloc's two parsers fails and the other drops the objects that follow. */
-static void remove_comments(char *text)
+static int add_gpu(struct reader *reader, const xmlNode *object, int vendor, const char *pci)
 {
-    for (const char *from = text; *from;) {
-        if (strncmp(from, "<!--", 4) != 0) {
-            *text++ = *from++;
-            continue;
+    struct pt_gpu gpu = {.vendor = vendor};
+    const char *model = info(object, "GPUModel");
+    pt_input_copy(gpu.model, sizeof gpu.model, *model ? model : info(object, "PCIDevice"));
+    pt_input_copy(gpu.uuid, sizeof gpu.uuid, info(object, "NVIDIAUUID"));
+    pt_input_copy(gpu.pci, sizeof gpu.pci, pci);
+    if (read_near_cpus(reader, object, &gpu.cpus))
+        return -1;
+    int index = pt_draft_add_gpu(reader->draft, &gpu, reader->error), partitions = 0;
+    if (index < 0)
+        return -1;
+    reader->places.gpus[index] = object;
+    for (const xmlNode *at = object; at; at = pt_xml_next(at, object)) {
+        partitions += is_of_family(at, "rsmi");
+        if (pt_xml_is(at, "object") && add_end(reader, at, index))
+            return -1;
+    }
+    reader->draft->gpus[index].partitions =
+        partitions > 1 ? (int)pt_min(partitions, PT_MAX_GPUS) : 0;
+    return 0;
+}
+
+static enum pt_port read_port(const xmlNode *object)
+{
+    enum pt_port port = PT_PORT_UNKNOWN;
+    for (int number = 1; number <= MAX_PORTS && port != PT_PORT_UP; number++) {
+        char key[32];
+        int64_t state;
+        snprintf(key, sizeof key, "Port%dState", number);
+        if (pt_parse_integer(info(object, key), 0, INT32_MAX, &state))
+            port = state == PORT_ACTIVE ? PT_PORT_UP : PT_PORT_DOWN;
+    }
+    return port;
+}
+
+/* `object` is the NIC's OS device, or its PCI device if it has none. */
+static int add_nic(struct reader *reader, const xmlNode *object, const struct pt_pci_device *device)
+{
+    struct pt_nic nic = {.kind = pt_pci_nic_kind(device, true), .port = read_port(object)};
+    bool named = is_object(object, "OSDev") && *pt_xml_get(object, "name");
+    pt_input_copy(nic.name, sizeof nic.name, named ? pt_xml_get(object, "name") : device->address);
+    pt_input_copy(nic.pci, sizeof nic.pci, device->address);
+    int index = pt_draft_add_nic(reader->draft, &nic, reader->error);
+    if (index < 0)
+        return -1;
+    reader->places.nics[index] = object;
+    double gigabytes;
+    if (pt_parse_real(pt_xml_get(named ? object->parent : object, "pci_link_speed"), &gigabytes))
+        reader->draft->nics[index].pcie_gbps = 8 * gigabytes;
+    return 0;
+}
+
+/* A host may have hundreds, for its guests. In a guest they are all there is, and each counts. */
+static bool is_spare_function(const struct reader *reader, const xmlNode *object,
+                              const struct pt_pci_device *device)
+{
+    int last = reader->draft->nic_count - 1;
+    if (last < 0 || !pt_pci_is_virtual_nic(device))
+        return false;
+    const xmlNode *before = reader->places.nics[last];
+    if (is_object(before, "OSDev"))
+        before = before->parent;
+    unsigned id[3];
+    return before->parent == object->parent &&
+           pt_pci_scan(pt_xml_get(before, "pci_type"), "# [#:#]", id) && id[1] == device->vendor &&
+           !pt_pci_is_virtual_nic(&(struct pt_pci_device){.vendor = id[1], .device = id[2]});
+}
+
+/* Plain Ethernet is left out. Slingshot has an interface, but no OpenFabrics device. */
+static int read_nics(struct reader *reader, const xmlNode *object,
+                     const struct pt_pci_device *device)
+{
+    if (is_spare_function(reader, object, device)) {
+        pt_draft_note(reader->draft, "virtual functions of the NICs are left out");
+        return 0;
+    }
+    const xmlNode *interface = NULL;
+    int before = reader->draft->nic_count;
+    for (const xmlNode *at = object->children; at; at = at->next) {
+        if (is_os_device(reader, at, OS_OPENFABRICS) && add_nic(reader, at, device))
+            return -1;
+        if (!interface && is_os_device(reader, at, OS_NETWORK))
+            interface = at;
+    }
+    if (reader->draft->nic_count > before || pt_pci_nic_kind(device, false) == PT_NIC_ETHERNET)
+        return 0;
+    return add_nic(reader, interface ? interface : object, device);
+}
+
+static int read_pci_device(struct reader *reader, const xmlNode *object)
+{
+    struct pt_pci_device device = {0};
+    unsigned id[3];
+    reader->has_io = true;
+    if (!pt_pci_locate(pt_xml_get(object, "pci_busid"), &device))
+        return pt_xml_refuse(object, "pci_busid", "like 0000:1b:00.0", reader->draft,
+                             reader->error);
+    if (!pt_pci_scan(pt_xml_get(object, "pci_type"), "# [#:#]", id))
+        return pt_xml_refuse(object, "pci_type", "like 0302 [10de:2330] [10de:16c1] a1",
+                             reader->draft, reader->error);
+    device.class = id[0];
+    device.vendor = id[1];
+    device.device = id[2];
+    int vendor = pt_pci_gpu_vendor(&device);
+    if (vendor >= 0)
+        return add_gpu(reader, object, vendor, device.address);
+    if (pt_pci_is_nvswitch(&device) || pt_xml_has(object, "subtype", "NVSwitch"))
+        return add_end(reader, object, PT_HWLOC_NVSWITCH);
+    return read_nics(reader, object, &device);
+}
+
+static int read_cpu(struct reader *reader, const xmlNode *object)
+{
+    struct pt_draft *draft = reader->draft;
+    int64_t cpu;
+    if (!pt_parse_integer(pt_xml_get(object, "os_index"), 0, PT_MAX_CPUS - 1, &cpu))
+        return pt_xml_refuse(object, "os_index", "a CPU's number, below 2048", draft,
+                             reader->error);
+    draft->cpu_count = (int)pt_max(draft->cpu_count, cpu + 1);
+    while (object && !is_object(object, "Core"))
+        object = object->parent;
+    draft->cores[cpu] = object && reader->cores <= PT_MAX_CPUS ? reader->cores : 0;
+    return 0;
+}
+
+static int read_object(struct reader *reader, const xmlNode *object)
+{
+    pt_xml_visit(object, reader->draft);
+    reader->cores += is_object(object, "Core");
+    if (is_object(object, "PU"))
+        return read_cpu(reader, object);
+    if (is_object(object, "PCIDev"))
+        return read_pci_device(reader, object);
+    if (!is_object(object, "Bridge") && *pt_xml_get(object, "pci_busid"))
+        return pt_xml_refuse(object, "type", "PCIDev or Bridge", reader->draft, reader->error);
+    if (is_os_device(reader, object, OS_OPENFABRICS) && !is_object(object->parent, "PCIDev"))
+        return add_nic(reader, object, &(struct pt_pci_device){0});
+    return 0;
+}
+
+/* An hwloc that was built without PCI support knows GPUs only from their runtimes. */
+static int read_runtime_gpus(struct reader *reader, const xmlNode *root)
+{
+    static const struct {
+        const char *name;
+        enum pt_vendor vendor;
+    } families[] = {{"nvml", PT_NVIDIA}, {"cuda", PT_NVIDIA}, {"rsmi", PT_AMD}};
+    for (int i = 0; i < PT_COUNT(families) && !reader->draft->gpu_count; i++) {
+        for (const xmlNode *at = root; at; at = pt_xml_next(at, root)) {
+            pt_xml_visit(at, reader->draft);
+            if (is_of_family(at, families[i].name) && add_gpu(reader, at, families[i].vendor, ""))
+                return -1;
         }
-        const char *end = strstr(from, "-->");
-        from = end ? end + 3 : strchr(from, '\0');
-        from += strspn(from, " \t\n");
     }
-    *text = '\0';
-}
-
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
-static int load_xml(hwloc_topology_t topology, const char *text, struct pt_error *error)
-{
-    if (!strstr(text, "</topology>"))
-        return pt_refuse(error, "the XML ends before </topology>; copy the whole file again");
-    if (hwloc_topology_set_xmlbuffer(topology, text, (int)strlen(text) + 1) ||
-        hwloc_topology_load(topology)) {
-        if (strstr(text, "<topology version=\"3"))
-            return pt_refuse(error, "hwloc " HWLOC_VERSION " cannot read XML version 3; convert it "
-                                    "with hwloc 3's `lstopo --export-xml-flags v2`");
-        return pt_refuse(error, "hwloc cannot load this XML; set HWLOC_XML_VERBOSE=1 to see why, "
-                                "or capture the node again");
-    }
-    int listed = occurrences(text, "type=\"PCIDev\"");
-    int loaded = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PCI_DEVICE);
-    if (loaded < listed)
-        return pt_refuse(error,
-                         "hwloc loads only %d of the file's %d PCI devices; remove any text "
-                         "between the elements, or capture the node again",
-                         loaded, listed);
     return 0;
 }
 
-int pt_hwloc_read_xml(char *text, struct pt_node *node, struct pt_error *error)
+int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *error)
 {
-    hwloc_topology_t topology;
-    if (create(&topology, HWLOC_TYPE_FILTER_KEEP_ALL, error))
+    double version = 1;
+    if (*pt_xml_get(root, "version") &&
+        (!pt_parse_real(pt_xml_get(root, "version"), &version) || version >= 4))
+        return pt_xml_refuse(root, "version", "at most 3", draft, error);
+
+    struct reader reader = {.draft = draft, .error = error, .version_3 = version >= 3};
+    const xmlNode *top = xmlFirstElementChild((xmlNode *)root);
+    if (!top || !pt_xml_is(top, "object")) {
+        pt_xml_visit(root, draft);
+        return pt_refuse(error, "<topology> does not start with an <object>, as hwloc's does; "
+                                "capture the node with `lstopo --whole-io node.xml`");
+    }
+    for (const xmlNode *at = root; at; at = pt_xml_next(at, root))
+        if (pt_xml_is(at, "object") && read_object(&reader, at))
+            return -1;
+    if (read_runtime_gpus(&reader, root))
         return -1;
-    remove_comments(text);
-    text += strspn(text, " \t\n");
-    int status = load_xml(topology, text, error) ? -1 : pt_devices_collect(topology, node, error);
-    hwloc_topology_destroy(topology);
-    return status;
+    if (!reader.has_io && !draft->gpu_count)
+        pt_draft_note(draft, "no PCI device is listed, so any GPUs and NICs are missing; capture "
+                             "the node with `lstopo --whole-io node.xml`");
+    pt_xml_measure(&reader.places, draft);
+    return pt_hwloc_read_links(root, &reader.ends, draft, error);
 }

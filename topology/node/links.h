@@ -12,8 +12,8 @@ struct pt_links {
 };
 
 /*
- * Sets every GPU's domain. All of a node's NVSwitches count as one fabric, since no source lists
- * the links between the switches of two boards.
+ * Sets every GPU's domain and peers. All of a node's NVSwitches count as one fabric, since no
+ * source lists the links between the switches of two boards.
  */
 void pt_links_apply(const struct pt_links *links, struct pt_node *node);
 

@@ -21,26 +21,12 @@ int pt_node_allocate(struct pt_node *node, int gpus, int nics, int cpus, struct 
     return pt_out_of_memory(error);
 }
 
-int pt_node_add_gpu(struct pt_node *node, const struct pt_gpu *gpu, struct pt_error *error)
-{
-    if (node->gpu_count == PT_MAX_GPUS)
-        return pt_refuse(error, "the node has more than %d GPUs, which is the limit", PT_MAX_GPUS);
-    struct pt_gpu *gpus = realloc(node->gpus, (node->gpu_count + 1) * sizeof *gpus);
-    if (!gpus)
-        return pt_out_of_memory(error);
-    node->gpus = gpus;
-    int at = node->gpu_count++;
-    for (; at > 0 && pt_pci_compare(gpus[at - 1].pci, gpu->pci) > 0; at--)
-        gpus[at] = gpus[at - 1];
-    gpus[at] = *gpu;
-    return 0;
-}
-
 void pt_node_free(struct pt_node *node)
 {
     free(node->gpus);
     free(node->nics);
     free(node->cores);
+    free(node->notes);
     *node = (struct pt_node){0};
 }
 
@@ -60,9 +46,11 @@ int pt_pci_compare(const char *a, const char *b)
 
 int pt_node_find_gpu(const struct pt_node *node, const char *id)
 {
-    for (int i = 0; *id && i < node->gpu_count; i++)
-        if (!strcasecmp(node->gpus[i].uuid, id) || !pt_pci_compare(node->gpus[i].pci, id))
+    for (int i = 0; *id && i < node->gpu_count; i++) {
+        const struct pt_gpu *gpu = &node->gpus[i];
+        if (!strcasecmp(gpu->uuid, id) || (*gpu->pci && !pt_pci_compare(gpu->pci, id)))
             return i;
+    }
     return -1;
 }
 

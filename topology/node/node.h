@@ -66,14 +66,23 @@ struct pt_node {
     /* Where NVLink reaches beyond the node, as in an NVL72 rack. */
     int rack_nodes;             /* how many nodes such a rack holds; otherwise 0 */
     char clique[PT_LABEL_SIZE]; /* the same on all nodes of one rack; "" if unknown */
+    /* What its capture leaves out or in doubt, as whole lines; or NULL. Not exchanged. */
+    char *notes;
 };
 
 /*
- * Describes `what`, the name of a preset or the path of an hwloc XML file; or this machine, if it
+ * Describes `what`, the name of a preset or the path of a capture; or this machine, if it
  * is NULL. All its GPUs are listed, even those that this process may not use. On failure there is
  * nothing to free.
  */
 int pt_node_read(const char *what, struct pt_node *node, struct pt_error *error);
+
+/*
+ * The same, where `what` stands for this machine. If a capture has this machine's GPUs, it gains
+ * what no capture can tell: UUIDs, partitions, the rack, the ports, and any links or cores it
+ * lacks.
+ */
+int pt_node_read_here(const char *what, struct pt_node *node, struct pt_error *error);
 
 /* Writes the presets' names, with commas between them, and returns `text`. */
 const char *pt_node_presets(char *text, size_t size);
@@ -83,9 +92,6 @@ const char *pt_node_presets(char *text, size_t size);
 
 /* Makes room for that many of each, all zeros. */
 int pt_node_allocate(struct pt_node *node, int gpus, int nics, int cpus, struct pt_error *error);
-
-/* Inserts a GPU in PCI order, which renumbers those after it. */
-int pt_node_add_gpu(struct pt_node *node, const struct pt_gpu *gpu, struct pt_error *error);
 
 void pt_node_free(struct pt_node *node);
 

@@ -7,19 +7,36 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/text.h"
 #include "topology/input.h"
-#include "topology/node/links.h"
 #include "topology/node/sources.h"
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3 }; /* nvmlReturn_t */
 enum { REMOTE_GPU = 0, REMOTE_CPU = 1, REMOTE_SWITCH = 2 };    /* nvmlIntNvLinkDeviceType_t */
+enum { MIG_ENABLED = 1, FABRIC_COMPLETED = 3 };
 enum { TEXT_SIZE = 96, MAX_LINKS = 64 };
+enum { RACK_GPUS = 72 }; /* NVML does not tell a rack's size, so it is taken for an NVL72 */
 
 struct pci_info { /* nvmlPciInfo_t */
     char legacy_address[16];
     unsigned domain, bus, device, device_id, subsystem_id;
     char address[32];
 };
+
+struct fabric_info { /* nvmlGpuFabricInfo_t */
+    unsigned char cluster[16];
+    int status;
+    unsigned clique;
+    unsigned char state;
+};
+
+struct fabric_info_v2 { /* nvmlGpuFabricInfo_v2_t */
+    unsigned version;   /* its size, and 2 in the top byte */
+    struct fabric_info info;
+    unsigned health;
+};
+
+_Static_assert(sizeof(struct fabric_info_v2) == 36, "the size is part of the version");
 
 struct nvml {
     int (*init)(void);
@@ -31,7 +48,13 @@ struct nvml {
     int (*name)(void *device, char *text, unsigned size);
     int (*link_state)(void *device, unsigned link, int *active);
     int (*link_pci)(void *device, unsigned link, struct pci_info *pci);
-    int (*link_type)(void *device, unsigned link, int *type); /* NULL in old drivers */
+    /* Old drivers lack the rest. */
+    int (*link_type)(void *device, unsigned link, int *type);
+    int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
+    int (*mig_limit)(void *device, unsigned *count);
+    int (*mig_handle)(void *device, unsigned index, void **instance);
+    int (*fabric)(void *device, struct fabric_info *info);
+    int (*fabric_v2)(void *device, struct fabric_info_v2 *info);
 };
 
 struct device {
@@ -55,10 +78,17 @@ static bool resolve(void *library, struct nvml *nvml)
         {"nvmlDeviceGetNvLinkState", &nvml->link_state},
         {"nvmlDeviceGetNvLinkRemotePciInfo_v2", &nvml->link_pci},
         {"nvmlDeviceGetNvLinkRemoteDeviceType", &nvml->link_type},
+        {"nvmlDeviceGetMigMode", &nvml->mig_mode},
+        {"nvmlDeviceGetMaxMigDeviceCount", &nvml->mig_limit},
+        {"nvmlDeviceGetMigDeviceHandleByIndex", &nvml->mig_handle},
+        {"nvmlDeviceGetGpuFabricInfo", &nvml->fabric},
+        {"nvmlDeviceGetGpuFabricInfoV", &nvml->fabric_v2},
     };
+    bool optional = false;
     for (int i = 0; i < PT_COUNT(symbols); i++) {
         void *address = dlsym(library, symbols[i].name);
-        if (!address && symbols[i].function != &nvml->link_type)
+        optional |= symbols[i].function == &nvml->link_type;
+        if (!address && !optional)
             return false;
         memcpy(symbols[i].function, &address, sizeof address);
     }
@@ -98,7 +128,7 @@ static void read_names(const struct nvml *nvml, void *device, struct pt_gpu *gpu
 
 /* Records where an active link ends. False if NVML does not say. */
 static bool follow_link(const struct nvml *nvml, void *device, unsigned link,
-                        const struct pt_node *node, int gpu, struct pt_links *links)
+                        const struct pt_draft *draft, int gpu, struct pt_links *links)
 {
     /* The type comes first: a switch outside this machine's PCI tree has no address. */
     int type = -1;
@@ -114,20 +144,20 @@ static bool follow_link(const struct nvml *nvml, void *device, unsigned link,
     if (nvml->link_pci(device, link, &info) != SUCCESS)
         return false;
     format_pci(&info, pci);
-    int peer = pt_node_find_gpu(node, pci);
+    int peer = pt_draft_find_gpu(draft, pci);
     if (peer >= 0)
         links->peers[gpu] |= pt_bit(peer);
     return peer >= 0 || type == REMOTE_GPU;
 }
 
-static void read_links(const struct nvml *nvml, void *device, const struct pt_node *node, int gpu,
+static void read_links(const struct nvml *nvml, void *device, const struct pt_draft *draft, int gpu,
                        struct pt_links *links)
 {
     bool complete = true;
     for (unsigned link = 0; link < MAX_LINKS; link++) {
         int active = 0, result = nvml->link_state(device, link, &active);
         if (result == SUCCESS && active)
-            complete &= follow_link(nvml, device, link, node, gpu, links);
+            complete &= follow_link(nvml, device, link, draft, gpu, links);
         else if (result != SUCCESS && result != NOT_SUPPORTED && result != INVALID_ARGUMENT)
             complete = false;
     }
@@ -135,29 +165,98 @@ static void read_links(const struct nvml *nvml, void *device, const struct pt_no
         links->known |= pt_bit(gpu);
 }
 
-static int probe(const struct nvml *nvml, struct pt_node *node, struct pt_error *error)
+/* How many MIG instances this process can see; -1 if the GPU is not in MIG mode. */
+static int count_instances(const struct nvml *nvml, void *device)
+{
+    unsigned mode, pending, limit;
+    if (!nvml->mig_mode || nvml->mig_mode(device, &mode, &pending) != SUCCESS ||
+        mode != MIG_ENABLED)
+        return -1;
+    if (!nvml->mig_limit || !nvml->mig_handle || nvml->mig_limit(device, &limit) != SUCCESS)
+        return 0;
+    int count = 0;
+    void *instance;
+    for (unsigned i = 0; i < limit && i < PT_MAX_GPUS; i++)
+        count += nvml->mig_handle(device, i, &instance) == SUCCESS;
+    return count;
+}
+
+/* Writes "cluster UUID.clique id", or "". A board whose links end at the node has a zero UUID. */
+static void read_clique(const struct nvml *nvml, void *device, char clique[PT_LABEL_SIZE])
+{
+    struct fabric_info_v2 reply = {.version = sizeof reply | 2U << 24};
+    const struct fabric_info *info = &reply.info;
+    const unsigned char zeros[sizeof info->cluster] = {0};
+    bool told = (nvml->fabric_v2 && nvml->fabric_v2(device, &reply) == SUCCESS) ||
+                (nvml->fabric && nvml->fabric(device, &reply.info) == SUCCESS);
+    clique[0] = '\0';
+    if (!told || info->state != FABRIC_COMPLETED || info->status != SUCCESS ||
+        !memcmp(info->cluster, zeros, sizeof zeros))
+        return;
+    for (int i = 0; i < PT_COUNT(info->cluster); i++)
+        pt_append(clique, PT_LABEL_SIZE, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "",
+                  info->cluster[i]);
+    pt_append(clique, PT_LABEL_SIZE, ".%u", info->clique);
+}
+
+/* The node is in a rack only if all its GPUs are in the same one. */
+static void read_rack(const struct nvml *nvml, const struct device *devices, int count,
+                      struct pt_draft *draft)
+{
+    char first[PT_LABEL_SIZE] = "", other[PT_LABEL_SIZE];
+    for (int i = 0; i < count; i++) {
+        read_clique(nvml, devices[i].handle, i ? other : first);
+        if (i && strcmp(first, other) != 0) {
+            pt_draft_note(draft, "the GPUs are not all in one NVLink clique, so the node counts as "
+                                 "being in no rack; see Fabric in `nvidia-smi -q`");
+            return;
+        }
+    }
+    memcpy(draft->clique, first, sizeof first);
+    if (*first)
+        draft->rack_nodes = RACK_GPUS / draft->gpu_count;
+}
+
+/* MIG instances cannot use NVLink, whatever state the links are in. */
+static void isolate(uint64_t gpus, struct pt_links *links)
+{
+    links->known |= gpus;
+    links->switched &= ~gpus;
+    for (int gpu = 0; gpu < PT_MAX_GPUS; gpu++)
+        links->peers[gpu] &= gpus & pt_bit(gpu) ? 0 : ~gpus;
+}
+
+static int probe(const struct nvml *nvml, struct pt_draft *draft, struct pt_error *error)
 {
     struct device devices[PT_MAX_GPUS];
     int count = list_devices(nvml, devices);
     for (int i = 0; i < count; i++) {
-        struct pt_gpu gpu = {.vendor = PT_NVIDIA, .domain = PT_UNKNOWN_DOMAIN};
+        struct pt_gpu gpu = {.vendor = PT_NVIDIA};
         memcpy(gpu.pci, devices[i].pci, sizeof gpu.pci);
-        if (pt_node_find_gpu(node, gpu.pci) < 0 && pt_node_add_gpu(node, &gpu, error))
+        if (pt_draft_find_gpu(draft, gpu.pci) < 0 && pt_draft_add_gpu(draft, &gpu, error) < 0)
             return -1;
     }
 
     struct pt_links links = {0};
+    uint64_t in_mig_mode = 0;
     for (int i = 0; i < count; i++) {
-        int gpu = pt_node_find_gpu(node, devices[i].pci);
-        read_names(nvml, devices[i].handle, &node->gpus[gpu]);
-        read_links(nvml, devices[i].handle, node, gpu, &links);
+        int gpu = pt_draft_find_gpu(draft, devices[i].pci);
+        int instances = count_instances(nvml, devices[i].handle);
+        read_names(nvml, devices[i].handle, &draft->gpus[gpu]);
+        read_links(nvml, devices[i].handle, draft, gpu, &links);
+        draft->gpus[gpu].partitions = (int)pt_max(instances, 0);
+        in_mig_mode |= instances >= 0 ? pt_bit(gpu) : 0;
+        if (!instances)
+            pt_draft_note(draft, "some GPUs are in MIG mode, with no instance that we may use");
     }
+    isolate(in_mig_mode, &links);
     if (links.known)
-        pt_links_apply(&links, node);
+        draft->links = links;
+    read_rack(nvml, devices, count, draft);
     return 0;
 }
 
-int pt_nvml_complete(struct pt_node *node, struct pt_error *error)
+int pt_nvml_complete(struct pt_draft *draft, struct pt_error *error)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -165,7 +264,7 @@ int pt_nvml_complete(struct pt_node *node, struct pt_error *error)
     struct nvml nvml;
     int status = 0;
     if (resolve(library, &nvml) && nvml.init() == SUCCESS) {
-        status = probe(&nvml, node, error);
+        status = probe(&nvml, draft, error);
         nvml.shutdown();
     }
     dlclose(library);

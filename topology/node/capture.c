@@ -1,0 +1,41 @@
+/* Tells a capture's format by its content. */
+#include "common/arithmetic.h"
+#include "topology/node/sources.h"
+#include "topology/node/xml.h"
+
+static const struct {
+    const char *root;
+    int (*read)(const xmlNode *root, struct pt_draft *draft, struct pt_error *error);
+} xml_formats[] = {
+    {"topology", pt_hwloc_read},
+    {"system", pt_nccl_read},
+};
+
+static int read_any(char *text, struct pt_draft *draft, struct pt_error *error)
+{
+    pt_xml_blank_comments(text);
+    for (int i = 0; i < PT_COUNT(xml_formats); i++) {
+        if (!pt_xml_find_tag(text, xml_formats[i].root))
+            continue;
+        xmlDoc *document = pt_xml_parse(text, xml_formats[i].root, draft, error);
+        if (!document)
+            return -1;
+        int status = xml_formats[i].read(xmlDocGetRootElement(document), draft, error);
+        xmlFreeDoc(document);
+        return status;
+    }
+    int status = pt_smi_read(text, draft, error);
+    if (status <= 0)
+        return status;
+    return pt_refuse(error, "this is not hwloc XML, NCCL topology XML or the output of `nvidia-smi "
+                            "topo -m`; capture the node with `lstopo --whole-io node.xml`");
+}
+
+int pt_capture_read(char *text, struct pt_draft *draft, struct pt_error *error)
+{
+    if (read_any(text, draft, error))
+        return -1;
+    for (int i = 0; i < draft->nic_count; i++)
+        draft->nics[i].nic.port = PT_PORT_UNKNOWN;
+    return 0;
+}

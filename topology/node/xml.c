@@ -1,0 +1,192 @@
+#include "topology/node/xml.h"
+
+#include <libxml/parser.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/arithmetic.h"
+
+enum { MAX_DEPTH = 64 };
+
+static void blank(char *from, const char *end)
+{
+    for (; from < end; from++)
+        if (*from != '\n')
+            *from = ' ';
+}
+
+void pt_xml_blank_comments(char *text)
+{
+    for (char *end; (text = strstr(text, "<!--")) && (end = strstr(text + 4, "-->")); text = end)
+        blank(text, end + 3);
+}
+
+char *pt_xml_find_tag(char *text, const char *name)
+{
+    size_t length = strlen(name);
+    for (; (text = strchr(text, '<')); text++)
+        if (!strncasecmp(text + 1, name, length) && strchr("> \t\n", text[1 + length]))
+            return text;
+    return NULL;
+}
+
+static int line_of(const char *text, const char *at)
+{
+    int line = 1;
+    for (; text < at; text++)
+        line += *text == '\n' && text[1];
+    return line;
+}
+
+/* Leaves the root element alone in `text`, on the lines where it was, and in ASCII. */
+static int isolate(char *text, const char *root, struct pt_draft *draft, struct pt_error *error)
+{
+    char closing[32];
+    snprintf(closing, sizeof closing, "/%s", root);
+    char *start = pt_xml_find_tag(text, root), *second = pt_xml_find_tag(start + 1, root);
+    char *end = pt_xml_find_tag(start, closing);
+    if (second) {
+        draft->line = line_of(text, second);
+        return pt_refuse(error, "a second <%s> starts here; keep one node's capture in a file",
+                         root);
+    }
+    if (!end || !(end = strchr(end, '>'))) {
+        draft->line = line_of(text, strchr(text, '\0'));
+        return pt_refuse(error, "the XML ends before </%s>; copy the whole file again", root);
+    }
+    end[1] = '\0';
+    blank(text, start);
+    for (; start < end; start++)
+        if ((unsigned char)*start > '~')
+            *start = '?';
+    return 0;
+}
+
+struct complaint {
+    int line;
+    char message[200];
+};
+
+/* The parser goes on after an error, and those that follow only mislead. */
+static void keep_first(void *parser, const xmlError *found)
+{
+    struct complaint *first = ((xmlParserCtxt *)parser)->_private;
+    if (*first->message || found->level != XML_ERR_FATAL || !found->message)
+        return;
+    first->line = found->line;
+    if (strstr(found->message, "Excessive depth"))
+        snprintf(first->message, sizeof first->message, "elements are nested over %d deep",
+                 MAX_DEPTH);
+    else
+        snprintf(first->message, sizeof first->message, "%.*s", (int)strcspn(found->message, "\n"),
+                 found->message);
+}
+
+static int depth_of(const xmlNode *element)
+{
+    int depth = 0;
+    for (; element->parent; element = element->parent)
+        depth++;
+    return depth;
+}
+
+static const xmlNode *find_too_deep(const xmlDoc *document)
+{
+    const xmlNode *root = xmlDocGetRootElement(document), *at = root;
+    while (at && depth_of(at) <= MAX_DEPTH)
+        at = pt_xml_next(at, root);
+    return at;
+}
+
+xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struct pt_error *error)
+{
+    if (isolate(text, root, draft, error))
+        return NULL;
+    xmlParserCtxt *parser = xmlNewParserCtxt();
+    if (!parser) {
+        (void)pt_out_of_memory(error);
+        return NULL;
+    }
+    struct complaint first = {0};
+    parser->_private = &first;
+    parser->sax->serror = (xmlStructuredErrorFunc)keep_first; /* const only since libxml2 2.12 */
+    xmlDoc *document = xmlCtxtReadMemory(parser, text, (int)strlen(text), NULL, "UTF-8",
+                                         XML_PARSE_NONET | XML_PARSE_BIG_LINES);
+    xmlFreeParserCtxt(parser);
+
+    const xmlNode *deep = document ? find_too_deep(document) : NULL;
+    if (document && !deep)
+        return document;
+    draft->line = deep ? (int)xmlGetLineNo(deep) : first.line;
+    if (deep)
+        snprintf(first.message, sizeof first.message, "elements are nested over %d deep",
+                 MAX_DEPTH);
+    xmlFreeDoc(document);
+    (void)pt_refuse(error, "the XML is damaged (%s); mend it, or capture the node again",
+                    first.message);
+    return NULL;
+}
+
+const xmlNode *pt_xml_next(const xmlNode *element, const xmlNode *top)
+{
+    const xmlNode *next = xmlFirstElementChild((xmlNode *)element);
+    for (; !next && element != top; element = element->parent)
+        next = xmlNextElementSibling((xmlNode *)element);
+    return next;
+}
+
+bool pt_xml_is(const xmlNode *element, const char *name)
+{
+    return element->type == XML_ELEMENT_NODE && !strcasecmp((const char *)element->name, name);
+}
+
+const char *pt_xml_get(const xmlNode *element, const char *attribute)
+{
+    if (element->type != XML_ELEMENT_NODE)
+        return "";
+    for (const xmlAttr *at = element->properties; at; at = at->next)
+        if (!strcasecmp((const char *)at->name, attribute) && at->children && at->children->content)
+            return (const char *)at->children->content;
+    return "";
+}
+
+bool pt_xml_has(const xmlNode *element, const char *attribute, const char *value)
+{
+    return !strcasecmp(pt_xml_get(element, attribute), value);
+}
+
+void pt_xml_visit(const xmlNode *element, struct pt_draft *draft)
+{
+    draft->line = (int)xmlGetLineNo(element);
+}
+
+int pt_xml_refuse(const xmlNode *element, const char *attribute, const char *example,
+                  struct pt_draft *draft, struct pt_error *error)
+{
+    pt_xml_visit(element, draft);
+    return pt_refuse(error,
+                     "<%.20s> has %s=\"%.60s\", which should be %s; mend it, or capture the node "
+                     "again",
+                     element->name, attribute, pt_xml_get(element, attribute), example);
+}
+
+static int count_enclosing(const xmlNode *a, const xmlNode *b)
+{
+    int depth_a = depth_of(a), depth_b = depth_of(b), depth = (int)pt_min(depth_a, depth_b);
+    for (; depth_a > depth; depth_a--)
+        a = a->parent;
+    for (; depth_b > depth; depth_b--)
+        b = b->parent;
+    for (; a != b; depth--) {
+        a = a->parent;
+        b = b->parent;
+    }
+    return depth;
+}
+
+void pt_xml_measure(const struct pt_xml_places *places, struct pt_draft *draft)
+{
+    for (int nic = 0; nic < draft->nic_count; nic++)
+        for (int gpu = 0; gpu < draft->gpu_count; gpu++)
+            draft->nics[nic].nearness[gpu] = count_enclosing(places->gpus[gpu], places->nics[nic]);
+}
