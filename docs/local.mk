@@ -6,6 +6,7 @@ dist_doc_DATA += \
 	docs/formats.md \
 	docs/frameworks.md \
 	docs/launch.md \
+	docs/nodes.md \
 	docs/placement.md \
 	docs/reports.md \
 	docs/sandbox.md \

@@ -38,18 +38,22 @@ enum pt_vendor pt_devices_vendor(const struct pt_node *node)
     return vendor;
 }
 
+/* Each partition of a GPU has an ordinal of its own. */
 static int gpu_at(const struct pt_node *node, int ordinal)
 {
     enum pt_vendor vendor = pt_devices_vendor(node);
-    for (int gpu = 0; gpu < node->gpu_count; gpu++)
-        if (node->gpus[gpu].vendor == vendor && ordinal-- == 0)
+    for (int gpu = 0; gpu < node->gpu_count; gpu++) {
+        if (node->gpus[gpu].vendor == vendor)
+            ordinal -= node->gpus[gpu].partitions ? node->gpus[gpu].partitions : 1;
+        if (ordinal < 0)
             return gpu;
+    }
     return -1;
 }
 
 static void list_all(const struct pt_node *node, struct list *list)
 {
-    for (list->count = 0; gpu_at(node, list->count) >= 0; list->count++)
+    for (list->count = 0; list->count < PT_MAX_GPUS && gpu_at(node, list->count) >= 0; list->count++)
         snprintf(list->names[list->count], PT_UUID_SIZE, "%d", list->count);
 }
 

@@ -74,7 +74,7 @@ static int survey_node(const struct pt_request *request, const struct pt_exchang
     if (request->node)
         expand_description(request->node, host.name, what);
     if (locate(request->fabric, &host, error) ||
-        pt_node_read(request->node ? what : NULL, &node, error))
+        pt_node_read_here(request->node ? what : NULL, &node, error))
         return -1;
 
     record->host = (struct pt_blob){(char *)survey->host, pt_host_encode(&host, survey->host)};

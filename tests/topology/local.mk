@@ -1,5 +1,6 @@
 topology_bats_tests = tests/topology/plan.bats tests/topology/topo.bats
 topology_bats_tests += tests/topology/fabric.bats tests/topology/reports.bats
+topology_bats_tests += tests/topology/captures.bats
 if HAVE_BATS
 TESTS += $(topology_bats_tests)
 endif
@@ -8,9 +9,11 @@ EXTRA_DIST += \
 	$(topology_bats_tests) \
 	tests/topology/helpers.bash \
 	tests/topology/helpers.h \
+	tests/topology/nccl.xml \
 	tests/topology/node.xml \
 	tests/topology/rails.ibnetdiscover \
 	tests/topology/topology.yaml \
+	tests/topology/smi.txt \
 	tests/topology/topology.conf
 
 if HAVE_CMOCKA
@@ -19,6 +22,7 @@ topology_unit_tests = \
 	tests/unit/fabric.test \
 	tests/unit/grid.test \
 	tests/unit/host.test \
+	tests/unit/node.test \
 	tests/unit/placement.test \
 	tests/unit/spec.test
 check_PROGRAMS += $(topology_unit_tests)
@@ -37,6 +41,9 @@ tests_unit_fabric_test_SOURCES = tests/unit/fabric.c
 tests_unit_fabric_test_LDADD = $(topology_test_libraries)
 tests_unit_host_test_SOURCES = tests/unit/host.c
 tests_unit_host_test_LDADD = $(topology_test_libraries)
+tests_unit_node_test_SOURCES = tests/unit/node.c tests/unit/scratch.c tests/unit/scratch.h
+tests_unit_node_test_CPPFLAGS = $(AM_CPPFLAGS) $(LIBXML_CFLAGS)
+tests_unit_node_test_LDADD = $(topology_test_libraries)
 tests_unit_placement_test_SOURCES = tests/unit/placement.c
 tests_unit_placement_test_LDADD = $(topology_test_libraries)
 endif

@@ -5,8 +5,12 @@
  *   a-z  bridged to the other GPUs with this letter      -  has no NVLink
  *   S    linked to an NVSwitch that has no PCI address   !  denied, as by a device cgroup
  *   C    linked to the CPU alone                         ?  its links report an unknown error
+ *   M    as S, and in MIG mode with three instances      P  as S, with MIG due after a reset
+ *   R    as S, and in clique 7 of a rack                 Q  in clique 8 of that rack
+ *   W    as R, but still registering                     F  as R, but its registration failed
  *
- * Without the variable, the library is there but the driver is not.
+ * With NVML_STAND_IN_OLD set, the driver knows only the first version of the fabric's structure.
+ * Without NVML_STAND_IN, the library is there but the driver is not.
  */
 #include <ctype.h>
 #include <stdbool.h>
@@ -20,12 +24,15 @@ enum {
     INVALID_ARGUMENT = 2,
     NOT_SUPPORTED = 3,
     NO_PERMISSION = 4,
+    NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
+    VERSION_MISMATCH = 25,
     UNKNOWN = 999,
 };
 enum { TYPE_GPU = 0, TYPE_IBMNPU = 1, TYPE_SWITCH = 2 };
-enum { LINKS = 18 };
+enum { FABRIC_IN_PROGRESS = 2, FABRIC_COMPLETED = 3 };
+enum { LINKS = 18, MIG_SLOTS = 7 };
 
 typedef const char *nvmlDevice_t; /* the GPU's character */
 typedef struct {
@@ -33,6 +40,20 @@ typedef struct {
     unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
     char busId[32];
 } nvmlPciInfo_t;
+typedef struct {
+    unsigned char clusterUuid[16];
+    int status;
+    unsigned cliqueId;
+    unsigned char state;
+} nvmlGpuFabricInfo_t;
+typedef struct {
+    unsigned version;
+    unsigned char clusterUuid[16];
+    int status;
+    unsigned cliqueId;
+    unsigned char state;
+    unsigned healthMask;
+} nvmlGpuFabricInfo_v2_t;
 
 /* Exported, and declared first for -Wmissing-prototypes. */
 #define API(name, ...)                                                                             \
@@ -98,6 +119,11 @@ API(nvmlDeviceGetName, nvmlDevice_t device, char *name, unsigned length)
     return (unsigned)snprintf(name, length, "Stand-in") < length ? SUCCESS : INSUFFICIENT_SIZE;
 }
 
+static bool switched(nvmlDevice_t device)
+{
+    return strchr("SMPRQWF", *device);
+}
+
 static int check_link(nvmlDevice_t device, unsigned link)
 {
     if (!machine)
@@ -118,7 +144,7 @@ API(nvmlDeviceGetNvLinkState, nvmlDevice_t device, unsigned link, int *active)
 {
     int result = check_link(device, link);
     if (result == SUCCESS)
-        *active = *device == 'S' || *device == 'C' || bridged(device, link);
+        *active = switched(device) || *device == 'C' || bridged(device, link);
     return result;
 }
 
@@ -126,7 +152,7 @@ API(nvmlDeviceGetNvLinkRemoteDeviceType, nvmlDevice_t device, unsigned link, int
 {
     int result = check_link(device, link);
     if (result == SUCCESS)
-        *type = *device == 'S' ? TYPE_SWITCH : *device == 'C' ? TYPE_IBMNPU : TYPE_GPU;
+        *type = switched(device) ? TYPE_SWITCH : *device == 'C' ? TYPE_IBMNPU : TYPE_GPU;
     return result;
 }
 
@@ -136,4 +162,71 @@ API(nvmlDeviceGetNvLinkRemotePciInfo_v2, nvmlDevice_t device, unsigned link, nvm
     if (result != SUCCESS)
         return result;
     return bridged(device, link) ? nvmlDeviceGetPciInfo_v3(machine + link, pci) : NOT_SUPPORTED;
+}
+
+API(nvmlDeviceGetMigMode, nvmlDevice_t device, unsigned *current, unsigned *pending)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    if (!switched(device))
+        return NOT_SUPPORTED;
+    *current = *device == 'M';
+    *pending = *device == 'M' || *device == 'P';
+    return SUCCESS;
+}
+
+API(nvmlDeviceGetMaxMigDeviceCount, nvmlDevice_t device, unsigned *count)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    *count = switched(device) ? MIG_SLOTS : 0;
+    return SUCCESS;
+}
+
+/* The instances need not be in the first slots. */
+API(nvmlDeviceGetMigDeviceHandleByIndex, nvmlDevice_t device, unsigned index, nvmlDevice_t *mig)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    if (index >= MIG_SLOTS)
+        return INVALID_ARGUMENT;
+    *mig = device;
+    return *device == 'M' && index % 2 ? SUCCESS : NOT_FOUND;
+}
+
+/* A board with NVSwitches of its own completes its registration too, with a UUID of zeros. */
+static int describe_fabric(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    if (!switched(device))
+        return NOT_SUPPORTED;
+    *info = (nvmlGpuFabricInfo_t){.status = *device == 'F' ? UNKNOWN : SUCCESS,
+                                  .cliqueId = *device == 'Q' ? 8 : 7,
+                                  .state = *device == 'W' ? FABRIC_IN_PROGRESS : FABRIC_COMPLETED};
+    for (size_t i = 0; strchr("RQWF", *device) && i < sizeof info->clusterUuid; i++)
+        info->clusterUuid[i] = (unsigned char)(0x11 * i);
+    return SUCCESS;
+}
+
+/* Deprecated, so here only an old driver answers it. */
+API(nvmlDeviceGetGpuFabricInfo, nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
+{
+    return getenv("NVML_STAND_IN_OLD") ? describe_fabric(device, info) : NOT_SUPPORTED;
+}
+
+API(nvmlDeviceGetGpuFabricInfoV, nvmlDevice_t device, nvmlGpuFabricInfo_v2_t *info)
+{
+    if (getenv("NVML_STAND_IN_OLD") || info->version != (sizeof *info | 2U << 24))
+        return VERSION_MISMATCH;
+    nvmlGpuFabricInfo_t found;
+    int result = describe_fabric(device, &found);
+    if (result != SUCCESS)
+        return result;
+    memcpy(info->clusterUuid, found.clusterUuid, sizeof found.clusterUuid);
+    info->status = found.status;
+    info->cliqueId = found.cliqueId;
+    info->state = found.state;
+    info->healthMask = 0;
+    return SUCCESS;
 }

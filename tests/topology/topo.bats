@@ -10,7 +10,7 @@ live() {
 
 @test "a capture gives GPUs, domains, CPUs and NICs, and its BMC is no GPU" {
     same "$(pentad topo --node node.xml)" \
-        "4 GPUs in 2 NVLink domains; 3 RDMA NICs; 4 cores
+        "4 GPUs in 2 NVLink domains; 3 InfiniBand NICs; 4 cores
 
   GPU  PCI           model   domain  nearest CPUs  nearest NICs
   0    0000:10:00.0  nvidia  0       0-1,4-5       mlx5_3
@@ -35,18 +35,17 @@ live() {
     same "$(query '[.nvswitch, .gpus[].domain]' topo --node hgx.xml)" '[true,0,0,0,0]'
 }
 
-@test "a capture saved on Windows reads the same with either of hwloc's parsers" {
-    { printf '\xef\xbb\xbf' && sed 's/$/\r/' node.xml; } >saved.xml
-    for libxml in 0 1; do
-        same "$(HWLOC_LIBXML=$libxml pentad topo --node saved.xml)" "$(pentad topo --node node.xml)"
-    done
-}
-
 @test "presets" {
     local filter='[.nvswitch, .cores, (.nics | length), [.gpus[].domain]]'
     same "$(query "$filter" topo --node dgx-a100)" '[true,128,8,[0,0,0,0,0,0,0,0]]'
     same "$(query "$filter" topo --node DGX-H100)" '[true,112,8,[0,0,0,0,0,0,0,0]]'
+    same "$(query "$filter" topo --node dgx-h200)" '[true,112,8,[0,0,0,0,0,0,0,0]]'
+    same "$(query "$filter" topo --node dgx-b200)" '[true,112,8,[0,0,0,0,0,0,0,0]]'
+    same "$(query "$filter, .rack_nodes" topo --node gb200)" $'[true,144,4,[0,0,0,0]]\n18'
+    same "$(query "$filter, .gpus[7].vendor" topo --node mi300x)" \
+        $'[false,96,8,[0,0,0,0,0,0,0,0]]\namd'
     same "$(query "$filter" topo --node h100-nvl)" '[false,96,4,[0,0,1,1,2,2,3,3]]'
+    same "$(query "$filter" topo --node rtx-5090)" '[false,64,1,[0,1,2,3,4,5,6,7]]'
     same "$(query "$filter" topo --node pretend)" '[false,null,2,[0,0,0,0]]'
 }
 
@@ -66,6 +65,32 @@ live() {
         '["GPU-00000000-0000-0000-0000-000000000003","Stand-in",["mlx5_0"]]'
 }
 
+@test "a node is in a rack once all its GPUs have joined one clique of a cluster" {
+    export HWLOC_SYNTHETIC='core:2 pu:1'
+    local filter='[.rack_nodes, .clique]' rack='[18,"00112233-4455-6677-8899-aabbccddeeff.7"]'
+    same "$(live RRRR "$filter")" "$rack"
+    same "$(NVML_STAND_IN_OLD=1 live RRRR "$filter")" "$rack"
+    same "$(live QQQQ .clique)" 00112233-4455-6677-8899-aabbccddeeff.8
+    for machine in SSSS WWWW FFFF RRWR RRQQ aabb; do
+        same "$machine $(live $machine "$filter")" "$machine [null,null]"
+    done
+    [[ $(live RRQQ '.notes[0]') == 'the GPUs are not all in one NVLink clique'* ]]
+}
+
+@test "a GPU in MIG mode has instances, and no links" {
+    export HWLOC_SYNTHETIC='core:2 pu:1'
+    same "$(live SMPS '[.gpus[] | [.domain, .partitions]]')" '[[0,0],[1,3],[0,0],[0,0]]'
+}
+
+@test "a dead port counts on a live node, and not in a capture" {
+    sed '/<!--/d; s|\(name="mlx5_1".*\)/>|\1><info name="Port1State" value="1"/></object>|' \
+        node.xml >dead.xml
+    local filter='[.nics[1].port, .gpus[2].nics]'
+    same "$(HWLOC_XMLFILE=dead.xml query "$filter" topo)" '["down",["mlx5_0"]]'
+    [[ $(HWLOC_XMLFILE=dead.xml pentad topo) == *'Ports that are down: mlx5_1' ]]
+    same "$(query "$filter" topo --node dead.xml)" '[null,["mlx5_1"]]'
+}
+
 @test "GPUs that only NVML sees are added in PCI order" {
     export HWLOC_SYNTHETIC='core:2 pu:1'
     same "$(live a-a '[.gpus[] | .pci, .domain]')" \
@@ -79,49 +104,9 @@ live() {
 }
 
 @test "bad input" {
-    head -n 30 node.xml >cut.xml
-    refuses 'cut.xml: the XML ends before </topology>' topo --node cut.xml
     refuses 'topology.conf: this is not hwloc XML' topo --node topology.conf
     refuses 'neither a preset nor a file; use dgx-a100, dgx-h100' topo --node dgx-h10
     refuses 'No such file' topo --node ./absent.xml
     refuses 'write --node dgx-h100' topo dgx-h100
     refuses 'did you mean --json' topo --jsno
-}
-
-@test "captures of real machines: GPUs, NICs and the sizes of the domains" {
-    use_captures
-    local filter='"\(.gpus | length) \(.nics | length) \([.gpus[].domain | values] |
-                  group_by(.) | map(length))"'
-    while read -r name expected; do
-        same "$name $(query "$filter" topo --node "data/hwloc/$name.xml")" "$name $expected"
-    done <<'END'
-aws-g4dn-8xt4 8 1 []
-aws-p3dn-8xv100 8 1 []
-aws-p5-8xh100 8 32 []
-aws-p6-8xb200 8 10 []
-coral-ea-4xp100-xmlv1 4 2 []
-corona-4xvega20-opencl 4 1 []
-dgx2h-16xv100 16 11 [16]
-dgx2h-hand-commented 16 11 [16]
-gh200-no-io 0 0 []
-pascal-2xp100-pcie 2 1 []
-power8-4xp100-nvlink 4 0 [2,2]
-quartz-no-gpu-omnipath 0 1 []
-sd665-4xh200 4 6 [4]
-sd665-4xh200-no-nvml 4 6 []
-sierra-4xv100-xmlv1 4 4 []
-summit-6xv100 6 4 []
-tuolumne-4xmi300a 4 4 [4]
-tuolumne-mi300a-cpx 4 4 [4]
-workstation-mixed-vendors-xmlv1 2 0 []
-END
-    same "$(query '[.gpus[].nics[]]' topo --node data/hwloc/sd665-4xh200.xml)" \
-        '["mlx5_0","mlx5_3","mlx5_4","mlx5_5"]'
-}
-
-@test "XML of hwloc 3 is read, or refused with the way to convert it" {
-    use_captures
-    local file=data/hwloc/dgx2h-trimmed-xmlv3.xml
-    refuses '--export-xml-flags v2' topo --node $file ||
-        same "$(query '.gpus | length' topo --node $file)" 16
 }

@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "topology/layout/crossing.h"
+#include "topology/layout/odd_nodes.h"
 #include "topology/layout/steps.h"
 
 /* The hosts that have some fault: how many, and the first. */
@@ -145,5 +146,6 @@ int pt_review_placement(struct pt_placement *placement, struct pt_error *error)
         return -1;
     review_tensor_groups(placement, &tensor);
     review_hosts(placement);
+    pt_warn_of_odd_nodes(placement->hosts, placement->host_count, &placement->warnings);
     return 0;
 }

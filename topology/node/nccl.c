@@ -88,14 +88,14 @@ static int read_pci(struct reader *reader, const xmlNode *pci)
     struct pt_pci_device device = {0};
     if (identify(reader, pci, &device))
         return -1;
-    int vendor = pt_pci_gpu_vendor(&device), gpus = 0;
+    /* There is a <gpu> for each rank, so one device may have several. */
+    int vendor = pt_pci_gpu_vendor(&device);
     for (const xmlNode *at = pci->children; at; at = at->next) {
-        gpus += is_gpu(at) && gpus < PT_MAX_GPUS;
         if (is_gpu(at) && (vendor < 0 || !device.vendor))
             vendor = *pt_xml_get(at, "gcn") ? PT_AMD : PT_NVIDIA;
     }
     if (vendor >= 0) {
-        struct pt_gpu gpu = {.vendor = vendor, .partitions = gpus > 1 ? gpus : 0};
+        struct pt_gpu gpu = {.vendor = vendor};
         memcpy(gpu.pci, device.address, sizeof gpu.pci);
         return add_gpu(reader, pci, &gpu);
     }

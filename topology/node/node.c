@@ -54,17 +54,28 @@ int pt_node_find_gpu(const struct pt_node *node, const char *id)
     return -1;
 }
 
+static int least_used(uint64_t nics, const int users[PT_MAX_NICS])
+{
+    int best = -1;
+    for (; nics; nics &= nics - 1)
+        if (best < 0 || users[__builtin_ctzll(nics)] < users[best])
+            best = __builtin_ctzll(nics);
+    return best;
+}
+
+/* Those with the fewest choices go first, lest a neighbour take the only one that they have. */
 void pt_node_share_nics(const struct pt_node *node, int nics[PT_MAX_GPUS])
 {
     int users[PT_MAX_NICS] = {0};
-    for (int gpu = 0; gpu < node->gpu_count; gpu++) {
-        int best = -1;
-        for (int nic = 0; nic < node->nic_count; nic++)
-            if (node->gpus[gpu].nics & pt_bit(nic) && (best < 0 || users[nic] < users[best]))
-                best = nic;
-        nics[gpu] = best;
-        if (best >= 0)
-            users[best]++;
+    for (int choices = 0, served = 0; served < node->gpu_count; choices++) {
+        for (int gpu = 0; gpu < node->gpu_count; gpu++) {
+            if (__builtin_popcountll(node->gpus[gpu].nics) != choices)
+                continue;
+            served++;
+            nics[gpu] = least_used(node->gpus[gpu].nics, users);
+            if (choices)
+                users[nics[gpu]]++;
+        }
     }
 }
 
