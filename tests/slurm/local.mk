@@ -1,4 +1,5 @@
 SLURM_TESTS = \
+	tests/slurm/captures.bats \
 	tests/slurm/fabric.bats \
 	tests/slurm/failures.bats \
 	tests/slurm/launch.bats \
