@@ -53,7 +53,8 @@ static int gpu_at(const struct pt_node *node, int ordinal)
 
 static void list_all(const struct pt_node *node, struct list *list)
 {
-    for (list->count = 0; list->count < PT_MAX_GPUS && gpu_at(node, list->count) >= 0; list->count++)
+    for (list->count = 0; list->count < PT_MAX_GPUS && gpu_at(node, list->count) >= 0;
+         list->count++)
         snprintf(list->names[list->count], PT_UUID_SIZE, "%d", list->count);
 }
 

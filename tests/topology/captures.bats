@@ -159,7 +159,7 @@ the file holds several nodes, and this is the first'
     same "$(query '[.ranks[].gpu]' plan --layout tp=2 --nodes 1:smi.txt)" '[0,2,1,3]'
     sed 's/mlx5_1/mlx5_7/' smi.txt >odd.txt
     query '.warnings[]' plan --layout tp=2 --nodes n1:odd.txt --nodes 'n[2-3]:smi.txt' |
-        grep -F 'the NIC that is mlx5_1 on n2 is mlx5_7 on n1;'
+        grep -F 'the NIC that is mlx5_1 on n3 is mlx5_7 on n1;'
 }
 
 # In the manifest's words: "4 (24 partitions)|4|1x24", "8|12|none recorded".

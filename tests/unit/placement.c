@@ -157,6 +157,7 @@ static void gpus_share_out_their_nearest_nics(void **state)
     struct job job = {0};
     add_host(&job, "0000", 4, "");
     job.nodes[0].nic_count = 3;
+    job.nodes[0].nics = (struct pt_nic[3]){0};
     for (int gpu = 0; gpu < 4; gpu++)
         job.gpus[0][gpu].nics = nearest[gpu];
     place(&job, spec_of(""));

@@ -232,7 +232,8 @@ static int read_runtime_gpus(struct reader *reader, const xmlNode *root)
     for (int i = 0; i < PT_COUNT(families) && !reader->draft->gpu_count; i++) {
         for (const xmlNode *at = root; at; at = pt_xml_next(at, root)) {
             pt_xml_visit(at, reader->draft);
-            if (is_of_family(at, families[i].name) && add_gpu(reader, at, families[i].vendor, ""))
+            if (is_of_family(at, families[i].name) && !is_object(at->parent, "PCIDev") &&
+                add_gpu(reader, at, families[i].vendor, ""))
                 return -1;
         }
     }
