@@ -161,6 +161,8 @@ static int list_names(const struct map *map, enum column column, int first, int 
 static int format_names(const struct pt_hostlist *list, char text[PT_CELL_SIZE],
                         struct pt_error *error)
 {
+    if (!list->count)
+        return 0;
     char *whole = pt_hostlist_compress((const char *const *)list->names, list->count);
     if (!whole)
         return pt_out_of_memory(error);

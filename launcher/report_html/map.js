@@ -7,6 +7,10 @@ function element(tag, className, ...children) {
   return made;
 }
 
+function heading(name, detail) {
+  return element("h2", "", element("span", "", name), element("small", "", detail));
+}
+
 function counted(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }
@@ -44,8 +48,7 @@ class FabricMap {
   }
 
   drawRack(name, nodes) {
-    const heading = element("h2", "", name, " ", element("small", "", "rack"));
-    return element("div", "rack", heading, this.drawColumns(nodes));
+    return element("div", "rack", heading(name, "rack"), this.drawColumns(nodes));
   }
 
   drawBelow(branch) {
@@ -63,9 +66,9 @@ class FabricMap {
     for (const [name, nodes] of plain ? [] : racks)
       children.append(name ? this.drawRack(name, nodes) : this.drawColumns(nodes));
 
-    const size = element("small", "", isRack ? "rack, " : "", counted(branch.count, "node"));
+    const size = (isRack ? "rack, " : "") + counted(branch.count, "node");
     const kind = branch.below.size ? "upper" : isRack ? "leaf rack" : "leaf";
-    return element("section", `switch ${kind}`, element("h2", "", branch.name, " ", size), children);
+    return element("section", `switch ${kind}`, heading(branch.name, size), children);
   }
 
   // `rankOf` gives a slot's rank, or null if it is idle.

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Fabric files: topology.conf, topology.yaml and ibnetdiscover's output.
+# shellcheck disable=SC2016 # the dollars in quotes are sed's
 
 load helpers
 

@@ -70,7 +70,7 @@ drawn() {
     same "$(embedded_json page.html | jq -r '.hosts[0] | .switches[0] + .host')" '</script><b>&amp;<!--n1'
     [[ $(embedded_json page.html) != *'<'* ]]
     drawn page.html
-    grep -F '<h2>&lt;/script&gt;&lt;b&gt;&amp;amp;' dom
+    grep -F '<h2><span>&lt;/script&gt;&lt;b&gt;&amp;amp;' dom
 }
 
 @test "a browser draws every GPU, and lights a rank's group" {
