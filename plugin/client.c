@@ -99,9 +99,10 @@ void pt_client_begin(struct pt_client *client, const struct pt_site *site)
 {
     /* srun is about to overwrite these with the step's. */
     client->job_tasks = count_from_environment("SLURM_NTASKS");
+    client->job_nodes = count_from_environment("SLURM_JOB_NUM_NODES");
     if (!client->job_tasks)
-        client->job_tasks = (int)((int64_t)count_from_environment("SLURM_NTASKS_PER_NODE") *
-                                  count_from_environment("SLURM_JOB_NUM_NODES"));
+        client->job_tasks =
+            (int)((int64_t)count_from_environment("SLURM_NTASKS_PER_NODE") * client->job_nodes);
 
     const char *inherited = getenv(INHERITED_LAYOUT);
     const char *defaults = site ? site->defaults : "";
@@ -196,16 +197,17 @@ int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error
     if (!pt_is_ordinary_step(step))
         return 0;
 
-    /* Such a step looks like a helper, and only the nodes can count its GPUs. */
-    if (client->spec.per_node)
-        return 0;
-    if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && client->job_tasks > (int)tasks) {
+    /* With per-node, the step that trains has one task per node too, but on all of them. */
+    int expected = client->spec.per_node ? client->job_nodes : client->job_tasks;
+    if (!client->typed[PT_OPTION_LAYOUT] && tasks == nodes && expected > (int)tasks) {
         fprintf(stderr,
                 "pentad: the job's layout skips this helper step, which has one task per node and "
                 "%u of the job's %d; --parallel-layout=off silences this\n",
-                tasks, client->job_tasks);
+                tasks, expected);
         return setenv(PT_RELAY_LAYOUT, "", 1) ? pt_out_of_memory(error) : 0;
     }
+    if (client->spec.per_node)
+        return 0; /* only the nodes can count their GPUs */
     struct pt_spec fitted = client->spec;
     return pt_spec_resolve(&fitted, (int)tasks, error);
 }

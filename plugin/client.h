@@ -19,6 +19,7 @@ struct pt_client {
     bool names_mpi;     /* there is an --mpi */
     bool has_pmix;      /* for certain, since we turned it on */
     int job_tasks;      /* of the allocation that srun runs in; 0 if unknown */
+    int job_nodes;      /* likewise */
     bool wanted;        /* once checked: there is a layout, and it is not off */
     struct pt_spec spec;
 };

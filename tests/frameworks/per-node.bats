@@ -31,6 +31,15 @@ END
     printed '0/2 2 4' '1/2 2 4' 16
 }
 
+@test "per-node inherited from salloc skips a step on some of the job's nodes" {
+    in_sandbox <<'END'
+salloc --quiet -N2 --gpus-per-node=2 --parallel-layout=per-node,tp=4 \
+    srun -N1 -n1 sh -c 'echo ${PET_NNODES-unplaced}'
+END
+    [[ $status == 0 && $output == unplaced ]]
+    said_once "skips this helper step*1 of the job's 2"
+}
+
 @test "per-node without the plugin, and without Slurm" {
     in_sandbox <<'END'
 srun -N2 -w n1,n3 --gpus-per-node=3 pentad run --layout per-node,pp=2 -- sh -c "$SHOW"
