@@ -61,14 +61,14 @@ END
 }
 
 @test "values come through the copy byte for byte" {
-    export MODEL=$PWD/$'a=b c\n\xc3\xa9'
-    ln -s "$MODELS/llama" "$MODEL"
+    export ODD_PATH=$PWD/$'a=b c\n\xc3\xa9'
+    ln -s "$MODELS/llama" "$ODD_PATH"
     in_sandbox <<'END'
 plugins pentad apply
-srun -n1 --parallel-layout=dp=1 --parallel-layout-model="$MODEL" printenv PENTAD_LAYOUT_MODEL
+srun -n1 --parallel-layout=dp=1 --parallel-layout-model="$ODD_PATH" printenv PENTAD_LAYOUT_MODEL
 END
     succeeded_quietly
-    [[ $output == "$MODEL" ]]
+    [[ $output == "$ODD_PATH" ]]
 }
 
 @test "pentad-apply.so changes nothing in a step with no layout, nor for another step's copy" {
