@@ -55,7 +55,7 @@ damaged() {
             same "$saved $(pentad topo --json --node "$saved")" \
                 "$saved $(pentad topo --json --node "../$file")"
         done
-        cd ..
+        cd "$BATS_TEST_TMPDIR"
     done
 }
 
@@ -101,6 +101,14 @@ the file holds several nodes, and this is the first'
         "$(query "$filter" topo --node node.xml)"
 }
 
+@test "virtual functions count in a guest, and not beside their card" {
+    local filter='[.nics[].pci[5:]] | join(" ")' id='pci_type="0207 [15b3:101e]"'
+    local more="24a<object type='PCIDev' pci_busid='0000:11:00.2' $id/>"
+    same "$(edited node.xml "$more" "$filter")" '11:00.0 31:00.0 41:00.0'
+    same "$(edited node.xml "s/15b3:1021/15b3:101e/; $more" "$filter")" \
+        '11:00.0 11:00.2 31:00.0 41:00.0'
+}
+
 @test "the fabric is the kind of NIC with the most bandwidth, wherever the others sit" {
     local filter='[.nics[].kind, .gpus[].nics[]] | join(" ")'
     same "$(edited nccl.xml '16s/0x020700/0x020000/' "$filter")" \
@@ -134,6 +142,8 @@ the file holds several nodes, and this is the first'
     damaged smi.txt '4s/NV4/SYS/' '4: GPU0 and GPU2 disagree'
     damaged smi.txt '2s/0-1,4-5/0-4096/' "2: GPU0 has the CPU affinity '0-4096'"
     damaged smi.txt '19d' '18: the NIC legend lacks NIC2'
+    damaged smi.txt '19s/mlx5_0/mlx5_1/' '19: two NICs are called mlx5_1'
+    damaged smi.txt d ' the file is empty'
     damaged smi.txt '19r smi.txt' '20: a second matrix starts here'
     damaged smi.txt '3s/X/\x00/' '3: a zero byte'
 }
@@ -144,7 +154,7 @@ the file holds several nodes, and this is the first'
     for depth in 70 5000; do
         { echo '<system>' && printf '<a>%.0s' $(seq $depth) && printf '</a>%.0s' $(seq $depth) &&
             echo '</system>'; } >deep
-        refuses 'deep:2: the XML is damaged (elements are nested over 64 deep)' topo --node deep
+        refuses 'deep:2: elements are nested more than 64 deep' topo --node deep
     done
     printf '<pci busid="0:%x:0.0" class="0x0302"/>\n' {1..65} | sed '1i<system>' >many
     echo '</system>' >>many
@@ -163,6 +173,7 @@ the file holds several nodes, and this is the first'
 }
 
 # In the manifest's words: "4 (24 partitions)|4|1x24", "8|12|none recorded".
+# shellcheck disable=SC2016 # jq's variables
 summary='([.gpus[].partitions] | add // 0) as $parts
     | [.gpus | map(select(.domain)) | group_by(.domain)[] | map([.partitions, 1] | max) | add] as $sizes
     | "\(.gpus | length)\(if $parts > 0 then " (\($parts) partitions)" else "" end)|\(.nics | length)|\(

@@ -8,6 +8,11 @@ live() {
     NVML_STAND_IN=$1 LD_LIBRARY_PATH=$PENTAD_BUILDDIR/tests/topology/.libs query "$2" topo
 }
 
+# Leaves this machine with no GPUs but the stand-in's.
+hide_pci() {
+    export HWLOC_SYNTHETIC='core:2 pu:1'
+}
+
 @test "a capture gives GPUs, domains, CPUs and NICs, and its BMC is no GPU" {
     same "$(pentad topo --node node.xml)" \
         "4 GPUs in 2 NVLink domains; 3 InfiniBand NICs; 4 cores
@@ -66,7 +71,7 @@ live() {
 }
 
 @test "a node is in a rack once all its GPUs have joined one clique of a cluster" {
-    export HWLOC_SYNTHETIC='core:2 pu:1'
+    hide_pci
     local filter='[.rack_nodes, .clique]' rack='[18,"00112233-4455-6677-8899-aabbccddeeff.7"]'
     same "$(live RRRR "$filter")" "$rack"
     same "$(NVML_STAND_IN_OLD=1 live RRRR "$filter")" "$rack"
@@ -78,7 +83,7 @@ live() {
 }
 
 @test "a GPU in MIG mode has instances, and no links" {
-    export HWLOC_SYNTHETIC='core:2 pu:1'
+    hide_pci
     same "$(live SMPS '[.gpus[] | [.domain, .partitions]]')" '[[0,0],[1,3],[0,0],[0,0]]'
 }
 
@@ -92,7 +97,7 @@ live() {
 }
 
 @test "GPUs that only NVML sees are added in PCI order" {
-    export HWLOC_SYNTHETIC='core:2 pu:1'
+    hide_pci
     same "$(live a-a '[.gpus[] | .pci, .domain]')" \
         '["0000:10:00.0",0,"0000:20:00.0",1,"0000:30:00.0",0]'
 }

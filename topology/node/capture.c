@@ -1,4 +1,6 @@
 /* Tells a capture's format by its content. */
+#include <string.h>
+
 #include "common/arithmetic.h"
 #include "topology/node/sources.h"
 #include "topology/node/xml.h"
@@ -13,6 +15,8 @@ static const struct {
 
 static int read_any(char *text, struct pt_draft *draft, struct pt_error *error)
 {
+    if (!text[strspn(text, " \t\n")])
+        return pt_refuse(error, "the file is empty; see whether the command that wrote it failed");
     pt_xml_blank_comments(text);
     for (int i = 0; i < PT_COUNT(xml_formats); i++) {
         if (!pt_xml_find_tag(text, xml_formats[i].root))

@@ -48,8 +48,9 @@ static void blank_leftover_codes(char *line)
         if (!digits || tolower((unsigned char)at[1 + digits]) != 'm')
             continue;
         memset(at, ' ', digits + 2);
-        for (char *before = at - 1; before >= line && !isalnum((unsigned char)*before); before--)
-            *before = ' ';
+        for (char *after = at;
+             after > line && after[-1] != ' ' && !isalnum((unsigned char)after[-1]);)
+            *--after = ' ';
     }
 }
 
@@ -251,7 +252,11 @@ static void set_links(const struct reader *reader, bool omits_links)
             draft->links.peers[gpu] = peers;
         omits_links &= !peers;
     }
-    draft->links.known = omits_links ? 0 : pt_first_bits(draft->gpu_count);
+    if (omits_links)
+        pt_draft_note(draft, "the legend lacks NV#, so it is cut short or from `nvidia-smi topo "
+                             "-mp`, which hides NVLink");
+    else
+        draft->links.known = pt_first_bits(draft->gpu_count);
 }
 
 /* Takes the name out of "NIC0: mlx5_0". */
@@ -272,7 +277,11 @@ static int check_nic_names(struct reader *reader)
     struct pt_draft *draft = reader->draft;
     int unnamed = 0, first = 0;
     for (int nic = draft->nic_count - 1; nic >= 0; nic--) {
-        if (numbered(draft->nics[nic].nic.name, "NIC") >= 0) {
+        const char *name = draft->nics[nic].nic.name;
+        if (pt_draft_find_nic(draft, name) != nic)
+            return pt_refuse(reader->error, "two NICs are called %s; paste the whole output again",
+                             name);
+        if (numbered(name, "NIC") >= 0) {
             unnamed++;
             first = nic;
         }

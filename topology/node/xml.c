@@ -64,6 +64,7 @@ static int isolate(char *text, const char *root, struct pt_draft *draft, struct 
 
 struct complaint {
     int line;
+    bool too_deep; /* for libxml2, whose limit is above ours */
     char message[200];
 };
 
@@ -74,12 +75,9 @@ static void keep_first(void *parser, const xmlError *found)
     if (*first->message || found->level != XML_ERR_FATAL || !found->message)
         return;
     first->line = found->line;
-    if (strstr(found->message, "Excessive depth"))
-        snprintf(first->message, sizeof first->message, "elements are nested over %d deep",
-                 MAX_DEPTH);
-    else
-        snprintf(first->message, sizeof first->message, "%.*s", (int)strcspn(found->message, "\n"),
-                 found->message);
+    first->too_deep = strstr(found->message, "Excessive depth");
+    snprintf(first->message, sizeof first->message, "%.*s", (int)strcspn(found->message, "\n"),
+             found->message);
 }
 
 static int depth_of(const xmlNode *element)
@@ -118,12 +116,15 @@ xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struc
     if (document && !deep)
         return document;
     draft->line = deep ? (int)xmlGetLineNo(deep) : first.line;
-    if (deep)
-        snprintf(first.message, sizeof first.message, "elements are nested over %d deep",
-                 MAX_DEPTH);
     xmlFreeDoc(document);
-    (void)pt_refuse(error, "the XML is damaged (%s); mend it, or capture the node again",
-                    first.message);
+    if (deep || first.too_deep)
+        (void)pt_refuse(error,
+                        "elements are nested more than %d deep, which is the limit; check that "
+                        "this is the right file",
+                        MAX_DEPTH);
+    else
+        (void)pt_refuse(error, "the XML is damaged (%s); mend it, or capture the node again",
+                        first.message);
     return NULL;
 }
 
