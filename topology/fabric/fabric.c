@@ -75,7 +75,7 @@ static void locate_block(const struct pt_switches *blocks, int index, struct pt_
 
 static void locate_group(const struct pt_tree *tree, int group, struct pt_path *path)
 {
-    const char *levels[PT_MAX_HEIGHT];
+    const char *levels[PT_MAX_HEIGHT] = {""};
     int64_t depth = 0;
     for (; group >= 0; group = tree->parents[group])
         levels[depth++] = tree->names[group];
