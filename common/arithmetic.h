@@ -26,6 +26,16 @@ static inline int64_t pt_round_up(int64_t value, int64_t multiple)
     return pt_ceil_div(value, multiple) * multiple;
 }
 
+static inline int pt_greatest_common_divisor(int a, int b)
+{
+    while (b) {
+        int rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* SplitMix64's step: a bijection whose outputs for consecutive inputs pass as independent. */
 static inline uint64_t pt_mix64(uint64_t x)
 {

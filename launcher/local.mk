@@ -42,5 +42,5 @@ pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"'
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la common/model/libconfig.la common/store/libstore.la common/libbase.la \
-	$(PMIX_LIBS)
+	topology/libspec.la common/model/libshard.la common/model/libconfig.la \
+	common/store/libstore.la common/libbase.la $(PMIX_LIBS)

@@ -28,7 +28,8 @@ static int print_usage(void)
            "                      file: 32:dgx-h100, 'n[1-4]:node.xml'. May be repeated\n"
            "  --fabric FILE       topology.conf, topology.yaml[:NAME] or ibnetdiscover's\n"
            "                      output. A count then means its first nodes\n"
-           "  --model PATH        a config.json or its folder, to check the degrees against\n"
+           "  --model PATH        a config.json or its folder: checks the degrees, and weighs\n"
+           "                      each dimension by its bytes\n"
            "  --tasks-per-node N  default: one per GPU, or one on a node without any\n"
            "  --json              write JSON\n"
            "  --html FILE         also save the placement as a web page\n"
@@ -99,14 +100,6 @@ static int read_options(int argc, char **argv, struct plan *plan, struct pt_erro
     return code;
 }
 
-static int check_model(const char *path, const struct pt_spec *spec, struct pt_error *error)
-{
-    struct pt_model model;
-    if (pt_model_read(path, &model, error))
-        return -1;
-    return pt_model_check_degrees(&model, &spec->degrees, error);
-}
-
 static int report(const struct plan *plan, const struct pt_placement *placement,
                   struct pt_error *error)
 {
@@ -142,11 +135,23 @@ static int check_per_node(const struct pt_plan_nodes *nodes, struct pt_error *er
 static int place(const struct plan *plan, const struct pt_spec *spec,
                  const struct pt_plan_nodes *nodes, struct pt_error *error)
 {
+    struct pt_model model;
+    struct pt_model_sizes sizes;
+    if (plan->model) {
+        if (pt_model_read(plan->model, &model, error))
+            return -1;
+        sizes = pt_model_sizes_of(&model);
+    }
     struct pt_placement placement;
     if ((spec->per_node && check_per_node(nodes, error)) ||
-        pt_place(spec, nodes->hosts, nodes->host_count, &placement, error))
+        pt_place_model(spec, plan->model ? &sizes : NULL, nodes->hosts, nodes->host_count,
+                       &placement, error))
         return -1;
-    int status = plan->model && check_model(plan->model, &placement.spec, error)
+    if (nodes->assumed_racks)
+        pt_warn(&placement.notes,
+                "no blocks are given, so the nodes are taken to fill %d rack%s in order",
+                nodes->assumed_racks, nodes->assumed_racks == 1 ? "" : "s");
+    int status = plan->model && pt_model_check_degrees(&model, &placement.spec.degrees, error)
                      ? -1
                      : report(plan, &placement, error);
     pt_placement_free(&placement);

@@ -97,6 +97,25 @@ static int check_distinct(struct pt_hostlist *list, struct pt_error *error)
     return 0;
 }
 
+/* Unless the fabric has blocks, nodes that come in racks fill them in order. */
+static void assume_racks(struct pt_plan_nodes *nodes)
+{
+    for (int i = 0; i < nodes->host_count; i++)
+        if (*nodes->hosts[i].path.block)
+            return;
+    for (int i = 0, room = 0; i < nodes->host_count; i++) {
+        struct pt_host *host = &nodes->hosts[i];
+        if (!host->node->rack_nodes || *host->node->clique)
+            continue;
+        if (!room) {
+            room = host->node->rack_nodes;
+            nodes->assumed_racks++;
+        }
+        room--;
+        snprintf(host->path.block, sizeof host->path.block, "rack%d", nodes->assumed_racks);
+    }
+}
+
 static int build(struct builder *builder, struct pt_error *error)
 {
     const struct pt_plan_request *request = builder->request;
@@ -107,6 +126,8 @@ static int build(struct builder *builder, struct pt_error *error)
             return -1;
     if (check_distinct(&builder->names, error))
         return -1;
+
+    assume_racks(builder->nodes);
 
     bool located = !builder->fabric;
     for (int i = 0; i < builder->nodes->host_count; i++)

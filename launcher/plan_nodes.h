@@ -14,6 +14,7 @@ struct pt_plan_request {
 
 struct pt_plan_nodes {
     int host_count, kind_count;
+    int assumed_racks;        /* how many were made up for nodes that come in racks */
     struct pt_host *hosts;    /* in the order given */
     struct pt_node *kinds;    /* one per group, which its hosts point to */
     struct pt_fabric *fabric; /* NULL if there is none */

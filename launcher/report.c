@@ -12,6 +12,11 @@ const struct pt_dimension pt_dimensions[PT_DIMENSION_COUNT] = {
     {"dp", "data", PT_GRID_DP},   {"pp", "pipeline", PT_GRID_PP},
 };
 
+const char *const pt_level_keys[PT_LEVEL_COUNT] = {
+    [PT_LEVEL_DOMAIN] = "domain", [PT_LEVEL_NODE] = "node",   [PT_LEVEL_RAIL] = "rail",
+    [PT_LEVEL_LEAF] = "leaf",     [PT_LEVEL_SPINE] = "spine",
+};
+
 static const char *plural(int count, const char *ending)
 {
     return count == 1 ? "" : ending;
@@ -92,6 +97,41 @@ static int print_dimensions(FILE *out, const struct pt_placement *placement,
     return 0;
 }
 
+static void add_shares(struct pt_table *table, const char *name, const struct pt_levels *levels,
+                       const struct pt_levels *other)
+{
+    pt_table_cell(table, "%s", name);
+    for (int level = 0; level < PT_LEVEL_COUNT; level++) {
+        if (levels->leaving[level] || other->leaving[level])
+            pt_table_cell(table, "%.3g%%",
+                          100 * (double)levels->leaving[level] / (double)levels->total);
+        else
+            pt_table_cell(table, "%s", "");
+    }
+    pt_table_end_row(table);
+}
+
+static int print_levels(FILE *out, const struct pt_placement *placement,
+                        const struct pt_placement *slurm, struct pt_error *error)
+{
+    struct pt_levels ours, theirs;
+    if (pt_levels_measure(placement, &ours, error) || pt_levels_measure(slurm, &theirs, error))
+        return -1;
+    if (!ours.leaving[PT_LEVEL_NODE] && !theirs.leaving[PT_LEVEL_DOMAIN])
+        return 0;
+    struct pt_table table = {0};
+    pt_table_cell(&table, "%s leaving a",
+                  placement->weights.from_model ? "model's traffic" : "typical traffic");
+    for (int level = 0; level < PT_LEVEL_COUNT; level++)
+        pt_table_cell(&table, "%s", pt_level_keys[level]);
+    pt_table_end_row(&table);
+    add_shares(&table, "as placed", &ours, &theirs);
+    add_shares(&table, "in Slurm's order", &theirs, &ours);
+    pt_table_print(&table, out);
+    fputc('\n', out);
+    return 0;
+}
+
 int pt_report_finish(FILE *out, struct pt_error *error)
 {
     if (fflush(out) || ferror(out))
@@ -105,7 +145,13 @@ int pt_report_text(FILE *out, const struct pt_placement *placement, struct pt_er
     if (pt_place_as_slurm(placement, &slurm, error))
         return -1;
     print_headline(out, placement);
-    int status = print_dimensions(out, placement, &slurm, error);
+    bool failed = print_dimensions(out, placement, &slurm, error) ||
+                  print_levels(out, placement, &slurm, error) ||
+                  pt_report_map(out, placement, error);
     pt_placement_free(&slurm);
-    return status || pt_report_map(out, placement, error) ? -1 : pt_report_finish(out, error);
+    if (failed)
+        return -1;
+    for (int i = 0; i < placement->notes.count; i++)
+        fprintf(out, "%sNote: %s\n", i ? "" : "\n", placement->notes.messages[i]);
+    return pt_report_finish(out, error);
 }

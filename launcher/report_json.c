@@ -18,7 +18,7 @@ static int put(FILE *out, const char *before, json_t *value, struct pt_error *er
     if (!value)
         return pt_out_of_memory(error);
     fputs(before, out);
-    int failed = json_dumpf(value, out, JSON_ENCODE_ANY);
+    int failed = json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(6));
     json_decref(value);
     return failed ? pt_report_finish(out, error) : 0;
 }
@@ -74,13 +74,38 @@ static json_t *dimension_json(const struct subject *subject, int index)
     if (pt_crossing_measure(subject->placement, dimension->group, &ours, &only_memory) ||
         pt_crossing_measure(&subject->slurm, dimension->group, &theirs, &only_memory))
         return NULL;
-    json_t *object =
-        json_pack("{ss si si}", "name", dimension->key, "degree", ours.size, "groups", ours.groups);
+    const struct pt_weights *weights = &subject->placement->weights;
+    json_t *bytes =
+        weights->from_model ? json_integer(weights->sent[dimension->group]) : json_null();
+    json_t *object = json_pack("{ss si si so}", "name", dimension->key, "degree", ours.size,
+                               "groups", ours.groups, "bytes_per_step", bytes);
     if (!json_object_update_new(object, crossing_json(&ours)) &&
         !json_object_set_new(object, "slurm", crossing_json(&theirs)))
         return object;
     json_decref(object);
     return NULL;
+}
+
+static json_t *shares_json(const struct pt_placement *placement)
+{
+    struct pt_levels levels;
+    struct pt_error only_memory;
+    json_t *shares = pt_levels_measure(placement, &levels, &only_memory) ? NULL : json_object();
+    for (int level = 0; shares && level < PT_LEVEL_COUNT; level++) {
+        double share = levels.total ? (double)levels.leaving[level] / (double)levels.total : 0;
+        if (json_object_set_new(shares, pt_level_keys[level], json_real(share))) {
+            json_decref(shares);
+            return NULL;
+        }
+    }
+    return shares;
+}
+
+static json_t *traffic_json(const struct subject *subject)
+{
+    return json_pack("{ss so so}", "weights",
+                     subject->placement->weights.from_model ? "model" : "default", "placed",
+                     shares_json(subject->placement), "slurm", shares_json(&subject->slurm));
 }
 
 json_t *pt_json_append(json_t *list, json_t *value)
@@ -125,6 +150,11 @@ static json_t *warning_json(const struct subject *subject, int index)
     return json_string(subject->placement->warnings.messages[index]);
 }
 
+static json_t *note_json(const struct subject *subject, int index)
+{
+    return json_string(subject->placement->notes.messages[index]);
+}
+
 static int put_report(FILE *out, const struct subject *subject, struct pt_error *error)
 {
     const struct pt_placement *placement = subject->placement;
@@ -134,8 +164,10 @@ static int put_report(FILE *out, const struct subject *subject, struct pt_error 
     if (put(out, ",\n  \"layout\": ", degrees_json(&spec->degrees), error) ||
         put(out, ",\n  \"spec\": ", json_string(pt_spec_format(spec, text)), error) ||
         put_list(out, subject, "dimensions", dimension_json, PT_DIMENSION_COUNT, error) ||
+        put(out, ",\n  \"traffic\": ", traffic_json(subject), error) ||
         put_list(out, subject, "hosts", host_json, placement->host_count, error) ||
         put_list(out, subject, "ranks", rank_json, spec->world, error) ||
+        put_list(out, subject, "notes", note_json, placement->notes.count, error) ||
         put_list(out, subject, "warnings", warning_json, placement->warnings.count, error))
         return -1;
     fputs("\n}\n", out);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "topology/layout/crossing.h"
+#include "topology/layout/levels.h"
 
 enum { PT_DIMENSION_COUNT = 5 };
 
@@ -16,6 +17,9 @@ struct pt_dimension {
 
 /* From the most demanding of bandwidth to the least. */
 extern const struct pt_dimension pt_dimensions[PT_DIMENSION_COUNT];
+
+/* "domain", "node", "rail", "leaf" and "spine". */
+extern const char *const pt_level_keys[PT_LEVEL_COUNT];
 
 /* The table of switches, nodes, ranks and GPUs. */
 int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error);

@@ -11,6 +11,7 @@ noinst_LTLIBRARIES += topology/libtopology.la
 topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(LIBXML_CFLAGS) $(YAML_CFLAGS)
 topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(LIBXML_LIBS) $(YAML_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
+	common/model/traffic.c common/model/traffic.h \
 	topology/fabric/conf.c \
 	topology/fabric/document.c topology/fabric/document.h \
 	topology/fabric/fabric.c topology/fabric/fabric.h \
@@ -23,12 +24,21 @@ topology_libtopology_la_SOURCES = \
 	topology/fabric/tree.c topology/fabric/tree.h \
 	topology/fabric/yaml.c \
 	topology/input.c topology/input.h \
+	topology/layout/allocation.c \
 	topology/layout/binding.c topology/layout/binding.h \
 	topology/layout/crossing.c topology/layout/crossing.h \
+	topology/layout/flows.c topology/layout/flows.h \
 	topology/layout/gpu_order.c \
 	topology/layout/host.c topology/layout/host.h \
-	topology/layout/host_order.c \
+	topology/layout/levels.c topology/layout/levels.h \
 	topology/layout/odd_nodes.c topology/layout/odd_nodes.h \
+	topology/layout/order/anneal.c \
+	topology/layout/order/construct.c \
+	topology/layout/order/exhaust.c \
+	topology/layout/order/order.c \
+	topology/layout/order/packing.c topology/layout/order/packing.h \
+	topology/layout/order/problem.c topology/layout/order/problem.h \
+	topology/layout/order/search.c topology/layout/order/search.h \
 	topology/layout/placement.c topology/layout/placement.h \
 	topology/layout/racks.c \
 	topology/layout/review.c \
@@ -55,3 +65,4 @@ topology_libtopology_la_SOURCES = \
 
 include launcher/report.mk
 include tests/topology/local.mk
+include tests/topology/placement.mk

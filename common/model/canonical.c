@@ -96,3 +96,25 @@ int64_t pt_model_parameter_count(const struct pt_model *model)
     pt_canonical_each(model, count_tensor, &tally, NULL);
     return tally.parameters;
 }
+
+struct pt_model_sizes pt_model_sizes_of(const struct pt_model *model)
+{
+    int64_t expert = 0;
+    for (enum pt_role role = 0; role < PT_ROLE_COUNT; role++) {
+        for (int bias = 0; bias <= 1 && pt_role_in_expert(model, role); bias++) {
+            struct pt_shape shape =
+                pt_canonical_shape(model, (struct pt_canonical){.role = role, .bias = bias});
+            expert += shape.rows * shape.cols;
+        }
+    }
+    int64_t experts = expert * model->experts * model->layers;
+    return (struct pt_model_sizes){
+        .layers = model->layers,
+        .hidden = model->hidden,
+        .kv_width = (int64_t)model->kv_heads * model->head_size,
+        .top_k = model->top_k,
+        .positions = model->positions,
+        .dense_parameters = pt_model_parameter_count(model) - experts,
+        .expert_parameters = experts,
+    };
+}

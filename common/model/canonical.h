@@ -50,4 +50,12 @@ int pt_canonical_each(const struct pt_model *model,
 
 int64_t pt_model_parameter_count(const struct pt_model *model);
 
+/* All of a model that its traffic depends on. */
+struct pt_model_sizes {
+    int64_t layers, hidden, kv_width, top_k, positions;
+    int64_t dense_parameters, expert_parameters;
+};
+
+struct pt_model_sizes pt_model_sizes_of(const struct pt_model *model);
+
 #endif

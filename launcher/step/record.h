@@ -23,6 +23,7 @@ enum pt_field {
     /* From task 0 alone. */
     PT_FIELD_SECRET,
     PT_FIELD_MODEL, /* an absolute path */
+    PT_FIELD_SIZES, /* pt_model_sizes_format's */
     PT_FIELD_COUNT,
 };
 

@@ -145,9 +145,14 @@ int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, i
 {
     *step = (struct pt_step){0};
     struct pt_placement placement;
+    struct pt_model_sizes model;
+    const char *sizes = records[0].fields[PT_FIELD_SIZES];
+    if (*sizes && !pt_model_sizes_parse(sizes, &model))
+        return pt_fail(error, "task 0's record of the model is damaged; run the step again");
     if (assemble(step, records, tasks, error) ||
         (spec->per_node && count_ranks_per_node(step, error)) ||
-        pt_place(spec, step->hosts, step->host_count, &placement, error))
+        pt_place_model(spec, *sizes ? &model : NULL, step->hosts, step->host_count, &placement,
+                       error))
         return -1;
     step->placement = placement;
 

@@ -96,6 +96,8 @@ static int survey_step(const struct pt_request *request, struct pt_survey *surve
         return 0;
     if (pt_model_read(request->model, &survey->model, error))
         return -1;
+    struct pt_model_sizes sizes = pt_model_sizes_of(&survey->model);
+    survey->record.fields[PT_FIELD_SIZES] = pt_model_sizes_format(&sizes, survey->sizes);
     /* Links stay as they are: in a Hugging Face cache they lead away from the weights. */
     if (request->model[0] != '/' && !getcwd(survey->model_path, PATH_MAX))
         return pt_fail(error, "cannot tell the current folder: %s; give the model's full path",

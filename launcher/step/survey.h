@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_STEP_SURVEY_H
 #define PENTAD_LAUNCHER_STEP_SURVEY_H
 
-#include "common/model/model.h"
+#include "common/model/traffic.h"
 #include "common/secret.h"
 #include "launcher/step/endpoint.h"
 #include "launcher/step/record.h"
@@ -16,6 +16,7 @@ struct pt_survey {
     struct pt_endpoint endpoint;
     char name[PT_HOST_NAME_SIZE], layout[PT_SPEC_TEXT_SIZE], leader[16];
     char cpus[3 * PT_MAX_CPUS], secret[PT_SECRET_SIZE], model_path[PATH_MAX];
+    char sizes[PT_SIZES_TEXT_SIZE];
     unsigned char host[PT_HOST_RECORD_SIZE];
 };
 

@@ -15,11 +15,17 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
   dp=4       between spines  2 of 4  between spines    2 of 4
   pp=2       between spines  4 of 8  between spines    4 of 8
 
+  typical traffic leaving a  domain  node   rail   leaf   spine
+  as placed                  17.7%   3.86%  1.19%  2.08%  1.93%
+  in Slurm's order           92.5%   3.86%  1.19%  3.86%  1.93%
+
   spine   leaf   node  ranks  stage  replica  GPUs by rank, [linked]
   spine0  leaf0  n1    0-3    0      0-1      [0 2] [1 3]
                  n5    4-7    0      2-3      [0 2] [1 3]
           leaf2  n3    8-11   1      0-1      [0 2] [1 3]
-  spine1  leaf1  n2    12-15  1      2-3      [0 2] [1 3]"
+  spine1  leaf1  n2    12-15  1      2-3      [0 2] [1 3]
+
+Note: the 4 nodes are spread over 3 leaf switches; ask for --switches=2"
 }
 
 @test "the JSON report" {
@@ -41,7 +47,7 @@ Layout dp=4,tp=2,pp=2,cp=1,ep=4,etp=1,world=16
 @test "warnings go to stderr, or into the JSON, and strict makes them errors" {
     pentad plan --layout tp=4 --nodes 1:h100-nvl >out 2>err
     [[ $(<err) == 'pentad: warning: tp=4 leaves its NVLink domain'*'use tp=1 or 2'* ]]
-    [[ $(<out) == *'tp=4    PCIe'* ]]
+    [[ $(<out) == *'tp=4       PCIe'* ]]
     same "pentad: warning: $(query '.warnings[]' plan --layout tp=4 --nodes 1:h100-nvl)" "$(<err)"
     refuses 'tp=16 crosses nodes' plan --layout tp=16,strict --nodes 2:dgx-h100
 }

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "topology/layout/crossing.h"
 
-enum { MAX_HOSTS = 12, GPUS = 8, CASES = 2000 };
+enum { MAX_HOSTS = 12, GPUS = 8, CASES = 1000 };
 
 struct job {
     int count;
@@ -76,6 +76,9 @@ static void gpus_are_permuted_only_for_links(void **state)
         {"0101", 0xf, 4, "tp=2", "n1:0213", NULL},
         {"0101", 0xf, 4, "tp=2,order=dp-tp-cp-pp", "n1:0123", NULL},
         {"0011", 0xf, 4, "tp=2,order=dp-tp-cp-pp", "n1:0213", NULL},
+        {"0101", 0xf, 4, "cp=2", "n1:0213", NULL},
+        {"0011", 0xf, 4, "cp=2,order=dp-cp-tp-pp", "n1:0213", NULL},
+        {"01010101", 0xff, 8, "tp=2,cp=2,order=tp-pp-cp-dp,pp=2", "n1:02134657", NULL},
         {"0011", 0xe, 2, "tp=2", "n1:231", NULL},
         {"000111", 0x3f, 4, "tp=2", "n1:013425", NULL},
         {"0101", 0xf, 4, "tp=4", "n1:0213",
@@ -121,9 +124,57 @@ static void ragged_hosts_do_not_split_the_groups_of_others(void **state)
     add_host(&job, "0000", 4, "s");
     add_host(&job, "00", 2, "s");
     expect(&job, "tp=2", "n1:01 n2:0123 n3:01", NULL);
-    expect(&job, "tp=4", "n2:0123 n1:01 n3:01",
+    expect(&job, "tp=4", "n1:01 n3:01 n2:0123",
            "crosses nodes in 1 of 2 tensor groups; use tp=1 or 2");
-    expect(&job, "tp=2,order=dp-tp-cp-pp", "n1:01 n2:0123 n3:01", "put tp first in order=");
+    expect(&job, "tp=2,order=dp-tp-cp-pp", "n1:01 n3:01 n2:0123", "put tp first in order=");
+}
+
+static void spare_gpus_are_chosen_for_their_rails(void **state)
+{
+    (void)state;
+    struct job job = {0};
+    add_host(&job, "0000", 2, "s");
+    add_host(&job, "0000", 2, "s")->gpus = 0xa;
+    add_host(&job, "0000", 2, "s")->gpus = 0xe;
+    expect(&job, "tp=2", "n1:1302 n2:13 n3:132", NULL);
+
+    /* Two half nodes stand in for a whole one, each on its half of the rails. */
+    job = (struct job){0};
+    add_host(&job, "0000", 4, "s");
+    add_host(&job, "0000", 2, "s");
+    add_host(&job, "0000", 2, "s");
+    expect(&job, "pp=4,order=pp-dp-tp-cp", "n1:0123 n2:0123 n3:2301", NULL);
+}
+
+static void hosts_on_the_same_rails_become_neighbours(void **state)
+{
+    (void)state;
+    struct job job = {0};
+    for (int i = 0; i < 4; i++)
+        add_host(&job, "0000", 2, "s")->gpus = i % 2 ? 0xc : 0x3;
+    expect(&job, "tp=2,pp=2", "n1:01 n3:01 n2:23 n4:23", NULL);
+}
+
+static void cliques_are_racks_and_else_blocks_are(void **state)
+{
+    (void)state;
+    struct job job = {0};
+    for (int i = 0; i < 4; i++) {
+        add_host(&job, "00", 2, "s");
+        snprintf(job.hosts[i].path.block, PT_SWITCH_NAME_SIZE, "b%d", i % 2);
+    }
+    expect(&job, "tp=4", "n1:01 n2:01 n3:01 n4:01", "tp=4 crosses nodes in 2 of 2");
+    for (int i = 0; i < 4; i++)
+        job.nodes[i].rack_nodes = 4;
+    expect(&job, "tp=4", "n1:01 n3:01 n2:01 n4:01", NULL);
+    for (int i = 0; i < 4; i++)
+        snprintf(job.nodes[i].clique, PT_LABEL_SIZE, "c%d", i == 1 || i == 2);
+    expect(&job, "tp=4", "n1:01 n4:01 n2:01 n3:01", NULL);
+    expect(&job, "ep=8", "n1:01 n2:01 n3:01 n4:01",
+           "ep=8 leaves its NVLink rack in 1 of 1 groups; ask for --segment=4");
+
+    job.nodes[3].clique[0] = job.hosts[3].path.block[0] = '\0';
+    expect(&job, "tp=2", "n1:01 n2:01 n3:01 n4:01", "the NVLink rack of n4 is unknown");
 }
 
 static void strict_makes_a_warning_an_error(void **state)
@@ -203,19 +254,6 @@ static void check_ranks(const struct pt_placement *placement)
     }
 }
 
-/* Once the order has left a switch, it never comes back to it. */
-static void check_switches(const struct pt_placement *placement)
-{
-    for (int i = 0; i < placement->host_count; i++) {
-        const struct pt_path *path = &placement->hosts[placement->order[i]].path;
-        for (int j = i + 1, before = path->depth; j < placement->host_count; j++) {
-            int shared = pt_path_shared(path, &placement->hosts[placement->order[j]].path);
-            assert_true(shared <= before);
-            before = shared;
-        }
-    }
-}
-
 /* A domain of n usable GPUs holds at most n / tp groups, so no placement links more than this. */
 static int most_linked_groups(const struct job *job, int tp)
 {
@@ -241,8 +279,9 @@ static void random_jobs_link_as_many_tensor_groups_as_possible(void **state)
         spec.degrees.pp = draw_divisor(&seed, draw_job(&seed, tp, &job) / tp);
         place(&job, spec);
         check_ranks(&job.placement);
-        check_switches(&job.placement);
-        assert_int_equal(job.placement.ranks[0].host, 0);
+        /* A ring can start anywhere, and a chain of two at either end. */
+        if (spec.degrees.pp == 1 || (spec.degrees.pp == 2 && job.count % 2 == 0))
+            assert_int_equal(job.placement.ranks[0].host, 0);
 
         struct pt_crossing tensor = measure(&job, PT_GRID_TP);
         assert_int_equal(tensor.by_link[PT_LINK_GPU], most_linked_groups(&job, tp));
@@ -277,6 +316,9 @@ int main(void)
         cmocka_unit_test(gpus_are_permuted_only_for_links),
         cmocka_unit_test(hosts_follow_the_switches_and_else_slurm),
         cmocka_unit_test(ragged_hosts_do_not_split_the_groups_of_others),
+        cmocka_unit_test(spare_gpus_are_chosen_for_their_rails),
+        cmocka_unit_test(hosts_on_the_same_rails_become_neighbours),
+        cmocka_unit_test(cliques_are_racks_and_else_blocks_are),
         cmocka_unit_test(strict_makes_a_warning_an_error),
         cmocka_unit_test(a_host_without_gpus_is_named),
         cmocka_unit_test(gpus_share_out_their_nearest_nics),

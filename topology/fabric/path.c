@@ -31,6 +31,14 @@ int pt_path_shared(const struct pt_path *a, const struct pt_path *b)
     return level;
 }
 
+int pt_path_compare(const struct pt_path *a, const struct pt_path *b)
+{
+    int level = pt_path_shared(a, b);
+    if (level == a->depth || level == b->depth)
+        return a->depth - b->depth;
+    return strverscmp(a->switches[level], b->switches[level]);
+}
+
 bool pt_path_equal(const struct pt_path *a, const struct pt_path *b)
 {
     return a->depth == b->depth && pt_path_shared(a, b) == a->depth;

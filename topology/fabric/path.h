@@ -34,6 +34,9 @@ void pt_path_descend(struct pt_path *path, const char *name, size_t length);
 /* How many levels, from the top, two paths have in common. */
 int pt_path_shared(const struct pt_path *a, const struct pt_path *b);
 
+/* Orders two paths by their switches from the top, as strverscmp() would. */
+int pt_path_compare(const struct pt_path *a, const struct pt_path *b);
+
 bool pt_path_equal(const struct pt_path *a, const struct pt_path *b);
 
 #endif

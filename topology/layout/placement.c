@@ -31,68 +31,100 @@ static int allocate(struct pt_placement *placement, struct pt_error *error)
     return placement->placed && placement->order && placement->ranks ? 0 : pt_out_of_memory(error);
 }
 
-static void place_tasks(struct pt_placement *placement, int host)
+static void number_ranks(struct pt_placement *placement)
 {
-    const struct pt_placed_host *placed = &placement->placed[host];
-    int nics[PT_MAX_GPUS];
-    pt_node_share_nics(placement->hosts[host].node, nics);
-    for (int task = 0; task < placement->hosts[host].tasks; task++) {
-        int gpu = placed->gpu_count ? placed->gpus[task % placed->gpu_count] : -1;
-        placement->ranks[placed->first_rank + task] = (struct pt_placed_rank){
-            .host = host, .local_rank = task, .gpu = gpu, .nic = gpu < 0 ? -1 : nics[gpu]};
-    }
-}
-
-static int place(struct pt_placement *placement, struct pt_error *error)
-{
-    if (resolve_spec(placement, error) || allocate(placement, error) ||
-        pt_find_racks(placement, error) || pt_order_hosts(placement, error))
-        return -1;
     for (int position = 0, rank = 0; position < placement->host_count; position++) {
         int host = placement->order[position];
         placement->placed[host].group_rank = position;
         placement->placed[host].first_rank = rank;
-        pt_order_gpus(placement, host);
-        place_tasks(placement, host);
-        rank += placement->hosts[host].tasks;
+        for (int task = 0; task < placement->hosts[host].tasks; task++)
+            placement->ranks[rank++] = (struct pt_placed_rank){.host = host, .local_rank = task};
     }
-    if (pt_review_placement(placement, error))
+}
+
+static void assign_devices(struct pt_placement *placement)
+{
+    int nics[PT_MAX_GPUS] = {0};
+    const struct pt_node *node = NULL;
+    for (int i = 0; i < placement->spec.world; i++) {
+        struct pt_placed_rank *rank = &placement->ranks[i];
+        const struct pt_placed_host *placed = &placement->placed[rank->host];
+        if (node != placement->hosts[rank->host].node) {
+            node = placement->hosts[rank->host].node;
+            pt_node_share_nics(node, nics);
+        }
+        rank->gpu = placed->gpu_count ? placed->gpus[rank->local_rank % placed->gpu_count] : -1;
+        rank->nic = rank->gpu < 0 ? -1 : nics[rank->gpu];
+    }
+}
+
+static int place_flows(struct pt_placement *placement, const struct pt_flows *flows,
+                       struct pt_error *error)
+{
+    if (pt_find_racks(placement, error) || pt_order_hosts(placement, flows, error))
+        return -1;
+    number_ranks(placement);
+    pt_order_gpus(placement, flows);
+    assign_devices(placement);
+    if (pt_review_placement(placement, error) || pt_review_allocation(placement, flows, error))
         return -1;
     return placement->spec.strict ? pt_warnings_refuse(&placement->warnings, error) : 0;
 }
 
-int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
-             struct pt_placement *placement, struct pt_error *error)
+static int place(struct pt_placement *placement, const struct pt_model_sizes *model,
+                 struct pt_error *error)
+{
+    if (resolve_spec(placement, error) || allocate(placement, error))
+        return -1;
+    placement->weights = pt_weigh(&placement->spec, model);
+    struct pt_flows flows;
+    int status = pt_flows_build(&placement->spec, &placement->weights, &flows, error)
+                     ? -1
+                     : place_flows(placement, &flows, error);
+    pt_flows_free(&flows);
+    return status;
+}
+
+int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *model,
+                   const struct pt_host *hosts, int host_count, struct pt_placement *placement,
+                   struct pt_error *error)
 {
     *placement = (struct pt_placement){.spec = *spec, .hosts = hosts, .host_count = host_count};
     if (host_count < 1)
         return pt_refuse(error, "there are no nodes to place ranks on; name at least one");
-    int status = place(placement, error);
+    int status = place(placement, model, error);
     if (status)
         pt_placement_free(placement);
     return status;
 }
 
+int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
+             struct pt_placement *placement, struct pt_error *error)
+{
+    return pt_place_model(spec, NULL, hosts, host_count, placement, error);
+}
+
 int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement *slurm,
                       struct pt_error *error)
 {
-    *slurm = (struct pt_placement){
-        .spec = placement->spec, .hosts = placement->hosts, .host_count = placement->host_count};
+    *slurm = (struct pt_placement){.spec = placement->spec,
+                                   .hosts = placement->hosts,
+                                   .host_count = placement->host_count,
+                                   .weights = placement->weights};
     if (allocate(slurm, error)) {
         pt_placement_free(slurm);
         return -1;
     }
-    for (int host = 0, rank = 0; host < slurm->host_count; host++) {
+    for (int host = 0; host < slurm->host_count; host++) {
         struct pt_placed_host *placed = &slurm->placed[host];
-        *placed = (struct pt_placed_host){
-            .rack = placement->placed[host].rack, .group_rank = host, .first_rank = rank};
+        placed->rack = placement->placed[host].rack;
         for (int gpu = 0; gpu < PT_MAX_GPUS; gpu++)
             if (slurm->hosts[host].gpus & pt_bit(gpu))
                 placed->gpus[placed->gpu_count++] = (uint8_t)gpu;
         slurm->order[host] = host;
-        place_tasks(slurm, host);
-        rank += slurm->hosts[host].tasks;
     }
+    number_ranks(slurm);
+    assign_devices(slurm);
     return 0;
 }
 

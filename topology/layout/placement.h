@@ -2,6 +2,7 @@
 #ifndef PENTAD_TOPOLOGY_LAYOUT_PLACEMENT_H
 #define PENTAD_TOPOLOGY_LAYOUT_PLACEMENT_H
 
+#include "topology/layout/flows.h"
 #include "topology/layout/host.h"
 #include "topology/layout/spec.h"
 #include "topology/layout/warnings.h"
@@ -31,7 +32,9 @@ struct pt_placement {
     struct pt_placed_host *placed; /* [host_count], parallel to `hosts` */
     int *order;                    /* [host_count] the host of each group rank */
     struct pt_placed_rank *ranks;  /* [spec.world] */
+    struct pt_weights weights;
     struct pt_warnings warnings;
+    struct pt_warnings notes; /* for the report alone: no fault, even under `strict` */
 };
 
 /*
@@ -41,6 +44,11 @@ struct pt_placement {
  */
 int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
              struct pt_placement *placement, struct pt_error *error);
+
+/* Likewise, with each dimension weighed by its bytes for `model`, unless that is NULL. */
+int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *model,
+                   const struct pt_host *hosts, int host_count, struct pt_placement *placement,
+                   struct pt_error *error);
 
 /*
  * The same job as Slurm alone would number it: hosts in the order given, and GPUs in PCI order. It

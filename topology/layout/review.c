@@ -1,6 +1,7 @@
 /* Finds what is slow about a finished placement, and what would cure it. */
 #include <stdio.h>
 
+#include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/layout/crossing.h"
 #include "topology/layout/odd_nodes.h"
@@ -68,16 +69,6 @@ static void review_hosts(struct pt_placement *placement)
                 lost.text);
 }
 
-static int greatest_common_divisor(int a, int b)
-{
-    while (b) {
-        int rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* The greatest tp whose groups fill every host, and every link domain in use, without remainder. */
 static int fitting_degree(const struct pt_placement *placement)
 {
@@ -89,7 +80,7 @@ static int fitting_degree(const struct pt_placement *placement)
         for (int task = 0; task < host->tasks; task++)
             users[ranks[task].gpu < 0 ? 0 : host->node->gpus[ranks[task].gpu].domain + 1]++;
         for (int domain = 0; domain <= PT_MAX_GPUS; domain++)
-            degree = greatest_common_divisor(degree, users[domain]);
+            degree = pt_greatest_common_divisor(degree, users[domain]);
     }
     return degree;
 }
@@ -113,10 +104,9 @@ static const char *suggest_tensor_fix(const struct pt_placement *placement, cons
 static void review_tensor_groups(struct pt_placement *placement, const struct pt_crossing *tensor)
 {
     char fix[PT_WARNING_SIZE], otherwise[64];
-    int between_nodes = 0;
-    for (int link = PT_LINK_LEAF; link < PT_LINK_COUNT; link++)
-        between_nodes += tensor->by_link[link];
-    if (between_nodes) {
+    int between_nodes = pt_crossing_count(tensor, PT_LINK_LEAF);
+    /* In racks, a group may span nodes; pt_review_allocation() speaks of those that span racks. */
+    if (between_nodes && placement->placed[0].rack == PT_NO_RACK) {
         snprintf(otherwise, sizeof otherwise, "a multiple of %d tasks on each node", tensor->size);
         pt_warn(&placement->warnings, "tp=%d crosses nodes in %d of %d tensor groups; %s",
                 tensor->size, between_nodes, tensor->groups,

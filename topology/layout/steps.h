@@ -8,12 +8,15 @@
 int pt_find_racks(struct pt_placement *placement, struct pt_error *error);
 
 /* Fills in `order`. */
-int pt_order_hosts(struct pt_placement *placement, struct pt_error *error);
+int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
+                   struct pt_error *error);
 
-/* Fills in the GPUs of one placed host, whose first rank is known. */
-void pt_order_gpus(struct pt_placement *placement, int host);
+/* Fills in the GPUs of each placed host. Every rank's host and local rank are known. */
+void pt_order_gpus(struct pt_placement *placement, const struct pt_flows *flows);
 
-/* Fills in the warnings. */
+/* These add the warnings and notes: about the layout and the nodes, and about the allocation. */
 int pt_review_placement(struct pt_placement *placement, struct pt_error *error);
+int pt_review_allocation(struct pt_placement *placement, const struct pt_flows *flows,
+                         struct pt_error *error);
 
 #endif

@@ -1,0 +1,54 @@
+/*
+ * Seeded random jobs on fragmented allocations, and a judge of their placements. The judge works
+ * rank by rank from the model in docs/placement.md, and shares no code with the search.
+ */
+#ifndef PENTAD_TESTS_TOPOLOGY_TRIALS_H
+#define PENTAD_TESTS_TOPOLOGY_TRIALS_H
+
+#include "topology/layout/placement.h"
+
+enum trial_nodes {
+    WHOLE_NODES,
+    PARTIAL_NODES, /* a third of them have fewer GPUs */
+    RACK_NODES,    /* of four GPUs, in NVLink racks */
+};
+
+struct trial_shape {
+    enum trial_nodes nodes;
+    int fewest, most;   /* hosts */
+    int leaf;           /* a leaf switch, or a rack, has up to this many */
+    const char *layout; /* NULL for a random one */
+};
+
+struct trial {
+    struct pt_spec spec; /* resolved */
+    int count;
+    struct pt_host *hosts; /* in name order */
+    struct trial_spot {
+        int spine, leaf, rack; /* no rack is -1 */
+    } * spots;
+    struct pt_gpu gpus[8];
+    struct pt_node node;
+};
+
+/* These end the program if memory runs out or a placement fails. */
+void trial_draw(uint64_t *seed, const struct trial_shape *shape, struct trial *trial);
+void trial_free(struct trial *trial);
+
+/* Sums over trials. */
+struct tally {
+    int trials;
+    int above_a_baseline;                 /* in cross-switch traffic */
+    double gain_on_names, gain_on_leaves; /* the parts of their cross-switch traffic saved */
+    /* Of those that were enumerated; for cross-switch traffic, and for the whole cost. */
+    struct {
+        int optimal;
+        double worst; /* the greatest excess, as a part of the optimum */
+    } switches, total;
+};
+
+/* With `most_orders` above 0, takes only trials with at most that many, and enumerates them. */
+struct tally run_trials(uint64_t seed, const struct trial_shape *shape, int trials,
+                        int64_t most_orders);
+
+#endif

@@ -1,0 +1,136 @@
+#include "topology/layout/order/search.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+
+/* For cross-switch traffic above the ceiling: a search may pass there, but should not stay. */
+enum { PRICE_EXCESS = 64 };
+
+int pt_search_start(const struct pt_problem *problem, struct pt_search *search,
+                    struct pt_error *error)
+{
+    int count = problem->host_count;
+    *search = (struct pt_search){
+        .problem = problem,
+        .order = calloc(count, sizeof(int)),
+        .first_unit = calloc(count, sizeof(int)),
+        .position = calloc(count, sizeof(int)),
+        .seats = calloc(problem->unit_count, sizeof(struct pt_seat)),
+        .ceiling = INT64_MAX,
+        .best = calloc(count, sizeof(int)),
+        .best_score = INT64_MAX,
+    };
+    if (search->order && search->first_unit && search->position && search->seats && search->best)
+        return 0;
+    return pt_out_of_memory(error);
+}
+
+void pt_search_free(struct pt_search *search)
+{
+    free(search->order);
+    free(search->first_unit);
+    free(search->position);
+    free(search->seats);
+    free(search->best);
+}
+
+static inline int levels_apart(const struct pt_site *a, const struct pt_site *b)
+{
+    int level = 0, common = (int)pt_min(a->depth, b->depth);
+    while (level < common && a->switches[level] == b->switches[level])
+        level++;
+    return (int)pt_max(a->depth, b->depth) - level;
+}
+
+/* The cost of the edges from `unit` to units from `least` on, if it had `seat`. */
+static struct pt_cost price_unit(const struct pt_search *search, int unit, struct pt_seat seat,
+                                 int least)
+{
+    const struct pt_problem *problem = search->problem;
+    const struct pt_edge *edge = problem->edges + problem->first_edge[unit];
+    const struct pt_edge *end = problem->edges + problem->first_edge[unit + 1];
+    int64_t node = 0, network = 0, on_rail = 0, switches = 0;
+    for (; edge < end; edge++) {
+        const struct pt_seat *peer = &search->seats[edge->to];
+        if (edge->to < least || peer->host == seat.host)
+            continue;
+        node += edge->weight;
+        if (peer->rack == seat.rack)
+            continue;
+        network += edge->weight;
+        on_rail += peer->rails == seat.rails ? edge->aligned : 0;
+        if (peer->leaf != seat.leaf)
+            switches += (int64_t)edge->weight *
+                        levels_apart(&problem->sites[seat.leaf], &problem->sites[peer->leaf]);
+    }
+    return (struct pt_cost){PT_PRICE_NODE * node + PT_PRICE_NVLINK * network +
+                                PT_PRICE_RAIL * (network - on_rail) + PT_PRICE_SWITCH * switches,
+                            switches};
+}
+
+static void reprice(struct pt_search *search, int unit, struct pt_seat seat)
+{
+    const int *first_edge = search->problem->first_edge;
+    if (!memcmp(&seat, &search->seats[unit], sizeof seat))
+        return;
+    struct pt_cost before = price_unit(search, unit, search->seats[unit], 0);
+    struct pt_cost after = price_unit(search, unit, seat, 0);
+    search->cost.total += after.total - before.total;
+    search->cost.switches += after.switches - before.switches;
+    search->work += INT64_C(2) * (first_edge[unit + 1] - first_edge[unit] + 2);
+}
+
+void pt_search_put(struct pt_search *search, int position, const int *hosts, int count, bool priced)
+{
+    const struct pt_problem *problem = search->problem;
+    for (int i = 0, unit = search->first_unit[position]; i < count; i++, position++) {
+        const struct pt_site *site = &problem->sites[hosts[i]];
+        search->order[position] = hosts[i];
+        search->first_unit[position] = unit;
+        search->position[hosts[i]] = position;
+        for (int seat = site->first_seat; seat < site->first_seat + site->units; seat++, unit++) {
+            if (priced)
+                reprice(search, unit, problem->seats[seat]);
+            search->seats[unit] = problem->seats[seat];
+        }
+        search->work += site->units;
+    }
+}
+
+void pt_search_load(struct pt_search *search, const int *order)
+{
+    const struct pt_problem *problem = search->problem;
+    pt_search_put(search, 0, order, problem->host_count, false);
+    search->cost = (struct pt_cost){0};
+    for (int unit = 0; unit < problem->unit_count; unit++) {
+        struct pt_cost cost = price_unit(search, unit, search->seats[unit], unit);
+        search->cost.total += cost.total;
+        search->cost.switches += cost.switches;
+    }
+    search->work += problem->first_edge[problem->unit_count];
+}
+
+int64_t pt_search_score(const struct pt_search *search)
+{
+    int64_t excess = pt_max(search->cost.switches - search->ceiling, 0);
+    bool usurped = search->problem->sites[search->order[0]].kind != 0;
+    return 2 * (search->cost.total + PRICE_EXCESS * excess) + usurped;
+}
+
+void pt_search_keep(struct pt_search *search)
+{
+    int64_t score = pt_search_score(search);
+    if (score >= search->best_score || search->cost.switches > search->ceiling)
+        return;
+    search->best_score = score;
+    memcpy(search->best, search->order, search->problem->host_count * sizeof *search->best);
+    search->work += search->problem->host_count / 32;
+}
+
+void pt_search_offer(struct pt_search *search, const int *order)
+{
+    pt_search_load(search, order);
+    pt_search_keep(search);
+}
