@@ -77,8 +77,9 @@ static void locate_group(const struct pt_tree *tree, int group, struct pt_path *
 {
     const char *levels[PT_MAX_HEIGHT] = {""};
     int64_t depth = 0;
-    for (; group >= 0; group = tree->parents[group])
+    do
         levels[depth++] = tree->names[group];
+    while ((group = tree->parents[group]) >= 0);
     depth -= pt_min(depth - 1, pt_max(0, tree->height - PT_MAX_LEVELS));
     while (depth--)
         pt_path_descend(path, levels[depth], strlen(levels[depth]));
