@@ -21,7 +21,8 @@ report_page = \
 	launcher/report_html/model.js \
 	launcher/report_html/page.css \
 	launcher/report_html/page.html \
-	launcher/report_html/page.js
+	launcher/report_html/page.js \
+	launcher/report_html/summary.js
 nodist_launcher_libreport_la_SOURCES = launcher/report_page.c
 EXTRA_DIST += $(report_page) build-aux/embed
 CLEANFILES += launcher/report_page.c

@@ -6,7 +6,8 @@
 #include "launcher/report_parts.h"
 
 /* The files in report_html/, which the build turns into strings. */
-extern const unsigned char pt_page_html[], pt_page_css[], pt_model_js[], pt_map_js[], pt_page_js[];
+extern const unsigned char pt_page_html[], pt_page_css[];
+extern const unsigned char pt_model_js[], pt_map_js[], pt_summary_js[], pt_page_js[];
 
 /* In JSON a '<' can only be inside a string. Escaped, no name can end the script element. */
 static void put_escaped(FILE *out, const char *json)
@@ -56,7 +57,7 @@ int pt_report_html(FILE *out, const struct pt_placement *placement, struct pt_er
             gpu_link_name(placement));
     if (put_report(out, placement, error))
         return -1;
-    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s\n%s\n%s</script>\n%s", pt_model_js,
-            pt_map_js, pt_page_js, end);
+    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s\n%s\n%s\n%s</script>\n%s", pt_model_js,
+            pt_map_js, pt_summary_js, pt_page_js, end);
     return pt_report_finish(out, error);
 }

@@ -59,7 +59,8 @@ class FabricMap {
 
   drawSwitch(branch) {
     const racks = [...branch.racks].sort(([a], [b]) => byName(a, b));
-    const plain = !branch.below.size && racks.length === 1 && ["", branch.name].includes(racks[0][0]);
+    const plain =
+      !branch.below.size && racks.length === 1 && ["", branch.name].includes(racks[0][0]);
     const isRack = plain && racks[0][0] !== ""; // a block that is a rack needs only one box
     const children = plain ? this.drawColumns(racks[0][1]) : element("div", "children");
     for (const lower of this.drawBelow(branch)) children.append(lower);

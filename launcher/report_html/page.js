@@ -1,4 +1,4 @@
-// The headline, the table of links, the controls and the tip.
+// The view: its controls, its colours and the tip. This script comes last, and starts the page.
 
 const DIMENSIONS = {
   tp: { title: "Tensor", position: "Tensor rank", colour: "group" },
@@ -16,21 +16,6 @@ const PALETTE = [
 const KEY_STEPS = 9; // swatches that stand for a ramp
 
 const byId = (id) => document.getElementById(id);
-
-// From fast to slow, by their names in the report.
-function describeLinks(gpuLink) {
-  return {
-    gpu: { title: gpuLink, colour: "#2f9e63" },
-    rack: { title: `${gpuLink} in a rack`, colour: "#7cc99a" },
-    memory: { title: "Shared memory", colour: "#49b3b0" },
-    node: { title: "Node, links unknown", colour: "#a9b4c6" },
-    pcie: { title: "PCIe", colour: "#5b9cf0" },
-    leaf: { title: "Leaf switch", colour: "#e9c846" },
-    spine: { title: "Between leaves", colour: "#ee8a35" },
-    core: { title: "Between spines", colour: "#cf3d3d" },
-    network: { title: "Unknown network", colour: "#77829a" },
-  };
-}
 
 function swatch(colour) {
   const made = element("i");
@@ -52,43 +37,6 @@ function describeSpread(nodes) {
     spread.racks && counted(spread.racks, "rack"),
     spread.leaves && counted(spread.leaves, "leaf", "leaves"),
   ].filter(Boolean);
-}
-
-function drawHeader(report, nodes) {
-  const headline = `${counted(report.world, "rank")} on ${counted(nodes.length, "node")}`;
-  document.title = `${headline} - pentad`;
-  byId("headline").textContent = `Placement of ${headline}`;
-  byId("spec").textContent = report.spec;
-  byId("fabric").textContent = describeSpread(nodes).slice(1).join(", ");
-  byId("warnings").append(...report.warnings.map((text) => element("li", "", text)));
-}
-
-function drawCrossing(crossing, groups, links, verdict) {
-  const bar = element("div", "bar");
-  for (const [link, count] of Object.entries(crossing.by_link)) {
-    bar.append(swatch(links[link].colour));
-    bar.lastChild.style.flexGrow = count;
-    bar.lastChild.title = `${links[link].title}: ${counted(count, "group")}`;
-  }
-  const share = ` ${crossing.crossing.toLocaleString("en")} of ${groups.toLocaleString("en")}`;
-  const text = [links[crossing.slowest_link].title, element("small", "", share)];
-  return [element("td", "", bar), element("td", verdict, ...text)];
-}
-
-function drawLinks(dimensions, links) {
-  const speeds = Object.keys(links);
-  for (const ours of dimensions) {
-    const differences = speeds.map((link) => (ours.slurm.by_link[link] ?? 0) - (ours.by_link[link] ?? 0));
-    const gain = differences.findLast(Boolean); // in groups, on the slowest link where the two differ
-    byId("dimensions").append(element("tr", "",
-      element("td", "", DIMENSIONS[ours.name].title, element("small", "", ` ${ours.name}=${ours.degree}`)),
-      ...drawCrossing(ours, ours.groups, links, gain > 0 ? "better" : gain < 0 ? "worse" : ""),
-      ...drawCrossing(ours.slurm, ours.groups, links, "")));
-  }
-  const used = speeds.filter((link) => dimensions.some((d) => d.by_link[link] || d.slurm.by_link[link]));
-  byId("link-key").append("Groups by their slowest link:",
-    ...used.map((link) => element("span", "", swatch(links[link].colour), links[link].title)));
-  byId("links").hidden = !dimensions.length;
 }
 
 class Page {
@@ -156,7 +104,8 @@ class Page {
     };
     byId("map").onpointerover = (event) => {
       // The gaps between GPUs keep the last one, or the map would flicker.
-      if (!this.pinned && (cellAt(event) || !event.target.closest(".nodes"))) this.point(cellAt(event));
+      const inGap = !cellAt(event) && event.target.closest(".nodes");
+      if (!this.pinned && !inGap) this.point(cellAt(event));
     };
     byId("map").onpointerleave = () => this.pinned || this.point(undefined);
     byId("map").onclick = (event) => pin(cellAt(event));
@@ -193,8 +142,9 @@ class Page {
       return [element("span", "", `Each ${title.toLowerCase()} group has one colour${note}.`)];
     }
     const length = degree <= 2 * KEY_STEPS ? degree : KEY_STEPS;
-    const shown = Array.from({ length }, (_, i) => Math.round((i * (degree - 1)) / (length - 1 || 1)));
-    return [position, ...shown.map((i) => element("span", "", swatch(positionColour(i, degree)), i))];
+    const step = (degree - 1) / (length - 1 || 1);
+    const entry = (i) => element("span", "", swatch(positionColour(i, degree)), i);
+    return [position, ...Array.from({ length }, (_, i) => entry(Math.round(i * step)))];
   }
 
   point(cell) {
@@ -209,8 +159,8 @@ class Page {
 
   describe({ node, slot, rank }, members) {
     const nic = this.view.order === "placed" && slot.nic;
-    const where = [node.host, slot.gpu !== null && `GPU ${slot.gpu}`, nic].filter(Boolean).join(", ");
-    const lines = [where, node.switches.join(" > "), node.rack && `Rack ${node.rack}`];
+    const where = [node.host, slot.gpu !== null && `GPU ${slot.gpu}`, nic].filter(Boolean);
+    const lines = [where.join(", "), node.switches.join(" > "), node.rack && `Rack ${node.rack}`];
     if (rank !== null) {
       const at = this.report.ranks[rank].coordinates;
       const { dimension } = this.view;
@@ -232,8 +182,10 @@ class Page {
     tip.style.left = "0";
     const { width, height } = tip.getBoundingClientRect();
     const fits = row.right + width + 2 * margin < document.documentElement.clientWidth;
-    tip.style.left = `${Math.max(0, fits ? row.right + margin : row.left - width - margin)}px`;
-    tip.style.top = `${Math.max(0, Math.min(row.bottom + margin, innerHeight - height - margin))}px`;
+    const left = fits ? row.right + margin : row.left - width - margin;
+    const top = Math.min(row.bottom + margin, innerHeight - height - margin);
+    tip.style.left = `${Math.max(0, left)}px`;
+    tip.style.top = `${Math.max(0, top)}px`;
   }
 }
 
@@ -243,6 +195,7 @@ function main() {
   const dimensions = report.dimensions.filter(({ degree }) => degree > 1);
   drawHeader(report, nodes);
   drawLinks(dimensions, describeLinks(byId("report").dataset.gpuLink));
+  drawTraffic(report.traffic);
   new Page(report, nodes, dimensions);
 }
 

@@ -42,6 +42,7 @@ refuses_edit() {
         [[ $expected == */n4 ]]
         for edit in 's/$/\r/' '1s/^/\xef\xbb\xbf/' 's/\t/    /g' 's/^/  /;/---/d' 's/$/  /' \
             '1i me@login:~$ cat fabric' '1i [root@head slurm]# cat fabric' '1i ```' \
+            's/.*/\x1b[1;32m&\x1b[0m/' \
             '$a (base) me@login:/etc$' 's/Switch\|Nodes\|nodes:\|tree:\|true\|vendid/\U&/g'; do
             sed "$edit" "$file" >saved
             same "$edit: $(paths saved 4)" "$edit: $expected"
