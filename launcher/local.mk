@@ -33,6 +33,7 @@ pentad_SOURCES = \
 	launcher/step/tcp.c launcher/step/tcp.h
 if HAVE_PMIX
 pentad_SOURCES += \
+	launcher/step/bundle.c launcher/step/bundle.h \
 	launcher/step/gate.c launcher/step/gate.h \
 	launcher/step/latch.c launcher/step/latch.h \
 	launcher/step/pmix.c \

@@ -1,83 +1,11 @@
+/* The roster while all goes well: admission and requests. */
 #include "common/store/roster.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/store/system.h"
-#include "common/store/table.h"
-#include "common/text.h"
-
-enum stage {
-    RUNNING,
-    FAILING,   /* the ranks are being told */
-    REPORTING, /* they hold the failure, and the speaker is printing it */
-    LEAVING,   /* all have said goodbye */
-};
-
-struct member {
-    int fd; /* -1 before it comes and after it goes */
-    bool came, late;
-    bool noted;                 /* it holds the failure */
-    bool settled;               /* the job's end need not wait for it */
-    enum pt_frame_type request; /* the one that it waits on, or 0 */
-    int64_t heard_at;
-    char node[PT_STORE_MAX_KEY + 1];
-    char key[PT_STORE_MAX_KEY + 1]; /* of a waiting GET */
-    bool wants_parts;               /* these three are of a waiting GATHER */
-    void *part;
-    size_t part_size;
-};
-
-struct pt_roster {
-    struct pt_store_options options;
-    enum stage stage;
-    int64_t now, stage_began, checked_at;
-    int64_t wait_began;                  /* of the longest waiting request */
-    int came, waiting, getting, settled; /* counts of members */
-    int speaker;                         /* the rank that reports a failure; -1 if there is none */
-    size_t gathered;                     /* bytes in the members' parts */
-    bool turned_away, timed_out;
-    struct pt_error failure;
-    struct pt_table table;
-    struct member *members;
-};
-
-static void tell(const struct member *member, struct pt_frame frame)
-{
-    if (member->fd >= 0)
-        pt_frame_send(member->fd, &frame);
-}
-
-static void settle(struct pt_roster *roster, struct member *member)
-{
-    roster->settled += !member->settled;
-    member->settled = true;
-}
-
-static void enter(struct pt_roster *roster, enum stage stage)
-{
-    roster->stage = stage;
-    roster->stage_began = roster->now;
-}
-
-/* Only the first failure counts: the later ones are mostly its echoes. */
-void pt_roster_fail(struct pt_roster *roster, const struct pt_error *failure)
-{
-    if (roster->stage != RUNNING)
-        return;
-    roster->failure = *failure;
-    enter(roster, FAILING);
-    for (int rank = 0; rank < roster->options.world; rank++)
-        tell(&roster->members[rank], pt_frame_from_error(PT_FRAME_FAILED, failure));
-}
-
-#define fail_with(roster, status, ...)                                                             \
-    do {                                                                                           \
-        struct pt_error failure_;                                                                  \
-        pt_error_set(&failure_, (status), __VA_ARGS__);                                            \
-        pt_roster_fail((roster), &failure_);                                                       \
-    } while (0)
+#include "common/store/roster_state.h"
 
 static bool enrol(struct pt_roster *roster, int world)
 {
@@ -210,16 +138,21 @@ static void put(struct pt_roster *roster, struct member *member, const struct pt
     }
 }
 
-static void keep_part(struct pt_roster *roster, struct member *member, const struct pt_frame *frame)
+static void fail_for_memory(struct pt_roster *roster)
 {
     struct pt_error error;
+    (void)pt_out_of_memory(&error);
+    pt_roster_fail(roster, &error);
+}
+
+static void keep_part(struct pt_roster *roster, struct member *member, const struct pt_frame *frame)
+{
     roster->gathered += PT_PART_HEADER + frame->size;
     if (roster->gathered > PT_STORE_MAX_GATHERED) {
         fail_with(roster, PT_FAILED, "the tasks' records exceed %d MiB together; use PMIx",
                   PT_STORE_MAX_GATHERED >> 20);
     } else if (!(member->part = malloc(frame->size + 1))) {
-        (void)pt_out_of_memory(&error);
-        pt_roster_fail(roster, &error);
+        fail_for_memory(roster);
     } else {
         memcpy(member->part, frame->value, frame->size);
         member->part_size = frame->size;
@@ -233,9 +166,7 @@ static void hand_out_parts(struct pt_roster *roster)
     struct pt_frame all = {.size = roster->gathered};
     unsigned char *bytes = malloc(all.size), *end = bytes;
     if (!bytes) {
-        struct pt_error error;
-        (void)pt_out_of_memory(&error);
-        pt_roster_fail(roster, &error);
+        fail_for_memory(roster);
         return;
     }
     for (struct member *member = members; member < last; member++) {
@@ -351,162 +282,12 @@ void pt_roster_handle(struct pt_roster *roster, int rank, const struct pt_frame 
     }
 }
 
-void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now)
-{
-    struct member *member = &roster->members[rank];
-    roster->now = now;
-    member->fd = -1;
-    settle(roster, member);
-    fail_with(roster, PT_FAILED, PT_RANK_DIED, pt_member_noun(&roster->options), rank,
-              member->node);
-}
-
-/* Writes "3, 8-15", cut short with "..." if need be. */
-static void list_absent(const struct pt_roster *roster, char *text, size_t size)
-{
-    enum { LONGEST_ITEM = 32 };
-    int world = roster->options.world;
-    text[0] = '\0';
-    for (int rank = 0; rank < world; rank++) {
-        if (roster->members[rank].came)
-            continue;
-        if (strlen(text) + LONGEST_ITEM > size) {
-            pt_append(text, size, ", ...");
-            return;
-        }
-        int first = rank;
-        while (rank + 1 < world && !roster->members[rank + 1].came)
-            rank++;
-        pt_append(text, size, "%s%d", text[0] ? ", " : "", first);
-        if (rank > first)
-            pt_append(text, size, "-%d", rank);
-    }
-}
-
-static void fail_for_absent(struct pt_roster *roster)
-{
-    const struct pt_store_options *options = &roster->options;
-    char ranks[512];
-    list_absent(roster, ranks, sizeof ranks);
-    roster->timed_out = true;
-    fail_with(roster, PT_FAILED,
-              "rank%s %s of %d did not arrive within %d s%s; check that every task starts and can "
-              "reach %s port %d, or raise timeout=",
-              options->world - roster->came > 1 ? "s" : "", ranks, options->world, options->timeout,
-              roster->turned_away ? ", and callers without this step's secret were refused" : "",
-              options->address, options->port);
-    for (struct member *member = roster->members; member < roster->members + options->world;
-         member++) {
-        member->late = !member->came;
-        if (member->late)
-            settle(roster, member);
-    }
-}
-
-/* A launch has no long work between its meetings, unlike the job that follows it. */
-static void fail_for_stall(struct pt_roster *roster)
-{
-    int rank = 0;
-    while (rank < roster->options.world - 1 && roster->members[rank].request)
-        rank++;
-    fail_with(roster, PT_FAILED,
-              "the launch stalled for over %d s, waiting for task %d on %s; check that node and "
-              "the report's file system, or raise timeout=",
-              roster->options.timeout, rank, roster->members[rank].node);
-}
-
-static void check_deadlines(struct pt_roster *roster)
-{
-    const struct pt_store_options *options = &roster->options;
-    int64_t timeout = options->timeout * INT64_C(1000);
-
-    /* A stand-in has sat out the timeout already. */
-    int64_t allowed = options->rank > 0 ? PT_GRACE_MS : timeout;
-    if (roster->came < options->world && roster->now - roster->stage_began >= allowed)
-        fail_for_absent(roster);
-
-    for (int rank = 0; rank < options->world; rank++) {
-        struct member *member = &roster->members[rank];
-        if (member->fd >= 0 && rank != options->rank && roster->now - member->heard_at >= timeout) {
-            settle(roster, member);
-            fail_with(roster, PT_FAILED, PT_RANK_SILENT, pt_member_noun(options), rank,
-                      member->node, options->timeout);
-        }
-    }
-    if (options->hub && roster->waiting > 0 && roster->now - roster->wait_began >= timeout)
-        fail_for_stall(roster);
-}
-
-static bool all_settled(const struct pt_roster *roster)
-{
-    return roster->settled == roster->options.world ||
-           roster->now - roster->stage_began >= PT_GRACE_MS;
-}
-
-/* A hub's speaker is the lowest rank that has shown that it lives. It gets the roll, if need be. */
-static void choose_speaker(struct pt_roster *roster)
-{
-    int world = roster->options.world;
-    unsigned char *roll =
-        roster->timed_out ? malloc((size_t)world * (PT_PART_HEADER + PT_STORE_MAX_KEY)) : NULL;
-    unsigned char *end = roll;
-    for (int rank = 0; rank < world; rank++) {
-        const struct member *member = &roster->members[rank];
-        if (roster->speaker < 0 && member->noted && member->fd >= 0)
-            roster->speaker = rank;
-        if (roll)
-            end = pt_parts_write(
-                end, (struct pt_bytes){member->node, member->late ? 0 : strlen(member->node)});
-    }
-    struct pt_frame report = {
-        .type = PT_FRAME_REPORT, .value = roll, .size = roll ? (size_t)(end - roll) : 0};
-    if (roster->speaker >= 0)
-        tell(&roster->members[roster->speaker], report);
-    free(roll);
-}
-
-void pt_roster_advance(struct pt_roster *roster, int64_t now)
-{
-    roster->now = now;
-    if (roster->stage == RUNNING && now - roster->checked_at >= PT_TICK_MS) {
-        roster->checked_at = now;
-        check_deadlines(roster);
-    }
-    /* The report ends a process, so the others must have the failure before it is made. */
-    if (roster->stage != FAILING || !all_settled(roster))
-        return;
-    if (roster->options.hub) {
-        enter(roster, REPORTING);
-        choose_speaker(roster);
-    } else if (roster->members[roster->speaker].came) {
-        enter(roster, REPORTING);
-        tell(&roster->members[roster->speaker], (struct pt_frame){.type = PT_FRAME_REPORT});
-    }
-}
-
 int pt_roster_world(const struct pt_roster *roster)
 {
     return roster->options.world;
 }
 
-bool pt_roster_has_failed(const struct pt_roster *roster)
-{
-    return roster->failure.status != PT_OK;
-}
-
 bool pt_roster_expects_more(const struct pt_roster *roster)
 {
     return !roster->members || roster->came < roster->options.world;
-}
-
-bool pt_roster_is_over(const struct pt_roster *roster)
-{
-    /* Closing first could reset a connection whose last reply is still on its way. */
-    if (roster->stage == LEAVING)
-        return all_settled(roster);
-    if (roster->speaker < 0)
-        return roster->stage == REPORTING;
-    const struct member *speaker = &roster->members[roster->speaker];
-    return (speaker->came && speaker->fd < 0) ||
-           (roster->options.hub && roster->now - roster->stage_began >= PT_GRACE_MS);
 }

@@ -26,16 +26,21 @@ static const struct starter {
     {"PMI_RANK", "PMI_SIZE", "use srun, or Open MPI's mpirun", false},
 };
 
+int pt_blob_copy(struct pt_bytes bytes, struct pt_blob *blob, struct pt_error *error)
+{
+    *blob = (struct pt_blob){malloc(bytes.size + 1), bytes.size};
+    if (!blob->data)
+        return pt_out_of_memory(error);
+    memcpy(blob->data, bytes.data, bytes.size);
+    return 0;
+}
+
 static int gather_alone(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                         int timeout, struct pt_error *error)
 {
     (void)exchange;
     (void)timeout;
-    all[0] = (struct pt_blob){malloc(mine.size), mine.size};
-    if (!all[0].data)
-        return pt_out_of_memory(error);
-    memcpy(all[0].data, mine.data, mine.size);
-    return 0;
+    return pt_blob_copy((struct pt_bytes){mine.data, mine.size}, &all[0], error);
 }
 
 static void abort_alone(struct pt_exchange *exchange)

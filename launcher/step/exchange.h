@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "common/error.h"
+#include "common/store/parts.h"
 #include "launcher/process.h"
 #include "launcher/step/request.h"
 
@@ -13,6 +14,9 @@ struct pt_blob {
     char *data;
     size_t size;
 };
+
+/* The caller frees its data, which is not NULL even if it is empty. */
+int pt_blob_copy(struct pt_bytes bytes, struct pt_blob *blob, struct pt_error *error);
 
 /* Tasks are numbered by whatever started them. Ranks come later, from the placement. */
 struct pt_exchange {

@@ -1,3 +1,7 @@
+/*
+ * Each PMIx_Get is a round trip to the node's server. So only leaders get, and only each other's
+ * bundles; a node's other tasks hand in their records, and receive all, through the gate.
+ */
 #include "launcher/step/pmix.h"
 
 #include <pmix.h>
@@ -6,11 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/step/bundle.h"
 #include "launcher/step/gate.h"
 #include "launcher/step/latch.h"
 #include "launcher/step/roll_call.h"
 
-#define GATE_KEY "pentad.gate"
+/* Every task puts it on arrival. A leader's value is the name of its gate. */
+#define ARRIVAL_KEY "pentad.arrival"
 
 /* With its default store, a PMIx server cannot serve a second client of the same rank. */
 static const struct pt_setting plain_store = {"PMIX_MCA_gds", "hash"};
@@ -18,7 +24,7 @@ static const struct pt_setting plain_store = {"PMIX_MCA_gds", "hash"};
 struct session {
     struct pt_exchange exchange; /* first, so that one is the other */
     pmix_proc_t self;
-    int round;
+    int round; /* 0 until all have arrived */
     struct pt_gate gate;
     struct pt_latch fenced;
     _Atomic pmix_status_t fence_status;
@@ -73,16 +79,15 @@ static void on_fence(pmix_status_t status, void *context)
  * The deadline has passed. One task is to speak and end the step, and the others wait for that. The
  * speaker may have come as late as now, so they allow it a whole timeout.
  */
-static int handle_delay(struct session *session, const char *key, int timeout,
-                        struct pt_error *error)
+static int handle_delay(struct session *session, int timeout, struct pt_error *error)
 {
     const struct pt_exchange *exchange = &session->exchange;
-    /* All came to the first round; later it is the first task that has slow work to do. */
-    bool first_round = session->round == 1;
-    if (first_round &&
-        pt_roll_call(&session->self, exchange->tasks, key, timeout, &session->roll_call, error))
+    /* Once all have arrived, it is the first task that has slow work to do. */
+    bool arriving = session->round == 0;
+    if (arriving && pt_roll_call(&session->self, exchange->tasks, ARRIVAL_KEY, timeout,
+                                 &session->roll_call, error))
         return -1;
-    if ((first_round || exchange->task != exchange->tasks - 1) &&
+    if ((arriving || exchange->task != exchange->tasks - 1) &&
         pt_latch_wait(&session->fenced, (double)timeout + PT_ROLL_CALL_SECONDS))
         return 0;
     if (session->fence_status != PMIX_SUCCESS)
@@ -94,36 +99,128 @@ static int handle_delay(struct session *session, const char *key, int timeout,
 }
 
 /* PMIX_TIMEOUT would cover the tasks of one node only, hence a deadline of our own. */
-static int fence(struct session *session, const char *key, int timeout, struct pt_error *error)
+static int fence(struct session *session, int timeout, struct pt_error *error)
 {
     pmix_status_t status = PMIx_Commit();
     if (status != PMIX_SUCCESS)
         return broke("PMIx_Commit", status, error);
 
     pmix_info_t collect;
-    bool yes = true;
-    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+    bool wanted = session->round > 0; /* a gate's name matters on its own node alone */
+    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &wanted, PMIX_BOOL);
     pt_latch_add(&session->fenced, 1);
     status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence, session);
     if (status != PMIX_SUCCESS)
         on_fence(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, session);
 
-    return pt_latch_wait(&session->fenced, timeout) ? 0
-                                                    : handle_delay(session, key, timeout, error);
+    return pt_latch_wait(&session->fenced, timeout) ? 0 : handle_delay(session, timeout, error);
+}
+
+static bool leads(const struct session *session)
+{
+    return session->exchange.task == session->exchange.leader;
+}
+
+static int arrive(struct session *session, int timeout, struct pt_error *error)
+{
+    struct pt_blob name = {session->gate.name, leads(session) ? session->gate.length : 1};
+    if (put(ARRIVAL_KEY, name, error) || fence(session, timeout, error))
+        return -1;
+    if (leads(session))
+        return 0;
+    name = (struct pt_blob){0};
+    int result = get(session, session->exchange.leader, ARRIVAL_KEY, &name, error) ||
+                 pt_gate_enter(&session->gate, (struct pt_bytes){name.data, name.size}, error);
+    free(name.data);
+    return -result;
+}
+
+/* Twice the timeout, since the step's last task speaks first if it can. */
+static int collect(struct session *session, int timeout, struct pt_blob *bundle,
+                   struct pt_error *error)
+{
+    double deadline = pt_now() + 2.0 * timeout;
+    for (int other = 0; other < session->gate.others; other++) {
+        struct pt_frame frame;
+        if (!pt_gate_collect(&session->gate, other, deadline, &frame))
+            return pt_fail(error,
+                           "the launch stalled: a task on the node of task %d has died or hangs; "
+                           "check that node, or raise timeout=",
+                           session->exchange.task);
+        if (pt_bundle_add(bundle, (int)frame.number, (struct pt_bytes){frame.value, frame.size},
+                          error))
+            return -1;
+    }
+    return 0;
+}
+
+/* A leader is its node's first task, so any task that no bundle has covered yet is the next. */
+static int get_bundles(const struct session *session, const char *key, struct pt_blob *all,
+                       struct pt_error *error)
+{
+    int tasks = session->exchange.tasks, result = 0;
+    for (int task = 0; !result && task < tasks; task++) {
+        if (all[task].data)
+            continue;
+        struct pt_blob bundle = {0};
+        result = get(session, task, key, &bundle, error) ||
+                 pt_bundle_unpack((struct pt_bytes){bundle.data, bundle.size}, all, tasks, error);
+        free(bundle.data);
+    }
+    return -result;
+}
+
+static int gather_for_node(struct session *session, struct pt_bytes mine, struct pt_blob *all,
+                           int timeout, struct pt_error *error)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "pentad.round%d", session->round);
+    struct pt_blob ours = {0}, whole = {0};
+    int result = pt_bundle_add(&ours, session->exchange.task, mine, error) ||
+                 collect(session, timeout, &ours, error) || put(key, ours, error) ||
+                 fence(session, timeout, error) || get_bundles(session, key, all, error) ||
+                 pt_bundle_pack(all, session->exchange.tasks, &whole, error);
+    if (!result)
+        pt_gate_share(&session->gate, (struct pt_bytes){whole.data, whole.size});
+    free(ours.data);
+    free(whole.data);
+    return -result;
+}
+
+static void hand_in(struct session *session, struct pt_blob mine)
+{
+    pt_gate_hand_in(&session->gate, &(struct pt_frame){.type = PT_FRAME_GATHER,
+                                                       .number = (uint32_t)session->exchange.task,
+                                                       .value = mine.data,
+                                                       .size = mine.size});
+}
+
+/* A leader that fails says why, well before this deadline. */
+static int await_leader(struct session *session, int timeout, struct pt_bytes *bytes,
+                        struct pt_error *error)
+{
+    if (pt_gate_await(&session->gate, pt_now() + 3.0 * timeout, bytes))
+        return 0;
+    *error = (struct pt_error){.status = PT_FAILED};
+    return -1;
 }
 
 static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                   int timeout, struct pt_error *error)
 {
     struct session *session = (struct session *)exchange;
-    pmix_key_t key;
-    snprintf(key, sizeof key, "pentad.round%d", ++session->round);
-    if (put(key, mine, error) || fence(session, key, timeout, error))
+    if (session->round == 0 && arrive(session, timeout, error))
         return -1;
-    for (int task = 0; task < exchange->tasks; task++)
-        if (get(session, task, key, &all[task], error))
-            return -1;
-    return 0;
+    session->round++;
+    if (leads(session))
+        return gather_for_node(session, (struct pt_bytes){mine.data, mine.size}, all, timeout,
+                               error);
+
+    struct pt_bytes whole;
+    hand_in(session, mine);
+    if (fence(session, timeout, error) || await_leader(session, timeout, &whole, error))
+        return -1;
+    return pt_bundle_unpack(whole, all, exchange->tasks, error);
 }
 
 /* The session stays, since PMIx may yet call back. */
@@ -140,14 +237,20 @@ static void abort_step(struct pt_exchange *exchange)
 static int close_session(struct pt_exchange *exchange, int timeout, struct pt_error *error)
 {
     struct session *session = (struct session *)exchange;
-    struct pt_blob name = {0};
-    int result = get(session, exchange->leader, GATE_KEY, &name, error);
     PMIx_Finalize(NULL, 0);
-    if (!result && exchange->task == exchange->leader)
-        result = pt_gate_release(&session->gate, exchange->local_tasks - 1, timeout, error);
-    else if (!result)
-        result = pt_gate_wait(name.data, name.size, error);
-    free(name.data);
+    int result;
+    struct pt_bytes nothing = {0};
+    if (leads(session)) {
+        struct pt_blob unread = {0};
+        result = collect(session, timeout, &unread, error);
+        free(unread.data);
+        if (!result)
+            pt_gate_share(&session->gate, nothing);
+    } else {
+        hand_in(session, (struct pt_blob){0});
+        result = await_leader(session, timeout, &nothing, error);
+    }
+    pt_gate_close(&session->gate);
     pt_roll_call_free(session->roll_call);
     pt_latch_destroy(&session->fenced);
     free(session);
@@ -185,11 +288,8 @@ static int join(struct session *session, struct pt_error *error)
         return broke("PMIx_Init", status, error);
     if (learn_step(session, error))
         return -1;
-    if (session->exchange.task != session->exchange.leader)
-        return 0;
-    if (pt_gate_open(&session->gate, error))
-        return -1;
-    return put(GATE_KEY, (struct pt_blob){session->gate.name, session->gate.length}, error);
+    return leads(session) ? pt_gate_open(&session->gate, session->exchange.local_tasks - 1, error)
+                          : 0;
 }
 
 int pt_pmix_open(struct pt_exchange **exchange, struct pt_error *error)
@@ -199,7 +299,9 @@ int pt_pmix_open(struct pt_exchange **exchange, struct pt_error *error)
         return pt_out_of_memory(error);
     session->exchange = (struct pt_exchange){
         .needed = plain_store, .gather = gather, .abort = abort_step, .close = close_session};
+    session->gate.fd = -1;
     if (join(session, error)) {
+        pt_gate_close(&session->gate);
         free(session);
         return -1;
     }

@@ -2,7 +2,7 @@
  * Every task gives its record to the hub in srun, which therefore knows who is missing. But srun's
  * host could not send all records to thousands of nodes. So it sends them to the first FAN_OUT, and
  * each node's leader passes them on, through a hub of its own: to its node's other tasks, and to
- * FAN_OUT further nodes. Three such hops reach 4,368 nodes.
+ * FAN_OUT further nodes. Four hops reach 4,680 nodes.
  */
 #include "launcher/step/tcp.h"
 
@@ -15,7 +15,7 @@
 #include "launcher/step/absence.h"
 #include "launcher/step/endpoint.h"
 
-enum { FAN_OUT = 16 };
+enum { FAN_OUT = 8 };
 
 /* Where a leader passes the records on. It is rank 0 there; further nodes follow, then tasks. */
 struct relay {
@@ -177,14 +177,9 @@ static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_b
                                "its record has %zu bytes, and at most %d are read; check "
                                "CUDA_VISIBLE_DEVICES",
                                mine.size, PT_LARGEST_RECORD);
-    for (int task = 0; !result && task < exchange->tasks; task++) {
-        if (!pt_parts_take(&records, &record))
-            result = cut_short(error);
-        else if (!(all[task].data = malloc(record.size + 1)))
-            result = pt_out_of_memory(error);
-        else
-            memcpy(all[task].data, record.data, all[task].size = record.size);
-    }
+    for (int task = 0; !result && task < exchange->tasks; task++)
+        result = pt_parts_take(&records, &record) ? pt_blob_copy(record, &all[task], error)
+                                                  : cut_short(error);
     return result ? give_up(session, error) : 0;
 }
 
