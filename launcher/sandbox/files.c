@@ -12,6 +12,12 @@
 #include "common/text.h"
 #include "launcher/process.h"
 
+#ifdef HAVE_PMIX
+#define EXCHANGE "pmix"
+#else
+#define EXCHANGE "auto" /* this Slurm may have no PMIx plugin to turn on */
+#endif
+
 static const char fixed_settings[] = "ClusterName=sandbox\n"
                                      "AuthType=auth/munge\n"
                                      "MailProg=/bin/true\n"
@@ -97,7 +103,7 @@ static void write_topology_conf(FILE *out, const struct pt_cluster *cluster)
 static void write_plugstack_conf(FILE *out, const struct pt_cluster *cluster)
 {
     fprintf(out,
-            "optional %s/pentad.so launcher=%s/pentad exchange=pmix node=%s/n/%%n/node "
+            "optional %s/pentad.so launcher=%s/pentad exchange=" EXCHANGE " node=%s/n/%%n/node "
             "interface=lo",
             cluster->folder, cluster->folder, cluster->folder);
     if (cluster->fabric == PT_SANDBOX_OTHER_FABRIC)

@@ -95,7 +95,12 @@ void pt_devices_add(struct pt_devices *devices, const struct pt_node *node, cons
         struct pt_device device = {.ordinal = ordinal_of(ordinals->names[i]),
                                    .gpu = pt_node_find_gpu(node, names.names[i])};
         memcpy(device.name, names.names[i], sizeof device.name);
-        if (device.gpu < 0 && device.ordinal >= 0)
+        /* Slurm numbers MIG instances as if each were a GPU. */
+        bool slice = !strncmp(device.name, "MIG-", 4);
+        devices->sliced |= slice;
+        if (slice)
+            device.gpu = device.ordinal = -1;
+        else if (device.gpu < 0 && device.ordinal >= 0)
             device.gpu = gpu_at(node, device.ordinal);
         add_device(devices, &device);
     }

@@ -17,6 +17,7 @@ struct pt_devices {
     int count, tasks;
     struct pt_device devices[PT_MAX_GPUS];
     int fewest;   /* that any one task was given */
+    bool sliced;  /* some are MIG instances, which stay with the tasks that Slurm gave them to */
     bool clashed; /* two GPUs go by one name, so each task is walled in with its own */
 };
 

@@ -101,7 +101,7 @@ static void set_devices(struct pt_environment *environment, const struct pt_step
 {
     const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
     const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
-    if (!node->devices.count)
+    if (!node->devices.count || node->devices.sliced)
         return;
 
     char list[PT_DEVICE_LIST_SIZE];

@@ -104,7 +104,7 @@ typedef bool node_check(const struct pt_step *step, int host, struct pt_warnings
 static bool check_bound_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
 {
     const struct pt_devices *devices = &step->nodes[host].devices;
-    if (devices->fewest == devices->count)
+    if (devices->fewest == devices->count || devices->sliced)
         return false;
     pt_warn(warnings,
             "each task on %s was given only its own GPU; it now sees all %d, which "
@@ -118,6 +118,13 @@ static bool check_unknown_gpus(const struct pt_step *step, int host, struct pt_w
     const struct pt_step_node *node = &step->nodes[host];
     if (!node->devices.count || step->hosts[host].gpus)
         return false;
+    if (node->devices.sliced) {
+        pt_warn(warnings,
+                "the tasks on %s have MIG instances, which have no NVLink, so each keeps the "
+                "CUDA_VISIBLE_DEVICES that it was given; ask for whole GPUs to have them placed",
+                step->hosts[host].name);
+        return true;
+    }
     char names[PT_DEVICE_LIST_SIZE];
     pt_devices_format(&node->devices, NULL, 0, names);
     pt_warn(warnings,

@@ -16,6 +16,15 @@ need_mpi_program() {
     [[ -x $SUM_RANKS ]] || skip "built without MPI"
 }
 
+# The values of --mpi that lead to each exchange of this build.
+MPI_TYPES=none
+if ldd "$(command -v pentad)" | grep -q libpmix; then MPI_TYPES='none pmix'; fi
+export MPI_TYPES
+
+need_pmix() {
+    [[ $MPI_TYPES == *pmix* ]] || skip "built without PMIx"
+}
+
 # For scripts in a sandbox: site ARGUMENT... adds to the plugin's line in plugstack.conf.
 site() {
     sed -i "s|\$| $*|" "${SLURM_CONF%/*}/plugstack.conf"

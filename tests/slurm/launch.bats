@@ -158,13 +158,10 @@ END
     printed '0 hello' '1 hello'
 }
 
-@test "a heterogeneous step is placed as one" {
-    in_sandbox <<'END'
-salloc -Q -N2 --ntasks-per-node=2 \
-    srun -N1 -n2 --parallel-layout=tp=2,dp=2 : -N1 -n2 sh -c 'echo $RANK/$WORLD_SIZE'
-END
-    succeeded_quietly
-    printed 0/4 1/4 2/4 3/4
+@test "launches of an MPI program in a row succeed, some with a rank delayed" {
+    need_mpi_program
+    run "$PENTAD_SRCDIR/tests/bench/many-launches.sh" "$SUM_RANKS" 4
+    [[ $status == 0 && $output == *'4 of 4 launches succeeded'* ]]
 }
 
 @test "pentad run places tasks under srun, with or without the plugin" {

@@ -5,10 +5,20 @@ SLURM_TESTS = \
 	tests/slurm/launch.bats \
 	tests/slurm/options.bats \
 	tests/slurm/sandbox.bats
+# These run under each exchange that the build has.
+EXCHANGE_TESTS = tests/slurm/tcp.bats tests/slurm/usage.bats
+EXTRA_DIST += \
+	tests/bench/idle-plugin.sh \
+	tests/bench/launch-time.sh \
+	tests/bench/many-launches.sh
+EXTRA_DIST += $(EXCHANGE_TESTS)
 EXTRA_DIST += $(SLURM_TESTS) tests/slurm/command.bats tests/slurm/run.bats tests/slurm/helpers.bash
 
 if HAVE_BATS
 TESTS += tests/slurm/command.bats
+if HAVE_SLURM
+TESTS += $(EXCHANGE_TESTS)
+endif
 if HAVE_PMIX
 TESTS += tests/slurm/run.bats
 if HAVE_SLURM
@@ -29,5 +39,11 @@ check_PROGRAMS += tests/unit/step.test
 TESTS += tests/unit/step.test
 tests_unit_step_test_SOURCES = tests/unit/step.c
 tests_unit_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+	common/libbase.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/hub.test
+TESTS += tests/unit/hub.test
+tests_unit_hub_test_SOURCES = tests/unit/hub.c
+tests_unit_hub_test_LDADD = launcher/libstep.la topology/libtopology.la common/store/libstore.la \
 	common/libbase.la $(CMOCKA_LIBS)
 endif

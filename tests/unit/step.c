@@ -104,10 +104,10 @@ static void tasks_walled_in_with_their_gpus_are_refused(void **state)
 static void unknown_gpus_are_passed_on(void **state)
 {
     struct fixture *fixture = *state;
-    const struct finding both = {"MIG-b,MIG-a", "", "0-7"};
+    const struct finding both = {"GPU-b,GPU-a", "", "0-7"};
     assert_int_equal(place(fixture, "dp=2", (struct finding[]){both, both}), 0);
-    assert_visible(&fixture->step, "MIG-b,MIG-a");
-    assert_warned(&fixture->step, "MIG-b,MIG-a are not among the 8");
+    assert_visible(&fixture->step, "GPU-b,GPU-a");
+    assert_warned(&fixture->step, "GPU-b,GPU-a are not among the 8");
 }
 
 static void tasks_pool_their_cores(void **state)
