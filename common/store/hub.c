@@ -41,7 +41,7 @@ int pt_hub_open(const struct pt_hub_options *options, struct pt_hub **hub, struc
     fresh->own = -1;
     int listener = listen_within(options->address, options->ports, error);
     if (listener >= 0) {
-        fresh->options = (struct pt_store_options){.address = "its hub on",
+        fresh->options = (struct pt_store_options){.address = "the hub on", /* for messages */
                                                    .port = pt_socket_port(listener),
                                                    .secret = fresh->secret,
                                                    .rank = -1,

@@ -11,6 +11,7 @@
 
 enum {
     FIRST_PAUSE_MS = 5,
+    LEAST_PATIENCE_MS = 5000,
     TURN_MS = 400, /* between the ranks' turns to stand in, or to report */
 };
 
@@ -102,8 +103,11 @@ static int keep_calling(struct pt_link *link, int64_t deadline, struct pt_error 
 int pt_link_dial(struct pt_link *link, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
-    int64_t deadline = pt_stopwatch_read(&link->watch) + options->timeout * INT64_C(1000);
-    if (keep_calling(link, deadline, error) == 0)
+    int64_t patience = options->timeout * INT64_C(1000);
+    /* A hub is there from the start. Giving up on it early puts the cause before its effects. */
+    if (options->hub)
+        patience = pt_min(patience, pt_max(patience / 2, LEAST_PATIENCE_MS));
+    if (keep_calling(link, pt_stopwatch_read(&link->watch) + patience, error) == 0)
         return 0;
     if (options->hub)
         return pt_fail(error,

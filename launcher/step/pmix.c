@@ -106,8 +106,8 @@ static int fence(struct session *session, int timeout, struct pt_error *error)
         return broke("PMIx_Commit", status, error);
 
     pmix_info_t collect;
-    bool wanted = session->round > 0; /* a gate's name matters on its own node alone */
-    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &wanted, PMIX_BOOL);
+    bool yes = true; /* on arrival too: without it, a fence was seen to pass with a node absent */
+    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
     pt_latch_add(&session->fenced, 1);
     status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence, session);
     if (status != PMIX_SUCCESS)

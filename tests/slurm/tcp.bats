@@ -100,11 +100,12 @@ END
     mkfifo report
     in_sandbox <<'END'
 launcher 'echo $$ >pid$SLURM_PROCID; exec "$REAL" "$@"'
-srun -N2 --ntasks-per-node=2 --mpi=none --parallel-layout=timeout=600 --parallel-layout-report=report \
+srun -w n1,n2 --ntasks-per-node=2 --mpi=none --parallel-layout=timeout=600 --parallel-layout-report=report \
     echo started &
-# Task 0 opens the report once all have come, and stays there.
-wait_for test -s pid0 -a -s pid3
-wait_for grep -q -e wait_for_partner -e fifo_open "/proc/$(<pid0)/wchan"
+# The report keeps the launch from ending. Once all have come, task 3 has a thread for each hub.
+all_came() { threads=("/proc/$(<pid3)/task"/*) && ((${#threads[@]} >= 3)); }
+wait_for test -s pid3
+wait_for all_came
 kill -KILL "$(<pid3)"
 wait $!
 END
