@@ -17,10 +17,11 @@ static const struct {
     {"128 on whole nodes", {WHOLE_NODES, 16, 16, 5, "tp=4,cp=2,pp=4,ep=16"}},
     {"2,048 on whole nodes", {WHOLE_NODES, 256, 256, 24, "tp=8,cp=2,pp=8,ep=16"}},
     {"2,048 in racks", {RACK_NODES, 512, 512, 18, "tp=4,cp=2,pp=8,ep=32"}},
-    {"about 2,048 on partial nodes", {PARTIAL_NODES, 308, 308, 24, "tp=2,cp=2,pp=2,ep=4"}},
+    {"2,048 on partial nodes", {PARTIAL_NODES, 328, 328, 24, "tp=8,cp=2,pp=8,ep=16,world=2048"}},
     {"131,072 on whole nodes", {WHOLE_NODES, 16384, 16384, 32, "tp=8,cp=4,pp=16,ep=64"}},
     {"131,072 in racks", {RACK_NODES, 32768, 32768, 18, "tp=4,cp=4,pp=16,ep=64"}},
-    {"about 131,072 on partial nodes", {PARTIAL_NODES, 19660, 19660, 32, "tp=2,cp=2,pp=2,ep=4"}},
+    {"131,072 on partial nodes",
+     {PARTIAL_NODES, 19900, 19900, 32, "tp=8,cp=4,pp=16,ep=64,world=131072"}},
 };
 
 static double cpu_milliseconds(void)

@@ -4,6 +4,7 @@ SLURM_TESTS = \
 	tests/slurm/failures.bats \
 	tests/slurm/launch.bats \
 	tests/slurm/options.bats \
+	tests/slurm/placement.bats \
 	tests/slurm/sandbox.bats
 # These run under each exchange that the build has.
 EXCHANGE_TESTS = tests/slurm/tcp.bats tests/slurm/usage.bats

@@ -7,3 +7,17 @@ tests_bench_placement_quality_SOURCES = tests/bench/placement-quality.c $(trial_
 tests_bench_placement_quality_LDADD = $(trial_libraries)
 tests_bench_placement_speed_SOURCES = tests/bench/placement-speed.c $(trial_sources)
 tests_bench_placement_speed_LDADD = $(trial_libraries)
+
+EXTRA_DIST += tests/topology/placement.bats
+if HAVE_BATS
+TESTS += tests/topology/placement.bats
+endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/placement-quality.test tests/unit/traffic.test
+TESTS += tests/unit/placement-quality.test tests/unit/traffic.test
+tests_unit_placement_quality_test_SOURCES = tests/unit/placement-quality.c $(trial_sources)
+tests_unit_placement_quality_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
+tests_unit_traffic_test_SOURCES = tests/unit/traffic.c
+tests_unit_traffic_test_LDADD = common/model/libshard.la $(trial_libraries) $(CMOCKA_LIBS)
+endif

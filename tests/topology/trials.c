@@ -111,6 +111,13 @@ void trial_draw(uint64_t *seed, const struct trial_shape *shape, struct trial *t
     draw_spots(seed, shape, trial);
     int world = draw_hosts(seed, shape, trial);
     must(pt_spec_parse(shape->layout ? shape->layout : "", &trial->spec, &error), &error);
+    for (int i = 0; trial->spec.world && world > trial->spec.world; i = (i + 1) % trial->count) {
+        struct pt_host *host = &trial->hosts[i];
+        if (host->tasks > 1) {
+            host->gpus = pt_first_bits(--host->tasks);
+            world--;
+        }
+    }
     if (!shape->layout)
         draw_layout(seed, world, &trial->spec);
     must(pt_spec_resolve(&trial->spec, world, &error), &error);
@@ -136,6 +143,7 @@ struct judge {
     int *order;
     struct pt_placed_rank *ranks;
     struct cost least;
+    double ceiling; /* of cross-switch traffic, for the least total */
 };
 
 static void list_messages(struct judge *judge, enum pt_grid_group kind, double bytes)
@@ -204,7 +212,8 @@ static void enumerate(struct judge *judge, int position)
     if (position == judge->trial->count) {
         struct cost cost = cost_of_order(judge), *least = &judge->least;
         least->switches = cost.switches < least->switches ? cost.switches : least->switches;
-        least->total = cost.total < least->total ? cost.total : least->total;
+        if (cost.switches <= judge->ceiling && cost.total < least->total)
+            least->total = cost.total;
     }
     for (int i = position; i < judge->trial->count; i++) {
         int host = order[i], twin = position;
@@ -260,6 +269,10 @@ static void judge_placement(struct judge *judge, const struct pt_placement *plac
     if (!enumerated)
         return;
     judge->least = ours;
+    judge->ceiling = -1;
+    enumerate(judge, 0);
+    double ceiling = by_name < by_leaf ? by_name : by_leaf, near = 1.02 * judge->least.switches;
+    judge->ceiling = ceiling < near ? ceiling : near;
     enumerate(judge, 0);
     note_excess(ours.switches, judge->least.switches, &tally->switches.optimal,
                 &tally->switches.worst);

@@ -17,7 +17,7 @@ struct trial_shape {
     enum trial_nodes nodes;
     int fewest, most;   /* hosts */
     int leaf;           /* a leaf switch, or a rack, has up to this many */
-    const char *layout; /* NULL for a random one */
+    const char *layout; /* NULL for a random one; partial nodes are cut to fit its world= */
 };
 
 struct trial {
@@ -40,7 +40,8 @@ struct tally {
     int trials;
     int above_a_baseline;                 /* in cross-switch traffic */
     double gain_on_names, gain_on_leaves; /* the parts of their cross-switch traffic saved */
-    /* Of those that were enumerated; for cross-switch traffic, and for the whole cost. */
+    /* Of those that were enumerated; for cross-switch traffic, and for the whole cost among
+     * the orders whose cross-switch traffic is above no baseline and within 2% of the least. */
     struct {
         int optimal;
         double worst; /* the greatest excess, as a part of the optimum */

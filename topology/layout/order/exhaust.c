@@ -1,63 +1,152 @@
-/* The exact answer for a tiny job: every order of its kinds of host. */
+/*
+ * The exact answer for a small job, by branch and bound over the orders of its kinds of host. One
+ * pass finds the least cross-switch traffic, and another the cheapest order that stays near that.
+ */
+#include <string.h>
+
+#include "common/arithmetic.h"
 #include "topology/layout/order/search.h"
 
-enum { MOST_HOSTS = 16 };
+enum {
+    MOST_HOSTS = 16,
+    MOST_ORDERS = 200000,
+    SLACK = 50, /* the ceiling is one part in this many above the least */
+};
 
-/* Sorted by kind, and within one in Slurm's order. */
-static int compare_kinds(const struct pt_problem *problem, int a, int b)
-{
-    return problem->sites[a].kind - problem->sites[b].kind;
-}
+struct tree {
+    struct pt_search *search;
+    int64_t limit;
+    bool switches_only;
+    int64_t least; /* cross-switch traffic so far */
+    int order[MOST_HOSTS];
+    int elder[MOST_HOSTS];                        /* the last host before it of its kind, or -1 */
+    struct pt_cost price[MOST_HOSTS][MOST_HOSTS]; /* of a unit of traffic on one rail */
+};
 
-static int64_t count_orders(const struct pt_problem *problem, const int *sorted)
+/* The first hosts of an order. */
+struct prefix {
+    int hosts, units;
+    unsigned left;            /* the set of the others */
+    struct pt_cost cost;      /* of the edges within it */
+    int64_t open[MOST_HOSTS]; /* by host: the weight of its edges to units after it */
+};
+
+bool pt_search_is_small(const struct pt_problem *problem)
 {
+    if (problem->host_count > MOST_HOSTS)
+        return false;
     int64_t orders = 1;
-    for (int i = 1, alike = 1; i < problem->host_count; i++) {
-        alike = compare_kinds(problem, sorted[i - 1], sorted[i]) ? 1 : alike + 1;
-        orders = orders * (i + 1) / alike;
+    int alike[MOST_HOSTS] = {0};
+    for (int host = 0; host < problem->host_count; host++)
+        orders = orders * (host + 1) / ++alike[problem->sites[host].kind];
+    return orders <= MOST_ORDERS;
+}
+
+static void extend(struct tree *tree, struct prefix *prefix, int host)
+{
+    struct pt_search *search = tree->search;
+    const struct pt_problem *problem = search->problem;
+    const struct pt_site *site = &problem->sites[host];
+    int first = prefix->units, end = first + site->units;
+    memcpy(search->seats + first, problem->seats + site->first_seat,
+           site->units * sizeof *search->seats);
+    for (int unit = first; unit < end; unit++) {
+        for (int i = problem->first_edge[unit]; i < problem->first_edge[unit + 1]; i++) {
+            const struct pt_edge *edge = &problem->edges[i];
+            if (edge->to >= end) {
+                prefix->open[host] += edge->weight;
+            } else if (edge->to < first) {
+                const struct pt_seat *peer = &search->seats[edge->to];
+                prefix->open[peer->host] -= edge->weight;
+                pt_add_cost(problem, &search->seats[unit], peer, edge, &prefix->cost);
+            }
+        }
     }
-    return orders;
+    search->work += (problem->first_edge[end] - problem->first_edge[first]) / 2 + MOST_HOSTS;
+    tree->order[prefix->hosts++] = host;
+    prefix->units = end;
+    prefix->left &= ~(1U << host);
 }
 
-static void swap(int *a, int *b)
+/* No order that starts so costs less: each open edge must reach at least the nearest host left. */
+static struct pt_cost bound(const struct tree *tree, const struct prefix *prefix)
 {
-    int saved = *a;
-    *a = *b;
-    *b = saved;
+    struct pt_cost cost = prefix->cost;
+    for (int i = 0; i < prefix->hosts && prefix->left; i++) {
+        int host = tree->order[i];
+        struct pt_cost nearest = {INT32_MAX, INT32_MAX};
+        for (unsigned left = prefix->left; left; left &= left - 1) {
+            struct pt_cost price = tree->price[host][__builtin_ctz(left)];
+            nearest.total = pt_min(nearest.total, price.total);
+            nearest.switches = pt_min(nearest.switches, price.switches);
+        }
+        cost.total += prefix->open[host] * nearest.total;
+        cost.switches += prefix->open[host] * nearest.switches;
+    }
+    return cost;
 }
 
-/* Steps to the next order of kinds in dictionary order. Returns the first change, or -1. */
-static int advance(const struct pt_problem *problem, int *order)
+static bool promising(const struct tree *tree, struct pt_cost cost)
 {
-    int last = problem->host_count - 1, pivot = last - 1, larger = last;
-    while (pivot >= 0 && compare_kinds(problem, order[pivot], order[pivot + 1]) >= 0)
-        pivot--;
-    if (pivot < 0)
-        return -1;
-    while (compare_kinds(problem, order[larger], order[pivot]) <= 0)
-        larger--;
-    swap(&order[pivot], &order[larger]);
-    for (int low = pivot + 1, high = last; low < high; low++, high--)
-        swap(&order[low], &order[high]);
-    return pivot;
+    const struct pt_search *search = tree->search;
+    if (tree->switches_only)
+        return cost.switches < tree->least;
+    return cost.switches <= search->ceiling &&
+           pt_search_score_of(search, cost, tree->order[0]) < search->best_score;
+}
+
+/* Takes in the order in hand. */
+static void record(struct tree *tree)
+{
+    tree->least = pt_min(tree->least, tree->search->cost.switches);
+    pt_search_lower_ceiling(tree->search, tree->least + tree->least / SLACK);
+    pt_search_keep(tree->search);
+}
+
+static void descend(struct tree *tree, const struct prefix *prefix)
+{
+    if (!prefix->left) {
+        pt_search_load(tree->search, tree->order);
+        record(tree);
+    }
+    for (unsigned left = prefix->left; left && tree->search->work < tree->limit; left &= left - 1) {
+        int host = __builtin_ctz(left), elder = tree->elder[host];
+        if (elder >= 0 && prefix->left >> elder & 1)
+            continue;
+        struct prefix longer = *prefix;
+        extend(tree, &longer, host);
+        if (promising(tree, bound(tree, &longer)))
+            descend(tree, &longer);
+    }
+}
+
+static void compare_hosts(struct tree *tree)
+{
+    const struct pt_problem *problem = tree->search->problem;
+    for (int a = 0; a < problem->host_count; a++) {
+        tree->elder[a] = -1;
+        for (int b = 0; b < problem->host_count; b++) {
+            struct pt_seat from = problem->seats[problem->sites[a].first_seat];
+            struct pt_seat to = problem->seats[problem->sites[b].first_seat];
+            to.rails = from.rails;
+            pt_add_cost(problem, &from, &to, &(struct pt_edge){.weight = 1, .aligned = 1},
+                        &tree->price[a][b]);
+            if (b < a && problem->sites[a].kind == problem->sites[b].kind)
+                tree->elder[a] = b;
+        }
+    }
 }
 
 bool pt_search_exhaust(struct pt_search *search, int64_t limit)
 {
-    const struct pt_problem *problem = search->problem;
-    int count = problem->host_count, order[MOST_HOSTS];
-    if (count > MOST_HOSTS)
-        return false;
-    pt_sort_hosts(problem, order, compare_kinds);
-    /* A step moves about three hosts, and prices their edges twice. */
-    int64_t edges = problem->first_edge[problem->unit_count] + 2 * problem->unit_count;
-    if (count_orders(problem, order) > (limit - search->work) / (6 * edges / count))
-        return false;
-
-    pt_search_offer(search, order);
-    for (int changed; (changed = advance(problem, order)) >= 0;) {
-        pt_search_put(search, changed, order + changed, count - changed, true);
-        pt_search_keep(search);
-    }
-    return true;
+    struct tree tree = {.search = search, .limit = limit, .least = search->ceiling};
+    struct prefix empty = {.left = (1U << search->problem->host_count) - 1};
+    compare_hosts(&tree);
+    pt_search_load(search, search->best);
+    record(&tree);
+    tree.switches_only = true;
+    descend(&tree, &empty);
+    tree.switches_only = false;
+    descend(&tree, &empty);
+    return search->work < limit;
 }

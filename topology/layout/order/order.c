@@ -6,12 +6,13 @@
 #include "topology/layout/order/search.h"
 #include "topology/layout/steps.h"
 
-enum { MOST_TURNS = 8 };
+enum { MOST_TURNS = 8, EXACT_WORK = 3000000 };
 
 /* Every task of a step runs the search, so a small job gets little work, and any job a bound. */
-static int64_t work_budget(int64_t hosts)
+static int64_t work_budget(const struct pt_problem *problem)
 {
-    return pt_min(pt_min(50000 * hosts, 1200000 + 3000 * hosts), 60000000);
+    int64_t hosts = problem->host_count, ranks = problem->placement->spec.world;
+    return pt_min(pt_min(20000 * hosts, 700000 + 350 * ranks), 50000000);
 }
 
 static int compare_nothing(const struct pt_problem *problem, int a, int b)
@@ -40,10 +41,7 @@ static int compare_leaf_names(const struct pt_problem *problem, int a, int b)
 static void offer_sorted(struct pt_search *search, const int *order)
 {
     pt_search_load(search, order);
-    if (search->cost.switches < search->ceiling) {
-        search->ceiling = search->cost.switches;
-        search->best_score = INT64_MAX;
-    }
+    pt_search_lower_ceiling(search, search->cost.switches);
     pt_search_keep(search);
 }
 
@@ -125,13 +123,13 @@ static void deal_hosts(struct pt_search *search, int *order)
 
 static int run_search(struct pt_search *search, int *order, struct pt_error *error)
 {
-    int64_t budget = work_budget(search->problem->host_count);
+    int64_t budget = work_budget(search->problem);
     offer_sorted_orders(search, order);
     search->work = 0;
-    if (!pt_search_exhaust(search, budget)) {
-        if (pt_search_construct(search, budget / 2, error))
-            return -1;
-        pt_search_anneal(search, budget);
+    if (pt_search_construct(search, budget / 2, error))
+        return -1;
+    if (!pt_search_is_small(search->problem) || !pt_search_exhaust(search, EXACT_WORK)) {
+        pt_search_anneal(search, pt_max(budget, search->work + budget / 2));
         favour_first_host(search, order);
     }
     deal_hosts(search, order);

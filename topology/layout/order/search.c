@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/arithmetic.h"
-
 /* For cross-switch traffic above the ceiling: a search may pass there, but should not stay. */
 enum { PRICE_EXCESS = 64 };
 
@@ -36,14 +34,6 @@ void pt_search_free(struct pt_search *search)
     free(search->best);
 }
 
-static inline int levels_apart(const struct pt_site *a, const struct pt_site *b)
-{
-    int level = 0, common = (int)pt_min(a->depth, b->depth);
-    while (level < common && a->switches[level] == b->switches[level])
-        level++;
-    return (int)pt_max(a->depth, b->depth) - level;
-}
-
 /* The cost of the edges from `unit` to units from `least` on, if it had `seat`. */
 static struct pt_cost price_unit(const struct pt_search *search, int unit, struct pt_seat seat,
                                  int least)
@@ -51,23 +41,11 @@ static struct pt_cost price_unit(const struct pt_search *search, int unit, struc
     const struct pt_problem *problem = search->problem;
     const struct pt_edge *edge = problem->edges + problem->first_edge[unit];
     const struct pt_edge *end = problem->edges + problem->first_edge[unit + 1];
-    int64_t node = 0, network = 0, on_rail = 0, switches = 0;
-    for (; edge < end; edge++) {
-        const struct pt_seat *peer = &search->seats[edge->to];
-        if (edge->to < least || peer->host == seat.host)
-            continue;
-        node += edge->weight;
-        if (peer->rack == seat.rack)
-            continue;
-        network += edge->weight;
-        on_rail += peer->rails == seat.rails ? edge->aligned : 0;
-        if (peer->leaf != seat.leaf)
-            switches += (int64_t)edge->weight *
-                        levels_apart(&problem->sites[seat.leaf], &problem->sites[peer->leaf]);
-    }
-    return (struct pt_cost){PT_PRICE_NODE * node + PT_PRICE_NVLINK * network +
-                                PT_PRICE_RAIL * (network - on_rail) + PT_PRICE_SWITCH * switches,
-                            switches};
+    struct pt_cost cost = {0};
+    for (; edge < end; edge++)
+        if (edge->to >= least)
+            pt_add_cost(problem, &seat, &search->seats[edge->to], edge, &cost);
+    return cost;
 }
 
 static void reprice(struct pt_search *search, int unit, struct pt_seat seat)
@@ -112,11 +90,18 @@ void pt_search_load(struct pt_search *search, const int *order)
     search->work += problem->first_edge[problem->unit_count];
 }
 
-int64_t pt_search_score(const struct pt_search *search)
+int64_t pt_search_score_of(const struct pt_search *search, struct pt_cost cost, int first_host)
 {
-    int64_t excess = pt_max(search->cost.switches - search->ceiling, 0);
-    bool usurped = search->problem->sites[search->order[0]].kind != 0;
-    return 2 * (search->cost.total + PRICE_EXCESS * excess) + usurped;
+    int64_t excess = pt_max(cost.switches - search->ceiling, 0);
+    bool usurped = search->problem->sites[first_host].kind != 0;
+    return 2 * (cost.total + PRICE_EXCESS * excess) + usurped;
+}
+
+void pt_search_lower_ceiling(struct pt_search *search, int64_t ceiling)
+{
+    search->ceiling = pt_min(search->ceiling, ceiling);
+    if (search->best_switches > search->ceiling)
+        search->best_score = INT64_MAX;
 }
 
 void pt_search_keep(struct pt_search *search)
@@ -125,6 +110,7 @@ void pt_search_keep(struct pt_search *search)
     if (score >= search->best_score || search->cost.switches > search->ceiling)
         return;
     search->best_score = score;
+    search->best_switches = search->cost.switches;
     memcpy(search->best, search->order, search->problem->host_count * sizeof *search->best);
     search->work += search->problem->host_count / 32;
 }
