@@ -37,6 +37,7 @@ pentad_SOURCES += \
 	launcher/step/gate.c launcher/step/gate.h \
 	launcher/step/latch.c launcher/step/latch.h \
 	launcher/step/pmix.c \
+	launcher/step/pmix_client.c launcher/step/pmix_client.h \
 	launcher/step/roll_call.c launcher/step/roll_call.h
 endif
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/text.h"
 #include "launcher/step/pmix.h"
 #include "launcher/step/tcp.h"
 
@@ -132,4 +133,18 @@ void pt_exchange_count_peers(struct pt_exchange *exchange, const char *peers)
         if (peer < exchange->leader)
             exchange->leader = (int)peer;
     }
+}
+
+bool pt_exchange_learn_from_slurm(struct pt_exchange *exchange)
+{
+    const char *own = getenv("SLURM_PROCID"), *count = getenv("SLURM_STEP_NUM_TASKS");
+    const char *peers = getenv("SLURM_GTIDS");
+    int64_t task, tasks;
+    if (!own || !count || !peers || !pt_parse_integer(count, 1, PT_MAX_WORLD, &tasks) ||
+        !pt_parse_integer(own, 0, tasks - 1, &task))
+        return false;
+    exchange->task = (int)task;
+    exchange->tasks = (int)tasks;
+    pt_exchange_count_peers(exchange, peers);
+    return exchange->local_tasks > 0;
 }

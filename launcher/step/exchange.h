@@ -51,4 +51,8 @@ int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exch
 /* For an implementation that has set `task`. `peers` lists its node's tasks, as in "4,5,6,7". */
 void pt_exchange_count_peers(struct pt_exchange *exchange, const char *peers);
 
+/* Fills in the numbers, which for a heterogeneous step count the whole. False if Slurm's are gone.
+ */
+bool pt_exchange_learn_from_slurm(struct pt_exchange *exchange);
+
 #endif

@@ -11,24 +11,26 @@
 #include "common/store/system.h"
 #include "launcher/process.h"
 
-#define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
+enum { FIRST_PAUSE_MS = 4, LONGEST_PAUSE_MS = 64 };
 
-static int cannot_open(struct pt_error *error)
+/* Returns its length. */
+static socklen_t address_of(const struct pt_gate *gate, struct sockaddr_un *address)
 {
-    return pt_fail(error, "cannot open a local socket: %s; check `ulimit -n`", strerror(errno));
+    size_t length = strlen(gate->name);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path + 1, gate->name, length);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
 int pt_gate_open(struct pt_gate *gate, int others, struct pt_error *error)
 {
-    /* Binding with no name has the kernel choose an unused one. */
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    socklen_t length = sizeof address;
+    struct sockaddr_un address;
+    socklen_t length = address_of(gate, &address);
     gate->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (gate->fd < 0 || bind(gate->fd, (struct sockaddr *)&address, PATH_OFFSET) ||
-        listen(gate->fd, SOMAXCONN) || getsockname(gate->fd, (struct sockaddr *)&address, &length))
-        return cannot_open(error);
-    gate->length = length - PATH_OFFSET;
-    memcpy(gate->name, address.sun_path, gate->length);
+    if (gate->fd < 0 || bind(gate->fd, (struct sockaddr *)&address, length) ||
+        listen(gate->fd, SOMAXCONN))
+        return pt_fail(error, "cannot open the local socket @%s: %s; see `ss -xlp` and `ulimit -n`",
+                       gate->name, strerror(errno));
     gate->others = others;
     gate->lines = calloc((size_t)others + 1, sizeof *gate->lines);
     return gate->lines ? 0 : pt_out_of_memory(error);
@@ -42,19 +44,22 @@ static bool is_own(int fd)
     return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) && peer.uid == geteuid();
 }
 
-int pt_gate_enter(struct pt_gate *gate, struct pt_bytes name, struct pt_error *error)
+bool pt_gate_enter(struct pt_gate *gate, double deadline)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = name.size < sizeof address.sun_path ? name.size : sizeof address.sun_path;
-    memcpy(address.sun_path, name.data, length);
-    gate->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (gate->fd < 0)
-        return cannot_open(error);
-    if (connect(gate->fd, (struct sockaddr *)&address, (socklen_t)(PATH_OFFSET + length)) ||
-        !is_own(gate->fd))
-        return pt_fail(error, "cannot reach this node's first task; check that it lives, and that "
-                              "the node's tasks share a network namespace");
-    return 0;
+    struct sockaddr_un address;
+    socklen_t length = address_of(gate, &address);
+    for (int pause = FIRST_PAUSE_MS; pt_now() < deadline;
+         pause += pause < LONGEST_PAUSE_MS ? pause : 0) {
+        int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, length) && is_own(fd)) {
+            gate->fd = fd;
+            return true;
+        }
+        if (fd >= 0)
+            close(fd);
+        poll(NULL, 0, pause);
+    }
+    return false;
 }
 
 void pt_gate_close(struct pt_gate *gate)
@@ -67,7 +72,7 @@ void pt_gate_close(struct pt_gate *gate)
     pt_inbox_reset(&gate->inbox);
 }
 
-/* Waits for a tick at most; for all of it, if `fd` is -1. */
+/* Waits for a tick at most. */
 static bool is_readable(int fd)
 {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PT_TICK_MS) > 0;
@@ -97,11 +102,7 @@ bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, struct pt
         else if (fd >= 0)
             close(fd);
     }
-    if (other < gate->admitted && receive(gate, gate->lines[other], deadline, frame))
-        return true;
-    while (pt_now() < deadline)
-        is_readable(-1);
-    return false;
+    return other < gate->admitted && receive(gate, gate->lines[other], deadline, frame);
 }
 
 void pt_gate_share(struct pt_gate *gate, struct pt_bytes bytes)

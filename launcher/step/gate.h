@@ -7,30 +7,27 @@
 
 #include "common/store/protocol.h"
 
+/* Starts zeroed, but for `fd` and the name. */
 struct pt_gate {
-    int fd;        /* the leader's listener, or another task's line */
-    char name[16]; /* `length` bytes, of which the first is NUL */
-    size_t length;
+    int fd;               /* the leader's listener, or another task's line; else -1 */
+    char name[64];        /* the same on all of the node's tasks, and in no other step */
     int others, admitted; /* these three on the leader */
     int *lines;
     struct pt_inbox inbox;
 };
 
-/* On the leader, which must then tell so many others the name. Close it even after a failure. */
+/* On the leader, for so many others. Close it even after a failure. */
 int pt_gate_open(struct pt_gate *gate, int others, struct pt_error *error);
 
-/* On the others. */
-int pt_gate_enter(struct pt_gate *gate, struct pt_bytes name, struct pt_error *error);
+/* On the others. Deadlines are on pt_now()'s clock. False if the gate has not opened by then. */
+bool pt_gate_enter(struct pt_gate *gate, double deadline);
 
 void pt_gate_close(struct pt_gate *gate);
 
 /* On the others: a frame to the leader. */
 void pt_gate_hand_in(struct pt_gate *gate, const struct pt_frame *frame);
 
-/*
- * On the leader: that of its `other`th, which lasts until the next call. `deadline` is on
- * pt_now()'s clock, and is sat out even if the task has died. False if the frame has not come.
- */
+/* On the leader: that of its `other`th, until the next call. False once that ends, or is late. */
 bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, struct pt_frame *frame);
 
 /* On the leader: to all the others. */

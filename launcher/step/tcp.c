@@ -212,33 +212,18 @@ static int close_session(struct pt_exchange *exchange, int timeout, struct pt_er
     return -1;
 }
 
-/* In a heterogeneous step, Slurm counts all of these over the whole. */
 static int learn_step(struct session *session, struct pt_error *error)
 {
-    struct pt_exchange *exchange = &session->exchange;
-    const struct {
-        const char *name;
-        int *value;
-    } numbers[] = {
-        {"SLURM_PROCID", &exchange->task},
-        {"SLURM_STEP_NUM_TASKS", &exchange->tasks},
-        {"SLURM_NODEID", &session->node},
-        {"SLURM_STEP_NUM_NODES", &session->nodes},
-    };
-    for (int i = 0; i < PT_COUNT(numbers); i++) {
-        int64_t value;
-        if (!pt_parse_integer(variable_or_empty(numbers[i].name), 0, PT_STORE_MAX_WORLD, &value))
-            return pt_refuse(error,
-                             "%s is missing or no number; leave Slurm's variables as they are",
-                             numbers[i].name);
-        *numbers[i].value = (int)value;
-    }
-    pt_exchange_count_peers(exchange, variable_or_empty("SLURM_GTIDS"));
+    int64_t node, nodes;
     session->name = variable_or_empty("SLURMD_NODENAME");
     session->srun = variable_or_empty("SLURM_SRUN_COMM_HOST");
-    if (!exchange->local_tasks || !*session->name || !*session->srun)
-        return pt_refuse(error, "SLURM_GTIDS, SLURMD_NODENAME or SLURM_SRUN_COMM_HOST is missing; "
-                                "leave Slurm's variables as they are");
+    if (!pt_exchange_learn_from_slurm(&session->exchange) || !*session->name || !*session->srun ||
+        !pt_parse_integer(variable_or_empty("SLURM_STEP_NUM_NODES"), 1, PT_MAX_HOSTS, &nodes) ||
+        !pt_parse_integer(variable_or_empty("SLURM_NODEID"), 0, nodes - 1, &node))
+        return pt_refuse(error, "the variables in which Slurm describes the step are missing or "
+                                "changed; leave SLURM_* and SLURMD_* as they are");
+    session->node = (int)node;
+    session->nodes = (int)nodes;
     return 0;
 }
 

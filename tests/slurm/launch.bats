@@ -62,7 +62,7 @@ END
     command -v gdb >/dev/null || skip "gdb is not installed"
     gdb -batch -ex run true &>/dev/null || skip "gdb cannot trace here"
     in_sandbox <<'END'
-launcher '[ $SLURM_PROCID != 1 ] || exec gdb -nx -batch -readnever -ex "set startup-with-shell off" \
+launcher '[ $SLURM_PROCID != 0 ] || exec gdb -nx -batch -readnever -ex "set startup-with-shell off" \
     -ex "set breakpoint pending on" -ex "break PMIx_Finalize" -ex run -ex "shell sleep 2" \
     -ex continue --args "$REAL" "$@" &>gdb.log
 exec "$REAL" "$@"'

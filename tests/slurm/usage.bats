@@ -4,11 +4,11 @@
 
 load helpers
 
-# under_each_exchange [OPTION]... <SCRIPT: as in_sandbox, but runs the script once per exchange, in
+# under_each_exchange <SCRIPT: as in_sandbox, but runs the script once per exchange, in
 # a folder of its own and with $MPI set to srun's option. All must print the same; `output` has it once.
 under_each_exchange() {
     cat >script
-    in_sandbox "$@" <<'END'
+    in_sandbox <<'END'
 for type in $MPI_TYPES; do
     mkdir $type
     (cd $type && MPI=--mpi=$type bash -e ../script >out 2>err) || { cat $type/err >&2; exit 1; }
