@@ -39,6 +39,7 @@ topology_libtopology_la_SOURCES = \
 	topology/layout/order/packing.c topology/layout/order/packing.h \
 	topology/layout/order/problem.c topology/layout/order/problem.h \
 	topology/layout/order/search.c topology/layout/order/search.h \
+	topology/layout/order/straddle.c topology/layout/order/straddle.h \
 	topology/layout/placement.c topology/layout/placement.h \
 	topology/layout/racks.c \
 	topology/layout/review.c \

@@ -162,9 +162,25 @@ static void list_messages(struct judge *judge, enum pt_grid_group kind, double b
     free(group);
 }
 
+/* The bytes of the groups of one kind that straddle racks. */
+static double straddling(const struct trial *trial, const struct pt_placed_rank *ranks,
+                         enum pt_grid_group kind, double bytes)
+{
+    int group[MOST_EP], members = 0;
+    for (int rank = 0; rank < trial->spec.world && trial->node.rack_nodes; rank++) {
+        int size = pt_grid_members(&trial->spec, rank, kind, group), inside = 1;
+        while (group[0] == rank && inside < size &&
+               trial->spots[ranks[group[inside]].host].rack == trial->spots[ranks[rank].host].rack)
+            inside++;
+        members += group[0] == rank && inside < size ? size : 0;
+    }
+    return members * bytes;
+}
+
 static struct cost cost_of(const struct judge *judge, const struct pt_placed_rank *ranks)
 {
-    struct cost cost = {0};
+    struct cost cost = {.total = 8 * (straddling(judge->trial, ranks, PT_GRID_TP, 128) +
+                                      straddling(judge->trial, ranks, PT_GRID_EP, 32))};
     for (const struct message *m = judge->messages; m < judge->messages + judge->count; m++) {
         const struct pt_placed_rank *from = &ranks[m->from], *to = &ranks[m->to];
         struct trial_spot a = judge->trial->spots[from->host], b = judge->trial->spots[to->host];

@@ -13,6 +13,7 @@ enum {
     MOVE_WORK = 12,   /* of choosing a move */
     ROUND_WORK = 200, /* the least for a round, for each edge */
     MOST_ROUNDS = 12,
+    REPAIRS = 4,
 };
 
 struct walk {
@@ -139,13 +140,13 @@ static void try_shift(struct walk *walk)
         pt_search_put(search, position, before, length, false);
 }
 
-static void run_round(struct walk *walk, int64_t heat, int64_t limit)
+static void run_round(struct walk *walk, const int *start, int64_t heat, int64_t limit)
 {
     struct pt_search *search = walk->search;
     int count = walk->problem->host_count;
     /* Only shifts change the order of unequal hosts; but in a large job they cost much. */
     int shift_odds = count > WINDOW ? 16 : walk->problem->equal_hosts ? 4 : 2;
-    pt_search_load(search, search->best);
+    pt_search_load(search, start);
     /* The last fifth is cold. */
     int64_t span = pt_max(limit - search->work, 1), cold = limit - span / 5;
     while (search->work < limit) {
@@ -165,20 +166,36 @@ static int64_t heat_for(const struct pt_problem *problem, const struct pt_groups
     return INT64_C(4) * PT_PRICE_SWITCH * groups->weight * tasks;
 }
 
+/* Presses the cheapest order ever harder, so that it gives up the least that the ceiling needs. */
+static void repair(struct walk *walk, int64_t limit)
+{
+    struct pt_search *search = walk->search;
+    const int *start = search->cheapest;
+    for (int left = REPAIRS; left; left--, start = search->order) {
+        run_round(walk, start, 0, search->work + (limit - search->work) / left);
+        search->urgency += 3;
+    }
+    search->urgency = 0;
+}
+
 void pt_search_anneal(struct pt_search *search, int64_t limit)
 {
     const struct pt_problem *problem = search->problem;
     struct walk walk = {.search = search, .problem = problem};
+    if (search->cheapest_total < search->best_score / 2)
+        repair(&walk, search->work + (limit - search->work) * 3 / 4);
+
     int64_t edges = problem->first_edge[problem->unit_count] + problem->unit_count;
     int64_t rounds = pt_min((limit - search->work) / (ROUND_WORK * edges), MOST_ROUNDS);
 
     /* With no time to cool down, it is best to stay cold. */
     if (rounds < 1 && search->work < limit)
-        run_round(&walk, 0, limit);
+        run_round(&walk, search->best, 0, limit);
     for (int64_t left = rounds; left > 0; left--) {
         const struct pt_flows *flows = problem->flows;
         const struct pt_groups *groups =
             &flows->groups[flows->count - 1 - (left - 1) % flows->count];
-        run_round(&walk, heat_for(problem, groups), search->work + (limit - search->work) / left);
+        run_round(&walk, search->best, heat_for(problem, groups),
+                  search->work + (limit - search->work) / left);
     }
 }

@@ -2,8 +2,6 @@
  * The exact answer for a small job, by branch and bound over the orders of its kinds of host. One
  * pass finds the least cross-switch traffic, and another the cheapest order that stays near that.
  */
-#include <string.h>
-
 #include "common/arithmetic.h"
 #include "topology/layout/order/search.h"
 
@@ -48,8 +46,8 @@ static void extend(struct tree *tree, struct prefix *prefix, int host)
     const struct pt_problem *problem = search->problem;
     const struct pt_site *site = &problem->sites[host];
     int first = prefix->units, end = first + site->units;
-    memcpy(search->seats + first, problem->seats + site->first_seat,
-           site->units * sizeof *search->seats);
+    for (int i = 0; i < site->units; i++)
+        pt_search_seat(search, first + i, &problem->seats[site->first_seat + i]);
     for (int unit = first; unit < end; unit++) {
         for (int i = problem->first_edge[unit]; i < problem->first_edge[unit + 1]; i++) {
             const struct pt_edge *edge = &problem->edges[i];

@@ -129,7 +129,7 @@ static void choose_unit(struct pt_problem *problem)
         common = pt_greatest_common_divisor(common, hosts[i].tasks);
         problem->equal_hosts &= hosts[i].tasks == hosts[0].tasks;
     }
-    problem->unit_size = (int)pt_min(common, LARGEST_UNIT);
+    problem->unit_size = (int)pt_max(1, pt_min(common, LARGEST_UNIT));
     while (common % problem->unit_size)
         problem->unit_size--;
     problem->unit_count = problem->placement->spec.world / problem->unit_size;

@@ -3,7 +3,7 @@
 #define PENTAD_TOPOLOGY_LAYOUT_ORDER_SEARCH_H
 
 #include "common/arithmetic.h"
-#include "topology/layout/order/problem.h"
+#include "topology/layout/order/straddle.h"
 
 /* What a unit of traffic pays for each thing that it leaves. */
 enum {
@@ -47,10 +47,14 @@ struct pt_search {
     int *order, *first_unit; /* [host_count] by position */
     int *position;           /* [host_count] by host */
     struct pt_seat *seats;   /* [unit_count] by unit */
+    struct pt_straddle straddle;
     struct pt_cost cost;
     int64_t ceiling; /* an order with more cross-switch traffic is never the best */
+    int urgency;     /* how often the price of going above it is doubled, up to 10 */
     int *best;       /* [host_count] */
     int64_t best_score, best_switches;
+    int *cheapest; /* [host_count] of the orders offered, whatever the ceiling */
+    int64_t cheapest_total;
     /* Effort so far, in about the time to price an edge. Limits are set in this and not in seconds,
      * so that every node stops at the same point. */
     int64_t work;
@@ -61,6 +65,9 @@ int pt_search_start(const struct pt_problem *problem, struct pt_search *search,
                     struct pt_error *error);
 
 void pt_search_free(struct pt_search *search);
+
+/* The one way to change a seat. It leaves the order and the cost as they are. */
+void pt_search_seat(struct pt_search *search, int unit, const struct pt_seat *seat);
 
 /* Takes a whole order in hand. */
 void pt_search_load(struct pt_search *search, const int *order);
@@ -95,7 +102,7 @@ void pt_search_offer(struct pt_search *search, const int *order);
 /* Offers orders built by fitting groups to switches. */
 int pt_search_construct(struct pt_search *search, int64_t limit, struct pt_error *error);
 
-/* Improves the best order by small changes. */
+/* Improves the best order by small changes, and tries to bring the cheapest under the ceiling. */
 void pt_search_anneal(struct pt_search *search, int64_t limit);
 
 /* Whether the problem has few enough distinct orders for the next function. */
