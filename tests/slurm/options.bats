@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The options of srun, sbatch and salloc, and how a layout is inherited.
+# shellcheck disable=SC2016 # shells in the sandbox expand these
 
 load helpers
 
