@@ -74,6 +74,13 @@ static int start_meeting(const struct pt_meeting_options *options, struct pt_err
     return setenv(PT_MEETING_VARIABLE, answer.invitation, 1) ? pt_out_of_memory(error) : 0;
 }
 
+int pt_meet_locally(struct pt_error *error)
+{
+    struct pt_meeting_options meeting = {
+        .address = PT_LOCAL_MEETING_ADDRESS, .end_step = end_step, .kind = PT_MEETING_LOCAL};
+    return start_meeting(&meeting, error);
+}
+
 int pt_command_meet(int argc, char **argv, struct pt_error *error)
 {
     static const struct option options[] = {
@@ -82,7 +89,7 @@ int pt_command_meet(int argc, char **argv, struct pt_error *error)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct pt_meeting_options meeting = {.end_step = end_step, .binding = true};
+    struct pt_meeting_options meeting = {.end_step = end_step, .kind = PT_MEETING_BINDING};
     int code;
     while ((code = pt_next_option(argc, argv, "h", options, error)) > 0) {
         if (code == 'h')

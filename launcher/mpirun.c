@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "launcher/meet.h"
 #include "launcher/process.h"
 
 /* As variables rather than options, so that the user's own win. */
@@ -39,6 +40,12 @@ int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct
     pt_unset_prefixed("PMIX_NAMESPACE=");
     pt_unset_prefixed("PMIX_SERVER_");
     if (pt_set_defaults(defaults, PT_COUNT(defaults), error) || pt_share_machine(ranks, error))
+        return -1;
+    /*
+     * Not through mpirun's PMIx 4.2: it acknowledges PMIx_Finalize before it notes it. If it is
+     * descheduled in between, it counts that rank as dead, and MPI_Init hangs.
+     */
+    if (pt_meet_locally(error))
         return -1;
 
     /* Started by its bare name: given a path, mpirun puts its own folder first on PATH. */

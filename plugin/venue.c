@@ -22,8 +22,10 @@ static void end_step(void)
 
 int pt_venue_open(const struct pt_site *site, struct pt_hub **hub, struct pt_error *error)
 {
-    struct pt_meeting_options options = {
-        .ports = site->port_range, .end_step = end_step, .binding = pt_site_wants_tcp(site)};
+    struct pt_meeting_options options = {.ports = site->port_range,
+                                         .end_step = end_step,
+                                         .kind = pt_site_wants_tcp(site) ? PT_MEETING_BINDING
+                                                                         : PT_MEETING_OFFERED};
     const slurm_conf_t *conf = &slurm_conf;
     if (conf && conf->srun_port_range && conf->srun_port_range[0])
         options.ports = (struct pt_ports){conf->srun_port_range[0], conf->srun_port_range[1]};

@@ -5,9 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "common/text.h"
 
-enum { TEXT_SIZE = sizeof "auto:65535:" + PT_SECRET_SIZE };
+enum { TEXT_SIZE = sizeof "local:65535:" + PT_SECRET_SIZE };
+
+static const char *const kinds[] = {
+    [PT_MEETING_OFFERED] = "auto", [PT_MEETING_BINDING] = "tcp", [PT_MEETING_LOCAL] = "local"};
 
 int pt_meeting_open(const struct pt_meeting_options *options, struct pt_hub **hub,
                     struct pt_error *error)
@@ -20,8 +24,8 @@ int pt_meeting_open(const struct pt_meeting_options *options, struct pt_hub **hu
                                          .end_job = options->end_step};
     if (pt_secret_make(secret, error) || pt_hub_open(&hub_options, hub, error))
         return -1;
-    snprintf(text, sizeof text, "%s:%u:%s", options->binding ? "tcp" : "auto",
-             (uint16_t)pt_hub_port(*hub), secret);
+    snprintf(text, sizeof text, "%s:%u:%s", kinds[options->kind], (uint16_t)pt_hub_port(*hub),
+             secret);
     if (!setenv(PT_MEETING_VARIABLE, text, 1))
         return 0;
     pt_hub_close(*hub);
@@ -41,7 +45,10 @@ bool pt_meeting_take_invitation(struct pt_invitation *invitation)
     if (!rest || strlen(rest) != PT_SECRET_SIZE - 1 ||
         !pt_parse_integer(port, 1, UINT16_MAX, &number))
         return false;
-    *invitation = (struct pt_invitation){.binding = !strcmp(mode, "tcp"), .port = (int)number};
+    *invitation = (struct pt_invitation){.port = (int)number};
+    for (int kind = 0; kind < PT_COUNT(kinds); kind++)
+        if (!strcmp(mode, kinds[kind]))
+            invitation->kind = kind;
     memcpy(invitation->secret, rest, PT_SECRET_SIZE);
     return true;
 }

@@ -11,16 +11,23 @@
 #include "common/secret.h"
 #include "common/store/hub.h"
 
-/* "auto:PORT:SECRET" or "tcp:PORT:SECRET". Slurm forwards SLURM_* even under --export=NONE. */
+/* "KIND:PORT:SECRET". Slurm forwards SLURM_* even under --export=NONE. */
 #define PT_MEETING_VARIABLE "SLURM_PENTAD_MEETING"
+#define PT_LOCAL_MEETING_ADDRESS "127.0.0.1"
 
 enum { PT_LARGEST_RECORD = 128 * 1024 }; /* bytes, from one task */
+
+enum pt_meeting_kind {
+    PT_MEETING_OFFERED, /* "auto": for srun's tasks, if they have no PMIx */
+    PT_MEETING_BINDING, /* "tcp": for srun's tasks, even if they have */
+    PT_MEETING_LOCAL,   /* "local": on loopback, for ranks that mpirun starts on this machine */
+};
 
 struct pt_meeting_options {
     const char *address; /* these three are as for a hub */
     struct pt_ports ports;
     void (*end_step)(void);
-    bool binding; /* the tasks are to come even if they have PMIx */
+    enum pt_meeting_kind kind;
 };
 
 /* Opens the hub under a fresh secret, and sets the variable. */
@@ -28,7 +35,7 @@ int pt_meeting_open(const struct pt_meeting_options *options, struct pt_hub **hu
                     struct pt_error *error);
 
 struct pt_invitation {
-    bool binding;
+    enum pt_meeting_kind kind;
     int port;
     char secret[PT_SECRET_SIZE];
 };

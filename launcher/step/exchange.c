@@ -86,9 +86,9 @@ static int open_together(const struct starter *starter, const struct pt_invitati
                          const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
                          struct pt_error *error)
 {
-    bool invited = invitation && starter->is_srun;
+    bool invited = invitation && starter->is_srun == (invitation->kind != PT_MEETING_LOCAL);
 #ifdef HAVE_PMIX
-    if (has_pmix(starter) && !(invited && invitation->binding))
+    if (has_pmix(starter) && !(invited && invitation->kind != PT_MEETING_OFFERED))
         return pt_pmix_open(exchange, error);
 #endif
     if (invited)

@@ -45,7 +45,7 @@ static void report(void *context, const struct pt_error *failure, struct pt_byte
 {
     const struct session *session = context;
     struct pt_error told = *failure;
-    if (roll.size)
+    if (roll.size && session->invitation.kind != PT_MEETING_LOCAL)
         pt_absence_from_roll(roll, variable_or_empty("SLURM_STEP_NODELIST"),
                              variable_or_empty("SLURM_STEP_TASKS_PER_NODE"), session->timeout,
                              &told);
@@ -212,9 +212,26 @@ static int close_session(struct pt_exchange *exchange, int timeout, struct pt_er
     return -1;
 }
 
+/* All are on one node, where mpirun numbers them. */
+static int learn_local_step(struct session *session, struct pt_error *error)
+{
+    int64_t task, tasks;
+    if (!pt_parse_integer(variable_or_empty("OMPI_COMM_WORLD_SIZE"), 1, INT_MAX, &tasks) ||
+        !pt_parse_integer(variable_or_empty("OMPI_COMM_WORLD_RANK"), 0, tasks - 1, &task))
+        return pt_refuse(error, "mpirun did not number this task; -n needs Open MPI's");
+    session->exchange.task = session->exchange.local_task = (int)task;
+    session->exchange.tasks = session->exchange.local_tasks = (int)tasks;
+    session->name = "this machine";
+    session->srun = PT_LOCAL_MEETING_ADDRESS;
+    session->nodes = 1;
+    return 0;
+}
+
 static int learn_step(struct session *session, struct pt_error *error)
 {
     int64_t node, nodes;
+    if (session->invitation.kind == PT_MEETING_LOCAL)
+        return learn_local_step(session, error);
     session->name = variable_or_empty("SLURMD_NODENAME");
     session->srun = variable_or_empty("SLURM_SRUN_COMM_HOST");
     if (!pt_exchange_learn_from_slurm(&session->exchange) || !*session->name || !*session->srun ||
@@ -229,7 +246,8 @@ static int learn_step(struct session *session, struct pt_error *error)
 
 static int meet(struct session *session, const struct pt_request *request, struct pt_error *error)
 {
-    struct pt_store_options options = {.hub = "srun",
+    bool local = session->invitation.kind == PT_MEETING_LOCAL;
+    struct pt_store_options options = {.hub = local ? "pentad run" : "srun",
                                        .address = session->srun,
                                        .port = session->invitation.port,
                                        .secret = session->invitation.secret,

@@ -1,4 +1,4 @@
-/* The exchange over the store, for Slurm steps without PMIx. */
+/* The exchange over the store, for Slurm steps without PMIx and for `pentad run -n`. */
 #ifndef PENTAD_LAUNCHER_STEP_TCP_H
 #define PENTAD_LAUNCHER_STEP_TCP_H
 

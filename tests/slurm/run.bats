@@ -65,3 +65,9 @@ ranks() {
     succeeded_quietly
     printed 0 1
 }
+
+@test "-n leaves mpirun's PMIx to the program" {
+    ranks --layout dp=2 -n 2 -- sh -c 'echo $RANK$PMIX_MCA_gds$SLURM_PENTAD_MEETING'
+    succeeded_quietly
+    printed 0 1
+}

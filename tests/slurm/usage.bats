@@ -21,14 +21,28 @@ END
 }
 
 @test "a heterogeneous step is placed as one, in a plain job and in a heterogeneous one" {
-    under_each_exchange <<'END'
-task='echo $0 $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE'
+    in_sandbox <<'END'
+task='echo $0 $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE$PMIX_NAMESPACE'
 salloc -Q -N2 --ntasks-per-node=2 \
-    srun $MPI -N1 -n2 --parallel-layout=tp=2,dp=2 sh -c "$task" a : -N1 -n2 sh -c "$task" b
-srun -Q $MPI -w n1 -n2 --parallel-layout=dp=3 sh -c "$task" c : -w n3 -n1 sh -c "$task" d
+    srun -N1 -n2 --parallel-layout=tp=2,dp=2 sh -c "$task" a : -N1 -n2 sh -c "$task" b
+srun -Q -w n1 -n2 --parallel-layout=dp=3 sh -c "$task" c : -w n3 -n1 sh -c "$task" d
 END
     succeeded_quietly
     printed 'a 0/4 0/2' 'a 1/4 1/2' 'b 2/4 0/2' 'b 3/4 1/2' 'c 0/3 0/2' 'c 1/3 1/2' 'd 2/3 0/1'
+}
+
+# With or without a layout, Slurm 22.05's srun may never exit here. The sandbox ends it.
+@test "a heterogeneous step that asks for PMIx is placed through it" {
+    need_pmix
+    in_sandbox <<'END'
+task='echo $0 $RANK/$WORLD_SIZE $PMIX_MCA_gds >new.$RANK && mv new.$RANK placed.$RANK'
+srun -Q --mpi=pmix -w n1 -n2 --parallel-layout=dp=3 sh -c "$task" a : -w n3 -n1 sh -c "$task" b \
+    >srun.log 2>&1 &
+wait_for test -e placed.0 -a -e placed.1 -a -e placed.2
+cat placed.?
+END
+    succeeded_quietly
+    printed 'a 0/3 hash' 'a 1/3 hash' 'b 2/3 hash'
 }
 
 @test "concurrent steps of one job share nodes, and nothing else" {
