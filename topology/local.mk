@@ -9,7 +9,7 @@ topology_libspec_la_SOURCES = \
 # Brings hwloc along. Programs list it before libspec.la and libbase.la.
 noinst_LTLIBRARIES += topology/libtopology.la
 topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(LIBXML_CFLAGS) $(YAML_CFLAGS)
-topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(LIBXML_LIBS) $(YAML_LIBS) -ldl
+topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(YAML_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
 	common/model/traffic.c common/model/traffic.h \
 	topology/fabric/conf.c \
@@ -50,6 +50,7 @@ topology_libtopology_la_SOURCES = \
 	topology/node/draft.c topology/node/draft.h \
 	topology/node/hwloc.c topology/node/hwloc.h \
 	topology/node/hwloc_links.c \
+	topology/node/libxml.c topology/node/libxml.h \
 	topology/node/links.c topology/node/links.h \
 	topology/node/live.c \
 	topology/node/nccl.c \

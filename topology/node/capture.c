@@ -21,11 +21,11 @@ static int read_any(char *text, struct pt_draft *draft, struct pt_error *error)
     for (int i = 0; i < PT_COUNT(xml_formats); i++) {
         if (!pt_xml_find_tag(text, xml_formats[i].root))
             continue;
-        xmlDoc *document = pt_xml_parse(text, xml_formats[i].root, draft, error);
-        if (!document)
+        const xmlNode *top = pt_xml_parse(text, xml_formats[i].root, draft, error);
+        if (!top)
             return -1;
-        int status = xml_formats[i].read(xmlDocGetRootElement(document), draft, error);
-        xmlFreeDoc(document);
+        int status = xml_formats[i].read(top, draft, error);
+        pt_xml_free(top);
         return status;
     }
     int status = pt_smi_read(text, draft, error);

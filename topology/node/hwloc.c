@@ -248,7 +248,7 @@ int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *
         return pt_xml_refuse(root, "version", "at most 3", draft, error);
 
     struct reader reader = {.draft = draft, .error = error, .version_3 = version >= 3};
-    const xmlNode *top = xmlFirstElementChild((xmlNode *)root);
+    const xmlNode *top = pt_xml_next(root, root);
     if (!top || !pt_xml_is(top, "object")) {
         pt_xml_visit(root, draft);
         return pt_refuse(error, "<topology> does not start with an <object>, as hwloc's does; "

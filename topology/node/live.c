@@ -13,9 +13,9 @@ static int read_exported(const char *exported, struct pt_draft *draft, struct pt
     char *text = strdup(exported);
     if (!text)
         return pt_out_of_memory(error);
-    xmlDoc *document = pt_xml_parse(text, "topology", draft, error);
-    int status = document ? pt_hwloc_read(xmlDocGetRootElement(document), draft, error) : -1;
-    xmlFreeDoc(document);
+    const xmlNode *top = pt_xml_parse(text, "topology", draft, error);
+    int status = top ? pt_hwloc_read(top, draft, error) : -1;
+    pt_xml_free(top);
     free(text);
     return status;
 }

@@ -1,10 +1,10 @@
 #include "topology/node/xml.h"
 
-#include <libxml/parser.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/arithmetic.h"
+#include "topology/node/libxml.h"
 
 enum { MAX_DEPTH = 64 };
 
@@ -88,19 +88,32 @@ static int depth_of(const xmlNode *element)
     return depth;
 }
 
-static const xmlNode *find_too_deep(const xmlDoc *document)
+static const xmlNode *element_from(const xmlNode *node)
 {
-    const xmlNode *root = xmlDocGetRootElement(document), *at = root;
+    while (node && node->type != XML_ELEMENT_NODE)
+        node = node->next;
+    return node;
+}
+
+static const xmlNode *find_too_deep(const xmlNode *root)
+{
+    const xmlNode *at = root;
     while (at && depth_of(at) <= MAX_DEPTH)
         at = pt_xml_next(at, root);
     return at;
 }
 
-xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struct pt_error *error)
+const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft,
+                            struct pt_error *error)
 {
     if (isolate(text, root, draft, error))
         return NULL;
-    xmlParserCtxt *parser = xmlNewParserCtxt();
+    const struct pt_libxml *xml = pt_libxml();
+    if (!xml) {
+        (void)pt_fail(error, "cannot load " PT_LIBXML_SONAME "; install libxml2 on this node");
+        return NULL;
+    }
+    xmlParserCtxt *parser = xml->new_parser();
     if (!parser) {
         (void)pt_out_of_memory(error);
         return NULL;
@@ -108,15 +121,16 @@ xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struc
     struct complaint first = {0};
     parser->_private = &first;
     parser->sax->serror = (xmlStructuredErrorFunc)keep_first; /* const only since libxml2 2.12 */
-    xmlDoc *document = xmlCtxtReadMemory(parser, text, (int)strlen(text), NULL, "UTF-8",
-                                         XML_PARSE_NONET | XML_PARSE_BIG_LINES);
-    xmlFreeParserCtxt(parser);
+    xmlDoc *document = xml->read_memory(parser, text, (int)strlen(text), NULL, "UTF-8",
+                                        XML_PARSE_NONET | XML_PARSE_BIG_LINES);
+    xml->free_parser(parser);
 
-    const xmlNode *deep = document ? find_too_deep(document) : NULL;
-    if (document && !deep)
-        return document;
-    draft->line = deep ? (int)xmlGetLineNo(deep) : first.line;
-    xmlFreeDoc(document);
+    const xmlNode *top = document ? element_from(document->children) : NULL;
+    const xmlNode *deep = find_too_deep(top);
+    if (top && !deep)
+        return top;
+    draft->line = deep ? (int)xml->line_of(deep) : first.line;
+    xml->free_document(document);
     if (deep || first.too_deep)
         (void)pt_refuse(error,
                         "elements are nested more than %d deep, which is the limit; check that "
@@ -128,11 +142,17 @@ xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struc
     return NULL;
 }
 
+void pt_xml_free(const xmlNode *root)
+{
+    if (root)
+        pt_libxml()->free_document(root->doc);
+}
+
 const xmlNode *pt_xml_next(const xmlNode *element, const xmlNode *top)
 {
-    const xmlNode *next = xmlFirstElementChild((xmlNode *)element);
+    const xmlNode *next = element_from(element->children);
     for (; !next && element != top; element = element->parent)
-        next = xmlNextElementSibling((xmlNode *)element);
+        next = element_from(element->next);
     return next;
 }
 
@@ -158,7 +178,7 @@ bool pt_xml_has(const xmlNode *element, const char *attribute, const char *value
 
 void pt_xml_visit(const xmlNode *element, struct pt_draft *draft)
 {
-    draft->line = (int)xmlGetLineNo(element);
+    draft->line = (int)pt_libxml()->line_of(element);
 }
 
 int pt_xml_refuse(const xmlNode *element, const char *attribute, const char *example,

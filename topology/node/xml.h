@@ -15,9 +15,11 @@ char *pt_xml_find_tag(char *text, const char *name);
 /*
  * Parses the element `root` out of `text`, which holds one and no comments, and is overwritten.
  * What surrounds the element is not looked at, be it a shell prompt or a DTD, so no entity can be
- * declared and no other file is opened. The caller frees the result with xmlFreeDoc().
+ * declared and no other file is opened. Returns that element, for pt_xml_free().
  */
-xmlDoc *pt_xml_parse(char *text, const char *root, struct pt_draft *draft, struct pt_error *error);
+const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft,
+                            struct pt_error *error);
+void pt_xml_free(const xmlNode *root);
 
 /* The element after `element` in the file, as long as it is inside `top`; else NULL. */
 const xmlNode *pt_xml_next(const xmlNode *element, const xmlNode *top);
