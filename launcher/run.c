@@ -23,7 +23,7 @@ static const char usage[] =
     "  --report FILE     write the placement: JSON to a .json file, text to any other,\n"
     "                    or to stderr for '-'\n"
     "  --node WHAT       take this node to be a preset or a capture file; %n is its name\n"
-    "  --fabric FILE     take the switches from a topology.conf, not from Slurm\n"
+    "  --fabric FILE     take the switches from a fabric file, not from Slurm\n"
     "  --interface NAME  take MASTER_ADDR from this network interface\n"
     "  --ports A-B       take MASTER_PORT, and any other port that nodes must reach, from these\n"
     "  --timeout SECONDS wait this long for all tasks, unless the layout says otherwise\n\n";

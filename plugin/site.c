@@ -1,7 +1,9 @@
 #include "plugin/site.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
@@ -60,10 +62,25 @@ int pt_site_parse(int argc, char **argv, struct pt_site *site, struct pt_error *
     return -1;
 }
 
+#ifdef HAVE_PMIX
+/*
+ * After a tree fence, Slurm 22.05's PMIx servers fetch data on demand. What they have fetched for
+ * us then hides what the program's MPI_Init publishes.
+ */
+static bool fences_by_tree(void)
+{
+    const char *direct = getenv("SLURM_PMIX_DIRECT_CONN"), *fence = getenv("SLURM_PMIX_FENCE");
+    if (fence && !strcmp(fence, "tree"))
+        return true;
+    return direct &&
+           (!strcmp(direct, "0") || !strcasecmp(direct, "false") || !strcasecmp(direct, "no"));
+}
+#endif
+
 bool pt_site_wants_tcp(const struct pt_site *site)
 {
 #ifdef HAVE_PMIX
-    return !strcmp(site->exchange, "tcp");
+    return !strcmp(site->exchange, "tcp") || fences_by_tree();
 #else
     (void)site;
     return true;

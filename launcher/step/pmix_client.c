@@ -1,6 +1,9 @@
 #include "launcher/step/pmix_client.h"
 
+#include <poll.h>
 #include <stdlib.h>
+
+enum { GET_TRIES = 8, GET_PAUSE_MS = 20 };
 
 static int broke(const char *call, pmix_status_t status, struct pt_error *error)
 {
@@ -27,6 +30,11 @@ int pt_pmix_get(const struct pt_pmix_client *client, int task, const char *key,
     owner.rank = (pmix_rank_t)task;
     pmix_value_t *value;
     pmix_status_t status = PMIx_Get(&owner, key, NULL, 0, &value);
+    /* After Slurm's tree fence the server asks the owner's node, and may at first find nothing. */
+    for (int tries = 1; status == PMIX_ERR_NOT_FOUND && tries < GET_TRIES; tries++) {
+        poll(NULL, 0, tries * GET_PAUSE_MS);
+        status = PMIx_Get(&owner, key, NULL, 0, &value);
+    }
     if (status != PMIX_SUCCESS)
         return pt_fail(error,
                        "task %d went on without its part in the launch (%s); check that "

@@ -57,6 +57,17 @@ END
     printed 'sum 120'
 }
 
+@test "an MPI program runs where Slurm's PMIx fences by tree" {
+    need_mpi_program
+    in_sandbox <<'END'
+for setting in SLURM_PMIX_DIRECT_CONN=false SLURM_PMIX_FENCE=tree; do
+    env $setting srun -Q -N4 --ntasks-per-node=2 --parallel-layout=dp=8 "$SUM_RANKS"
+done
+END
+    succeeded_quietly
+    printed 'sum 28' 'sum 28'
+}
+
 @test "an MPI program runs though one task is slow to leave PMIx" {
     need_mpi_program
     command -v gdb >/dev/null || skip "gdb is not installed"
