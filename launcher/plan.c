@@ -24,7 +24,7 @@ static int print_usage(void)
            "Shows where a layout's ranks would go. Needs no Slurm and no GPU.\n"
            "\n"
            "  --layout SPEC       such as tp=8,pp=4; `--layout help` prints the grammar\n"
-           "  --nodes WHO:WHAT    WHO is a count or a hostlist, WHAT a preset or an hwloc XML\n"
+           "  --nodes WHO:WHAT    WHO is a count or a hostlist, WHAT a preset or a capture\n"
            "                      file: 32:dgx-h100, 'n[1-4]:node.xml'. May be repeated\n"
            "  --fabric FILE       topology.conf, topology.yaml[:NAME] or ibnetdiscover's\n"
            "                      output. A count then means its first nodes\n"
