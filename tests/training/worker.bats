@@ -45,14 +45,12 @@ losses() {
 }
 
 @test "the three data formats train alike" {
-    python3 - "$TEXT" <<'PYTHON'
-import struct, sys
-tokens = open(sys.argv[1], "rb").read()
-body = struct.pack(f"<{len(tokens)}H", *tokens)
-open("llmc.bin", "wb").write(struct.pack("<3i", 20240520, 1, len(tokens)).ljust(1024, b"\0") + body)
-open("megatron.bin", "wb").write(body)
-open("megatron.idx", "wb").write(b"MMIDIDX\0\0" + struct.pack("<QBQQiqqq", 1, 8, 1, 2, len(tokens), 0, 0, 1))
-PYTHON
+    local count
+    count=$(wc -c <"$TEXT")
+    perl -0777 -ne 'print pack "v*", unpack "C*"' "$TEXT" >megatron.bin
+    perl -e 'print pack "a9 Q< C Q< Q< l< q<3", "MMIDIDX", 1, 8, 1, 2, shift, 0, 0, 1' "$count" \
+        >megatron.idx
+    perl -e 'print pack "l<256", 20240520, 1, shift' "$count" | cat - megatron.bin >llmc.bin
     local text
     text=$(losses)
     [[ $(DATA=llmc.bin losses) == "$text" ]]

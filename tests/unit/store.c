@@ -177,9 +177,9 @@ static void strangers_do_no_harm(void **state)
     }
     const char noise[][PT_FRAME_HEADER + 20] = {
         "GET / HTTP/1.1\r\n\r\n",
-        "PT\1\1\0\0\0\2\0\0\0\0\0\23open sesame" TERMS, /* another version */
-        "PT\2\1\0\0\0\2\377\377\0\0\0\0",               /* too long a key */
-        "PT\2\1\0\0\0\2\0\0\0\0\20\1",                  /* too long a value */
+        ("PT\1\1\0\0\0\2\0\0\0\0\0\23open sesame" TERMS), /* another version */
+        "PT\2\1\0\0\0\2\377\377\0\0\0\0",                 /* too long a key */
+        "PT\2\1\0\0\0\2\0\0\0\0\20\1",                    /* too long a value */
     };
     for (int i = 0; i < PT_COUNT(noise); i++) {
         int fd = job_call(job);
