@@ -6,16 +6,16 @@ TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/gnu/tap-driver
 
 TEST_EXTENSIONS = .test .bats
 TEST_LOG_DRIVER = $(TAP_DRIVER)
+TEST_LOG_COMPILER = $(srcdir)/tests/unit/run-cmocka
 BATS_LOG_DRIVER = $(TAP_DRIVER)
 BATS_LOG_COMPILER = $(BATS) --tap --print-output-on-failure
 AM_TESTS_ENVIRONMENT = \
-	export CMOCKA_MESSAGE_OUTPUT=TAP; \
 	export PATH='$(STAGE)$(bindir)':"$$PATH"; \
 	export PENTAD_SRCDIR='$(abs_srcdir)' PENTAD_BUILDDIR='$(abs_builddir)'; \
 	export PENTAD_BACKEND_PATH='$(abs_builddir)/sim';
 
 check_DATA += stage
-EXTRA_DIST += tests/unit/unit.h
+EXTRA_DIST += tests/unit/run-cmocka tests/unit/unit.h
 
 .PHONY: stage
 stage: all
