@@ -138,7 +138,7 @@ void job_wait(struct job *job, int first, int last)
                 continue;
             }
             rank->pid = 0;
-            rank->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+            rank->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
         }
     }
 }

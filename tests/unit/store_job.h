@@ -14,7 +14,7 @@ struct rank {
     struct pt_store_options options; /* a test may change these before it starts the rank */
     char node[16];
     pid_t pid;
-    int exit_status; /* -1 after a signal */
+    int exit_status; /* or minus the signal that killed it */
 
     /* What on_failure saw. */
     int failures;
