@@ -3,7 +3,7 @@
 #define PENTAD_KERNELS_BACKEND_H
 
 #include "kernels/collective.h"
-#include "kernels/compute.h"
+#include "kernels/library.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,15 +13,14 @@ struct pt_backend {
     /* PACKAGE_VERSION. Stays the first field, so that any release can refuse another's module. */
     const char *version;
     enum pt_dtype compute_type;
-    int alignment; /* in elements, a divisor of 8: see compute.h */
-    /* The only ones that attention and RoPE handle, then 0. If NULL, attention judges for itself.
-     */
-    const int *head_sizes;
+    int alignment;    /* in elements, a divisor of 8: see compute.h */
+    int largest_head; /* of queries, keys and values, which are multiples of the alignment */
     /* Device memory that a communicator may take once it is used, and that a plan leaves free. */
     int64_t communicator_bytes;
     const struct pt_device_api *device;
     const struct pt_compute_api *compute;
     const struct pt_collective_api *collective; /* NULL if built for one rank only */
+    const struct pt_library_api *library;       /* NULL if there is nothing to prepare */
 };
 
 __attribute__((visibility("default"))) extern const struct pt_backend pentad_backend;

@@ -9,7 +9,8 @@
  * element's. In all others the column count, the stride and the offset into the allocation are
  * multiples of pt_backend.alignment elements. Operands do not overlap unless it says so.
  *
- * The same inputs give the same bits on the same device: no result depends on a race.
+ * The same inputs give the same bits on the same device, unless the operation was prepared without
+ * `deterministic`: see kernels/library.h.
  */
 #ifndef PENTAD_KERNELS_COMPUTE_H
 #define PENTAD_KERNELS_COMPUTE_H
@@ -86,6 +87,7 @@ struct pt_rope {
     struct pt_tensor x;     /* [rows, heads * head_size]; row r uses table row r % table.rows */
     struct pt_tensor table; /* [positions, head_size], fp32: the cosines, then the sines */
     bool inverse;
+    struct pt_tensor positions; /* optional [1, rows], int32, packed: each row's row of the table */
 };
 
 /* In place: the RMS norm of each head, and then its rotation as in pt_rope. */
@@ -94,6 +96,7 @@ struct pt_head_norm {
     struct pt_tensor x, table;
     struct pt_tensor saved;  /* like x: receives x as it was */
     struct pt_tensor weight; /* [1, head_size], for all heads */
+    struct pt_tensor positions;
 };
 
 /* `forward` is as above, but its x holds the output's gradient, and receives the input's. */
@@ -118,46 +121,67 @@ struct pt_activation_backward {
 };
 
 /*
- * One block of attention, with scores scaled by 1 / sqrt(head_size). Every tensor has
- * sequences * length rows. In each sequence the queries in `queries` attend to the keys in `keys`;
- * no row outside these ranges is written. Query head h uses key head h / (heads / kv_heads).
+ * Which keys a query sees. Counted from the starts of their ranges, query i comes
+ * distance = offset + i - j tokens after key j. It sees the key if the distance is at least 0, less
+ * than `window`, and at most the query's position. A query may see no key at all.
  */
-struct pt_attention_block {
-    struct pt_tensor q;    /* [rows, heads * head_size] */
-    struct pt_tensor k, v; /* [rows, kv_heads * head_size] */
-    int head_size;
-    int length; /* rows per sequence */
-    struct pt_row_range {
-        int first, count; /* count > 0 */
-    } queries, keys;
-    bool causal; /* query i sees keys up to i; the two ranges are then equal */
+struct pt_attention_mask {
+    int offset; /* at least 0: 0 is the causal mask, and from keys.count - 1 on no key is later */
+    int window; /* 0: no limit */
+    /*
+     * Optional, [1, rows], int32, packed: how many tokens of its own document precede each token.
+     * Within a range of queries, each is 0 or one more than the one before.
+     */
+    struct pt_tensor positions;
+    /* With `positions`: at least the sequences, plus the zeros after the first of each range. */
+    int documents;
 };
 
 /*
- * With `accumulate`, out is fp32, and (out, lse) already hold the attention over other keys, with
- * which this block's is merged. Before the first block they hold 0 and -infinity.
+ * One block of attention. Every tensor has sequences * length rows, unless it has one. In each
+ * sequence the queries in `queries` attend to the keys in `keys`; no row outside these ranges is
+ * written. Query head h uses key and value head h / (heads / kv_heads), which is GQA.
+ */
+struct pt_attention_block {
+    struct pt_tensor q; /* [rows, heads * head_size] */
+    struct pt_tensor k; /* [rows, kv_heads * head_size] */
+    struct pt_tensor v; /* [rows, kv_heads * value_size] */
+    int head_size, value_size;
+    float scale; /* above 0: a score is scale * q . k */
+    int length;  /* rows per sequence */
+    struct pt_row_range {
+        int first, count; /* count > 0 */
+    } queries, keys;
+    struct pt_attention_mask mask;
+    /* Optional, [1, heads], packed: the score of one more key, seen by all, whose value is 0. */
+    struct pt_tensor sinks;
+    /* Optional, dense: scratch memory for a library. Without it, the backend's own kernels run. */
+    struct pt_tensor workspace;
+};
+
+/*
+ * A query that sees nothing has an out of 0 and an lse of -infinity. With `accumulate`, out is
+ * fp32, and (out, lse) already hold the attention over other keys, with which this block's is
+ * merged. That is how ring attention adds up its blocks, of which only one may hold the sinks.
  */
 struct pt_attention {
     struct pt_attention_block block;
-    struct pt_tensor out; /* shaped like q */
+    struct pt_tensor out; /* [rows, heads * value_size] */
     struct pt_tensor lse; /* [rows, heads], fp32, packed: ln of the sum of exp(score) */
     bool accumulate;
 };
 
-/* delta[r, h] = the dot product of out and dout over head h of row r. */
-struct pt_attention_delta {
-    struct pt_tensor delta; /* [rows, heads], fp32, packed */
-    struct pt_tensor out, dout;
-};
-
 /*
- * This block's part of the gradients, given the lse and delta of the whole attention. With
- * `accumulate`, dq, dk and dv are fp32 and are added to; otherwise they are overwritten.
+ * This block's part of the gradients, given the out and lse of the whole attention, in which every
+ * query saw something. With `accumulate`, dq, dk and dv are fp32 and are added to; otherwise they
+ * are overwritten.
  */
 struct pt_attention_backward {
     struct pt_attention_block block;
     struct pt_tensor dq, dk, dv;
-    struct pt_tensor dout, lse, delta;
+    struct pt_tensor dsinks; /* with the sinks: [1, heads], fp32, packed; always added to */
+    struct pt_tensor out, dout, lse;
+    struct pt_tensor delta; /* like lse: scratch, for the dot product of out and dout */
     bool accumulate;
 };
 
@@ -263,7 +287,6 @@ struct pt_compute_api {
     void (*activation_backward)(struct pt_device *, const struct pt_activation_backward *);
 
     void (*attention)(struct pt_device *, const struct pt_attention *);
-    void (*attention_delta)(struct pt_device *, const struct pt_attention_delta *);
     void (*attention_backward)(struct pt_device *, const struct pt_attention_backward *);
 
     void (*embed)(struct pt_device *, const struct pt_embed *);

@@ -12,6 +12,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/engine.c worker/engine.h \
 	worker/job.c worker/job.h \
 	worker/kinds.c worker/kinds.h worker/kinds_layout.c \
+	worker/memory_check.c worker/memory_check.h \
 	worker/model/attention.c \
 	worker/model/embedding.c \
 	worker/model/head.c \

@@ -28,7 +28,6 @@ OPERATION(head_norm_backward, "rows", "cols");
 OPERATION(activation, "rows", "cols");
 OPERATION(activation_backward, "rows", "cols");
 OPERATION(attention, "sequences", "queries", "keys", "heads", "kv_heads", "head_size");
-OPERATION(attention_delta, "rows", "cols");
 OPERATION(attention_backward, "sequences", "queries", "keys", "heads", "kv_heads", "head_size");
 OPERATION(embed, "rows", "cols");
 OPERATION(embed_backward, "rows", "cols");
@@ -193,11 +192,11 @@ static void activation_backward(struct pt_device *device, const struct pt_activa
            .bytes = once(op->dx) + once(op->dout) + once(op->x));
 }
 
-/* A pass over a block: its products, and the bytes of one row of all its operands on each side. */
+/* A pass over a block: its matmuls, and the bytes of one row of all its operands on each side. */
 struct attention_pass {
     const struct pt_operation *operation;
     const void *arguments;
-    int products;
+    int key_matmuls, value_matmuls; /* that sum over, or produce, a head of each size */
     int64_t query_bytes, key_bytes;
     bool accumulate;
 };
@@ -207,21 +206,35 @@ static int64_t row(struct pt_tensor tensor)
     return tensor.cols * pt_dtype_size(tensor.type);
 }
 
+/* The scores of one head and sequence that the mask leaves, as if there were one document. */
+static int64_t visible_scores(const struct pt_attention_block *block)
+{
+    struct pt_attention_mask mask = block->mask;
+    int64_t count = 0;
+    for (int64_t query = mask.offset; query < mask.offset + block->queries.count; query++) {
+        int64_t first = mask.window ? pt_max(query - mask.window + 1, 0) : 0;
+        count += pt_max(pt_min(query + 1, block->keys.count) - first, 0);
+    }
+    return count;
+}
+
 static void notice_attention(struct pt_device *device, const struct pt_attention_block *block,
                              struct attention_pass pass)
 {
-    static const char *const variants[][2] = {{"full", "full+"}, {"causal", "causal+"}};
-    int64_t sequences = block->q.rows / block->length;
+    static const char *const variants[][2] = {
+        {"full", "full+"}, {"causal", "causal+"}, {"window", "window+"}, {"packed", "packed+"}};
+    int mask = block->mask.positions.data ? 3 : block->mask.window ? 2 : block->mask.offset == 0;
+    int64_t sequences = block->q.rows / block->length, heads = block->q.cols / block->head_size;
     int64_t queries = block->queries.count, keys = block->keys.count;
-    int64_t pairs = block->causal ? queries * (queries + 1) / 2 : queries * keys;
+    int64_t depth = pass.key_matmuls * block->head_size + pass.value_matmuls * block->value_size;
     int64_t query_bytes = pass.query_bytes + row(block->q);
     int64_t key_bytes = pass.key_bytes + row(block->k) + row(block->v);
     struct pt_call call = {
         .operation = pass.operation,
-        .variant = variants[block->causal][pass.accumulate],
-        .shape = {sequences, queries, keys, block->q.cols / block->head_size,
-                  block->k.cols / block->head_size, block->head_size},
-        .flops = 2 * sequences * pairs * block->q.cols * pass.products,
+        .variant = variants[mask][pass.accumulate],
+        .shape = {sequences, queries, keys, heads, block->k.cols / block->head_size,
+                  block->head_size},
+        .flops = 2 * sequences * heads * visible_scores(block) * depth,
         .bytes = sequences * (queries * query_bytes + keys * key_bytes),
         .arguments = pass.arguments,
     };
@@ -233,17 +246,12 @@ static void attention(struct pt_device *device, const struct pt_attention *op)
     struct attention_pass pass = {
         .operation = &attention_operation,
         .arguments = op,
-        .products = 2,
+        .key_matmuls = 1,
+        .value_matmuls = 1,
         .query_bytes = (1 + op->accumulate) * (row(op->out) + row(op->lse)),
         .accumulate = op->accumulate,
     };
     notice_attention(device, &op->block, pass);
-}
-
-static void attention_delta(struct pt_device *device, const struct pt_attention_delta *op)
-{
-    NOTICE(device, attention_delta, op, .shape = {op->out.rows, op->out.cols},
-           .bytes = once(op->delta) + once(op->out) + once(op->dout));
 }
 
 static void attention_backward(struct pt_device *device, const struct pt_attention_backward *op)
@@ -252,8 +260,9 @@ static void attention_backward(struct pt_device *device, const struct pt_attenti
     struct attention_pass pass = {
         .operation = &attention_backward_operation,
         .arguments = op,
-        .products = 5, /* the scores again, since they were not saved; then dv, dp, dq and dk */
-        .query_bytes = passes * row(op->dq) + row(op->dout) + row(op->lse) + row(op->delta),
+        .key_matmuls = 3,   /* the scores again, since they were not saved; then dq and dk */
+        .value_matmuls = 2, /* dv, and the gradient of the probabilities */
+        .query_bytes = passes * row(op->dq) + row(op->out) + row(op->dout) + row(op->lse),
         .key_bytes = passes * (row(op->dk) + row(op->dv)),
         .accumulate = op->accumulate,
     };
@@ -365,7 +374,6 @@ const struct pt_compute_api pt_observer_api = {
     activation,
     activation_backward,
     attention,
-    attention_delta,
     attention_backward,
     embed,
     embed_backward,

@@ -41,6 +41,8 @@ static const struct option {
     {"--steps", "N", COUNT, AT(steps), "optimizer steps (one pass over the data)"},
     {"--seed", "N", WHOLE, AT(seed), "for the initial weights and the shuffle (0)"},
     {"--no-shuffle", "", FLAG, AT(no_shuffle), "take the samples in file order"},
+    {"--document-mask", "", FLAG, AT(document_mask),
+     "no attention across the documents of Megatron data"},
     {"--lr", "X", REAL, AT(rate.peak), "peak learning rate (3e-4)"},
     {"--lr-schedule", "NAME", SHAPE, AT(rate.shape), "constant, cosine or wsd (constant)"},
     {"--warmup", "N", WHOLE, AT(rate.warmup), "steps of linear warm-up (0)"},

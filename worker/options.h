@@ -24,6 +24,7 @@ struct pt_options {
     struct pt_rate_schedule rate;
     struct pt_adamw_settings adamw;
     double aux_loss; /* negative if not given */
+    bool document_mask;
     bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, help, version;
 };
 

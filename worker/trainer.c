@@ -8,34 +8,13 @@
 #include "topology/layout/grid.h"
 #include "worker/balance/measure.h"
 #include "worker/checkpoint/gradients.h"
+#include "worker/memory_check.h"
 #include "worker/model/initial.h"
 #include "worker/monitor/tracker.h"
 #include "worker/parallel/pipeline.h"
 #include "worker/workload.h"
 
 enum { DEFAULT_EVAL_BATCHES = 16 };
-
-static int check_memory(const struct pt_trainer *trainer, struct pt_error *error)
-{
-    const struct pt_memory_plan *plan = &trainer->memory;
-    const double gib = 1 << 30;
-    struct pt_device_info device;
-    trainer->engine->backend->device->describe(trainer->engine->device, &device);
-    int64_t communicators = pt_mesh_communicators(&trainer->shard, &trainer->parameters) *
-                            trainer->engine->backend->communicator_bytes;
-    if (plan->total + communicators <= device.free_bytes)
-        return 0;
-    return pt_refuse(
-        error,
-        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
-        "communication %.1f), and %s has %.1f GiB free; %s",
-        trainer->job->rank, (double)(plan->total + communicators) / gib,
-        (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
-        (double)plan->activations / gib, (double)communicators / gib, device.name,
-        (double)device.free_bytes / gib,
-        plan->activations > plan->total / 2 ? "lower mbs or seq, raise tp or cp, or recompute more"
-                                            : "split the model further with tp, pp or zero");
-}
 
 static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
 {
@@ -45,6 +24,7 @@ static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
         .sources = &options->sources,
         .seq = job->seq,
         .vocabulary = job->model.vocabulary,
+        .documents = job->document_mask,
         .shuffle = !options->no_shuffle,
         .seed = options->seed,
         .peers =
@@ -82,7 +62,7 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
         pt_schedule_build(&trainer->schedule, &shard->pipeline, at.pp, error))
         return -1;
     pt_memory_plan(&trainer->memory, shard, &trainer->parameters, &trainer->schedule);
-    return check_memory(trainer, error);
+    return pt_check_memory(trainer, error);
 }
 
 static int load_weights(struct pt_trainer *trainer, struct pt_error *error)

@@ -1,7 +1,6 @@
 #include "worker/workload.h"
 
 #include "common/arithmetic.h"
-#include "common/text.h"
 #include "topology/layout/stack.h"
 
 enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
@@ -91,19 +90,13 @@ static int check_shapes(const struct pt_model *model, const struct pt_engine *en
                         struct pt_error *error)
 {
     const struct pt_backend *backend = engine->backend;
-    int count = 0;
-    bool handled = !backend->head_sizes;
-    for (; backend->head_sizes && backend->head_sizes[count]; count++)
-        handled |= backend->head_sizes[count] == model->head_size;
-
-    char choices[64];
-    if (!handled)
+    if (model->head_size % backend->alignment || model->head_size > backend->largest_head)
         return pt_refuse(error,
-                         "the %s back end handles attention heads of size %s, and this model's "
-                         "are %d; change the model, or use --backend cpu",
-                         engine->name,
-                         pt_format_choices(choices, sizeof choices, backend->head_sizes, count),
-                         model->head_size);
+                         "the %s back end handles attention heads of size %d to %d, in steps of "
+                         "%d, and this model's are %d; change the model%s",
+                         engine->name, backend->alignment, backend->largest_head,
+                         backend->alignment, model->head_size,
+                         backend->alignment > 1 ? ", or use --backend cpu" : "");
     if (model->hidden % backend->alignment)
         return pt_refuse(error,
                          "the %s back end needs a hidden size that is a multiple of %d, and this "
@@ -124,6 +117,7 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *o
         .vpp = pt_spec_vpp(&job->spec),
         .split = job->spec.split,
         .shares = job->spec.shares,
+        .document_mask = options->document_mask,
         .dtype = engine->backend->compute_type,
     };
     if (check_layout(options, &job->spec, error) ||

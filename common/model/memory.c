@@ -48,6 +48,7 @@ static void plan_attention(struct pt_memory_plan *plan, const struct pt_shard *s
     set(plan, PT_D_ATTENDED, type, tokens, q);
     set(plan, PT_LSE, PT_FP32, tokens, shard->heads.count);
     set(plan, PT_DELTA, PT_FP32, tokens, shard->heads.count);
+    set(plan, PT_ATTENTION_WORKSPACE, PT_INT32, 1, pt_ceil_div(shard->attention_workspace, 4));
     set(plan, PT_RING_KV, type, 2 * ring, kv);
     set(plan, PT_D_RING_KV, PT_FP32, 3 * ring, kv);
     set(plan, PT_RING_SUM, PT_FP32, ring, q);

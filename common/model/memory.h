@@ -47,6 +47,7 @@ enum pt_buffer {
     PT_BRANCH, /* what joins the residual stream, or the gradient of what left it */
     PT_D_ATTENDED,
     PT_DELTA,
+    PT_ATTENTION_WORKSPACE, /* a library's */
     PT_D_ACTIVATED,
     PT_RING_KV,   /* two blocks: one in use and one arriving */
     PT_D_RING_KV, /* three: one in use, one leaving and one arriving */

@@ -165,6 +165,20 @@ static int head_rows(int tokens)
     return (int)pt_ceil_div(tokens, pt_max(pt_ceil_div(tokens, MAX_HEAD_ROWS), 2));
 }
 
+/*
+ * What cuDNN's backward pass takes on an H100: dq in fp32, two statistics, and under GQA dk and dv
+ * for each query head. In a ring, a block's gradients also pass through on their way to fp32.
+ */
+static int64_t attention_workspace(const struct pt_shard *shard)
+{
+    int64_t heads = shard->heads.count, kv_heads = shard->kv_heads.count;
+    int64_t size = shard->job.model.head_size;
+    int64_t bytes = heads * (4 * size + 8) + (heads > kv_heads ? heads * 4 * size : 0);
+    if (shard->job.degrees.cp > 1)
+        bytes += (heads + 2 * kv_heads) * 2 * size;
+    return shard->job.dtype == PT_FP32 ? 0 : shard->tokens * bytes;
+}
+
 /* The numbers that a full pipeline holds, to within a small factor, if no rank shared them. */
 static int check_activations(const struct pt_workload *job, struct pt_error *error)
 {
@@ -214,6 +228,7 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
         .own_tokens = share(job->mbs * length, degrees->tp, at->tp, 1),
     };
     shard->expert_capacity = expert_capacity(shard);
+    shard->attention_workspace = attention_workspace(shard);
     shard->head_rows = head_rows(shard->tokens);
     for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {
         int layers = pt_chunk_layers(shard, chunk).count;

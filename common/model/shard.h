@@ -21,6 +21,7 @@ struct pt_workload {
     int vpp;                          /* chunks of layers on each stage; 0 counts as 1 */
     struct pt_portions split, shares; /* as in the spec, but never still to be measured */
     enum pt_dtype dtype;
+    bool document_mask; /* each document starts at position 0, and attends only to itself */
 };
 
 struct pt_span {
@@ -47,6 +48,8 @@ struct pt_shard {
     struct pt_span own_tokens;
     int expert_capacity; /* tokens that this rank's experts take in one round */
     int head_rows;       /* tokens whose logits exist at one time */
+    /* Bytes for a library's attention: a prediction, until the backend has been asked. */
+    int64_t attention_workspace;
 };
 
 /* Refuses a workload that cannot be split as it asks. The verdict is the same on every rank. */

@@ -24,7 +24,6 @@ OPERATION(head_norm_backward, pt_head_norm_backward)
 OPERATION(activation, pt_activation)
 OPERATION(activation_backward, pt_activation_backward)
 OPERATION(attention, pt_attention)
-OPERATION(attention_delta, pt_attention_delta)
 OPERATION(attention_backward, pt_attention_backward)
 OPERATION(embed, pt_embed)
 OPERATION(embed_backward, pt_embed_backward)
@@ -69,7 +68,6 @@ const struct pt_compute_api pt_bridge_compute_api = {
     activation,
     activation_backward,
     attention,
-    attention_delta,
     attention_backward,
     embed,
     embed_backward,

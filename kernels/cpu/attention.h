@@ -46,7 +46,7 @@ PT_INLINE int64_t query_tiles(const struct pt_attention_block *block)
 
 PT_INLINE float scale_of(const struct pt_attention_block *block)
 {
-    return 1 / sqrtf((float)block->head_size);
+    return block->scale;
 }
 
 /* The work of one head's forward pass: an exponential and two short dot products per score. */
@@ -82,7 +82,8 @@ PT_INLINE struct tile tile_at(const struct pt_attention_block *block, int64_t he
 PT_INLINE bool move_to_keys(struct tile *tile, int64_t across)
 {
     struct pt_row_range keys = tile->block->keys;
-    int64_t end = tile->block->causal ? tile->first_query + tile->queries : keys.first + keys.count;
+    int64_t end =
+        tile->block->mask.offset == 0 ? tile->first_query + tile->queries : keys.first + keys.count;
     tile->first_key = keys.first + across * KEY_TILE;
     tile->keys = pt_min(KEY_TILE, end - tile->first_key);
     return tile->keys > 0;
@@ -143,7 +144,7 @@ PT_INLINE struct pt_tensor scores_of(enum pt_isa isa, const struct tile *tile,
 {
     struct pt_tensor scores = by_query(tile, tile->keys, room);
     pt_cpu_small_product(isa, &(struct pt_matmul){.out = scores, keys, queries});
-    for (int64_t key = 0; tile->block->causal && key < tile->keys; key++) {
+    for (int64_t key = 0; tile->block->mask.offset == 0 && key < tile->keys; key++) {
         int64_t hidden = tile->first_key + key - tile->first_query;
 #pragma omp simd
         for (int64_t query = 0; query < hidden; query++)

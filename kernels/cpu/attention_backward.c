@@ -10,16 +10,11 @@ enum { SPAN = 2 }; /* key tiles that an item takes, when the keys are shared out
 
 PT_LOOP(delta_row, row)
 {
-    const struct pt_attention_delta *op = operation;
+    const struct pt_attention_backward *op = operation;
     const float *out = pt_row(op->out, row), *dout = pt_row(op->dout, row);
     int64_t size = op->out.cols / op->delta.cols;
     for (int64_t head = 0; head < op->delta.cols; head++)
         pt_row(op->delta, row)[head] = (float)pt_dot(out + head * size, dout + head * size, size);
-}
-
-void pt_cpu_attention_delta(struct pt_device *device, const struct pt_attention_delta *op)
-{
-    pt_cpu_for(device, op->out.rows, op->out.cols, delta_row, op);
 }
 
 /* One pass over the scores, for one or both kinds of gradient. */
@@ -140,6 +135,7 @@ void pt_cpu_attention_backward(struct pt_device *device, const struct pt_attenti
     const struct pt_attention_block *block = &op->block;
     if (!heads_fit(device, block))
         return;
+    pt_cpu_for(device, op->out.rows, op->out.cols, delta_row, op);
     if (!op->accumulate)
         clear_gradients(device, op);
     int64_t group = group_of(block), key_heads = all_heads(block) / group;

@@ -20,7 +20,6 @@ static const struct pt_compute_api compute_api = {
     .activation = pt_cpu_activation,
     .activation_backward = pt_cpu_activation_backward,
     .attention = pt_cpu_attention,
-    .attention_delta = pt_cpu_attention_delta,
     .attention_backward = pt_cpu_attention_backward,
     .embed = pt_cpu_embed,
     .embed_backward = pt_cpu_embed_backward,
@@ -38,6 +37,7 @@ const struct pt_backend pentad_backend = {
     .version = PACKAGE_VERSION,
     .compute_type = PT_FP32,
     .alignment = 1,
+    .largest_head = 512,
     .device = &pt_cpu_device_api,
     .compute = &compute_api,
 #ifdef HAVE_MPI

@@ -21,7 +21,6 @@ void pt_cpu_activation(struct pt_device *device, const struct pt_activation *op)
 void pt_cpu_activation_backward(struct pt_device *device, const struct pt_activation_backward *op);
 
 void pt_cpu_attention(struct pt_device *device, const struct pt_attention *op);
-void pt_cpu_attention_delta(struct pt_device *device, const struct pt_attention_delta *op);
 void pt_cpu_attention_backward(struct pt_device *device, const struct pt_attention_backward *op);
 
 void pt_cpu_embed(struct pt_device *device, const struct pt_embed *op);

@@ -97,7 +97,7 @@ struct query_task {
     }
 
     PT_DEVICE query_task(const pt_attention_block &block, const tile_order &order, unsigned number)
-        : causal(block.causal)
+        : causal(block.mask.offset == 0)
     {
         const tile_order::position own = order.find(number);
         const int first = ((int)order.tiles - 1 - own.tile) * TileRows;

@@ -170,7 +170,7 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
     const int row = task.sequence * block.length + block.keys.first + first_key;
     const int query_row = task.sequence * block.length + block.queries.first;
     const int col = (int)work.parts.quotient(task.head) * Width, own = warp_index() * WARP_KEYS;
-    const int start = block.causal ? first_key : 0, end = block.queries.count;
+    const int start = block.mask.offset == 0 ? first_key : 0, end = block.queries.count;
 
     const tile<Width> k = {shared_memory<char>()}, v = k.from(KEYS), buffers = v.from(KEYS);
     auto fetch = [&](int which, int head, int first) {
@@ -183,7 +183,7 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
     key_gradients<Width> sums = {};
     const int end_head = (task.head + 1) * heads;
     for (int head = task.head * heads, first = start, which = 0; head < end_head; which ^= 1) {
-        const int hidden = block.causal ? first_key + own - first : -WARP_KEYS;
+        const int hidden = block.mask.offset == 0 ? first_key + own - first : -WARP_KEYS;
         first += STEP;
         if (first >= end) {
             first = start;
@@ -295,6 +295,7 @@ static void attention_backward(pt_device *device, const pt_attention_backward &o
 
 void pt_cuda_attention_backward(pt_device *device, const pt_attention_backward *op)
 {
+    pt_cuda_attention_delta(device, op);
     if (check_head_size(device, op->block.head_size))
         (op->block.head_size == 64 ? attention_backward<64> : attention_backward<128>)(device, *op);
 }

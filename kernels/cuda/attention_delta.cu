@@ -4,7 +4,7 @@
 using namespace pt;
 
 /* Runs of `lanes` neighbouring threads cover one head each. */
-static __global__ void delta_kernel(pt_attention_delta op, int lanes)
+static __global__ void delta_kernel(pt_attention_backward op, int lanes)
 {
     const int vectors = (int)op.out.cols / VECTOR;
     for_each_row(op.out.rows, [&](int64_t row) {
@@ -20,7 +20,7 @@ static __global__ void delta_kernel(pt_attention_delta op, int lanes)
     });
 }
 
-void pt_cuda_attention_delta(pt_device *device, const pt_attention_delta *op)
+void pt_cuda_attention_delta(pt_device *device, const pt_attention_backward *op)
 {
     const int64_t head_size = op->out.cols / op->delta.cols;
     if (check_head_size(device, head_size))

@@ -20,7 +20,6 @@ static const struct pt_compute_api compute_api = {
     .activation = pt_cuda_activation,
     .activation_backward = pt_cuda_activation_backward,
     .attention = pt_cuda_attention,
-    .attention_delta = pt_cuda_attention_delta,
     .attention_backward = pt_cuda_attention_backward,
     .embed = pt_cuda_embed,
     .embed_backward = pt_cuda_embed_backward,
@@ -34,13 +33,11 @@ static const struct pt_compute_api compute_api = {
     .adamw = pt_cuda_adamw,
 };
 
-static const int head_sizes[] = {64, 128, 0};
-
 const struct pt_backend pentad_backend = {
     .version = PACKAGE_VERSION,
     .compute_type = PT_BF16,
     .alignment = 8, /* 16 bytes: the widest access, and what tensor cores need */
-    .head_sizes = head_sizes,
+    .largest_head = 256,
     /* An estimate: NCCL takes about 10 MiB for each of up to 32 channels, and more for NVLS. */
     .communicator_bytes = 512 << 20,
     .device = &pt_cuda_device_api,

@@ -34,7 +34,8 @@ void pt_cuda_activation(struct pt_device *device, const struct pt_activation *op
 void pt_cuda_activation_backward(struct pt_device *device, const struct pt_activation_backward *op);
 
 void pt_cuda_attention(struct pt_device *device, const struct pt_attention *op);
-void pt_cuda_attention_delta(struct pt_device *device, const struct pt_attention_delta *op);
+/* Fills op->delta for the block's queries, and adds to op->dsinks if there are sinks. */
+void pt_cuda_attention_delta(struct pt_device *device, const struct pt_attention_backward *op);
 void pt_cuda_attention_backward(struct pt_device *device, const struct pt_attention_backward *op);
 
 void pt_cuda_embed(struct pt_device *device, const struct pt_embed *op);

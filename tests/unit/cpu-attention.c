@@ -23,24 +23,26 @@ static struct pt_attention_backward attend(int64_t sequences, int length, int64_
                                            int64_t kv_heads, int size, struct pt_tensor *out)
 {
     int64_t rows = sequences * length;
-    struct pt_attention_backward op = {{scaled(matrix(rows, heads * size), 4),
-                                        matrix(rows, kv_heads * size),
-                                        matrix(rows, kv_heads * size),
-                                        size,
-                                        length,
-                                        {0, length},
-                                        {0, length},
-                                        true},
-                                       matrix(rows, heads * size),
-                                       matrix(rows, kv_heads * size),
-                                       matrix(rows, kv_heads * size),
-                                       matrix(rows, heads * size),
-                                       matrix(rows, heads),
-                                       matrix(rows, heads),
-                                       false};
-    *out = matrix(rows, heads * size);
+    struct pt_attention_backward op = {
+        .block = {.q = scaled(matrix(rows, heads * size), 4),
+                  .k = matrix(rows, kv_heads * size),
+                  .v = matrix(rows, kv_heads * size),
+                  .head_size = size,
+                  .value_size = size,
+                  .scale = 1 / sqrtf((float)size),
+                  .length = length,
+                  .queries = {0, length},
+                  .keys = {0, length}},
+        .dq = matrix(rows, heads * size),
+        .dk = matrix(rows, kv_heads * size),
+        .dv = matrix(rows, kv_heads * size),
+        .out = matrix(rows, heads * size),
+        .dout = matrix(rows, heads * size),
+        .lse = matrix(rows, heads),
+        .delta = matrix(rows, heads),
+    };
+    *out = op.out;
     cpu->attention(device, &(struct pt_attention){op.block, *out, op.lse, false});
-    cpu->attention_delta(device, &(struct pt_attention_delta){op.delta, *out, op.dout});
     cpu->attention_backward(device, &op);
     return op;
 }
@@ -79,7 +81,7 @@ static void blocks_add_up_to_the_whole_attention(void **state)
     for (int i = 0; i < PT_COUNT(blocks); i++) {
         back.block.queries = blocks[i][0];
         back.block.keys = blocks[i][1];
-        back.block.causal = blocks[i][0].first == blocks[i][1].first;
+        back.block.mask.offset = blocks[i][0].first - blocks[i][1].first;
         forward.block = back.block;
         cpu->attention(device, &forward);
         cpu->attention_backward(device, &back);

@@ -80,9 +80,9 @@ static void rope_and_its_gradient(void **state)
     struct pt_rope op = {.x = matrix(6, 114), .table = matrix(3, 38)};
     struct loss loss = {rope_formula, &op, matrix(6, 114)};
     struct pt_tensor out = copy_of(op.x), dx = copy_of(loss.dout);
-    cpu->rope(device, &(struct pt_rope){out, op.table, false});
+    cpu->rope(device, &(struct pt_rope){out, op.table, .inverse = false});
     assert_formula(out, rope_formula, &op, 1e-6);
-    cpu->rope(device, &(struct pt_rope){dx, op.table, true});
+    cpu->rope(device, &(struct pt_rope){dx, op.table, .inverse = true});
     assert_gradient(dx, op.x, &loss);
 }
 
@@ -106,7 +106,7 @@ static void head_norm_and_its_gradients(void **state)
     for (int i = 0; i < PT_COUNT(shapes); i++) {
         int64_t rows = shapes[i][0], size = shapes[i][2], cols = shapes[i][1] * size;
         struct pt_head_norm op = {0.01F, matrix(rows, cols), matrix(2, size), matrix(rows, cols),
-                                  matrix(1, size)};
+                                  .weight = matrix(1, size)};
         struct pt_tensor input = copy_of(op.x);
         cpu->head_norm(device, &op);
         assert_same(op.saved, input, 0);

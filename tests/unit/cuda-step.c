@@ -145,13 +145,14 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
     const struct pt_tensor sums = allocate(f, PT_FP32, ROWS, SUMS), x = noise(f, ROWS, WIDTH);
     const struct pt_tensor ones = allocate(f, PT_FP32, ROWS, SIZE);
     const struct pt_attention_backward attention = {
-        .block = {q, k, k, SIZE, ROWS, {0, ROWS}, {0, ROWS}, true},
+        .block = {q, k, k, SIZE, SIZE, 0.125F, ROWS, {0, ROWS}, {0, ROWS}},
         .dk = pt_cols(sums, 0, SIZE),
         .dv = pt_cols(sums, SIZE, SIZE),
         .dq = pt_cols(sums, SUMS - WIDTH, WIDTH),
+        .out = q,
         .dout = q,
         .lse = pt_cols(ones, 0, HEADS),
-        .delta = pt_cols(ones, 0, HEADS),
+        .delta = allocate(f, PT_FP32, ROWS, HEADS),
         .accumulate = true,
     };
     const struct pt_head_norm_backward norm = {

@@ -73,21 +73,24 @@ static void attention_counts_only_visible_scores(void **state)
     struct pt_tensor q = matrix(PT_BF16, 16, 32), k = matrix(PT_BF16, 16, 16);
     struct pt_tensor lse = matrix(PT_FP32, 16, 2);
     struct pt_attention op = {
-        .block = {q, k, k, .head_size = 16, .length = 8, .queries = {4, 4}, .keys = {4, 4}},
+        .block = {q, k, k, 16, 16, .length = 8, .queries = {4, 4}, .keys = {0, 4}, .mask = {4}},
         .out = q,
         .lse = lse,
     };
     const int64_t per_score = 32, heads = 4, rows = 8; /* the heads and rows of both sequences */
     pt_observer_api.attention(device, &op);
     assert_call("attention", "full", heads * 16 * 2 * per_score, rows * (2 * 64 + 2 * 32 + 8));
-    op.block.causal = true;
+    op.block.mask.window = 3; /* two scores for the first query, and one for the second */
+    pt_observer_api.attention(device, &op);
+    assert_call("attention", "window", heads * 3 * 2 * per_score, rows * (2 * 64 + 2 * 32 + 8));
+    op.block.mask = (struct pt_attention_mask){0};
     pt_observer_api.attention(device, &op);
     assert_call("attention", "causal", heads * 10 * 2 * per_score, rows * (2 * 64 + 2 * 32 + 8));
 
-    struct pt_attention_backward backward = {op.block, q, k, k, q, lse, lse, false};
+    struct pt_attention_backward backward = {op.block, q, k, k, .out = q, .dout = q, .lse = lse};
     pt_observer_api.attention_backward(device, &backward);
     assert_call("attention_backward", "causal", heads * 10 * 5 * per_score,
-                rows * (3 * 64 + 4 * 32 + 2 * 8));
+                rows * (4 * 64 + 4 * 32 + 8));
 }
 
 static void adamw_moves_30_bytes_a_weight_or_28_in_fp32(void **state)

@@ -427,11 +427,7 @@ static void expect_likeness(const char *module, const char *name)
     assert_int_equal(recorder->compute_type, real->compute_type);
     assert_int_equal(recorder->alignment, real->alignment);
     assert_int_equal(recorder->communicator_bytes, real->communicator_bytes);
-    assert_int_equal(!recorder->head_sizes, !real->head_sizes);
-    if (!recorder->head_sizes || !real->head_sizes)
-        return;
-    for (int i = 0; i == 0 || real->head_sizes[i - 1]; i++)
-        assert_int_equal(recorder->head_sizes[i], real->head_sizes[i]);
+    assert_int_equal(recorder->largest_head, real->largest_head);
 }
 
 TEST(it_stands_in_for_the_real_back_ends)

@@ -16,6 +16,7 @@ struct pt_dataset_options {
     int seq;
     int vocabulary;
     bool shuffle;
+    bool documents; /* their bounds are wanted too */
     uint64_t seed;
     /* Optional. Then rank 0 alone opens every file, and tells the others under this key. */
     const struct pt_rendezvous *peers;

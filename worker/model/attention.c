@@ -1,6 +1,7 @@
 /* The attention half of a layer. Tensor ranks divide the heads. */
+#include <math.h>
+
 #include "worker/model/units.h"
-#include "worker/parallel/context.h"
 #include "worker/parallel/tensor.h"
 
 static struct pt_block block_of(const struct pt_pass *pass)
@@ -49,24 +50,61 @@ static void position(const struct pt_pass *pass, struct pt_tensor qkv, bool back
         norm_heads(pass, PT_SLOT_QUERY_NORM, pt_cols(qkv, 0, q), pt_cols(raw, 0, q), backward);
         norm_heads(pass, PT_SLOT_KEY_NORM, pt_cols(qkv, q, k), pt_cols(raw, q, k), backward);
     } else if (table.rows) {
-        pass->ops->rope(pass->device, &(struct pt_rope){pt_cols(qkv, 0, q + k), table, backward});
+        pass->ops->rope(pass->device,
+                        &(struct pt_rope){pt_cols(qkv, 0, q + k), table, .inverse = backward});
     }
+}
+
+struct pt_ring pt_attention_ring(const struct pt_pass *pass)
+{
+    const struct pt_shard *shard = pass->shard;
+    struct pt_tensor qkv = pass->buffer[PT_QKV], dqkv = pass->buffer[PT_D_QKV];
+    int size = shard->job.model.head_size;
+    int64_t q = (int64_t)shard->heads.count * size, k = (int64_t)shard->kv_heads.count * size;
+    struct pt_attention_block block = {
+        .q = pt_cols(qkv, 0, q),
+        .k = pt_cols(qkv, q, k),
+        .v = pt_cols(qkv, q + k, k),
+        .head_size = size,
+        .value_size = size,
+        .scale = 1 / sqrtf((float)size),
+        .length = shard->length,
+        .queries = {0, shard->length},
+        .keys = {0, shard->length},
+        .workspace = pass->buffer[PT_ATTENTION_WORKSPACE],
+    };
+    return (struct pt_ring){
+        .group = &pass->mesh->context,
+        .own = {.block = block,
+                .dq = pt_cols(dqkv, 0, q),
+                .dk = pt_cols(dqkv, q, k),
+                .dv = pt_cols(dqkv, q + k, k),
+                .out = pass->buffer[PT_ATTENDED],
+                .dout = pass->buffer[PT_D_ATTENDED],
+                .lse = pass->buffer[PT_LSE],
+                .delta = pass->buffer[PT_DELTA]},
+        .kv = pass->buffer[PT_RING_KV],
+        .dkv = pass->buffer[PT_D_RING_KV],
+        .sum = pass->buffer[PT_RING_SUM],
+    };
 }
 
 void pt_attention_forward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
+    struct pt_ring ring = pt_attention_ring(pass);
     pt_block_forward_begin(pass, &block);
     position(pass, block.wide, false);
-    pt_context_attention_forward(pass);
+    pt_ring_forward(&ring);
     pt_block_forward_end(pass, &block);
 }
 
 void pt_attention_backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
+    struct pt_ring ring = pt_attention_ring(pass);
     pt_block_backward_begin(pass, &block);
-    pt_context_attention_backward(pass);
+    pt_ring_backward(&ring);
     position(pass, block.dwide, true);
     pt_block_backward_end(pass, &block);
 }

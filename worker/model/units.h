@@ -7,6 +7,7 @@
 #define PENTAD_WORKER_MODEL_UNITS_H
 
 #include "worker/model/pass.h"
+#include "worker/parallel/context.h"
 
 /* From tokens to the output. It has no input gradient. */
 void pt_embedding_forward(const struct pt_pass *pass);
@@ -16,6 +17,8 @@ void pt_embedding_backward_weights(const struct pt_pass *pass);
 void pt_attention_forward(const struct pt_pass *pass);
 void pt_attention_backward(const struct pt_pass *pass);
 void pt_attention_backward_weights(const struct pt_pass *pass);
+/* What lies between its two matmuls. This only describes it, and reads no tensor's contents. */
+struct pt_ring pt_attention_ring(const struct pt_pass *pass);
 
 /* From PT_MIDDLE to the output, in a dense model. */
 void pt_mlp_forward(const struct pt_pass *pass);

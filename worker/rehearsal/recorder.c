@@ -253,11 +253,10 @@ const struct pt_backend *pt_recorder_backend(const char *name)
         .end_range = end_range,
     };
     /* Not read from the modules, which need CUDA or MPI to load. A test holds them equal. */
-    static const int cuda_head_sizes[] = {64, 128, 0};
     static const struct pt_backend cuda = {
         .compute_type = PT_BF16,
         .alignment = 8,
-        .head_sizes = cuda_head_sizes,
+        .largest_head = 256,
         .communicator_bytes = 512 << 20,
         .device = &device,
         .compute = &pt_observer_api,
@@ -266,6 +265,7 @@ const struct pt_backend *pt_recorder_backend(const char *name)
     static const struct pt_backend cpu = {
         .compute_type = PT_FP32,
         .alignment = 1,
+        .largest_head = 512,
         .device = &device,
         .compute = &pt_observer_api,
         .collective = &pt_recorder_collectives,

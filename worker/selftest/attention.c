@@ -27,8 +27,8 @@ static const struct shape {
 
 const int *pt_tested_head_sizes(const struct pt_backend *backend)
 {
-    static const int any[] = {16, 80, 0};
-    return backend->head_sizes ? backend->head_sizes : any;
+    static const int any[] = {16, 80, 0}, aligned[] = {64, 128, 0};
+    return backend->alignment > 1 ? aligned : any;
 }
 
 static const struct shape *shape_of(const struct pt_trial *t)
@@ -94,10 +94,12 @@ static struct pt_attention_block block_operands(struct pt_trial *t)
     const struct shape *shape = shape_of(t);
     struct pt_attention_block block = {
         .head_size = head_size_of(t),
+        .value_size = head_size_of(t),
+        .scale = 1 / sqrtf((float)head_size_of(t)),
         .length = shape->length,
         .queries = shape->queries,
         .keys = shape->keys,
-        .causal = shape->causal,
+        .mask.offset = shape->causal ? 0 : shape->length,
     };
     block.q = PT_OPERAND(t, PT_READ, "q", rows_of(t), width_of(t, shape->heads),
                          .spread = 3 * shape->sharpness);
@@ -152,42 +154,25 @@ static void attention(struct pt_trial *t)
     PT_CALL(t, attention, &op);
 }
 
-static struct pt_attention_delta delta_operands(struct pt_trial *t, enum pt_role result_role)
-{
-    int heads = shape_of(t)->heads;
-    struct pt_attention_delta op;
-    op.out = PT_OPERAND(t, PT_READ, "out", rows_of(t), width_of(t, heads));
-    op.dout = PT_OPERAND(t, PT_READ, "dout", rows_of(t), width_of(t, heads));
-    op.delta = PT_OPERAND(t, result_role, "delta", rows_of(t), heads, .type = PT_FP32,
-                          .packed = true, .tolerance.absolute = 16 * PT_NOISE);
-    return op;
-}
-
-static void attention_delta(struct pt_trial *t)
-{
-    struct pt_attention_delta op = delta_operands(t, PT_WRITTEN);
-    PT_CALL(t, attention_delta, &op);
-}
-
 static void attention_backward(struct pt_trial *t)
 {
     const struct shape *shape = shape_of(t);
     struct pt_attention_backward op = {.block = block_operands(t),
                                        .accumulate = t->mode & ACCUMULATE};
-    struct pt_attention_delta delta = delta_operands(t, PT_READ);
-    op.dout = delta.dout;
-    op.delta = delta.delta;
+    op.out = PT_OPERAND(t, PT_READ, "out", rows_of(t), width_of(t, shape->heads));
+    op.dout = PT_OPERAND(t, PT_READ, "dout", rows_of(t), width_of(t, shape->heads));
     op.lse =
         PT_OPERAND(t, PT_READ, "lse", rows_of(t), shape->heads, .type = PT_FP32, .packed = true);
     if (t->on_reference) {
         /* Unless it is causal, the block is only a part of the attention. */
-        struct pt_attention whole = {.block = op.block, .out = delta.out, .lse = op.lse};
+        struct pt_attention whole = {.block = op.block, .out = op.out, .lse = op.lse};
         if (!shape->causal)
             whole.block.keys = (struct pt_row_range){0, shape->length};
         PT_CALL(t, attention, &whole);
-        PT_CALL(t, attention_delta, &delta);
         pt_trial_freeze(t);
     }
+    op.delta = PT_OPERAND(t, PT_WRITTEN, "delta", rows_of(t), shape->heads, .type = PT_FP32,
+                          .packed = true, .accept = pt_accept_anything);
     op.dq = result(t, "dq", shape->heads);
     op.dk = result(t, "dk", shape->kv_heads);
     op.dv = result(t, "dv", shape->kv_heads);
@@ -202,8 +187,6 @@ const struct pt_suite pt_attention_suites[] = {
      .modes = {{"plain", 0}}},
     {"attention", attention, PT_COUNT(shapes), .each_head_size = true,
      .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
-    {"attention_delta", attention_delta, PT_COUNT(shapes), .each_head_size = true,
-     .modes = {{"plain", 0}}},
     {"attention_backward", attention_backward, PT_COUNT(shapes), .each_head_size = true,
      .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
     {0},

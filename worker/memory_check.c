@@ -1,0 +1,23 @@
+#include "worker/memory_check.h"
+
+int pt_check_memory(const struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_memory_plan *plan = &trainer->memory;
+    const double gib = 1 << 30;
+    struct pt_device_info device;
+    trainer->engine->backend->device->describe(trainer->engine->device, &device);
+    int64_t communicators = pt_mesh_communicators(&trainer->shard, &trainer->parameters) *
+                            trainer->engine->backend->communicator_bytes;
+    if (plan->total + communicators <= device.free_bytes)
+        return 0;
+    return pt_refuse(
+        error,
+        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
+        "communication %.1f), and %s has %.1f GiB free; %s",
+        trainer->job->rank, (double)(plan->total + communicators) / gib,
+        (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
+        (double)plan->activations / gib, (double)communicators / gib, device.name,
+        (double)device.free_bytes / gib,
+        plan->activations > plan->total / 2 ? "lower mbs or seq, raise tp or cp, or recompute more"
+                                            : "split the model further with tp, pp or zero");
+}
