@@ -13,7 +13,7 @@ struct forward {
 struct softmax {
     _Alignas(64) float largest[QUERY_TILE];
     double sum[QUERY_TILE];
-    struct pt_tensor out; /* [head_size, queries] */
+    struct pt_tensor out; /* [value_size, queries] */
 };
 
 /* Turns scores into weights, and brings the softmax to their unit. */
@@ -49,7 +49,7 @@ PT_INLINE void weigh(struct softmax *softmax, struct pt_tensor scores)
 /* An earlier result is a softmax whose sum is 1 in units of e^lse. */
 PT_INLINE struct softmax resume(const struct pt_attention *op, const struct tile *tile, float *room)
 {
-    struct softmax softmax = {.out = by_query(tile, op->block.head_size, room)};
+    struct softmax softmax = {.out = by_query(tile, op->block.value_size, room)};
     struct pt_tensor lse = at_queries(tile, op->lse);
     for (int64_t query = 0; query < tile->queries; query++) {
         softmax.largest[query] = op->accumulate ? *pt_row(lse, query) : -INFINITY;
@@ -62,14 +62,23 @@ PT_INLINE struct softmax resume(const struct pt_attention *op, const struct tile
     return softmax;
 }
 
+/* A sink has a weight like any key, and no value to add. */
+PT_INLINE void add_sink(struct softmax *softmax, const struct tile *tile, float *room)
+{
+    for (int64_t query = 0; query < tile->queries; query++)
+        room[query] = pt_row(tile->block->sinks, 0)[tile->head];
+    weigh(softmax, by_query(tile, 1, room));
+}
+
 PT_INLINE void finish(const struct pt_attention *op, const struct tile *tile,
                       const struct softmax *softmax)
 {
     struct pt_tensor out = at_queries(tile, op->out), lse = at_queries(tile, op->lse);
     transpose(out, softmax->out, 1, false);
     for (int64_t row = 0; row < out.rows; row++) {
-        pt_scale(pt_row(out, row), pt_row(out, row), (float)(1 / softmax->sum[row]), out.cols);
-        *pt_row(lse, row) = (float)(softmax->largest[row] + log(softmax->sum[row]));
+        double sum = softmax->sum[row];
+        pt_scale(pt_row(out, row), pt_row(out, row), sum == 0 ? 0 : (float)(1 / sum), out.cols);
+        *pt_row(lse, row) = (float)(softmax->largest[row] + log(sum));
     }
 }
 
@@ -83,9 +92,11 @@ PT_LOOP(attend, item)
         float q[MAX_HEAD_SIZE * QUERY_STRIDE], out[MAX_HEAD_SIZE * QUERY_STRIDE];
     } room;
     struct tile tile = tile_at(block, item / query_tiles(block), item % query_tiles(block));
-    struct pt_tensor q = transposed(&tile, block->q, scale_of(block), room.q);
+    struct pt_tensor q = transposed(&tile, block->q, block->scale, room.q);
     struct softmax softmax = resume(forward->op, &tile, room.out);
-    for (int64_t across = 0; move_to_keys(&tile, across); across++) {
+    if (block->sinks.data)
+        add_sink(&softmax, &tile, room.scores);
+    for (int64_t across = first_visible(&tile); move_to_keys(&tile, across); across++) {
         struct pt_tensor k = packed(at_keys(&tile, block->k), 1, room.keys);
         struct pt_tensor weights = scores_of(forward->isa, &tile, k, q, room.scores);
         weigh(&softmax, weights);

@@ -44,25 +44,24 @@ PT_INLINE int64_t query_tiles(const struct pt_attention_block *block)
     return pt_ceil_div(block->queries.count, QUERY_TILE);
 }
 
-PT_INLINE float scale_of(const struct pt_attention_block *block)
-{
-    return block->scale;
-}
-
 /* The work of one head's forward pass: an exponential and two short dot products per score. */
 PT_INLINE int64_t head_cost(const struct pt_attention_block *block)
 {
-    return (int64_t)block->queries.count * block->keys.count * (2 + block->head_size / 8);
+    int64_t keys = block->keys.count;
+    if (block->mask.window)
+        keys = pt_min(keys, (int64_t)block->mask.window + QUERY_TILE);
+    return block->queries.count * keys * (2 + (block->head_size + block->value_size) / 16);
 }
 
 /* False, with the device's failure, if a tile of such heads has no room. */
 PT_INLINE bool heads_fit(struct pt_device *device, const struct pt_attention_block *block)
 {
-    if (block->head_size > MAX_HEAD_SIZE)
+    int size = (int)pt_max(block->head_size, block->value_size);
+    if (size > MAX_HEAD_SIZE)
         pt_cpu_fail(device,
                     "the cpu back end has no attention for heads of size %d; use more heads, of "
                     "size %d at most",
-                    block->head_size, MAX_HEAD_SIZE);
+                    size, MAX_HEAD_SIZE);
     return !pt_cpu_failed(device);
 }
 
@@ -78,14 +77,43 @@ PT_INLINE struct tile tile_at(const struct pt_attention_block *block, int64_t he
     };
 }
 
+/*
+ * The tile's query number `query` sees the keys from earliest_key() to latest_key(), as far as the
+ * block has them. Neither falls from one query to the next.
+ */
+PT_INLINE int64_t latest_key(const struct tile *tile, int64_t query)
+{
+    const struct pt_attention_block *block = tile->block;
+    return tile->first_query + query - block->queries.first + block->mask.offset +
+           block->keys.first;
+}
+
+PT_INLINE int64_t earliest_key(const struct tile *tile, int64_t query)
+{
+    const struct pt_attention_mask *mask = &tile->block->mask;
+    int64_t latest = latest_key(tile, query), reach = latest - tile->block->keys.first;
+    int64_t row = tile->sequence * tile->block->length + tile->first_query + query;
+    if (mask->window)
+        reach = pt_min(reach, mask->window - 1);
+    if (mask->positions.data)
+        reach = pt_min(reach, pt_int_row(mask->positions, 0)[row]);
+    return latest - reach;
+}
+
+/* The number of the first tile of keys of which a query may see anything. */
+PT_INLINE int64_t first_visible(const struct tile *tile)
+{
+    return (earliest_key(tile, 0) - tile->block->keys.first) / KEY_TILE;
+}
+
 /* Moves to a tile of keys, less those that no query sees. Returns false if that leaves none. */
 PT_INLINE bool move_to_keys(struct tile *tile, int64_t across)
 {
     struct pt_row_range keys = tile->block->keys;
-    int64_t end =
-        tile->block->mask.offset == 0 ? tile->first_query + tile->queries : keys.first + keys.count;
-    tile->first_key = keys.first + across * KEY_TILE;
-    tile->keys = pt_min(KEY_TILE, end - tile->first_key);
+    int64_t first = keys.first + across * KEY_TILE;
+    int64_t end = pt_min(latest_key(tile, tile->queries - 1) + 1, keys.first + keys.count);
+    tile->first_key = pt_max(first, earliest_key(tile, 0));
+    tile->keys = pt_min(first + KEY_TILE, end) - tile->first_key;
     return tile->keys > 0;
 }
 
@@ -99,7 +127,8 @@ PT_INLINE struct pt_tensor at_queries(const struct tile *tile, struct pt_tensor 
 
 PT_INLINE struct pt_tensor at_keys(const struct tile *tile, struct pt_tensor tensor)
 {
-    int64_t width = tile->block->head_size, head = tile->head / group_of(tile->block);
+    int64_t width = tensor.cols / (tile->block->k.cols / tile->block->head_size);
+    int64_t head = tile->head / group_of(tile->block);
     int64_t first = tile->sequence * tile->block->length + tile->first_key;
     return pt_cols(pt_rows(tensor, first, tile->keys), head * width, width);
 }
@@ -138,18 +167,32 @@ PT_INLINE struct pt_tensor transposed(const struct tile *tile, struct pt_tensor 
     return out;
 }
 
-/* Returns keys times transposed queries, with -infinity where the query comes before the key. */
+/* A key is hidden from the queries before it, and from the first that is too far after it on. */
+PT_INLINE void apply_mask(const struct tile *tile, struct pt_tensor scores)
+{
+    int64_t within_reach =
+        earliest_key(tile, tile->queries - 1) > tile->first_key ? 0 : scores.cols;
+    for (int64_t row = 0; row < scores.rows; row++) {
+        int64_t key = tile->first_key + row, before = key - latest_key(tile, 0);
+        float *score = pt_row(scores, row);
+        while (within_reach < scores.cols && earliest_key(tile, within_reach) <= key)
+            within_reach++;
+#pragma omp simd
+        for (int64_t query = 0; query < before; query++)
+            score[query] = -INFINITY;
+#pragma omp simd
+        for (int64_t query = within_reach; query < scores.cols; query++)
+            score[query] = -INFINITY;
+    }
+}
+
+/* Returns keys times transposed queries, with -infinity where the query does not see the key. */
 PT_INLINE struct pt_tensor scores_of(enum pt_isa isa, const struct tile *tile,
                                      struct pt_tensor keys, struct pt_tensor queries, float *room)
 {
     struct pt_tensor scores = by_query(tile, tile->keys, room);
     pt_cpu_small_product(isa, &(struct pt_matmul){.out = scores, keys, queries});
-    for (int64_t key = 0; tile->block->mask.offset == 0 && key < tile->keys; key++) {
-        int64_t hidden = tile->first_key + key - tile->first_query;
-#pragma omp simd
-        for (int64_t query = 0; query < hidden; query++)
-            pt_row(scores, key)[query] = -INFINITY;
-    }
+    apply_mask(tile, scores);
     return scores;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Attention's backward pass. With p = e^(score - lse) and ds = p * (dout v^T - delta):
- * dq += scale * ds k, dk += scale * ds^T q, and dv += p^T dout.
+ * dq += scale * ds k, dk += scale * ds^T q, and dv += p^T dout. A sink's value is 0, so its ds is
+ * -p * delta.
  */
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/operations.h"
@@ -8,13 +9,38 @@
 
 enum { SPAN = 2 }; /* key tiles that an item takes, when the keys are shared out */
 
-PT_LOOP(delta_row, row)
+/* `query` counts through the ranges of all sequences. */
+PT_INLINE int64_t row_of(const struct pt_attention_block *block, int64_t query)
+{
+    struct pt_row_range queries = block->queries;
+    return query / queries.count * block->length + queries.first + query % queries.count;
+}
+
+PT_INLINE int64_t all_queries(const struct pt_attention_block *block)
+{
+    return block->q.rows / block->length * block->queries.count;
+}
+
+PT_LOOP(delta_row, query)
 {
     const struct pt_attention_backward *op = operation;
+    int64_t row = row_of(&op->block, query);
     const float *out = pt_row(op->out, row), *dout = pt_row(op->dout, row);
     int64_t size = op->out.cols / op->delta.cols;
     for (int64_t head = 0; head < op->delta.cols; head++)
         pt_row(op->delta, row)[head] = (float)pt_dot(out + head * size, dout + head * size, size);
+}
+
+PT_LOOP(add_to_dsink, head)
+{
+    const struct pt_attention_backward *op = operation;
+    float sink = pt_row(op->block.sinks, 0)[head];
+    double sum = 0;
+    for (int64_t query = 0; query < all_queries(&op->block); query++) {
+        int64_t row = row_of(&op->block, query);
+        sum += pt_exp(sink - pt_row(op->lse, row)[head]) * pt_row(op->delta, row)[head];
+    }
+    pt_row(op->dsinks, 0)[head] -= (float)sum;
 }
 
 /* One pass over the scores, for one or both kinds of gradient. */
@@ -36,7 +62,7 @@ struct queries {
 PT_INLINE void load_queries(const struct pt_attention_backward *op, const struct tile *tile,
                             struct queries *queries)
 {
-    float scale = scale_of(&op->block);
+    float scale = op->block.scale;
     queries->q = packed(at_queries(tile, op->block.q), scale, queries->rows[0]);
     queries->dout = packed(at_queries(tile, op->dout), 1, queries->rows[1]);
     queries->q_t = transposed(tile, op->block.q, scale, queries->columns[0]);
@@ -79,14 +105,16 @@ PT_INLINE void visit_keys(const struct pass *pass, const struct tile *tile,
 
 PT_INLINE void visit_queries(const struct pass *pass, struct tile tile, int64_t first_across)
 {
-    if (!move_to_keys(&tile, first_across))
+    int64_t across = pt_max(first_across, first_visible(&tile));
+    int64_t end = first_across + pass->key_tiles;
+    if (across >= end || !move_to_keys(&tile, across))
         return;
     struct queries queries;
     load_queries(pass->op, &tile, &queries);
-    for (int64_t i = 0; i < pass->key_tiles && move_to_keys(&tile, first_across + i); i++)
+    for (; across < end && move_to_keys(&tile, across); across++)
         visit_keys(pass, &tile, &queries);
     if (pass->of_queries)
-        transpose(at_queries(&tile, pass->op->dq), queries.dq_t, scale_of(tile.block), true);
+        transpose(at_queries(&tile, pass->op->dq), queries.dq_t, tile.block->scale, true);
 }
 
 static int64_t key_tiles(const struct pt_attention_block *block)
@@ -135,7 +163,9 @@ void pt_cpu_attention_backward(struct pt_device *device, const struct pt_attenti
     const struct pt_attention_block *block = &op->block;
     if (!heads_fit(device, block))
         return;
-    pt_cpu_for(device, op->out.rows, op->out.cols, delta_row, op);
+    pt_cpu_for(device, all_queries(block), op->out.cols, delta_row, op);
+    if (block->sinks.data)
+        pt_cpu_for(device, heads_of(block), 8 * all_queries(block), add_to_dsink, op);
     if (!op->accumulate)
         clear_gradients(device, op);
     int64_t group = group_of(block), key_heads = all_heads(block) / group;

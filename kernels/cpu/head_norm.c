@@ -30,7 +30,8 @@ PT_LOOP(norm_heads, row)
 void pt_cpu_head_norm(struct pt_device *device, const struct pt_head_norm *op)
 {
     pt_cpu_for(device, op->x.rows, 2 * op->x.cols, norm_heads, op);
-    pt_cpu_rope(device, &(struct pt_rope){.x = op->x, .table = op->table});
+    pt_cpu_rope(device,
+                &(struct pt_rope){.x = op->x, .table = op->table, .positions = op->positions});
 }
 
 /* One strip of dweight's columns. */
@@ -88,7 +89,8 @@ PT_LOOP(dx_heads, row)
 void pt_cpu_head_norm_backward(struct pt_device *device, const struct pt_head_norm_backward *op)
 {
     const struct pt_head_norm *forward = &op->forward;
-    pt_cpu_rope(device, &(struct pt_rope){forward->x, forward->table, .inverse = true});
+    pt_cpu_rope(device, &(struct pt_rope){forward->x, forward->table, .inverse = true,
+                                          .positions = forward->positions});
     for (int64_t first = 0; first < op->dweight.cols; first += PT_STRIP)
         add_to_dweight(device, op, first);
     pt_cpu_for(device, forward->x.rows, 3 * forward->x.cols, dx_heads, forward);

@@ -7,7 +7,9 @@ PT_LOOP(rotate_row, row)
 {
     const struct pt_rope *op = operation;
     int64_t half = op->table.cols / 2;
-    const float *cosines = pt_row(op->table, row % op->table.rows), *sines = cosines + half;
+    int64_t position =
+        op->positions.data ? pt_int_row(op->positions, 0)[row] : row % op->table.rows;
+    const float *cosines = pt_row(op->table, position), *sines = cosines + half;
     float sign = op->inverse ? -1 : 1;
     for (int64_t first = 0; first < op->x.cols; first += op->table.cols) {
         float *head = pt_row(op->x, row) + first;

@@ -65,10 +65,15 @@ static void a_branch_is_added_before_the_norm(void **state)
     assert_formula(op.out, norm_formula, &op, 1e-6);
 }
 
+static int64_t table_row(struct pt_tensor table, struct pt_tensor positions, int64_t r)
+{
+    return positions.data ? ((int32_t *)positions.data)[r] : r % table.rows;
+}
+
 static double rope_formula(const void *operation, int64_t r, int64_t c)
 {
     const struct pt_rope *op = operation;
-    int64_t half = op->table.cols / 2, position = r % op->table.rows;
+    int64_t half = op->table.cols / 2, position = table_row(op->table, op->positions, r);
     double partner = c / half % 2 ? AT(op->x, r, c - half) : -AT(op->x, r, c + half);
     return (double)AT(op->x, r, c) * AT(op->table, position, c % half) +
            partner * AT(op->table, position, half + c % half);
@@ -77,19 +82,24 @@ static double rope_formula(const void *operation, int64_t r, int64_t c)
 static void rope_and_its_gradient(void **state)
 {
     (void)state;
-    struct pt_rope op = {.x = matrix(6, 114), .table = matrix(3, 38)};
-    struct loss loss = {rope_formula, &op, matrix(6, 114)};
-    struct pt_tensor out = copy_of(op.x), dx = copy_of(loss.dout);
-    cpu->rope(device, &(struct pt_rope){out, op.table, .inverse = false});
-    assert_formula(out, rope_formula, &op, 1e-6);
-    cpu->rope(device, &(struct pt_rope){dx, op.table, .inverse = true});
-    assert_gradient(dx, op.x, &loss);
+    int32_t restarting[] = {0, 1, 0, 0, 1, 2};
+    const struct pt_tensor positions[] = {{0}, pt_tensor_at(restarting, PT_INT32, 1, 6)};
+    for (int i = 0; i < PT_COUNT(positions); i++) {
+        struct pt_rope op = {matrix(6, 114), matrix(3, 38), .positions = positions[i]};
+        struct loss loss = {rope_formula, &op, matrix(6, 114)};
+        struct pt_tensor out = copy_of(op.x), dx = copy_of(loss.dout);
+        cpu->rope(device, &(struct pt_rope){out, op.table, false, op.positions});
+        assert_formula(out, rope_formula, &op, 1e-6);
+        cpu->rope(device, &(struct pt_rope){dx, op.table, true, op.positions});
+        assert_gradient(dx, op.x, &loss);
+    }
 }
 
 static double head_norm_formula(const void *operation, int64_t r, int64_t c)
 {
     const struct pt_head_norm *op = operation;
-    int64_t size = op->weight.cols, half = size / 2, i = c % size, position = r % op->table.rows;
+    int64_t size = op->weight.cols, half = size / 2, i = c % size;
+    int64_t position = table_row(op->table, op->positions, r);
     struct pt_norm head = {PT_RMS_NORM, op->epsilon, .x = pt_cols(op->saved, c - i, size),
                            .weight = op->weight};
     double partner =
@@ -103,10 +113,13 @@ static void head_norm_and_its_gradients(void **state)
 {
     (void)state;
     static const int64_t shapes[][3] = {{36, 3, 6}, {2, 2, 134}}; /* rows, heads and their size */
+    int32_t swapped[] = {1, 0};
     for (int i = 0; i < PT_COUNT(shapes); i++) {
         int64_t rows = shapes[i][0], size = shapes[i][2], cols = shapes[i][1] * size;
         struct pt_head_norm op = {0.01F, matrix(rows, cols), matrix(2, size), matrix(rows, cols),
                                   .weight = matrix(1, size)};
+        if (rows == 2)
+            op.positions = pt_tensor_at(swapped, PT_INT32, 1, 2);
         struct pt_tensor input = copy_of(op.x);
         cpu->head_norm(device, &op);
         assert_same(op.saved, input, 0);
