@@ -52,7 +52,7 @@ endif
 .PHONY: deb
 deb: dist
 	eval "set -- $$(./config.status --config)" && for option; do shift; \
-		case $$option in --with-*) set -- "$$@" "$$option" ;; esac; done && \
+		case $$option in --with-* | --without-cudnn) set -- "$$@" "$$option" ;; esac; done && \
 	$(srcdir)/build-aux/package/make-deb $(distdir).tar.gz deb '$(deb_profiles)' "$$@"
 
 mostlyclean-local:

@@ -1,6 +1,8 @@
 /* The only file that includes cudnn-frontend, which is slow to compile and throws exceptions. */
 #include "kernels/cuda/cudnn_graph.h"
 
+/* Only saving graphs needs its JSON library, which takes much of the time to compile. */
+#define CUDNN_FRONTEND_SKIP_JSON_LIB
 #include <cudnn_frontend.h>
 
 #include "common/arithmetic.h"
@@ -11,6 +13,7 @@ struct pt_cudnn {
     cudnnHandle_t handle = nullptr; /* none if the GPU is only described */
     std::shared_ptr<fe::DeviceProperties> properties = std::make_shared<fe::DeviceProperties>();
     std::string name, description;
+    int architecture = 0; /* of a described GPU: 90 for sm_90 */
 
     ~pt_cudnn()
     {
@@ -185,9 +188,7 @@ void compile(pt_cudnn_graph &built)
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
     if (!cudnn.handle)
-        graph.set_device_properties(cudnn.properties)
-            .set_sm_version(nlohmann::json::parse(cudnn.description).at("deviceVer").get<int>() /
-                            10);
+        graph.set_device_properties(cudnn.properties).set_sm_version(cudnn.architecture);
     if (built.problem.backward)
         builder(built).backward();
     else
@@ -197,6 +198,16 @@ void compile(pt_cudnn_graph &built)
     require(graph.create_execution_plans({fe::HeurMode_t::A}));
     require(graph.check_support());
     require(graph.build_plans());
+}
+
+int described_architecture(const char *description)
+{
+    const std::string_view key = "\"deviceVer\"";
+    const char *member = strstr(description, key.data());
+    const char *colon = member ? strchr(member, ':') : nullptr;
+    if (!colon)
+        throw std::runtime_error("the GPU's description has no " + std::string(key));
+    return std::stoi(colon + 1) / 10;
 }
 
 template <typename Start>
@@ -228,6 +239,7 @@ int pt_cudnn_open_described(const char *description, pt_cudnn **cudnn, pt_error 
 {
     return open(cudnn, error, [&](pt_cudnn &fresh) {
         fresh.description = description;
+        fresh.architecture = described_architecture(description);
         /* cuDNN reads up to the terminating zero, whatever length it is given. */
         require(
             fresh.properties->deserialize({description, description + strlen(description) + 1}));

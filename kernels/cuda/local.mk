@@ -24,6 +24,19 @@ CUDA_KERNEL_FILES = \
 	kernels/cuda/sum.cu
 
 if HAVE_CUDA
+# One object serves the module, the simulator and the tests, because it is slow to compile.
+noinst_LTLIBRARIES += kernels/cuda/libgraph.la
+kernels_cuda_libgraph_la_SOURCES = kernels/cuda/cudnn_graph.h
+kernels_cuda_libgraph_la_CPPFLAGS = -I$(srcdir) $(CUDNN_CPPFLAGS) $(CUDA_CPPFLAGS)
+if HAVE_CUDNN
+kernels_cuda_libgraph_la_SOURCES += kernels/cuda/cudnn_graph.cc
+else
+kernels_cuda_libgraph_la_SOURCES += kernels/cuda/cudnn_absent.c
+endif
+# Any more doubles the time, for code that only fills in descriptors. The target is a pattern, which
+# automake does not take for a rule in place of its own.
+%-cudnn_graph.lo: override CXXFLAGS += -O1 -g0
+
 pkglib_LTLIBRARIES += kernels/cuda/pentad-backend-cuda.la
 kernels_cuda_pentad_backend_cuda_la_SOURCES = \
 	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
@@ -38,7 +51,8 @@ kernels_cuda_pentad_backend_cuda_la_SOURCES = \
 	kernels/cuda/vector.cuh
 kernels_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 kernels_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS)
-kernels_cuda_pentad_backend_cuda_la_LIBADD = common/libbase.la $(CUDA_LIBS)
+kernels_cuda_pentad_backend_cuda_la_LIBADD = kernels/cuda/libgraph.la common/libbase.la \
+	$(CUDNN_LIBS) $(CUDA_LIBS)
 endif
 
 # Without exceptions and guarded statics, nvcc's launch stubs need nothing of the C++ library.

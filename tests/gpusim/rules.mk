@@ -22,7 +22,8 @@ GPUSIM_LINK = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthr
 # A fiber is abandoned when its thread ends, which would leak a stack kept on the heap.
 GPUSIM_ASAN = -fsanitize=address --param=asan-use-after-return=0 -fno-omit-frame-pointer
 
-GPUSIM_CORE = $(filter %.cc %.c,$(GPUSIM_FILES) $(common_libbase_la_SOURCES))
+GPUSIM_CORE = $(filter %.cc %.c,$(GPUSIM_FILES) $(common_libbase_la_SOURCES)) \
+	kernels/cuda/cudnn_absent.c
 GPUSIM_BACKEND = $(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES)
 GPUSIM_PROBE = $(filter-out %.h,$(GPUSIM_PROBE_FILES))
 # Of the simulator, only these must speak to AddressSanitizer, whose subject is the code it runs.

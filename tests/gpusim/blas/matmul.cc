@@ -5,6 +5,7 @@
  */
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "tests/gpusim/blas/count.h"
 #include "tests/gpusim/blas/descriptors.h"
@@ -255,6 +256,20 @@ float read_scale(const Memory &memory, const void *scale, const char *name)
     return *static_cast<const float *>(scale);
 }
 
+int32_t configuration(const Algorithm &algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute)
+{
+    switch (attribute) {
+    case CUBLASLT_ALGO_CONFIG_ID:
+        return algorithm.size_factors[0] + algorithm.size_factors[1] + algorithm.size_factors[2];
+    case CUBLASLT_ALGO_CONFIG_TILE_ID:
+        return CUBLASLT_MATMUL_TILE_8x8;
+    case CUBLASLT_ALGO_CONFIG_SPLITK_NUM:
+        return 1;
+    default:
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "attribute %d is not simulated", attribute);
+    }
+}
+
 } // namespace
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
@@ -280,6 +295,29 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         *returnAlgoCount = 1;
         gpusim_algorithms_chosen++;
     });
+}
+
+/* The numbers mean nothing, but differ between algorithms as the real ones may. */
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attr,
+                                                    void *buf, size_t sizeInBytes,
+                                                    size_t *sizeWritten)
+{
+    return blas_call(__func__, [&](Device &) {
+        const int32_t value = configuration(contents_of<Algorithm>(algo), attr);
+        if (sizeInBytes == 0 ? !sizeWritten : !buf || sizeInBytes != sizeof value)
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "attribute %d takes %zu bytes, not %zu", attr,
+                   sizeof value, sizeInBytes);
+        if (sizeInBytes != 0)
+            memcpy(buf, &value, sizeof value);
+        if (sizeWritten)
+            *sizeWritten = sizeof value;
+    });
+}
+
+size_t cublasLtGetVersion()
+{
+    return CUBLAS_VERSION;
 }
 
 /* It is given no buffers, so it cannot check their alignment. */

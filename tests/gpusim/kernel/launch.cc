@@ -120,3 +120,18 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
         return cudaSuccess;
     });
 }
+
+/* Like any first use of a kernel, this loads it. */
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void *func)
+{
+    return runtime_call(__func__, [&](Device &device) {
+        if (!func)
+            refuse(cudaErrorInvalidDeviceFunction, "the kernel is NULL");
+        result(attr) = {};
+        attr->maxThreadsPerBlock = max_block_threads;
+        attr->maxDynamicSharedSizeBytes = static_cast<int>(shared_limit(func));
+        attr->binaryVersion = attr->ptxVersion = device.settings.architecture.number;
+        device.load(format("%p", func));
+        return device.failure;
+    });
+}
