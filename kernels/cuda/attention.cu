@@ -1,79 +1,88 @@
 /* Attention's forward pass. */
+#include <float.h>
+
 #include "kernels/cuda/attention.cuh"
 
 using namespace pt;
 
-constexpr int SLABS = 2;
-constexpr int QUERIES = TILE_WARPS * SLABS * SLAB; /* in a block */
-constexpr int KEYS = 64;                           /* in a step */
-
-template <int Width>
+template <int Slabs, int Width>
 struct running_softmax {
-    using output = fragment<SLABS, Width>;
-    static constexpr float EXPONENT_SCALE = SCORE_SCALE<Width> * LOG2_E;
+    using output = fragment<Slabs, Width>;
     output out;              /* the weighted sum of the values, not yet divided by `sum` */
-    float top[output::ROWS]; /* the largest score so far, times EXPONENT_SCALE */
+    float top[output::ROWS]; /* the largest exponent so far */
     float sum[output::ROWS]; /* of this lane's weights alone, until finish() */
 
+    /* `top` is always finite, so a hidden score has a weight of 0 even in a row that sees none. */
     PT_DEVICE running_softmax() : out{}, sum{}
     {
-        out.each_row([&](int r) { top[r] = -INFINITY; });
+        out.each_row([&](int r) { top[r] = -FLT_MAX; });
     }
 
-    /* Turns scores into weights. Every query sees the first key, so `top` is finite from then. */
-    PT_DEVICE void weigh(fragment<SLABS, KEYS> &scores)
+    /* Turns products into weights. */
+    template <int Keys>
+    PT_DEVICE void weigh(fragment<Slabs, Keys> &scores, float exponent_scale)
     {
         scores.each_row([&](int r) {
             float largest = -INFINITY;
             scores.each_col([&](int c) { largest = fmaxf(largest, scores(r, c)); });
-            largest = fmaxf(top[r], warp_reduce(largest, maximum(), 4) * EXPONENT_SCALE);
+            largest = fmaxf(top[r], warp_reduce(largest, maximum(), 4) * exponent_scale);
             const float shrink = fast_exp2(top[r] - largest);
             top[r] = largest;
             sum[r] *= shrink;
             out.each_col([&](int c) { out(r, c) *= shrink; });
             scores.each_col([&](int c) {
-                scores(r, c) = fast_exp2(scores(r, c) * EXPONENT_SCALE - largest);
+                scores(r, c) = fast_exp2(scores(r, c) * exponent_scale - largest);
                 sum[r] += scores(r, c);
             });
         });
     }
 
     /*
-     * Completes row r of `out` and returns its log-sum-exp, both merged with the attention over
-     * other keys, whose log-sum-exp is `earlier`. That one's output is to be scaled by `keep`.
+     * Completes row r of `out` and returns its log-sum-exp, both merged with the sink and with the
+     * attention over other keys, whose log-sum-exp is `earlier`. Either may be -infinity. That
+     * attention's output is to be scaled by `keep`.
      */
-    PT_DEVICE float finish(int r, float earlier, float &keep)
+    PT_DEVICE float finish(int r, float sink, float earlier, float &keep)
     {
-        const float other = earlier * LOG2_E, larger = fmaxf(top[r], other);
-        const float own_scale = fast_exp2(top[r] - larger), other_sum = fast_exp2(other - larger);
-        const float total = own_scale * warp_reduce(sum[r], plus(), 4) + other_sum;
-        const float inverse = fast_reciprocal(total), scale = own_scale * inverse;
+        const float larger = fmaxf(top[r], fmaxf(sink, earlier) * LOG2_E);
+        const float own_scale = fast_exp2(top[r] - larger);
+        const float other_sum = fast_exp2(earlier * LOG2_E - larger);
+        const float total = own_scale * warp_reduce(sum[r], plus(), 4) + other_sum +
+                            fast_exp2(sink * LOG2_E - larger);
+        const float inverse = total == 0 ? 0 : fast_reciprocal(total), scale = own_scale * inverse;
         out.each_col([&](int c) { out(r, c) *= scale; });
         keep = other_sum * inverse;
         return (larger + log2f(total)) * (1 / LOG2_E);
     }
 };
 
-template <int Width>
-static PT_DEVICE void write_results(const pt_attention &op, const query_task<Width, QUERIES> &task,
-                                    running_softmax<Width> &softmax, tile<Width> scratch)
+template <int Queries, int Slabs, int Width>
+static PT_DEVICE void write_results(const pt_attention &op, const query_task<Queries> &task,
+                                    running_softmax<Slabs, Width> &softmax, tile<Width> scratch)
 {
-    const int row = task.row + task.warp_offset();
-    float keep[2 * SLABS];
+    const int row = task.row + task.warp_offset(), rows = task.queries - task.warp_offset();
+    const int size = op.block.value_size;
+    const pt_tensor &sinks = op.block.sinks;
+    if (rows <= 0)
+        return;
+    const float sink = sinks.data ? to_float(*at(sinks, 0, task.head)) : -INFINITY;
+    float keep[2 * Slabs];
     softmax.out.each_row([&](int r) {
-        const bool valid = softmax.out.row_of(r) < task.warp_queries;
+        const bool valid = softmax.out.row_of(r) < rows;
         float *lse = at<float>(op.lse, row + softmax.out.row_of(r), task.head);
-        const float merged = softmax.finish(r, op.accumulate && valid ? *lse : -INFINITY, keep[r]);
+        const float earlier = op.accumulate && valid ? *lse : -INFINITY;
+        const float merged = softmax.finish(r, sink, earlier, keep[r]);
         __syncwarp(); /* all four lanes have read the old value */
         if (valid && lane_index() % 4 == 0)
             *lse = merged;
     });
     if (op.accumulate)
-        add_rows(at<float>(op.out, row, task.col), op.out.stride, task.warp_queries, softmax.out,
-                 [&](int r) { return keep[r]; });
+        add_rows(
+            head_at<float>(op.out, row, task.head, size), op.out.stride, rows, softmax.out,
+            [&](int r) { return keep[r]; }, size);
     else
-        write_rows(at(op.out, row, task.col), op.out.stride, task.warp_queries, softmax.out,
-                   scratch);
+        write_rows(head_at(op.out, row, task.head, size), op.out.stride, rows, softmax.out, scratch,
+                   size);
 }
 
 /*
@@ -82,63 +91,75 @@ static PT_DEVICE void write_results(const pt_attention &op, const query_task<Wid
  */
 constexpr int STAGES = 3;
 
-template <int Width>
+template <typename Widths>
+struct forward_tiling {
+    static constexpr int SLABS = Widths::VALUE <= 128 ? 2 : 1; /* at most 128 registers of out */
+    static constexpr int QUERIES = TILE_WARPS * SLABS * SLAB;  /* in a block */
+    static constexpr int KEYS = Widths::HEAD <= 128 ? 64 : 32; /* in a step */
+    static constexpr int TILE_BYTES = (QUERIES + STAGES * KEYS) * tile<Widths::HEAD>::ROW_BYTES;
+    static constexpr int SHARED = TILE_BYTES + query_task<QUERIES>::all_spans::BYTES;
+    static_assert(SHARED <= SHARED_LIMIT);
+};
+
+template <typename Widths>
 static __global__ void __launch_bounds__(TILE_THREADS)
-    attention_kernel(pt_attention op, tile_order order)
+    attention_kernel(pt_attention op, query_work work)
 {
+    using tiling = forward_tiling<Widths>;
+    using key_tile = tile<Widths::HEAD>;
+    using value_tile = tile<Widths::VALUE>;
+    constexpr int SLABS = tiling::SLABS, QUERIES = tiling::QUERIES, KEYS = tiling::KEYS;
     const pt_attention_block &block = op.block;
-    const query_task<Width, QUERIES> task(block, order, blockIdx.x);
-    const tile<Width> q = {shared_memory<char>()}, ring = q.from(QUERIES);
-    const tile<Width> own_q = q.from(task.warp_offset());
-    int stage = STAGES - 1; /* the one that was multiplied last */
-    auto fetch = [&](int to, const pt_tensor &from, int first) {
-        if (first < task.keys)
-            task.template fetch_keys<KEYS>(ring.from(to * KEYS), from, first);
+    const key_tile q = {shared_memory<char>()}, ring = q.from(QUERIES);
+    const query_task<QUERIES> task(block, work, blockIdx.x, q.bytes + tiling::TILE_BYTES);
+    if (task.keys.empty() && op.accumulate && !block.sinks.data)
+        return;
+    auto keys_in = [&](int stage) { return ring.from(stage * KEYS); };
+    auto values_in = [&](int stage) { return value_tile{keys_in(stage).bytes}; };
+    auto fetch = [&](auto to, const pt_tensor &from, int size, int first) {
+        if (first < task.keys.end)
+            task.template fetch_keys<KEYS>(to, from, size, first);
         commit_copies(); /* even if empty, since the wait counts them */
     };
+    int stage = STAGES - 1; /* the one that was multiplied last */
     /* Returns the next tile, and starts to fetch the one after the next. */
-    auto advance = [&](const pt_tensor &from, int first) {
+    auto advance = [&](auto tile_in, const pt_tensor &from, int size, int first) {
         wait_copies<STAGES - 2>();
         __syncthreads(); /* the next stage is full, and every warp is done with this one */
-        fetch(stage, from, first);
+        fetch(tile_in(stage), from, size, first);
         stage = stage == STAGES - 1 ? 0 : stage + 1;
-        return ring.from(stage * KEYS);
+        return tile_in(stage);
     };
-    q.template fetch<QUERIES>(at(block.q, task.row, task.col), block.q.stride, task.queries);
-    fetch(0, block.k, 0);
-    fetch(1, block.v, 0);
+    if (!task.keys.empty())
+        task.fetch_queries(q, block.q, block.head_size);
+    fetch(keys_in(0), block.k, block.head_size, task.keys.first);
+    fetch(values_in(1), block.v, block.value_size, task.keys.first);
 
-    running_softmax<Width> softmax;
-    for (int first = 0; first < task.keys; first += KEYS) {
-        const tile<Width> k = advance(block.k, first + KEYS);
-        const bool active = first < task.warp_keys;
+    const key_tile own_q = q.from(task.warp_offset());
+    running_softmax<SLABS, Widths::VALUE> softmax;
+    for (int first = task.keys.first; first < task.keys.end; first += KEYS) {
+        const bool active = task.warp_sees_any(first, KEYS);
+        const key_tile k = advance(keys_in, block.k, block.head_size, first + KEYS);
         operand<SLABS, KEYS> weights = {};
         if (active) {
             auto scores = multiply_transposed<SLABS, KEYS>(own_q, k);
-            task.mask(scores, first);
-            softmax.weigh(scores);
+            task.warp.mask(scores, first);
+            softmax.weigh(scores, work.exponent_scale);
             weights = to_operand(scores);
         }
-        const tile<Width> v = advance(block.v, first + KEYS);
+        const value_tile v = advance(values_in, block.v, block.value_size, first + KEYS);
         if (active)
             multiply_add(softmax.out, weights, v);
     }
-    if (task.warp_keys > 0)
-        write_results(op, task, softmax, own_q);
-}
-
-template <int Width>
-static void attention(pt_device *device, const pt_attention &op)
-{
-    constexpr int SHARED = (QUERIES + STAGES * KEYS) * tile<Width>::ROW_BYTES;
-    static_assert(SHARED <= SHARED_LIMIT);
-    const tile_order order = query_task<Width, QUERIES>::order(op.block);
-    run(device, "attention", attention_kernel<Width>, {order.blocks, TILE_THREADS, SHARED}, op,
-        order);
+    write_results(op, task, softmax, value_tile{own_q.bytes});
 }
 
 void pt_cuda_attention(pt_device *device, const pt_attention *op)
 {
-    if (check_head_size(device, op->block.head_size))
-        (op->block.head_size == 64 ? attention<64> : attention<128>)(device, *op);
+    with_widths(device, op->block, [&](auto chosen) {
+        using tiling = forward_tiling<decltype(chosen)>;
+        const query_work work = query_work::of(op->block, tiling::QUERIES);
+        run(device, "attention", attention_kernel<decltype(chosen)>,
+            {work.order.blocks, TILE_THREADS, tiling::SHARED}, *op, work);
+    });
 }

@@ -1,8 +1,7 @@
 /*
  * What the attention kernels share. They follow FlashAttention-2 (Dao, 2023): a block keeps one
  * tile of one head of one sequence, and streams the other side's tiles past it. Scores exist only
- * in registers. Positions count from the start of their range, so under a causal mask query i sees
- * key j if j <= i.
+ * in registers. Queries and keys are numbered from the starts of their ranges.
  */
 #ifndef PENTAD_KERNELS_CUDA_ATTENTION_CUH
 #define PENTAD_KERNELS_CUDA_ATTENTION_CUH
@@ -12,9 +11,45 @@
 namespace pt
 {
 
-/* 1 / sqrt(Width). */
-template <int Width>
-constexpr float SCORE_SCALE = Width == 64 ? 0.125F : 0.08838834764831845F;
+/* The widths of the tiles of q and k, and of v and out. Narrower heads are padded with zeros. */
+template <int Head, int Value>
+struct widths {
+    static_assert(Value <= Head);
+    static constexpr int HEAD = Head, VALUE = Value;
+};
+
+/* Calls f with the narrowest widths that hold the block's heads. The third are those of MLA. */
+template <typename F>
+void with_widths(pt_device *device, const pt_attention_block &block, F f)
+{
+    if (!check_head_size(device, block.head_size) || !check_head_size(device, block.value_size))
+        return;
+    if (block.head_size <= 64 && block.value_size <= 64)
+        f(widths<64, 64>());
+    else if (block.head_size <= 128 && block.value_size <= 128)
+        f(widths<128, 128>());
+    else if (block.head_size <= 192 && block.value_size <= 128)
+        f(widths<192, 128>());
+    else
+        f(widths<256, 256>());
+}
+
+PT_DEVICE int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+PT_DEVICE int greatest(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+template <typename T = bf16>
+PT_DEVICE T *head_at(const pt_tensor &tensor, int row, int head, int size)
+{
+    const int col = head * size;
+    return at<T>(tensor, row, col);
+}
 
 /*
  * Divides numbers below 2^31 by a multiplication and a shift. A true division goes through the
@@ -55,7 +90,8 @@ struct tile_order {
                          int64_t sharing, int streamed)
     {
         constexpr int64_t CACHED_BYTES = 16 << 20, MOST = 32;
-        const int64_t bytes = (int64_t)2 * streamed * block.head_size * (int64_t)sizeof(bf16);
+        const int64_t bytes =
+            (int64_t)sizeof(bf16) * streamed * (block.head_size + block.value_size);
         const int64_t all = block.q.rows / block.length * heads, streams = pt_max(1, all / sharing);
         const int64_t batches = pt_ceil_div(streams, pt_max(1, pt_min(MOST, CACHED_BYTES / bytes)));
         const int64_t width = pt_ceil_div(streams, batches) * sharing;
@@ -78,40 +114,163 @@ struct tile_order {
     }
 };
 
-/* A block that keeps a tile of queries, as the forward pass and the gradient of q do. */
-template <int Width, int TileRows>
-struct query_task {
-    static constexpr int WARP_ROWS = TileRows / TILE_WARPS;
-    int row, key_row; /* in the tensors: the tile's first query, and the range's first key */
-    int head, col, key_col;
-    int queries, keys; /* from the tile's first to the end of the range; those the tile sees */
-    int warp_first;    /* the position of this warp's first query */
-    int warp_queries, warp_keys;
-    bool causal;
+/*
+ * Under every mask a query sees a run of keys, and a key is seen by a run of queries. Neither end
+ * of the run ever moves back from one row to the next, so the first and the last row of a block or
+ * a warp tell which tiles it can skip, and which need no mask.
+ */
+struct span {
+    int first, end;
 
-    static tile_order order(const pt_attention_block &block)
+    PT_DEVICE bool empty() const
     {
-        return tile_order::of(block, block.q.cols / Width,
-                              pt_ceil_div(block.queries.count, TileRows),
-                              block.q.cols / block.k.cols, block.keys.count);
+        return first >= end;
+    }
+};
+
+/* `sequence` is the first row of the sequence, in the tensors. */
+PT_DEVICE int first_key_seen(const pt_attention_block &block, int sequence, int query)
+{
+    const pt_attention_mask &mask = block.mask;
+    const int diagonal = mask.offset + query;
+    int reach = mask.window ? least(diagonal, mask.window - 1) : diagonal;
+    if (mask.positions.data)
+        reach = least(reach, *at<int>(mask.positions, 0, sequence + block.queries.first + query));
+    return diagonal - reach;
+}
+
+/* The first query whose window or document starts after the key, or else the number of queries. */
+PT_DEVICE int first_query_past(const pt_attention_block &block, int sequence, int key)
+{
+    const pt_attention_mask &mask = block.mask;
+    const int diagonal = key - mask.offset;
+    int low = greatest(diagonal, 0), high = block.queries.count;
+    if (mask.window && mask.window < high - diagonal)
+        high = diagonal + mask.window;
+    while (mask.positions.data && low < high) {
+        const int middle = low + (high - low) / 2;
+        if (first_key_seen(block, sequence, middle) <= key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return high;
+}
+
+enum class side { queries, keys };
+
+/*
+ * The spans of `Rows` neighbouring queries or keys. One end of each is on the diagonal. The other
+ * depends on the window and the documents, and is kept in shared memory.
+ */
+template <side Side, int Rows>
+struct row_spans {
+    static_assert(Rows <= TILE_THREADS);
+    static constexpr int BYTES = Rows * (int)sizeof(int);
+    int *far_ends;
+    int diagonal; /* the key, or the query, at a distance of 0 from row 0 */
+    int limit;    /* no span of a query ends later, and none of a key starts earlier */
+
+    PT_DEVICE span operator[](int i) const
+    {
+        if (Side == side::queries)
+            return {far_ends[i], least(diagonal + i + 1, limit)};
+        return {greatest(diagonal + i, limit), far_ends[i]};
     }
 
-    PT_DEVICE query_task(const pt_attention_block &block, const tile_order &order, unsigned number)
-        : causal(block.mask.offset == 0)
+    /* Block-wide, with a barrier. Rows from `valid` on repeat the last far end. */
+    template <typename F>
+    PT_DEVICE void fill(int valid, F far_end_of) const
     {
-        const tile_order::position own = order.find(number);
-        const int first = ((int)order.tiles - 1 - own.tile) * TileRows;
+        if (thread_index() < Rows)
+            far_ends[thread_index()] = far_end_of(least(thread_index(), valid - 1));
+        __syncthreads();
+    }
+
+    template <int Fewer>
+    PT_DEVICE row_spans<Side, Fewer> part(int first) const
+    {
+        return {far_ends + first, diagonal + first, limit};
+    }
+
+    /* What any of the rows sees. */
+    PT_DEVICE span hull() const
+    {
+        return {(*this)[0].first, (*this)[Rows - 1].end};
+    }
+
+    PT_DEVICE bool see_any(int first, int count) const
+    {
+        return first < hull().end && first + count > hull().first;
+    }
+
+    /* Warp-wide: sets hidden scores to -infinity. Their columns are those from `first` on. */
+    template <int Cols>
+    PT_DEVICE void mask(fragment<Rows / SLAB, Cols> &scores, int first) const
+    {
+        if (first >= (*this)[Rows - 1].first && first + Cols <= (*this)[0].end)
+            return;
+        const int own = first + scores.col_of(0);
+        scores.each_row([&](int r) {
+            const span seen = (*this)[scores.row_of(r)];
+            scores.each_col([&](int c) {
+                if (scores.col_step(c) < seen.first - own || scores.col_step(c) >= seen.end - own)
+                    scores(r, c) = -INFINITY;
+            });
+        });
+    }
+};
+
+/* The blocks that keep queries, as the forward pass and the gradient of q do. */
+struct query_work {
+    tile_order order;
+    divisor group;        /* query heads for each key head */
+    float exponent_scale; /* turns q . k into a power of 2 */
+
+    static query_work of(const pt_attention_block &block, int tile_rows)
+    {
+        const int64_t group = block.q.cols / block.k.cols;
+        return {tile_order::of(block, block.q.cols / block.head_size,
+                               pt_ceil_div(block.queries.count, tile_rows), group,
+                               block.keys.count),
+                divisor(group), block.scale * LOG2_E};
+    }
+};
+
+/* One of them. */
+template <int TileRows>
+struct query_task {
+    using all_spans = row_spans<side::queries, TileRows>;
+    static constexpr int WARP_ROWS = TileRows / TILE_WARPS;
+    int row, key_row; /* in the tensors: the tile's first query, and the range's first key */
+    int head, key_head;
+    int queries; /* from the tile's first to the end of the range */
+    span keys;   /* those that the tile sees */
+    row_spans<side::queries, WARP_ROWS> warp;
+
+    /* Block-wide. It takes `all_spans::BYTES` of shared memory at `shared`. */
+    PT_DEVICE query_task(const pt_attention_block &block, const query_work &work, unsigned number,
+                         char *shared)
+    {
+        const tile_order::position own = work.order.find(number);
+        const int first = ((int)work.order.tiles - 1 - own.tile) * TileRows;
         const int sequence = own.sequence * block.length;
         row = sequence + block.queries.first + first;
         key_row = sequence + block.keys.first;
         head = own.head;
-        col = head * Width;
-        key_col = (int)order.heads.quotient(head * ((unsigned)block.k.cols / Width)) * Width;
+        key_head = (int)work.group.quotient(head);
         queries = block.queries.count - first;
-        keys = causal && queries > TileRows ? first + TileRows : block.keys.count;
-        warp_first = first + warp_offset();
-        warp_queries = queries - warp_offset();
-        warp_keys = warp_queries <= 0 ? 0 : causal ? warp_first + WARP_ROWS : keys;
+        const all_spans spans = {
+            reinterpret_cast<int *>(shared), block.mask.offset + first,
+            least(block.mask.offset + first + least(queries, TileRows), block.keys.count)};
+        spans.fill(queries, [&](int i) { return first_key_seen(block, sequence, first + i); });
+        keys = {spans.hull().first, spans.limit};
+        warp = spans.template part<WARP_ROWS>(warp_offset());
+    }
+
+    PT_DEVICE bool warp_sees_any(int first, int count) const
+    {
+        return warp_offset() < queries && warp.see_any(first, count);
     }
 
     static PT_DEVICE int warp_offset()
@@ -119,25 +278,18 @@ struct query_task {
         return warp_index() * WARP_ROWS;
     }
 
-    template <int Rows>
-    PT_DEVICE void fetch_keys(tile<Width> to, const pt_tensor &from, int first) const
+    /* These two start to fetch from a tensor whose heads have `size` columns. */
+    template <int Width>
+    PT_DEVICE void fetch_queries(tile<Width> to, const pt_tensor &from, int size) const
     {
-        to.template fetch<Rows>(at(from, key_row + first, key_col), from.stride, keys - first);
+        to.template fetch<TileRows>(head_at(from, row, head, size), from.stride, queries, size);
     }
 
-    /* Sets hidden scores to -infinity. Only tiles on the diagonal or at the end have any. */
-    template <int Slabs, int Cols>
-    PT_DEVICE void mask(fragment<Slabs, Cols> &scores, int first) const
+    template <int Rows, int Width>
+    PT_DEVICE void fetch_keys(tile<Width> to, const pt_tensor &from, int size, int first) const
     {
-        if (first + Cols <= (causal ? warp_first + 1 : keys))
-            return;
-        scores.each_row([&](int r) {
-            const int seen = (causal ? warp_first + scores.row_of(r) + 1 : keys) - first;
-            scores.each_col([&](int c) {
-                if (scores.col_step(c) >= seen - scores.col_of(0))
-                    scores(r, c) = -INFINITY;
-            });
-        });
+        to.template fetch<Rows>(head_at(from, key_row + first, key_head, size), from.stride,
+                                keys.end - first, size);
     }
 };
 

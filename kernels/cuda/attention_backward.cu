@@ -11,20 +11,41 @@
 
 using namespace pt;
 
-constexpr int STEP = 32; /* rows of each streamed tile */
-
-/* Warp-wide: writes, or adds, scale * x at (row, col). */
+/* Warp-wide: writes, or adds, the first `rows` and `cols` of scale * x at (row, col). */
 template <int Slabs, int Width>
-static PT_DEVICE void write_gradient(const pt_tensor &out, bool accumulate, int64_t row, int col,
-                                     int valid, float scale, fragment<Slabs, Width> &x,
+static PT_DEVICE void write_gradient(const pt_tensor &out, bool accumulate, int row, int col,
+                                     int rows, int cols, float scale, fragment<Slabs, Width> &x,
                                      tile<Width> scratch)
 {
     x.each([&](int r, int c) { x(r, c) *= scale; });
     if (accumulate)
-        add_rows(at<float>(out, row, col), out.stride, valid, x, [](int) { return 1.0F; });
+        add_rows(
+            at<float>(out, row, col), out.stride, rows, x, [](int) { return 1.0F; }, cols);
     else
-        write_rows(at(out, row, col), out.stride, valid, x, scratch);
+        write_rows(at(out, row, col), out.stride, rows, x, scratch, cols);
 }
+
+/* `Rows` rows of q and dout, or of k and v, in shared memory. */
+template <typename Widths, int Rows>
+struct tile_pair {
+    static constexpr int BYTES = Rows * (Widths::HEAD + Widths::VALUE) * (int)sizeof(bf16);
+    tile<Widths::HEAD> head;
+    tile<Widths::VALUE> value;
+
+    PT_DEVICE explicit tile_pair(char *bytes) : head{bytes}, value{head.from(Rows).bytes}
+    {
+    }
+
+    /* Block-wide: starts to fetch head `index` of both. Rows from `valid` on become zeros. */
+    PT_DEVICE void fetch(const pt_attention_block &block, const pt_tensor &heads,
+                         const pt_tensor &values, int row, int index, int valid) const
+    {
+        head.template fetch<Rows>(head_at(heads, row, index, block.head_size), heads.stride, valid,
+                                  block.head_size);
+        value.template fetch<Rows>(head_at(values, row, index, block.value_size), values.stride,
+                                   valid, block.value_size);
+    }
+};
 
 /* What shared memory holds for each query, besides its rows of q and dout. */
 template <int Count>
@@ -43,109 +64,132 @@ struct query_stats {
     }
 };
 
-template <int Width>
-static PT_DEVICE float probability(float product, float lse)
+static PT_DEVICE float probability(float product, float exponent_scale, float lse)
 {
-    return fast_exp2(product * (SCORE_SCALE<Width> * LOG2_E) - lse * LOG2_E);
+    return fast_exp2(product * exponent_scale - lse * LOG2_E);
 }
 
-constexpr int QUERY_SLABS = 2;
-constexpr int QUERIES = TILE_WARPS * QUERY_SLABS * SLAB;
+/* The shared memory of a block that keeps queries: q and dout, the double buffer, the spans. */
+template <typename Widths>
+struct query_tiling {
+    static constexpr int SLABS = Widths::HEAD <= 128 ? 2 : 1; /* at most 128 registers of dq */
+    static constexpr int QUERIES = TILE_WARPS * SLABS * SLAB;
+    static constexpr int STEP = Widths::VALUE <= 128 ? 32 : 16; /* keys in a streamed tile */
+    using kept = tile_pair<Widths, QUERIES>;
+    using streamed = tile_pair<Widths, STEP>;
+    static constexpr int TILE_BYTES = kept::BYTES + 2 * streamed::BYTES;
+    static constexpr int SHARED = TILE_BYTES + query_task<QUERIES>::all_spans::BYTES;
+    static_assert(SHARED <= SHARED_LIMIT);
+};
 
-template <int Width>
-static PT_DEVICE void query_block(const pt_attention_backward &op,
-                                  const query_task<Width, QUERIES> &task)
+template <typename Widths>
+static PT_DEVICE void query_block(const pt_attention_backward &op, const query_work &work,
+                                  unsigned number)
 {
+    using tiling = query_tiling<Widths>;
+    constexpr int SLABS = tiling::SLABS, STEP = tiling::STEP;
     const pt_attention_block &block = op.block;
-    const tile<Width> q = {shared_memory<char>()}, dout = q.from(QUERIES);
-    auto *stats = reinterpret_cast<query_stats<QUERIES> *>(dout.from(QUERIES + 4 * STEP).bytes);
-    auto keys_at = [&](int first) { return dout.from(QUERIES + (first & STEP) * 2); };
+    char *const shared = shared_memory<char>();
+    const query_task<tiling::QUERIES> task(block, work, number, shared + tiling::TILE_BYTES);
+    if (task.keys.empty() && op.accumulate)
+        return;
+    const typename tiling::kept kept(shared);
+    auto keys_at = [&](int first) {
+        const int skipped = tiling::kept::BYTES + (first & STEP ? tiling::streamed::BYTES : 0);
+        return typename tiling::streamed(shared + skipped);
+    };
     auto fetch = [&](int first) {
-        task.template fetch_keys<STEP>(keys_at(first), block.k, first);
-        task.template fetch_keys<STEP>(keys_at(first).from(STEP), block.v, first);
+        keys_at(first).fetch(block, block.k, block.v, task.key_row + first, task.key_head,
+                             task.keys.end - first);
         commit_copies();
     };
-    q.template fetch<QUERIES>(at(block.q, task.row, task.col), block.q.stride, task.queries);
-    dout.template fetch<QUERIES>(at(op.dout, task.row, task.col), op.dout.stride, task.queries);
-    stats->fetch(op, task.row, task.head, task.queries);
-    fetch(0);
+    if (!task.keys.empty()) {
+        kept.fetch(block, block.q, op.dout, task.row, task.head, task.queries);
+        fetch(task.keys.first);
+    }
 
     const int own = task.warp_offset();
-    fragment<QUERY_SLABS, Width> dq = {};
-    for (int first = 0; first < task.keys; first += STEP) {
+    fragment<SLABS, Widths::HEAD> dq = {};
+    float lse[2 * SLABS], delta[2 * SLABS];
+    dq.each_row([&](int r) {
+        const int row = task.row + least(own + dq.row_of(r), task.queries - 1);
+        lse[r] = *at<float>(op.lse, row, task.head);
+        delta[r] = *at<float>(op.delta, row, task.head);
+    });
+    for (int first = task.keys.first; first < task.keys.end; first += STEP) {
+        const bool active = task.warp_sees_any(first, STEP);
         wait_copies<0>();
         __syncthreads(); /* this step's buffer is full, and every warp is done with the other */
-        if (first + STEP < task.keys)
+        if (first + STEP < task.keys.end)
             fetch(first + STEP);
-        if (first >= task.warp_keys)
+        if (!active)
             continue;
-        const tile<Width> k = keys_at(first), v = k.from(STEP);
-        auto p = multiply_transposed<QUERY_SLABS, STEP>(q.from(own), k);
-        task.mask(p, first);
-        p.each([&](int r, int c) {
-            p(r, c) = probability<Width>(p(r, c), stats->lse[own + p.row_of(r)]);
-        });
-        auto ds = multiply_transposed<QUERY_SLABS, STEP>(dout.from(own), v);
-        ds.each([&](int r, int c) {
-            ds(r, c) = p(r, c) * (ds(r, c) - stats->delta[own + p.row_of(r)]);
-        });
-        multiply_add(dq, to_operand(ds), k);
+        const typename tiling::streamed keys = keys_at(first);
+        auto p = multiply_transposed<SLABS, STEP>(kept.head.from(own), keys.head);
+        task.warp.mask(p, first);
+        p.each([&](int r, int c) { p(r, c) = probability(p(r, c), work.exponent_scale, lse[r]); });
+        auto ds = multiply_transposed<SLABS, STEP>(kept.value.from(own), keys.value);
+        ds.each([&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - delta[r]); });
+        multiply_add(dq, to_operand(ds), keys.head);
     }
-    if (task.warp_keys > 0)
-        write_gradient(op.dq, op.accumulate, task.row + own, task.col, task.warp_queries,
-                       SCORE_SCALE<Width>, dq, q.from(own));
+    if (own < task.queries)
+        write_gradient(op.dq, op.accumulate, task.row + own, task.head * block.head_size,
+                       task.queries - own, block.head_size, block.scale, dq, kept.head.from(own));
 }
 
 /* One half of the double buffer of key_block(). */
-template <int Width>
+template <typename Widths>
 struct query_buffer {
-    static constexpr int BYTES = 2 * STEP * tile<Width>::ROW_BYTES + (int)sizeof(query_stats<STEP>);
-    tile<Width> q, dout;
+    static constexpr int STEP = 32; /* queries */
+    using pair = tile_pair<Widths, STEP>;
+    static constexpr int BYTES = pair::BYTES + (int)sizeof(query_stats<STEP>);
+    pair tiles;
     query_stats<STEP> *stats;
 
-    PT_DEVICE query_buffer(tile<Width> buffers, int which)
-        : q{buffers.bytes + (ptrdiff_t)which * BYTES}, dout(q.from(STEP)),
-          stats(reinterpret_cast<query_stats<STEP> *>(dout.from(STEP).bytes))
+    PT_DEVICE query_buffer(char *buffers, int which)
+        : tiles(buffers + (ptrdiff_t)which * BYTES),
+          stats(reinterpret_cast<query_stats<STEP> *>(tiles.head.bytes + pair::BYTES))
     {
     }
 
-    /* Queries from `valid` on are all zeros, and so add nothing to dk and dv. */
     PT_DEVICE void fetch(const pt_attention_backward &op, int row, int head, int valid) const
     {
-        const int col = head * Width;
-        q.template fetch<STEP>(at(op.block.q, row, col), op.block.q.stride, valid);
-        dout.template fetch<STEP>(at(op.dout, row, col), op.dout.stride, valid);
+        tiles.fetch(op.block, op.block.q, op.dout, row, head, valid);
         stats->fetch(op, row, head, valid);
         commit_copies();
     }
 };
 
-/* One warp's keys. It works on the transposes of P and dS, whose rows are keys. */
-template <int Width>
-struct key_gradients {
-    static constexpr int SLABS = 128 / Width; /* dk and dv then fill half of the registers */
-    static constexpr int ROWS = SLABS * SLAB, BLOCK_ROWS = TILE_WARPS * ROWS;
-    fragment<SLABS, Width> dk, dv;
+/*
+ * A block that keeps keys. The dk and dv of a slab of the widest heads would take every register,
+ * so there two warps work out the same P and dS, and each takes half of the columns.
+ */
+template <typename Widths>
+struct key_tiling {
+    static constexpr int SLABS = Widths::HEAD <= 64 ? 2 : 1, SPLIT = Widths::VALUE <= 128 ? 1 : 2;
+    static constexpr int WARP_KEYS = SLABS * SLAB, KEYS = TILE_WARPS / SPLIT * WARP_KEYS;
+    static constexpr int DK_COLS = Widths::HEAD / SPLIT, DV_COLS = Widths::VALUE / SPLIT;
+    using kept = tile_pair<Widths, KEYS>;
+    using all_spans = row_spans<side::keys, KEYS>;
+    using warp_spans = row_spans<side::keys, WARP_KEYS>;
+    static constexpr int TILE_BYTES = kept::BYTES + 2 * query_buffer<Widths>::BYTES;
+    static constexpr int SHARED = TILE_BYTES + all_spans::BYTES;
+    static_assert(SHARED <= SHARED_LIMIT);
 
-    /* The buffer's query c is hidden from this warp's key r if c < r + hidden. */
-    PT_DEVICE void add(tile<Width> k, tile<Width> v, const query_buffer<Width> &in, int hidden)
+    /* Where this warp's share starts, in the block's keys and in a head of dk and of dv. */
+    static PT_DEVICE int first_key()
     {
-        auto p = multiply_transposed<SLABS, STEP>(k, in.q);
-        if (hidden > -ROWS)
-            p.each([&](int r, int c) {
-                if (p.col_of(c) < p.row_of(r) + hidden)
-                    p(r, c) = -INFINITY;
-            });
-        p.each([&](int r, int c) {
-            p(r, c) = probability<Width>(p(r, c), in.stats->lse[p.col_of(c)]);
-        });
-        auto ds = multiply_transposed<SLABS, STEP>(v, in.dout);
-        ds.each(
-            [&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.stats->delta[p.col_of(c)]); });
-        /* Rounded before either product, the two take half the registers. */
-        const auto weights = to_operand(p), slopes = to_operand(ds);
-        multiply_add(dv, weights, in.dout);
-        multiply_add(dk, slopes, in.q);
+        return warp_index() / SPLIT * WARP_KEYS;
+    }
+
+    static PT_DEVICE int dk_col()
+    {
+        return warp_index() % SPLIT * DK_COLS;
+    }
+
+    static PT_DEVICE int dv_col()
+    {
+        return warp_index() % SPLIT * DV_COLS;
     }
 };
 
@@ -156,93 +200,148 @@ struct key_gradients {
 struct key_work {
     tile_order order; /* its heads are the parts of each key head */
     divisor parts;
-    pt_tensor partial; /* [k.rows, order.heads * 2 * head_size], fp32: each one's dk, then dv */
+    int heads;            /* in a part */
+    float exponent_scale; /* turns q . k into a power of 2 */
+    pt_tensor partial;    /* [k.rows, parts * (k.cols + v.cols)], fp32: each part's dk, then dv */
 };
 
-template <int Width>
+/* One warp's keys. It works on the transposes of P and dS, whose rows are keys. */
+template <typename Widths>
+struct key_gradients {
+    using tiling = key_tiling<Widths>;
+    static constexpr int SLABS = tiling::SLABS, STEP = query_buffer<Widths>::STEP;
+    fragment<SLABS, tiling::DK_COLS> dk;
+    fragment<SLABS, tiling::DV_COLS> dv;
+
+    /* `in` holds the queries from `first` on. */
+    PT_DEVICE void add(const typename tiling::kept &kept, typename tiling::warp_spans spans,
+                       const query_buffer<Widths> &in, int first, float exponent_scale)
+    {
+        const int own = tiling::first_key();
+        auto p = multiply_transposed<SLABS, STEP>(kept.head.from(own), in.tiles.head);
+        spans.mask(p, first);
+        p.each([&](int r, int c) {
+            p(r, c) = probability(p(r, c), exponent_scale, in.stats->lse[p.col_of(c)]);
+        });
+        auto ds = multiply_transposed<SLABS, STEP>(kept.value.from(own), in.tiles.value);
+        ds.each(
+            [&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.stats->delta[p.col_of(c)]); });
+        /* Rounded before either product, the two take half the registers. */
+        const auto weights = to_operand(p), slopes = to_operand(ds);
+        multiply_add(dv, weights, in.tiles.value.from_col(tiling::dv_col()));
+        multiply_add(dk, slopes, in.tiles.head.from_col(tiling::dk_col()));
+    }
+
+    /* Writes the first `rows` at `row`, for the head of `work.order`. It overwrites `kept`. */
+    PT_DEVICE void write(const pt_attention_backward &op, const key_work &work, int head, int row,
+                         int rows, const typename tiling::kept &kept)
+    {
+        const pt_attention_block &block = op.block;
+        const int key_head = (int)work.parts.quotient(head);
+        const int dk_col = key_head * block.head_size + tiling::dk_col();
+        const int dv_col = key_head * block.value_size + tiling::dv_col();
+        const int dk_cols = block.head_size - tiling::dk_col();
+        const int dv_cols = block.value_size - tiling::dv_col();
+        if (work.parts.value > 1) {
+            const int part = head - key_head * (int)work.parts.value;
+            float *out = at<float>(work.partial, row, part * (block.k.cols + block.v.cols));
+            write_rows(out + dk_col, work.partial.stride, rows, dk, dk_cols);
+            write_rows(out + block.k.cols + dv_col, work.partial.stride, rows, dv, dv_cols);
+            return;
+        }
+        const int scratch = warp_index() * tiling::WARP_KEYS;
+        write_gradient(op.dk, op.accumulate, row, dk_col, rows, dk_cols, block.scale, dk,
+                       tile<tiling::DK_COLS>{kept.head.bytes}.from(scratch));
+        write_gradient(op.dv, op.accumulate, row, dv_col, rows, dv_cols, 1, dv,
+                       tile<tiling::DV_COLS>{kept.value.bytes}.from(scratch));
+    }
+};
+
+template <typename Widths>
 static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work &work)
 {
-    constexpr int KEYS = key_gradients<Width>::BLOCK_ROWS, WARP_KEYS = key_gradients<Width>::ROWS;
+    using tiling = key_tiling<Widths>;
+    using buffer = query_buffer<Widths>;
     const pt_attention_block &block = op.block;
     const tile_order::position task = work.order.find(blockIdx.x);
-    const int heads = (int)work.order.heads.quotient((unsigned)block.q.cols / Width);
-    const int first_key = task.tile * KEYS, keys = block.keys.count - first_key;
-    const int row = task.sequence * block.length + block.keys.first + first_key;
-    const int query_row = task.sequence * block.length + block.queries.first;
-    const int col = (int)work.parts.quotient(task.head) * Width, own = warp_index() * WARP_KEYS;
-    const int start = block.mask.offset == 0 ? first_key : 0, end = block.queries.count;
+    const int first_key = task.tile * tiling::KEYS, keys = block.keys.count - first_key;
+    const int sequence = task.sequence * block.length;
+    const int row = sequence + block.keys.first + first_key, own = tiling::first_key();
 
-    const tile<Width> k = {shared_memory<char>()}, v = k.from(KEYS), buffers = v.from(KEYS);
+    char *const shared = shared_memory<char>(), *const buffers = shared + tiling::kept::BYTES;
+    const typename tiling::kept kept(shared);
+    const typename tiling::all_spans spans = {reinterpret_cast<int *>(shared + tiling::TILE_BYTES),
+                                              first_key - block.mask.offset, 0};
+    spans.fill(keys, [&](int i) { return first_query_past(block, sequence, first_key + i); });
+    const auto warp = spans.template part<tiling::WARP_KEYS>(own);
+    const span queries = spans.hull();
+    if (queries.empty() && op.accumulate && work.parts.value == 1)
+        return;
     auto fetch = [&](int which, int head, int first) {
-        query_buffer<Width>(buffers, which).fetch(op, query_row + first, head, end - first);
+        buffer(buffers, which)
+            .fetch(op, sequence + block.queries.first + first, head, queries.end - first);
     };
-    k.template fetch<KEYS>(at(block.k, row, col), block.k.stride, keys);
-    v.template fetch<KEYS>(at(block.v, row, col), block.v.stride, keys);
-    fetch(0, task.head * heads, start);
+    int head = task.head * work.heads;
+    const int end_head = queries.empty() ? head : head + work.heads;
+    if (head < end_head) {
+        kept.fetch(block, block.k, block.v, row, (int)work.parts.quotient(task.head), keys);
+        fetch(0, head, queries.first);
+    }
 
-    key_gradients<Width> sums = {};
-    const int end_head = (task.head + 1) * heads;
-    for (int head = task.head * heads, first = start, which = 0; head < end_head; which ^= 1) {
-        const int hidden = block.mask.offset == 0 ? first_key + own - first : -WARP_KEYS;
-        first += STEP;
-        if (first >= end) {
-            first = start;
+    key_gradients<Widths> sums = {};
+    for (int next = queries.first, which = 0; head < end_head; which ^= 1) {
+        const int first = next;
+        const bool active = own < keys && warp.see_any(first, buffer::STEP);
+        next += buffer::STEP;
+        if (next >= queries.end) {
+            next = queries.first;
             head++;
         }
         wait_copies<0>();
         __syncthreads(); /* this step's buffer is full, and every warp is done with the other */
         if (head < end_head)
-            fetch(which ^ 1, head, first);
-        if (own < keys && hidden < STEP)
-            sums.add(k.from(own), v.from(own), query_buffer<Width>(buffers, which), hidden);
+            fetch(which ^ 1, head, next);
+        if (active)
+            sums.add(kept, warp, buffer(buffers, which), first, work.exponent_scale);
     }
-    if (own >= keys)
-        return;
-    if (work.parts.value > 1) {
-        float *out = at<float>(work.partial, row + own, (int64_t)task.head * 2 * Width);
-        write_rows(out, work.partial.stride, keys - own, sums.dk);
-        write_rows(out + Width, work.partial.stride, keys - own, sums.dv);
-        return;
-    }
-    write_gradient(op.dk, op.accumulate, row + own, col, keys - own, SCORE_SCALE<Width>, sums.dk,
-                   k.from(own));
-    write_gradient(op.dv, op.accumulate, row + own, col, keys - own, 1, sums.dv, v.from(own));
+    if (tiling::SPLIT > 1)
+        __syncthreads(); /* the other warp is done with the keys that this one overwrites */
+    if (own < keys)
+        sums.write(op, work, task.head, row + own, keys - own, kept);
 }
 
 /*
  * With shared keys, the blocks that keep keys are few, and the first are very long. In one grid
  * with them, the many short blocks that keep queries fill the SMs that they leave idle.
  */
-template <int Width>
+template <typename Widths>
 static __global__ void __launch_bounds__(TILE_THREADS)
-    backward_kernel(pt_attention_backward op, key_work keys, tile_order queries,
+    backward_kernel(pt_attention_backward op, key_work keys, query_work queries,
                     unsigned key_blocks)
 {
     if (blockIdx.x < key_blocks)
-        key_block<Width>(op, keys);
+        key_block<Widths>(op, keys);
     else
-        query_block<Width>(op, {op.block, queries, blockIdx.x - key_blocks});
+        query_block<Widths>(op, queries, blockIdx.x - key_blocks);
 }
 
-template <int Width>
 static __global__ void add_parts_kernel(pt_attention_backward op, key_work work, int keys)
 {
     const pt_attention_block &block = op.block;
-    for_each_vector(keys, block.k.cols, [&](int64_t key, int64_t col) {
+    const int64_t cols = block.k.cols + block.v.cols;
+    for_each_vector(keys, cols, [&](int64_t key, int64_t col) {
         const int sequence = (int)key / block.keys.count, within = (int)key % block.keys.count;
         const int row = sequence * block.length + block.keys.first + within;
-        const float *sums =
-            at<float>(work.partial, row, col / Width * work.parts.value * 2 * Width + col % Width);
-        vector dk = {}, dv = {};
-        for (unsigned part = 0; part < work.parts.value; part++, sums += (ptrdiff_t)2 * Width) {
-            dk = dk + load(sums);
-            dv = dv + load(sums + Width);
-        }
-        auto write = [&](const pt_tensor &to, const vector &sum) {
-            store_any(to, row, col, op.accumulate ? sum + load_any(to, row, col) : sum);
+        vector sum = {};
+        for (unsigned part = 0; part < work.parts.value; part++)
+            sum = sum + load(at<float>(work.partial, row, part * cols + col));
+        auto write = [&](const pt_tensor &to, int64_t to_col, const vector &x) {
+            store_any(to, row, to_col, op.accumulate ? x + load_any(to, row, to_col) : x);
         };
-        write(op.dk, SCORE_SCALE<Width> * dk);
-        write(op.dv, dv);
+        if (col < block.k.cols)
+            write(op.dk, col, block.scale * sum);
+        else
+            write(op.dv, col - block.k.cols, sum);
     });
 }
 
@@ -252,7 +351,8 @@ static key_work plan_keys(const pt_device *device, const pt_attention_block &blo
     const int64_t sequences = block.k.rows / block.length, rows = block.k.rows;
     const int64_t heads = block.k.cols / block.head_size, group = block.q.cols / block.k.cols;
     const int64_t tiles = pt_ceil_div(block.keys.count, tile_rows);
-    const int64_t part_bytes = rows * 2 * block.k.cols * (int64_t)sizeof(float);
+    const int64_t cols = block.k.cols + block.v.cols;
+    const int64_t part_bytes = rows * cols * (int64_t)sizeof(float);
     /* A little short of two is not worth the partial sums. */
     const int64_t enough = (int64_t)device->multiprocessors * 7 / 4;
     int parts = 1;
@@ -260,7 +360,8 @@ static key_work plan_keys(const pt_device *device, const pt_attention_block &blo
         if (group % more == 0 && more * part_bytes <= PT_CUDA_WORKSPACE_BYTES)
             parts = more;
     return {tile_order::of(block, heads * parts, tiles, 1, block.queries.count), divisor(parts),
-            pt_tensor_at(device->workspace, PT_FP32, rows, 2 * block.k.cols * parts)};
+            (int)(group / parts), block.scale * LOG2_E,
+            pt_tensor_at(device->workspace, PT_FP32, rows, cols * parts)};
 }
 
 /* How many blocks an SM holds. Their registers allow two, and CUDA takes 1 KiB for each. */
@@ -269,33 +370,30 @@ static int64_t resident(const pt_device *device, size_t shared_bytes)
     return pt_min(2, device->shared_bytes / (int64_t)(shared_bytes + 1024));
 }
 
-template <int Width>
+template <typename Widths>
 static void attention_backward(pt_device *device, const pt_attention_backward &op)
 {
-    constexpr int KEYS = key_gradients<Width>::BLOCK_ROWS, ROW_BYTES = tile<Width>::ROW_BYTES;
-    constexpr int QUERY_SHARED =
-        (2 * QUERIES + 4 * STEP) * ROW_BYTES + (int)sizeof(query_stats<QUERIES>);
-    constexpr int KEY_SHARED = 2 * KEYS * ROW_BYTES + 2 * query_buffer<Width>::BYTES;
-    static_assert(KEY_SHARED <= QUERY_SHARED && QUERY_SHARED <= SHARED_LIMIT);
-    const key_work keys = plan_keys(device, op.block, KEYS);
-    const tile_order queries = query_task<Width, QUERIES>::order(op.block);
+    constexpr int KEY_SHARED = key_tiling<Widths>::SHARED;
+    const size_t both_shared = pt_max(KEY_SHARED, query_tiling<Widths>::SHARED);
+    const key_work keys = plan_keys(device, op.block, key_tiling<Widths>::KEYS);
+    const query_work queries = query_work::of(op.block, query_tiling<Widths>::QUERIES);
     auto start = [&](unsigned key_blocks, unsigned query_blocks, size_t shared_bytes) {
-        run(device, "attention_backward", backward_kernel<Width>,
+        run(device, "attention_backward", backward_kernel<Widths>,
             {key_blocks + query_blocks, TILE_THREADS, shared_bytes}, op, keys, queries, key_blocks);
     };
     /* On sm_80, one grid would cost the blocks that keep keys their second place on each SM. */
-    const bool apart = resident(device, QUERY_SHARED) < resident(device, KEY_SHARED);
+    const bool apart = resident(device, both_shared) < resident(device, KEY_SHARED);
     start(apart ? keys.order.blocks : 0, 0, KEY_SHARED);
-    start(apart ? 0 : keys.order.blocks, queries.blocks, QUERY_SHARED);
+    start(apart ? 0 : keys.order.blocks, queries.order.blocks, both_shared);
     const int key_rows = (int)(op.block.k.rows / op.block.length) * op.block.keys.count;
     if (keys.parts.value > 1)
-        run(device, "attention_backward", add_parts_kernel<Width>,
-            per_vector(device, key_rows, op.block.k.cols), op, keys, key_rows);
+        run(device, "attention_backward", add_parts_kernel,
+            per_vector(device, key_rows, op.block.k.cols + op.block.v.cols), op, keys, key_rows);
 }
 
 void pt_cuda_attention_backward(pt_device *device, const pt_attention_backward *op)
 {
     pt_cuda_attention_delta(device, op);
-    if (check_head_size(device, op->block.head_size))
-        (op->block.head_size == 64 ? attention_backward<64> : attention_backward<128>)(device, *op);
+    with_widths(device, op->block,
+                [&](auto chosen) { attention_backward<decltype(chosen)>(device, *op); });
 }

@@ -32,8 +32,8 @@ void run(pt_device *device, const char *what, Kernel kernel, const shape &size,
 
 inline bool check_head_size(pt_device *device, int64_t size)
 {
-    if (size != 64 && size != 128)
-        pt_cuda_fail(device, "the cuda back end handles heads of 64 or 128, not %lld",
+    if (size < VECTOR || size > 256 || size % VECTOR != 0)
+        pt_cuda_fail(device, "the cuda backend needs heads of a multiple of 8 up to 256, not %lld",
                      (long long)size);
     return !pt_cuda_failed(device);
 }
@@ -194,6 +194,15 @@ struct maximum {
         return fmaxf(a, b);
     }
 };
+
+/* The shortest run that warp_reduce() takes and that has `count` lanes, which is at most WARP. */
+inline int lanes_for(int64_t count)
+{
+    int lanes = 1;
+    while (lanes < count)
+        lanes *= 2;
+    return lanes;
+}
 
 /* Within each aligned run of `lanes` lanes, a power of two. */
 template <typename T, typename Combine>

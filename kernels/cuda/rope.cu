@@ -3,29 +3,29 @@
 
 using namespace pt;
 
-/* A vector from the first half of a head, and its partner in the second: a thread's share. */
+/* Elements from the first half of a head, and their partners in the second: a thread's share. */
 struct halves {
     vector a, b;
 
-    template <typename T>
+    template <int Share, typename T>
     static PT_DEVICE halves read(const T *first, int half)
     {
-        return {load(first), load(first + half)};
+        return {load_first<Share>(first), load_first<Share>(first + half)};
     }
 
-    template <typename T>
+    template <int Share, typename T>
     PT_DEVICE void write(T *first, int half) const
     {
-        store(first, a);
-        store(first + half, b);
-    }
-
-    /* Of the whole head, which `lanes` neighbouring lanes hold. */
-    PT_DEVICE float mean(int lanes) const
-    {
-        return warp_reduce(sum_of(a + b), plus(), lanes) / (float)(2 * VECTOR * lanes);
+        store_first<Share>(first, a);
+        store_first<Share>(first + half, b);
     }
 };
+
+/* How many elements of each half a thread takes: a vector, if half a head is made of whole ones. */
+static int share_of(const pt_tensor &table)
+{
+    return table.cols / 2 % VECTOR == 0 ? VECTOR : VECTOR / 2;
+}
 
 static PT_DEVICE halves operator+(const halves &x, const halves &y)
 {
@@ -43,10 +43,13 @@ static PT_DEVICE halves operator*(float factor, const halves &x)
 }
 
 /* The cosines and the sines. The division is in 32 bits, where it is several times cheaper. */
-static PT_DEVICE halves read_angles(const pt_tensor &table, int64_t row, int within)
+template <int Share>
+static PT_DEVICE halves read_angles(const pt_tensor &table, const pt_tensor &positions, int64_t row,
+                                    int within)
 {
-    return halves::read(at<float>(table, (uint32_t)row % (uint32_t)table.rows, within),
-                        (int)table.cols / 2);
+    const uint32_t position =
+        positions.data ? *at<uint32_t>(positions, 0, row) : (uint32_t)row % (uint32_t)table.rows;
+    return halves::read<Share>(at<float>(table, position, within), (int)table.cols / 2);
 }
 
 static PT_DEVICE halves rotate(const halves &x, const halves &angles, float sign)
@@ -55,40 +58,64 @@ static PT_DEVICE halves rotate(const halves &x, const halves &angles, float sign
     return {x.a * cosine + -1 * x.b * sine, x.b * cosine + x.a * sine};
 }
 
-static __global__ void rope_kernel(pt_rope op)
+/* The grid is that of a matrix of `cols` columns, with a vector for each share. */
+template <int Share>
+static __global__ void rope_kernel(pt_rope op, int64_t cols)
 {
     const int half = (int)op.table.cols / 2;
-    for_each_vector(op.x.rows, op.x.cols / 2, [&](int64_t row, int64_t pair) {
-        const int within = (int)((uint32_t)pair % half);
-        bf16 *x = at(op.x, row, 2 * pair - within);
-        rotate(halves::read(x, half), read_angles(op.table, row, within), op.inverse ? -1 : 1)
-            .write(x, half);
+    for_each_vector(op.x.rows, cols, [&](int64_t row, int64_t col) {
+        const uint32_t pair = (uint32_t)col / (VECTOR / Share);
+        const int within = (int)(pair % half);
+        bf16 *x = at(op.x, row, (int64_t)2 * pair - within);
+        const halves turned =
+            rotate(halves::read<Share>(x, half),
+                   read_angles<Share>(op.table, op.positions, row, within), op.inverse ? -1 : 1);
+        turned.write<Share>(x, half);
     });
 }
 
 void pt_cuda_rope(pt_device *device, const pt_rope *op)
 {
-    run(device, "rope", rope_kernel, per_vector(device, op->x.rows, op->x.cols / 2), *op);
+    const int share = share_of(op->table);
+    const int64_t cols = op->x.cols / 2 / share * VECTOR;
+    if (check_head_size(device, op->table.cols))
+        run(device, "rope", share == VECTOR ? rope_kernel<VECTOR> : rope_kernel<VECTOR / 2>,
+            per_vector(device, op->x.rows, cols), *op, cols);
 }
 
-/* Runs of 4 or 8 neighbouring lanes take one head each. */
+/* Runs of `lanes` neighbouring lanes take one head each. The last of a run may have no share. */
+template <int Share>
 struct head_share {
     int half, lanes, within;
+    bool idle;
 
-    PT_DEVICE explicit head_share(const pt_head_norm &op)
-        : half((int)op.table.cols / 2), lanes(half / VECTOR),
-          within(thread_index() % lanes * VECTOR)
+    PT_DEVICE head_share(const pt_head_norm &op, int run_lanes)
+        : half((int)op.table.cols / 2), lanes(run_lanes), within(thread_index() % lanes * Share),
+          idle(within >= half)
     {
+        within = idle ? 0 : within;
     }
 
-    static int64_t blocks(const pt_head_norm &op)
+    PT_DEVICE halves read(const pt_tensor &from, int64_t row, int col) const
     {
-        return pt_ceil_div(pt_tensor_count(op.x) / 2 / VECTOR, BLOCK);
+        return halves::read<Share>(at(from, row, col), half);
+    }
+
+    template <typename T = bf16>
+    PT_DEVICE void write(const pt_tensor &to, int64_t row, int col, const halves &x) const
+    {
+        x.write<Share>(at<T>(to, row, col), half);
+    }
+
+    /* Of the whole head. Idle lanes pass zeros. */
+    PT_DEVICE float mean(const halves &x) const
+    {
+        return warp_reduce(sum_of(x.a + x.b), plus(), lanes) / (float)(2 * half);
     }
 
     /*
      * Calls f(row, col, valid) for this thread's share. All lanes must reach the reductions, so
-     * those beyond the end repeat the last head, and must write nothing.
+     * those that are idle or beyond the end get another's place, and must write nothing.
      */
     template <typename F>
     PT_DEVICE void for_each(const pt_tensor &x, F f) const
@@ -98,22 +125,33 @@ struct head_share {
         for_each_row((count + together - 1) / together, [&](int64_t batch) {
             const int64_t wanted = batch * together + thread_index() / lanes;
             const int64_t index = wanted < count ? wanted : count - 1;
-            f(index / heads, (int)(index % heads) * size + within, wanted < count);
+            f(index / heads, (int)(index % heads) * size + within, wanted < count && !idle);
         });
     }
 };
 
-static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op)
+static int lanes_of(const pt_head_norm &op)
 {
-    const head_share head(op);
-    const halves weight = halves::read(at(op.weight, 0, head.within), head.half);
+    return lanes_for(op.table.cols / 2 / share_of(op.table));
+}
+
+static int64_t blocks_of(const pt_head_norm &op)
+{
+    return pt_ceil_div(pt_tensor_count(op.x) / op.table.cols * lanes_of(op), BLOCK);
+}
+
+template <int Share>
+static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op, int lanes)
+{
+    const head_share<Share> head(op, lanes);
+    const halves weight = head.read(op.weight, 0, head.within);
     head.for_each(op.x, [&](int64_t row, int col, bool valid) {
-        const halves x = valid ? halves::read(at(op.x, row, col), head.half) : halves{};
-        const halves angles = read_angles(op.table, row, head.within);
-        const float rstd = rsqrtf((x * x).mean(head.lanes) + op.epsilon);
+        const halves x = valid ? head.read(op.x, row, col) : halves{};
+        const halves angles = read_angles<Share>(op.table, op.positions, row, head.within);
+        const float rstd = rsqrtf(head.mean(x * x) + op.epsilon);
         if (valid) {
-            x.write(at(op.saved, row, col), head.half);
-            rotate(rstd * x * weight, angles, 1).write(at(op.x, row, col), head.half);
+            head.write(op.saved, row, col, x);
+            head.write(op.x, row, col, rotate(rstd * x * weight, angles, 1));
         }
     });
 }
@@ -121,38 +159,41 @@ static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op
 void pt_cuda_head_norm(pt_device *device, const pt_head_norm *op)
 {
     if (check_head_size(device, op->table.cols))
-        run(device, "head_norm", head_norm_kernel, per_row(device, head_share::blocks(*op), BLOCK),
-            *op);
+        run(device, "head_norm",
+            share_of(op->table) == VECTOR ? head_norm_kernel<VECTOR> : head_norm_kernel<VECTOR / 2>,
+            per_row(device, blocks_of(*op), BLOCK), *op, lanes_of(*op));
 }
 
 /* Row b of `partial` receives block b's part of dweight. */
+template <int Share>
 static __global__ void __launch_bounds__(BLOCK)
-    head_norm_backward_kernel(pt_head_norm op, pt_tensor partial)
+    head_norm_backward_kernel(pt_head_norm op, int lanes, pt_tensor partial)
 {
-    const head_share head(op);
-    const halves weight = halves::read(at(op.weight, 0, head.within), head.half);
+    const head_share<Share> head(op, lanes);
+    const halves weight = head.read(op.weight, 0, head.within);
     halves dweight = {};
     head.for_each(op.x, [&](int64_t row, int col, bool valid) {
-        const halves x = halves::read(at(op.saved, row, col), head.half);
-        const halves dout = rotate(valid ? halves::read(at(op.x, row, col), head.half) : halves{},
-                                   read_angles(op.table, row, head.within), -1);
-        const float rstd = rsqrtf((x * x).mean(head.lanes) + op.epsilon);
+        const halves x = valid ? head.read(op.saved, row, col) : halves{};
+        const halves dout =
+            rotate(valid ? head.read(op.x, row, col) : halves{},
+                   read_angles<Share>(op.table, op.positions, row, head.within), -1);
+        const float rstd = rsqrtf(head.mean(x * x) + op.epsilon);
         const halves normalised = rstd * x, g = dout * weight;
-        const halves dx = rstd * (g + -(g * normalised).mean(head.lanes) * normalised);
+        const halves dx = rstd * (g + -head.mean(g * normalised) * normalised);
         if (valid) {
             dweight = dweight + dout * normalised;
-            dx.write(at(op.x, row, col), head.half);
+            head.write(op.x, row, col, dx);
         }
     });
 
     halves *sums = shared_memory<halves>();
     sums[thread_index()] = dweight;
     __syncthreads();
-    if (thread_index() >= head.lanes)
+    if (thread_index() >= lanes || head.idle)
         return;
-    for (int i = thread_index() + head.lanes; i < BLOCK; i += head.lanes)
+    for (int i = thread_index() + lanes; i < BLOCK; i += lanes)
         dweight = dweight + sums[i];
-    dweight.write(at<float>(partial, blockIdx.x, head.within), head.half);
+    head.template write<float>(partial, blockIdx.x, head.within, dweight);
 }
 
 void pt_cuda_head_norm_backward(pt_device *device, const pt_head_norm_backward *op)
@@ -161,10 +202,11 @@ void pt_cuda_head_norm_backward(pt_device *device, const pt_head_norm_backward *
     if (!check_head_size(device, forward.table.cols))
         return;
     /* Only the blocks that can run at once, because each leaves a row of sums to be added up. */
-    const int64_t blocks =
-        pt_min(head_share::blocks(forward), (int64_t)2 * device->multiprocessors);
+    const int64_t blocks = pt_min(blocks_of(forward), (int64_t)2 * device->multiprocessors);
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, blocks, forward.table.cols);
-    run(device, "head_norm_backward", head_norm_backward_kernel,
-        {dim3(blocks), BLOCK, BLOCK * sizeof(halves)}, forward, partial);
+    run(device, "head_norm_backward",
+        share_of(forward.table) == VECTOR ? head_norm_backward_kernel<VECTOR>
+                                          : head_norm_backward_kernel<VECTOR / 2>,
+        {dim3(blocks), BLOCK, BLOCK * sizeof(halves)}, forward, lanes_of(forward), partial);
     pt_cuda_sum_rows(device, op->dweight, partial);
 }

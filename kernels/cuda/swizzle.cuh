@@ -37,17 +37,20 @@ PT_ANYWHERE place result_pair(int lane, int down, int chunk)
 }
 
 /*
- * Rows of `Width` bf16, 64 or 128. Every row starts in bank 0, and ldmatrix reads one chunk from
- * each of 8 rows. Storing chunk c of row r at c ^ (r % 8) spreads those 8 over all the banks.
+ * Rows of `Width` bf16, a multiple of 64. Every row starts in bank 0, and ldmatrix reads one chunk
+ * from each of 8 rows. Storing chunk c of row r at c ^ (r % 8) spreads those 8 over all the banks.
  */
 template <int Width>
 struct swizzle {
     static constexpr int ROW_BYTES = 2 * Width, CHUNKS = ROW_BYTES / 16;
 
-    /* Copies to and from global memory take the chunks in order. */
-    static PT_ANYWHERE place in_order(unsigned index)
+    /* Copies to and from global memory take a panel of this many chunks a row at a time. */
+    static constexpr int PANEL_CHUNKS = Width % 128 == 0 ? 16 : 8;
+
+    /* Within a panel, they take the chunks in order. */
+    static PT_ANYWHERE place in_order(unsigned index, int first_chunk)
     {
-        return {(int)(index / CHUNKS), (int)(index % CHUNKS), 0};
+        return {(int)(index / PANEL_CHUNKS), first_chunk + (int)(index % PANEL_CHUNKS), 0};
     }
 
     static PT_ANYWHERE int offset(place at)

@@ -32,6 +32,12 @@ struct tile {
         return {bytes + skipped};
     }
 
+    /* `col` is a multiple of 64. */
+    PT_DEVICE tile from_col(int col) const
+    {
+        return {bytes + col * (int)sizeof(bf16)};
+    }
+
     /*
      * Warp-wide: loads the square at `line` and `term` of the left or the right operand of mma().
      * A line is a row or a column of the result, and the tile's rows are lines unless `Turned`.
@@ -54,16 +60,19 @@ struct tile {
     template <int Rows>
     PT_DEVICE void fetch(const bf16 *source, int64_t stride, int rows, int cols = Width) const
     {
-        constexpr int STEP = TILE_THREADS / layout::CHUNKS;
+        constexpr int STEP = TILE_THREADS / layout::PANEL_CHUNKS;
         static_assert(STEP % 8 == 0 && Rows % STEP == 0);
-        const place own = layout::in_order(threadIdx.x);
-        const int left = own.chunk * VECTOR < cols ? rows - own.row : 0;
-        /* A loop keeps this in a register, so it has 32 bits: enough for strides below 2^28. */
-        const unsigned skipped = own.row * (unsigned)stride + own.chunk * VECTOR;
-        source += skipped;
         PT_UNROLL
-        for (int down = 0; down < Rows; down += STEP, source += STEP * stride)
-            copy_async<16>(from(down).bytes + layout::offset(own), source, down < left);
+        for (int panel = 0; panel < layout::CHUNKS; panel += layout::PANEL_CHUNKS) {
+            const place own = layout::in_order(threadIdx.x, panel);
+            const int left = own.chunk * VECTOR < cols ? rows - own.row : 0;
+            /* A loop keeps this in a register, so it has 32 bits: enough for strides below 2^28. */
+            const unsigned skipped = own.row * (unsigned)stride + own.chunk * VECTOR;
+            const bf16 *next = source + skipped;
+            PT_UNROLL
+            for (int down = 0; down < Rows; down += STEP, next += STEP * stride)
+                copy_async<16>(from(down).bytes + layout::offset(own), next, down < left);
+        }
     }
 };
 
@@ -155,8 +164,8 @@ PT_DEVICE fragment<Slabs, Cols> multiply_transposed(tile<Width> a, tile<Width> b
     fragment<Slabs, Cols> out = {};
     /* Unrolled, this loop makes ptxas run out of registers on heads of 128. */
     PT_NO_UNROLL
-    for (int byte = 0; byte < tile<Width>::ROW_BYTES; byte += 128)
-        multiply_64<false, false>(out, tile<Width>{a.bytes + byte}, tile<Width>{b.bytes + byte});
+    for (int col = 0; col < Width; col += 64)
+        multiply_64<false, false>(out, a.from_col(col), b.from_col(col));
     return out;
 }
 
@@ -179,15 +188,15 @@ PT_DEVICE operand<Slabs, Depth> to_operand(const fragment<Slabs, Depth> &x)
     return out;
 }
 
-/* out += a times the first Depth rows of b. */
-template <int Slabs, int Depth, int Width>
-PT_DEVICE void multiply_add(fragment<Slabs, Width> &out, const operand<Slabs, Depth> &a,
+/* out += a times the first Depth rows and Cols columns of b. */
+template <int Slabs, int Cols, int Depth, int Width>
+PT_DEVICE void multiply_add(fragment<Slabs, Cols> &out, const operand<Slabs, Depth> &a,
                             tile<Width> b)
 {
     PT_UNROLL
     for (int k = 0; k < Depth / 16; k++) {
         PT_UNROLL
-        for (int n = 0; n < Width / 8; n += 2) {
+        for (int n = 0; n < Cols / 8; n += 2) {
             uint32_t right[4];
             b.template load_square<false, true>(right, n / 2, k);
             PT_UNROLL
@@ -218,11 +227,15 @@ PT_DEVICE void write_rows(bf16 *out, int64_t stride, int rows, const fragment<Sl
     });
     __syncwarp();
     PT_UNROLL
-    for (int first = 0; first < Slabs * SLAB * layout::CHUNKS; first += WARP) {
-        const place own = layout::in_order(first + lane_index());
-        if (own.row < rows && own.chunk * VECTOR < cols)
-            store_16_bytes(out + own.row * stride + (int64_t)own.chunk * VECTOR,
-                           *reinterpret_cast<const uint4 *>(scratch.bytes + layout::offset(own)));
+    for (int panel = 0; panel < layout::CHUNKS; panel += layout::PANEL_CHUNKS) {
+        PT_UNROLL
+        for (int first = 0; first < Slabs * SLAB * layout::PANEL_CHUNKS; first += WARP) {
+            const place own = layout::in_order(first + lane_index(), panel);
+            const char *chunk = scratch.bytes + layout::offset(own);
+            if (own.row < rows && own.chunk * VECTOR < cols)
+                store_16_bytes(out + own.row * stride + (int64_t)own.chunk * VECTOR,
+                               *reinterpret_cast<const uint4 *>(chunk));
+        }
     }
 }
 

@@ -131,6 +131,43 @@ PT_DEVICE void store(float *to, const vector &v)
     store(reinterpret_cast<float4 *>(to) + 1, float4{v[4], v[5], v[6], v[7]});
 }
 
+/* The first `Count` elements, 4 or 8, which need only that alignment. The rest read as zeros. */
+template <int Count>
+PT_DEVICE vector load_first(const bf16 *from)
+{
+    if (Count == VECTOR)
+        return load(from);
+    const uint2 pairs = *reinterpret_cast<const uint2 *>(from);
+    return unpack({pairs.x, pairs.y, 0, 0});
+}
+
+template <int Count>
+PT_DEVICE vector load_first(const float *from)
+{
+    if (Count == VECTOR)
+        return load(from);
+    const float4 a = *reinterpret_cast<const float4 *>(from);
+    return {{a.x, a.y, a.z, a.w}};
+}
+
+template <int Count>
+PT_DEVICE void store_first(bf16 *to, const vector &v)
+{
+    if (Count == VECTOR)
+        store(to, v);
+    else
+        *reinterpret_cast<uint2 *>(to) = {pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3])};
+}
+
+template <int Count>
+PT_DEVICE void store_first(float *to, const vector &v)
+{
+    if (Count == VECTOR)
+        store(to, v);
+    else
+        store(reinterpret_cast<float4 *>(to), float4{v[0], v[1], v[2], v[3]});
+}
+
 /* For tensors of either type. All threads take the same branch. */
 PT_DEVICE vector load_any(const pt_tensor &from, int64_t row, int64_t col)
 {

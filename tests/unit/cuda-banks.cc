@@ -60,8 +60,10 @@ int ways_to_load(place (*order)(int lane))
 template <typename Layout>
 int ways_to_copy()
 {
-    return worst_ways(ROWS * Layout::CHUNKS / 32, 16, [](int warp, int lane) {
-        return Layout::offset(Layout::in_order(32 * warp + lane));
+    constexpr int PANELS = Layout::CHUNKS / Layout::PANEL_CHUNKS;
+    return worst_ways(ROWS * Layout::CHUNKS / 32, 16, [](int i, int lane) {
+        return Layout::offset(
+            Layout::in_order(i / PANELS * 32 + lane, i % PANELS * Layout::PANEL_CHUNKS));
     });
 }
 
@@ -110,6 +112,8 @@ int main()
     const CMUnitTest tests[] = {
         cmocka_unit_test(no_access_has_a_conflict<64>),
         cmocka_unit_test(no_access_has_a_conflict<128>),
+        cmocka_unit_test(no_access_has_a_conflict<192>),
+        cmocka_unit_test(no_access_has_a_conflict<256>),
         cmocka_unit_test(without_the_swizzle_eight_rows_collide<64>),
         cmocka_unit_test(without_the_swizzle_eight_rows_collide<128>),
         cmocka_unit_test(strides_collide_as_they_should),

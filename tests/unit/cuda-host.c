@@ -115,10 +115,10 @@ static void running_out_of_memory_leaves_the_device_usable(void **state)
 static void the_first_failure_sticks(void **state)
 {
     struct fixture *f = *state;
-    for (int size = 80; size <= 96; size += 16) {
+    for (int size = 264; size <= 272; size += 8) {
         f->backend->compute->attention(f->device, &(struct pt_attention){.block.head_size = size});
         assert_int_equal(f->api->synchronize(f->device, &f->error), -1);
-        assert_contains(f->error.message, "heads of 64 or 128, not 80");
+        assert_contains(f->error.message, "up to 256, not 264");
     }
 }
 

@@ -1,76 +1,73 @@
-/* Cases for RoPE, head norms and attention, at every head size that the back end has. */
+/* Cases for RoPE, head norms and attention. */
 #include <math.h>
 
 #include "worker/selftest/suites.h"
 
-enum { INVERSE = 1, ACCUMULATE = 2 };
+enum { INVERSE = 1, POSITIONS = 2, ACCUMULATE = 4 };
 
-static const struct shape {
-    int sequences, length, heads, kv_heads;
-    struct pt_row_range queries, keys;
-    bool causal;
-    float sharpness; /* the standard deviation of the scores */
-} shapes[] = {
-    {0, 4, 1, 1, {0, 4}, {0, 4}, true, 1},
-    {3, 1, 2, 2, {0, 1}, {0, 1}, true, 1},
-    {2, 17, 6, 2, {0, 17}, {0, 17}, true, 1},
-    {1, 64, 1, 1, {0, 64}, {0, 64}, true, 40}, /* exponentials overflow unless they are shifted */
-    {1, 131, 2, 1, {0, 131}, {0, 131}, true, 1},
-    {2, 70, 1, 1, {5, 63}, {5, 63}, true, 1},
-    /* Ring attention's blocks: all queries with early keys, then late queries with all keys. */
-    {2, 66, 2, 1, {0, 66}, {0, 33}, false, 1},
-    {1, 130, 1, 1, {65, 65}, {0, 130}, false, 1},
-    {1, 270, 1, 1, {2, 9}, {11, 259}, false, 2},
-    {2, 40, 4, 1, {3, 35}, {3, 35}, true, 1}, /* so few keys that a kernel may split their heads */
-    {7, 3, 5, 5, {0, 3}, {0, 3}, true, 1},    /* more heads than a kernel may schedule together */
+/* Half of a head of 8, 72 or 248 is not a multiple of 8, and 72, 96 and 248 leave lanes idle. */
+static const struct rope_shape {
+    int sequences, length, heads, head_size;
+} rope_shapes[] = {
+    {0, 4, 1, 64}, {3, 1, 2, 128}, {2, 17, 6, 64}, {1, 131, 2, 128}, {7, 3, 5, 64},   {2, 70, 3, 8},
+    {2, 9, 3, 16}, {1, 37, 3, 72}, {2, 11, 5, 96}, {1, 13, 3, 248},  {2, 10, 2, 256},
 };
 
-const int *pt_tested_head_sizes(const struct pt_backend *backend)
+static const struct rope_shape *rope_shape_of(const struct pt_trial *t)
 {
-    static const int any[] = {16, 80, 0}, aligned[] = {64, 128, 0};
-    return backend->alignment > 1 ? aligned : any;
+    return &rope_shapes[t->shape];
 }
 
-static const struct shape *shape_of(const struct pt_trial *t)
+static int64_t rope_rows(const struct pt_trial *t)
 {
-    return &shapes[t->shape % PT_COUNT(shapes)];
+    return (int64_t)rope_shape_of(t)->sequences * rope_shape_of(t)->length;
 }
 
-static int head_size_of(const struct pt_trial *t)
+static int64_t rope_cols(const struct pt_trial *t)
 {
-    return pt_tested_head_sizes(t->tested)[t->shape / PT_COUNT(shapes)];
+    return (int64_t)rope_shape_of(t)->heads * rope_shape_of(t)->head_size;
 }
 
-static int64_t rows_of(const struct pt_trial *t)
+/* A table of draws is no rotation, which the operations do not need. */
+static struct pt_tensor rope_table(struct pt_trial *t)
 {
-    return (int64_t)shape_of(t)->sequences * shape_of(t)->length;
+    const struct rope_shape *shape = rope_shape_of(t);
+    return PT_OPERAND(t, PT_READ, "table", shape->length, shape->head_size, .type = PT_FP32);
 }
 
-static int64_t width_of(const struct pt_trial *t, int heads)
+static float any_position(const struct pt_trial *t, int64_t row, int64_t col, float draw)
 {
-    return (int64_t)heads * head_size_of(t);
+    (void)row, (void)col;
+    return (float)floor((draw + 1.0) / 2 * rope_shape_of(t)->length);
+}
+
+static struct pt_tensor rope_positions(struct pt_trial *t)
+{
+    if (!(t->mode & POSITIONS))
+        return (struct pt_tensor){0};
+    return PT_OPERAND(t, PT_READ, "positions", 1, rope_rows(t), .type = PT_INT32, .packed = true,
+                      .value = any_position);
 }
 
 static void rope(struct pt_trial *t)
 {
     struct pt_rope op = {.inverse = t->mode & INVERSE};
-    op.x = PT_OPERAND(t, PT_UPDATED, "x", rows_of(t), width_of(t, shape_of(t)->heads),
-                      .tolerance.absolute = PT_NOISE);
-    op.table =
-        PT_OPERAND(t, PT_READ, "table", shape_of(t)->length, head_size_of(t), .type = PT_FP32);
+    op.x =
+        PT_OPERAND(t, PT_UPDATED, "x", rope_rows(t), rope_cols(t), .tolerance.absolute = PT_NOISE);
+    op.table = rope_table(t);
+    op.positions = rope_positions(t);
     PT_CALL(t, rope, &op);
 }
 
-/* A table of draws is no rotation, which the operation does not need. */
 static struct pt_head_norm head_norm_operands(struct pt_trial *t, enum pt_role saved)
 {
-    int64_t cols = width_of(t, shape_of(t)->heads);
+    int64_t rows = rope_rows(t), cols = rope_cols(t);
     struct pt_head_norm op = {.epsilon = 0.02F};
-    op.x = PT_OPERAND(t, PT_UPDATED, "x", rows_of(t), cols, .tolerance.absolute = 8 * PT_NOISE);
-    op.saved = PT_OPERAND(t, saved, "saved", rows_of(t), cols, .tolerance.exact = true);
-    op.weight = PT_OPERAND(t, PT_READ, "weight", 1, head_size_of(t));
-    op.table =
-        PT_OPERAND(t, PT_READ, "table", shape_of(t)->length, head_size_of(t), .type = PT_FP32);
+    op.x = PT_OPERAND(t, PT_UPDATED, "x", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
+    op.saved = PT_OPERAND(t, saved, "saved", rows, cols, .tolerance.exact = true);
+    op.weight = PT_OPERAND(t, PT_READ, "weight", 1, rope_shape_of(t)->head_size);
+    op.table = rope_table(t);
+    op.positions = rope_positions(t);
     return op;
 }
 
@@ -82,36 +79,144 @@ static void head_norm(struct pt_trial *t)
 
 static void head_norm_backward(struct pt_trial *t)
 {
+    const struct rope_shape *shape = rope_shape_of(t);
     struct pt_head_norm_backward op = {.forward = head_norm_operands(t, PT_READ)};
-    double terms = (double)rows_of(t) * shape_of(t)->heads;
-    op.dweight = PT_OPERAND(t, PT_UPDATED, "dweight", 1, head_size_of(t), .type = PT_FP32,
+    double terms = (double)rope_rows(t) * shape->heads;
+    op.dweight = PT_OPERAND(t, PT_UPDATED, "dweight", 1, shape->head_size, .type = PT_FP32,
                             .tolerance.absolute = 2 * PT_NOISE * terms);
     PT_CALL(t, head_norm_backward, &op);
 }
 
+/* Lengths of documents, then 0. They repeat along the rows, across the ends of sequences. */
+static const int mixed[] = {1, 1, 37, 1, 90, 5, 0}, single[] = {1, 0}, few[] = {3, 20, 1, 0},
+                 lengthy[] = {150, 0};
+
+static const struct shape {
+    int head_size, value_size, sequences, length, heads, kv_heads;
+    struct pt_row_range queries, keys;
+    int offset, window;
+    const int *documents;
+    bool sinks;
+    float scale;     /* if left out, 1 / sqrt(head_size) */
+    float sharpness; /* the standard deviation of the scores; if left out, 1 */
+} shapes[] = {
+    /* Causal. */
+    {64, 64, 0, 4, 1, 1, {0, 4}, {0, 4}, .offset = 0},
+    {128, 128, 3, 1, 2, 2, {0, 1}, {0, 1}, .offset = 0},
+    {128, 128, 2, 17, 6, 2, {0, 17}, {0, 17}, .offset = 0},
+    {64, 64, 1, 131, 2, 1, {0, 131}, {0, 131}, .offset = 0},
+    {128, 128, 1, 131, 2, 1, {0, 131}, {0, 131}, .offset = 0},
+    {64, 64, 2, 70, 1, 1, {5, 63}, {5, 63}, .offset = 0},
+    /* Exponentials overflow unless they are shifted. */
+    {128, 128, 1, 64, 1, 1, {0, 64}, {0, 64}, .sharpness = 40},
+    /* So few keys that a kernel may split their heads; more heads than it schedules together. */
+    {64, 64, 2, 40, 4, 1, {3, 35}, {3, 35}, .offset = 0},
+    {64, 64, 7, 3, 5, 5, {0, 3}, {0, 3}, .offset = 0},
+    /* Ring attention's blocks: all queries with early keys, then late queries with all keys. */
+    {64, 64, 2, 66, 2, 1, {0, 66}, {0, 33}, .offset = 66},
+    {128, 128, 1, 130, 1, 1, {65, 65}, {0, 130}, .offset = 129},
+    {128, 128, 1, 270, 1, 1, {2, 9}, {11, 259}, .offset = 270, .sharpness = 2},
+    /* The diagonal starts inside a tile, and the last keys are later than every query. */
+    {64, 64, 1, 200, 1, 1, {7, 50}, {0, 200}, .offset = 21},
+    /* Windows: whole tiles are behind one, and another holds only the query. */
+    {64, 64, 1, 270, 1, 1, {0, 270}, {0, 270}, .window = 70},
+    {128, 128, 1, 40, 1, 1, {0, 40}, {0, 40}, .window = 1},
+    /* Nobody sees the first 140 keys, and from the 60th on the queries see nothing. */
+    {128, 128, 1, 200, 2, 1, {50, 140}, {0, 200}, .offset = 200, .window = 61},
+    /* Nobody sees anything but the sinks. */
+    {64, 64, 1, 20, 2, 1, {0, 20}, {0, 20}, .offset = 50, .window = 9, .sinks = true},
+    /* Documents: of many lengths, of one token, and one that began before the queries. */
+    {128, 128, 1, 200, 1, 1, {0, 200}, {0, 200}, .documents = mixed},
+    {64, 64, 2, 35, 1, 1, {0, 35}, {0, 35}, .documents = single},
+    {64, 64, 2, 280, 1, 1, {140, 140}, {0, 140}, .offset = 140, .documents = lengthy},
+    /* Sinks, a scale, and then everything at once. */
+    {64, 64, 2, 33, 3, 1, {1, 31}, {1, 31}, .sinks = true},
+    {128, 128, 1, 33, 1, 1, {0, 33}, {0, 33}, .scale = 1},
+    {64, 64, 2, 150, 2, 1, {9, 135}, {3, 141}, 6, 45, mixed, true, .scale = 0.3F},
+    /* Other heads: each width of tile, filled and padded, with either size the larger. */
+    {8, 8, 2, 19, 2, 1, {0, 19}, {0, 19}, .sinks = true},
+    {72, 72, 1, 35, 3, 3, {0, 35}, {0, 35}, .documents = few},
+    {96, 40, 1, 35, 4, 2, {0, 35}, {0, 35}, .window = 20},
+    {192, 128, 1, 70, 2, 1, {0, 70}, {0, 70}, .offset = 0},
+    {136, 24, 1, 40, 2, 2, {5, 33}, {0, 40}, 5, 17, few, .sinks = true},
+    {256, 256, 1, 70, 1, 1, {0, 70}, {0, 70}, .window = 50},
+    {56, 200, 1, 20, 2, 1, {0, 20}, {0, 20}, .documents = few, .sinks = true},
+};
+
+static const struct shape *shape_of(const struct pt_trial *t)
+{
+    return &shapes[t->shape];
+}
+
+static int64_t rows_of(const struct pt_trial *t)
+{
+    return (int64_t)shape_of(t)->sequences * shape_of(t)->length;
+}
+
+static int position_of(const struct shape *shape, int64_t row)
+{
+    for (const int *length = shape->documents;;
+         length = length[1] ? length + 1 : shape->documents) {
+        if (row < *length)
+            return (int)row;
+        row -= *length;
+    }
+}
+
+static float position(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    (void)row, (void)draw;
+    return (float)position_of(shape_of(t), col);
+}
+
+static struct pt_attention_mask mask_operands(struct pt_trial *t)
+{
+    const struct shape *shape = shape_of(t);
+    struct pt_attention_mask mask = {.offset = shape->offset, .window = shape->window};
+    if (!shape->documents)
+        return mask;
+    mask.positions = PT_OPERAND(t, PT_READ, "positions", 1, rows_of(t), .type = PT_INT32,
+                                .packed = true, .value = position);
+    mask.documents = shape->sequences;
+    for (int64_t row = 0; row < rows_of(t); row++)
+        mask.documents += position_of(shape, row) == 0;
+    return mask;
+}
+
+static float sharpness_of(const struct shape *shape)
+{
+    return shape->sharpness ? shape->sharpness : 1;
+}
+
+/* Draws have a variance of 1 / 3, and q is spread so that the scores have their sharpness. */
 static struct pt_attention_block block_operands(struct pt_trial *t)
 {
     const struct shape *shape = shape_of(t);
+    float usual = 1 / sqrtf((float)shape->head_size);
     struct pt_attention_block block = {
-        .head_size = head_size_of(t),
-        .value_size = head_size_of(t),
-        .scale = 1 / sqrtf((float)head_size_of(t)),
+        .head_size = shape->head_size,
+        .value_size = shape->value_size,
+        .scale = shape->scale ? shape->scale : usual,
         .length = shape->length,
         .queries = shape->queries,
         .keys = shape->keys,
-        .mask.offset = shape->causal ? 0 : shape->length,
+        .mask = mask_operands(t),
     };
-    block.q = PT_OPERAND(t, PT_READ, "q", rows_of(t), width_of(t, shape->heads),
-                         .spread = 3 * shape->sharpness);
-    block.k = PT_OPERAND(t, PT_READ, "k", rows_of(t), width_of(t, shape->kv_heads));
-    block.v = PT_OPERAND(t, PT_READ, "v", rows_of(t), width_of(t, shape->kv_heads));
+    int64_t rows = rows_of(t), heads = shape->heads, kv_heads = shape->kv_heads;
+    block.q = PT_OPERAND(t, PT_READ, "q", rows, heads * shape->head_size,
+                         .spread = 3 * sharpness_of(shape) * usual / block.scale);
+    block.k = PT_OPERAND(t, PT_READ, "k", rows, kv_heads * shape->head_size);
+    block.v = PT_OPERAND(t, PT_READ, "v", rows, kv_heads * shape->value_size);
+    if (shape->sinks)
+        block.sinks =
+            PT_OPERAND(t, PT_READ, "sinks", 1, heads, .packed = true, .center = 1, .spread = 2);
     return block;
 }
 
 /* The error of a score, which is the relative error of its probability. */
 static double score_noise(const struct pt_trial *t)
 {
-    return 16 * PT_NOISE * shape_of(t)->sharpness;
+    return 16 * PT_NOISE * sharpness_of(shape_of(t));
 }
 
 /* What `accumulate` adds to. Every fifth row has seen no block yet. */
@@ -130,64 +235,80 @@ static float earlier_lse(const struct pt_trial *t, int64_t row, int64_t col, flo
 /*
  * Tensor cores take the probabilities, and their gradients, in the compute type. Those roundings
  * add up to a normal error of 2^-9 of the head's typical element, and 8 times that is allowed.
+ * Where a query sees one key, dq and dk are nothing but the error of the difference of two equal
+ * dot products, which tensor cores truncate. A larger scale than usual magnifies that in dq.
  */
-static struct pt_tensor result(struct pt_trial *t, const char *name, int heads)
+static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, int size)
 {
+    const struct shape *shape = shape_of(t);
     bool accumulate = t->mode & ACCUMULATE;
     struct pt_tolerance tolerance = {
-        .absolute = score_noise(t),
+        .absolute = score_noise(t) * fmax(1, shape->scale * sqrt(shape->head_size)),
         .of_span = t->tested->compute_type == PT_BF16 ? 0x1p-6 : score_noise(t),
-        .span = head_size_of(t),
+        .span = size,
     };
-    return PT_OPERAND(t, accumulate ? PT_UPDATED : PT_WRITTEN, name, rows_of(t), width_of(t, heads),
-                      .type = accumulate ? PT_FP32 : PT_NO_DTYPE, .value = earlier_sum,
-                      .tolerance = tolerance);
+    return PT_OPERAND(t, accumulate ? PT_UPDATED : PT_WRITTEN, name, rows_of(t),
+                      (int64_t)heads * size, .type = accumulate ? PT_FP32 : PT_NO_DTYPE,
+                      .value = earlier_sum, .tolerance = tolerance);
 }
 
 static void attention(struct pt_trial *t)
 {
+    const struct shape *shape = shape_of(t);
     struct pt_attention op = {.block = block_operands(t), .accumulate = t->mode & ACCUMULATE};
-    op.out = result(t, "out", shape_of(t)->heads);
-    op.lse = PT_OPERAND(t, op.accumulate ? PT_UPDATED : PT_WRITTEN, "lse", rows_of(t),
-                        shape_of(t)->heads, .type = PT_FP32, .packed = true, .value = earlier_lse,
+    op.out = result(t, "out", shape->heads, shape->value_size);
+    op.lse = PT_OPERAND(t, op.accumulate ? PT_UPDATED : PT_WRITTEN, "lse", rows_of(t), shape->heads,
+                        .type = PT_FP32, .packed = true, .value = earlier_lse,
                         .tolerance.absolute = score_noise(t));
     PT_CALL(t, attention, &op);
+}
+
+/* A block with an offset is only a part of the attention. In the other, every query sees a few. */
+static void attend_for_backward(struct pt_trial *t, const struct pt_attention_backward *op)
+{
+    struct pt_attention part = {.block = op->block, .out = op->out, .lse = op->lse};
+    PT_CALL(t, attention, &part);
+    if (op->block.mask.offset) {
+        part.accumulate = true;
+        part.block.keys = (struct pt_row_range){0, 9};
+        part.block.mask = (struct pt_attention_mask){.offset = 9};
+        part.block.sinks = (struct pt_tensor){0};
+        PT_CALL(t, attention, &part);
+    }
+    pt_trial_freeze(t);
 }
 
 static void attention_backward(struct pt_trial *t)
 {
     const struct shape *shape = shape_of(t);
+    int64_t rows = rows_of(t), cols = (int64_t)shape->heads * shape->value_size;
     struct pt_attention_backward op = {.block = block_operands(t),
                                        .accumulate = t->mode & ACCUMULATE};
-    op.out = PT_OPERAND(t, PT_READ, "out", rows_of(t), width_of(t, shape->heads));
-    op.dout = PT_OPERAND(t, PT_READ, "dout", rows_of(t), width_of(t, shape->heads));
-    op.lse =
-        PT_OPERAND(t, PT_READ, "lse", rows_of(t), shape->heads, .type = PT_FP32, .packed = true);
-    if (t->on_reference) {
-        /* Unless it is causal, the block is only a part of the attention. */
-        struct pt_attention whole = {.block = op.block, .out = op.out, .lse = op.lse};
-        if (!shape->causal)
-            whole.block.keys = (struct pt_row_range){0, shape->length};
-        PT_CALL(t, attention, &whole);
-        pt_trial_freeze(t);
-    }
-    op.delta = PT_OPERAND(t, PT_WRITTEN, "delta", rows_of(t), shape->heads, .type = PT_FP32,
+    op.out = PT_OPERAND(t, PT_READ, "out", rows, cols);
+    op.dout = PT_OPERAND(t, PT_READ, "dout", rows, cols);
+    op.lse = PT_OPERAND(t, PT_READ, "lse", rows, shape->heads, .type = PT_FP32, .packed = true);
+    if (t->on_reference)
+        attend_for_backward(t, &op);
+    op.delta = PT_OPERAND(t, PT_WRITTEN, "delta", rows, shape->heads, .type = PT_FP32,
                           .packed = true, .accept = pt_accept_anything);
-    op.dq = result(t, "dq", shape->heads);
-    op.dk = result(t, "dk", shape->kv_heads);
-    op.dv = result(t, "dv", shape->kv_heads);
+    op.dq = result(t, "dq", shape->heads, shape->head_size);
+    op.dk = result(t, "dk", shape->kv_heads, shape->head_size);
+    op.dv = result(t, "dv", shape->kv_heads, shape->value_size);
+    if (shape->sinks)
+        op.dsinks = PT_OPERAND(t, PT_UPDATED, "dsinks", 1, shape->heads, .type = PT_FP32,
+                               .packed = true, .tolerance.absolute = 2 * PT_NOISE * (double)rows);
     PT_CALL(t, attention_backward, &op);
 }
 
 const struct pt_suite pt_attention_suites[] = {
-    {"rope", rope, PT_COUNT(shapes), .each_head_size = true,
-     .modes = {{"forward", 0}, {"inverse", INVERSE}}},
-    {"head_norm", head_norm, PT_COUNT(shapes), .each_head_size = true, .modes = {{"plain", 0}}},
-    {"head_norm_backward", head_norm_backward, PT_COUNT(shapes), .each_head_size = true,
-     .modes = {{"plain", 0}}},
-    {"attention", attention, PT_COUNT(shapes), .each_head_size = true,
-     .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
-    {"attention_backward", attention_backward, PT_COUNT(shapes), .each_head_size = true,
+    {"rope", rope, PT_COUNT(rope_shapes),
+     .modes = {{"forward", 0}, {"inverse", INVERSE}, {"positions", POSITIONS}}},
+    {"head_norm", head_norm, PT_COUNT(rope_shapes),
+     .modes = {{"plain", 0}, {"positions", POSITIONS}}},
+    {"head_norm_backward", head_norm_backward, PT_COUNT(rope_shapes),
+     .modes = {{"plain", 0}, {"positions", POSITIONS}}},
+    {"attention", attention, PT_COUNT(shapes), .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
+    {"attention_backward", attention_backward, PT_COUNT(shapes),
      .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
     {0},
 };

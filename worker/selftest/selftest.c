@@ -34,21 +34,13 @@ static double run_case(struct session *session, const struct pt_suite *suite,
     return worst;
 }
 
-static int count_shapes(const struct pt_suite *suite, const struct pt_backend *backend)
-{
-    int rounds = 0;
-    while (pt_tested_head_sizes(backend)[rounds])
-        rounds++;
-    return suite->shapes * (suite->each_head_size ? rounds : 1);
-}
-
 static void run_suites(struct session *session, const struct pt_suite *suites)
 {
     for (const struct pt_suite *suite = suites; suite->operation; suite++) {
-        int cases = 0, shapes = count_shapes(suite, session->tested.backend);
+        int cases = 0;
         double worst = 0;
         for (int mode = 0; mode < PT_COUNT(suite->modes) && suite->modes[mode].name; mode++)
-            for (int shape = 0; shape < shapes; shape++, cases++)
+            for (int shape = 0; shape < suite->shapes; shape++, cases++)
                 worst = fmax(worst, run_case(session, suite, &suite->modes[mode], shape));
         session->test->report(suite->operation, cases, worst, worst <= 1);
     }

@@ -14,16 +14,12 @@ struct pt_suite {
     const char *operation;
     void (*run)(struct pt_trial *);
     int shapes;
-    bool each_head_size;      /* `shape` then counts through the shapes once per head size */
     struct pt_mode modes[12]; /* up to the first without a name */
 };
 
 /* Each list ends with a suite that has no operation. */
 extern const struct pt_suite pt_basic_suites[], pt_layer_suites[], pt_attention_suites[],
     pt_vocabulary_suites[], pt_expert_suites[], pt_collective_suites[];
-
-/* The head sizes to try, then 0. */
-const int *pt_tested_head_sizes(const struct pt_backend *backend);
 
 /* The group that a rank is in on one stream. */
 struct pt_team {
