@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += common/libbase.la
 common_libbase_la_SOURCES = \
 	common/arithmetic.h \
 	common/clock.h \
+	common/communicator.c common/communicator.h \
 	common/degrees.h \
 	common/dtype.c common/dtype.h \
 	common/error.c common/error.h \

@@ -15,6 +15,7 @@ struct pt_backend {
     enum pt_dtype compute_type;
     int alignment;    /* in elements, a divisor of 8: see compute.h */
     int largest_head; /* of queries, keys and values, which are multiples of the alignment */
+    bool uses_nccl;   /* so a plan leaves pt_communicator_bytes() free for each group */
     /* Device memory that a communicator may take once it is used, and that a plan leaves free. */
     int64_t communicator_bytes;
     const struct pt_device_api *device;

@@ -8,15 +8,16 @@
  * but only fp32 and the compute type can be summed. Failures stick to the device.
  *
  * A back end may block the host in any call until the peers make theirs. So callers issue
- * operations in an order that would not deadlock even if every call blocked. An exchange that is
- * the first between two ranks holds all that it names until each has called. And a peer may need
- * this rank's next call to finish its last one, so a connected rank waits for others only here.
+ * operations in an order that would not deadlock even if every call blocked, which is also the
+ * one global order that NCCL asks of concurrent communicators. And a peer may need this rank's
+ * next call to finish its last one, so a connected rank waits for others only here.
  */
 #ifndef PENTAD_KERNELS_COLLECTIVE_H
 #define PENTAD_KERNELS_COLLECTIVE_H
 
 #include <stddef.h>
 
+#include "common/communicator.h"
 #include "kernels/device.h"
 
 struct pt_communicator; /* each back end defines its own */
@@ -52,6 +53,7 @@ struct pt_membership {
     const int *ranks; /* values of RANK; a member's index here is its number in the group */
     int size;         /* at least 2 */
     int index;        /* the caller's */
+    enum pt_usage usage;
 };
 
 struct pt_message {
@@ -66,7 +68,10 @@ struct pt_collective_api {
     /* Finishes all streams and frees every communicator. Not called after a failure. */
     void (*disconnect)(struct pt_device *);
 
-    /* Called by the members alone. Ranks that share several groups join them in one order. */
+    /*
+     * Called by the members alone. Ranks that share several groups join them in one order. It opens
+     * every connection that the usage allows, so that no later call takes device memory.
+     */
     int (*join)(struct pt_device *, const struct pt_membership *, struct pt_communicator **,
                 struct pt_error *);
 
@@ -80,8 +85,9 @@ struct pt_collective_api {
     struct pt_event (*reduce_scatter)(struct pt_communicator *, enum pt_stream,
                                       struct pt_tensor part, struct pt_tensor whole);
     /*
-     * Sends and receives that all progress together. Only the peers named take part. Messages
-     * from one rank to another match in order, and agree in size and type. `count` > 0.
+     * Sends and receives that all progress together: at most one each way for a peer, and only as
+     * the group's usage allows. Only the peers named take part. Messages from one rank to another
+     * match in order, and agree in size and type. `count` > 0.
      */
     struct pt_event (*exchange)(struct pt_communicator *, enum pt_stream,
                                 const struct pt_message *messages, int count);

@@ -1,13 +1,16 @@
 #include "worker/memory_check.h"
 
+#include "common/model/groups.h"
+
 int pt_check_memory(const struct pt_trainer *trainer, struct pt_error *error)
 {
     const struct pt_memory_plan *plan = &trainer->memory;
     const double gib = 1 << 30;
     struct pt_device_info device;
     trainer->engine->backend->device->describe(trainer->engine->device, &device);
-    int64_t communicators = pt_mesh_communicators(&trainer->shard, &trainer->parameters) *
-                            trainer->engine->backend->communicator_bytes;
+    int64_t communicators = 0;
+    if (trainer->engine->backend->uses_nccl)
+        communicators = pt_stage_communicator_bytes(&trainer->shard.job, trainer->shard.at.pp);
     if (plan->total + communicators <= device.free_bytes)
         return 0;
     return pt_refuse(

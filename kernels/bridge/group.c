@@ -41,7 +41,8 @@ static int join_near(struct pt_bridge_group *group, const struct pt_membership *
         return pt_out_of_memory(error);
     for (int i = 0; i < team->count; i++)
         ranks[i] = all->ranks[team->members[i]];
-    struct pt_membership near = {all->name, ranks, team->count, team->before};
+    /* Neighbours in the group that are of one kind are neighbours in its team too. */
+    struct pt_membership near = {all->name, ranks, team->count, team->before, all->usage};
     int status = own->backend->collective->join(own->device, &near, &group->near, error);
     free(ranks);
     return status;

@@ -23,6 +23,9 @@ GPUSIM_FILES = \
 	tests/gpusim/machine/trace.cc tests/gpusim/machine/trace.h \
 	tests/gpusim/nccl/calls.cc \
 	tests/gpusim/nccl/communicator.cc tests/gpusim/nccl/communicator.h \
+	tests/gpusim/nccl/connections.cc tests/gpusim/nccl/connections.h \
+	tests/gpusim/nccl/environment.cc tests/gpusim/nccl/environment.h \
+	tests/gpusim/nccl/order.cc tests/gpusim/nccl/order.h \
 	tests/gpusim/nccl/transfer.cc tests/gpusim/nccl/transfer.h \
 	tests/gpusim/runtime/call.h \
 	tests/gpusim/runtime/devices.cc \

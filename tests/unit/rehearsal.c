@@ -27,7 +27,7 @@ static struct rank {
 
 static struct pt_communicator *join(int rank, const char *name, const int *members, int size)
 {
-    struct pt_membership membership = {name, members, size, 0};
+    struct pt_membership membership = {name, members, size, 0, PT_USAGE_ALL_TO_ALL};
     while (members[membership.index] != rank)
         membership.index++;
     struct pt_communicator *group;
@@ -426,7 +426,7 @@ static void expect_likeness(const char *module, const char *name)
     assert_int_equal(pt_backend_load(module, &real, &error), 0);
     assert_int_equal(recorder->compute_type, real->compute_type);
     assert_int_equal(recorder->alignment, real->alignment);
-    assert_int_equal(recorder->communicator_bytes, real->communicator_bytes);
+    assert_int_equal(recorder->uses_nccl, real->uses_nccl);
     assert_int_equal(recorder->largest_head, real->largest_head);
 }
 

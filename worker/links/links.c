@@ -104,7 +104,7 @@ static int run_test(const struct bench *bench, const struct pt_link_test *test,
     *timing = (struct pt_link_timing){.members = call.group->size,
                                       .first = call.group->first,
                                       .part_bytes = call.part * pt_dtype_size(PT_FP32)};
-    double warm_up; /* in which connections open */
+    double warm_up; /* in which kernels load and buffers are first touched */
     if (run_trial(bench, transfer, &call, &warm_up, error))
         return -1;
     for (int trial = 0; trial < PT_LINK_TRIALS; trial++)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
+#include "common/model/groups.h"
 #include "topology/layout/grid.h"
 #include "worker/monitor/tracker.h"
 
@@ -11,6 +12,7 @@ struct joiner {
     const struct pt_spec *spec;
     const struct pt_shard *shard;
     int rank;
+    bool interleaved;
     int *members; /* the group to join next, ascending */
     int size;
 };
@@ -29,7 +31,7 @@ static void name_lanes(const struct joiner *joiner, const struct pt_group *group
 }
 
 static int join(const struct joiner *joiner, enum pt_lane lane, enum pt_stream stream,
-                struct pt_group *group, struct pt_error *error)
+                enum pt_usage usage, struct pt_group *group, struct pt_error *error)
 {
     const struct pt_engine *engine = joiner->engine;
     *group = (struct pt_group){.engine = engine,
@@ -43,7 +45,7 @@ static int join(const struct joiner *joiner, enum pt_lane lane, enum pt_stream s
         return 0;
     name_lanes(joiner, group);
     struct pt_membership membership = {pt_lane_name(lane), joiner->members, group->size,
-                                       group->index};
+                                       group->index, usage};
     return engine->backend->collective->join(engine->device, &membership, &group->communicator,
                                              error);
 }
@@ -51,20 +53,23 @@ static int join(const struct joiner *joiner, enum pt_lane lane, enum pt_stream s
 static int join_dimensions(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
 {
     const struct {
+        enum pt_dimension dimension;
         enum pt_lane lane;
         enum pt_grid_group members;
         enum pt_stream stream;
         struct pt_group *group;
     } dimensions[] = {
-        {PT_LANE_TENSOR, PT_GRID_TP, PT_STREAM_TENSOR, &mesh->tensor},
-        {PT_LANE_CONTEXT, PT_GRID_CP, PT_STREAM_CONTEXT, &mesh->context},
-        {PT_LANE_NEXT_STAGE, PT_GRID_PP, PT_STREAM_PIPELINE, &mesh->pipeline},
-        {PT_LANE_EXPERT, PT_GRID_EP, PT_STREAM_COMPUTE, &mesh->expert},
+        {PT_TP, PT_LANE_TENSOR, PT_GRID_TP, PT_STREAM_TENSOR, &mesh->tensor},
+        {PT_CP, PT_LANE_CONTEXT, PT_GRID_CP, PT_STREAM_CONTEXT, &mesh->context},
+        {PT_PP, PT_LANE_NEXT_STAGE, PT_GRID_PP, PT_STREAM_PIPELINE, &mesh->pipeline},
+        {PT_EP, PT_LANE_EXPERT, PT_GRID_EP, PT_STREAM_COMPUTE, &mesh->expert},
     };
     for (int i = 0; i < PT_COUNT(dimensions); i++) {
         joiner->size =
             pt_grid_members(joiner->spec, joiner->rank, dimensions[i].members, joiner->members);
-        if (join(joiner, dimensions[i].lane, dimensions[i].stream, dimensions[i].group, error))
+        enum pt_usage usage = pt_dimension_usage(dimensions[i].dimension, joiner->interleaved);
+        if (join(joiner, dimensions[i].lane, dimensions[i].stream, usage, dimensions[i].group,
+                 error))
             return -1;
     }
     return 0;
@@ -74,7 +79,7 @@ static int join_world(struct joiner *joiner, struct pt_mesh *mesh, struct pt_err
 {
     for (joiner->size = 0; joiner->size < joiner->spec->world; joiner->size++)
         joiner->members[joiner->size] = joiner->size;
-    return join(joiner, PT_LANE_WORLD, PT_STREAM_COMPUTE, &mesh->world, error);
+    return join(joiner, PT_LANE_WORLD, PT_STREAM_COMPUTE, PT_USAGE_SMALL, &mesh->world, error);
 }
 
 static int join_sequence(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
@@ -87,7 +92,8 @@ static int join_sequence(struct joiner *joiner, struct pt_mesh *mesh, struct pt_
         if (other.dp == joiner->shard->at.dp && other.pp == joiner->shard->at.pp)
             joiner->members[joiner->size++] = rank;
     }
-    return join(joiner, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE, &mesh->sequence, error);
+    return join(joiner, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE, PT_USAGE_SMALL, &mesh->sequence,
+                error);
 }
 
 /* The size of that group, or 0 if no bucket names it. */
@@ -111,7 +117,8 @@ static int join_copies(struct joiner *joiner, const struct pt_parameters *parame
             if (pt_copies_shared(joiner->shard, copies, &joiner->shard->at, &other))
                 joiner->members[joiner->size++] = rank;
         }
-        if (join(joiner, PT_LANE_COPIES + copies, PT_STREAM_DATA, &mesh->copies[copies], error))
+        if (join(joiner, PT_LANE_COPIES + copies, PT_STREAM_DATA, pt_dimension_usage(PT_DP, false),
+                 &mesh->copies[copies], error))
             return -1;
     }
     return 0;
@@ -124,7 +131,8 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
     int *members = calloc(spec->world, sizeof *members);
     if (!members)
         return pt_out_of_memory(error);
-    struct joiner joiner = {engine, spec, shard, pt_grid_rank(spec, &shard->at), members, 0};
+    struct joiner joiner = {
+        engine, spec, shard, pt_grid_rank(spec, &shard->at), shard->job.vpp > 1, members, 0};
     bool failed = join_world(&joiner, mesh, error) || join_dimensions(&joiner, mesh, error) ||
                   join_sequence(&joiner, mesh, error) ||
                   join_copies(&joiner, parameters, mesh, error);
@@ -148,7 +156,7 @@ static int join_replicas(struct joiner *joiner, struct pt_mesh *mesh, struct pt_
             joiner->members[joiner->size++] = rank;
     }
     return join(joiner, PT_LANE_COPIES + PT_COPIES_DATA, PT_STREAM_DATA,
-                &mesh->copies[PT_COPIES_DATA], error);
+                pt_dimension_usage(PT_DP, false), &mesh->copies[PT_COPIES_DATA], error);
 }
 
 int pt_mesh_join_bare(struct pt_mesh *mesh, const struct pt_engine *engine,
@@ -157,20 +165,9 @@ int pt_mesh_join_bare(struct pt_mesh *mesh, const struct pt_engine *engine,
     int *members = calloc(spec->world, sizeof *members);
     if (!members)
         return pt_out_of_memory(error);
-    struct joiner joiner = {engine, spec, NULL, rank, members, 0};
+    struct joiner joiner = {engine, spec, NULL, rank, false, members, 0};
     bool failed = join_world(&joiner, mesh, error) || join_dimensions(&joiner, mesh, error) ||
                   join_replicas(&joiner, mesh, error);
     free(members);
     return failed ? -1 : 0;
-}
-
-int pt_mesh_communicators(const struct pt_shard *shard, const struct pt_parameters *parameters)
-{
-    const struct pt_degrees *degrees = &shard->job.degrees;
-    int count = (pt_world_size(degrees) > 1) + (degrees->tp > 1) + (degrees->cp > 1) +
-                (degrees->pp > 1) + (degrees->ep > 1) +
-                (shard->job.model.experts && degrees->tp * degrees->cp > 1);
-    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++)
-        count += holders_of(parameters, copies) > 1;
-    return count;
 }

@@ -28,7 +28,4 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
 int pt_mesh_join_bare(struct pt_mesh *mesh, const struct pt_engine *engine,
                       const struct pt_spec *spec, int rank, struct pt_error *error);
 
-/* How many of pt_mesh_join's groups have several members, and so a communicator. */
-int pt_mesh_communicators(const struct pt_shard *shard, const struct pt_parameters *parameters);
-
 #endif

@@ -257,6 +257,7 @@ const struct pt_backend *pt_recorder_backend(const char *name)
         .compute_type = PT_BF16,
         .alignment = 8,
         .largest_head = 256,
+        .uses_nccl = true,
         .communicator_bytes = 512 << 20,
         .device = &device,
         .compute = &pt_observer_api,

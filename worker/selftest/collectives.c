@@ -27,7 +27,7 @@ int pt_join_teams(struct pt_side side, int rank, int world, struct pt_team teams
     for (int stream = 0; stream < PT_STREAM_COUNT && result == 0; stream++) {
         char name[32];
         snprintf(name, sizeof name, "self-test-%d", stream);
-        struct pt_membership members = {.name = name, .ranks = ranks};
+        struct pt_membership members = {.name = name, .ranks = ranks, .usage = PT_USAGE_RING};
         for (int i = 0; i < world; i++) {
             int member = stream % 2 ? world - 1 - i : i;
             if (member == rank)
@@ -173,24 +173,28 @@ static void reduce_scatter(struct pt_trial *t)
     finish(t, t->mode & IN_PLACE ? START(t, all_gather, whole, part) : event);
 }
 
-/* Two messages, which must not swap, to the next member: from all, or from the last alone. */
+/* Two messages in turn, which must not swap, to the next member: from all, or from the last. */
 static void exchange(struct pt_trial *t)
 {
     const struct pt_team *team = team_of(t);
-    struct pt_message messages[4];
+    struct pt_message messages[2][2];
     int count = 0;
     if (!(t->mode & ENDS_ONLY) || team->index == team->size - 1) {
         struct pt_tensor sent = OPERAND(t, PT_READ, "sent", 2, .value = own_message);
         for (int i = 0; i < 2; i++)
-            messages[count++] = (struct pt_message){pt_rows(sent, i, 1), neighbour(t, 1), true};
+            messages[i][count] = (struct pt_message){pt_rows(sent, i, 1), neighbour(t, 1), true};
+        count++;
     }
     if (!(t->mode & ENDS_ONLY) || team->index == 0) {
         struct pt_tensor got = OPERAND(t, PT_WRITTEN, "received", 2, .expected = from_previous);
         for (int i = 0; i < 2; i++)
-            messages[count++] = (struct pt_message){pt_rows(got, i, 1), neighbour(t, -1), false};
+            messages[i][count] = (struct pt_message){pt_rows(got, i, 1), neighbour(t, -1), false};
+        count++;
     }
-    if (count > 0)
-        finish(t, START(t, exchange, messages, count));
+    if (count == 0)
+        return;
+    START(t, exchange, messages[0], count);
+    finish(t, START(t, exchange, messages[1], count));
 }
 
 const struct pt_suite pt_collective_suites[] = {

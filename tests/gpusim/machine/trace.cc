@@ -118,6 +118,14 @@ void Trace::host_waits()
     last_wait = call;
 }
 
+void Trace::connected(size_t communicator, size_t bytes)
+{
+    if (!file)
+        return;
+    write(call, format(R"("type":"connect","communicator":%zu,"bytes":%zu)", communicator, bytes));
+    last_wait.clear();
+}
+
 void Trace::host_saw(Marker marker)
 {
     if (file)

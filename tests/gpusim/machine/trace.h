@@ -26,6 +26,8 @@ class Trace
     void enqueued(const Stream &stream, const Task &task);
     /* The current call makes the host wait for the device or for peers, or is allowed to. */
     void host_waits();
+    /* NCCL has opened a connection, and taken that much device memory for it. */
+    void connected(size_t communicator, size_t bytes);
     /* The host has learnt that the marker is reached. */
     void host_saw(Marker marker);
 

@@ -3,6 +3,9 @@
 #include <utility>
 
 #include "tests/gpusim/machine/pages.h"
+#include "tests/gpusim/nccl/connections.h"
+#include "tests/gpusim/nccl/environment.h"
+#include "tests/gpusim/nccl/order.h"
 #include "tests/gpusim/nccl/transfer.h"
 
 using namespace gpusim;
@@ -10,7 +13,7 @@ using namespace gpusim;
 namespace
 {
 
-/* The calls of a group progress together, and end together. */
+/* The calls of a group end together. They progress together, but for those to or from one peer. */
 class GroupTask : public Task
 {
   public:
@@ -24,8 +27,13 @@ class GroupTask : public Task
             for (Transfer &transfer : transfers)
                 transfer.start();
         bool complete = true;
-        for (Transfer &transfer : transfers)
-            complete &= transfer.advance();
+        std::set<std::pair<Kind, int>> busy;
+        for (Transfer &transfer : transfers) {
+            if (busy.count(transfer.lane()) == 0 && transfer.advance())
+                continue;
+            busy.insert(transfer.lane());
+            complete = false;
+        }
         if (complete)
             for (Transfer &transfer : transfers)
                 transfer.finish();
@@ -146,7 +154,7 @@ bool open_connections(Device &device, const Group &group)
     for (Call call : group.calls) {
         call.connects = true;
         if (!call.is_collective() &&
-            call.comm->connections.emplace(call.signature.kind, call.peer).second)
+            connect_peer(device, *call.comm, call.signature.kind, call.peer))
             fresh.push_back(call);
     }
     if (fresh.empty())
@@ -157,22 +165,29 @@ bool open_connections(Device &device, const Group &group)
 }
 
 /*
- * A communicator runs its operations in order, whatever their streams. Those of different
- * communicators may overlap, but NCCL does not promise it.
+ * A group is cut into several kernels where its 4 KiB of arguments are full, and a peer's second
+ * message starts a new batch of them. Before 2.29.2, ranks that cut differently can hang.
  */
+void check_cuts(const Group &group)
+{
+    constexpr size_t fitting = 64; /* sends and receives, at 64 bytes each */
+    std::set<std::pair<Kind, int>> lanes;
+    for (const Call &call : group.calls)
+        if (!call.is_collective() && !lanes.emplace(call.signature.kind, call.peer).second &&
+            group.calls.size() > fitting && nccl_version() < NCCL_VERSION(2, 29, 2))
+            refuse(ncclInvalidUsage,
+                   "a group of %zu calls has several for rank %d, which can hang before 2.29.2",
+                   group.calls.size(), call.peer);
+}
+
 void enqueue(Device &device, const Group &group)
 {
-    static Marker latest;
-    ncclComm &comm = *group.calls.front().comm;
-    std::unique_ptr<GroupTask> task = task_of(device, group.calls);
-    task->after.push_back(device.settings.blocking ? latest : comm.last);
-    latest = comm.last = device.enqueue(*group.stream, std::move(task));
-
-    /* A collective connects on first use too, for which the host waits until all have called. */
     const Call &call = group.calls.front();
-    if (device.settings.blocking && call.is_collective() &&
-        comm.connections.emplace(call.signature.kind, call.peer).second)
-        device.wait({latest});
+    bool connects = call.is_collective() && connect_collectives(device, *call.comm);
+    Marker end = launch_in_order(device, *call.comm, *group.stream, task_of(device, group.calls));
+    /* While it connects, the host may wait until all have called. */
+    if (connects && device.settings.blocking)
+        device.wait({end});
 }
 
 ncclResult_t close_group(Device &device)
@@ -188,6 +203,7 @@ ncclResult_t close_group(Device &device)
     ncclComm &comm = *group.calls.front().comm;
     if (comm.error != ncclSuccess)
         return comm.error;
+    check_cuts(group);
     if (!open_connections(device, group))
         return ncclSystemError;
     enqueue(device, group);

@@ -5,6 +5,9 @@
 #include <cstring>
 #include <set>
 
+#include "tests/gpusim/nccl/connections.h"
+#include "tests/gpusim/nccl/environment.h"
+
 using namespace gpusim;
 
 namespace
@@ -109,6 +112,25 @@ void leave(Device &device, ncclComm &comm)
     comm.meeting->members[comm.rank].state = Member::left;
     ring_members(device, comm);
     registry().live.erase(&comm);
+    close_connections(comm);
+}
+
+/* Of the settings, only the bound on channels is simulated. */
+int read_channels(const ncclConfig_t *config)
+{
+    const ncclConfig_t unset = NCCL_CONFIG_INITIALIZER;
+    if (!config)
+        return default_channels;
+    if (config->magic != unset.magic)
+        refuse(ncclInvalidArgument, "the config does not come from NCCL_CONFIG_INITIALIZER");
+    if (config->blocking != unset.blocking || config->minCTAs != unset.minCTAs || config->netName ||
+        config->splitShare != unset.splitShare)
+        refuse(ncclInvalidArgument, "of a config, only maxCTAs is simulated");
+    if (config->maxCTAs == unset.maxCTAs)
+        return default_channels;
+    if (config->maxCTAs <= 0)
+        refuse(ncclInvalidArgument, "maxCTAs is %d", config->maxCTAs);
+    return std::min(config->maxCTAs, default_channels);
 }
 
 } // namespace
@@ -125,6 +147,16 @@ ncclComm &gpusim::live_communicator(ncclComm_t handle)
     return *handle;
 }
 
+ncclResult_t ncclGetVersion(int *version)
+{
+    return nccl_call(__func__, [&](Device &) {
+        if (!version)
+            refuse(ncclInvalidArgument, "the pointer for the result is NULL");
+        *version = nccl_version();
+        return ncclSuccess;
+    });
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
     return nccl_call(__func__, [&](Device &) {
@@ -139,7 +171,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
     });
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank)
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t *config)
 {
     return nccl_call(__func__, [&](Device &device) {
         if (!comm || rank < 0 || rank >= nranks || nranks > max_ranks)
@@ -151,11 +184,14 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
         created.number = registry().communicators.size();
         created.rank = rank;
         created.size = nranks;
+        created.channels = read_channels(config);
         device.in_use = true;
         device.start_background();
         device.trace.host_waits();
         arrive(device, created, commId);
         await_members(device, created);
+        if (!nccl_environment().runtime_connect)
+            connect_collectives(device, created);
         registry().live.insert(&created);
         *comm = &created;
         return ncclSuccess;

@@ -47,13 +47,16 @@ struct Meeting {
 struct ncclComm {
     size_t number = 0; /* among those of this process, from 1 */
     int rank = 0, size = 0;
+    int channels = 0;
+    size_t bytes = 0; /* of device memory, for its connections */
     uint64_t id = 0;
     std::unique_ptr<gpusim::SharedFile> file;
     gpusim::Meeting *meeting = nullptr;
     std::vector<gpusim::Port *> ports; /* by rank; NULL for one that ended before we met it */
 
     std::vector<uint64_t> sent, received;               /* messages so far, by peer */
-    std::set<std::pair<gpusim::Kind, int>> connections; /* by kind of call, and peer */
+    std::set<std::pair<gpusim::Kind, int>> connections; /* of sends and receives, by peer */
+    bool has_rings = false;                             /* the connections of its collectives */
     uint64_t operations = 0;
     gpusim::Marker last; /* the end of the latest operation */
     ncclResult_t error = ncclSuccess;

@@ -29,7 +29,7 @@ struct Rank {
         must(read(pipes[index][0], data, bytes) != bytes);
     }
 
-    ncclComm_t join(int device) const
+    ncclComm_t join(int device, ncclConfig_t *config = nullptr) const
     {
         must(cudaSetDevice(device));
         ncclUniqueId id;
@@ -41,7 +41,7 @@ struct Rank {
             listen(&id, sizeof id);
         }
         ncclComm_t comm = nullptr;
-        must(ncclCommInitRank(&comm, ranks, id, index));
+        must(ncclCommInitRankConfig(&comm, ranks, id, index, config));
         return comm;
     }
 
@@ -56,6 +56,7 @@ template <bool (*Body)(const Rank &, bool flawed)>
 bool job(bool flawed)
 {
     Rank rank;
+    must(setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0));
     for (int *ends : rank.pipes)
         must(pipe(ends));
     for (; rank.index < ranks; rank.index++) {
