@@ -39,6 +39,7 @@ static struct settings settings_of(const struct pt_options *options)
         {"--steps", (double)options->steps},
         {"--seed", (double)options->seed},
         {"--no-shuffle", options->no_shuffle},
+        {"--document-mask", options->document_mask},
         {"--lr", options->rate.peak},
         {"--lr-schedule", options->rate.shape},
         {"--warmup", (double)options->rate.warmup},

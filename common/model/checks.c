@@ -61,6 +61,7 @@ int pt_model_check_shape(const struct pt_model *model, struct pt_error *error)
 
 int pt_model_check_trainable(const struct pt_model *model, int seq, struct pt_error *error)
 {
+    (void)seq;
     const struct {
         int present;
         const char *name;
@@ -76,15 +77,7 @@ int pt_model_check_trainable(const struct pt_model *model, int seq, struct pt_er
                              "this %s model has %s, which pentad-train does not implement; plan "
                              "and train it with another stack, such as stack=megatron",
                              pt_family_name(model->family), parts[i].name);
-    if (*model->obstacle)
-        return pt_refuse(error, "%s", model->obstacle);
-    if (model->window && seq > model->window)
-        return pt_refuse(error,
-                         "seq=%d is longer than the model's sliding_window (%d), and attention "
-                         "in a window is not implemented; use a seq of at most %d, or set "
-                         "sliding_window to null",
-                         seq, model->window, model->window);
-    return 0;
+    return *model->obstacle ? pt_refuse(error, "%s", model->obstacle) : 0;
 }
 
 int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error)

@@ -21,23 +21,39 @@ static int find_list(const json_t *config, const char *key, const json_t **list,
     return 0;
 }
 
-static int read_layer_types(const json_t *types, int layers, bool *slides, struct pt_error *error)
+static bool is_type(const json_t *types, int layer, const char *name)
+{
+    const char *type = json_string_value(json_array_get(types, layer));
+    return type && !strcmp(type, name);
+}
+
+static int check_layer_types(const json_t *types, int layers, struct pt_error *error)
 {
     if (json_array_size(types) != (size_t)layers)
         return pt_refuse(error, "layer_types lists %zu layers of %d; list them all, or remove it",
                          json_array_size(types), layers);
-    *slides = false;
     for (int i = 0; i < layers; i++) {
         const char *type = json_string_value(json_array_get(types, i));
-        if (type && !strcmp(type, "sliding_attention"))
-            *slides = true;
-        else if (!type || strcmp(type, "full_attention") != 0)
+        if (!is_type(types, i, "sliding_attention") && !is_type(types, i, "full_attention"))
             return pt_refuse(error,
                              "layer_types[%d] is \"%.60s\", which is not implemented; set it to "
                              "\"full_attention\"",
                              i, type ? type : "not text");
     }
     return 0;
+}
+
+/* `types` may be NULL. A window that no layer has is left at 0. */
+static void assign_window(const struct switches *asked, const json_t *types, struct pt_model *model)
+{
+    const struct pt_family_description *family = pt_family_describe(model->family);
+    int first = family->window_rule == PT_WINDOW_LATE ? asked->first_windowed_layer : 0;
+    for (int i = 0; asked->window && i < model->layers; i++) {
+        if (types && family->layer_types ? is_type(types, i, "sliding_attention") : i >= first)
+            model->window = asked->window;
+        else
+            model->full_attention[i / 8] |= (uint8_t)(1 << i % 8);
+    }
 }
 
 static int read_window(json_t *config, struct pt_model *model, struct pt_error *error)
@@ -55,15 +71,13 @@ static int read_window(json_t *config, struct pt_model *model, struct pt_error *
     };
     struct switches asked = {.windowed = family->window_rule == PT_WINDOW_ALWAYS};
     const json_t *types;
-    if (pt_config_read_settings(config, switch_settings, &asked, error) ||
+    if ((family->window_rule != PT_WINDOW_NEVER &&
+         pt_config_read_settings(config, switch_settings, &asked, error)) ||
         (asked.windowed && pt_config_read_settings(config, settings, &asked, error)) ||
-        find_list(config, "layer_types", &types, error))
+        find_list(config, "layer_types", &types, error) ||
+        (types && check_layer_types(types, model->layers, error)))
         return -1;
-    bool slides =
-        family->window_rule != PT_WINDOW_LATE || asked.first_windowed_layer < model->layers;
-    if (types && read_layer_types(types, model->layers, &slides, error))
-        return -1;
-    model->window = slides ? asked.window : 0;
+    assign_window(&asked, types, model);
     return 0;
 }
 

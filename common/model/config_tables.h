@@ -34,8 +34,9 @@ struct pt_restriction {
     const char *allowed; /* a JSON array; the message suggests the first value */
 };
 
-/* Which layers sliding_window applies to, unless layer_types lists them. */
+/* Which layers sliding_window applies to. */
 enum pt_window_rule {
+    PT_WINDOW_NEVER,    /* none: transformers does not read the key */
     PT_WINDOW_ALWAYS,   /* all */
     PT_WINDOW_SWITCHED, /* all, if use_sliding_window is true */
     PT_WINDOW_LATE,     /* those from max_window_layers on, if use_sliding_window is true */
@@ -49,10 +50,11 @@ struct pt_family_description {
     double rope_theta;                         /* the default; 0 in a family without RoPE */
     int window;                                /* the default */
     enum pt_window_rule window_rule;
+    bool layer_types; /* where that key is given, it chooses the layers instead */
 };
 
 enum { PT_FAMILIES = PT_DEEPSEEK_V3 + 1 };
-enum { PT_MAX_LAYERS = 1 << 12, PT_MAX_WIDTH = 1 << 20, PT_MAX_POSITIONS = 1 << 30 };
+enum { PT_MAX_WIDTH = 1 << 20, PT_MAX_POSITIONS = 1 << 30 };
 
 const struct pt_family_description *pt_family_describe(enum pt_family family);
 
@@ -69,7 +71,8 @@ int pt_config_note_obstacle(const json_t *object, const char *within,
                             const struct pt_restriction *restrictions, struct pt_model *model,
                             struct pt_error *error);
 
-/* Fills in model->window, and settles which layers have experts, given the family's settings. */
+/* Fills in each layer's window, and settles which layers have experts, given the family's settings.
+ */
 int pt_config_read_layers(json_t *config, struct pt_model *model, struct pt_error *error);
 
 /* Fills in model->rope, given model->positions. */

@@ -52,7 +52,9 @@ static void plan_attention(struct pt_memory_plan *plan, const struct pt_shard *s
     set(plan, PT_RING_KV, type, 2 * ring, kv);
     set(plan, PT_D_RING_KV, PT_FP32, 3 * ring, kv);
     set(plan, PT_RING_SUM, PT_FP32, ring, q);
-    set(plan, PT_ROPE_TABLE, PT_FP32, when(model->rope.theta > 0, shard->length), model->head_size);
+    /* In a document, any of this rank's tokens may have any earlier position. */
+    int64_t positions = shard->job.document_mask ? shard->job.seq : shard->length;
+    set(plan, PT_ROPE_TABLE, PT_FP32, when(model->rope.theta > 0, positions), model->head_size);
 }
 
 static void plan_mlp(struct pt_memory_plan *plan, const struct pt_shard *shard)
@@ -91,7 +93,7 @@ static void plan_experts(struct pt_memory_plan *plan, const struct pt_shard *sha
 static void plan_ends(struct pt_memory_plan *plan, const struct pt_shard *shard)
 {
     const struct pt_model *model = &shard->job.model;
-    bool first = shard->first_stage, last = shard->last_stage;
+    bool first = shard->first_stage, last = shard->last_stage, masked = shard->job.document_mask;
     int64_t tokens = shard->tokens, own = shard->own_tokens.count;
     set(plan, PT_FINAL_STATS, PT_FP32, when(last, own), 2);
     set(plan, PT_FINAL_NORMED, shard->job.dtype, when(last, own), model->hidden);
@@ -99,9 +101,10 @@ static void plan_ends(struct pt_memory_plan *plan, const struct pt_shard *shard)
     set(plan, PT_LOGIT_STATS, PT_FP32,
         when(last, (int64_t)shard->job.degrees.tp * shard->head_rows), 2);
     set(plan, PT_TOKEN_LOSSES, PT_FP32, 1, tokens);
-    set(plan, PT_POSITIONS, PT_INT32, when(first && model->learned_positions, 2), own);
+    set(plan, PT_POSITIONS, PT_INT32, when(first && model->learned_positions && !masked, 2), own);
     set(plan, PT_BATCH, PT_INT32,
-        when(first || last, (int64_t)shard->micro_batches * PT_BATCH_ROWS), tokens);
+        when(first || last || masked, (int64_t)shard->micro_batches * pt_batch_rows(&shard->job)),
+        tokens);
     set(plan, PT_TOTALS, PT_FP32, 1, PT_TOTAL_COUNT);
 }
 

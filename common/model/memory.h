@@ -65,14 +65,28 @@ enum pt_buffer {
 
     /* Filled once a run, or once a step. */
     PT_ROPE_TABLE,
-    PT_POSITIONS, /* two rows: the positions, and their order */
-    PT_BATCH,     /* PT_BATCH_ROWS for each micro-batch */
+    PT_POSITIONS, /* two rows, unless the batch has them: the positions, and their order */
+    PT_BATCH,     /* pt_batch_rows() for each micro-batch */
     PT_TOTALS,    /* one column for each pt_total */
 
     PT_BUFFER_COUNT,
 };
 
-enum { PT_BATCH_IDS, PT_BATCH_ORDER, PT_BATCH_TARGETS, PT_BATCH_ROWS };
+enum {
+    PT_BATCH_IDS,
+    PT_BATCH_ORDER,
+    PT_BATCH_TARGETS,
+    PT_BATCH_ROWS, /* that every job has */
+    /* With a document mask: each token's position in its document, on every stage. */
+    PT_BATCH_POSITIONS = PT_BATCH_ROWS,
+    /* With learned positions too: this rank's own tokens, from 0, sorted by their positions. */
+    PT_BATCH_POSITION_ORDER,
+};
+
+static inline int pt_batch_rows(const struct pt_workload *job)
+{
+    return PT_BATCH_ROWS + (job->document_mask ? 1 + job->model.learned_positions : 0);
+}
 
 /* Sums over a step and, at its end, over all ranks. */
 enum pt_total {

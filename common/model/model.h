@@ -3,9 +3,12 @@
 #define PENTAD_COMMON_MODEL_MODEL_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/degrees.h"
 #include "common/error.h"
+
+enum { PT_MAX_LAYERS = 1 << 12 };
 
 /* Decides the names of the tensors in files. Everything else follows from the fields below. */
 enum pt_family {
@@ -50,6 +53,7 @@ struct pt_model {
     int window;     /* the most keys that a query sees, in some layers or all; 0 for no limit */
     bool tied;      /* the head is the embedding */
     bool dropout;   /* the config asks for some */
+    uint8_t full_attention[PT_MAX_LAYERS / 8]; /* a bit for each layer that `window` passes over */
     struct pt_rope_config rope;
     /* Only the planner knows these: the worker refuses a model in which any is not 0. */
     struct pt_latent_attention latent;
@@ -63,6 +67,12 @@ struct pt_model {
     char obstacle[192];
 };
 
+/* The most keys that a query sees in this layer, its own included; 0 for no limit. */
+static inline int pt_model_window(const struct pt_model *model, int layer)
+{
+    return model->full_attention[layer / 8] >> layer % 8 & 1 ? 0 : model->window;
+}
+
 /*
  * Reads a config.json, or the one in a folder. Refuses, by name, a family or any setting that
  * would change the cost of training and that the fields above cannot express.
@@ -75,7 +85,7 @@ int pt_model_read_text(const char *file, char **text, struct pt_error *error);
 /* Refuses a model so large that counts of its tensors, parameters or bytes could overflow. */
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error);
 
-/* Refuses, by name, whatever the worker would not compute as the config means it at this length. */
+/* Refuses, by name, whatever the worker would not compute as the config means it. */
 int pt_model_check_trainable(const struct pt_model *model, int seq, struct pt_error *error);
 
 /* Its model_type, such as "llama". */

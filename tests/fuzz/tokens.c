@@ -1,6 +1,7 @@
 /*
  * Training data. The parts are the words of --data, a line for each source, and then the files
- * a.idx, a.bin, b.bin and c.txt. What opens must give samples that follow on from each other.
+ * a.idx, a.bin, b.bin and c.txt. What opens must give samples that follow on from each other,
+ * and with its documents, positions that count up from 0.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -72,6 +73,35 @@ static void check_samples(struct pt_dataset *dataset, bool shuffled)
     read_sample(dataset, INT64_MAX / 2, tokens);
 }
 
+static void check_positions(struct pt_dataset *dataset, int64_t number)
+{
+    int32_t positions[SEQ];
+    struct pt_error error;
+    memset(positions, 0xff, sizeof positions);
+    if (pt_dataset_read_positions(dataset, number, positions, &error)) {
+        fuzz_check_refusal(&error);
+        FUZZ_REQUIRE(error.status == PT_BAD_INPUT);
+        return;
+    }
+    for (int i = 0; i < SEQ; i++)
+        FUZZ_REQUIRE(positions[i] == 0 || (i > 0 && positions[i] == positions[i - 1] + 1));
+}
+
+static void check_dataset(const struct pt_dataset_options *options)
+{
+    struct pt_dataset *dataset;
+    struct pt_error error;
+    if (pt_dataset_open(options, &dataset, &error)) {
+        fuzz_check_refusal(&error);
+        return;
+    }
+    check_sources(dataset);
+    check_samples(dataset, options->shuffle);
+    for (int number = 0; options->documents && number < SAMPLES; number++)
+        check_positions(dataset, number);
+    pt_dataset_close(dataset);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const names[] = {"a.idx", "a.bin", "b.bin", "c.txt"};
@@ -84,15 +114,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct pt_dataset_options options = {
         .sources = &sources, .seq = SEQ, .vocabulary = VOCABULARY, .shuffle = size % 2};
-    struct pt_dataset *dataset;
-    struct pt_error error;
-    if (pt_dataset_open(&options, &dataset, &error)) {
-        fuzz_check_refusal(&error);
-    } else {
-        check_sources(dataset);
-        check_samples(dataset, options.shuffle);
-        pt_dataset_close(dataset);
-    }
+    check_dataset(&options);
+    options.documents = true;
+    check_dataset(&options);
     free(text);
     return 0;
 }

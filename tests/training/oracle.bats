@@ -51,8 +51,6 @@ load training
 }
 
 @test "what would differ from transformers is refused by name" {
-    refused 2 'mistral: seq=25 .*sliding_window \(24\)' \
-        pentad-train --model "$FIXTURES/mistral" --data "$TEXT" --seq 25
     jq '.rope_parameters += {rope_type: "yarn", factor: 4}' "$FIXTURES/qwen3/config.json" >yarn.json
     refused 2 'yarn.json: .*rope_type is "yarn"' pentad-train --model yarn.json --data "$TEXT"
     echo '{"model_type": "deepseek_v3"}' >deepseek.json

@@ -71,10 +71,67 @@ static void any_batch_may_follow_any_other_and_is_sorted_stably(void **state)
         check_vocabulary(vocabularies[i]);
 }
 
+/* Returns its documents, as pt_attention_mask counts them. */
+static int check_positions(const struct pt_shard *shard, struct pt_dataset *dataset, int64_t first,
+                           const int32_t *positions)
+{
+    int documents = 0;
+    for (int row = 0; row < TOKENS; row++) {
+        int32_t sample[SEQ];
+        struct pt_error error;
+        assert_int_equal(pt_dataset_read_positions(dataset, first + row / LENGTH, sample, &error),
+                         0);
+        assert_int_equal(positions[row], sample[pt_context_position(shard, row % LENGTH)]);
+        documents += row % LENGTH == 0 || positions[row] == 0;
+    }
+    return documents;
+}
+
+/* The counts must be those of the loaded batch, while the thread is already reading the next. */
+static void a_middle_stage_gets_positions_and_counts_their_documents(void **state)
+{
+    (void)state;
+    static const struct pt_sources none;
+    const struct pt_dataset_options options = {.sources = &none, .seq = SEQ, .documents = true};
+    const struct pt_shard shard = {.job = {.seq = SEQ,
+                                           .batch = BATCH,
+                                           .mbs = MBS,
+                                           .degrees = {.cp = 3},
+                                           .document_mask = true},
+                                   .at = {.cp = 1},
+                                   .micro_batches = MICRO_BATCHES,
+                                   .length = LENGTH,
+                                   .tokens = TOKENS};
+    int32_t rows[MICRO_BATCHES][PT_BATCH_POSITIONS + 1][TOKENS];
+    struct pt_tensor device =
+        pt_tensor_at(rows, PT_INT32, (int64_t)MICRO_BATCHES * pt_batch_rows(&shard.job), TOKENS);
+    struct pt_dataset *dataset, *twin;
+    struct pt_batcher batcher;
+    struct pt_error error;
+    int most = 0;
+    assert_int_equal(pt_dataset_open(&options, &dataset, &error), 0);
+    assert_int_equal(pt_dataset_open(&options, &twin, &error), 0);
+    assert_int_equal(pt_batcher_open(&batcher, &shard, dataset, device, &error), 0);
+    for (int first = 0; first < 10 * BATCH; first += BATCH) {
+        assert_int_equal(pt_batcher_load(&batcher, host_engine(), first, &error), 0);
+        for (int i = 0; i < MICRO_BATCHES; i++) {
+            int documents =
+                check_positions(&shard, twin, first + i * MBS, rows[i][PT_BATCH_POSITIONS]);
+            assert_int_equal(batcher.documents[i], documents);
+            most = (int)pt_max(most, documents);
+        }
+    }
+    assert_true(most > MBS);
+    pt_batcher_close(&batcher);
+    pt_dataset_close(dataset);
+    pt_dataset_close(twin);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_batch_may_follow_any_other_and_is_sorted_stably),
+        cmocka_unit_test(a_middle_stage_gets_positions_and_counts_their_documents),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -76,37 +76,42 @@ static void later_families_take_transformers_defaults(void **state)
 }
 
 #define WINDOWED "'use_sliding_window': true, 'num_hidden_layers': 2"
+#define FIRST_SLIDES ", 'layer_types': ['sliding_attention', 'full_attention']"
 
 static void a_window_applies_where_transformers_applies_it(void **state)
 {
     (void)state;
     const struct {
         const char *type, *members;
-        int window;
+        int first, last; /* the windows of those layers */
     } cases[] = {
-        {"mistral", "'sliding_window': null", 0},
-        {"mixtral", "", 0},
-        {"mixtral", "'sliding_window': 9", 9},
-        {"qwen2", "'sliding_window': 9", 0},
-        {"qwen2", "'sliding_window': 0, 'use_sliding_window': false", 0},
-        {"qwen2", "'use_sliding_window': true", 4096},
-        {"qwen2", WINDOWED, 0},
-        {"qwen3", WINDOWED ", 'max_window_layers': 2", 0},
-        {"qwen3", WINDOWED ", 'max_window_layers': 1, 'layer_types': null", 4096},
-        {"qwen3", WINDOWED ", 'layer_types': ['sliding_attention', 'full_attention']", 4096},
+        {"llama", "'sliding_window': 9", 0, 0},
+        {"mistral", "", 4096, 4096},
+        {"mistral", "'sliding_window': null", 0, 0},
+        {"mistral", WINDOWED FIRST_SLIDES, 4096, 0},
+        {"mixtral", "", 0, 0},
+        {"mixtral", "'sliding_window': 9", 9, 9},
+        {"mixtral", "'sliding_window': 9, " WINDOWED FIRST_SLIDES, 9, 9},
+        {"qwen2", "'sliding_window': 9", 0, 0},
+        {"qwen2", "'sliding_window': 0, 'use_sliding_window': false", 0, 0},
+        {"qwen2", "'use_sliding_window': true", 0, 4096},
+        {"qwen2", WINDOWED, 0, 0},
+        {"qwen3", WINDOWED ", 'max_window_layers': 2", 0, 0},
+        {"qwen3", WINDOWED ", 'max_window_layers': 1, 'layer_types': null", 0, 4096},
+        {"qwen3", WINDOWED FIRST_SLIDES, 4096, 0},
         {"qwen3",
          WINDOWED ", 'max_window_layers': 0, 'layer_types': ['full_attention', 'full_attention']",
-         0},
-        {"qwen3_moe", "'sliding_window': 9", 0},
-        {"qwen3_moe", WINDOWED ", 'max_window_layers': 2", 4096},
+         0, 0},
+        {"qwen3_moe", "'sliding_window': 9", 0, 0},
+        {"qwen3_moe", WINDOWED ", 'max_window_layers': 2", 4096, 4096},
+        {"qwen3_moe", WINDOWED FIRST_SLIDES, 4096, 4096},
     };
-    for (int i = 0; i < PT_COUNT(cases); i++)
-        assert_int_equal(read_config(cases[i].type, cases[i].members).window, cases[i].window);
-
-    struct pt_error error;
-    struct pt_model mistral = read_config("mistral", "");
-    assert_int_equal(pt_model_check_trainable(&mistral, 4096, &error), 0);
-    assert_only_planned(&mistral, 4097, "sliding_window (4096)");
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        struct pt_model model = read_config(cases[i].type, cases[i].members);
+        assert_int_equal(pt_model_window(&model, 0), cases[i].first);
+        assert_int_equal(pt_model_window(&model, model.layers - 1), cases[i].last);
+        assert_int_equal(model.window, pt_max(cases[i].first, cases[i].last));
+    }
 }
 
 static void layers_without_experts_are_counted(void **state)

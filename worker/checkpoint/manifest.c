@@ -18,7 +18,9 @@ enum { HASH_DIGITS = 16 };
 
 static const struct field {
     const char *key;
-    enum { COUNT, HASH, FLAG, TEXT } kind; /* a hash is hex, since JSON's numbers may be doubles */
+    /* A hash is hex, since JSON's numbers may be doubles. An option is a flag that may be missing.
+     */
+    enum { COUNT, HASH, FLAG, OPTION, TEXT } kind;
     size_t offset, size;
 } fields[] = {
     {"id", HASH, AT(id)},
@@ -31,6 +33,7 @@ static const struct field {
     {"shuffle", FLAG, AT(shuffle)},
     {"data_identity", HASH, AT(data_identity)},
     {"data_tokens", COUNT, AT(data_tokens)},
+    {"document_mask", OPTION, AT(document_mask)},
     {"resumed_from", TEXT, AT(resumed_from)},
     {"skipped_batches", COUNT, AT(skipped_batches)},
     {"model_path", TEXT, AT(model_path)},
@@ -91,6 +94,7 @@ static json_t *field_json(const struct field *field, const void *value)
     case HASH:
         return hash_json(*(const uint64_t *)value);
     case FLAG:
+    case OPTION:
         return json_boolean(*(const bool *)value);
     default:
         return text_json(value);
@@ -106,8 +110,9 @@ static bool read_field(const struct field *field, const json_t *json, void *valu
     case HASH:
         return read_hash(json, value);
     case FLAG:
+    case OPTION:
         *(bool *)value = json_is_true(json);
-        return json_is_boolean(json);
+        return json_is_boolean(json) || (!json && field->kind == OPTION);
     default:
         return read_text(json, value, field->size);
     }

@@ -24,6 +24,7 @@ struct pt_manifest {
     bool shuffle;
     uint64_t data_identity;
     int64_t data_tokens;
+    bool document_mask;
 
     /* The --resume-from and --skip-batches that this line of checkpoints has obeyed already. */
     char resumed_from[PATH_MAX];

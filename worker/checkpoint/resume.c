@@ -172,6 +172,10 @@ static void tell_changes(const struct pt_resume *resume, const struct pt_manifes
         PT_TELL(resume->tell,
                 "the batch size has changed from %lld to %lld; the samples go on where they were",
                 (long long)then->batch, (long long)now.batch);
+    if (now.document_mask != then->document_mask)
+        PT_TELL(resume->tell,
+                "the checkpoint was trained %s --document-mask, and this run goes on %s it",
+                then->document_mask ? "with" : "without", now.document_mask ? "with" : "without");
     const struct {
         bool changed;
         const char *what;

@@ -25,6 +25,7 @@ void pt_saver_describe(const struct pt_trainer *trainer, struct pt_manifest *man
         .shuffle = !options->no_shuffle,
         .data_identity = data.identity,
         .data_tokens = data.tokens,
+        .document_mask = trainer->shard.job.document_mask,
         .skipped_batches = options->skip_batches,
     };
     if (options->resume_from)

@@ -11,6 +11,7 @@ struct reader {
     struct pt_shard shard;
     struct pt_dataset *dataset;
     int32_t *host, *sample, *sorting;
+    int *documents; /* in each micro-batch of `host` */
 };
 
 /* Two digits cover a vocabulary of 262,144. */
@@ -30,10 +31,9 @@ static void sort_by_digit(int32_t *to, const int32_t *from, const int32_t *ids, 
 }
 
 /* Not qsort(), which is slower, need not be stable, and allocates. */
-static void sort_rows(const struct reader *reader, int32_t *order, const int32_t *ids)
+static void sort_rows(const struct reader *reader, int32_t *order, const int32_t *ids, int count,
+                      int64_t largest)
 {
-    int count = reader->shard.tokens;
-    int64_t largest = reader->shard.job.model.vocabulary - 1;
     for (int i = 0; i < count; i++)
         order[i] = i;
     for (int shift = 0; largest >> shift; shift += 2 * DIGIT_BITS) {
@@ -51,8 +51,8 @@ static void take_part(const struct pt_shard *shard, int32_t *part, const int32_t
            (shard->length - half) * sizeof *part);
 }
 
-static int read_micro_batch(const struct reader *reader, int64_t first_sample, int32_t *rows,
-                            struct pt_error *error)
+static int read_tokens(const struct reader *reader, int64_t first_sample, int32_t *rows,
+                       struct pt_error *error)
 {
     const struct pt_shard *shard = &reader->shard;
     int64_t tokens = shard->tokens;
@@ -64,7 +64,30 @@ static int read_micro_batch(const struct reader *reader, int64_t first_sample, i
         take_part(shard, targets + sequence * shard->length, reader->sample + 1);
     }
     if (shard->first_stage)
-        sort_rows(reader, rows + PT_BATCH_ORDER * tokens, ids);
+        sort_rows(reader, rows + PT_BATCH_ORDER * tokens, ids, shard->tokens,
+                  shard->job.model.vocabulary - 1);
+    return 0;
+}
+
+static int read_positions(const struct reader *reader, int64_t first_sample, int32_t *rows,
+                          int *documents, struct pt_error *error)
+{
+    const struct pt_shard *shard = &reader->shard;
+    int64_t tokens = shard->tokens;
+    int32_t *positions = rows + PT_BATCH_POSITIONS * tokens;
+    *documents = shard->job.mbs;
+    for (int64_t sequence = 0; sequence < shard->job.mbs; sequence++) {
+        int32_t *part = positions + sequence * shard->length;
+        if (pt_dataset_read_positions(reader->dataset, first_sample + sequence, reader->sample,
+                                      error))
+            return -1;
+        take_part(shard, part, reader->sample);
+        for (int i = 1; i < shard->length; i++)
+            *documents += part[i] == 0;
+    }
+    if (shard->first_stage && shard->job.model.learned_positions)
+        sort_rows(reader, rows + PT_BATCH_POSITION_ORDER * tokens,
+                  positions + shard->own_tokens.first, shard->own_tokens.count, shard->job.seq - 1);
     return 0;
 }
 
@@ -76,8 +99,12 @@ static int read_batch(void *context, int64_t first, const atomic_bool *unwanted,
     int64_t earlier = shard->first_micro_batch; /* of the other replicas */
     for (int64_t i = 0; i < shard->micro_batches && !*unwanted; i++) {
         int64_t first_sample = first + (earlier + i) * shard->job.mbs;
-        int32_t *rows = reader->host + i * PT_BATCH_ROWS * shard->tokens;
-        if (read_micro_batch(reader, first_sample, rows, error))
+        int32_t *rows = reader->host + i * pt_batch_rows(&shard->job) * shard->tokens;
+        if ((shard->first_stage || shard->last_stage) &&
+            read_tokens(reader, first_sample, rows, error))
+            return -1;
+        if (shard->job.document_mask &&
+            read_positions(reader, first_sample, rows, &reader->documents[i], error))
             return -1;
     }
     return 0;
@@ -90,13 +117,15 @@ static void release_reader(void *context)
     free(reader->host);
     free(reader->sample);
     free(reader->sorting);
+    free(reader->documents);
     free(reader);
 }
 
 int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
                     struct pt_dataset *dataset, struct pt_tensor device, struct pt_error *error)
 {
-    *batcher = (struct pt_batcher){.device = device, .batch = shard->job.batch};
+    *batcher = (struct pt_batcher){
+        .device = device, .batch = shard->job.batch, .micro_batches = shard->micro_batches};
     if (device.rows == 0)
         return 0;
     struct reader *reader = malloc(sizeof *reader);
@@ -108,12 +137,16 @@ int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
         .host = calloc(pt_tensor_count(device), sizeof(int32_t)),
         .sample = calloc(shard->job.seq + 1, sizeof(int32_t)),
         .sorting = calloc(shard->tokens, sizeof(int32_t)),
+        .documents = calloc(shard->micro_batches, sizeof(int)),
     };
-    if (!reader->host || !reader->sample || !reader->sorting) {
+    batcher->documents = calloc(shard->micro_batches, sizeof(int));
+    if (!reader->host || !reader->sample || !reader->sorting || !reader->documents ||
+        !batcher->documents) {
         release_reader(reader);
         return pt_out_of_memory(error);
     }
     batcher->host = reader->host;
+    batcher->counted = reader->documents;
     struct pt_prefetch_task task = {read_batch, release_reader, reader};
     return pt_prefetch_open(task, &batcher->prefetcher, error);
 }
@@ -121,6 +154,7 @@ int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
 void pt_batcher_close(struct pt_batcher *batcher)
 {
     pt_prefetch_close(batcher->prefetcher);
+    free(batcher->documents);
 }
 
 int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, int64_t first,
@@ -131,6 +165,7 @@ int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, 
     if (pt_prefetch_get(batcher->prefetcher, first, error))
         return -1;
     pt_engine_upload(engine, batcher->device, batcher->host);
+    memcpy(batcher->documents, batcher->counted, batcher->micro_batches * sizeof(int));
     if (++batcher->loads == 1)
         return 0;
     return pt_prefetch_ask(batcher->prefetcher, first + batcher->batch, error);

@@ -8,10 +8,13 @@
 #include "worker/engine.h"
 
 struct pt_batcher {
-    struct pt_tensor device; /* PT_BATCH; it has no rows in the middle of a pipeline */
+    struct pt_tensor device; /* PT_BATCH; it has no rows on a stage that needs none */
     const int32_t *host;     /* the same, and the prefetcher's buffer */
+    /* With a document mask: each loaded micro-batch's pt_attention_mask.documents. */
+    int *documents;
+    const int *counted; /* the same, in the prefetcher's buffer */
     struct pt_prefetcher *prefetcher;
-    int batch;
+    int batch, micro_batches;
     int64_t loads;
 };
 

@@ -19,9 +19,10 @@ static const struct pt_tokens *open_shard(const struct pt_chain *chain, int inde
     int64_t *held = &chain->open->slots[shard % PT_OPEN_SHARDS].shard;
     if (tokens->file.path && *held == shard)
         return tokens;
-    pt_file_close(&tokens->file);
+    pt_tokens_close(tokens);
     *held = shard;
-    if (pt_tokens_open(chain->source.paths[index], &chain->arrays[index], tokens, error))
+    if (pt_tokens_open(chain->source.paths[index], &chain->arrays[index], chain->documents, tokens,
+                       error))
         return NULL;
     return tokens;
 }
@@ -29,7 +30,7 @@ static const struct pt_tokens *open_shard(const struct pt_chain *chain, int inde
 void pt_open_shards_close(struct pt_open_shards *open)
 {
     for (int i = 0; i < PT_OPEN_SHARDS; i++)
-        pt_file_close(&open->slots[i].tokens.file);
+        pt_tokens_close(&open->slots[i].tokens);
 }
 
 /* The last file that starts at or before the token, which is never an empty one. */
@@ -55,6 +56,21 @@ int pt_chain_read(const struct pt_chain *chain, int64_t first, int64_t count, in
         const struct pt_tokens *tokens = open_shard(chain, index, error);
         if (!tokens || pt_tokens_read(tokens, at - chain->starts[index], length, vocabulary,
                                       values + (at - first), error))
+            return -1;
+        at += length;
+    }
+    return 0;
+}
+
+int pt_chain_read_positions(const struct pt_chain *chain, int64_t first, int64_t count,
+                            int32_t *positions, struct pt_error *error)
+{
+    for (int64_t at = first, end = first + count; at < end;) {
+        int index = shard_of(chain, at);
+        int64_t length = pt_min(end, chain->starts[index + 1]) - at;
+        const struct pt_tokens *tokens = open_shard(chain, index, error);
+        if (!tokens || pt_megatron_read_positions(tokens, at - chain->starts[index], length,
+                                                  positions + (at - first), error))
             return -1;
         at += length;
     }
@@ -96,7 +112,8 @@ static int take_digest(struct pt_chain *chain, struct pt_error *error)
 static int inspect_files(struct pt_chain *chain, struct pt_error *error)
 {
     for (int i = 0; i < chain->source.count; i++)
-        if (pt_tokens_describe(chain->source.paths[i], &chain->arrays[i], error))
+        if (pt_tokens_describe(chain->source.paths[i], &chain->arrays[i], error) ||
+            (chain->documents && !open_shard(chain, i, error)))
             return -1;
     return join_files(chain, error) || take_digest(chain, error) ? -1 : 0;
 }

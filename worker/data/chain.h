@@ -20,6 +20,7 @@ struct pt_open_shards {
 struct pt_chain {
     struct pt_source source;
     struct pt_open_shards *open;
+    bool documents;                /* every file must have their bounds */
     int64_t first_shard;           /* its number among those */
     struct pt_token_array *arrays; /* one for each file */
     int64_t *starts;               /* each file's first token, and then the end */
@@ -28,8 +29,8 @@ struct pt_chain {
 };
 
 /*
- * `source` and `open` are set already. With `peers`, only rank 0 opens the files, and the others
- * wait to find what it saw under `key`. Free the chain even if this fails.
+ * `source`, `open` and `documents` are set already. With `peers`, only rank 0 opens the files, and
+ * the others wait to find what it saw under `key`. Free the chain even if this fails.
  */
 int pt_chain_survey(struct pt_chain *chain, const struct pt_rendezvous *peers, const char *key,
                     struct pt_error *error);
@@ -38,6 +39,10 @@ void pt_chain_free(struct pt_chain *chain);
 /* As pt_tokens_read(). */
 int pt_chain_read(const struct pt_chain *chain, int64_t first, int64_t count, int vocabulary,
                   int32_t *values, struct pt_error *error);
+
+/* As pt_megatron_read_positions(). Each file starts a document. */
+int pt_chain_read_positions(const struct pt_chain *chain, int64_t first, int64_t count,
+                            int32_t *positions, struct pt_error *error);
 
 void pt_open_shards_close(struct pt_open_shards *open);
 

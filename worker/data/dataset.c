@@ -10,6 +10,8 @@
 #include "worker/data/mixture.h"
 #include "worker/data/shuffle.h"
 
+enum { RANDOM_DOCUMENTS = 4 }; /* in a random sample, on average */
+
 struct pt_dataset {
     atomic_int holders;
     struct pt_dataset_info info;
@@ -33,6 +35,7 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
     char key[64];
     snprintf(key, sizeof key, "%s/%d", options->peers ? options->key : "", index);
     chain->open = &dataset->open;
+    chain->documents = options->documents;
     if (pt_source_list(&options->sources->words[index], &chain->source, error))
         return -1;
     const struct pt_source *first = &dataset->chains[0].source, *source = &chain->source;
@@ -154,24 +157,53 @@ struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *datase
     };
 }
 
+/* Mixed before anything is added, or seed 1 would be seed 0 with its first epoch skipped. */
+static uint64_t key_of(const struct pt_dataset *dataset, uint64_t number)
+{
+    return pt_mix64(pt_mix64(dataset->seed) + number);
+}
+
+struct sample {
+    const struct pt_chain *chain;
+    int64_t first; /* token */
+};
+
+static struct sample find_sample(const struct pt_dataset *dataset, int64_t number)
+{
+    struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
+    int64_t samples = samples_of(dataset, draw.source);
+    int64_t epoch = draw.number / samples, sample = draw.number % samples;
+    if (dataset->shuffle)
+        sample = pt_shuffle(sample, samples,
+                            key_of(dataset, ((uint64_t)draw.source << 48) + (uint64_t)epoch));
+    return (struct sample){&dataset->chains[draw.source], sample * dataset->seq};
+}
+
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
                     struct pt_error *error)
 {
-    /* Mixed before anything is added, or seed 1 would be seed 0 with its first epoch skipped. */
-    uint64_t seed = pt_mix64(dataset->seed);
     if (dataset->info.sources == 0) {
-        uint64_t key = pt_mix64(seed + (uint64_t)number);
+        uint64_t key = key_of(dataset, (uint64_t)number);
         for (int i = 0; i <= dataset->seq; i++)
             tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
         return 0;
     }
-    struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
-    int64_t samples = samples_of(dataset, draw.source);
-    int64_t epoch = draw.number / samples, sample = draw.number % samples;
-    if (dataset->shuffle) {
-        uint64_t key = pt_mix64(seed + ((uint64_t)draw.source << 48) + (uint64_t)epoch);
-        sample = pt_shuffle(sample, samples, key);
+    struct sample sample = find_sample(dataset, number);
+    return pt_chain_read(sample.chain, sample.first, (int64_t)dataset->seq + 1, dataset->vocabulary,
+                         tokens, error);
+}
+
+int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_t *positions,
+                              struct pt_error *error)
+{
+    if (dataset->info.sources == 0) {
+        uint64_t key = ~key_of(dataset, (uint64_t)number);
+        for (int i = 0; i < dataset->seq; i++) {
+            bool starts = i == 0 || pt_mix64(key + i) % (dataset->seq - 1) < RANDOM_DOCUMENTS - 1;
+            positions[i] = starts ? 0 : positions[i - 1] + 1;
+        }
+        return 0;
     }
-    return pt_chain_read(&dataset->chains[draw.source], sample * dataset->seq,
-                         (int64_t)dataset->seq + 1, dataset->vocabulary, tokens, error);
+    struct sample sample = find_sample(dataset, number);
+    return pt_chain_read_positions(sample.chain, sample.first, dataset->seq, positions, error);
 }

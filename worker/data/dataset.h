@@ -16,7 +16,7 @@ struct pt_dataset_options {
     int seq;
     int vocabulary;
     bool shuffle;
-    bool documents; /* their bounds are wanted too */
+    bool documents; /* their bounds are wanted too, and data without any is refused */
     uint64_t seed;
     /* Optional. Then rank 0 alone opens every file, and tells the others under this key. */
     const struct pt_rendezvous *peers;
@@ -57,5 +57,12 @@ struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *datase
  */
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
                     struct pt_error *error);
+
+/*
+ * For a data set with `documents`: how many tokens of its own document precede each of the sample's
+ * seq inputs, within the sample. Random samples hold four documents on average.
+ */
+int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_t *positions,
+                              struct pt_error *error);
 
 #endif

@@ -34,6 +34,11 @@ tests_unit_dataset_test_SOURCES = \
 tests_unit_dataset_test_LDADD = \
 	worker/data/libdata.la common/store/libstore.la common/libbase.la $(CMOCKA_LIBS)
 
+check_PROGRAMS += tests/unit/documents.test
+TESTS += tests/unit/documents.test
+tests_unit_documents_test_SOURCES = tests/unit/documents.c $(corpus_sources)
+tests_unit_documents_test_LDADD = $(tests_unit_dataset_test_LDADD)
+
 check_PROGRAMS += tests/unit/mixture.test
 TESTS += tests/unit/mixture.test
 tests_unit_mixture_test_SOURCES = tests/unit/mixture.c $(corpus_sources)

@@ -1,7 +1,8 @@
 /*
  * Megatron's indexed data sets. The .bin is all sequences end to end. The .idx is a header, the
- * sequences' lengths (i32) and byte offsets (i64), and the documents' bounds (i64). Samples ignore
- * those bounds, so only the last sequence is looked up, to check the size of the .bin.
+ * sequences' lengths (i32) and byte offsets (i64), and the documents' bounds (i64). A bound is the
+ * number of a document's first sequence, and one more follows the last document. An index may hold
+ * gigabytes, so it is only searched, and each entry is checked when it is used.
  */
 #include "worker/data/tokens.h"
 
@@ -12,6 +13,8 @@
 #include "common/arithmetic.h"
 
 #define MAKE_AGAIN "copy or tokenise the data again"
+
+enum { BLOCK_ENTRIES = 256 };
 
 struct __attribute__((packed)) header {
     char magic[9];
@@ -119,4 +122,132 @@ int pt_megatron_describe(const char *index_path, struct pt_tokens *tokens, struc
         result = choose_type(&index, header.type, &last, tokens, error);
     pt_file_close(&index);
     return result;
+}
+
+/* One of the index's arrays of i64, with the entries around the last one read. */
+struct array {
+    const struct pt_file *file;
+    int64_t offset, count;
+    int64_t first, held;
+    int64_t entries[BLOCK_ENTRIES];
+};
+
+static int read_entry(struct array *array, int64_t number, int64_t *entry, struct pt_error *error)
+{
+    if (number < array->first || number >= array->first + array->held) {
+        array->first = number - number % BLOCK_ENTRIES;
+        array->held = pt_min(BLOCK_ENTRIES, array->count - array->first);
+        if (pt_file_read(array->file, array->offset + 8 * array->first, array->entries,
+                         8 * array->held, error))
+            return -1;
+    }
+    *entry = array->entries[number - array->first];
+    return 0;
+}
+
+struct search {
+    const struct pt_tokens *tokens;
+    struct array offsets, bounds;
+};
+
+static struct search search_in(const struct pt_tokens *tokens)
+{
+    const struct pt_megatron_index *index = &tokens->index;
+    int64_t offsets = (int64_t)sizeof(struct header) + 4 * index->sequences;
+    return (struct search){
+        .tokens = tokens,
+        .offsets = {&index->file, .offset = offsets, .count = index->sequences},
+        .bounds = {&index->file, .offset = offsets + 8 * index->sequences,
+                   .count = index->documents + 1},
+    };
+}
+
+int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens, struct pt_error *error)
+{
+    struct pt_megatron_index *index = &tokens->index;
+    struct header header;
+    if (pt_file_open(index_path, O_RDONLY, &index->file, error) ||
+        read_header(&index->file, &header, error))
+        return -1;
+    index->sequences = (int64_t)header.sequences;
+    index->documents = (int64_t)header.bounds - 1;
+    if (tokens->array.count == 0)
+        return 0;
+    if (index->documents < 1)
+        return pt_refuse(error,
+                         "%s lists no document bounds for --document-mask; run pentad-tokenize on "
+                         "the documents, or leave the option out",
+                         index_path);
+    struct search search = search_in(tokens);
+    int64_t first, last;
+    if (read_entry(&search.bounds, 0, &first, error) ||
+        read_entry(&search.bounds, index->documents, &last, error))
+        return -1;
+    if (first != 0 || last != index->sequences)
+        return pt_refuse(error,
+                         "%s is damaged: its documents run from sequence %" PRId64 " to %" PRId64
+                         ", and not from 0 to %" PRId64 "; " MAKE_AGAIN,
+                         index_path, first, last, index->sequences);
+    return 0;
+}
+
+struct document {
+    int64_t number, start; /* its first token */
+};
+
+/* Refuses a start outside those of an earlier and a later document, which are known. */
+static int find_start(struct search *search, struct document *document, struct document earlier,
+                      struct document later, struct pt_error *error)
+{
+    const struct pt_tokens *tokens = search->tokens;
+    int64_t sequence, offset = tokens->file.size, width = tokens->array.width;
+    if (read_entry(&search->bounds, document->number, &sequence, error))
+        return -1;
+    bool listed = sequence >= 0 && sequence < tokens->index.sequences;
+    if (listed && read_entry(&search->offsets, sequence, &offset, error))
+        return -1;
+    document->start = offset / width;
+    if ((!listed && sequence != tokens->index.sequences) || offset % width ||
+        document->start < earlier.start || document->start > later.start)
+        return pt_refuse(error,
+                         "%s is damaged: document %" PRId64
+                         " does not start between its neighbours; " MAKE_AGAIN,
+                         tokens->index.file.path, document->number);
+    return 0;
+}
+
+/*
+ * Moves `next`, which starts at or before the token, to the first document that starts after it.
+ * The search looks `stride` documents ahead, then twice as far each time, and then bisects.
+ */
+static int find_next(struct search *search, int64_t token, int64_t stride, struct document *next,
+                     struct pt_error *error)
+{
+    struct document low = *next;
+    struct document high = {search->tokens->index.documents, search->tokens->array.count};
+    while (high.number - low.number > 1) {
+        stride = pt_min(stride, (high.number - low.number) / 2);
+        struct document probe = {.number = low.number + stride};
+        if (find_start(search, &probe, low, high, error))
+            return -1;
+        *(probe.start <= token ? &low : &high) = probe;
+        stride *= 2;
+    }
+    *next = high;
+    return 0;
+}
+
+int pt_megatron_read_positions(const struct pt_tokens *tokens, int64_t first, int64_t count,
+                               int32_t *positions, struct pt_error *error)
+{
+    struct search search = search_in(tokens);
+    struct document next = {0};
+    for (int64_t at = first, end = first + count; at < end;) {
+        /* Each later document is the very next, unless empty ones come between. */
+        if (find_next(&search, at, at == first ? tokens->index.documents : 1, &next, error))
+            return -1;
+        for (int32_t position = 0; at < pt_min(next.start, end); at++)
+            positions[at - first] = position++;
+    }
+    return 0;
 }

@@ -29,6 +29,12 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
     return prefix ? 0 : pt_path_format(data, error, "%s", path);
 }
 
+/* Of a path that ends in .bin. */
+static int index_beside(const char *path, char index[PATH_MAX], struct pt_error *error)
+{
+    return pt_path_format(index, error, "%.*s.idx", (int)strlen(path) - SUFFIX_LENGTH, path);
+}
+
 static int describe(struct pt_tokens *tokens, struct pt_error *error)
 {
     const char *path = tokens->file.path;
@@ -41,7 +47,7 @@ static int describe(struct pt_tokens *tokens, struct pt_error *error)
         return pt_llmc_describe(tokens, error);
     /* An index decides first: a Megatron .bin has no header, so it could begin with any magic. */
     char index[PATH_MAX];
-    if (pt_path_format(index, error, "%.*s.idx", (int)strlen(path) - SUFFIX_LENGTH, path))
+    if (index_beside(path, index, error))
         return -1;
     return pt_path_exists(index) ? pt_megatron_describe(index, tokens, error)
                                  : pt_llmc_describe(tokens, error);
@@ -58,20 +64,47 @@ int pt_tokens_describe(const char *path, struct pt_token_array *array, struct pt
     return status;
 }
 
-int pt_tokens_open(const char *path, const struct pt_token_array *array, struct pt_tokens *tokens,
-                   struct pt_error *error)
+static int check_size(const struct pt_tokens *tokens, struct pt_error *error)
 {
-    tokens->array = *array;
-    if (pt_file_open(path, O_RDONLY, &tokens->file, error))
-        return -1;
+    const struct pt_token_array *array = &tokens->array;
     int64_t size = tokens->file.size, expected = array->offset + array->count * array->width;
     if (size == expected)
         return 0;
-    pt_file_close(&tokens->file);
     return pt_fail(error,
                    "%s has %" PRId64 " bytes, but rank 0 found %" PRId64
                    " at the start; give every node the same data, and leave it unchanged",
-                   path, size, expected);
+                   tokens->file.path, size, expected);
+}
+
+static int open_index(struct pt_tokens *tokens, struct pt_error *error)
+{
+    const char *path = tokens->file.path;
+    bool text = tokens->array.format == PT_TOKENS_TEXT;
+    if (tokens->array.format != PT_TOKENS_MEGATRON)
+        return pt_refuse(error,
+                         "%s is %s, which has no document bounds for --document-mask; run "
+                         "pentad-tokenize on the documents, or leave the option out",
+                         path, text ? "text" : "an llm.c shard");
+    char index[PATH_MAX];
+    return index_beside(path, index, error) ? -1 : pt_megatron_open_index(index, tokens, error);
+}
+
+int pt_tokens_open(const char *path, const struct pt_token_array *array, bool documents,
+                   struct pt_tokens *tokens, struct pt_error *error)
+{
+    tokens->array = *array;
+    if (pt_file_open(path, O_RDONLY, &tokens->file, error) || check_size(tokens, error) ||
+        (documents && open_index(tokens, error))) {
+        pt_tokens_close(tokens);
+        return -1;
+    }
+    return 0;
+}
+
+void pt_tokens_close(struct pt_tokens *tokens)
+{
+    pt_file_close(&tokens->file);
+    pt_file_close(&tokens->index.file);
 }
 
 union chunk {

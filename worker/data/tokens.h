@@ -21,6 +21,11 @@ struct pt_token_array {
 struct pt_tokens {
     struct pt_file file;
     struct pt_token_array array;
+    /* Megatron's .idx, which is open only if the documents are wanted. */
+    struct pt_megatron_index {
+        struct pt_file file;
+        int64_t sequences, documents;
+    } index;
 };
 
 /* Goes by the name alone. */
@@ -32,9 +37,13 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error);
 /* Finds that file's format, and checks the headers against the sizes. */
 int pt_tokens_describe(const char *path, struct pt_token_array *array, struct pt_error *error);
 
-/* Opens a file that was described before, perhaps by another rank. Close it as any file. */
-int pt_tokens_open(const char *path, const struct pt_token_array *array, struct pt_tokens *tokens,
-                   struct pt_error *error);
+/*
+ * Opens a file that was described before, perhaps by another rank. With `documents`, it refuses one
+ * that does not say where they start. `tokens` must be closed, and stays so if this fails.
+ */
+int pt_tokens_open(const char *path, const struct pt_token_array *array, bool documents,
+                   struct pt_tokens *tokens, struct pt_error *error);
+void pt_tokens_close(struct pt_tokens *tokens);
 
 /*
  * Reads `count` tokens from number `first` on, and refuses any outside [0, vocabulary). With a
@@ -46,5 +55,13 @@ int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count,
 /* The formats with a header. Each fills in the array of `tokens`, whose file is already open. */
 int pt_megatron_describe(const char *index_path, struct pt_tokens *tokens, struct pt_error *error);
 int pt_llmc_describe(struct pt_tokens *tokens, struct pt_error *error);
+
+/* Opens tokens->index, and checks its first and last bounds. Close it even if this fails. */
+int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens,
+                           struct pt_error *error);
+
+/* For `count` tokens from number `first` on: how many of those before it share its document. */
+int pt_megatron_read_positions(const struct pt_tokens *tokens, int64_t first, int64_t count,
+                               int32_t *positions, struct pt_error *error);
 
 #endif

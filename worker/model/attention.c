@@ -32,6 +32,7 @@ static void norm_heads(const struct pt_pass *pass, enum pt_slot slot, struct pt_
         .table = pass->buffer[PT_ROPE_TABLE],
         .saved = saved,
         .weight = pass->linear[slot].weight,
+        .positions = pt_pass_positions(pass),
     };
     if (backward)
         pass->ops->head_norm_backward(
@@ -50,9 +51,21 @@ static void position(const struct pt_pass *pass, struct pt_tensor qkv, bool back
         norm_heads(pass, PT_SLOT_QUERY_NORM, pt_cols(qkv, 0, q), pt_cols(raw, 0, q), backward);
         norm_heads(pass, PT_SLOT_KEY_NORM, pt_cols(qkv, q, k), pt_cols(raw, q, k), backward);
     } else if (table.rows) {
-        pass->ops->rope(pass->device,
-                        &(struct pt_rope){pt_cols(qkv, 0, q + k), table, .inverse = backward});
+        pass->ops->rope(pass->device, &(struct pt_rope){pt_cols(qkv, 0, q + k), table, backward,
+                                                        pt_pass_positions(pass)});
     }
+}
+
+/* A window that holds the whole sequence is left out, since the plain causal mask is faster. */
+static struct pt_attention_mask mask_of(const struct pt_pass *pass)
+{
+    const struct pt_shard *shard = pass->shard;
+    int window = pt_model_window(&shard->job.model, pass->layer);
+    struct pt_attention_mask mask = {.window = window < shard->job.seq ? window : 0,
+                                     .positions = pt_pass_positions(pass)};
+    if (mask.positions.data)
+        mask.documents = pass->documents ? pass->documents : shard->tokens;
+    return mask;
 }
 
 struct pt_ring pt_attention_ring(const struct pt_pass *pass)
@@ -71,6 +84,7 @@ struct pt_ring pt_attention_ring(const struct pt_pass *pass)
         .length = shard->length,
         .queries = {0, shard->length},
         .keys = {0, shard->length},
+        .mask = mask_of(pass),
         .workspace = pass->buffer[PT_ATTENTION_WORKSPACE],
     };
     return (struct pt_ring){

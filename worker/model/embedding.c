@@ -2,6 +2,23 @@
 #include "worker/model/units.h"
 #include "worker/parallel/tensor.h"
 
+/* Those of this rank's own tokens. */
+static struct pt_tensor positions_of(const struct pt_pass *pass)
+{
+    struct pt_span own = pass->shard->own_tokens;
+    if (pass->shard->job.document_mask)
+        return pt_cols(pt_pass_positions(pass), own.first, own.count);
+    return pt_rows(pass->buffer[PT_POSITIONS], 0, 1);
+}
+
+static struct pt_tensor position_order_of(const struct pt_pass *pass)
+{
+    if (pass->shard->job.document_mask)
+        return pt_cols(pt_pass_batch(pass, PT_BATCH_POSITION_ORDER), 0,
+                       pass->shard->own_tokens.count);
+    return pt_rows(pass->buffer[PT_POSITIONS], 1, 1);
+}
+
 void pt_embedding_forward(const struct pt_pass *pass)
 {
     struct pt_embed tokens = {
@@ -18,7 +35,7 @@ void pt_embedding_forward(const struct pt_pass *pass)
     struct pt_embed positions = {
         .out = pass->buffer[PT_BRANCH],
         .table = pass->linear[PT_SLOT_POSITIONS].weight,
-        .ids = pt_rows(pass->buffer[PT_POSITIONS], 0, 1),
+        .ids = positions_of(pass),
     };
     pass->ops->embed(pass->device, &positions);
     pass->ops->add(pass->device,
@@ -41,8 +58,8 @@ void pt_embedding_backward_weights(const struct pt_pass *pass)
     struct pt_embed_backward positions = {
         .dtable = pass->linear[PT_SLOT_POSITIONS].dweight,
         .dout = pass->doutput,
-        .ids = pt_rows(pass->buffer[PT_POSITIONS], 0, 1),
-        .order = pt_rows(pass->buffer[PT_POSITIONS], 1, 1),
+        .ids = positions_of(pass),
+        .order = position_order_of(pass),
     };
     pass->ops->embed_backward(pass->device, &positions);
 }

@@ -22,6 +22,8 @@ struct pt_pass {
     const struct pt_mesh *mesh;
 
     int micro_batch;
+    int documents; /* in it, as pt_attention_mask counts them; 0 if unknown */
+    int layer;     /* the model's, from 0, if the unit is one */
     struct pt_linear linear[PT_SLOT_COUNT];
     struct pt_tensor buffer[PT_BUFFER_COUNT];
     /* The residual stream on either side of the unit, for this rank's own tokens. */
@@ -36,10 +38,18 @@ struct pt_pass {
     float balance_scale; /* see pt_route_backward */
 };
 
-/* One of the PT_BATCH_ROWS of this micro-batch. */
+/* One of this micro-batch's rows of PT_BATCH. */
 static inline struct pt_tensor pt_pass_batch(const struct pt_pass *pass, int row)
 {
-    return pt_rows(pass->buffer[PT_BATCH], (int64_t)pass->micro_batch * PT_BATCH_ROWS + row, 1);
+    int64_t first = (int64_t)pass->micro_batch * pt_batch_rows(&pass->shard->job);
+    return pt_rows(pass->buffer[PT_BATCH], first + row, 1);
+}
+
+/* Left out unless there is a document mask. */
+static inline struct pt_tensor pt_pass_positions(const struct pt_pass *pass)
+{
+    return pass->shard->job.document_mask ? pt_pass_batch(pass, PT_BATCH_POSITIONS)
+                                          : (struct pt_tensor){0};
 }
 
 /* Whether norms' outputs and activations must be computed again before weight gradients. */

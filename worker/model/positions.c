@@ -34,7 +34,8 @@ int pt_upload_rope_table(const struct pt_engine *engine, const struct pt_shard *
     for (int pair = 0; pair < pairs; pair++) {
         double frequency = rope_frequency(&shard->job.model.rope, pair, pairs);
         for (int row = 0; row < table.rows; row++) {
-            double angle = frequency * pt_context_position(shard, row);
+            int position = shard->job.document_mask ? row : pt_context_position(shard, row);
+            double angle = frequency * position;
             values[row * table.cols + pair] = (float)cos(angle);
             values[row * table.cols + pairs + pair] = (float)sin(angle);
         }

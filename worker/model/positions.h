@@ -5,7 +5,7 @@
 #include "common/model/shard.h"
 #include "worker/engine.h"
 
-/* Fills PT_ROPE_TABLE. */
+/* Fills PT_ROPE_TABLE: a row for each token of a sequence or, with documents, each position. */
 int pt_upload_rope_table(const struct pt_engine *engine, const struct pt_shard *shard,
                          struct pt_tensor table, struct pt_error *error);
 

@@ -131,6 +131,8 @@ static void begin_pass(struct run *run, int unit, int next, struct pt_pass *pass
         .shard = stage->shard,
         .mesh = stage->replica->mesh,
         .micro_batch = run->action->micro_batch,
+        .documents = stage->documents ? stage->documents[run->action->micro_batch] : 0,
+        .layer = pt_chunk_layers(stage->shard, run->action->chunk).first + layer,
         .carry = &run->carry,
         .follows_layer = layer > 0,
         .deferring = run->action->kind == PT_BACKWARD_INPUT,

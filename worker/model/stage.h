@@ -11,7 +11,8 @@ struct pt_stage {
     const struct pt_schedule *schedule;
     struct pt_replica *replica;
     double balance_weight;
-    bool evaluating; /* forward passes end with the loss, and no backward pass follows */
+    bool evaluating;      /* forward passes end with the loss, and no backward pass follows */
+    const int *documents; /* optional: pt_batcher.documents of the batch in PT_BATCH */
 
     struct pt_tensor arena;
     struct pt_dispatcher *dispatcher;
