@@ -2,6 +2,11 @@ check_PROGRAMS += tests/training/tensors
 tests_training_tensors_SOURCES = tests/training/tensors.c
 tests_training_tensors_LDADD = worker/checkpoint/libsafetensors.la common/libbase.la -lm
 
+check_PROGRAMS += tests/training/ring
+tests_training_ring_SOURCES = tests/training/ring.c
+tests_training_ring_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+tests_training_ring_LDADD = $(TRAINER_LIBS) $(JANSSON_LIBS)
+
 if HAVE_BATS
 TESTS += tests/training/oracle.bats tests/training/worker.bats
 if HAVE_GPUSIM
@@ -10,8 +15,8 @@ endif
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/training/layouts.bats tests/training/strategies.bats tests/training/uneven.bats
-TESTS += tests/training/families.bats
-TESTS += tests/training/predictions.bats
+TESTS += tests/training/families.bats tests/training/masks.bats
+TESTS += tests/training/predictions.bats tests/training/attention.bats
 if HAVE_SLURM
 TESTS += tests/training/job.bats
 if HAVE_GPUSIM
@@ -23,10 +28,12 @@ endif
 endif
 
 EXTRA_DIST += \
+	tests/training/attention.bats \
 	tests/training/families.bats \
 	tests/training/gpu.bats \
 	tests/training/job.bats \
 	tests/training/layouts.bats \
+	tests/training/masks.bats \
 	tests/training/models \
 	tests/training/oracle.bats \
 	tests/training/overlap.bats \
