@@ -88,6 +88,11 @@ static void plan_experts(struct pt_memory_plan *plan, const struct pt_shard *sha
     set(plan, PT_EXPERT_INPUT, type, shard->expert_capacity, model->hidden);
     set(plan, PT_EXPERT_OUTPUT, type, shard->expert_capacity, model->hidden);
     set(plan, PT_D_EXPERT_OUTPUT, type, shard->expert_capacity, model->hidden);
+    /* With one sender or one expert, the order by sender is the order by expert. */
+    int64_t transit =
+        when(shard->job.degrees.ep > 1 && shard->experts.count > 1, shard->expert_capacity);
+    set(plan, PT_TRANSIT, type, transit, model->hidden);
+    set(plan, PT_TRANSIT_SLOTS, PT_INT32, transit, 1);
 }
 
 static void plan_ends(struct pt_memory_plan *plan, const struct pt_shard *shard)

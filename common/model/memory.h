@@ -56,6 +56,8 @@ enum pt_buffer {
     PT_SORTED,
     PT_D_SORTED,
     PT_EXPERT_OUTPUT,
+    PT_TRANSIT,       /* a round's rows by sender, as they travel */
+    PT_TRANSIT_SLOTS, /* where each of those is among the experts' rows */
     PT_D_GATES,
     PT_FINAL_STATS,
     PT_FINAL_NORMED,

@@ -21,7 +21,12 @@ struct pt_dispatcher {
     int32_t *slots;              /* PT_CHOICES, and then PT_SLOTS */
     int32_t *tally;              /* [experts], scratch */
     int32_t *rows;               /* [this rank's experts] */
-    struct pt_message *messages; /* at most one out and one in for each expert */
+    struct pt_message *messages; /* at most one out and one in for each peer */
+    struct pt_span *arrivals;    /* [ep]: each sender's rows of PT_TRANSIT */
+    int32_t *transit_slots;      /* PT_TRANSIT_SLOTS */
+    /* The pass and the round that those two describe; NULL for none. */
+    const int32_t *arranged;
+    int arranged_round;
 };
 
 int pt_dispatcher_open(struct pt_dispatcher **dispatcher, const struct pt_shard *shard,
@@ -42,10 +47,12 @@ int pt_dispatcher_open(struct pt_dispatcher **dispatcher, const struct pt_shard 
         .slots = calloc((size_t)shard->own_tokens.count * shard->job.model.top_k, sizeof(int32_t)),
         .tally = calloc(experts, sizeof(int32_t)),
         .rows = calloc(shard->experts.count, sizeof(int32_t)),
-        .messages = calloc(2 * experts, sizeof(struct pt_message)),
+        .messages = calloc(2 * (size_t)shard->job.degrees.ep, sizeof(struct pt_message)),
+        .arrivals = calloc(shard->job.degrees.ep, sizeof(struct pt_span)),
+        .transit_slots = calloc(shard->expert_capacity, sizeof(int32_t)),
     };
     if (!fresh->traffic || !fresh->counts || !fresh->slots || !fresh->tally || !fresh->rows ||
-        !fresh->messages)
+        !fresh->messages || !fresh->arrivals || !fresh->transit_slots)
         return pt_out_of_memory(error);
     return 0;
 }
@@ -60,6 +67,8 @@ void pt_dispatcher_close(struct pt_dispatcher *dispatcher)
     free(dispatcher->tally);
     free(dispatcher->rows);
     free(dispatcher->messages);
+    free(dispatcher->arrivals);
+    free(dispatcher->transit_slots);
     free(dispatcher);
 }
 
@@ -148,6 +157,7 @@ int pt_expert_plan(const struct pt_pass *pass, struct pt_error *error)
     if (pt_engine_fetch(pass->engine, dispatcher->slots, pass->buffer[PT_CHOICES], error))
         return -1;
     memset(pass->traffic, 0, dispatcher->traffic_size * sizeof *pass->traffic);
+    dispatcher->arranged = NULL;
     plan_outgoing(pass);
     plan_incoming(pass);
     sort_choices(pass);
@@ -182,66 +192,117 @@ const int32_t *pt_expert_rows(const struct pt_pass *pass, int round)
     return pass->dispatcher->rows;
 }
 
-/* One round's rows, on their way to the experts or back. */
-struct move {
-    struct pt_tensor sorted, queued;
-    int64_t capacity, round_start; /* rows of a queue */
-    bool outward;
-};
-
-/* Lists the runs of this rank's sorted copies, and returns the end. Its own experts' are copied. */
-static struct pt_message *list_outgoing(const struct pt_pass *pass, struct move move,
-                                        struct pt_message *message)
+/* Whether a round's rows travel in another order than the experts take them in. */
+static bool reorders(const struct pt_pass *pass)
 {
-    const int32_t *counts = traffic_of(pass, OUTGOING), *places = traffic_of(pass, PLACES);
-    int hosts = pass->mesh->expert.size, self = pass->mesh->expert.index;
-    int per_rank = pass->shard->experts.count;
-    int64_t slot = 0;
-    for (int host = 0; host < hosts; host++) {
-        for (int i = 0; i < per_rank; i++, slot += *counts++) {
-            int64_t start = *places++ - move.round_start;
-            struct pt_span run = in_round(start, *counts, move.capacity);
-            if (run.count == 0)
-                continue;
-            struct pt_tensor here = pt_rows(move.sorted, slot + run.first - start, run.count);
-            if (host != self) {
-                *message++ = (struct pt_message){here, host, move.outward};
-                continue;
-            }
-            struct pt_tensor there = pt_rows(move.queued, run.first, run.count);
-            pass->ops->copy(pass->device, move.outward ? there : here, move.outward ? here : there);
-        }
-    }
-    return message;
+    return pt_tensor_count(pass->buffer[PT_TRANSIT]) > 0;
 }
 
-/* Likewise for the other ranks' runs in this rank's queue. */
-static struct pt_message *list_incoming(const struct pt_pass *pass, struct move move,
-                                        struct pt_message *message)
+/* Walks this rank's queue, and adds each sender's runs in the round to its arrivals. */
+static void walk_queue(const struct pt_pass *pass, int round, int32_t *slots)
 {
     const int32_t *counts = traffic_of(pass, INCOMING);
-    int senders = pass->mesh->expert.size, self = pass->mesh->expert.index;
-    int64_t start = -move.round_start;
+    int64_t capacity = pass->shard->expert_capacity, start = -round * capacity;
     for (int i = 0; i < pass->shard->experts.count; i++) {
-        for (int sender = 0; sender < senders; sender++, start += *counts++) {
-            struct pt_span run = in_round(start, *counts, move.capacity);
-            if (run.count > 0 && sender != self)
-                *message++ = (struct pt_message){pt_rows(move.queued, run.first, run.count), sender,
-                                                 !move.outward};
+        for (int sender = 0; sender < pass->mesh->expert.size; sender++, start += *counts++) {
+            struct pt_span run = in_round(start, *counts, capacity);
+            struct pt_span *arrival = &pass->dispatcher->arrivals[sender];
+            for (int row = 0; slots && row < run.count; row++)
+                slots[arrival->first + arrival->count + row] = run.first + row;
+            arrival->count += run.count;
         }
     }
-    return message;
 }
 
-/* Both ends of a message list their runs by expert, which is how messages are matched. */
+static int rows_arriving(const struct pt_pass *pass)
+{
+    struct pt_span last = pass->dispatcher->arrivals[pass->mesh->expert.size - 1];
+    return last.first + last.count;
+}
+
+/* Fills in the arrivals and PT_TRANSIT_SLOTS, unless they are this round's already. */
+static void arrange(const struct pt_pass *pass, int round)
+{
+    struct pt_dispatcher *dispatcher = pass->dispatcher;
+    struct pt_span *arrivals = dispatcher->arrivals;
+    int senders = pass->mesh->expert.size;
+    if (dispatcher->arranged == pass->traffic && dispatcher->arranged_round == round)
+        return;
+    dispatcher->arranged = pass->traffic;
+    dispatcher->arranged_round = round;
+    memset(arrivals, 0, senders * sizeof *arrivals);
+    walk_queue(pass, round, NULL);
+    for (int sender = 1; sender < senders; sender++)
+        arrivals[sender].first = arrivals[sender - 1].first + arrivals[sender - 1].count;
+    if (!reorders(pass) || rows_arriving(pass) == 0)
+        return;
+    for (int sender = 0; sender < senders; sender++)
+        arrivals[sender].count = 0;
+    walk_queue(pass, round, dispatcher->transit_slots);
+    pt_engine_upload(pass->engine, pt_rows(pass->buffer[PT_TRANSIT_SLOTS], 0, rows_arriving(pass)),
+                     dispatcher->transit_slots);
+}
+
+/* The sorted copies that `host` takes in a round. Moves `slot` from its first copy past its last.
+ */
+static struct pt_span departures(const struct pt_pass *pass, int round, int host, int *slot)
+{
+    const int32_t *counts = traffic_of(pass, OUTGOING), *places = traffic_of(pass, PLACES);
+    int per_rank = pass->shard->experts.count;
+    int64_t capacity = pass->shard->expert_capacity;
+    struct pt_span all = {0};
+    for (int expert = host * per_rank; expert < (host + 1) * per_rank; expert++) {
+        int64_t start = places[expert] - round * capacity;
+        struct pt_span run = in_round(start, counts[expert], capacity);
+        if (all.count == 0 && run.count > 0)
+            all.first = (int)(*slot + run.first - start);
+        all.count += run.count;
+        *slot += counts[expert];
+    }
+    return all;
+}
+
+/* Between the sorted copies and the rows by sender. This rank's own are copied. */
+static void exchange(const struct pt_pass *pass, int round, struct pt_tensor sorted,
+                     struct pt_tensor by_sender, bool outward)
+{
+    const struct pt_group *group = &pass->mesh->expert;
+    struct pt_message *messages = pass->dispatcher->messages;
+    int count = 0, slot = 0;
+    for (int peer = 0; peer < group->size; peer++) {
+        struct pt_span ours = departures(pass, round, peer, &slot);
+        struct pt_span theirs = pass->dispatcher->arrivals[peer];
+        struct pt_tensor here = pt_rows(sorted, ours.first, ours.count);
+        struct pt_tensor there = pt_rows(by_sender, theirs.first, theirs.count);
+        if (peer == group->index && ours.count > 0)
+            pass->ops->copy(pass->device, outward ? there : here, outward ? here : there);
+        if (peer != group->index && ours.count > 0)
+            messages[count++] = (struct pt_message){here, peer, outward};
+        if (peer != group->index && theirs.count > 0)
+            messages[count++] = (struct pt_message){there, peer, !outward};
+    }
+    pt_exchange(group, messages, count);
+}
+
 static void move_round(const struct pt_pass *pass, int round, struct pt_tensor sorted,
                        struct pt_tensor queued, bool outward)
 {
-    int64_t capacity = pass->shard->expert_capacity;
-    struct move move = {sorted, queued, capacity, round * capacity, outward};
-    struct pt_message *messages = pass->dispatcher->messages;
-    struct pt_message *end = list_incoming(pass, move, list_outgoing(pass, move, messages));
-    pt_exchange(&pass->mesh->expert, messages, (int)(end - messages));
+    arrange(pass, round);
+    int rows = rows_arriving(pass);
+    if (!reorders(pass) || rows == 0) {
+        exchange(pass, round, sorted, queued, outward);
+        return;
+    }
+    struct pt_dispatch reorder = {
+        .tokens = pt_rows(pass->buffer[PT_TRANSIT], 0, rows),
+        .copies = pt_rows(queued, 0, rows),
+        .slots = pt_rows(pass->buffer[PT_TRANSIT_SLOTS], 0, rows),
+    };
+    if (!outward)
+        pass->ops->combine(pass->device, &reorder);
+    exchange(pass, round, sorted, reorder.tokens, outward);
+    if (outward)
+        pass->ops->scatter(pass->device, &reorder);
 }
 
 void pt_expert_dispatch(const struct pt_pass *pass, int round, enum pt_buffer to_experts,

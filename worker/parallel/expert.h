@@ -4,6 +4,9 @@
  * A rank sorts the k copies of its tokens by expert. Each rank's experts then face a queue, by
  * expert and within that by sender, which they take in rounds of shard.expert_capacity rows.
  * Balanced routing needs one round. All ranks know all counts, so they agree on the rounds.
+ *
+ * A round is one message each way for a peer. What a sender has in it is one run of its sorted
+ * copies, so only the experts' rank has to reorder rows.
  */
 #ifndef PENTAD_WORKER_PARALLEL_EXPERT_H
 #define PENTAD_WORKER_PARALLEL_EXPERT_H
