@@ -3,22 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *default_backend(void)
-{
-    const char *name = getenv("PENTAD_BACKEND");
-    if (name && *name)
-        return name;
-    /* "-1" is the usual way to hide all GPUs, and Slurm's word for the same is "NoDevFiles". */
-    const char *gpus = getenv("CUDA_VISIBLE_DEVICES");
-    bool has_gpu = gpus && *gpus && *gpus != '-' && strcmp(gpus, "NoDevFiles") != 0;
-    return has_gpu ? "cuda" : "cpu";
-}
+#include "worker/default_backend.h"
 
 int pt_engine_open(struct pt_engine *engine, const char *name,
                    const struct pt_device_options *options, struct pt_error *error)
 {
-    *engine = (struct pt_engine){.name = name ? name : default_backend()};
-    if (pt_backend_load(engine->name, &engine->backend, error))
+    *engine = (struct pt_engine){.name = name};
+    if ((!name && pt_default_backend("", &engine->name, error)) ||
+        pt_backend_load(engine->name, &engine->backend, error))
         return -1;
     engine->ops = engine->backend->compute;
     return engine->backend->device->open(options, &engine->device, error);

@@ -14,7 +14,7 @@ struct pt_engine {
     struct pt_tracker *tracker; /* NULL unless the run is monitored */
 };
 
-/* Without a name: PENTAD_BACKEND, else cuda if this rank was given a GPU, else cpu. */
+/* Without a name, it opens pt_default_backend(). */
 int pt_engine_open(struct pt_engine *engine, const char *name,
                    const struct pt_device_options *options, struct pt_error *error);
 

@@ -9,6 +9,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/checkpoint/output.c worker/checkpoint/output.h \
 	worker/console.c worker/console.h \
 	worker/data/batch.c worker/data/batch.h \
+	worker/default_backend.c worker/default_backend.h \
 	worker/engine.c worker/engine.h \
 	worker/job.c worker/job.h \
 	worker/kinds.c worker/kinds.h worker/kinds_layout.c \
@@ -65,6 +66,12 @@ check_PROGRAMS += tests/unit/uneven.test
 TESTS += tests/unit/uneven.test
 tests_unit_uneven_test_SOURCES = tests/unit/uneven.c
 tests_unit_uneven_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/default-backend.test
+TESTS += tests/unit/default-backend.test
+tests_unit_default_backend_test_SOURCES = \
+	tests/unit/default-backend.c tests/unit/scratch.c tests/unit/scratch.h
+tests_unit_default_backend_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/rate.test
 TESTS += tests/unit/rate.test
