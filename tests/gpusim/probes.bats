@@ -108,6 +108,25 @@ catches() {
     seeds='2 4' catches communicator-order 'deadlock: .*ncclAllReduce'
 }
 
+@test "communicators need an order: the caller's, or from 2.26 NCCL's launch order" {
+    local seeds=1
+    PENTAD_SIM_NCCL=22501 catches unordered 'communicators 1 and 2 may run at once'
+    NCCL_LAUNCH_ORDER_IMPLICIT=0 catches unordered 'communicators 1 and 2 may run at once'
+    PENTAD_SIM_NCCL=22602 probe unordered flawed
+    [[ $status -eq 0 ]]
+    catches launch-order 'deadlock: .*ncclAllReduce'
+}
+
+@test "many messages to a peer in one group are refused before 2.29.2" {
+    PENTAD_SIM_NCCL=22809 seeds=1 catches many-messages 'a group of 100 calls has several for rank'
+    PENTAD_SIM_NCCL=22902 probe many-messages flawed
+    [[ $status -eq 0 ]]
+}
+
+@test "each connection takes device memory, for each channel" {
+    NCCL_BUFFSIZE=$((128 << 20)) seeds=1 catches connection-memory 'out of memory: .* 32 channels'
+}
+
 @test "connecting blocks the host, and an abort waits for the other communicators" {
     catches first-use 'deadlock: .*ncclRecv of 1000 int32 from rank 1, connecting'
     catches abort-order 'deadlock: .*ncclAllReduce'

@@ -35,9 +35,9 @@ TINY=$PENTAD_SRCDIR/tests/fixtures/llama
 @test "a plan shows the memory that our worker needs beyond its peak" {
     local job=(--nodes 1:dgx-h100 --model "$TINY")
     holds '.prediction.headroom_gib == 0' --layout tp=2 "${job[@]}"
-    # The driver's 1.5 GB, and 512 MiB each for the world, the copies and the stage.
-    holds '.prediction.headroom_gib - 2.897 | fabs < 1e-3' --layout dp=8,stack=pentad "${job[@]}"
-    pentad plan --layout dp=8,stack=pentad "${job[@]}" | grep 'at the peak, and 2.9 more must stay free$'
+    # The driver's 1.5 GB, and NCCL's 126 MiB for the world and 640 for the replicas.
+    holds '.prediction.headroom_gib - 2.145 | fabs < 1e-3' --layout dp=8,stack=pentad "${job[@]}"
+    pentad plan --layout dp=8,stack=pentad "${job[@]}" | grep 'at the peak, and 2.15 more must stay free$'
 }
 
 @test "LLaMA 7B on a trillion tokens comes within 25% of its reported GPU-hours" {

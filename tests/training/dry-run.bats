@@ -66,6 +66,18 @@ idle_time() {
     done
 }
 
+@test "NCCL's memory grows with the peers that a rank has, and not with the pipeline" {
+    local mib='[.stages[].memory_bytes.communicators / 1048576]'
+    rehearse "$EVEN" pp=8
+    holds "$mib | .[1] - .[0] == 96 and .[7] == .[0] and (.[1:7] | unique | length) == 1"
+    rehearse "$EVEN" pp=8,vpp=2
+    holds "$mib | unique | length == 1"
+    # 384 MiB for each of seven peers, besides the collectives of the experts, replicas and world.
+    jq '.num_experts = 8' "$MODELS/gpu-qwen3-moe.json" >moe.json
+    rehearse moe.json dp=8,ep=8,seq=8
+    holds "$mib == [7 * 384 + 1024 + 640 + 126]"
+}
+
 @test "bytes are counted for each dimension" {
     # 8 micro-batches of 1,024 tokens by 4,096 in bf16, one way from the ends and both from the middle.
     rehearse "$EVEN" pp=3
@@ -144,7 +156,8 @@ idle_time() {
     refused 2 "stack=megatron" "${dry[@]}" --layout stack=megatron
     refused 2 "computes in bf16" "${dry[@]}" --backend cuda --dtype fp32
     refused 2 "use cuda or cpu" "${dry[@]}" --backend hip
-    refused 2 "attention heads of size" pentad-train --dry-run --model "$MODELS/llama.json"
+    jq '.head_dim = 12' "$MODELS/llama.json" >odd-heads.json
+    refused 2 "attention heads of size" pentad-train --dry-run --model odd-heads.json
     refused 2 "missing.txt" "${dry[@]}" --data missing.txt
     for option in --steps=2 --lr=1 --clip=0 --seed=1 --no-shuffle; do
         refused 2 "${option%=*} would change nothing" "${dry[@]}" "$option"

@@ -10,7 +10,7 @@ tests_training_ring_LDADD = $(TRAINER_LIBS) $(JANSSON_LIBS)
 if HAVE_BATS
 TESTS += tests/training/oracle.bats tests/training/worker.bats
 if HAVE_GPUSIM
-TESTS += tests/training/overlap.bats
+TESTS += tests/training/nccl.bats tests/training/overlap.bats
 endif
 if HAVE_PMIX
 if HAVE_MPI
@@ -35,6 +35,7 @@ EXTRA_DIST += \
 	tests/training/layouts.bats \
 	tests/training/masks.bats \
 	tests/training/models \
+	tests/training/nccl.bats \
 	tests/training/oracle.bats \
 	tests/training/overlap.bats \
 	tests/training/strategies.bats \

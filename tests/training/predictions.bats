@@ -17,6 +17,8 @@ like_dry_run() {
         --layout "$3,world=$2" >dry.json
     jq -en --slurpfile plan plan.json --slurpfile dry dry.json '
         ($plan[0].peak_memory_gib * 1073741824 / $dry[0].peak_memory_bytes - 1 | fabs) < 1e-4
+        and ($plan[0].headroom_gib * 1073741824 - 1.5e9
+             - ([$dry[0].stages[].memory_bytes.communicators] | max) | fabs) < 5e5
         and $plan[0].bytes_per_step == $dry[0].stages[0].sent_bytes' >/dev/null ||
         { jq -c . plan.json dry.json && false; }
 }

@@ -232,17 +232,19 @@ TEST(joins_in_opposite_orders)
 
 TEST(messages_match_in_order_however_they_are_grouped)
 {
-    EXCHANGE(0, TO(1, 1), FROM(1, 3), TO(1, 2));
+    EXCHANGE(0, TO(1, 1), FROM(1, 3));
+    EXCHANGE(0, TO(1, 2));
     EXCHANGE(1, FROM(0, 1));
-    EXCHANGE(1, FROM(0, 2));
-    EXCHANGE(1, TO(0, 3));
+    EXCHANGE(1, TO(0, 3), FROM(0, 2));
     expect_success();
 }
 
 TEST(messages_out_of_order)
 {
-    EXCHANGE(0, TO(1, 1), TO(1, 2));
-    EXCHANGE(1, FROM(0, 2), FROM(0, 1));
+    for (int i = 1; i <= 2; i++) {
+        EXCHANGE(0, TO(1, i));
+        EXCHANGE(1, FROM(0, 3 - i));
+    }
     expect_fault("rank 0 calls send 1 fp32 to rank 1");
     assert_contains(error.message, "rank 1 calls receive 2 fp32 from rank 0");
 }
@@ -256,8 +258,8 @@ TEST(a_message_of_another_type)
 
 TEST(a_send_that_nobody_receives)
 {
-    EXCHANGE(2, TO(3, 4), TO(3, 5));
-    EXCHANGE(3, FROM(2, 4));
+    EXCHANGE(2, FROM(3, 4), TO(3, 5));
+    EXCHANGE(3, TO(2, 4));
     expect_fault("rank 2 calls send 5 fp32 to rank 3 in the one group (its call 1 there) and waits "
                  "for rank 3, which has finished");
 }
@@ -276,26 +278,13 @@ TEST(two_ranks_that_both_send_first)
 }
 
 /* Rank 2 comes to rank 0 only after rank 1 has been served. */
-static void serve_one_before_the_other(void)
+TEST(the_messages_of_an_exchange_progress_apart)
 {
     EXCHANGE(0, TO(1, 4), TO(2, 4));
     EXCHANGE(1, FROM(0, 4));
     EXCHANGE(1, TO(2, 4));
     EXCHANGE(2, FROM(1, 4));
     EXCHANGE(2, FROM(0, 4));
-}
-
-TEST(a_first_exchange_holds_all_that_it_names)
-{
-    serve_one_before_the_other();
-    expect_fault("waits for rank 2, with which it has not exchanged before");
-}
-
-TEST(a_later_exchange_does_not)
-{
-    EXCHANGE(0, FROM(2, 4));
-    EXCHANGE(2, TO(0, 4));
-    serve_one_before_the_other();
     expect_success();
 }
 
@@ -367,6 +356,19 @@ TEST(calls_that_break_the_rules_by_themselves)
     reduce(ranks[3].one, floats(4));
     EXCHANGE(3, TO(2, 4));
     expect_refusal(3, "on a second stream");
+}
+
+TEST(messages_that_nccl_has_no_safe_connection_for)
+{
+    struct pt_communicator *ring;
+    const struct pt_membership members = {"ring", (int[]){1, 2, 3}, 3, 0, PT_USAGE_RING};
+    EXCHANGE(0, TO(1, 4), FROM(1, 4), TO(1, 5));
+    expect_refusal(0, "with two messages that go the same way for one peer");
+    assert_int_equal(api->join(ranks[1].device, &members, &ring, &error), 0);
+    api->exchange(ring, PT_STREAM_CONTEXT, (struct pt_message[]){TO(1, 4), FROM(2, 4)}, 2);
+    assert_int_equal(backend->device->synchronize(ranks[1].device, &error), 0);
+    api->exchange(ring, PT_STREAM_CONTEXT, &TO(2, 4), 1);
+    expect_refusal(1, "with a peer that was not connected");
 }
 
 TEST(misuse_of_the_device)
@@ -460,8 +462,8 @@ int main(void)
         CASE(a_message_of_another_type),
         CASE(a_send_that_nobody_receives),
         CASE(two_ranks_that_both_send_first),
-        CASE(a_first_exchange_holds_all_that_it_names),
-        CASE(a_later_exchange_does_not),
+        CASE(the_messages_of_an_exchange_progress_apart),
+        CASE(messages_that_nccl_has_no_safe_connection_for),
         CASE(a_repeated_all_to_all_takes_as_long_as_the_first),
         CASE(an_all_to_all_that_goes_wrong_after_many_that_did_not),
         CASE(a_transfer_runs_beside_the_compute_stream_until_it_is_awaited),

@@ -1,6 +1,8 @@
 /* The memory of one stage's ranks at the peak of a step. */
 #include <math.h>
 
+#include "common/arithmetic.h"
+#include "common/model/groups.h"
 #include "common/model/schedule.h"
 #include "topology/plan/terms.h"
 
@@ -12,9 +14,8 @@
 #define GROUP_BYTES 0.3e9
 #define ALLOCATOR_WASTE 0.08
 
-/* Likewise for our worker. The second is the cuda back end's own allowance. */
+/* The first of these for our worker. */
 #define WORKER_CONTEXT_BYTES 1.5e9
-#define WORKER_GROUP_BYTES (512.0 * 1024 * 1024)
 
 /* What one layer's forward pass leaves for its backward pass, in elements. */
 struct saved {
@@ -97,17 +98,15 @@ static double reserve_bytes(const struct pt_terms *terms, double allocated)
     return CONTEXT_BYTES + groups * GROUP_BYTES + ALLOCATOR_WASTE * allocated;
 }
 
-/* The worker refuses to start without room for each group that its mesh joins. */
+/* The worker refuses to start without room for its groups. Later stages are like the first two. */
 double pt_headroom_bytes(const struct pt_terms *terms)
 {
-    const struct pt_model *model = terms->model;
-    const struct pt_degrees *by = &terms->by;
-    int groups = (pt_world_size(by) > 1) + (by->tp > 1) + (by->cp > 1) + (by->pp > 1) +
-                 (by->ep > 1) + (pt_dense_copies(terms) > 1) + (pt_stage_size(by) > 1) +
-                 (by->tp > model->kv_heads) + (model->tied && by->pp > 1);
-    if (model->experts)
-        groups += (by->tp * by->cp > 1) + (pt_expert_copies(terms) > 1);
-    return terms->habits->ours ? WORKER_CONTEXT_BYTES + groups * WORKER_GROUP_BYTES : 0;
+    if (!terms->habits->ours)
+        return 0;
+    struct pt_workload job = pt_worker_workload(terms);
+    return WORKER_CONTEXT_BYTES +
+           (double)pt_max(pt_stage_communicator_bytes(&job, 0),
+                          pt_stage_communicator_bytes(&job, terms->by.pp > 1));
 }
 
 /* Its two windows each hold the largest unit. A tied embedding is never cut. */

@@ -1,10 +1,9 @@
 /*
  * Matching sends with receives.
  *
- * An exchange ends once each of its messages has met its twin. One that names a peer for the first
- * time offers none of them until that peer is in an exchange that names it back.
+ * An exchange ends once each of its messages has met its twin.
  *
- * Experts repeat the same all-to-all, of hundreds of messages, in every layer. So a rank at what
+ * Experts repeat the same all-to-all in every layer. So a rank at what
  * may be one is parked until its whole group is, or until no rank can move. If the very same
  * operations have matched in that group before, they are not compared again.
  */
@@ -12,17 +11,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-static int64_t pair_of(const struct pt_venue *venue, int a, int b)
-{
-    return a < b ? (int64_t)a * venue->members->size + b : (int64_t)b * venue->members->size + a;
-}
-
-static bool have_met(const struct pt_player *player, int peer)
-{
-    int64_t pair = pair_of(player->venue, player->index, peer);
-    return player->venue->met[pair / 8] >> pair % 8 & 1;
-}
 
 static bool names(const struct pt_op *op, int peer)
 {
@@ -34,16 +22,14 @@ static bool names(const struct pt_op *op, int peer)
 
 int pt_exchange_awaited(const struct pt_player *player)
 {
-    for (int i = 0; i < player->op->number; i++) {
-        int peer = player->op->messages[i].peer;
-        if (player->state == PT_HELD ? !have_met(player, peer) : !player->matched[i])
-            return peer;
-    }
+    for (int i = 0; i < player->op->number; i++)
+        if (!player->matched[i])
+            return player->op->messages[i].peer;
     return -1;
 }
 
-/* The first of a player's open messages that goes to, or comes from, `peer`; or -1. */
-static int first_open(const struct pt_player *player, int peer, bool send)
+/* The player's open message that goes to, or comes from, `peer`; or -1. */
+static int open_message(const struct pt_player *player, int peer, bool send)
 {
     for (int i = 0; i < player->op->number; i++)
         if (player->op->messages[i].peer == peer && player->op->messages[i].send == send &&
@@ -61,18 +47,16 @@ static void settle(struct pt_playback *playback, struct pt_player *player, int m
         pt_player_resume(playback, player);
 }
 
-/* Once a held player has met all its peers, matches its messages with those that wait for them. */
+/* Matches a player's messages with those that wait for them. */
 static int offer(struct pt_playback *playback, struct pt_player *player, struct pt_error *error)
 {
-    if (pt_exchange_awaited(player) >= 0)
-        return 0;
     player->state = PT_EXCHANGING;
     for (int i = 0; i < player->op->number; i++) {
         const struct pt_op_message *own = &player->op->messages[i];
         struct pt_player *peer = pt_member(playback, player->venue, own->peer);
         if (peer->state != PT_EXCHANGING || peer->venue != player->venue)
             continue;
-        int twin = first_open(peer, player->index, !own->send);
+        int twin = open_message(peer, player->index, !own->send);
         if (twin < 0)
             continue;
         const struct pt_op_message *theirs = &peer->op->messages[twin];
@@ -86,16 +70,13 @@ static int offer(struct pt_playback *playback, struct pt_player *player, struct 
 
 static bool prepare(struct pt_player *player)
 {
-    struct pt_venue *venue = player->venue;
     int count = player->op->number;
-    if (!venue->met)
-        venue->met = calloc((size_t)venue->members->size * venue->members->size / 8 + 1, 1);
     if (count > player->room) {
         free(player->matched);
         player->matched = malloc(count * sizeof *player->matched);
         player->room = count;
     }
-    if (!venue->met || !player->matched)
+    if (!player->matched)
         return false;
     memset(player->matched, 0, count * sizeof *player->matched);
     player->unmatched = count;
@@ -104,22 +85,9 @@ static bool prepare(struct pt_player *player)
 
 int pt_exchange_post(struct pt_playback *playback, struct pt_player *player, struct pt_error *error)
 {
-    struct pt_venue *venue = player->venue;
     if (!prepare(player))
         return pt_out_of_memory(error);
-    venue->parked--;
-    player->state = PT_HELD;
-    for (int i = 0; i < player->op->number; i++) {
-        int index = player->op->messages[i].peer;
-        struct pt_player *peer = pt_member(playback, venue, index);
-        if (have_met(player, index) || peer->state != PT_HELD || peer->venue != venue ||
-            !names(peer->op, player->index))
-            continue;
-        int64_t pair = pair_of(venue, player->index, index);
-        venue->met[pair / 8] |= 1 << pair % 8;
-        if (offer(playback, peer, error))
-            return -1;
-    }
+    player->venue->parked--;
     return offer(playback, player, error);
 }
 

@@ -126,7 +126,7 @@ int pt_fault_collective(const struct pt_player *a, const struct pt_player *b,
 static const struct pt_player *awaited(const struct pt_playback *playback,
                                        const struct pt_player *player)
 {
-    if (player->state == PT_HELD || player->state == PT_EXCHANGING)
+    if (player->state == PT_EXCHANGING)
         return pt_member(playback, player->venue, pt_exchange_awaited(player));
     for (int i = 0; player->state == PT_COLLECTING && i < player->venue->members->size; i++) {
         const struct pt_player *member = pt_member(playback, player->venue, i);
@@ -152,9 +152,7 @@ int pt_fault_deadlock(const struct pt_playback *playback, const struct pt_player
             SAY(&words, "%s", length > 1 ? "; " : "");
             say_call(&words, player, -1);
             SAY(&words, " and waits for rank %d%s", next->rank,
-                next->state == PT_FINISHED ? ", which has finished"
-                : player->state == PT_HELD ? ", with which it has not exchanged before"
-                                           : "");
+                next->state == PT_FINISHED ? ", which has finished" : "");
         }
         player = next;
     } while (player != stuck && player->state != PT_FINISHED);

@@ -200,6 +200,7 @@ static void close_device(struct pt_device *device)
         release(device, device->allocations->data);
     pt_balanced_router_free(&device->router);
     free(device->exchange);
+    free(device->named);
     free(device->ops);
     free(device);
 }

@@ -21,6 +21,7 @@ int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_device 
 void pt_recorder_begin_step(struct pt_device *device);
 
 struct pt_device_use {
+    int64_t communicator_bytes; /* what NCCL would take for the groups that were joined */
     int64_t peak_bytes;
     int64_t synchronizations; /* since the step began */
 };

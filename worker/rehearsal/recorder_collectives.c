@@ -68,7 +68,10 @@ static int join(struct pt_device *device, const struct pt_membership *group,
     int number = device->script->join_count++;
     device->script->joins[number] = (struct pt_join){members, group->index};
     *joined = &device->communicators[number];
-    **joined = (struct pt_communicator){device, members, number, group->index, PT_STREAM_COUNT};
+    **joined = (struct pt_communicator){device,       members,      number,
+                                        group->index, group->usage, PT_STREAM_COUNT};
+    device->use.communicator_bytes +=
+        pt_communicator_bytes(group->usage, group->size, group->index);
     pt_recorder_add(device, &(struct pt_op){.kind = PT_OP_JOIN, .join = number, .name = "join"});
     return 0;
 }
@@ -143,7 +146,31 @@ static struct pt_op *exchange_of(struct pt_device *device, int count)
         device->exchange = malloc(sizeof(struct pt_op) + count * sizeof(struct pt_op_message));
         device->exchange_room = count;
     }
-    return device->exchange;
+    if (!device->named)
+        device->named = calloc(device->recording->world, sizeof *device->named);
+    return device->named ? device->exchange : NULL;
+}
+
+static void check_messages(const struct pt_communicator *group, const struct pt_op *op)
+{
+    struct pt_device *device = group->device;
+    int size = group->members->size, self = group->index;
+    memset(device->named, 0, size * sizeof *device->named);
+    if (op->number == 0)
+        complain(group, op, "with no peer");
+    for (const struct pt_op_message *message = op->messages; message < op->messages + op->number;
+         message++) {
+        int peer = message->peer;
+        if (peer < 0 || peer >= size || peer == self)
+            complain(group, op, "with itself or a peer outside the group");
+        else if (!pt_usage_sends(group->usage, size, message->send ? self : peer,
+                                 message->send ? peer : self))
+            complain(group, op, "with a peer that was not connected when the group was joined");
+        else if (device->named[peer][message->send])
+            complain(group, op, "with two messages that go the same way for one peer");
+        else
+            device->named[peer][message->send] = true;
+    }
 }
 
 static struct pt_event exchange(struct pt_communicator *group, enum pt_stream stream,
@@ -154,14 +181,12 @@ static struct pt_event exchange(struct pt_communicator *group, enum pt_stream st
         pt_recorder_out_of_memory(group->device);
         return (struct pt_event){0};
     }
-    int size = group->members->size, self = group->index;
     int64_t bytes = 0, sent = 0;
-    bool tensors = true, peers = count > 0;
+    bool tensors = true;
     for (int i = 0; i < count; i++) {
         const struct pt_message *message = &messages[i];
         const struct pt_tensor *tensor = &message->tensor;
         tensors &= sendable(tensor);
-        peers &= (unsigned)message->peer < (unsigned)size && message->peer != self;
         bytes += pt_tensor_bytes(*tensor);
         sent += message->send ? pt_tensor_bytes(*tensor) : 0;
         op->messages[i] = (struct pt_op_message){pt_tensor_count(*tensor), message->peer,
@@ -174,8 +199,7 @@ static struct pt_event exchange(struct pt_communicator *group, enum pt_stream st
                          .bytes = pt_max(sent, bytes - sent)};
     if (!tensors)
         complain(group, op, "with a tensor that is empty or has gaps");
-    if (!peers)
-        complain(group, op, "with no peer, itself or one outside the group");
+    check_messages(group, op);
     return issue(group, op);
 }
 

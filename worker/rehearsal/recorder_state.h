@@ -10,6 +10,7 @@ struct pt_communicator {
     struct pt_device *device;
     const struct pt_members *members;
     int join, index;
+    enum pt_usage usage;
     enum pt_stream stream; /* PT_STREAM_COUNT until it is first used */
 };
 
@@ -36,6 +37,7 @@ struct pt_device {
     uint64_t issued[PT_STREAM_COUNT], awaited[PT_STREAM_COUNT]; /* tickets */
     struct pt_op *exchange;                                     /* where one is put together */
     int exchange_room;                                          /* in messages */
+    bool (*named)[2]; /* [world]: whether it receives from, and sends to, each member */
 };
 
 extern const struct pt_collective_api pt_recorder_collectives;

@@ -20,8 +20,8 @@ static void summarise(struct pt_rehearsal *rehearsal, const struct pt_trainer *t
     if (use->peak_bytes > stage->peak_bytes) {
         stage->rank = rank;
         stage->peak_bytes = use->peak_bytes;
-        stage->communicator_bytes = rehearsal->recording.scripts[rank].join_count *
-                                    trainer->engine->backend->communicator_bytes;
+        stage->communicator_bytes =
+            trainer->engine->backend->uses_nccl ? use->communicator_bytes : 0;
         stage->plan = trainer->memory;
     }
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)

@@ -188,8 +188,6 @@ static void free_playback(struct pt_playback *playback)
         free(playback->players[rank].ends);
         free(playback->players[rank].matched);
     }
-    for (size_t i = 0; playback->venues && i < recording->groups.count; i++)
-        free(playback->venues[i].met);
     free(playback->players);
     free(playback->venues);
     pt_pool_free(&playback->rounds);

@@ -8,7 +8,6 @@ enum pt_player_state {
     PT_PLAYING,
     PT_COLLECTING, /* in a join or a collective */
     PT_PARKED,     /* at an exchange that its peers have not been told of */
-    PT_HELD,       /* in an exchange, waiting to meet a peer for the first time */
     PT_EXCHANGING,
     PT_FINISHED,
 };
@@ -39,7 +38,6 @@ struct pt_venue {
     const struct pt_members *members;
     double seconds_per_byte;
     int joined, collecting, parked; /* members */
-    uint8_t *met; /* [size, size] bits: who has exchanged with whom; NULL before any has */
 };
 
 struct pt_playback {
@@ -67,7 +65,7 @@ int pt_exchange_enter(struct pt_playback *playback, struct pt_player *player,
 /* Tells the peers of a parked player's exchange, and matches what can be. */
 int pt_exchange_post(struct pt_playback *playback, struct pt_player *player,
                      struct pt_error *error);
-/* The index of a peer that a held or exchanging player is waiting for. */
+/* The index of a peer that an exchanging player is waiting for. */
 int pt_exchange_awaited(const struct pt_player *player);
 
 /* faults.c. Each words a failure, and returns -1. */

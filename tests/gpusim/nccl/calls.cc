@@ -27,13 +27,8 @@ class GroupTask : public Task
             for (Transfer &transfer : transfers)
                 transfer.start();
         bool complete = true;
-        std::set<std::pair<Kind, int>> busy;
-        for (Transfer &transfer : transfers) {
-            if (busy.count(transfer.lane()) == 0 && transfer.advance())
-                continue;
-            busy.insert(transfer.lane());
-            complete = false;
-        }
+        for (Transfer &transfer : transfers)
+            complete &= transfer.advance();
         if (complete)
             for (Transfer &transfer : transfers)
                 transfer.finish();

@@ -42,12 +42,6 @@ class Transfer
     /* Writes the output. */
     void finish();
 
-    /* Calls in the same lane run in turn. */
-    std::pair<Kind, int> lane() const
-    {
-        return {call.signature.kind, call.peer};
-    }
-
     bool aborted() const;
     void explain(Blockage &blockage) const;
     std::string json() const;

@@ -251,6 +251,78 @@ bool lazy_loading(const Rank &rank, bool flawed)
     return x.is_all(ranks);
 }
 
+/* Rank 0 starts both sums before the others start any. Only an event orders the two. */
+bool unordered(const Rank &rank, bool flawed)
+{
+    ncclComm_t comms[] = {rank.join(), rank.join()};
+    cudaStream_t streams[] = {new_stream(), new_stream()};
+    Buffer<float> x[] = {{count, 1}, {count, 1}};
+    cudaEvent_t first = nullptr;
+    char started = 1;
+    must(cudaEventCreateWithFlags(&first, cudaEventDisableTiming));
+    if (rank.index > 0)
+        rank.listen(&started, 1);
+    sum(x[0], comms[0], streams[0]);
+    must(cudaEventRecord(first, streams[0]));
+    if (!flawed)
+        must(cudaStreamWaitEvent(streams[1], first, 0));
+    ncclResult_t second =
+        ncclAllReduce(x[1].data, x[1].data, count, ncclFloat, ncclSum, comms[1], streams[1]);
+    for (int peer = 1; rank.index == 0 && peer < ranks; peer++)
+        rank.tell(peer, &started, 1);
+    must(second);
+    return x[0].is_all(ranks, streams[0]) && x[1].is_all(ranks, streams[1]);
+}
+
+/* On rank 0, the last sum starts after the second, and so after the first has ended. */
+bool launch_order(const Rank &rank, bool flawed)
+{
+    ncclComm_t comms[] = {rank.join(), rank.join()};
+    cudaStream_t streams[] = {new_stream(), new_stream()};
+    Buffer<float> x[] = {{count, 1}, {count, 1}};
+    bool early = flawed && rank.index > 0;
+    if (early) {
+        sum(x[1], comms[1], streams[1]);
+        must(cudaStreamSynchronize(streams[1]));
+    }
+    sum(x[0], comms[0], streams[0]);
+    sum(x[0], comms[0], streams[0]);
+    if (!early)
+        sum(x[1], comms[1], streams[1]);
+    return x[0].is_all(ranks * ranks, streams[0]) && x[1].is_all(ranks, streams[1]);
+}
+
+/* Rank 0 sends to rank 1, in one group or one by one. */
+bool many_messages(const Rank &rank, bool flawed)
+{
+    ncclComm_t comm = rank.join();
+    Buffer<int> x(100, rank.index);
+    must(flawed ? ncclGroupStart() : ncclSuccess);
+    for (size_t i = 0; i < x.count && rank.index < 2; i++)
+        must(rank.index == 0 ? ncclSend(x.data + i, 1, ncclInt32, 1, comm, nullptr)
+                             : ncclRecv(x.data + i, 1, ncclInt32, 0, comm, nullptr));
+    must(flawed ? ncclGroupEnd() : ncclSuccess);
+    return rank.index == 2 || x.is_all(0);
+}
+
+/* Two connections that fit only if their channels are bounded, given a large NCCL_BUFFSIZE. */
+bool connection_memory(const Rank &rank, bool flawed)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    if (!flawed)
+        config.maxCTAs = 8;
+    ncclComm_t comm = rank.join(rank.index, &config);
+    Buffer<int> out(count, 1), in[] = {{count, 0}, {count, 0}};
+    must(ncclGroupStart());
+    for (int step = 1; step < ranks; step++) {
+        int peer = (rank.index + step) % ranks;
+        must(ncclSend(out.data, count, ncclInt32, peer, comm, nullptr));
+        must(ncclRecv(in[step - 1].data, count, ncclInt32, peer, comm, nullptr));
+    }
+    must(ncclGroupEnd());
+    return in[0].is_all(1) && in[1].is_all(1);
+}
+
 bool shared_gpu(const Rank &rank, bool flawed)
 {
     return rank.join(flawed ? 0 : rank.index) != nullptr;
@@ -269,6 +341,10 @@ std::vector<Probe> nccl_probes()
         {"first-use", job<first_use>},
         {"abort-order", job<abort_order>},
         {"communicator-order", job<communicator_order>},
+        {"unordered", job<unordered>},
+        {"launch-order", job<launch_order>},
+        {"many-messages", job<many_messages>},
+        {"connection-memory", job<connection_memory>},
         {"lazy-loading", job<lazy_loading>},
         {"first-collective", job<first_collective>},
         {"dead-peer", job<dead_peer>},
