@@ -114,40 +114,40 @@ static __global__ void __launch_bounds__(TILE_THREADS)
     const query_task<QUERIES> task(block, work, blockIdx.x, q.bytes + tiling::TILE_BYTES);
     if (task.keys.empty() && op.accumulate && !block.sinks.data)
         return;
-    auto keys_in = [&](int stage) { return ring.from(stage * KEYS); };
-    auto values_in = [&](int stage) { return value_tile{keys_in(stage).bytes}; };
     auto fetch = [&](auto to, const pt_tensor &from, int size, int first) {
         if (first < task.keys.end)
             task.template fetch_keys<KEYS>(to, from, size, first);
         commit_copies(); /* even if empty, since the wait counts them */
     };
-    int stage = STAGES - 1; /* the one that was multiplied last */
-    /* Returns the next tile, and starts to fetch the one after the next. */
-    auto advance = [&](auto tile_in, const pt_tensor &from, int size, int first) {
+    /* As a pointer and not a number, it leaves the compiler less to work out for each ldmatrix. */
+    const key_tile last = ring.from((STAGES - 1) * KEYS);
+    key_tile stage = last; /* the one that was multiplied last */
+    /* Returns the next tile, and starts to fetch the one after the next, both of `like`'s type. */
+    auto advance = [&](auto like, const pt_tensor &from, int size, int first) {
         wait_copies<STAGES - 2>();
         __syncthreads(); /* the next stage is full, and every warp is done with this one */
-        fetch(tile_in(stage), from, size, first);
-        stage = stage == STAGES - 1 ? 0 : stage + 1;
-        return tile_in(stage);
+        fetch(decltype(like){stage.bytes}, from, size, first);
+        stage = stage.bytes == last.bytes ? ring : stage.from(KEYS);
+        return decltype(like){stage.bytes};
     };
     if (!task.keys.empty())
         task.fetch_queries(q, block.q, block.head_size);
-    fetch(keys_in(0), block.k, block.head_size, task.keys.first);
-    fetch(values_in(1), block.v, block.value_size, task.keys.first);
+    fetch(ring, block.k, block.head_size, task.keys.first);
+    fetch(value_tile{ring.from(KEYS).bytes}, block.v, block.value_size, task.keys.first);
 
     const key_tile own_q = q.from(task.warp_offset());
     running_softmax<SLABS, Widths::VALUE> softmax;
     for (int first = task.keys.first; first < task.keys.end; first += KEYS) {
-        const bool active = task.warp_sees_any(first, KEYS);
-        const key_tile k = advance(keys_in, block.k, block.head_size, first + KEYS);
-        operand<SLABS, KEYS> weights = {};
+        const bool active = task.warp_keys.overlaps(first, KEYS);
+        const key_tile k = advance(key_tile{}, block.k, block.head_size, first + KEYS);
+        operand<SLABS, KEYS> weights; /* set, and used, only if active */
         if (active) {
             auto scores = multiply_transposed<SLABS, KEYS>(own_q, k);
             task.warp.mask(scores, first);
             softmax.weigh(scores, work.exponent_scale);
             weights = to_operand(scores);
         }
-        const value_tile v = advance(values_in, block.v, block.value_size, first + KEYS);
+        const value_tile v = advance(value_tile{}, block.v, block.value_size, first + KEYS);
         if (active)
             multiply_add(softmax.out, weights, v);
     }

@@ -44,11 +44,12 @@ PT_DEVICE int greatest(int a, int b)
     return a > b ? a : b;
 }
 
+/* The loops call this, and factors of 32 bits take one instruction where those of 64 take four. */
 template <typename T = bf16>
-PT_DEVICE T *head_at(const pt_tensor &tensor, int row, int head, int size)
+PT_DEVICE T *head_at(const pt_tensor &tensor, unsigned row, unsigned head, unsigned size)
 {
-    const int col = head * size;
-    return at<T>(tensor, row, col);
+    const unsigned col = head * size;
+    return static_cast<T *>(tensor.data) + ((uint64_t)row * (unsigned)tensor.stride + col);
 }
 
 /*
@@ -126,6 +127,11 @@ struct span {
     {
         return first >= end;
     }
+
+    PT_DEVICE bool overlaps(int from, int count) const
+    {
+        return from < end && from + count > first;
+    }
 };
 
 /* `sequence` is the first row of the sequence, in the tensors. */
@@ -199,25 +205,25 @@ struct row_spans {
         return {(*this)[0].first, (*this)[Rows - 1].end};
     }
 
-    PT_DEVICE bool see_any(int first, int count) const
-    {
-        return first < hull().end && first + count > hull().first;
-    }
-
     /* Warp-wide: sets hidden scores to -infinity. Their columns are those from `first` on. */
     template <int Cols>
     PT_DEVICE void mask(fragment<Rows / SLAB, Cols> &scores, int first) const
     {
-        if (first >= (*this)[Rows - 1].first && first + Cols <= (*this)[0].end)
-            return;
-        const int own = first + scores.col_of(0);
-        scores.each_row([&](int r) {
-            const span seen = (*this)[scores.row_of(r)];
-            scores.each_col([&](int c) {
-                if (scores.col_step(c) < seen.first - own || scores.col_step(c) >= seen.end - own)
-                    scores(r, c) = -INFINITY;
+        auto hide = [&](auto hidden) {
+            scores.each_row([&](int r) {
+                const span seen = (*this)[scores.row_of(r)];
+                const int own = first + scores.col_of(0);
+                scores.each_col([&](int c) {
+                    if (hidden(scores.col_step(c), span{seen.first - own, seen.end - own}))
+                        scores(r, c) = -INFINITY;
+                });
             });
-        });
+        };
+        /* Few tiles cross both ends of the spans, so each end has its own pass. */
+        if (first < (*this)[Rows - 1].first)
+            hide([](int col, span seen) { return col < seen.first; });
+        if (first + Cols > (*this)[0].end)
+            hide([](int col, span seen) { return col >= seen.end; });
     }
 };
 
@@ -244,8 +250,8 @@ struct query_task {
     static constexpr int WARP_ROWS = TileRows / TILE_WARPS;
     int row, key_row; /* in the tensors: the tile's first query, and the range's first key */
     int head, key_head;
-    int queries; /* from the tile's first to the end of the range */
-    span keys;   /* those that the tile sees */
+    int queries;          /* from the tile's first to the end of the range */
+    span keys, warp_keys; /* those that the tile sees, and that this warp does */
     row_spans<side::queries, WARP_ROWS> warp;
 
     /* Block-wide. It takes `all_spans::BYTES` of shared memory at `shared`. */
@@ -266,11 +272,7 @@ struct query_task {
         spans.fill(queries, [&](int i) { return first_key_seen(block, sequence, first + i); });
         keys = {spans.hull().first, spans.limit};
         warp = spans.template part<WARP_ROWS>(warp_offset());
-    }
-
-    PT_DEVICE bool warp_sees_any(int first, int count) const
-    {
-        return warp_offset() < queries && warp.see_any(first, count);
+        warp_keys = warp_offset() < queries ? warp.hull() : span{};
     }
 
     static PT_DEVICE int warp_offset()

@@ -47,6 +47,29 @@ struct tile_pair {
     }
 };
 
+/* Two of `Half` in shared memory: one is being fetched while the other is multiplied. */
+template <typename Half>
+struct double_buffer {
+    char *first, *next;
+
+    PT_DEVICE explicit double_buffer(char *bytes) : first(bytes), next(bytes)
+    {
+    }
+
+    PT_DEVICE Half filling() const
+    {
+        return Half(next);
+    }
+
+    /* Returns the half that was being filled. */
+    PT_DEVICE Half swap()
+    {
+        const Half full = filling();
+        next = next == first ? first + Half::BYTES : first;
+        return full;
+    }
+};
+
 /* What shared memory holds for each query, besides its rows of q and dout. */
 template <int Count>
 struct query_stats {
@@ -94,13 +117,10 @@ static PT_DEVICE void query_block(const pt_attention_backward &op, const query_w
     if (task.keys.empty() && op.accumulate)
         return;
     const typename tiling::kept kept(shared);
-    auto keys_at = [&](int first) {
-        const int skipped = tiling::kept::BYTES + (first & STEP ? tiling::streamed::BYTES : 0);
-        return typename tiling::streamed(shared + skipped);
-    };
+    double_buffer<typename tiling::streamed> buffers(shared + tiling::kept::BYTES);
     auto fetch = [&](int first) {
-        keys_at(first).fetch(block, block.k, block.v, task.key_row + first, task.key_head,
-                             task.keys.end - first);
+        buffers.filling().fetch(block, block.k, block.v, task.key_row + first, task.key_head,
+                                task.keys.end - first);
         commit_copies();
     };
     if (!task.keys.empty()) {
@@ -117,14 +137,14 @@ static PT_DEVICE void query_block(const pt_attention_backward &op, const query_w
         delta[r] = *at<float>(op.delta, row, task.head);
     });
     for (int first = task.keys.first; first < task.keys.end; first += STEP) {
-        const bool active = task.warp_sees_any(first, STEP);
+        const bool active = task.warp_keys.overlaps(first, STEP);
         wait_copies<0>();
         __syncthreads(); /* this step's buffer is full, and every warp is done with the other */
+        const typename tiling::streamed keys = buffers.swap();
         if (first + STEP < task.keys.end)
             fetch(first + STEP);
         if (!active)
             continue;
-        const typename tiling::streamed keys = keys_at(first);
         auto p = multiply_transposed<SLABS, STEP>(kept.head.from(own), keys.head);
         task.warp.mask(p, first);
         p.each([&](int r, int c) { p(r, c) = probability(p(r, c), work.exponent_scale, lse[r]); });
@@ -146,9 +166,8 @@ struct query_buffer {
     pair tiles;
     query_stats<STEP> *stats;
 
-    PT_DEVICE query_buffer(char *buffers, int which)
-        : tiles(buffers + (ptrdiff_t)which * BYTES),
-          stats(reinterpret_cast<query_stats<STEP> *>(tiles.head.bytes + pair::BYTES))
+    PT_DEVICE explicit query_buffer(char *bytes)
+        : tiles(bytes), stats(reinterpret_cast<query_stats<STEP> *>(bytes + pair::BYTES))
     {
     }
 
@@ -268,30 +287,31 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
     const int sequence = task.sequence * block.length;
     const int row = sequence + block.keys.first + first_key, own = tiling::first_key();
 
-    char *const shared = shared_memory<char>(), *const buffers = shared + tiling::kept::BYTES;
+    char *const shared = shared_memory<char>();
     const typename tiling::kept kept(shared);
     const typename tiling::all_spans spans = {reinterpret_cast<int *>(shared + tiling::TILE_BYTES),
                                               first_key - block.mask.offset, 0};
     spans.fill(keys, [&](int i) { return first_query_past(block, sequence, first_key + i); });
     const auto warp = spans.template part<tiling::WARP_KEYS>(own);
-    const span queries = spans.hull();
+    const span queries = spans.hull(), warp_queries = own < keys ? warp.hull() : span{};
     if (queries.empty() && op.accumulate && work.parts.value == 1)
         return;
-    auto fetch = [&](int which, int head, int first) {
-        buffer(buffers, which)
-            .fetch(op, sequence + block.queries.first + first, head, queries.end - first);
+    double_buffer<buffer> buffers(shared + tiling::kept::BYTES);
+    auto fetch = [&](int head, int first) {
+        buffers.filling().fetch(op, sequence + block.queries.first + first, head,
+                                queries.end - first);
     };
     int head = task.head * work.heads;
     const int end_head = queries.empty() ? head : head + work.heads;
     if (head < end_head) {
         kept.fetch(block, block.k, block.v, row, (int)work.parts.quotient(task.head), keys);
-        fetch(0, head, queries.first);
+        fetch(head, queries.first);
     }
 
     key_gradients<Widths> sums = {};
-    for (int next = queries.first, which = 0; head < end_head; which ^= 1) {
+    for (int next = queries.first; head < end_head;) {
         const int first = next;
-        const bool active = own < keys && warp.see_any(first, buffer::STEP);
+        const bool active = warp_queries.overlaps(first, buffer::STEP);
         next += buffer::STEP;
         if (next >= queries.end) {
             next = queries.first;
@@ -299,10 +319,11 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
         }
         wait_copies<0>();
         __syncthreads(); /* this step's buffer is full, and every warp is done with the other */
+        const buffer full = buffers.swap();
         if (head < end_head)
-            fetch(which ^ 1, head, next);
+            fetch(head, next);
         if (active)
-            sums.add(kept, warp, buffer(buffers, which), first, work.exponent_scale);
+            sums.add(kept, warp, full, first, work.exponent_scale);
     }
     if (tiling::SPLIT > 1)
         __syncthreads(); /* the other warp is done with the keys that this one overwrites */

@@ -44,7 +44,7 @@ static PT_DEVICE halves operator*(float factor, const halves &x)
 
 /* The cosines and the sines. The division is in 32 bits, where it is several times cheaper. */
 template <int Share>
-static PT_DEVICE halves read_angles(const pt_tensor &table, const pt_tensor &positions, int64_t row,
+static PT_DEVICE halves read_angles(const pt_tensor &table, const pt_tensor &positions, int row,
                                     int within)
 {
     const uint32_t position =
@@ -67,9 +67,9 @@ static __global__ void rope_kernel(pt_rope op, int64_t cols)
         const uint32_t pair = (uint32_t)col / (VECTOR / Share);
         const int within = (int)(pair % half);
         bf16 *x = at(op.x, row, (int64_t)2 * pair - within);
-        const halves turned =
-            rotate(halves::read<Share>(x, half),
-                   read_angles<Share>(op.table, op.positions, row, within), op.inverse ? -1 : 1);
+        const halves turned = rotate(halves::read<Share>(x, half),
+                                     read_angles<Share>(op.table, op.positions, (int)row, within),
+                                     op.inverse ? -1 : 1);
         turned.write<Share>(x, half);
     });
 }
@@ -125,7 +125,7 @@ struct head_share {
         for_each_row((count + together - 1) / together, [&](int64_t batch) {
             const int64_t wanted = batch * together + thread_index() / lanes;
             const int64_t index = wanted < count ? wanted : count - 1;
-            f(index / heads, (int)(index % heads) * size + within, wanted < count && !idle);
+            f((int)(index / heads), (int)(index % heads) * size + within, wanted < count && !idle);
         });
     }
 };
@@ -145,7 +145,7 @@ static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op
 {
     const head_share<Share> head(op, lanes);
     const halves weight = head.read(op.weight, 0, head.within);
-    head.for_each(op.x, [&](int64_t row, int col, bool valid) {
+    head.for_each(op.x, [&](int row, int col, bool valid) {
         const halves x = valid ? head.read(op.x, row, col) : halves{};
         const halves angles = read_angles<Share>(op.table, op.positions, row, head.within);
         const float rstd = rsqrtf(head.mean(x * x) + op.epsilon);
@@ -172,7 +172,7 @@ static __global__ void __launch_bounds__(BLOCK)
     const head_share<Share> head(op, lanes);
     const halves weight = head.read(op.weight, 0, head.within);
     halves dweight = {};
-    head.for_each(op.x, [&](int64_t row, int col, bool valid) {
+    head.for_each(op.x, [&](int row, int col, bool valid) {
         const halves x = valid ? head.read(op.saved, row, col) : halves{};
         const halves dout =
             rotate(valid ? head.read(op.x, row, col) : halves{},

@@ -66,12 +66,14 @@ struct tile {
         for (int panel = 0; panel < layout::CHUNKS; panel += layout::PANEL_CHUNKS) {
             const place own = layout::in_order(threadIdx.x, panel);
             const int left = own.chunk * VECTOR < cols ? rows - own.row : 0;
-            /* A loop keeps this in a register, so it has 32 bits: enough for strides below 2^28. */
-            const unsigned skipped = own.row * (unsigned)stride + own.chunk * VECTOR;
-            const bf16 *next = source + skipped;
+            /* Offsets of 32 bits are cheaper, and are enough for strides below 2^27. */
+            const unsigned row_bytes = (unsigned)stride * sizeof(bf16);
+            const unsigned skipped = own.row * row_bytes + own.chunk * 16;
+            const char *first = reinterpret_cast<const char *>(source) + skipped;
             PT_UNROLL
-            for (int down = 0; down < Rows; down += STEP, next += STEP * stride)
-                copy_async<16>(from(down).bytes + layout::offset(own), next, down < left);
+            for (int down = 0; down < Rows; down += STEP)
+                copy_async<16>(from(down).bytes + layout::offset(own),
+                               first + (uint64_t)down * row_bytes, down < left);
         }
     }
 };

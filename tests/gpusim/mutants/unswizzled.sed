@@ -1,6 +1,6 @@
 # kernels/cuda/attention.cu
 # Stores each row's chunks in order. The results would still be right.
-/^#include/i\
+/^#include "/i\
 #define swizzle plain\
 #define tile plain_tile\
 #include "kernels/cuda/swizzle.cuh"\
