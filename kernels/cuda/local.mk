@@ -81,7 +81,8 @@ endif
 
 if HAVE_GPUSIM
 if HAVE_CMOCKA
-CUDA_UNIT_TESTS = tests/unit/cuda-banks.test tests/unit/cuda-host.test tests/unit/cuda-step.test
+CUDA_UNIT_TESTS = tests/unit/cuda-masks.test \
+	tests/unit/cuda-banks.test tests/unit/cuda-host.test tests/unit/cuda-step.test
 check_PROGRAMS += $(CUDA_UNIT_TESTS)
 TESTS += $(CUDA_UNIT_TESTS)
 tests_unit_cuda_banks_test_SOURCES = tests/unit/cuda-banks.cc
@@ -89,6 +90,8 @@ tests_unit_cuda_banks_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 tests_unit_cuda_banks_test_LDADD = $(CMOCKA_LIBS)
 tests_unit_cuda_host_test_SOURCES = tests/unit/cuda-host.c
 tests_unit_cuda_host_test_LDADD = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS)
+tests_unit_cuda_masks_test_SOURCES = tests/unit/cuda-masks.c
+tests_unit_cuda_masks_test_LDADD = $(tests_unit_cuda_host_test_LDADD)
 tests_unit_cuda_step_test_SOURCES = tests/unit/cuda-step.c
 tests_unit_cuda_step_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 tests_unit_cuda_step_test_LDFLAGS = -export-dynamic

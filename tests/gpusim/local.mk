@@ -6,6 +6,7 @@ GPUSIM_FILES = \
 	tests/gpusim/kernel/banks.h \
 	tests/gpusim/kernel/block.cc tests/gpusim/kernel/block.h \
 	tests/gpusim/kernel/copy.cc \
+	tests/gpusim/kernel/count.h \
 	tests/gpusim/kernel/fiber.cc tests/gpusim/kernel/fiber.h \
 	tests/gpusim/kernel/instructions.h \
 	tests/gpusim/kernel/launch.cc tests/gpusim/kernel/launch.h \

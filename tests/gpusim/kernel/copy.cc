@@ -5,8 +5,11 @@
 #include <cstring>
 
 #include "tests/gpusim/kernel/block.h"
+#include "tests/gpusim/kernel/count.h"
 #include "tests/gpusim/machine/device.h"
 #include "tests/gpusim/machine/pages.h"
+
+long gpusim_async_reads;
 
 namespace gpusim
 {
@@ -23,6 +26,7 @@ void copy_async(void *shared, const void *global, size_t bytes, bool read, Site 
         block.trap(cudaErrorIllegalAddress, site,
                    format("cp.async of %zu bytes is out of bounds: its source is %s", bytes,
                           memory.describe(global).c_str()));
+    gpusim_async_reads += read;
     poison(shared, bytes);
     Thread &thread = block.thread();
     thread.copies.push_back({shared, read ? global : nullptr, bytes, thread.committed_groups});

@@ -4,7 +4,10 @@
 
 #include "tests/gpusim/kernel/banks.h"
 #include "tests/gpusim/kernel/block.h"
+#include "tests/gpusim/kernel/count.h"
 #include "tests/gpusim/machine/pages.h"
+
+long gpusim_mmas;
 
 namespace gpusim
 {
@@ -63,6 +66,7 @@ float element(const uint32_t *fragment, int i)
 /* "Matrix Fragments for mma.m16n8k16 with floating point type" */
 void execute_product(const Lanes &lanes)
 {
+    gpusim_mmas++;
     float a[16][16], b[16][8], d[16][8];
     for (int lane = 0; lane < warp_size; lane++) {
         const auto &own = operands_of<Product>(lanes, lane);
