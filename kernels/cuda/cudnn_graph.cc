@@ -60,6 +60,18 @@ void require(cudnnStatus_t status)
         throw std::runtime_error(cudnnGetErrorString(status));
 }
 
+/* When the library declines, the frontend passes on its whole log. The first reason is the cause.
+ */
+std::string_view first_reason(std::string_view text)
+{
+    const std::string_view label = "Reason: ";
+    if (const size_t start = text.find(label); start != text.npos) {
+        text.remove_prefix(start + label.size());
+        text = text.substr(0, text.find(" at: "));
+    }
+    return text.substr(0, text.find_last_not_of(". \n", text.find('\n')) + 1);
+}
+
 /* Turns an exception into an error of one line. */
 template <typename Body>
 int guarded(const char *failure, pt_error *error, Body body)
@@ -68,9 +80,8 @@ int guarded(const char *failure, pt_error *error, Body body)
         body();
         return 0;
     } catch (const std::exception &exception) {
-        const std::string_view reason = exception.what();
-        const size_t end = reason.find_last_not_of(". \n", reason.find('\n')) + 1;
-        return pt_fail(error, "%s %s: %.*s", library_name().c_str(), failure, (int)end,
+        const std::string_view reason = first_reason(exception.what());
+        return pt_fail(error, "%s %s: %.*s", library_name().c_str(), failure, (int)reason.size(),
                        reason.data());
     }
 }
@@ -228,8 +239,12 @@ int pt_cudnn_open(cudaStream_t stream, pt_cudnn **cudnn, pt_error *error)
     return open(cudnn, error, [&](pt_cudnn &fresh) {
         require(cudnnCreate(&fresh.handle));
         require(cudnnSetStream(fresh.handle, stream));
+        /* The frontend would name GPU 0, whichever the handle's is. */
+        int ordinal = 0;
+        if (const cudaError_t status = cudaGetDevice(&ordinal); status != cudaSuccess)
+            throw std::runtime_error(cudaGetErrorString(status));
+        require(fresh.properties->set_handle(fresh.handle).set_device_id(ordinal).build());
         std::vector<uint8_t> text;
-        require(fresh.properties->set_handle(fresh.handle).build());
         require(fresh.properties->serialize(text));
         fresh.description.assign(text.begin(), std::find(text.begin(), text.end(), 0));
     });

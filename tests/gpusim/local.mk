@@ -37,6 +37,16 @@ GPUSIM_FILES = \
 	tests/gpusim/twin/kernels/cuda/ptx.cuh \
 	tests/gpusim/twin/language.h
 
+# These need cuDNN's headers.
+GPUSIM_CUDNN_FILES = \
+	tests/gpusim/cudnn/calls.cc \
+	tests/gpusim/cudnn/descriptor.cc tests/gpusim/cudnn/descriptor.h \
+	tests/gpusim/cudnn/engine.cc tests/gpusim/cudnn/engine.h \
+	tests/gpusim/cudnn/graph.cc tests/gpusim/cudnn/graph.h \
+	tests/gpusim/cudnn/interpreter.cc tests/gpusim/cudnn/interpreter.h \
+	tests/gpusim/cudnn/unused.cc
+EXTRA_DIST += $(GPUSIM_CUDNN_FILES) tests/gpusim/probe/cudnn.cc tests/gpusim/cudnn.bats
+
 GPUSIM_PROBE_FILES = \
 	tests/gpusim/probe/kernels.cu \
 	tests/gpusim/probe/main.cc \
@@ -63,6 +73,9 @@ if HAVE_BATS
 check_DATA += sim/probe sim/asan/probe sim/asan/$(GPUSIM_MODULE) \
 	$(GPUSIM_MUTANTS:%=sim/mutants/%/$(GPUSIM_MODULE))
 TESTS += $(GPUSIM_TESTS)
+if HAVE_CUDNN
+TESTS += tests/gpusim/cudnn.bats
+endif
 endif
 
 # With the dash, automake leaves the file to make.

@@ -1,8 +1,8 @@
 # Builds everything under sim/. These are plain GNU make rules, because automake can neither give
 # a .cu file flags for each target, nor link a module with a sanitizer through libtool.
 
-GPUSIM_CPPFLAGS = -I$(srcdir)/tests/gpusim/twin $(DEFS) -I. $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) \
-	$(CPPFLAGS) -fmacro-prefix-map=$(srcdir)/= -MMD -MP
+GPUSIM_CPPFLAGS = -I$(srcdir)/tests/gpusim/twin $(DEFS) -I. $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS) \
+	$(CUDA_CPPFLAGS) $(CPPFLAGS) -fmacro-prefix-map=$(srcdir)/= -MMD -MP
 GPUSIM_CXX = $(CXX) $(GPUSIM_CPPFLAGS) $(AM_CXXFLAGS) -fPIC -fno-strict-aliasing $(CXXFLAGS)
 
 # Keeps the back end's functions on the stack and lets dladdr() name them, for the trace.
@@ -15,24 +15,31 @@ GPUSIM_COMPILE.cu = $(GPUSIM_CXX) $(GPUSIM_NAMED) \
 	-fsanitize=alignment -fno-sanitize-recover=alignment -x c++
 GPUSIM_COMPILE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GPUSIM_COMPILE$(suffix $<)) -c -o $@ $<
 
-# With -z defs, a call that has no stand-in fails the link.
+# With -z defs, a call that has no stand-in fails the link. The attention graphs are the very object
+# that the real module has, from libtool's archive.
 GPUSIM_LINK = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread \
-	-fsanitize=alignment -Wl,-z,defs -o $@ $^ -lboost_context -ldl
+	-fsanitize=alignment -Wl,-z,defs -o $@ $(^:kernels/cuda/%.la=kernels/cuda/.libs/%.a) \
+	-lboost_context -ldl
 
 # A fiber is abandoned when its thread ends, which would leak a stack kept on the heap.
 GPUSIM_ASAN = -fsanitize=address --param=asan-use-after-return=0 -fno-omit-frame-pointer
 
-GPUSIM_CORE = $(filter %.cc %.c,$(GPUSIM_FILES) $(common_libbase_la_SOURCES)) \
-	kernels/cuda/cudnn_absent.c
+GPUSIM_CORE = $(filter %.cc %.c,$(GPUSIM_FILES) $(common_libbase_la_SOURCES))
 GPUSIM_BACKEND = $(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES)
 GPUSIM_PROBE = $(filter-out %.h,$(GPUSIM_PROBE_FILES))
+ifneq ($(CUDNN_LIBS),)
+GPUSIM_CORE += $(filter %.cc,$(GPUSIM_CUDNN_FILES))
+GPUSIM_PROBE += tests/gpusim/probe/cudnn.cc
+GPUSIM_PROBE_FLAGS = -Wl,--wrap=cudnnBackendSetAttribute
+endif
 # Of the simulator, only these must speak to AddressSanitizer, whose subject is the code it runs.
 GPUSIM_AWARE = tests/gpusim/kernel/fiber.cc tests/gpusim/machine/pages.cc
 
 # $(call gpusim_objects,SOURCES) and $(call gpusim_asan_objects,SOURCES), each with the simulator
-gpusim_objects = $(patsubst %,sim/objects/%.o,$1 $(GPUSIM_CORE))
+gpusim_objects = $(patsubst %,sim/objects/%.o,$1 $(GPUSIM_CORE)) kernels/cuda/libgraph.la
 gpusim_asan_objects = $(patsubst %,sim/asan/%.o,$1 $(GPUSIM_AWARE)) \
-	$(patsubst %,sim/objects/%.o,$(filter-out $(GPUSIM_AWARE),$(GPUSIM_CORE)))
+	$(patsubst %,sim/objects/%.o,$(filter-out $(GPUSIM_AWARE),$(GPUSIM_CORE))) \
+	kernels/cuda/libgraph.la
 
 sim/objects/%.o: %
 	$(GPUSIM_COMPILE)
@@ -47,11 +54,11 @@ sim/asan/$(GPUSIM_MODULE): $(call gpusim_asan_objects,$(GPUSIM_BACKEND))
 	$(GPUSIM_LINK) -shared $(GPUSIM_ASAN)
 
 sim/probe: $(call gpusim_objects,$(GPUSIM_PROBE))
-	$(GPUSIM_LINK)
+	$(GPUSIM_LINK) $(GPUSIM_PROBE_FLAGS)
 
-sim/asan/probe: $(call gpusim_asan_objects,$(filter %.cu,$(GPUSIM_PROBE))) \
-		$(patsubst %,sim/objects/%.o,$(filter %.cc,$(GPUSIM_PROBE)))
-	$(GPUSIM_LINK) $(GPUSIM_ASAN)
+sim/asan/probe: $(patsubst %,sim/objects/%.o,$(filter %.cc,$(GPUSIM_PROBE))) \
+		$(call gpusim_asan_objects,$(filter %.cu,$(GPUSIM_PROBE)))
+	$(GPUSIM_LINK) $(GPUSIM_PROBE_FLAGS) $(GPUSIM_ASAN)
 
 gpusim_script = $(srcdir)/tests/gpusim/mutants/$1.sed
 gpusim_victim = $(shell sed -n '1s/^. //p' $(call gpusim_script,$1))

@@ -358,6 +358,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                                  problem.matrix(in_c, C),
                                  problem.matrix(out_d, D),
                                  {}};
+        if (device.settings.faults.cublaslt)
+            product.alpha *= faulty_factor;
         if (problem.has_bias())
             product.bias = {
                 problem.operation.bias, product.d.bf16, product.d.rows, product.d.cols, 1, 0};

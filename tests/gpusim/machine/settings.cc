@@ -1,6 +1,7 @@
 #include "tests/gpusim/machine/settings.h"
 
 #include <cstdlib>
+#include <map>
 #include <sstream>
 #include <unistd.h>
 
@@ -64,10 +65,30 @@ static Architecture read_architecture()
     exit(PT_BAD_INPUT);
 }
 
+static Faults read_faults()
+{
+    Faults faults = {};
+    const std::map<std::string, bool *> known = {{"cublaslt", &faults.cublaslt},
+                                                 {"cudnn-forward", &faults.cudnn_forward},
+                                                 {"cudnn-backward", &faults.cudnn_backward},
+                                                 {"cudnn-plan", &faults.cudnn_plan}};
+    std::istringstream list(variable("PENTAD_SIM_FAULT", ""));
+    for (std::string name; std::getline(list, name, ',');) {
+        if (!known.count(name)) {
+            report(format("PENTAD_SIM_FAULT has '%s'; use cublaslt, cudnn-forward, cudnn-backward "
+                          "or cudnn-plan",
+                          name.c_str()));
+            exit(PT_BAD_INPUT);
+        }
+        *known.at(name) = true;
+    }
+    return faults;
+}
+
 Settings read_settings()
 {
     uint64_t seed = read_seed();
-    return {seed, seed % 2 == 0, read_devices(), read_trace(), read_architecture()};
+    return {seed, seed % 2 == 0, read_devices(), read_trace(), read_architecture(), read_faults()};
 }
 
 } // namespace gpusim

@@ -27,6 +27,13 @@ struct Architecture {
     size_t shared_bytes; /* of an SM */
 };
 
+/* What a bad release of a library might do. A wrong result is the right one times the factor. */
+struct Faults {
+    bool cublaslt, cudnn_forward, cudnn_backward;
+    bool cudnn_plan; /* it has no kernel for any graph */
+};
+constexpr float faulty_factor = 1.125;
+
 struct Settings {
     uint64_t seed;
     /*
@@ -37,6 +44,7 @@ struct Settings {
     std::vector<std::string> devices; /* each visible one, by a name unique in the cluster */
     std::string trace;                /* this process's file; empty for none */
     Architecture architecture;
+    Faults faults;
 };
 
 Settings read_settings();

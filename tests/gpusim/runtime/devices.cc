@@ -67,6 +67,25 @@ cudaError_t cudaDriverGetVersion(int *driverVersion)
     });
 }
 
+/* The driver's own API is not simulated, so no function of it is found. */
+#if CUDART_VERSION >= 12080
+cudaError_t cudaGetDriverEntryPointByVersion(const char * /*symbol*/, void **funcPtr,
+                                             unsigned /*cudaVersion*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult *driverStatus)
+#else
+cudaError_t cudaGetDriverEntryPoint(const char * /*symbol*/, void **funcPtr,
+                                    unsigned long long /*flags*/,
+                                    cudaDriverEntryPointQueryResult *driverStatus)
+#endif
+{
+    return runtime_call(__func__, [&](Device &) {
+        result(funcPtr) = nullptr;
+        if (driverStatus)
+            *driverStatus = cudaDriverEntryPointSymbolNotFound;
+        return cudaSuccess;
+    });
+}
+
 cudaError_t cudaGetDeviceCount(int *count)
 {
     return runtime_call(__func__, [&](Device &device) {
@@ -109,6 +128,18 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device)
         prop->sharedMemPerBlock = default_shared_bytes;
         prop->sharedMemPerBlockOptin = max_shared_bytes;
         prop->sharedMemPerMultiprocessor = own.settings.architecture.shared_bytes;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int device)
+{
+    return runtime_call(__func__, [&](Device &own) {
+        require_ordinal(own, device);
+        if (attr != cudaDevAttrComputeCapabilityMajor && attr != cudaDevAttrComputeCapabilityMinor)
+            refuse(cudaErrorNotSupported, "attribute %d is not simulated", attr);
+        const int number = own.settings.architecture.number;
+        result(value) = attr == cudaDevAttrComputeCapabilityMajor ? number / 10 : number % 10;
         return cudaSuccess;
     });
 }
