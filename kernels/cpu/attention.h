@@ -167,11 +167,16 @@ PT_INLINE struct pt_tensor transposed(const struct tile *tile, struct pt_tensor 
     return out;
 }
 
+PT_INLINE bool wholly_visible(const struct tile *tile)
+{
+    return earliest_key(tile, tile->queries - 1) <= tile->first_key &&
+           latest_key(tile, 0) >= tile->first_key + tile->keys - 1;
+}
+
 /* A key is hidden from the queries before it, and from the first that is too far after it on. */
 PT_INLINE void apply_mask(const struct tile *tile, struct pt_tensor scores)
 {
-    int64_t within_reach =
-        earliest_key(tile, tile->queries - 1) > tile->first_key ? 0 : scores.cols;
+    int64_t within_reach = 0;
     for (int64_t row = 0; row < scores.rows; row++) {
         int64_t key = tile->first_key + row, before = key - latest_key(tile, 0);
         float *score = pt_row(scores, row);
@@ -192,7 +197,8 @@ PT_INLINE struct pt_tensor scores_of(enum pt_isa isa, const struct tile *tile,
 {
     struct pt_tensor scores = by_query(tile, tile->keys, room);
     pt_cpu_small_product(isa, &(struct pt_matmul){.out = scores, keys, queries});
-    apply_mask(tile, scores);
+    if (!wholly_visible(tile))
+        apply_mask(tile, scores);
     return scores;
 }
 

@@ -17,6 +17,9 @@ if HAVE_MPI
 TESTS += tests/training/layouts.bats tests/training/strategies.bats tests/training/uneven.bats
 TESTS += tests/training/families.bats tests/training/masks.bats
 TESTS += tests/training/predictions.bats tests/training/attention.bats
+if HAVE_GPUSIM
+TESTS += tests/training/attention-gpu.bats
+endif
 if HAVE_SLURM
 TESTS += tests/training/job.bats
 if HAVE_GPUSIM
@@ -28,6 +31,8 @@ endif
 endif
 
 EXTRA_DIST += \
+	tests/training/attention-gpu.bats \
+	tests/training/attention.bash \
 	tests/training/attention.bats \
 	tests/training/families.bats \
 	tests/training/gpu.bats \

@@ -38,6 +38,18 @@ rejects() {
     [[ $output == *"10 tokens of Megatron data"* ]]
 }
 
+@test "--document-mask keeps the documents apart" {
+    local order
+    printf '%s\n' '{"text": "a b a"}' '{"text": "a é"}' '{"text": "a"}' '{"text": "a"}' >one.jsonl
+    printf '%s\n' '{"text": "a b a"}' '{"text": "a"}' '{"text": "a é"}' '{"text": "a"}' >other.jsonl
+    # In either order, the first 9 tokens are the same documents, with the same targets.
+    for order in one other; do
+        pentad-tokenize --tokenizer . --output "$order" "$order.jsonl"
+        TEXT=$order train "$order-run" 1 "" --model "$FIXTURES/qwen3" --seq 9 --batch 1 --document-mask
+    done
+    same_mathematics one-run other-run
+}
+
 @test "a long text stays one document, and a large vocabulary takes 32 bits" {
     jq '.model.vocab.end = 65536' tokenizer.json >large.json
     echo '{"eos_token": {"content": "end"}}' >tokenizer_config.json
