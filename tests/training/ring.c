@@ -243,8 +243,14 @@ static struct pt_tensor download(struct run *run, struct pt_tensor from)
     return host;
 }
 
-static struct run attend(const struct test_case *test, const struct pt_group *group, bool library)
+/* The same ranks twice, since a ring's communicator is only for its exchanges. */
+struct groups {
+    struct pt_group ring, sums;
+};
+
+static struct run attend(const struct test_case *test, const struct groups *groups, bool library)
 {
+    const struct pt_group *group = &groups->ring;
     struct run run = {.test = test, .group = group};
     const struct pt_attention_backward *own = &run.ring.own;
     describe(&run);
@@ -254,7 +260,7 @@ static struct run attend(const struct test_case *test, const struct pt_group *gr
     pt_ring_forward(&run.ring);
     pt_ring_backward(&run.ring);
     if (test->sinks)
-        pt_wait(group->engine, pt_all_reduce(group, own->dsinks));
+        pt_wait(group->engine, pt_all_reduce(&groups->sums, own->dsinks));
     const struct pt_tensor results[RESULTS] = {own->out, own->dq, own->dk, own->dv, own->dsinks};
     for (enum result i = 0; i < RESULTS && results[i].data; i++)
         run.results[i] = download(&run, results[i]);
@@ -337,7 +343,7 @@ static double compare_with_pytorch(struct run *run, struct pt_safetensors *expec
 
 static double compare_with_cpu(const struct run *run, const struct pt_engine *cpu)
 {
-    struct pt_group alone = {.engine = cpu, .size = 1};
+    struct groups alone = {{.engine = cpu, .size = 1}, {.engine = cpu, .size = 1}};
     struct run reference = attend(run->test, &alone, false);
     double worst = 0;
     for (enum result i = 0; i < RESULTS && run->results[i].data; i++) {
@@ -362,7 +368,7 @@ static struct test_case parse_case(json_t *line)
 }
 
 struct suite {
-    struct pt_group group;
+    struct groups groups;
     struct pt_engine cpu; /* unless that is the backend under test */
     bool library;
     struct pt_safetensors *expected;
@@ -370,10 +376,10 @@ struct suite {
 
 static void run_case(const struct suite *suite, const struct test_case *test)
 {
-    struct run run = attend(test, &suite->group, suite->library);
+    struct run run = attend(test, &suite->groups, suite->library);
     double worst = suite->cpu.device ? compare_with_cpu(&run, &suite->cpu)
                                      : compare_with_pytorch(&run, suite->expected);
-    printf("%s: rank %d is within %.2f of the tolerance", test->name, suite->group.index, worst);
+    printf("%s: rank %d is within %.2f of the tolerance", test->name, run.group->index, worst);
     if (suite->library)
         printf("; of %d blocks, the library took %d forward and %d backward", run.blocks,
                run.taken[0], run.taken[1]);
@@ -408,17 +414,17 @@ static void run_cases(struct suite *suite, const char *directory, char **chosen)
     require(!pt_safetensors_close(suite->expected, &error));
 }
 
-static struct pt_group join_ring(struct pt_engine *engine, const struct pt_job *job)
+static struct pt_group join(const struct pt_engine *engine, const struct pt_job *job,
+                            enum pt_lane lane, enum pt_stream stream, enum pt_usage usage)
 {
     static const int members[MOST_RANKS] = {0, 1, 2, 3, 4, 5, 6, 7};
     struct pt_group group = {.engine = engine,
-                             .stream = PT_STREAM_CONTEXT,
-                             .lane = PT_LANE_CONTEXT,
+                             .stream = stream,
+                             .lane = lane,
                              .size = job->spec.world,
                              .index = job->rank};
-    struct pt_membership membership = {"ring", members, group.size, group.index};
+    struct pt_membership membership = {pt_lane_name(lane), members, group.size, group.index, usage};
     require(group.size <= MOST_RANKS || !pt_fail(&error, "use at most %d ranks", MOST_RANKS));
-    require(!pt_engine_connect(engine, &job->rendezvous, &error));
     if (group.size > 1)
         require(!engine->backend->collective->join(engine->device, &membership, &group.communicator,
                                                    &error));
@@ -438,7 +444,9 @@ int main(int argc, char **argv)
         require(!pt_fail(&error, "the %s backend has no library for attention", engine.name));
     if (strcmp(engine.name, "cpu") != 0)
         require(!pt_engine_open(&suite.cpu, "cpu", &job.local, &error));
-    suite.group = join_ring(&engine, &job);
+    require(!pt_engine_connect(&engine, &job.rendezvous, &error));
+    suite.groups.ring = join(&engine, &job, PT_LANE_CONTEXT, PT_STREAM_CONTEXT, PT_USAGE_RING);
+    suite.groups.sums = join(&engine, &job, PT_LANE_WORLD, PT_STREAM_COMPUTE, PT_USAGE_SMALL);
     run_cases(&suite, argv[3], argv + 4);
     pt_engine_close(&engine);
     if (suite.cpu.device)
