@@ -50,6 +50,7 @@ include worker/monitor/local.mk
 include worker/rehearsal/local.mk
 include worker/selftest/local.mk
 include tests/bench/local.mk
+include tests/cudnn/local.mk
 include tests/gpusim/local.mk
 include tests/training/local.mk
 include tests/training/checkpoint.mk

@@ -167,14 +167,18 @@ static int head_rows(int tokens)
 
 /*
  * What cuDNN's backward pass takes on an H100: dq in fp32, two statistics, and under GQA dk and dv
- * for each query head. In a ring, a block's gradients also pass through on their way to fp32.
+ * for each query head, which take fp32 if documents are packed. Then, and in a ring, the gradients
+ * also pass through in bf16.
  */
 static int64_t attention_workspace(const struct pt_shard *shard)
 {
     int64_t heads = shard->heads.count, kv_heads = shard->kv_heads.count;
     int64_t size = shard->job.model.head_size;
-    int64_t bytes = heads * (4 * size + 8) + (heads > kv_heads ? heads * 4 * size : 0);
-    if (shard->job.degrees.cp > 1)
+    bool packed = shard->job.document_mask;
+    int64_t bytes = heads * (4 * size + 8);
+    if (heads > kv_heads)
+        bytes += heads * 2 * size * (packed ? 4 : 2);
+    if (packed || shard->job.degrees.cp > 1)
         bytes += (heads + 2 * kv_heads) * 2 * size;
     return shard->job.dtype == PT_FP32 ? 0 : shard->tokens * bytes;
 }
