@@ -24,7 +24,8 @@ struct pt_dispatcher {
     struct pt_message *messages; /* at most one out and one in for each peer */
     struct pt_span *arrivals;    /* [ep]: each sender's rows of PT_TRANSIT */
     int32_t *transit_slots;      /* PT_TRANSIT_SLOTS */
-    /* The pass and the round that those two describe; NULL for none. */
+    int32_t *ascending;          /* 0, 1, 2 and so on, from which its runs are copied */
+    /* The pass and the round that the arrivals and slots describe; NULL for none. */
     const int32_t *arranged;
     int arranged_round;
 };
@@ -50,10 +51,13 @@ int pt_dispatcher_open(struct pt_dispatcher **dispatcher, const struct pt_shard 
         .messages = calloc(2 * (size_t)shard->job.degrees.ep, sizeof(struct pt_message)),
         .arrivals = calloc(shard->job.degrees.ep, sizeof(struct pt_span)),
         .transit_slots = calloc(shard->expert_capacity, sizeof(int32_t)),
+        .ascending = calloc(shard->expert_capacity, sizeof(int32_t)),
     };
     if (!fresh->traffic || !fresh->counts || !fresh->slots || !fresh->tally || !fresh->rows ||
-        !fresh->messages || !fresh->arrivals || !fresh->transit_slots)
+        !fresh->messages || !fresh->arrivals || !fresh->transit_slots || !fresh->ascending)
         return pt_out_of_memory(error);
+    for (int row = 0; row < shard->expert_capacity; row++)
+        fresh->ascending[row] = row;
     return 0;
 }
 
@@ -69,6 +73,7 @@ void pt_dispatcher_close(struct pt_dispatcher *dispatcher)
     free(dispatcher->messages);
     free(dispatcher->arrivals);
     free(dispatcher->transit_slots);
+    free(dispatcher->ascending);
     free(dispatcher);
 }
 
@@ -207,8 +212,9 @@ static void walk_queue(const struct pt_pass *pass, int round, int32_t *slots)
         for (int sender = 0; sender < pass->mesh->expert.size; sender++, start += *counts++) {
             struct pt_span run = in_round(start, *counts, capacity);
             struct pt_span *arrival = &pass->dispatcher->arrivals[sender];
-            for (int row = 0; slots && row < run.count; row++)
-                slots[arrival->first + arrival->count + row] = run.first + row;
+            if (slots && run.count > 0)
+                memcpy(slots + arrival->first + arrival->count,
+                       pass->dispatcher->ascending + run.first, run.count * sizeof *slots);
             arrival->count += run.count;
         }
     }
