@@ -65,9 +65,8 @@ static void assert_positions_follow_tokens(const char *line, struct pt_dataset_o
     for (int64_t number = 0; number < 2 * pt_dataset_describe(dataset).samples; number++) {
         int32_t tokens[LONG_SEQ + 1], positions[LONG_SEQ];
         struct pt_error error;
-        if (pt_dataset_read(dataset, number, tokens, &error) ||
-            pt_dataset_read_positions(dataset, number, positions, &error))
-            fail_msg("%s", error.message);
+        assert_int_equal(pt_dataset_read(dataset, number, tokens, &error), 0);
+        assert_int_equal(pt_dataset_read_positions(dataset, number, positions, &error), 0);
         for (int i = 0; i < options.seq; i++)
             assert_int_equal(positions[i], i == 0 || starts[tokens[i]] ? 0 : positions[i - 1] + 1);
     }
@@ -94,7 +93,7 @@ static void long_runs_of_short_and_empty_documents_are_searched(void **state)
     (void)state;
     char plan[8000] = {0};
     for (int i = 0; i < PT_COUNT(plan) - 1; i++)
-        plan[i] = i > 3000 && i < 5000 ? '.' : "...01129"[pt_mix64(i) % 8];
+        plan[i] = "...01129"[i > 3000 && i < 5000 ? 0 : pt_mix64(i) % 8];
     plan[PT_COUNT(plan) - 2] = '.';
     write_documents("long", 0, plan);
     assert_positions_follow_tokens("long", (struct pt_dataset_options){.seq = LONG_SEQ});
