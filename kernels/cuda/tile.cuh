@@ -35,7 +35,8 @@ struct tile {
     /* `col` is a multiple of 64. */
     PT_DEVICE tile from_col(int col) const
     {
-        return {bytes + col * (int)sizeof(bf16)};
+        const int skipped = col * (int)sizeof(bf16);
+        return {bytes + skipped};
     }
 
     /*
