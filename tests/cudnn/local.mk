@@ -1,5 +1,9 @@
-# The real cuDNN, with no GPU.
-EXTRA_DIST += tests/cudnn/h100-for-9.19.json tests/cudnn/h100-for-9.29.json
+# The real cuDNN with no GPU, and how its frontend gets here.
+EXTRA_DIST += tests/cudnn/h100-for-9.19.json tests/cudnn/h100-for-9.29.json tests/cudnn/frontend.bats
+
+if HAVE_BATS
+TESTS += tests/cudnn/frontend.bats
+endif
 
 if HAVE_CUDNN
 if HAVE_CMOCKA

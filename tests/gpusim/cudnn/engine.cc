@@ -54,7 +54,7 @@ int64_t workspace_bytes(const Graph &graph, int architecture)
         if (operation.kind == Operation::matmul && y.consumed && !y.is_virtual &&
             y.type == CUDNN_DATA_FLOAT) {
             sums_dq = true;
-            bytes += hopper ? 0 : 4 * elements(y.dims, 16, 64);
+            bytes += hopper ? 0 : 4 * elements(y.dims, 8);
         }
     }
     /* Without atomic sums of dq, the gradient of every score passes through memory. */
