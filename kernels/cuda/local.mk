@@ -50,7 +50,8 @@ kernels_cuda_pentad_backend_cuda_la_SOURCES = \
 	kernels/cuda/tile.cuh \
 	kernels/cuda/vector.cuh
 kernels_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
-kernels_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS)
+# The C++ library's templates ignore -fvisibility.
+kernels_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS) -Wl,--exclude-libs,libgraph.a
 kernels_cuda_pentad_backend_cuda_la_LIBADD = kernels/cuda/libgraph.la common/libbase.la \
 	$(CUDNN_LIBS) $(CUDA_LIBS)
 endif
