@@ -120,6 +120,10 @@ struct pt_activation_backward {
     struct pt_tensor dx, dout, x; /* dx is shaped like x */
 };
 
+struct pt_row_range {
+    int first, count; /* count > 0 */
+};
+
 /*
  * Which keys a query sees. Counted from the starts of their ranges, query i comes
  * distance = offset + i - j tokens after key j. It sees the key if the distance is at least 0, less
@@ -149,9 +153,7 @@ struct pt_attention_block {
     int head_size, value_size;
     float scale; /* above 0: a score is scale * q . k */
     int length;  /* rows per sequence */
-    struct pt_row_range {
-        int first, count; /* count > 0 */
-    } queries, keys;
+    struct pt_row_range queries, keys;
     struct pt_attention_mask mask;
     /* Optional, [1, heads], packed: the score of one more key, seen by all, whose value is 0. */
     struct pt_tensor sinks;

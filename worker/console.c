@@ -87,9 +87,11 @@ static void summarise(const struct pt_trainer *trainer)
            : trainer->import.files ? "its saved weights"
                                    : "scratch");
     describe_data(trainer);
-    NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s; rank 0 takes %lld MiB", degrees->dp,
+    NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s%s; rank 0 takes %lld MiB", degrees->dp,
            degrees->tp, degrees->pp, degrees->cp, degrees->ep, trainer->engine->name, device.name,
-           pt_dtype_name(job->dtype), (long long)pt_ceil_div(trainer->memory.total, 1 << 20));
+           pt_dtype_name(job->dtype),
+           trainer->attention & PT_ATTENTION_CUDNN ? ", with cuDNN's attention" : "",
+           (long long)pt_ceil_div(trainer->memory.total, 1 << 20));
     char text[PT_PORTIONS_TEXT_SIZE];
     if (trainer->job->spec.split.measured)
         NOTICE("the measured speeds give split=%s", pt_portions_format(&job->split, text));

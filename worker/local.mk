@@ -56,6 +56,8 @@ worker_links_liblinks_la_LIBADD = $(JANSSON_LIBS)
 bin_PROGRAMS += worker/pentad-train
 worker_pentad_train_SOURCES = \
 	worker/main.c worker/metrics.c worker/metrics.h worker/run.c worker/run.h \
+	worker/preflight/calls.c worker/preflight/calls.h \
+	worker/preflight/preflight.c worker/preflight/preflight.h \
 	worker/stop.c worker/stop.h worker/time_limit.c worker/time_limit.h
 worker_pentad_train_LDADD = worker/links/liblinks.la worker/monitor/libmonitor.la \
 	worker/benchmark/libbenchmark.la worker/rehearsal/librehearsal.la \

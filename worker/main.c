@@ -21,20 +21,18 @@ static _Noreturn void end_with(const struct pt_error *failure, bool report)
     _exit((int)failure->status);
 }
 
-static void stay_quiet(const char *operation, int cases, double worst, bool passed)
-{
-    (void)operation, (void)cases, (void)worst, (void)passed;
-}
-
-static int self_test(const struct pt_job *job, struct pt_engine *engine, struct pt_error *error)
+static int self_test(const struct pt_options *options, const struct pt_job *job,
+                     struct pt_engine *engine, struct pt_error *error)
 {
     struct pt_self_test test = {
         .backend = engine->backend,
         .device = engine->device,
+        .size = options->self_test_size,
         .collectives_only = !strcmp(engine->name, "cpu"),
         .rank = job->rank,
         .world = job->spec.world,
-        .report = job->rank == 0 ? pt_console_self_test : stay_quiet,
+        .local_size = job->local.local_size,
+        .report = job->rank == 0 ? pt_console_self_test : NULL,
     };
     if (pt_engine_connect(engine, &job->rendezvous, error) || pt_self_test_run(&test, error))
         return -1;
@@ -74,7 +72,7 @@ static int run(const struct pt_options *options, const struct pt_job *job, enum 
     if (pt_engine_open(&engine, options->backend, &job->local, error) ||
         meet(options, job, &engine, error))
         return -1;
-    if (options->self_test       ? self_test(job, &engine, error)
+    if (options->self_test       ? self_test(options, job, &engine, error)
         : options->measure_links ? pt_measure_links(options, job, &engine, error)
         : options->benchmark     ? pt_benchmark(options, job, &engine, error)
                                  : pt_run(options, job, &engine, ending, error))

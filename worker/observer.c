@@ -206,16 +206,25 @@ static int64_t row(struct pt_tensor tensor)
     return tensor.cols * pt_dtype_size(tensor.type);
 }
 
+/* The sum of min(i, keys) for i from 1 to n. */
+static int64_t clipped_triangle(int64_t n, int64_t keys)
+{
+    int64_t rising = pt_min(pt_max(n, 0), keys);
+    return rising * (rising + 1) / 2 + pt_max(n - keys, 0) * keys;
+}
+
+static int64_t causal_scores(const struct pt_attention_block *block, int64_t offset)
+{
+    return clipped_triangle(offset + block->queries.count, block->keys.count) -
+           clipped_triangle(offset, block->keys.count);
+}
+
 /* The scores of one head and sequence that the mask leaves, as if there were one document. */
 static int64_t visible_scores(const struct pt_attention_block *block)
 {
     struct pt_attention_mask mask = block->mask;
-    int64_t count = 0;
-    for (int64_t query = mask.offset; query < mask.offset + block->queries.count; query++) {
-        int64_t first = mask.window ? pt_max(query - mask.window + 1, 0) : 0;
-        count += pt_max(pt_min(query + 1, block->keys.count) - first, 0);
-    }
-    return count;
+    return causal_scores(block, mask.offset) -
+           (mask.window ? causal_scores(block, mask.offset - mask.window) : 0);
 }
 
 static void notice_attention(struct pt_device *device, const struct pt_attention_block *block,

@@ -8,7 +8,21 @@
 #include "common/arithmetic.h"
 #include "common/text.h"
 
-enum kind { FLAG, TEXT, SOURCE, COUNT, WHOLE, REAL, POSITIVE, FRACTION, DTYPE, SHAPE, RECOMPUTE };
+enum kind {
+    FLAG,
+    TEXT,
+    SOURCE,
+    COUNT,
+    WHOLE,
+    REAL,
+    POSITIVE,
+    FRACTION,
+    DTYPE,
+    SHAPE,
+    RECOMPUTE,
+    ATTENTION,
+    SIZE
+};
 
 /* How each kind completes "--name takes ...". */
 static const char *const expectations[] = {
@@ -20,6 +34,8 @@ static const char *const expectations[] = {
     [DTYPE] = "bf16 or fp32",
     [SHAPE] = "constant, cosine or wsd",
     [RECOMPUTE] = "none, selective or full",
+    [ATTENTION] = "auto, cudnn or builtin",
+    [SIZE] = "short, standard or training",
 };
 
 #define AT(field) offsetof(struct pt_options, field)
@@ -56,6 +72,10 @@ static const struct option {
     {"--aux-loss", "X", REAL, AT(aux_loss), "weight of the experts' balance loss (the config's)"},
     {"--backend", "NAME", TEXT, AT(backend), "cuda or cpu (PENTAD_BACKEND, else cuda with a GPU)"},
     {"--dtype", "NAME", DTYPE, AT(dtype), "bf16 on cuda, fp32 on cpu"},
+    {"--attention", "WHOSE", ATTENTION, AT(attention),
+     "cudnn, builtin, or cuDNN wherever it can run (auto)"},
+    {"--deterministic", "", FLAG, AT(deterministic),
+     "the same bits in every run, at some cost on a GPU"},
     {"--metrics", "FILE", TEXT, AT(metrics), "write one line of JSON per step"},
     {"--eval-data", "PATH", SOURCE, AT(eval_sources), "held-out data, in any form of --data"},
     {"--eval-every", "N", COUNT, AT(eval_every), "steps between evaluations (100, and the last)"},
@@ -76,8 +96,11 @@ static const struct option {
     {"--export-shard", "MB", COUNT, AT(export_shard), "largest file of weights in it (5000)"},
     {"--gradients", "FILE", TEXT, AT(gradients), "write the first step's gradients as safetensors"},
     {"--self-test", "", FLAG, AT(self_test), "check the back end against the cpu one, and exit"},
+    {"--self-test-size", "SIZE", SIZE, AT(self_test_size),
+     "short, standard, or with training shapes too (standard)"},
     {"--benchmark", "", FLAG, AT(benchmark),
      "time each operation and whole steps; needs no --data"},
+    {"--results", "FILE", TEXT, AT(results), "a new file for --benchmark's JSON, beside its table"},
     {"--dry-run", "", FLAG, AT(dry_run), "rehearse one step of all ranks here; needs no --data"},
     {"--layout", "SPEC", TEXT, AT(layout),
      "what --dry-run rehearses (PENTAD_LAYOUT, else one rank)"},
@@ -89,13 +112,27 @@ static const struct option {
     {"--version", "", FLAG, AT(version), "print the version"},
 };
 
-static bool parse_shape(const char *text, enum pt_rate_shape *shape)
+static const char *const shapes[] = {
+    [PT_RATE_CONSTANT] = "constant", [PT_RATE_COSINE] = "cosine", [PT_RATE_WSD] = "wsd"};
+static const char *const paths[] = {[PT_ATTENTION_AUTO] = "auto",
+                                    [PT_ATTENTION_CUDNN] = "cudnn",
+                                    [PT_ATTENTION_BUILTIN] = "builtin",
+                                    [PT_ATTENTION_MIXED] = "mixed"};
+static const char *const sizes[] = {[PT_SELF_TEST_STANDARD] = "standard",
+                                    [PT_SELF_TEST_SHORT] = "short",
+                                    [PT_SELF_TEST_TRAINING] = "training"};
+
+const char *pt_attention_path_name(enum pt_attention_path path)
 {
-    static const char *const names[] = {
-        [PT_RATE_CONSTANT] = "constant", [PT_RATE_COSINE] = "cosine", [PT_RATE_WSD] = "wsd"};
-    for (int i = 0; i < PT_COUNT(names); i++) {
+    return paths[path];
+}
+
+/* `field` is an enum. */
+static bool parse_name(const char *text, const char *const *names, int count, unsigned *field)
+{
+    for (int i = 0; i < count; i++) {
         if (!strcasecmp(text, names[i])) {
-            *shape = i;
+            *field = i;
             return true;
         }
     }
@@ -127,7 +164,11 @@ static bool parse_value(enum kind kind, const char *text, void *field)
         *(enum pt_dtype *)field = pt_dtype_parse(text);
         return *(enum pt_dtype *)field != PT_NO_DTYPE;
     case SHAPE:
-        return parse_shape(text, field);
+        return parse_name(text, shapes, PT_COUNT(shapes), field);
+    case ATTENTION:
+        return parse_name(text, paths, PT_ATTENTION_MIXED, field);
+    case SIZE:
+        return parse_name(text, sizes, PT_COUNT(sizes), field);
     case RECOMPUTE:
         *(enum pt_recompute *)field = pt_recompute_parse(text);
         return *(enum pt_recompute *)field != PT_RECOMPUTE_UNSAID;
@@ -244,6 +285,12 @@ static int check_companions(const struct pt_options *options, struct pt_error *e
         {"--export", options->export, trains || pt_options_only_export(options),
          "a run that trains on --data, or a --checkpoint to read"},
         {"--export-shard", options->export_shard, options->export, "--export"},
+        {"--self-test-size", options->self_test_size, options->self_test, "--self-test"},
+        {"--attention", options->attention, trains || options->benchmark || options->dry_run,
+         "a run that trains on --data, --benchmark or --dry-run"},
+        {"--deterministic", options->deterministic, trains || options->benchmark,
+         "a run that trains on --data, or --benchmark"},
+        {"--results", options->results, options->benchmark, "--benchmark"},
         {"--link-size", options->link_size, options->measure_links, "--measure-links"},
         {"--metrics", options->metrics, trains, training},
         {"--gradients", options->gradients, trains, training},

@@ -7,9 +7,20 @@
 #include "worker/data/sources.h"
 #include "worker/optim/adamw.h"
 #include "worker/optim/rate.h"
+#include "worker/selftest/selftest.h"
+
+/* Whose kernels run attention, as bits. */
+enum pt_attention_path {
+    PT_ATTENTION_AUTO,
+    PT_ATTENTION_CUDNN,
+    PT_ATTENTION_BUILTIN,
+    PT_ATTENTION_MIXED = PT_ATTENTION_CUDNN | PT_ATTENTION_BUILTIN, /* only as a result */
+};
+
+const char *pt_attention_path_name(enum pt_attention_path path);
 
 struct pt_options {
-    const char *model, *data, *backend, *metrics, *gradients;
+    const char *model, *data, *backend, *metrics, *gradients, *results;
     struct pt_sources sources, eval_sources; /* `data` and `eval_data` are their first words */
     const char *layout, *timeline;           /* of a dry run */
     int64_t seq, batch, mbs, steps;          /* 0 if not given */
@@ -24,7 +35,9 @@ struct pt_options {
     struct pt_rate_schedule rate;
     struct pt_adamw_settings adamw;
     double aux_loss; /* negative if not given */
-    bool document_mask;
+    enum pt_attention_path attention;
+    enum pt_self_test_size self_test_size;
+    bool document_mask, deterministic;
     bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, help, version;
 };
 

@@ -6,6 +6,7 @@
 #include "worker/checkpoint/saver.h"
 #include "worker/console.h"
 #include "worker/metrics.h"
+#include "worker/preflight/preflight.h"
 #include "worker/stop.h"
 
 enum {
@@ -42,6 +43,14 @@ static struct pt_votes vote(void *voter)
     };
 }
 
+static int check_device(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_preflight preflight;
+    int status = pt_preflight_run(&preflight, trainer, pt_console_tell, error);
+    pt_preflight_free(&preflight);
+    return status;
+}
+
 /* Bad input ends the job here, before MPI or NCCL has started and could add its own noise. */
 static int prepare(struct run *run, struct pt_error *error)
 {
@@ -55,7 +64,8 @@ static int prepare(struct run *run, struct pt_error *error)
                                        .append = options->checkpoint || options->resume_from};
     /* The export last, to see whether our own files are in its way. */
     if (pt_metrics_open(&run->metrics, error) ||
-        (run->speaks && options->export && pt_export_check(trainer, error)))
+        (run->speaks && options->export && pt_export_check(trainer, error)) ||
+        check_device(trainer, error))
         return -1;
     if (options->checkpoint) {
         trainer->vote = vote;

@@ -45,6 +45,13 @@ static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
     return 0;
 }
 
+int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error)
+{
+    trainer->shard.attention_workspace = workspace;
+    pt_memory_plan(&trainer->memory, &trainer->shard, &trainer->parameters, &trainer->schedule);
+    return pt_check_memory(trainer, error);
+}
+
 int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
 {
     const char *gradients = trainer->options->gradients;
@@ -61,8 +68,14 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
         pt_parameters_describe(&trainer->parameters, shard, error) ||
         pt_schedule_build(&trainer->schedule, &shard->pipeline, at.pp, error))
         return -1;
-    pt_memory_plan(&trainer->memory, shard, &trainer->parameters, &trainer->schedule);
-    return pt_check_memory(trainer, error);
+    enum pt_attention_path asked = trainer->options->attention;
+    if (asked == PT_ATTENTION_CUDNN && !shard->attention_workspace)
+        return pt_refuse(error,
+                         "--attention cudnn needs an NVIDIA GPU, and this rank's backend is "
+                         "%s; use --attention auto",
+                         trainer->engine->name);
+    return pt_trainer_plan_memory(
+        trainer, asked == PT_ATTENTION_BUILTIN ? 0 : shard->attention_workspace, error);
 }
 
 static int load_weights(struct pt_trainer *trainer, struct pt_error *error)

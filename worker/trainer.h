@@ -39,6 +39,7 @@ struct pt_trainer {
     struct pt_dataset *dataset, *held_out;
     struct pt_import import; /* has no files if the model starts from scratch */
     int64_t steps;
+    enum pt_attention_path attention; /* from pt_preflight_run() */
 
     /* From pt_trainer_start(). */
     struct pt_mesh mesh;
@@ -63,6 +64,8 @@ struct pt_step_result {
 
 /* Checks all the input that can be checked up front. Waits only for rank 0 to survey the data. */
 int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error);
+/* Plans the memory again, for so many bytes of attention's workspace, and checks that it fits. */
+int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error);
 /* Joins the other ranks, allocates, and loads the first weights. */
 int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error);
 /* Spreads the weights that each rank has loaded. Every rank calls it. */

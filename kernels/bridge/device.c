@@ -134,6 +134,7 @@ int pt_bridge_open(const struct pt_bridge_options *options, const struct pt_back
     }
     bridge->face.device = &bridge->device_api;
     bridge->face.compute = &pt_bridge_compute_api;
+    bridge->face.library = options->backend->library ? &pt_bridge_library_api : NULL;
     bridge->face.collective = &pt_bridge_collective_api;
     *backend = &bridge->face;
     *device = (struct pt_device *)bridge;

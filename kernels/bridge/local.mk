@@ -8,6 +8,7 @@ kernels_bridge_libbridge_la_SOURCES = \
 	kernels/bridge/device.c \
 	kernels/bridge/exchange.c \
 	kernels/bridge/group.c \
+	kernels/bridge/library.c \
 	kernels/bridge/staging.c \
 	kernels/bridge/state.h \
 	kernels/bridge/sum.c \

@@ -82,6 +82,7 @@ static inline bool pt_bridge_on_host(const struct pt_bridge *bridge)
 }
 
 extern const struct pt_compute_api pt_bridge_compute_api;
+extern const struct pt_library_api pt_bridge_library_api;
 extern const struct pt_collective_api pt_bridge_collective_api;
 
 /* staging.c. Failures stick to the bridge, and the functions that return bool say if it has none.

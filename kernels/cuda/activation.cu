@@ -71,13 +71,13 @@ static __global__ void gelu_backward_kernel(pt_activation_backward op)
 
 void pt_cuda_activation(pt_device *device, const pt_activation *op)
 {
-    run(device, "activation", op->kind == PT_SWIGLU ? swiglu_kernel : gelu_kernel,
+    run(device, "activation", op->kind == PT_SWIGLU ? kernel<swiglu_kernel> : kernel<gelu_kernel>,
         per_vector(device, op->out), *op);
 }
 
 void pt_cuda_activation_backward(pt_device *device, const pt_activation_backward *op)
 {
     run(device, "activation_backward",
-        op->kind == PT_SWIGLU ? swiglu_backward_kernel : gelu_backward_kernel,
+        op->kind == PT_SWIGLU ? kernel<swiglu_backward_kernel> : kernel<gelu_backward_kernel>,
         per_vector(device, op->dout), *op);
 }

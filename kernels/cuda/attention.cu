@@ -154,12 +154,12 @@ static __global__ void __launch_bounds__(TILE_THREADS)
     write_results(op, task, softmax, value_tile{own_q.bytes});
 }
 
-void pt_cuda_attention(pt_device *device, const pt_attention *op)
+void pt_cuda_builtin_attention(pt_device *device, const pt_attention *op)
 {
     with_widths(device, op->block, [&](auto chosen) {
         using tiling = forward_tiling<decltype(chosen)>;
         const query_work work = query_work::of(op->block, tiling::QUERIES);
-        run(device, "attention", attention_kernel<decltype(chosen)>,
+        run(device, "attention", kernel<attention_kernel<decltype(chosen)>>,
             {work.order.blocks, TILE_THREADS, tiling::SHARED}, *op, work);
     });
 }

@@ -399,7 +399,7 @@ static void attention_backward(pt_device *device, const pt_attention_backward &o
     const key_work keys = plan_keys(device, op.block, key_tiling<Widths>::KEYS);
     const query_work queries = query_work::of(op.block, query_tiling<Widths>::QUERIES);
     auto start = [&](unsigned key_blocks, unsigned query_blocks, size_t shared_bytes) {
-        run(device, "attention_backward", backward_kernel<Widths>,
+        run(device, "attention_backward", kernel<backward_kernel<Widths>>,
             {key_blocks + query_blocks, TILE_THREADS, shared_bytes}, op, keys, queries, key_blocks);
     };
     /* On sm_80, one grid would cost the blocks that keep keys their second place on each SM. */
@@ -408,11 +408,11 @@ static void attention_backward(pt_device *device, const pt_attention_backward &o
     start(apart ? 0 : keys.order.blocks, queries.order.blocks, both_shared);
     const int key_rows = (int)(op.block.k.rows / op.block.length) * op.block.keys.count;
     if (keys.parts.value > 1)
-        run(device, "attention_backward", add_parts_kernel,
+        run(device, "attention_backward", kernel<add_parts_kernel>,
             per_vector(device, key_rows, op.block.k.cols + op.block.v.cols), op, keys, key_rows);
 }
 
-void pt_cuda_attention_backward(pt_device *device, const pt_attention_backward *op)
+void pt_cuda_builtin_attention_backward(pt_device *device, const pt_attention_backward *op)
 {
     pt_cuda_attention_delta(device, op);
     with_widths(device, op->block,

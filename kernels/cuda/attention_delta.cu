@@ -56,9 +56,9 @@ void pt_cuda_attention_delta(pt_device *device, const pt_attention_backward *op)
         return;
     const int queries = (int)(op->out.rows / block.length) * block.queries.count;
     const int lanes = lanes_for(block.value_size / VECTOR);
-    run(device, "attention_delta", delta_kernel,
+    run(device, "attention_delta", kernel<delta_kernel>,
         per_row(device, queries, threads_for(op->delta.cols * lanes, 1)), *op, queries, lanes);
     if (block.sinks.data)
-        run(device, "attention_delta", sinks_kernel,
+        run(device, "attention_delta", kernel<sinks_kernel>,
             per_row(device, op->delta.cols, threads_for(queries, 4)), *op, queries);
 }

@@ -2,6 +2,7 @@
 #include "kernels/backend.h"
 
 #include "kernels/cuda/device.h"
+#include "kernels/cuda/library.h"
 #include "kernels/cuda/operations.h"
 
 static const struct pt_compute_api compute_api = {
@@ -44,4 +45,5 @@ const struct pt_backend pentad_backend = {
     .device = &pt_cuda_device_api,
     .compute = &compute_api,
     .collective = &pt_cuda_collective_api,
+    .library = &pt_cuda_library_api,
 };

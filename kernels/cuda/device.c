@@ -131,6 +131,7 @@ static void close_device(struct pt_device *device)
     if (device->stream)
         cudaStreamSynchronize(device->stream);
     pt_cuda_stamps_close(device);
+    pt_cuda_graphs_close(device);
     pt_cuda_blas_close(device);
     pt_cuda_staging_close(device);
     if (device->workspace)

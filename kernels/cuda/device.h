@@ -24,6 +24,7 @@ struct pt_device {
     struct pt_error failure; /* the first one; its status is PT_OK until then */
     struct pt_cuda_staging *staging;
     struct pt_cuda_blas *blas;
+    struct pt_cuda_graphs *graphs;   /* NULL until cuDNN is first asked */
     struct pt_cuda_stamps *stamps;   /* NULL unless asked for */
     struct pt_cuda_network *network; /* NULL unless connected */
 };
@@ -71,6 +72,16 @@ double pt_cuda_stamp_seconds(struct pt_device *device, int from, int to);
 /* matmul.c */
 void pt_cuda_blas_open(struct pt_device *device);
 void pt_cuda_blas_close(struct pt_device *device);
+
+/* library.c. The entry must last as long as the module. */
+struct pt_cuda_kernel {
+    const void *function;
+    struct pt_cuda_kernel *next;
+};
+void pt_cuda_list_kernel(struct pt_cuda_kernel *entry, const void *function);
+
+/* cudnn_attention.c */
+void pt_cuda_graphs_close(struct pt_device *device);
 
 /* collective.c. Both do nothing on a device that is not connected. */
 /* Records any failure that NCCL has met in the background. */

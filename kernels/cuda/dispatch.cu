@@ -24,7 +24,7 @@ static __global__ void scatter_kernel(pt_dispatch op)
 
 void pt_cuda_scatter(pt_device *device, const pt_dispatch *op)
 {
-    run(device, "scatter", scatter_kernel, per_vector(device, op->tokens), *op);
+    run(device, "scatter", kernel<scatter_kernel>, per_vector(device, op->tokens), *op);
 }
 
 static __global__ void combine_kernel(pt_dispatch op)
@@ -39,7 +39,7 @@ static __global__ void combine_kernel(pt_dispatch op)
 
 void pt_cuda_combine(pt_device *device, const pt_dispatch *op)
 {
-    run(device, "combine", combine_kernel, per_vector(device, op->tokens), *op);
+    run(device, "combine", kernel<combine_kernel>, per_vector(device, op->tokens), *op);
 }
 
 static __global__ void combine_backward_kernel(pt_dispatch op)
@@ -59,6 +59,6 @@ static __global__ void combine_backward_kernel(pt_dispatch op)
 
 void pt_cuda_combine_backward(pt_device *device, const pt_dispatch *op)
 {
-    run(device, "combine_backward", combine_backward_kernel,
+    run(device, "combine_backward", kernel<combine_backward_kernel>,
         per_row(device, op->tokens.rows, threads_for(op->tokens.cols / VECTOR, 4)), *op);
 }

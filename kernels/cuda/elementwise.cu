@@ -25,8 +25,8 @@ void pt_cuda_fill(pt_device *device, pt_tensor out, float value)
 {
     int64_t words = pt_ceil_div(pt_tensor_bytes(out), 16);
     int threads = threads_for(words, 1);
-    run(device, "fill", fill_kernel, per_row(device, pt_ceil_div(words, threads), threads), out,
-        value);
+    run(device, "fill", kernel<fill_kernel>, per_row(device, pt_ceil_div(words, threads), threads),
+        out, value);
 }
 
 static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
@@ -37,7 +37,7 @@ static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
 
 void pt_cuda_copy(pt_device *device, pt_tensor out, pt_tensor x)
 {
-    run(device, "copy", copy_kernel, per_vector(device, out), out, x);
+    run(device, "copy", kernel<copy_kernel>, per_vector(device, out), out, x);
 }
 
 template <typename T>
@@ -50,7 +50,8 @@ static __global__ void add_kernel(pt_add op)
 
 void pt_cuda_add(pt_device *device, const pt_add *op)
 {
-    run(device, "add", op->out.type == PT_BF16 ? add_kernel<bf16> : add_kernel<float>,
+    run(device, "add",
+        op->out.type == PT_BF16 ? kernel<add_kernel<bf16>> : kernel<add_kernel<float>>,
         per_vector(device, op->out), *op);
 }
 
@@ -67,5 +68,5 @@ static __global__ void outer_product_kernel(pt_matmul op)
 
 void pt_cuda_outer_product(pt_device *device, const pt_matmul *op)
 {
-    run(device, "matmul", outer_product_kernel, per_vector(device, op->out), *op);
+    run(device, "matmul", kernel<outer_product_kernel>, per_vector(device, op->out), *op);
 }

@@ -15,7 +15,7 @@ static __global__ void embed_kernel(pt_embed op)
 
 void pt_cuda_embed(pt_device *device, const pt_embed *op)
 {
-    run(device, "embed", embed_kernel, per_vector(device, op->out), *op);
+    run(device, "embed", kernel<embed_kernel>, per_vector(device, op->out), *op);
 }
 
 /* A common token fills thousands of rows, so its gradients are fetched several at a time. */
@@ -58,5 +58,5 @@ static __global__ void embed_backward_kernel(pt_embed_backward op)
 
 void pt_cuda_embed_backward(pt_device *device, const pt_embed_backward *op)
 {
-    run(device, "embed_backward", embed_backward_kernel, per_vector(device, op->dout), *op);
+    run(device, "embed_backward", kernel<embed_backward_kernel>, per_vector(device, op->dout), *op);
 }

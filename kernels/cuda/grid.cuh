@@ -19,15 +19,33 @@ struct shape {
     size_t shared_bytes;
 };
 
+/* A kernel that is on the module's list of them, as only kernel<...> below makes it. */
+template <typename Function>
+struct listed {
+    Function function;
+};
+
+template <auto Function>
+listed<decltype(Function)> enlist()
+{
+    static pt_cuda_kernel entry;
+    pt_cuda_list_kernel(&entry, reinterpret_cast<const void *>(Function));
+    return {Function};
+}
+
+/* To name a kernel so lists it when the module is loaded, so that all can be loaded early. */
+template <auto Function>
+inline const listed<decltype(Function)> kernel = enlist<Function>();
+
 /* Queues a kernel on the compute stream, unless there is no work or the device has failed. */
-template <typename Kernel, typename... Arguments>
-void run(pt_device *device, const char *what, Kernel kernel, const shape &size,
+template <typename Function, typename... Arguments>
+void run(pt_device *device, const char *what, listed<Function> chosen, const shape &size,
          const Arguments &...arguments)
 {
     if (pt_cuda_failed(device) || size.grid.x == 0 || size.grid.y == 0 || size.grid.z == 0)
         return;
     const launch_config config = {size.grid, size.block, size.shared_bytes, device->stream};
-    pt_cuda_check(device, launch(kernel, config, arguments...), what);
+    pt_cuda_check(device, launch(chosen.function, config, arguments...), what);
 }
 
 inline bool check_head_size(pt_device *device, int64_t size)

@@ -1,12 +1,9 @@
 /*
- * The products of many experts at once.
- *
- * A launch for each small expert would leave most of the GPU idle, so one kernel does them all. A
- * block makes 128 x 128 results of one group, and sums their terms in order. Each warp makes a
- * quarter, from one panel of each operand at a time. The panels pass through a ring of three
- * stages in shared memory, of which two are being fetched while the third is multiplied.
+ * The matmuls of many experts at once. A launch for each small expert would leave most of the GPU
+ * idle, so one kernel does them all.
  */
-#include "kernels/cuda/tile.cuh"
+#include "kernels/cuda/library.h"
+#include "kernels/cuda/strip.cuh"
 
 using namespace pt;
 
@@ -14,12 +11,6 @@ using product_kind = pt_grouped_matmul::pt_grouped_product;
 constexpr product_kind FORWARD = pt_grouped_matmul::PT_GROUPED_FORWARD;
 constexpr product_kind INPUT = pt_grouped_matmul::PT_GROUPED_INPUT;
 constexpr product_kind WEIGHTS = pt_grouped_matmul::PT_GROUPED_WEIGHTS;
-
-constexpr int PANEL = 64; /* the side of one */
-constexpr int SIDE = 2 * PANEL;
-constexpr int STAGES = 3, STAGE_ROWS = 4 * PANEL;
-constexpr int SHARED = STAGES * STAGE_ROWS * tile<PANEL>::ROW_BYTES;
-static_assert(SHARED <= SHARED_LIMIT);
 
 /* It travels in the kernel's parameters, so that nothing has to be uploaded. */
 struct group_table {
@@ -45,73 +36,6 @@ struct group_table {
         return group;
     }
 };
-
-/* A block's part of one operand: lines of results by terms of their sums, or that `Turned`. */
-template <bool Turned>
-struct strip {
-    const bf16 *data;
-    int64_t stride;
-    int lines; /* to the end of the matrix */
-
-    /* `first` is the first of the operand's rows that belongs to the group. */
-    PT_DEVICE strip(const pt_tensor &tensor, int64_t first, int line, int all_lines)
-        : data(Turned ? at(tensor, first, line) : at(tensor, first + line)), stride(tensor.stride),
-          lines(all_lines - line)
-    {
-    }
-
-    /* Block-wide: starts to fetch two panels, with zeros beyond the matrix. */
-    PT_DEVICE void fetch(tile<PANEL> to, int term, int terms) const
-    {
-        PT_UNROLL
-        for (int line = 0; line < SIDE; line += PANEL) {
-            const int row = Turned ? term : line, col = Turned ? line : term;
-            to.from(line).template fetch<PANEL>(data + row * stride + col, stride,
-                                                (Turned ? terms : lines) - row,
-                                                (Turned ? lines : terms) - col);
-        }
-    }
-};
-
-/* Which quarter of the block's results is this warp's. */
-static PT_DEVICE int warp_row()
-{
-    return warp_index() / 2 * PANEL;
-}
-
-static PT_DEVICE int warp_col()
-{
-    return warp_index() % 2 * PANEL;
-}
-
-template <bool TurnedA, bool TurnedB>
-static PT_DEVICE fragment<PANEL / SLAB, PANEL> multiply_strips(const strip<TurnedA> &a,
-                                                               const strip<TurnedB> &b, int terms)
-{
-    const tile<PANEL> ring = {shared_memory<char>()};
-    auto fetch = [&](int stage, int term) {
-        if (term < terms) {
-            a.fetch(ring.from(stage * STAGE_ROWS), term, terms);
-            b.fetch(ring.from(stage * STAGE_ROWS + SIDE), term, terms);
-        }
-        commit_copies(); /* even if empty, since the wait counts them */
-    };
-    for (int stage = 0; stage < STAGES - 1; stage++)
-        fetch(stage, stage * PANEL);
-
-    fragment<PANEL / SLAB, PANEL> sums = {};
-    const bool active = warp_row() < a.lines && warp_col() < b.lines;
-    for (int term = 0, stage = 0; term < terms; term += PANEL, stage = (stage + 1) % STAGES) {
-        wait_copies<STAGES - 2>();
-        __syncthreads(); /* this stage is full, and every warp is done with the one before */
-        fetch((stage + STAGES - 1) % STAGES, term + (STAGES - 1) * PANEL);
-        const tile<PANEL> panels = ring.from(stage * STAGE_ROWS);
-        if (active)
-            multiply_64<TurnedA, TurnedB>(sums, panels.from(warp_row()),
-                                          panels.from(SIDE + warp_col()));
-    }
-    return sums;
-}
 
 /* out = in times each group's weights if `Turned`, and otherwise times their transpose. */
 template <bool Turned>
@@ -154,15 +78,15 @@ static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
         groups.starts[group + 1] = groups.starts[group] + op.counts[group];
     const int64_t row_tiles = groups.first_tile(op.groups);
     const int64_t x_tiles = pt_ceil_div(op.x.cols, SIDE), y_tiles = pt_ceil_div(op.y.cols, SIDE);
-    auto start = [&](auto kernel, dim3 grid, pt_tensor out, pt_tensor a, pt_tensor b) {
-        run(device, "grouped_matmul", kernel, {grid, TILE_THREADS, SHARED}, out, a, b, groups);
+    auto start = [&](auto chosen, dim3 grid, pt_tensor out, pt_tensor a, pt_tensor b) {
+        run(device, "grouped_matmul", chosen, {grid, TILE_THREADS, SHARED}, out, a, b, groups);
     };
     if (op.product == FORWARD)
-        start(rows_kernel<false>, dim3(row_tiles * y_tiles), op.y, op.x, op.weights);
+        start(kernel<rows_kernel<false>>, dim3(row_tiles * y_tiles), op.y, op.x, op.weights);
     else if (op.product == INPUT)
-        start(rows_kernel<true>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights);
+        start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights);
     else
-        start(weights_kernel, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);
+        start(kernel<weights_kernel>, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);
 }
 
 static pt_matmul product_of(const pt_grouped_matmul &op, int group, int64_t first, int64_t rows)
@@ -213,8 +137,26 @@ void pt_cuda_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
     int64_t used = 0;
     for (int group = 0; group < op->groups; group++)
         used += op->counts[group] > 0;
-    if (op->x.rows >= LONG_GROUP * used)
+    if (op->x.rows >= LONG_GROUP * used && pt_cuda_blas_trusted(device))
         multiply_apart(device, *op);
     else
         multiply_together(device, *op);
+}
+
+/* One matmul of each size that multiply_apart() may ask an algorithm for. */
+void pt_cuda_prepare_grouped_matmul(pt_device *device, const pt_grouped_matmul *op,
+                                    int64_t most_rows, pt_library_choice *choice)
+{
+    /* An algorithm serves a range of sizes, so a timing at one of them would prove little. */
+    const pt_library_request request = {true, 0};
+    *choice = {};
+    choice->repeated = true;
+    for (int64_t rows = 0; most_rows >= LONG_GROUP && rows < most_rows && !choice->verdict;) {
+        rows = size_class(rows + 1);
+        const pt_matmul matmul = product_of(*op, 0, 0, rows);
+        pt_library_choice one;
+        pt_cuda_prepare_matmul(device, &matmul, &request, &one);
+        if (!one.repeated && (choice->repeated || one.verdict || one.error > choice->error))
+            *choice = one;
+    }
 }

@@ -2,8 +2,12 @@
 CUDA_HOST_FILES = \
 	kernels/cuda/backend.c \
 	kernels/cuda/collective.c \
+	kernels/cuda/cudnn_attention.c \
+	kernels/cuda/cudnn_choice.c \
 	kernels/cuda/device.c \
+	kernels/cuda/library.c \
 	kernels/cuda/matmul.c \
+	kernels/cuda/matmul_choice.c \
 	kernels/cuda/stamps.c \
 	kernels/cuda/tickets.c \
 	kernels/cuda/transfer.c
@@ -13,6 +17,8 @@ CUDA_KERNEL_FILES = \
 	kernels/cuda/attention.cu \
 	kernels/cuda/attention_backward.cu \
 	kernels/cuda/attention_delta.cu \
+	kernels/cuda/builtin_matmul.cu \
+	kernels/cuda/cudnn_staging.cu \
 	kernels/cuda/dispatch.cu \
 	kernels/cuda/elementwise.cu \
 	kernels/cuda/embed.cu \
@@ -21,6 +27,7 @@ CUDA_KERNEL_FILES = \
 	kernels/cuda/norm.cu \
 	kernels/cuda/rope.cu \
 	kernels/cuda/route.cu \
+	kernels/cuda/sample.cu \
 	kernels/cuda/sum.cu
 
 if HAVE_CUDA
@@ -41,10 +48,16 @@ pkglib_LTLIBRARIES += kernels/cuda/pentad-backend-cuda.la
 kernels_cuda_pentad_backend_cuda_la_SOURCES = \
 	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
 	kernels/cuda/attention.cuh \
+	kernels/cuda/cudnn_attention.h \
+	kernels/cuda/cudnn_staging.h \
 	kernels/cuda/device.h \
 	kernels/cuda/grid.cuh \
+	kernels/cuda/library.h \
+	kernels/cuda/matmul.h \
 	kernels/cuda/operations.h \
 	kernels/cuda/ptx.cuh \
+	kernels/cuda/sample.h \
+	kernels/cuda/strip.cuh \
 	kernels/cuda/swizzle.cuh \
 	kernels/cuda/tickets.h \
 	kernels/cuda/tile.cuh \

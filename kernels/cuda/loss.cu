@@ -70,7 +70,7 @@ static __global__ void __launch_bounds__(ROW_THREADS) logit_stats_kernel(pt_logi
 
 void pt_cuda_logit_stats(pt_device *device, const pt_logit_stats *op)
 {
-    run(device, "logit_stats", logit_stats_kernel, per_logit_row(device, op->logits), *op);
+    run(device, "logit_stats", kernel<logit_stats_kernel>, per_logit_row(device, op->logits), *op);
 }
 
 /* The log-sum-exp of the whole row, and its target's logit. */
@@ -111,5 +111,6 @@ static __global__ void __launch_bounds__(ROW_THREADS) cross_entropy_kernel(pt_cr
 
 void pt_cuda_cross_entropy(pt_device *device, const pt_cross_entropy *op)
 {
-    run(device, "cross_entropy", cross_entropy_kernel, per_logit_row(device, op->logits), *op);
+    run(device, "cross_entropy", kernel<cross_entropy_kernel>, per_logit_row(device, op->logits),
+        *op);
 }

@@ -4,46 +4,14 @@
  * cuBLASLt is column-major, so it sees each of our matrices transposed, and is asked for
  * out' = op(b)' op(a)'. Its first operand is therefore our b, and its bias runs along our rows.
  */
-#include <cublasLt.h>
+#include "kernels/cuda/matmul.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "kernels/cuda/device.h"
-#include "kernels/cuda/operations.h"
-
-/* A dense model has a few dozen shapes, and each product of an expert a few dozen more. */
-enum { CACHE_SETS = 256, CACHE_WAYS = 8 };
-
-enum { FIRST, SECOND, OUT, OPERANDS };
-
-/* All that the choice of algorithm depends on. It has no padding, so it compares as bytes. */
-struct problem {
-    struct operand {
-        int64_t rows, cols, stride; /* column-major */
-        cudaDataType type;
-        uint32_t alignment; /* bytes */
-    } operands[OPERANDS];
-    int32_t first_operation, second_operation; /* cublasOperation_t */
-    uint32_t bias_alignment;                   /* 0: no bias */
-    uint32_t accumulate;
-};
-
-struct plan {
-    struct problem problem;
-    uint64_t last_use; /* 0: empty */
-    cublasLtMatmulDesc_t description;
-    cublasLtMatrixLayout_t layouts[OPERANDS];
-    cublasLtMatmulAlgo_t algorithm;
-};
-
-struct pt_cuda_blas {
-    cublasLtHandle_t handle;
-    cublasLtMatmulPreference_t preference;
-    uint64_t clock;
-    struct plan plans[CACHE_SETS][CACHE_WAYS];
-};
+#include "kernels/cuda/library.h"
 
 static cublasStatus_t create_layouts(const struct problem *problem,
                                      cublasLtMatrixLayout_t layouts[OPERANDS])
@@ -107,10 +75,15 @@ void pt_cuda_blas_close(struct pt_device *device)
     free(blas);
 }
 
-/* The largest power of two that divides the address, up to the 256 that cuBLASLt would assume. */
+bool pt_cuda_blas_trusted(const struct pt_device *device)
+{
+    return !device->blas->distrusted;
+}
+
+/* The largest power of two that divides the address, up to the 16 that its fastest kernels need. */
 static uint32_t alignment_of(const void *data)
 {
-    uintptr_t bits = (uintptr_t)data | 256;
+    uintptr_t bits = (uintptr_t)data | 16;
     return (uint32_t)(bits & -bits);
 }
 
@@ -148,7 +121,8 @@ static struct plan *find_plan(struct pt_cuda_blas *blas, const struct problem *p
     for (struct plan *plan = set; plan < set + CACHE_WAYS; plan++) {
         if (plan->last_use && memcmp(&plan->problem, problem, sizeof *problem) == 0)
             return plan;
-        if (plan->last_use < oldest->last_use)
+        if (plan->prepared == oldest->prepared ? plan->last_use < oldest->last_use
+                                               : oldest->prepared)
             oldest = plan;
     }
     clear_plan(oldest);
@@ -176,7 +150,8 @@ static cublasStatus_t describe_plan(struct plan *plan)
     return status ? status : create_layouts(problem, plan->layouts);
 }
 
-static cublasStatus_t choose_algorithm(struct pt_cuda_blas *blas, struct plan *plan)
+cublasStatus_t pt_cuda_blas_candidates(struct pt_cuda_blas *blas, const struct plan *plan,
+                                       cublasLtMatmulHeuristicResult_t *results, int *count)
 {
     const struct operand *operands = plan->problem.operands;
     const struct {
@@ -198,24 +173,28 @@ static cublasStatus_t choose_algorithm(struct pt_cuda_blas *blas, struct plan *p
             blas->preference, attributes[i].name, &attributes[i].value, sizeof attributes[i].value);
     if (status)
         return status;
+    return cublasLtMatmulAlgoGetHeuristic(
+        blas->handle, plan->description, plan->layouts[FIRST], plan->layouts[SECOND],
+        plan->layouts[OUT], plan->layouts[OUT], blas->preference, *count, results, count);
+}
 
+static cublasStatus_t choose_algorithm(struct pt_cuda_blas *blas, struct plan *plan)
+{
     cublasLtMatmulHeuristicResult_t best;
-    int found = 0;
-    status = cublasLtMatmulAlgoGetHeuristic(blas->handle, plan->description, plan->layouts[FIRST],
-                                            plan->layouts[SECOND], plan->layouts[OUT],
-                                            plan->layouts[OUT], blas->preference, 1, &best, &found);
-    if (status || !found)
-        return status ? status : CUBLAS_STATUS_NOT_SUPPORTED;
+    int found = 1;
+    cublasStatus_t status = pt_cuda_blas_candidates(blas, plan, &best, &found);
+    plan->unsupported = status ? status == CUBLAS_STATUS_NOT_SUPPORTED : !found;
+    if (plan->unsupported || status)
+        return plan->unsupported ? CUBLAS_STATUS_SUCCESS : status;
     plan->algorithm = best.algo;
     return best.state;
 }
 
-/* The heuristic alone chooses, and nothing is timed, so every run makes the same choice. */
-static cublasStatus_t prepare(struct pt_cuda_blas *blas, const struct pt_matmul *op,
-                              struct plan **prepared)
+cublasStatus_t pt_cuda_blas_plan(struct pt_cuda_blas *blas, const struct pt_matmul *op,
+                                 struct plan **found)
 {
     const struct problem problem = problem_of(op);
-    struct plan *plan = *prepared = find_plan(blas, &problem);
+    struct plan *plan = *found = find_plan(blas, &problem);
     bool fresh = plan->last_use == 0;
 
     cublasStatus_t status = fresh ? describe_plan(plan) : CUBLAS_STATUS_SUCCESS;
@@ -231,9 +210,9 @@ static cublasStatus_t prepare(struct pt_cuda_blas *blas, const struct pt_matmul 
     return status;
 }
 
-static cublasStatus_t execute(struct pt_device *device, const struct pt_matmul *op,
-                              const struct plan *plan,
-                              const cublasLtMatrixLayout_t layouts[OPERANDS])
+cublasStatus_t pt_cuda_blas_execute(struct pt_device *device, const struct pt_matmul *op,
+                                    const struct plan *plan,
+                                    const cublasLtMatrixLayout_t layouts[OPERANDS])
 {
     const float alpha = 1, beta = op->accumulate ? 1 : 0;
     return cublasLtMatmul(device->blas->handle, plan->description, &alpha, op->b.data,
@@ -246,7 +225,8 @@ static bool suits(const struct pt_cuda_blas *blas, const struct plan *plan,
                   const cublasLtMatrixLayout_t layouts[OPERANDS])
 {
     cublasLtMatmulHeuristicResult_t result;
-    return !cublasLtMatmulAlgoCheck(blas->handle, plan->description, layouts[FIRST],
+    return !plan->unsupported &&
+           !cublasLtMatmulAlgoCheck(blas->handle, plan->description, layouts[FIRST],
                                     layouts[SECOND], layouts[OUT], layouts[OUT], &plan->algorithm,
                                     &result) &&
            result.workspaceSize <= PT_CUDA_WORKSPACE_BYTES;
@@ -255,8 +235,12 @@ static bool suits(const struct pt_cuda_blas *blas, const struct plan *plan,
 static cublasStatus_t multiply(struct pt_device *device, const struct pt_matmul *op)
 {
     struct plan *plan;
-    cublasStatus_t status = prepare(device->blas, op, &plan);
-    return status ? status : execute(device, op, plan, plan->layouts);
+    cublasStatus_t status = pt_cuda_blas_plan(device->blas, op, &plan);
+    if (!status && plan->unsupported)
+        pt_cuda_builtin_matmul(device, op);
+    else if (!status)
+        status = pt_cuda_blas_execute(device, op, plan, plan->layouts);
+    return status;
 }
 
 static cublasStatus_t multiply_like(struct pt_device *device, const struct pt_matmul *op,
@@ -265,12 +249,13 @@ static cublasStatus_t multiply_like(struct pt_device *device, const struct pt_ma
     const struct problem problem = problem_of(op);
     cublasLtMatrixLayout_t layouts[OPERANDS] = {0};
     struct plan *plan;
-    cublasStatus_t status = prepare(device->blas, model, &plan);
+    cublasStatus_t status = pt_cuda_blas_plan(device->blas, model, &plan);
     if (!status)
         status = create_layouts(&problem, layouts);
     if (!status)
-        status = suits(device->blas, plan, layouts) ? execute(device, op, plan, layouts)
-                                                    : CUBLAS_STATUS_NOT_SUPPORTED;
+        status = suits(device->blas, plan, layouts)
+                     ? pt_cuda_blas_execute(device, op, plan, layouts)
+                     : CUBLAS_STATUS_NOT_SUPPORTED;
     destroy_layouts(layouts);
     /* An algorithm may pass the check and still refuse the product. */
     return status == CUBLAS_STATUS_NOT_SUPPORTED ? multiply(device, op) : status;
@@ -287,6 +272,10 @@ void pt_cuda_matmul_like(struct pt_device *device, const struct pt_matmul *op,
     if (k <= 1) {
         /* cuBLASLt refuses an empty product, and has been known to refuse one over one token. */
         pt_cuda_outer_product(device, op);
+        return;
+    }
+    if (device->blas->distrusted) {
+        pt_cuda_builtin_matmul(device, op);
         return;
     }
     cublasStatus_t status = model == op ? multiply(device, op) : multiply_like(device, op, model);

@@ -88,7 +88,8 @@ static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op
 void pt_cuda_norm(pt_device *device, const pt_norm *op)
 {
     const int threads = threads_for(op->x.cols / VECTOR, FORWARD_HELD, FORWARD_THREADS);
-    run(device, "norm", op->kind == PT_LAYER_NORM ? norm_kernel<true> : norm_kernel<false>,
+    run(device, "norm",
+        op->kind == PT_LAYER_NORM ? kernel<norm_kernel<true>> : kernel<norm_kernel<false>>,
         per_row(device, op->x.rows, threads), *op);
 }
 
@@ -224,7 +225,7 @@ static void norm_backward(pt_device *device, const pt_norm_backward &op)
     const shape size = per_row(device, pt_min(op.x.rows, pt_min(resident, room)), threads);
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, size.grid.x, width);
 
-    run(device, "norm_backward", norm_backward_kernel<Centred>, size, op, partial);
+    run(device, "norm_backward", kernel<norm_backward_kernel<Centred>>, size, op, partial);
     pt_cuda_sum_rows(device, op.dweight, pt_cols(partial, 0, cols));
     if (Centred)
         pt_cuda_sum_rows(device, op.dbias, pt_cols(partial, cols, cols));

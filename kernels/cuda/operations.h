@@ -21,6 +21,8 @@ void pt_cuda_matmul(struct pt_device *device, const struct pt_matmul *op);
  */
 void pt_cuda_matmul_like(struct pt_device *device, const struct pt_matmul *op,
                          const struct pt_matmul *model);
+/* Our own kernel: cuBLASLt's oracle and fallback. k is at least 1. */
+void pt_cuda_builtin_matmul(struct pt_device *device, const struct pt_matmul *op);
 /* A matmul whose k is at most 1, so that `a` and `b` are one row each, or empty. */
 void pt_cuda_outer_product(struct pt_device *device, const struct pt_matmul *op);
 void pt_cuda_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op);
@@ -33,10 +35,14 @@ void pt_cuda_head_norm_backward(struct pt_device *device, const struct pt_head_n
 void pt_cuda_activation(struct pt_device *device, const struct pt_activation *op);
 void pt_cuda_activation_backward(struct pt_device *device, const struct pt_activation_backward *op);
 
+/* Through cuDNN where that has been prepared, and otherwise through the two builtin ones. */
 void pt_cuda_attention(struct pt_device *device, const struct pt_attention *op);
+void pt_cuda_attention_backward(struct pt_device *device, const struct pt_attention_backward *op);
+void pt_cuda_builtin_attention(struct pt_device *device, const struct pt_attention *op);
+void pt_cuda_builtin_attention_backward(struct pt_device *device,
+                                        const struct pt_attention_backward *op);
 /* Fills op->delta for the block's queries, and adds to op->dsinks if there are sinks. */
 void pt_cuda_attention_delta(struct pt_device *device, const struct pt_attention_backward *op);
-void pt_cuda_attention_backward(struct pt_device *device, const struct pt_attention_backward *op);
 
 void pt_cuda_embed(struct pt_device *device, const struct pt_embed *op);
 void pt_cuda_embed_backward(struct pt_device *device, const struct pt_embed_backward *op);

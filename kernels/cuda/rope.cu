@@ -79,7 +79,8 @@ void pt_cuda_rope(pt_device *device, const pt_rope *op)
     const int share = share_of(op->table);
     const int64_t cols = op->x.cols / 2 / share * VECTOR;
     if (check_head_size(device, op->table.cols))
-        run(device, "rope", share == VECTOR ? rope_kernel<VECTOR> : rope_kernel<VECTOR / 2>,
+        run(device, "rope",
+            share == VECTOR ? kernel<rope_kernel<VECTOR>> : kernel<rope_kernel<VECTOR / 2>>,
             per_vector(device, op->x.rows, cols), *op, cols);
 }
 
@@ -160,7 +161,8 @@ void pt_cuda_head_norm(pt_device *device, const pt_head_norm *op)
 {
     if (check_head_size(device, op->table.cols))
         run(device, "head_norm",
-            share_of(op->table) == VECTOR ? head_norm_kernel<VECTOR> : head_norm_kernel<VECTOR / 2>,
+            share_of(op->table) == VECTOR ? kernel<head_norm_kernel<VECTOR>>
+                                          : kernel<head_norm_kernel<VECTOR / 2>>,
             per_row(device, blocks_of(*op), BLOCK), *op, lanes_of(*op));
 }
 
@@ -205,8 +207,8 @@ void pt_cuda_head_norm_backward(pt_device *device, const pt_head_norm_backward *
     const int64_t blocks = pt_min(blocks_of(forward), (int64_t)2 * device->multiprocessors);
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, blocks, forward.table.cols);
     run(device, "head_norm_backward",
-        share_of(forward.table) == VECTOR ? head_norm_backward_kernel<VECTOR>
-                                          : head_norm_backward_kernel<VECTOR / 2>,
+        share_of(forward.table) == VECTOR ? kernel<head_norm_backward_kernel<VECTOR>>
+                                          : kernel<head_norm_backward_kernel<VECTOR / 2>>,
         {dim3(blocks), BLOCK, BLOCK * sizeof(halves)}, forward, lanes_of(forward), partial);
     pt_cuda_sum_rows(device, op->dweight, partial);
 }

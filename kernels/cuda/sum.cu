@@ -34,10 +34,11 @@ void pt_cuda_sum(pt_device *device, const pt_sum *op)
         count = first.grid.x;
         rest.x = pt_tensor_at(device->workspace, PT_FP32, 1, count);
         rest.squares = false;
-        run(device, "sum", sum_kernel, first, pt_sum{rest.x, op->x, op->squares}, false);
+        run(device, "sum", kernel<sum_kernel>, first, pt_sum{rest.x, op->x, op->squares}, false);
     }
     if (count > 0)
-        run(device, "sum", sum_kernel, per_row(device, 1, threads_for(count, SHARE)), rest, true);
+        run(device, "sum", kernel<sum_kernel>, per_row(device, 1, threads_for(count, SHARE)), rest,
+            true);
 }
 
 /* A block sums a strip of columns, one cache line of bf16 wide, with several rows in flight. */
@@ -78,8 +79,9 @@ static void launch_sum_rows(pt_device *device, pt_tensor out, pt_tensor x, bool 
     const int64_t depth = pt_min(DEPTH, pt_ceil_div(x.rows, BATCH));
     const shape size = {dim3(pt_ceil_div(x.cols / VECTOR, STRIP), out.rows), dim3(STRIP, depth),
                         depth * STRIP * sizeof(vector)};
-    run(device, "sum_rows", x.type == PT_BF16 ? sum_rows_kernel<bf16> : sum_rows_kernel<float>,
-        size, out, x, add);
+    run(device, "sum_rows",
+        x.type == PT_BF16 ? kernel<sum_rows_kernel<bf16>> : kernel<sum_rows_kernel<float>>, size,
+        out, x, add);
 }
 
 void pt_cuda_sum_rows(pt_device *device, pt_tensor total, pt_tensor x)

@@ -64,6 +64,8 @@ def parse_options() -> argparse.Namespace:
     add("--threads", type=count, help="of each rank in every mode (the CPUs over the most ranks)")
     add("--rounds", type=count, default=5, help="timed turns of each mode (5)")
     add("--json", action="store_true", help="print the results as JSON")
+    add("--results", type=Path, help="a file for the JSON, beside the table")
+    add("--no-check", action="store_true", help="leave out the check on a tiny copy of the model")
     options = parser.parse_args()
 
     if not any(MODES[name].parallel for name in options.modes):
@@ -191,14 +193,18 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="pentad-compare-") as folder:
         sizes = (options.seq, options.batch, options.mbs, options.ranks, options.threads)
         job = Job(Path(folder), options.model, options.backend, *sizes)
-        try:
-            software = check_same_model(job, options.modes)
-        except Failure as failure:
-            say(str(failure))
-            return 1
-        say("on a tiny copy of the model, the losses and gradient norms agree")
+        software = []
+        if not options.no_check:
+            try:
+                software = check_same_model(job, options.modes)
+            except Failure as failure:
+                say(str(failure))
+                return 1
+            say("on a tiny copy of the model, the losses and gradient norms agree")
         job.write_tokens()
         report = summarise(job, race(job, options.modes, options.rounds), software)
+    if options.results:
+        options.results.write_text(json.dumps(report, indent=2))
     if options.json:
         print(json.dumps(report, indent=2))
     else:

@@ -4,9 +4,11 @@ EXTRA_DIST += \
 	tests/bench/bundle.bats \
 	tests/bench/compare.py \
 	tests/bench/contestant.py \
+	tests/bench/llama-8b-layer.json \
 	tests/bench/mixed-efficiency.sh \
 	tests/bench/modes.py \
 	tests/bench/qwen2.5-1.5b.json \
+	tests/bench/sdpa.py \
 	tests/bench/smollm2-135m.json \
 	tests/bench/torch_model.py \
 	tests/bench/torch_train.py

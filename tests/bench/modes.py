@@ -119,7 +119,8 @@ def check_same_model(job: Job, names: list[str]) -> list[str]:
     job.write_tokens()
     runs = {}
     # Compiling the tiny model would take as long as compiling the real one.
-    for name in dict.fromkeys(["eager", *(name for name in names if not MODES[name].compiled)]):
+    others = [name for name in names if not MODES[name].compiled]
+    for name in dict.fromkeys(["eager", "pentad", *others]):
         with closing(job.start(name)) as runs[name]:
             try:
                 runs[name].await_steps(job.steps)

@@ -13,11 +13,12 @@ import sys
 import time
 from array import array
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_model import Model, read_shape
 
 RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -120,7 +121,7 @@ def train(model: nn.Module, options: argparse.Namespace) -> None:
             print(json.dumps(metrics), flush=True)
 
 
-def main() -> None:
+def main(stack: ExitStack) -> None:
     options = parse_options()
     # The usual way to end. Dying of it would leave the OpenMP runtime's file in /dev/shm.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -133,6 +134,9 @@ def main() -> None:
         if not torch.cuda.is_available():
             sys.exit(f"PyTorch {torch.__version__} sees no GPU; use a build of it for CUDA")
         torch.cuda.set_device(RANK)
+        # Its fastest attention wherever it can run, which is not always PyTorch's own choice.
+        fastest = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
+        stack.enter_context(sdpa_kernel(fastest, set_priority=True))
     if options.save:
         print(f"PyTorch {torch.__version__} ({describe_gpu() if on_gpu else describe_cpu()})")
 
@@ -154,4 +158,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with ExitStack() as contexts:
+        main(contexts)

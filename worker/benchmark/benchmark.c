@@ -11,10 +11,13 @@
 
 #include "common/arithmetic.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "worker/benchmark/report.h"
+#include "worker/console.h"
+#include "worker/workload.h"
 
-enum { DEFAULT_STEPS = 3, WARM_UP_STEPS = 1 };
+enum { DEFAULT_STEPS = 3, WARM_UP_STEPS = 1, MOST_MBS = 1024 };
 
 /* The cpu back end works in the process's own memory, and is done when a call returns. */
 static bool on_host(const struct pt_engine *engine)
@@ -102,28 +105,91 @@ static int gather(const struct pt_job *job, struct pt_measurements *measured,
     return 0;
 }
 
-static int report(const struct pt_measurements *measured, bool json, struct pt_error *error)
+static int write_failed(const char *place, struct pt_error *error)
 {
-    if (!json)
+    return pt_fail(error, "cannot write the results%s: %s; send them elsewhere", place,
+                   strerror(errno));
+}
+
+static int save_results(const struct pt_measurements *measured, const char *path,
+                        struct pt_error *error)
+{
+    FILE *file = fopen(path, "wxe");
+    if (!file)
+        return write_failed(" to --results", error);
+    int status = pt_benchmark_print_json(file, measured, error);
+    return ferror(file) | fclose(file) ? write_failed(" to --results", error) : status;
+}
+
+static int report(const struct pt_measurements *measured, const struct pt_options *options,
+                  struct pt_error *error)
+{
+    if (!options->json)
         pt_benchmark_print_text(measured);
-    else if (pt_benchmark_print_json(measured, error))
+    else if (pt_benchmark_print_json(stdout, measured, error))
         return -1;
     if (fflush(stdout) || ferror(stdout))
-        return pt_fail(error, "cannot write the results: %s; send them elsewhere", strerror(errno));
+        return write_failed("", error);
+    return options->results ? save_results(measured, options->results, error) : 0;
+}
+
+/* Whether a lone rank's plan leaves a tenth of the device for the check and the profile. */
+static bool fits(struct pt_workload job, int mbs, int64_t free_bytes)
+{
+    struct pt_shard shard;
+    struct pt_parameters parameters = {0};
+    struct pt_schedule schedule = {0};
+    struct pt_memory_plan plan = {.total = INT64_MAX};
+    struct pt_error ignored;
+    job.mbs = mbs;
+    if (!pt_shard_init(&shard, &job, &(struct pt_degrees){0}, &ignored) &&
+        !pt_parameters_describe(&parameters, &shard, &ignored) &&
+        !pt_schedule_build(&schedule, &shard.pipeline, 0, &ignored))
+        pt_memory_plan(&plan, &shard, &parameters, &schedule);
+    pt_schedule_free(&schedule);
+    pt_parameters_free(&parameters);
+    return plan.total <= free_bytes - free_bytes / 10;
+}
+
+/* On one GPU, unless it is given, mbs is the largest that divides the batch and fits. */
+static int fill_device(struct pt_options *options, const struct pt_job *job,
+                       const struct pt_engine *engine, struct pt_error *error)
+{
+    struct pt_workload workload;
+    struct pt_device_info device;
+    if (options->mbs || job->spec.mbs || job->spec.world > 1 || on_host(engine))
+        return 0;
+    if (pt_workload_resolve(&workload, options, job, engine, error))
+        return -1;
+    engine->backend->device->describe(engine->device, &device);
+    for (int mbs = 1; mbs <= pt_min(workload.batch, MOST_MBS); mbs++)
+        if (workload.batch % mbs == 0 && fits(workload, mbs, device.free_bytes))
+            options->mbs = mbs;
     return 0;
 }
 
-int pt_benchmark(const struct pt_options *options, const struct pt_job *job,
-                 struct pt_engine *engine, struct pt_error *error)
+int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struct pt_engine *engine,
+                 struct pt_error *error)
 {
-    struct pt_trainer trainer = {.options = options, .job = job, .engine = engine};
-    if (pt_trainer_plan(&trainer, error) || pt_store_barrier(job->store, error))
+    if (job->rank == 0 && given->results && pt_path_exists(given->results))
+        return pt_refuse(error, "--results %s exists already; remove it, or name a new file",
+                         given->results);
+    struct pt_options options = *given;
+    struct pt_trainer trainer = {.options = &options, .job = job, .engine = engine};
+    struct pt_preflight preflight = {0};
+    if (fill_device(&options, job, engine, error) || pt_trainer_plan(&trainer, error) ||
+        pt_preflight_run(&preflight, &trainer, pt_console_tell, error) ||
+        pt_store_barrier(job->store, error)) {
+        pt_preflight_free(&preflight);
         return -1;
+    }
     struct pt_measurements measured = {
         .job = trainer.shard.job,
         .backend = engine->name,
         .ranks = job->spec.world,
-        .steps = options->steps ? options->steps : DEFAULT_STEPS,
+        .attention = trainer.attention,
+        .preflight = &preflight,
+        .steps = options.steps ? options.steps : DEFAULT_STEPS,
     };
     engine->backend->device->describe(engine->device, &measured.device);
     pt_make_plain(measured.device.name);
@@ -132,7 +198,8 @@ int pt_benchmark(const struct pt_options *options, const struct pt_job *job,
     bool failed = train(&trainer, &measured, error) || pt_store_barrier(job->store, error) ||
                   pt_ceilings_measure(&measured.ceilings, engine, error) ||
                   gather(job, &measured, error) ||
-                  (job->rank == 0 && report(&measured, options->json, error));
+                  (job->rank == 0 && report(&measured, &options, error));
     free(measured.profile.entries);
+    pt_preflight_free(&preflight);
     return failed ? -1 : 0;
 }

@@ -4,6 +4,7 @@
 
 #include "worker/benchmark/exercise.h"
 #include "worker/benchmark/profile.h"
+#include "worker/preflight/preflight.h"
 
 /* In bytes. */
 struct pt_footprint {
@@ -19,6 +20,8 @@ struct pt_measurements {
     int ranks;
 
     /* Rank 0's. */
+    enum pt_attention_path attention;
+    const struct pt_preflight *preflight;
     struct pt_ceilings ceilings;
     struct pt_profile profile;
     int64_t steps;

@@ -78,6 +78,7 @@ void pt_benchmark_print_text(const struct pt_measurements *measured)
     const struct pt_workload *job = &measured->job;
     const struct pt_ceilings *ceilings = &measured->ceilings;
     struct pt_throughput step = pt_throughput_of(measured);
+    bool by_cudnn = measured->attention & PT_ATTENTION_CUDNN;
     printf("device    %s (%s) in %s; dp=%d tp=%d pp=%d cp=%d ep=%d\n", measured->backend,
            measured->device.name, pt_dtype_name(job->dtype), job->degrees.dp, job->degrees.tp,
            job->degrees.pp, job->degrees.cp, job->degrees.ep);
@@ -85,6 +86,11 @@ void pt_benchmark_print_text(const struct pt_measurements *measured)
            pt_family_name(job->model.family), (long long)step.parameters,
            (long long)step.active_parameters, job->seq, job->batch, job->mbs,
            pt_recompute_name(job->recompute));
+    if (measured->preflight->count)
+        printf("libraries %s; attention: %s%s%s; checked in %.1f s\n",
+               measured->preflight->libraries.matmul, pt_attention_path_name(measured->attention),
+               by_cudnn ? ", with " : "", by_cudnn ? measured->preflight->libraries.attention : "",
+               measured->preflight->seconds);
     printf("ceilings  %.3f TFLOP/s in a product of side %lld; %.1f GB/s in a copy of %.4g MiB\n",
            ceilings->flops / 1e12, (long long)ceilings->product_side, ceilings->bandwidth / 1e9,
            (double)ceilings->copy_bytes / (1 << 20));

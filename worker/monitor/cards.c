@@ -62,6 +62,7 @@ static void fill_in(struct pt_card *card, const struct pt_trainer *trainer)
         [PT_EP] = &mesh->expert,
     };
     snprintf(card->node, sizeof card->node, "%.*s", (int)sizeof card->node - 1, trainer->job->node);
+    card->attention = trainer->attention;
     card->work = hash_work(trainer);
     card->planned_gib = (float)trainer->memory.total * 0x1p-30F;
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)

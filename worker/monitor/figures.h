@@ -56,6 +56,7 @@ struct pt_card {
     uint64_t work; /* a hash of its work and its kind of device: the same on peers */
     double peak;   /* FLOP/s; 0 if nobody needs it */
     float planned_gib;
+    int32_t attention;                  /* a pt_attention_path */
     int32_t groups[PT_DIMENSION_COUNT]; /* the first rank of each; -1 if it is alone there */
     bool peak_is_measured;
 };

@@ -52,6 +52,7 @@ static int open_reviewer(struct pt_monitor *monitor, struct pt_error *error)
     };
     trainer->engine->backend->device->describe(trainer->engine->device, &setting->device);
     for (const struct pt_card *card = monitor->cards; card < monitor->cards + world; card++) {
+        setting->attention |= card->attention;
         setting->peak += card->peak;
         setting->peak_is_measured |= card->peak_is_measured;
         setting->planned_gib = fmaxf(setting->planned_gib, card->planned_gib);

@@ -11,7 +11,8 @@
 struct pt_setting {
     const struct pt_spec *spec;
     const char *backend;
-    struct pt_device_info device; /* rank 0's */
+    enum pt_attention_path attention; /* of all ranks together */
+    struct pt_device_info device;     /* rank 0's */
     const struct pt_card *cards;
     int64_t tokens_per_step, flops_per_token;
     double peak; /* FLOP/s, of all ranks */

@@ -19,6 +19,7 @@ static void put_setting(FILE *file, const struct pt_setting *setting)
     fprintf(file, ", \"job\": {\"world\": %d", world);
     put_text(file, ", \"layout\": ", pt_spec_format(setting->spec, layout));
     put_text(file, ", \"backend\": ", setting->backend);
+    put_text(file, ", \"attention\": ", pt_attention_path_name(setting->attention));
     put_text(file, ", \"device\": ", setting->device.name);
     fprintf(file,
             ", \"tokens_per_step\": %lld, \"flops_per_token\": %lld, \"peak_flops\": %.6g, "

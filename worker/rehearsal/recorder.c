@@ -89,6 +89,8 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
 {
     struct pt_device *device = (struct pt_device *)observer;
     const char *name = call->operation->name;
+    if (device->listener)
+        device->listener->notice(device->listener, call);
     if (name[0] == 'r' && strcmp(name, "route") == 0)
         pt_balanced_route(&device->router, call->arguments);
     pt_recorder_add(device, &(struct pt_op){.kind = PT_OP_COMPUTE,
@@ -218,6 +220,11 @@ int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_device 
         .next_address = FIRST_ADDRESS,
     };
     return 0;
+}
+
+void pt_recorder_listen(struct pt_device *device, struct pt_observer *listener)
+{
+    device->listener = listener;
 }
 
 void pt_recorder_begin_step(struct pt_device *device)

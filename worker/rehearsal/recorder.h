@@ -8,6 +8,7 @@
 #define PENTAD_WORKER_REHEARSAL_RECORDER_H
 
 #include "kernels/backend.h"
+#include "worker/observer.h"
 #include "worker/rehearsal/recording.h"
 
 /* With the types, shapes and reserves of the back end "cuda" or "cpu". NULL for any other. */
@@ -16,6 +17,9 @@ const struct pt_backend *pt_recorder_backend(const char *name);
 /* Stands in for the back end's open(). Its close() frees the device. */
 int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_device **device,
                      struct pt_error *error);
+
+/* From now on, the listener is shown each operation too. */
+void pt_recorder_listen(struct pt_device *device, struct pt_observer *listener);
 
 /* After this, to allocate is a failure. */
 void pt_recorder_begin_step(struct pt_device *device);

@@ -16,6 +16,7 @@ struct pt_communicator {
 
 struct pt_device {
     struct pt_observer observer;
+    struct pt_observer *listener; /* may be NULL */
     struct pt_recording *recording;
     struct pt_script *script;
     int rank;

@@ -3,7 +3,7 @@
 
 #include "worker/selftest/suites.h"
 
-enum { INVERSE = 1, POSITIONS = 2, ACCUMULATE = 4 };
+enum { INVERSE = 1, POSITIONS = 2, ACCUMULATE = 4, LIBRARY = 8 };
 
 /* Half of a head of 8, 72 or 248 is not a multiple of 8, and 72, 96 and 248 leave lanes idle. */
 static const struct rope_shape {
@@ -99,13 +99,14 @@ static const struct shape {
     bool sinks;
     float scale;     /* if left out, 1 / sqrt(head_size) */
     float sharpness; /* the standard deviation of the scores; if left out, 1 */
+    bool library;    /* tried through the backend's library too, which compiles for each */
 } shapes[] = {
     /* Causal. */
     {64, 64, 0, 4, 1, 1, {0, 4}, {0, 4}, .offset = 0},
     {128, 128, 3, 1, 2, 2, {0, 1}, {0, 1}, .offset = 0},
     {128, 128, 2, 17, 6, 2, {0, 17}, {0, 17}, .offset = 0},
     {64, 64, 1, 131, 2, 1, {0, 131}, {0, 131}, .offset = 0},
-    {128, 128, 1, 131, 2, 1, {0, 131}, {0, 131}, .offset = 0},
+    {128, 128, 1, 131, 2, 1, {0, 131}, {0, 131}, .offset = 0, .library = true},
     {64, 64, 2, 70, 1, 1, {5, 63}, {5, 63}, .offset = 0},
     /* Exponentials overflow unless they are shifted. */
     {128, 128, 1, 64, 1, 1, {0, 64}, {0, 64}, .sharpness = 40},
@@ -113,39 +114,52 @@ static const struct shape {
     {64, 64, 2, 40, 4, 1, {3, 35}, {3, 35}, .offset = 0},
     {64, 64, 7, 3, 5, 5, {0, 3}, {0, 3}, .offset = 0},
     /* Ring attention's blocks: all queries with early keys, then late queries with all keys. */
-    {64, 64, 2, 66, 2, 1, {0, 66}, {0, 33}, .offset = 66},
+    {64, 64, 2, 66, 2, 1, {0, 66}, {0, 33}, .offset = 66, .library = true},
     {128, 128, 1, 130, 1, 1, {65, 65}, {0, 130}, .offset = 129},
     {128, 128, 1, 270, 1, 1, {2, 9}, {11, 259}, .offset = 270, .sharpness = 2},
     /* The diagonal starts inside a tile, and the last keys are later than every query. */
     {64, 64, 1, 200, 1, 1, {7, 50}, {0, 200}, .offset = 21},
     /* Windows: whole tiles are behind one, and another holds only the query. */
-    {64, 64, 1, 270, 1, 1, {0, 270}, {0, 270}, .window = 70},
+    {64, 64, 1, 270, 1, 1, {0, 270}, {0, 270}, .window = 70, .library = true},
     {128, 128, 1, 40, 1, 1, {0, 40}, {0, 40}, .window = 1},
     /* Nobody sees the first 140 keys, and from the 60th on the queries see nothing. */
     {128, 128, 1, 200, 2, 1, {50, 140}, {0, 200}, .offset = 200, .window = 61},
     /* Nobody sees anything but the sinks. */
     {64, 64, 1, 20, 2, 1, {0, 20}, {0, 20}, .offset = 50, .window = 9, .sinks = true},
     /* Documents: of many lengths, of one token, and one that began before the queries. */
-    {128, 128, 1, 200, 1, 1, {0, 200}, {0, 200}, .documents = mixed},
+    {128, 128, 1, 200, 1, 1, {0, 200}, {0, 200}, .documents = mixed, .library = true},
     {64, 64, 2, 35, 1, 1, {0, 35}, {0, 35}, .documents = single},
     {64, 64, 2, 280, 1, 1, {140, 140}, {0, 140}, .offset = 140, .documents = lengthy},
     /* Sinks, a scale, and then everything at once. */
-    {64, 64, 2, 33, 3, 1, {1, 31}, {1, 31}, .sinks = true},
+    {64, 64, 2, 33, 3, 1, {1, 31}, {1, 31}, .sinks = true, .library = true},
     {128, 128, 1, 33, 1, 1, {0, 33}, {0, 33}, .scale = 1},
     {64, 64, 2, 150, 2, 1, {9, 135}, {3, 141}, 6, 45, mixed, true, .scale = 0.3F},
     /* Other heads: each width of tile, filled and padded, with either size the larger. */
     {8, 8, 2, 19, 2, 1, {0, 19}, {0, 19}, .sinks = true},
     {72, 72, 1, 35, 3, 3, {0, 35}, {0, 35}, .documents = few},
     {96, 40, 1, 35, 4, 2, {0, 35}, {0, 35}, .window = 20},
-    {192, 128, 1, 70, 2, 1, {0, 70}, {0, 70}, .offset = 0},
+    {192, 128, 1, 70, 2, 1, {0, 70}, {0, 70}, .offset = 0, .library = true},
     {136, 24, 1, 40, 2, 2, {5, 33}, {0, 40}, 5, 17, few, .sinks = true},
     {256, 256, 1, 70, 1, 1, {0, 70}, {0, 70}, .window = 50},
     {56, 200, 1, 20, 2, 1, {0, 20}, {0, 20}, .documents = few, .sinks = true},
+    /* A ring's block on the diagonal, with all that a library can do there. */
+    {64, 64, 2, 96, 2, 1, {48, 48}, {48, 48}, 0, 17, few, true, .scale = 0.3F, .library = true},
+    /* Training: Qwen2.5-1.5B's heads, and a long sequence of packed documents. */
+    {128, 128, 4, 1024, 12, 2, {0, 1024}, {0, 1024}, .library = true},
+    {64, 64, 1, 4096, 8, 2, {0, 4096}, {0, 4096}, .documents = mixed, .library = true},
 };
+enum { LARGE_SHAPES = 2 };
 
 static const struct shape *shape_of(const struct pt_trial *t)
 {
     return &shapes[t->shape];
+}
+
+/* A library gets each shape once, in the form in which the worker would give it. */
+static bool accumulates(const struct pt_trial *t)
+{
+    const struct shape *shape = shape_of(t);
+    return t->mode & LIBRARY ? shape->offset || shape->queries.first > 1 : t->mode & ACCUMULATE;
 }
 
 static int64_t rows_of(const struct pt_trial *t)
@@ -241,7 +255,7 @@ static float earlier_lse(const struct pt_trial *t, int64_t row, int64_t col, flo
 static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, int size)
 {
     const struct shape *shape = shape_of(t);
-    bool accumulate = t->mode & ACCUMULATE;
+    bool accumulate = accumulates(t);
     struct pt_tolerance tolerance = {
         .absolute = score_noise(t) * fmax(1, shape->scale * sqrt(shape->head_size)),
         .of_span = t->tested->compute_type == PT_BF16 ? 0x1p-6 : score_noise(t),
@@ -252,14 +266,42 @@ static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, 
                       .value = earlier_sum, .tolerance = tolerance);
 }
 
+static bool is_skipped(struct pt_trial *t)
+{
+    t->skipped |= t->mode & LIBRARY && !(shape_of(t)->library && t->tested->library);
+    return t->skipped;
+}
+
+static bool wants_library(const struct pt_trial *t)
+{
+    return t->mode & LIBRARY && !t->on_reference && t->failure.status == PT_OK;
+}
+
+static const struct pt_library_request request = {.most_workspace = INT64_MAX};
+
+static struct pt_tensor workspace_for(struct pt_trial *t, const struct pt_library_choice *choice)
+{
+    t->skipped = choice->verdict == PT_LIBRARY_UNSUPPORTED;
+    if (choice->verdict == PT_LIBRARY_WRONG)
+        pt_error_set(&t->failure, PT_FAILED, "%s; install another release of it", choice->reason);
+    return pt_trial_scratch(t, choice->workspace);
+}
+
 static void attention(struct pt_trial *t)
 {
+    if (is_skipped(t))
+        return;
     const struct shape *shape = shape_of(t);
-    struct pt_attention op = {.block = block_operands(t), .accumulate = t->mode & ACCUMULATE};
+    struct pt_attention op = {.block = block_operands(t), .accumulate = accumulates(t)};
     op.out = result(t, "out", shape->heads, shape->value_size);
     op.lse = PT_OPERAND(t, op.accumulate ? PT_UPDATED : PT_WRITTEN, "lse", rows_of(t), shape->heads,
                         .type = PT_FP32, .packed = true, .value = earlier_lse,
                         .tolerance.absolute = score_noise(t));
+    if (wants_library(t)) {
+        struct pt_library_choice choice;
+        t->tested->library->prepare_attention(t->side.device, &op, &request, &choice);
+        op.block.workspace = workspace_for(t, &choice);
+    }
     PT_CALL(t, attention, &op);
 }
 
@@ -280,10 +322,11 @@ static void attend_for_backward(struct pt_trial *t, const struct pt_attention_ba
 
 static void attention_backward(struct pt_trial *t)
 {
+    if (is_skipped(t))
+        return;
     const struct shape *shape = shape_of(t);
     int64_t rows = rows_of(t), cols = (int64_t)shape->heads * shape->value_size;
-    struct pt_attention_backward op = {.block = block_operands(t),
-                                       .accumulate = t->mode & ACCUMULATE};
+    struct pt_attention_backward op = {.block = block_operands(t), .accumulate = accumulates(t)};
     op.out = PT_OPERAND(t, PT_READ, "out", rows, cols);
     op.dout = PT_OPERAND(t, PT_READ, "dout", rows, cols);
     op.lse = PT_OPERAND(t, PT_READ, "lse", rows, shape->heads, .type = PT_FP32, .packed = true);
@@ -297,6 +340,11 @@ static void attention_backward(struct pt_trial *t)
     if (shape->sinks)
         op.dsinks = PT_OPERAND(t, PT_UPDATED, "dsinks", 1, shape->heads, .type = PT_FP32,
                                .packed = true, .tolerance.absolute = 2 * PT_NOISE * (double)rows);
+    if (wants_library(t)) {
+        struct pt_library_choice choice;
+        t->tested->library->prepare_attention_backward(t->side.device, &op, &request, &choice);
+        op.block.workspace = workspace_for(t, &choice);
+    }
     PT_CALL(t, attention_backward, &op);
 }
 
@@ -307,8 +355,13 @@ const struct pt_suite pt_attention_suites[] = {
      .modes = {{"plain", 0}, {"positions", POSITIONS}}},
     {"head_norm_backward", head_norm_backward, PT_COUNT(rope_shapes),
      .modes = {{"plain", 0}, {"positions", POSITIONS}}},
-    {"attention", attention, PT_COUNT(shapes), .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
-    {"attention_backward", attention_backward, PT_COUNT(shapes),
-     .modes = {{"plain", 0}, {"accumulate", ACCUMULATE}}},
+    {"attention", attention, PT_COUNT(shapes), .short_shapes = {2, 20},
+     .large_shapes = LARGE_SHAPES, .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}},
+    {"attention_backward", attention_backward, PT_COUNT(shapes), .short_shapes = {2, 20},
+     .large_shapes = LARGE_SHAPES, .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}},
+    {"cudnn", attention, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES, .library = true,
+     .modes = {{"forward", LIBRARY}}},
+    {"cudnn_backward", attention_backward, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES,
+     .library = true, .modes = {{"backward", LIBRARY}}},
     {0},
 };

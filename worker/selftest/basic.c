@@ -17,7 +17,7 @@ enum {
 
 static const struct {
     int rows, cols;
-} matrices[] = {{0, 8}, {1, 8}, {3, 264}, {67, 72}, {515, 16}, {2, 16392}};
+} matrices[] = {{0, 8}, {1, 8}, {3, 264}, {67, 72}, {515, 16}, {2, 16392}, {8704, 1024}};
 
 static const int lengths[] = {0, 1, 7, 1025, 70001};
 
@@ -80,7 +80,8 @@ static void sum_rows(struct pt_trial *t)
 
 static const struct {
     int m, n, k;
-} products[] = {{0, 8, 8}, {5, 16, 0}, {1, 8, 1}, {33, 72, 41}, {129, 136, 24}, {7, 24, 1031}};
+} products[] = {{0, 8, 8},      {5, 16, 0},    {1, 8, 1},         {33, 72, 41},
+                {129, 136, 24}, {7, 24, 1031}, {2048, 1536, 4096}};
 
 static void matmul(struct pt_trial *t)
 {
@@ -117,7 +118,7 @@ enum {
     NAN_LOSS
 };
 
-static const int parameter_counts[] = {8, 1032, 16392};
+static const int parameter_counts[] = {8, 1032, 16392, 5 << 20};
 
 static float sum_squares(const struct pt_trial *t, int64_t row, int64_t col, float draw)
 {
@@ -164,20 +165,20 @@ static void adamw(struct pt_trial *t)
 
 const struct pt_suite pt_basic_suites[] = {
     {"fill", fill, PT_COUNT(lengths), .modes = {{"compute type", 0}, {"fp32", FP32_OUT}}},
-    {"copy", copy, PT_COUNT(matrices),
+    {"copy", copy, PT_COUNT(matrices), .large_shapes = 1,
      .modes = {{"compute type", 0},
                {"to fp32", FP32_OUT},
                {"from fp32", FP32_IN},
                {"fp32", FP32_IN | FP32_OUT}}},
-    {"add", add, PT_COUNT(matrices),
+    {"add", add, PT_COUNT(matrices), .large_shapes = 1,
      .modes = {{"plain", 0},
                {"into a", INTO_A},
                {"into b", INTO_B},
                {"fp32", FP32_OUT},
                {"fp32, into a", FP32_OUT | INTO_A}}},
     {"sum", sum, PT_COUNT(lengths), .modes = {{"plain", 0}, {"squares", SQUARES}}},
-    {"sum_rows", sum_rows, PT_COUNT(matrices), .modes = {{"plain", 0}}},
-    {"matmul", matmul, PT_COUNT(products),
+    {"sum_rows", sum_rows, PT_COUNT(matrices), .large_shapes = 1, .modes = {{"plain", 0}}},
+    {"matmul", matmul, PT_COUNT(products), .short_shapes = {3}, .large_shapes = 1,
      .modes = {{"a b", 0},
                {"a b, bias", BIAS},
                {"a b, accumulate", ACCUMULATE},
@@ -189,14 +190,14 @@ const struct pt_suite pt_basic_suites[] = {
                {"a^T b", TRANSPOSE_A},
                {"a^T b, fp32", TRANSPOSE_A | FP32_OUT},
                {"a^T b, fp32, accumulate", TRANSPOSE_A | FP32_OUT | ACCUMULATE}}},
-    {"adamw", adamw, PT_COUNT(parameter_counts),
-     .modes = {{"clipped", CLIPPED},
-               {"below the clip", BELOW_CLIP},
+    {"adamw", adamw, PT_COUNT(parameter_counts), .short_shapes = {1}, .large_shapes = 1,
+     .modes = {{"below the clip", BELOW_CLIP},
                {"no clip", NO_CLIP},
                {"into the master", INTO_MASTER},
                {"infinite norm", INFINITE_NORM},
                {"NaN norm", NAN_NORM},
                {"infinite loss", INFINITE_LOSS},
-               {"NaN loss", NAN_LOSS}}},
+               {"NaN loss", NAN_LOSS},
+               {"clipped", CLIPPED}}},
     {0},
 };

@@ -5,7 +5,7 @@ enum { LAYER = 1, RESIDUAL = 2, INTO_DOUT = 4, INTO_RESIDUAL = 8, BRANCH = 16 };
 
 static const struct {
     int rows, cols;
-} matrices[] = {{0, 8}, {1, 8}, {5, 264}, {33, 72}, {261, 16}, {3, 2056}, {2, 16392}};
+} matrices[] = {{0, 8}, {1, 8}, {5, 264}, {33, 72}, {261, 16}, {3, 2056}, {2, 16392}, {8704, 1024}};
 
 /* The mean is not near 0, nor epsilon negligible, so that leaving either out shows. */
 static struct pt_norm norm_operands(struct pt_trial *t, enum pt_role results)
@@ -98,21 +98,21 @@ static void activation_backward(struct pt_trial *t)
 }
 
 const struct pt_suite pt_layer_suites[] = {
-    {"norm", norm, PT_COUNT(matrices),
+    {"norm", norm, PT_COUNT(matrices), .large_shapes = 1,
      .modes = {{"RMS", 0},
                {"layer", LAYER},
                {"RMS, branch", BRANCH},
                {"layer, branch", LAYER | BRANCH}}},
-    {"norm_backward", norm_backward, PT_COUNT(matrices),
+    {"norm_backward", norm_backward, PT_COUNT(matrices), .large_shapes = 1,
      .modes = {{"RMS", 0},
                {"RMS, into the residual", INTO_RESIDUAL},
                {"RMS, residual, into dout", RESIDUAL | INTO_DOUT},
                {"layer, residual", LAYER | RESIDUAL},
                {"layer, into the residual", LAYER | INTO_RESIDUAL},
                {"layer, into dout", LAYER | INTO_DOUT}}},
-    {"activation", activation, PT_COUNT(matrices),
-     .modes = {{"SwiGLU", PT_SWIGLU}, {"GELU", PT_GELU_TANH}}},
-    {"activation_backward", activation_backward, PT_COUNT(matrices),
-     .modes = {{"SwiGLU", PT_SWIGLU}, {"GELU", PT_GELU_TANH}}},
+    {"activation", activation, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
+    {"activation_backward", activation_backward, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
     {0},
 };

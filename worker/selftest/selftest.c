@@ -11,6 +11,7 @@ struct session {
     struct pt_error first_failure;
 };
 
+/* The worst error as a share of what is allowed; negative if the case was skipped. */
 static double run_case(struct session *session, const struct pt_suite *suite,
                        const struct pt_mode *mode, int shape)
 {
@@ -25,7 +26,7 @@ static double run_case(struct session *session, const struct pt_suite *suite,
         pt_trial_run(&trial, session->reference, suite->run);
     pt_trial_run(&trial, session->tested, suite->run);
     struct pt_error error;
-    double worst = pt_trial_judge(&trial, &error);
+    double worst = trial.skipped ? -1 : pt_trial_judge(&trial, &error);
     pt_trial_free(&trial);
     if (worst > 1 && session->first_failure.status == PT_OK) {
         pt_error_prefix(&error, "%s (%s, shape %d)", suite->operation, mode->name, shape);
@@ -34,15 +35,36 @@ static double run_case(struct session *session, const struct pt_suite *suite,
     return worst;
 }
 
+static bool is_wanted(enum pt_self_test_size size, const struct pt_suite *suite, int mode,
+                      int shape)
+{
+    if (shape >= suite->shapes - suite->large_shapes)
+        return size == PT_SELF_TEST_TRAINING && !suite->modes[mode + 1].name;
+    if (size != PT_SELF_TEST_SHORT)
+        return true;
+    bool listed = !suite->short_shapes[0] && shape == 2;
+    for (const int *chosen = suite->short_shapes; *chosen; chosen++)
+        listed |= shape == *chosen;
+    return listed && !suite->library;
+}
+
 static void run_suites(struct session *session, const struct pt_suite *suites)
 {
+    const struct pt_self_test *test = session->test;
     for (const struct pt_suite *suite = suites; suite->operation; suite++) {
         int cases = 0;
         double worst = 0;
-        for (int mode = 0; mode < PT_COUNT(suite->modes) && suite->modes[mode].name; mode++)
-            for (int shape = 0; shape < suite->shapes; shape++, cases++)
-                worst = fmax(worst, run_case(session, suite, &suite->modes[mode], shape));
-        session->test->report(suite->operation, cases, worst, worst <= 1);
+        for (int mode = 0; suite->modes[mode].name; mode++) {
+            for (int shape = 0; shape < suite->shapes; shape++) {
+                if (!is_wanted(test->size, suite, mode, shape))
+                    continue;
+                double error = run_case(session, suite, &suite->modes[mode], shape);
+                cases += error >= 0;
+                worst = fmax(worst, error);
+            }
+        }
+        if (test->report && cases)
+            test->report(suite->operation, cases, worst, worst <= 1);
     }
 }
 
@@ -53,8 +75,7 @@ static int check_compute(struct session *session, const struct pt_backend *cpu,
         pt_basic_suites,      pt_layer_suites,  pt_attention_suites,
         pt_vocabulary_suites, pt_expert_suites,
     };
-    /* For all that is known here, the whole world shares this node's cores. */
-    struct pt_device_options options = {.local_size = session->test->world};
+    struct pt_device_options options = {.local_size = session->test->local_size};
     struct pt_device *device;
     if (cpu->device->open(&options, &device, error))
         return -1;

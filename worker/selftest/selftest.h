@@ -4,13 +4,22 @@
 
 #include "kernels/backend.h"
 
+enum pt_self_test_size {
+    PT_SELF_TEST_STANDARD, /* every awkward shape in every mode */
+    PT_SELF_TEST_SHORT,    /* a few cases of each operation, and none of a library's attention */
+    PT_SELF_TEST_TRAINING, /* the standard ones, and shapes that fill a GPU */
+};
+
 struct pt_self_test {
     const struct pt_backend *backend;
     struct pt_device *device;
+    enum pt_self_test_size size;
     bool collectives_only; /* as for the cpu back end itself, even if this one only wraps it */
     /* With several ranks, the collectives are checked too. The device is connected already. */
     int rank, world;
-    /* Called after each operation's cases, with the worst error as a share of what is allowed. */
+    int local_size; /* ranks that share this node's cores */
+    /* Optional. Called after each operation's cases, with the worst error as a share of what is
+     * allowed. */
     void (*report)(const char *operation, int cases, double worst, bool passed);
 };
 

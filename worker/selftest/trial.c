@@ -1,6 +1,7 @@
 /* Makes a case's operands, and carries them to each device and back. */
 #include "worker/selftest/trial.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -135,6 +136,18 @@ struct pt_tensor pt_trial_operand(struct pt_trial *trial, struct pt_operand oper
                               operand.cols, buffer->stride};
 }
 
+struct pt_tensor pt_trial_scratch(struct pt_trial *trial, int64_t bytes)
+{
+    struct pt_tensor scratch = pt_tensor_at(NULL, PT_FP32, 1, pt_ceil_div(bytes, sizeof(float)));
+    if (failed(trial) ||
+        trial->side.backend->device->allocate(trial->side.device, pt_tensor_bytes(scratch),
+                                              &scratch.data, &trial->failure))
+        return (struct pt_tensor){0};
+    trial->scratch = scratch.data;
+    PT_CALL(trial, fill, scratch, NAN);
+    return scratch;
+}
+
 /* Backwards, since the words grow in place. */
 static void widen(union pt_word *words, int64_t count)
 {
@@ -196,6 +209,9 @@ void pt_trial_run(struct pt_trial *trial, struct pt_side side, void (*run)(struc
             side.backend->device->release(side.device, trial->buffers[i].memory.data);
         trial->buffers[i].memory = (struct pt_tensor){0};
     }
+    if (trial->scratch)
+        side.backend->device->release(side.device, trial->scratch);
+    trial->scratch = NULL;
 }
 
 void pt_trial_free(struct pt_trial *trial)

@@ -75,8 +75,10 @@ struct pt_trial {
 
     struct pt_side side; /* whose turn it is */
     bool on_reference;
+    bool skipped; /* by the case, which has found that the backend lacks what it tests */
     struct pt_buffer buffers[16];
     int buffer_count;
+    void *scratch;           /* on the device whose turn it is */
     struct pt_error failure; /* of a device or of memory; its status is PT_OK until then */
 };
 
@@ -91,6 +93,9 @@ void pt_trial_free(struct pt_trial *trial);
 /* The rest is for cases. */
 
 struct pt_tensor pt_trial_operand(struct pt_trial *trial, struct pt_operand operand);
+
+/* At most once a turn: device memory that the operation may use as it likes. */
+struct pt_tensor pt_trial_scratch(struct pt_trial *trial, int64_t bytes);
 
 /* PT_OPERAND(trial, role, name, rows, cols[, .field = value]...) */
 #define PT_OPERAND(trial, role_, name_, rows_, ...)                                                \

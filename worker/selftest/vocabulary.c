@@ -66,8 +66,10 @@ static const struct slice {
     int slices;   /* the first is this one */
     float center; /* e^100 overflows, and e^-120 is 0 */
 } slices[] = {
-    {0, 8, 8, 1, 0},       {1, 8, 1, 1, 0},          {5, 16, 0, 2, 0},        {37, 72, 67, 3, 0},
-    {6, 264, 256, 1, 100}, {5, 2056, 2056, 2, -120}, {2, 50264, 50257, 4, 0},
+    {0, 8, 8, 1, 0},         {1, 8, 1, 1, 0},
+    {5, 16, 0, 2, 0},        {37, 72, 67, 3, 0},
+    {6, 264, 256, 1, 100},   {5, 2056, 2056, 2, -120},
+    {2, 50264, 50257, 4, 0}, {48, 151936, 151936, 1, 0},
 };
 
 /* Padding would swamp the rest if it were counted. */
@@ -137,10 +139,12 @@ static void cross_entropy(struct pt_trial *t)
 }
 
 const struct pt_suite pt_vocabulary_suites[] = {
-    {"embed", embed, PT_COUNT(tables), .modes = {{"many ids", SPREAD}}},
-    {"embed_backward", embed_backward, PT_COUNT(tables),
+    {"embed", embed, PT_COUNT(tables), .short_shapes = {4}, .modes = {{"many ids", SPREAD}}},
+    {"embed_backward", embed_backward, PT_COUNT(tables), .short_shapes = {4},
      .modes = {{"many ids", SPREAD}, {"one id", ALL_SAME}}},
-    {"logit_stats", logit_stats, PT_COUNT(slices), .modes = {{"plain", 0}}},
-    {"cross_entropy", cross_entropy, PT_COUNT(slices), .modes = {{"plain", 0}}},
+    {"logit_stats", logit_stats, PT_COUNT(slices), .short_shapes = {3}, .large_shapes = 1,
+     .modes = {{"plain", 0}}},
+    {"cross_entropy", cross_entropy, PT_COUNT(slices), .short_shapes = {3}, .large_shapes = 1,
+     .modes = {{"plain", 0}}},
     {0},
 };
