@@ -18,8 +18,12 @@ void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear
 void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_linear *linear,
                                 struct pt_tensor dy, struct pt_tensor x)
 {
-    struct pt_matmul product = {
-        .out = linear->dweight, .a = dy, .transpose_a = true, .b = x, .accumulate = true};
+    struct pt_matmul product = {.out = linear->dweight,
+                                .a = dy,
+                                .transpose_a = true,
+                                .b = x,
+                                .accumulate = !*linear->unwritten};
+    *linear->unwritten = false;
     pass->ops->matmul(pass->device, &product);
     if (linear->bias.data)
         pass->ops->sum_rows(pass->device, linear->dbias, dy);

@@ -26,8 +26,16 @@ int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
                     const struct pt_shard *shard, const struct pt_parameters *parameters,
                     struct pt_error *error)
 {
-    *replica =
-        (struct pt_replica){.engine = mesh->world.engine, .mesh = mesh, .parameters = parameters};
+    *replica = (struct pt_replica){
+        .engine = mesh->world.engine,
+        .mesh = mesh,
+        .parameters = parameters,
+        .experts = shard->job.model.experts > 0,
+        .unwritten = calloc(parameters->unit_count, sizeof *replica->unwritten),
+        .summed = calloc(parameters->bucket_count, sizeof *replica->summed),
+    };
+    if (!replica->unwritten || !replica->summed)
+        return pt_out_of_memory(error);
     if (open_array(replica, &replica->weights, shard->job.dtype, parameters->weight_size,
                    parameters->weight_window, error))
         return -1;
@@ -41,6 +49,8 @@ void pt_replica_close(struct pt_replica *replica)
     pt_engine_release(replica->engine, replica->gradients.memory);
     free(replica->weights.in_transit);
     free(replica->gradients.in_transit);
+    free(replica->unwritten);
+    free(replica->summed);
 }
 
 static const struct pt_group *holders(const struct pt_replica *replica,
@@ -148,7 +158,7 @@ void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
     const struct pt_unit *described = &replica->parameters->units[unit];
     replica->weights.current = gather(replica, unit);
     for (int slot = 0; slot < PT_SLOT_COUNT; slot++)
-        linears[slot] = (struct pt_linear){0};
+        linears[slot] = (struct pt_linear){.unwritten = &replica->unwritten[unit][slot]};
     for (int i = 0; i < described->buckets.count; i++) {
         int index = described->buckets.first + i;
         const struct pt_bucket *bucket = &replica->parameters->buckets[index];
@@ -176,17 +186,51 @@ void pt_replica_publish(struct pt_replica *replica, int bucket)
             pt_replica_weights(replica, described, pt_replica_owned(replica, described)));
 }
 
-void pt_replica_clear_gradients(struct pt_replica *replica)
+/* Whether one matmul makes a micro-batch's whole gradient. An expert may have no tokens at all. */
+static bool is_written_whole(const struct pt_replica *replica, enum pt_slot slot)
 {
-    struct pt_tensor stored =
-        flat(replica->gradients.memory, 0, replica->parameters->gradient_size);
-    replica->engine->ops->fill(replica->engine->device, stored, 0);
+    if (slot == PT_SLOT_UP || slot == PT_SLOT_DOWN)
+        return !replica->experts;
+    return slot == PT_SLOT_QKV || slot == PT_SLOT_KV || slot == PT_SLOT_PROJECTION ||
+           slot == PT_SLOT_HEAD;
 }
 
-/* The sum so far starts off the window, so the reduction that follows also accumulates. */
-void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
+/* Zeroes a bucket's gradient, but for the matrices that will be written whole. */
+static void clear_bucket(struct pt_replica *replica, int unit, const struct pt_bucket *bucket)
 {
     const struct pt_engine *engine = replica->engine;
+    const struct pt_parameter *weights = replica->parameters->units[unit].weights;
+    struct pt_tensor all = whole(&replica->gradients, bucket, bucket->gradients);
+    int64_t done = 0;
+    for (enum pt_slot slot = 0; slot < PT_SLOT_COUNT; slot++) {
+        int64_t first = weights[slot].offset - bucket->extent.first;
+        int64_t count = (int64_t)weights[slot].shape.rows * weights[slot].shape.cols;
+        if (count == 0 || first < done || first >= all.cols || !is_written_whole(replica, slot))
+            continue;
+        if (first > done)
+            engine->ops->fill(engine->device, flat(all, done, first - done), 0);
+        done = first + count;
+        replica->unwritten[unit][slot] = true;
+    }
+    if (done < all.cols)
+        engine->ops->fill(engine->device, flat(all, done, all.cols - done), 0);
+}
+
+void pt_replica_clear_gradients(struct pt_replica *replica)
+{
+    for (int unit = 0; unit < replica->parameters->unit_count; unit++) {
+        struct pt_span buckets = replica->parameters->units[unit].buckets;
+        for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+            const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+            replica->summed[i] = false;
+            if (!pt_bucket_is_cut(bucket, bucket->gradients))
+                clear_bucket(replica, unit, bucket);
+        }
+    }
+}
+
+void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
+{
     struct pt_replica_array *array = &replica->gradients;
     struct pt_span buckets = replica->parameters->units[unit].buckets;
     int window = (array->current + 1) % PT_WINDOWS;
@@ -197,13 +241,21 @@ void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
         array->current = window;
         settle(replica, &array->windows[window].in_transit);
         settle(replica, &array->in_transit[i]);
-        struct pt_tensor all = whole(array, bucket, bucket->gradients);
-        struct pt_extent owned = pt_replica_owned(replica, bucket);
-        engine->ops->fill(engine->device, all, 0);
-        engine->ops->copy(engine->device,
-                          flat(all, owned.first - bucket->extent.first, owned.count),
-                          pt_replica_gradients(replica, bucket, owned));
+        clear_bucket(replica, unit, bucket);
     }
+}
+
+/* Our part's sum so far joins the window, so that the reduction also accumulates. */
+static void add_earlier(struct pt_replica *replica, int index)
+{
+    const struct pt_bucket *bucket = &replica->parameters->buckets[index];
+    struct pt_extent owned = pt_replica_owned(replica, bucket);
+    struct pt_tensor own = flat(whole(&replica->gradients, bucket, bucket->gradients),
+                                owned.first - bucket->extent.first, owned.count);
+    struct pt_add add = {.out = own, .a = own, .b = pt_replica_gradients(replica, bucket, owned)};
+    if (replica->summed[index])
+        replica->engine->ops->add(replica->engine->device, &add);
+    replica->summed[index] = true;
 }
 
 static void reduce(struct pt_replica *replica, int index)
@@ -214,6 +266,8 @@ static void reduce(struct pt_replica *replica, int index)
     struct pt_tensor all = whole(array, bucket, bucket->gradients);
     struct pt_tensor part =
         pt_replica_gradients(replica, bucket, pt_replica_owned(replica, bucket));
+    if (pt_bucket_is_cut(bucket, bucket->gradients))
+        add_earlier(replica, index);
     array->in_transit[index] = pt_bucket_is_cut(bucket, bucket->state)
                                    ? pt_reduce_scatter(group, part, all)
                                    : pt_all_reduce(group, all);

@@ -18,6 +18,8 @@ enum { PT_NO_UNIT = -1 };
 /* A weight and a bias with their fp32 gradients. What the model lacks has no data. */
 struct pt_linear {
     struct pt_tensor weight, dweight, bias, dbias;
+    /* While this is true, dweight was not zeroed: its first matmul writes it, and resets this. */
+    bool *unwritten;
 };
 
 /* The weights, or the gradients. */
@@ -37,6 +39,9 @@ struct pt_replica {
     const struct pt_mesh *mesh;
     const struct pt_parameters *parameters;
     struct pt_replica_array weights, gradients;
+    bool experts;
+    bool (*unwritten)[PT_SLOT_COUNT]; /* for each unit: see pt_linear */
+    bool *summed; /* for each bucket whose gradient is cut: our part holds some of this step's */
 };
 
 /* Close it even if this fails. */
@@ -68,6 +73,7 @@ struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
 void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
                         struct pt_linear linears[PT_SLOT_COUNT]);
 
+/* Begins a step. */
 void pt_replica_clear_gradients(struct pt_replica *replica);
 /*
  * These two bracket a unit's backward pass, with its pt_replica_acquire(). `final` says that this

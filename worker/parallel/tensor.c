@@ -83,7 +83,7 @@ static struct pt_event prefetch_input(const struct pt_pass *pass, const struct p
 
 static void row_weights(const struct pt_pass *pass, const struct pt_block *block)
 {
-    struct pt_linear product = {.dweight = block->row->dweight};
+    struct pt_linear product = {.dweight = block->row->dweight, .unwritten = block->row->unwritten};
     pt_linear_backward_weights(pass, &product, all_tokens(pass, PT_ALL_GRADIENTS, block->dy),
                                block->inner);
     /* All tensor ranks hold the bias, and their gradients are summed. */

@@ -16,7 +16,11 @@ static int run_passes(const struct pt_trainer *trainer, const struct pt_engine *
     if (pt_mesh_join(&mesh, engine, &trainer->job->spec, shard, &trainer->parameters, error))
         return -1;
     bool failed = pt_replica_open(&replica, &mesh, shard, &trainer->parameters, error) ||
-                  pt_stage_open(&stage, error) || pt_pipeline_run(&stage, NULL, error);
+                  pt_stage_open(&stage, error);
+    if (!failed) {
+        pt_replica_clear_gradients(&replica);
+        failed = pt_pipeline_run(&stage, NULL, error);
+    }
     pt_stage_close(&stage);
     pt_replica_close(&replica);
     return failed ? -1 : 0;
