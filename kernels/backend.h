@@ -16,8 +16,6 @@ struct pt_backend {
     int alignment;    /* in elements, a divisor of 8: see compute.h */
     int largest_head; /* of queries, keys and values, which are multiples of the alignment */
     bool uses_nccl;   /* so a plan leaves pt_communicator_bytes() free for each group */
-    /* Device memory that a communicator may take once it is used, and that a plan leaves free. */
-    int64_t communicator_bytes;
     const struct pt_device_api *device;
     const struct pt_compute_api *compute;
     const struct pt_collective_api *collective; /* NULL if built for one rank only */

@@ -40,8 +40,6 @@ const struct pt_backend pentad_backend = {
     .alignment = 8, /* 16 bytes: the widest access, and what tensor cores need */
     .largest_head = 256,
     .uses_nccl = true,
-    /* An estimate: NCCL takes about 10 MiB for each of up to 32 channels, and more for NVLS. */
-    .communicator_bytes = 512 << 20,
     .device = &pt_cuda_device_api,
     .compute = &compute_api,
     .collective = &pt_cuda_collective_api,

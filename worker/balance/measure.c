@@ -6,8 +6,9 @@
 
 #include "common/arithmetic.h"
 #include "common/clock.h"
+#include "common/model/groups.h"
+#include "topology/layout/grid.h"
 #include "worker/balance/divide.h"
-#include "worker/parallel/mesh.h"
 
 enum { MOST_TOKENS = 4096, MOST_WIDTH = 8192, KEY_SIZE = 32 };
 
@@ -81,10 +82,10 @@ static int measure(const struct pt_workload *workload, const struct pt_job *job,
     int64_t width = pt_round_up(pt_min(ffn, MOST_WIDTH), PT_WIDTH_MULTIPLE);
     struct pt_device_info device;
     engine->backend->device->describe(engine->device, &device);
-    /* Which communicators a rank will have is not known yet, so room is left for every kind. */
-    *speed = (struct pt_rank_speed){
-        .free_bytes = device.free_bytes - PT_MOST_GROUPS * engine->backend->communicator_bytes,
-        .dtype = workload->dtype};
+    *speed = (struct pt_rank_speed){.free_bytes = device.free_bytes, .dtype = workload->dtype};
+    if (engine->backend->uses_nccl)
+        speed->free_bytes -=
+            pt_stage_communicator_bytes(workload, pt_grid_coordinates(&job->spec, job->rank).pp);
 
     struct exercise with = {0};
     /* All at once, since ranks may share cores, memory buses and power. */

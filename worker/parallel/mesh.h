@@ -6,8 +6,6 @@
 #include "topology/layout/spec.h"
 #include "worker/parallel/group.h"
 
-enum { PT_MOST_GROUPS = 6 + PT_COPIES_COUNT }; /* the members of pt_mesh */
-
 struct pt_mesh {
     /* In these four, a member's index is its coordinate. */
     struct pt_group tensor, context, pipeline, expert;

@@ -266,7 +266,6 @@ const struct pt_backend *pt_recorder_backend(const char *name)
         .alignment = 8,
         .largest_head = 256,
         .uses_nccl = true,
-        .communicator_bytes = 512 << 20,
         .device = &device,
         .compute = &pt_observer_api,
         .collective = &pt_recorder_collectives,
