@@ -1,11 +1,9 @@
 #!/usr/bin/env bats
-# The stand-in for cuDNN, beneath the real frontend, against the programs in probe/cudnn.cc.
+# The stand-in for cuDNN, beneath the real frontend, against the programs in probe/cudnn.cc and
+# the backend's mutants.
 
-setup() {
-    ulimit -c 0
-    unset CUDA_VISIBLE_DEVICES
-    export PENTAD_SIM_ARCH=90
-}
+load self_test
+export PENTAD_SIM_ARCH=90
 
 probe() {
     run timeout 300 "$PENTAD_BUILDDIR/sim/probe" "$@"
@@ -30,6 +28,13 @@ catches() {
 @test "an fp32 output is accepted and receives bf16, and an fp32 gradient is refused" {
     catches wide-output '^the fp32 output holds bf16.wrong answer$'
     catches wide-gradient 'has no kernel for it: .*cannot have the type'
+}
+
+@test "the self-test catches a backend that gives cuDNN a wrong stride, or an fp32 output" {
+    for mutant in cudnn-stride cudnn-fp32; do
+        self_test "mutants/$mutant" 1 1
+        [[ $status -ne 0 && $output == *'FAILED cudnn '* && $output == *'ok     attention '* ]]
+    done
 }
 
 @test "tensors and the workspace must be aligned, and within device memory" {

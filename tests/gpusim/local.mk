@@ -57,6 +57,7 @@ GPUSIM_PROBE_FILES = \
 # Each is a sed script that breaks the source named on its first line.
 GPUSIM_MUTANTS = barrier copy-wait deadlock mismatch out-of-bounds unswizzled pageable serial wait-after wait-before
 GPUSIM_MUTANTS += lazy unordered
+GPUSIM_MUTANTS += cudnn-fp32 cudnn-stride
 
 GPUSIM_TESTS = tests/gpusim/backend.bats tests/gpusim/mutants.bats tests/gpusim/probes.bats \
 	tests/gpusim/trace.bats
