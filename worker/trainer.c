@@ -161,6 +161,7 @@ static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals
     if (pt_batcher_load(&trainer->batcher, engine, trainer->position.samples, error))
         return -1;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_COMPUTING);
+    trainer->stage.documents = trainer->batcher.documents;
     engine->ops->fill(engine->device, totals, 0);
     pt_replica_clear_gradients(&trainer->replica);
     if (pt_pipeline_run(&trainer->stage, trainer->tally, error))
@@ -225,6 +226,7 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
 
     *loss = 0;
     trainer->stage.evaluating = true;
+    trainer->stage.documents = trainer->held_out_batcher.documents;
     for (int64_t i = 0; i < batches; i++) {
         float sum;
         engine->ops->fill(engine->device, total, 0);

@@ -64,7 +64,7 @@ static int choose_sizes(struct pt_workload *workload, const struct pt_options *o
 static int check_trainable(const struct pt_workload *workload, const struct pt_options *options,
                            struct pt_error *error)
 {
-    int status = pt_model_check_trainable(&workload->model, workload->seq, error);
+    int status = pt_model_check_trainable(&workload->model, error);
     if (status)
         pt_error_prefix(error, "%s", options->model);
     return status;

@@ -59,9 +59,8 @@ int pt_model_check_shape(const struct pt_model *model, struct pt_error *error)
     return pt_model_check_size(model, error);
 }
 
-int pt_model_check_trainable(const struct pt_model *model, int seq, struct pt_error *error)
+int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error)
 {
-    (void)seq;
     const struct {
         int present;
         const char *name;

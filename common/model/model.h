@@ -86,7 +86,7 @@ int pt_model_read_text(const char *file, char **text, struct pt_error *error);
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error);
 
 /* Refuses, by name, whatever the worker would not compute as the config means it. */
-int pt_model_check_trainable(const struct pt_model *model, int seq, struct pt_error *error);
+int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error);
 
 /* Its model_type, such as "llama". */
 const char *pt_family_name(enum pt_family family);

@@ -64,7 +64,7 @@ static struct program program_of(const struct pt_forecast *forecast)
     struct pt_error refusal;
     if (spec->stack == PT_STACK_PENTAD ||
         (!spec->stack && !pt_stack_check_worker(spec, &refusal) &&
-         !pt_model_check_trainable(&forecast->planner.model, spec->seq, &refusal)))
+         !pt_model_check_trainable(&forecast->planner.model, &refusal)))
         return (struct program){"pentad-train --model \"$model\"", "--steps",
                                 "--data PATH [OPTION of pentad-train]...", ""};
     if (!spec->stack)

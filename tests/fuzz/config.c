@@ -66,7 +66,7 @@ static int check_plans(const struct pt_cost_job *job, struct pt_error *error)
     struct pt_workload workload = pt_worker_workload(&terms);
     struct pt_degrees last = pt_grid_coordinates(job->spec, job->spec->world - 1);
     struct pt_shard shard;
-    if (pt_model_check_trainable(job->model, workload.seq, error) ||
+    if (pt_model_check_trainable(job->model, error) ||
         pt_shard_init(&shard, &workload, &last, error))
         return -1;
     struct pt_parameters parameters = {0};

@@ -17,10 +17,10 @@ static void assert_refused(const char *path, const char *part)
     assert_contains(error.message, "; ");
 }
 
-static void assert_only_planned(const struct pt_model *model, int seq, const char *part)
+static void assert_only_planned(const struct pt_model *model, const char *part)
 {
     struct pt_error error;
-    if (!pt_model_check_trainable(model, seq, &error))
+    if (!pt_model_check_trainable(model, &error))
         fail_msg("trainable, instead of \"%s\"", part);
     assert_int_equal(error.status, PT_BAD_INPUT);
     assert_contains(error.message, part);
@@ -210,7 +210,7 @@ static void what_only_the_worker_lacks_is_still_read(void **state)
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
         struct pt_model model = read_config(cases[i][0], cases[i][1]);
-        assert_only_planned(&model, 1, cases[i][2]);
+        assert_only_planned(&model, cases[i][2]);
     }
 }
 

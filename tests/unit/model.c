@@ -37,7 +37,7 @@ static void published_configs_are_read(void **state)
         assert_int_equal(model.head_size, models[i].head_size);
         assert_true(model.rope.theta == models[i].theta && model.rope.factor == models[i].factor);
         struct pt_error error;
-        assert_int_equal(pt_model_check_trainable(&model, model.positions, &error), 0);
+        assert_int_equal(pt_model_check_trainable(&model, &error), 0);
     }
 }
 

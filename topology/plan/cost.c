@@ -169,7 +169,7 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     if (spec->seq < 1 || spec->batch < 1)
         return pt_refuse(error, "a prediction needs the size of a step; add seq= and batch=");
     struct pt_terms terms = pt_terms_of(job);
-    if (job->exact && terms.habits->ours && pt_model_check_trainable(job->model, spec->seq, error))
+    if (job->exact && terms.habits->ours && pt_model_check_trainable(job->model, error))
         return -1;
 
     *prediction = (struct pt_prediction){.capacity = job->device->memory};

@@ -279,7 +279,7 @@ int pt_forecast_make(struct pt_forecast *forecast, const struct pt_planner_reque
         return -1;
     assume(forecast);
     if (spec->automatic && spec->stack == PT_STACK_PENTAD &&
-        pt_model_check_trainable(request->model, forecast->asked.seq, error)) {
+        pt_model_check_trainable(request->model, error)) {
         pt_error_prefix(error, "stack=pentad");
         return -1;
     }
