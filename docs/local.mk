@@ -17,6 +17,7 @@ dist_doc_DATA += \
 	docs/limits.md \
 	docs/mixed.md \
 	docs/monitoring.md \
+	docs/nccl.md \
 	docs/nodes.md \
 	docs/performance.md \
 	docs/placement.md \

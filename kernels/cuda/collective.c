@@ -65,13 +65,18 @@ static int read_version(int *version, struct pt_error *error)
 
 static bool check(struct pt_communicator *group, ncclResult_t result, const char *what)
 {
-    if (result != ncclSuccess) {
-        const char *detail = ncclGetLastError(group->nccl);
+    if (result == ncclSuccess || pt_cuda_failed(group->device))
+        return !pt_cuda_failed(group->device);
+    const char *detail = ncclGetLastError(group->nccl);
+    if (detail && strcasestr(detail, "duplicate GPU"))
+        pt_error_set(&group->device->failure, PT_BAD_INPUT,
+                     "each rank needs a GPU of its own, and two share one; start as many ranks as "
+                     "there are GPUs, or use --backend cpu");
+    else
         pt_cuda_fail(group->device,
                      "NCCL failed in %s of the %s group: %s; set NCCL_DEBUG=WARN for more", what,
                      group->name, detail && *detail ? detail : ncclGetErrorString(result));
-    }
-    return !pt_cuda_failed(group->device);
+    return false;
 }
 
 void pt_cuda_network_poll(struct pt_device *device)

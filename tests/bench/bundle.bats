@@ -39,6 +39,20 @@ libraries_used() {
     run -0 "$BUNDLE/run" nccl benchmark compare --backend cuda-sim "${JOB[@]}"
     [[ $output == *"2 ranks on 1 GPU"*all_reduce*"self-test passed on cuda-sim"*"tokens/s"* ]]
     [[ ${lines[-1]} == "nccl passed, benchmark passed, compare skipped" ]]
+    jq -e '.parts | map_values(.verdict) == {nccl: "passed", benchmark: "passed", compare: "skipped"}
+        and (.nccl.output | any(test("self-test passed")))
+        and (.benchmark.results.libraries.checks | any(.candidates[0].chosen))' pentad-results-*.json
+}
+
+@test "a part that misses its deadline fails, and the others go on" {
+    printf '#!/bin/sh\nprintf "a \\"quote\\", \\\\ and \\033[1m\\n"\nexec sleep 600\n' >host/compute-sanitizer
+    chmod +x host/compute-sanitizer
+    run -1 "$BUNDLE/run" sanitizer attention --deadline 1 --results results.json
+    [[ $output == *"sanitizer missed its deadline"* ]]
+    [[ ${lines[-1]} == "sanitizer FAILED, attention skipped" ]]
+    jq -e '.parts.sanitizer.output[0] == "a \"quote\", \\ and ?[1m"' results.json
+    run -2 "$BUNDLE/run" --results results.json
+    [[ $output == "run: results.json exists already; name a new --results" ]]
 }
 
 @test "an older host lends the worker no library, and a newer one only its own runtime" {

@@ -76,6 +76,9 @@ overlapped_like_cpu() {
 }
 
 @test "a model that the kernels cannot run is refused" {
-    refused 2 'heads of size 64 or 128, and this model.s are 8' \
-        pentad-train --backend cuda-sim --model "$MODELS/llama.json" --data "$TEXT" --seq 16
+    for size in 12 264; do
+        jq ".head_dim = $size" "$MODELS/gpu-llama.json" >odd.json
+        refused 2 "heads of size 8 to 256, in steps of 8, and this model.s are $size" \
+            pentad-train --backend cuda-sim --model odd.json --data "$TEXT" --seq 16
+    done
 }

@@ -19,6 +19,9 @@ TESTS += tests/training/families.bats tests/training/masks.bats
 TESTS += tests/training/predictions.bats tests/training/attention.bats
 if HAVE_GPUSIM
 TESTS += tests/training/attention-gpu.bats
+if HAVE_CUDNN
+TESTS += tests/training/preflight.bats
+endif
 endif
 if HAVE_SLURM
 TESTS += tests/training/job.bats
@@ -43,6 +46,7 @@ EXTRA_DIST += \
 	tests/training/nccl.bats \
 	tests/training/oracle.bats \
 	tests/training/overlap.bats \
+	tests/training/preflight.bats \
 	tests/training/strategies.bats \
 	tests/training/training.bash \
 	tests/training/uneven.bats \
