@@ -203,11 +203,12 @@ static void upload_inputs(struct run *run)
 static int64_t offer_block(struct run *run, const struct pt_ring_block *block)
 {
     const struct pt_engine *engine = run->group->engine;
+    const struct pt_library_api *library = engine->backend->library;
     const struct pt_library_request request = {.most_workspace = INT64_C(1) << 30};
     struct pt_library_choice choices[2];
     int64_t workspace = 0;
-    require(!engine->backend->library->prepare_attention(
-        engine->device, &block->forward, &block->backward, &request, choices, &error));
+    library->prepare_attention(engine->device, &block->forward, &request, &choices[0]);
+    library->prepare_attention_backward(engine->device, &block->backward, &request, &choices[1]);
     run->blocks++;
     for (int pass = 0; pass < 2; pass++) {
         if (choices[pass].verdict == PT_LIBRARY_WRONG)

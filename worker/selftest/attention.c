@@ -251,6 +251,7 @@ static float earlier_lse(const struct pt_trial *t, int64_t row, int64_t col, flo
  * add up to a normal error of 2^-9 of the head's typical element, and 8 times that is allowed.
  * Where a query sees one key, dq and dk are nothing but the error of the difference of two equal
  * dot products, which tensor cores truncate. A larger scale than usual magnifies that in dq.
+ * A library also rounds each query head's term of dk and dv, and what is added to an fp32 sum.
  */
 static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, int size)
 {
@@ -260,6 +261,7 @@ static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, 
         .absolute = score_noise(t) * fmax(1, shape->scale * sqrt(shape->head_size)),
         .of_span = t->tested->compute_type == PT_BF16 ? 0x1p-6 : score_noise(t),
         .span = size,
+        .relative = t->mode & LIBRARY ? 0x1p-7 : 0,
     };
     return PT_OPERAND(t, accumulate ? PT_UPDATED : PT_WRITTEN, name, rows_of(t),
                       (int64_t)heads * size, .type = accumulate ? PT_FP32 : PT_NO_DTYPE,
