@@ -74,8 +74,11 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
                          "--attention cudnn needs an NVIDIA GPU, and this rank's backend is "
                          "%s; use --attention auto",
                          trainer->engine->name);
-    return pt_trainer_plan_memory(
-        trainer, asked == PT_ATTENTION_BUILTIN ? 0 : shard->attention_workspace, error);
+    if (asked != PT_ATTENTION_BUILTIN &&
+        !pt_trainer_plan_memory(trainer, shard->attention_workspace, error))
+        return 0;
+    /* Our own attention needs no workspace. */
+    return asked == PT_ATTENTION_CUDNN ? -1 : pt_trainer_plan_memory(trainer, 0, error);
 }
 
 static int load_weights(struct pt_trainer *trainer, struct pt_error *error)

@@ -11,6 +11,8 @@
 #include "kernels/cuda/cudnn_staging.h"
 #include "kernels/cuda/operations.h"
 
+enum { TILE = 128 }; /* rows of cuDNN's largest */
+
 int pt_cuda_document_capacity(const struct pt_attention_block *block, int tier)
 {
     static const struct {
@@ -30,6 +32,7 @@ static const char *describe_mask(const struct pt_attention_block *block, int tie
     problem->documents = mask.positions.data ? pt_cuda_document_capacity(block, tier) : 0;
     if (problem->causal)
         return NULL;
+    problem->padded = problem->backward && (queries % TILE || keys % TILE);
     if (problem->documents)
         return "documents that began in another block of the ring";
     if (problem->window)
@@ -118,6 +121,9 @@ const char *pt_cuda_bind(struct pt_cuda_attention_call call, int tier,
         arguments->offsets[operand] = take(block, binding, bounds * (int64_t)sizeof(int64_t));
     }
     arguments->lengths = take(block, binding, bounds * (int64_t)sizeof(int32_t));
+    int64_t padded = problem->padded ? problem->sequences : 0;
+    arguments->queries = take(block, binding, padded * (int64_t)sizeof(int32_t));
+    arguments->keys = take(block, binding, padded * (int64_t)sizeof(int32_t));
     arguments->workspace = take(block, binding, 0);
     return obstacle;
 }
@@ -185,6 +191,8 @@ static void run(struct pt_device *device, const struct pt_attention_block *block
 {
     if (binding->problem.documents)
         pt_cuda_find_documents(device, block, &binding->problem, &binding->arguments);
+    if (binding->problem.padded)
+        pt_cuda_fill_lengths(device, &binding->problem, &binding->arguments);
     struct pt_error error;
     if (!pt_cuda_failed(device) && pt_cudnn_run(graph, &binding->arguments, &error))
         pt_cuda_fail(device, "%s; use --attention builtin", error.message);

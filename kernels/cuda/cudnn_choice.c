@@ -83,10 +83,11 @@ static struct pt_attention_block sample_block(struct pt_cuda_samples *samples,
     block.mask.documents = graph->problem.documents;
     if (block.mask.positions.data)
         block.mask.positions = sample_positions(samples, &block, block.mask.documents);
-    int64_t words = pt_ceil_div(graph->choice.workspace, sizeof(int32_t));
+    /* In a step it holds whatever the last call left, and not the zeros of fresh memory. */
+    int64_t words = pt_ceil_div(graph->choice.workspace, sizeof(float));
     block.workspace =
-        pt_cuda_blank(samples, pt_tensor_at(samples->device->workspace /* any aligned address */,
-                                            PT_INT32, 1, words));
+        pt_cuda_blank(samples, pt_tensor_at(samples->device->workspace, PT_FP32, 1, words));
+    pt_cuda_fill(samples->device, block.workspace, NAN);
     return block;
 }
 

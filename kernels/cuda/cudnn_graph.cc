@@ -151,7 +151,7 @@ class builder
                 .set_diagonal_band_right_bound(0);
         if (problem.window)
             attributes.set_diagonal_band_left_bound(problem.window);
-        if (problem.documents)
+        if (problem.documents || problem.padded)
             attributes.set_padding_mask(true)
                 .set_seq_len_q(column(QUERY_LENGTHS, batch(), fe::DataType_t::INT32))
                 .set_seq_len_kv(column(KEY_LENGTHS, batch(), fe::DataType_t::INT32));
@@ -191,9 +191,23 @@ class builder
     }
 };
 
+/* Faults that the frontend lets through, and that depend on more than a check's one run shows. */
+void avoid_known_faults(const pt_cudnn_problem &problem, int architecture)
+{
+    const size_t version = cudnnGetVersion();
+    if (problem.backward && problem.documents && version < 91800)
+        throw std::runtime_error("before 9.18, its backward pass over packed documents can read "
+                                 "what its workspace held before");
+    if (architecture / 10 == 12 && version < 91801)
+        throw std::runtime_error("sm_120 needs 9.18.1 or later");
+    if (architecture / 10 == 12 && problem.backward && problem.deterministic)
+        throw std::runtime_error("its backward pass is not deterministic on sm_120");
+}
+
 void compile(pt_cudnn_graph &built)
 {
     const pt_cudnn &cudnn = *built.cudnn;
+    avoid_known_faults(built.problem, cudnn.architecture);
     fe::graph::Graph &graph = built.graph;
     graph.set_io_data_type(fe::DataType_t::BFLOAT16)
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
@@ -247,6 +261,7 @@ int pt_cudnn_open(cudaStream_t stream, pt_cudnn **cudnn, pt_error *error)
         std::vector<uint8_t> text;
         require(fresh.properties->serialize(text));
         fresh.description.assign(text.begin(), std::find(text.begin(), text.end(), 0));
+        fresh.architecture = described_architecture(fresh.description.c_str());
     });
 }
 
@@ -310,6 +325,10 @@ int pt_cudnn_run(const pt_cudnn_graph *graph, const pt_cudnn_arguments *argument
         }
         if (problem.documents)
             bound[QUERY_LENGTHS] = bound[KEY_LENGTHS] = arguments->lengths;
+        if (problem.padded) {
+            bound[QUERY_LENGTHS] = arguments->queries;
+            bound[KEY_LENGTHS] = arguments->keys;
+        }
         require(graph->graph.execute(graph->cudnn->handle, bound, arguments->workspace));
     });
 }

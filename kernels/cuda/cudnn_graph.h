@@ -33,7 +33,13 @@ enum pt_cudnn_operand {
 struct pt_cudnn_problem {
     bool backward, deterministic;
     bool causal; /* then there are as many queries as keys */
-    int window;  /* with `causal`: the most keys that a query sees; 0 for no limit */
+    /*
+     * The sequences' lengths are given although they are all the same. Without that or a causal
+     * mask, Hopper's backward pass scores the zeros that fill its last tile, and where a query's
+     * log-sum-exp is below -88, as in some heads of real models, those overflow into NaN.
+     */
+    bool padded;
+    int window; /* with `causal`: the most keys that a query sees; 0 for no limit */
     float scale;
     int sequences, length, queries, keys;
     int heads, kv_heads, head_size, value_size;
@@ -46,6 +52,7 @@ struct pt_cudnn_problem {
 struct pt_cudnn_arguments {
     void *operands[PT_CUDNN_OPERANDS];
     void *workspace;
+    int32_t *queries, *keys; /* if padded: [sequences], each problem.queries or problem.keys */
     /* If packed: each document's tokens, and the element at which it starts in each operand. */
     int32_t *lengths;                    /* [documents] */
     int64_t *offsets[PT_CUDNN_OPERANDS]; /* [documents + 1], ascending */

@@ -83,6 +83,21 @@ void pt_cuda_find_documents(pt_device *device, const pt_attention_block *block,
         block->mask.positions, queries_of(*block), *problem, *arguments);
 }
 
+static __global__ void lengths_kernel(pt_cudnn_problem problem, int32_t *queries, int32_t *keys)
+{
+    for_each_item(problem.sequences, [&](int64_t i) {
+        queries[i] = problem.queries;
+        keys[i] = problem.keys;
+    });
+}
+
+void pt_cuda_fill_lengths(pt_device *device, const pt_cudnn_problem *problem,
+                          const pt_cudnn_arguments *arguments)
+{
+    run(device, "attention_backward", kernel<lengths_kernel>, {1, WARP, 0}, *problem,
+        arguments->queries, arguments->keys);
+}
+
 static PT_DEVICE float &stat(const pt_cuda_stats &stats, const ranged_rows &queries, int number,
                              int head)
 {

@@ -20,6 +20,10 @@ void pt_cuda_find_documents(struct pt_device *device, const struct pt_attention_
                             const struct pt_cudnn_problem *problem,
                             const struct pt_cudnn_arguments *arguments);
 
+/* Those of a padded problem. */
+void pt_cuda_fill_lengths(struct pt_device *device, const struct pt_cudnn_problem *problem,
+                          const struct pt_cudnn_arguments *arguments);
+
 /*
  * Completes op->out and op->lse from cuDNN's results for the block's keys alone: merges them with
  * the sinks, and with the earlier blocks. `out` is op->out itself unless the operation accumulates.

@@ -177,6 +177,9 @@ static void a_rings_blocks_compile_as_planned(void **state)
     problem.causal = false;
     problem.queries = LENGTH / 2;
     assert_in_range(build_both(problem), 1, diagonal);
+    problem.padded = true;
+    problem.keys = 192;
+    assert_in_range(build(problem, true), 1, diagonal);
 }
 
 static void the_deterministic_pass_keeps_every_score(void **state)

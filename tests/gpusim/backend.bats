@@ -36,7 +36,7 @@ sanitized_self_test() {
     local architecture launches=()
     for architecture in 80 90; do
         PENTAD_SIM_ARCH=$architecture PENTAD_SIM_TRACE=$BATS_TEST_TMPDIR timeout 300 \
-            pentad run --layout dp=1 -n 1 -- pentad-train --backend cuda-sim \
+            pentad run --layout dp=1 -n 1 -- pentad-train --backend cuda-sim --attention builtin \
             --model "$PENTAD_SRCDIR/tests/training/models/gpu-llama.json" \
             --data "$PENTAD_SRCDIR/tests/fixtures/text.txt" --seq 16 --batch 1 --steps 1
         launches+=("$(grep -c '"attention_backward".*"layer 0"' "$BATS_TEST_TMPDIR/rank-0.jsonl")")

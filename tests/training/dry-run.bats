@@ -28,9 +28,10 @@ idle_time() {
         . as {forward: \$F, backward: \$B, backward_weights: \$W, idle: \$idle} | $2"
 }
 
+# With under 1,024 tokens on a rank, B is shorter in the micro-batch that writes the gradients.
 # shellcheck disable=SC2016 # jq's variables
 @test "1F1B idles for (p-1)(F+B+W)" {
-    for layout in pp=2,batch=2 pp=4,batch=16 pp=8,batch=11 pp=3,tp=2,cp=2,dp=2,batch=12; do
+    for layout in pp=2,batch=2 pp=4,batch=16 pp=8,batch=11 pp=3,tp=2,cp=2,dp=2,batch=12,seq=2048; do
         idle_time "$layout" '$idle / (($p - 1) * ($F + $B + $W)) - 1 | fabs < 0.005'
     done
 }

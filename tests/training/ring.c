@@ -298,15 +298,28 @@ static double root_mean_square(struct pt_tensor x)
 }
 
 /* Returns the largest error, as a share of what is allowed. `wanted` has whole sequences. */
+/*
+ * A library rounds each block's term, and each query head's, to bf16 before they are added. Where
+ * they cancel, what is left is an ulp of the terms, which are about as large as the row's largest.
+ */
+static double rounding_of_terms(const struct run *run, struct pt_tensor wanted, int64_t row)
+{
+    double largest = 0;
+    for (int64_t col = 0; run->taken[0] && col < wanted.cols; col++)
+        largest = fmax(largest, fabsf(row_of(wanted, row)[col]));
+    return 0x1p-8 * largest;
+}
+
 static double compare(const struct run *run, enum result which, struct pt_tensor wanted,
                       double absolute, double relative)
 {
     struct pt_tensor got = run->results[which];
-    double worst = 0;
+    double worst = 0, terms = 0;
     for (int64_t i = 0; i < pt_tensor_count(got); i++) {
         int64_t row = which == DSINKS ? 0 : whole_row(run, i / got.cols), col = i % got.cols;
         double a = ((float *)got.data)[i], b = row_of(wanted, row)[col];
-        double share = fabs(a - b) / (absolute + relative * fabs(b));
+        terms = col ? terms : rounding_of_terms(run, wanted, row);
+        double share = fabs(a - b) / (absolute + terms + relative * fabs(b));
         if (!(share <= 1))
             require(!pt_fail(&error, "%s: %s[%lld, %lld] is %g instead of %g", run->test->name,
                              result_names[which], (long long)row, (long long)col, a, b));

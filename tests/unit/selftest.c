@@ -128,7 +128,7 @@ static void past_the_end(struct pt_device *device, struct pt_tensor out, float v
 static void past_the_range(struct pt_device *device, const struct pt_attention *op)
 {
     struct pt_attention wider = *op;
-    if (op->block.mask.offset)
+    if (op->block.mask.offset && !op->accumulate)
         wider.block.queries = (struct pt_row_range){0, op->block.length};
     real->attention(device, &wider);
 }

@@ -130,15 +130,21 @@ static int settle_attention(struct check *check, struct pt_error *error)
                          "--attention cudnn cannot run this job's attention: %s; use "
                          "--attention auto",
                          refusal->reason);
-    if (refusal->verdict == PT_LIBRARY_WRONG || !(check->attention & PT_ATTENTION_CUDNN)) {
-        check->attention = PT_ATTENTION_BUILTIN;
-        check->workspace = 0;
+    bool used = refusal->verdict != PT_LIBRARY_WRONG && check->attention & PT_ATTENTION_CUDNN;
+    if (used && pt_trainer_plan_memory(trainer, check->workspace, error)) {
+        if (trainer->options->attention == PT_ATTENTION_CUDNN)
+            return -1;
+        check->refusal = (struct pt_library_choice){
+            PT_LIBRARY_UNSUPPORTED, .reason = "cuDNN's workspace does not fit beside the job"};
+        used = false;
     }
+    trainer->attention = used ? check->attention : PT_ATTENTION_BUILTIN;
+    if (!used && pt_trainer_plan_memory(trainer, 0, error))
+        return -1;
     if (refusal->verdict == PT_LIBRARY_UNSUPPORTED && trainer->job->rank == 0)
         PT_TELL(check->tell, "pentad's own kernels run %s attention: %s",
-                check->attention == PT_ATTENTION_MIXED ? "part of the" : "the", refusal->reason);
-    trainer->attention = check->attention;
-    return pt_trainer_plan_memory(trainer, check->workspace, error);
+                used ? "part of the" : "the", refusal->reason);
+    return 0;
 }
 
 int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,

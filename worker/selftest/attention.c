@@ -99,6 +99,7 @@ static const struct shape {
     bool sinks;
     float scale;     /* if left out, 1 / sqrt(head_size) */
     float sharpness; /* the standard deviation of the scores; if left out, 1 */
+    bool low;        /* every score is near -120, so that e^-lse overflows */
     bool library;    /* tried through the backend's library too, which compiles for each */
 } shapes[] = {
     /* Causal. */
@@ -144,6 +145,8 @@ static const struct shape {
     {56, 200, 1, 20, 2, 1, {0, 20}, {0, 20}, .documents = few, .sinks = true},
     /* A ring's block on the diagonal, with all that a library can do there. */
     {64, 64, 2, 96, 2, 1, {48, 48}, {48, 48}, 0, 17, few, true, .scale = 0.3F, .library = true},
+    /* The keys fill half of a tile of 128. */
+    {64, 64, 1, 128, 1, 1, {64, 64}, {0, 64}, .offset = 64, .low = true, .library = true},
     /* Training: Qwen2.5-1.5B's heads, and a long sequence of packed documents. */
     {128, 128, 4, 1024, 12, 2, {0, 1024}, {0, 1024}, .library = true},
     {64, 64, 1, 4096, 8, 2, {0, 4096}, {0, 4096}, .documents = mixed, .library = true},
@@ -202,6 +205,18 @@ static float sharpness_of(const struct shape *shape)
     return shape->sharpness ? shape->sharpness : 1;
 }
 
+static float low_query(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    (void)row;
+    return col ? 3 * draw : -120 * sqrtf((float)shape_of(t)->head_size);
+}
+
+static float low_key(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row;
+    return col ? draw : 1;
+}
+
 /* Draws have a variance of 1 / 3, and q is spread so that the scores have their sharpness. */
 static struct pt_attention_block block_operands(struct pt_trial *t)
 {
@@ -218,8 +233,10 @@ static struct pt_attention_block block_operands(struct pt_trial *t)
     };
     int64_t rows = rows_of(t), heads = shape->heads, kv_heads = shape->kv_heads;
     block.q = PT_OPERAND(t, PT_READ, "q", rows, heads * shape->head_size,
-                         .spread = 3 * sharpness_of(shape) * usual / block.scale);
-    block.k = PT_OPERAND(t, PT_READ, "k", rows, kv_heads * shape->head_size);
+                         .spread = 3 * sharpness_of(shape) * usual / block.scale,
+                         .value = shape->low ? low_query : NULL);
+    block.k = PT_OPERAND(t, PT_READ, "k", rows, kv_heads * shape->head_size,
+                         .value = shape->low ? low_key : NULL);
     block.v = PT_OPERAND(t, PT_READ, "v", rows, kv_heads * shape->value_size);
     if (shape->sinks)
         block.sinks =
@@ -230,7 +247,7 @@ static struct pt_attention_block block_operands(struct pt_trial *t)
 /* The error of a score, which is the relative error of its probability. */
 static double score_noise(const struct pt_trial *t)
 {
-    return 16 * PT_NOISE * sharpness_of(shape_of(t));
+    return 16 * PT_NOISE * (shape_of(t)->low ? 40 : sharpness_of(shape_of(t)));
 }
 
 /* What `accumulate` adds to. Every fifth row has seen no block yet. */
@@ -337,7 +354,11 @@ static void attention_backward(struct pt_trial *t)
     op.delta = PT_OPERAND(t, PT_WRITTEN, "delta", rows, shape->heads, .type = PT_FP32,
                           .packed = true, .accept = pt_accept_anything);
     op.dq = result(t, "dq", shape->heads, shape->head_size);
-    op.dk = result(t, "dk", shape->kv_heads, shape->head_size);
+    /* With low scores, dk's first column is a sum of huge terms that may cancel: dq is the test. */
+    op.dk = shape->low ? PT_OPERAND(t, PT_UPDATED, "dk", rows, op.block.k.cols,
+                                    .type = op.accumulate ? PT_FP32 : PT_NO_DTYPE,
+                                    .accept = pt_accept_anything)
+                       : result(t, "dk", shape->kv_heads, shape->head_size);
     op.dv = result(t, "dv", shape->kv_heads, shape->value_size);
     if (shape->sinks)
         op.dsinks = PT_OPERAND(t, PT_UPDATED, "dsinks", 1, shape->heads, .type = PT_FP32,

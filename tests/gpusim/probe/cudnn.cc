@@ -1,4 +1,5 @@
 /* Flaws in the use of cuDNN, through the backend's own graphs and the real frontend. */
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cudnn.h>
@@ -50,17 +51,20 @@ struct Attention {
     {
         pt_error error;
         must_succeed(pt_cudnn_open(nullptr, &cudnn, &error), error);
-        problem = {
-            false,      false,    true,
-            0,          0.2F,     sequences,
-            length,     length,   length,
-            heads,      kv_heads, size,
-            value_size, 0,        {fused, fused, fused, width, heads, width, fused, fused, fused}};
-        arguments = {{qkv.data, qkv.data + k_col, qkv.data + v_col, out.data, stats.data, dout.data,
-                      dqkv.data, dqkv.data + k_col, dqkv.data + v_col},
-                     nullptr,
-                     nullptr,
-                     {}};
+        problem.causal = true;
+        problem.scale = 0.2F;
+        problem.sequences = sequences;
+        problem.length = problem.queries = problem.keys = length;
+        problem.heads = heads;
+        problem.kv_heads = kv_heads;
+        problem.head_size = size;
+        problem.value_size = value_size;
+        const int64_t strides[] = {fused, fused, fused, width, heads, width, fused, fused, fused};
+        void *const operands[] = {qkv.data,  qkv.data + k_col,  qkv.data + v_col,
+                                  out.data,  stats.data,        dout.data,
+                                  dqkv.data, dqkv.data + k_col, dqkv.data + v_col};
+        std::copy_n(strides, PT_CUDNN_OPERANDS, problem.strides);
+        std::copy_n(operands, PT_CUDNN_OPERANDS, arguments.operands);
         for (const Buffer<uint16_t> *input : {&qkv, &dout}) {
             std::vector<uint16_t> values(input->count);
             for (size_t i = 0; i < values.size(); i++)
