@@ -91,6 +91,17 @@ trains_with() {
     cmp first.safetensors second.safetensors
 }
 
+@test "every algorithm is timed, and one that runs is chosen; but none with --deterministic" {
+    export PENTAD_SIM_FAULT=cublaslt-choice
+    trains_with cudnn timed 1 ""
+    local benchmark=(pentad-train --backend cuda-sim --benchmark --json "${JOB[@]}")
+    "${benchmark[@]}" | jq -e '[.libraries.checks[] | select(.name == "matmul") | .candidates]
+        | length > 9 and all(map(.seconds != null) == [false, true, true]
+                             and (map(.chosen) | index(true)) > 0)'
+    "${benchmark[@]}" --deterministic |
+        jq -e '[.libraries.checks[].candidates[].seconds] | length > 9 and all(. == 0)'
+}
+
 @test "the benchmark reports every library's answers, and fills the GPU" {
     pentad-train --backend cuda-sim --benchmark --model "$MODELS/gpu-llama.json" --seq 16 \
         --batch 6 --steps 1 --results results.json >table

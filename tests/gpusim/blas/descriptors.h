@@ -50,6 +50,7 @@ struct Algorithm {
     uint64_t variant = 0; /* types, transpositions and epilogue */
     uint16_t alignments[4] = {}, ld_alignments[4] = {}, bias_alignment = 0;
     uint16_t size_factors[3] = {}; /* the powers of two that divide m, n and k, up to 4 */
+    bool declines = false;
 };
 
 template <typename Contents, typename Opaque>

@@ -278,7 +278,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount)
 {
-    return blas_call(__func__, [&](Device &) {
+    return blas_call(__func__, [&](Device &device) {
         if (requestedAlgoCount <= 0 || !heuristicResultsArray || !returnAlgoCount)
             refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for a result");
         *returnAlgoCount = 0;
@@ -287,12 +287,16 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         if (problem.matrix(in_a).rows == 1 || problem.matrix(in_a).cols == 1)
             refuse(CUBLAS_STATUS_INVALID_VALUE, "A has only one row or column");
         Algorithm algorithm = choose_algorithm(problem, contents_of<Preference>(preference));
-        cublasLtMatmulHeuristicResult_t &best = heuristicResultsArray[0];
-        best = {};
-        initialise(&best.algo, algorithm);
-        best.workspaceSize = algorithm.workspace_bytes;
-        best.wavesCount = 1;
-        *returnAlgoCount = 1;
+        *returnAlgoCount =
+            device.settings.faults.cublaslt_choice ? std::min(requestedAlgoCount, 3) : 1;
+        for (int i = 0; i < *returnAlgoCount; i++) {
+            cublasLtMatmulHeuristicResult_t &result = heuristicResultsArray[i];
+            algorithm.declines = i == 0 && *returnAlgoCount > 1;
+            result = {};
+            initialise(&result.algo, algorithm);
+            result.workspaceSize = algorithm.workspace_bytes;
+            result.wavesCount = 1;
+        }
         gpusim_algorithms_chosen++;
     });
 }
@@ -369,6 +373,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
             const Algorithm &algorithm = contents_of<Algorithm>(algo);
             check_algorithm(algorithm, problem, {A, B, C, D}, workspaceSizeInBytes);
             check_sizes(algorithm, problem, 4);
+            if (algorithm.declines)
+                throw Declined();
         }
         device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), product.d.rows,
                            product.d.cols, product.a.cols));

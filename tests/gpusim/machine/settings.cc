@@ -71,11 +71,13 @@ static Faults read_faults()
     const std::map<std::string, bool *> known = {{"cublaslt", &faults.cublaslt},
                                                  {"cudnn-forward", &faults.cudnn_forward},
                                                  {"cudnn-backward", &faults.cudnn_backward},
+                                                 {"cublaslt-choice", &faults.cublaslt_choice},
                                                  {"cudnn-plan", &faults.cudnn_plan}};
     std::istringstream list(variable("PENTAD_SIM_FAULT", ""));
     for (std::string name; std::getline(list, name, ',');) {
         if (!known.count(name)) {
-            report(format("PENTAD_SIM_FAULT has '%s'; use cublaslt, cudnn-forward, cudnn-backward "
+            report(format("PENTAD_SIM_FAULT has '%s'; use cublaslt, cublaslt-choice, "
+                          "cudnn-forward, cudnn-backward "
                           "or cudnn-plan",
                           name.c_str()));
             exit(PT_BAD_INPUT);

@@ -30,7 +30,8 @@ struct Architecture {
 /* What a bad release of a library might do. A wrong result is the right one times the factor. */
 struct Faults {
     bool cublaslt, cudnn_forward, cudnn_backward;
-    bool cudnn_plan; /* it has no kernel for any graph */
+    bool cublaslt_choice; /* asked for several algorithms, it lists first one that will not run */
+    bool cudnn_plan;      /* it has no kernel for any graph */
 };
 constexpr float faulty_factor = 1.125;
 
