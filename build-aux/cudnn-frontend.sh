@@ -5,7 +5,8 @@ CUDNN_FRONTEND_VERSION=1.35.1
 # Every wheel has the same headers, so every machine takes this one, and none of its code is run.
 CUDNN_FRONTEND_WHEEL=(--platform=manylinux_2_28_x86_64 --python-version=3.11)
 CUDNN_FRONTEND_SHA256=fde19f36d52b93a2a99f01b7d6f3226a7bb1b36a82f27e7e044d261683a263a2
-CUDNN_FRONTEND=$PWD/build/cudnn-frontend-$CUDNN_FRONTEND_VERSION
+# The headers name each other as ../include/NAME.
+CUDNN_FRONTEND=$PWD/build/cudnn-frontend-$CUDNN_FRONTEND_VERSION/include
 
 # wants_cudnn_frontend CONFIGURE-OPTION...: whether that build would use the headers.
 wants_cudnn_frontend() {
@@ -30,6 +31,7 @@ unpack_cudnn_frontend() {
         "$1/venv/bin/pip" download --no-deps --only-binary=:all: "${CUDNN_FRONTEND_WHEEL[@]}" \
             --retries=2 --require-hashes --requirement "$1/wanted" --dest "$1" &&
         python3 -m zipfile --extract "$1"/*.whl "$1/wheel" &&
+        mkdir -p "${CUDNN_FRONTEND%/*}" &&
         mv --no-target-directory "$1/wheel/include" "$CUDNN_FRONTEND"
 }
 

@@ -7,7 +7,7 @@ AC_DEFUN([PENTAD_CUDNN], [
     [AS_HELP_STRING([--with-cudnn@<:@=DIR@:>@],
       [use cuDNN's attention, with cuDNN in DIR @<:@default: check@:>@])])
   AC_ARG_WITH([cudnn-frontend],
-    [AS_HELP_STRING([--with-cudnn-frontend=DIR], [the directory that has cudnn_frontend.h])])
+    [AS_HELP_STRING([--with-cudnn-frontend=DIR], [the include directory that has cudnn_frontend.h])])
   AS_CASE([$with_cudnn_frontend], [no], [with_cudnn=no], [''], [: ${with_cudnn:=check}],
     [: ${with_cudnn:=yes}])
 
@@ -51,14 +51,15 @@ AC_DEFUN([_PENTAD_CUDNN_LIBRARIES], [
   CPPFLAGS=$cuda_saved_CPPFLAGS LIBS=$cuda_saved_LIBS
 ])
 
-# Only its version is read, since all of it takes a minute to compile.
+# Only its version is read, since all of it takes a minute to compile. The path is one that its
+# own headers use, and so needs their directory to be named include.
 AC_DEFUN([_PENTAD_CUDNN_FRONTEND], [
   AC_MSG_CHECKING([for cudnn-frontend 1.35 or later])
   AC_COMPILE_IFELSE(
-    [AC_LANG_PROGRAM([[#include <cudnn_frontend_version.h>]],
+    [AC_LANG_PROGRAM([[#include <../include/cudnn_frontend_version.h>]],
       [[_Static_assert(CUDNN_FRONTEND_VERSION >= 13500, "too old");]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
      cuda_problem="cudnn-frontend 1.35 or later was not found; ./quickstart fetches it, or name\
- the directory of its headers with --with-cudnn-frontend=DIR"])
+ its include directory with --with-cudnn-frontend=DIR"])
 ])
