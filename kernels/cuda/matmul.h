@@ -44,7 +44,7 @@ struct pt_cuda_blas {
 
 /* The matmul's plan, made by the heuristic alone if it is new. */
 cublasStatus_t pt_cuda_blas_plan(struct pt_cuda_blas *blas, const struct pt_matmul *op,
-                                 struct plan **plan);
+                                 struct plan **found);
 
 /* Up to *count algorithms for the plan, best first. *count becomes their number. */
 cublasStatus_t pt_cuda_blas_candidates(struct pt_cuda_blas *blas, const struct plan *plan,

@@ -49,15 +49,14 @@ def main() -> None:
     parser.add_argument("benchmark", type=Path, help="the JSON of pentad-train --benchmark")
     parser.add_argument("--results", type=Path, help="a file for the JSON, beside the table")
     options = parser.parse_args()
-    operations = {row["name"]: row for row in json.loads(options.benchmark.read_text())["operations"]}
+    benchmark = json.loads(options.benchmark.read_text())
+    operations = {row["name"]: row for row in benchmark["operations"]}
     shape = operations["attention"]["shape"]
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
         theirs = time_passes(shape)
     ours = [operations[name]["seconds"] for name in PASSES]
-    rows = {
-        name: {"pentad_seconds": a, "pytorch_seconds": b}
-        for name, a, b in zip((*PASSES, "both"), (*ours, sum(ours)), (*theirs, sum(theirs)), strict=True)
-    }
+    pairs = zip((*PASSES, "both"), (*ours, sum(ours)), (*theirs, sum(theirs)), strict=True)
+    rows = {name: {"pentad_seconds": a, "pytorch_seconds": b} for name, a, b in pairs}
 
     print(*(f"{name}={size}" for name, size in shape.items()))
     print(f"{'':20} {'pentad ms':>10} {'PyTorch ms':>11} {'ratio':>6}")

@@ -1,4 +1,5 @@
 # cuDNN's attention, and the check before the first step, on the simulator.
+# shellcheck disable=SC2030,SC2031 # each test sets its own
 
 load training
 load attention

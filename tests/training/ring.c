@@ -412,7 +412,7 @@ static bool is_chosen(const char *name, char **chosen)
 
 static void run_cases(struct suite *suite, const char *directory, char **chosen)
 {
-    char path[PATH_MAX], *text;
+    char path[PATH_MAX], *text = NULL;
     require(!pt_path_format(path, &error, "%s/expected.safetensors", directory) &&
             !pt_safetensors_open(path, &suite->expected, &error) &&
             !pt_path_format(path, &error, "%s/cases.jsonl", directory) &&

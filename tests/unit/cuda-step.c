@@ -145,7 +145,7 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
     const struct pt_tensor sums = allocate(f, PT_FP32, ROWS, SUMS), x = noise(f, ROWS, WIDTH);
     const struct pt_tensor ones = allocate(f, PT_FP32, ROWS, SIZE);
     const struct pt_attention_backward attention = {
-        .block = {q, k, k, SIZE, SIZE, 0.125F, ROWS, {0, ROWS}, {0, ROWS}},
+        .block = {q, k, k, SIZE, SIZE, 0.125F, ROWS, {0, ROWS}, .keys = {0, ROWS}},
         .dk = pt_cols(sums, 0, SIZE),
         .dv = pt_cols(sums, SIZE, SIZE),
         .dq = pt_cols(sums, SUMS - WIDTH, WIDTH),

@@ -73,7 +73,8 @@ static void attention_counts_only_visible_scores(void **state)
     struct pt_tensor q = matrix(PT_BF16, 16, 32), k = matrix(PT_BF16, 16, 16);
     struct pt_tensor lse = matrix(PT_FP32, 16, 2);
     struct pt_attention op = {
-        .block = {q, k, k, 16, 16, .length = 8, .queries = {4, 4}, .keys = {0, 4}, .mask = {4}},
+        .block = {q, k, k, 16, 16, .length = 8, .queries = {4, 4}, .keys = {0, 4},
+                  .mask.offset = 4},
         .out = q,
         .lse = lse,
     };

@@ -5,7 +5,7 @@
 #include "worker/trainer.h"
 
 /* Every rank calls it, and rank 0 prints. */
-int pt_benchmark(const struct pt_options *options, const struct pt_job *job,
-                 struct pt_engine *engine, struct pt_error *error);
+int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struct pt_engine *engine,
+                 struct pt_error *error);
 
 #endif

@@ -14,10 +14,10 @@ struct pt_suite {
     const char *operation;
     void (*run)(struct pt_trial *);
     int shapes;
-    struct pt_mode modes[12]; /* up to the first without a name, which there must be */
     int short_shapes[3];      /* those of the short test, then 0. If left out, shape 2 alone */
     int large_shapes;         /* so many at the end fill a GPU. They run in the last mode alone */
     bool library;             /* not part of the short test */
+    struct pt_mode modes[12]; /* up to the first without a name, which there must be */
 };
 
 /* Each list ends with a suite that has no operation. */

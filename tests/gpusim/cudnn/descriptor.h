@@ -31,7 +31,8 @@ struct Descriptor {
     cudnnBackendDescriptorType_t type;
     bool finalized = false;
     std::map<cudnnBackendAttributeName_t, Attribute> attributes = {};
-    std::shared_ptr<const Graph> graph = {}; /* of an operation graph, and all that is made of one */
+    std::shared_ptr<const Graph> graph =
+        {}; /* of an operation graph, and all that is made of one */
 
     void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t value_type,
              int64_t count, const void *values);

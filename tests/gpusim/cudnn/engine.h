@@ -1,4 +1,5 @@
-/* Which graphs cuDNN has a kernel for, and its workspace: both as 9.19 answered for described GPUs. */
+/* Which graphs cuDNN has a kernel for, and its workspace: both as 9.19 answered for described GPUs.
+ */
 #ifndef PENTAD_TESTS_GPUSIM_CUDNN_ENGINE_H
 #define PENTAD_TESTS_GPUSIM_CUDNN_ENGINE_H
 

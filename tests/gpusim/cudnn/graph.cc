@@ -222,7 +222,8 @@ bool share_lengths(Tensor &a, int a_axis, Tensor &b, int b_axis)
     return true;
 }
 
-/* Only matmuls are told the lengths, but a fused kernel stays within them in all that it touches. */
+/* Only matmuls are told the lengths, but a fused kernel stays within them in all that it touches.
+ */
 void spread_lengths(Graph &graph)
 {
     for (bool changed = true; changed;) {
@@ -243,8 +244,9 @@ void spread_lengths(Graph &graph)
 
 int Graph::count(Operation::Kind kind) const
 {
-    return static_cast<int>(std::count_if(operations.begin(), operations.end(),
-                                          [&](const Operation &each) { return each.kind == kind; }));
+    return static_cast<int>(
+        std::count_if(operations.begin(), operations.end(),
+                      [&](const Operation &each) { return each.kind == kind; }));
 }
 
 std::shared_ptr<const Graph> read_graph(const Descriptor &descriptor)

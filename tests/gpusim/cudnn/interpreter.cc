@@ -56,7 +56,8 @@ Value map(const Shape &extents, const Value &x, const Value &y, const Value &z,
         if (!x.steps[axis] && !y.steps[axis] && !z.steps[axis])
             distinct[axis] = std::min<int64_t>(extents[axis], 1);
     Value result(distinct);
-    const int64_t x_step = x.steps[col_axis], y_step = y.steps[col_axis], z_step = z.steps[col_axis];
+    const int64_t x_step = x.steps[col_axis], y_step = y.steps[col_axis],
+                  z_step = z.steps[col_axis];
     for_each_row(distinct, [&](int64_t head, int64_t row) {
         const float *xs = x.row(head, row), *ys = y.row(head, row), *zs = z.row(head, row);
         float *out = result.row(head, row);
@@ -88,9 +89,9 @@ Value indices(const Shape &extents, int64_t axis)
 
 Value pointwise(const Operation &operation, const Shape &extents, const std::vector<Value> &in)
 {
-#define RESULT(expression)                                           \
-    map(extents, in.front(), in[in.size() / 2], in.back(),           \
-        []([[maybe_unused]] float x, [[maybe_unused]] float y,       \
+#define RESULT(expression)                                                                         \
+    map(extents, in.front(), in[in.size() / 2], in.back(),                                         \
+        []([[maybe_unused]] float x, [[maybe_unused]] float y,                                     \
            [[maybe_unused]] float z) -> float { return expression; })
     switch (operation.mode) {
     case CUDNN_POINTWISE_ADD:
