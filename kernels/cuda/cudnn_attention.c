@@ -109,7 +109,7 @@ const char *pt_cuda_bind(struct pt_cuda_attention_call call, int tier,
     problem->kv_heads = (int)(block->k.cols / block->head_size);
     problem->head_size = block->head_size;
     problem->value_size = block->value_size;
-    const char *obstacle = describe_mask(block, tier, problem);
+    const char *unsupported = describe_mask(block, tier, problem);
 
     place_tensors(call, binding);
     int64_t bounds = problem->documents ? problem->documents + 1 : 0;
@@ -125,7 +125,7 @@ const char *pt_cuda_bind(struct pt_cuda_attention_call call, int tier,
     arguments->queries = take(block, binding, padded * (int64_t)sizeof(int32_t));
     arguments->keys = take(block, binding, padded * (int64_t)sizeof(int32_t));
     arguments->workspace = take(block, binding, 0);
-    return obstacle;
+    return unsupported;
 }
 
 struct pt_cuda_graph *pt_cuda_find_graph(const struct pt_device *device,

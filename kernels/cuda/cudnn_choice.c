@@ -190,11 +190,11 @@ static struct pt_library_choice prepare_tier(struct pt_device *device,
     struct pt_cuda_graphs *graphs = device->graphs;
     struct pt_library_choice choice = {.repeated = true};
     struct pt_cuda_binding binding;
-    const char *obstacle = pt_cuda_bind(call, tier, &binding);
-    if (obstacle) {
+    const char *unsupported = pt_cuda_bind(call, tier, &binding);
+    if (unsupported) {
         choice.verdict = PT_LIBRARY_UNSUPPORTED;
         snprintf(choice.reason, sizeof choice.reason, "%s has no mask for %s",
-                 pt_cudnn_name(graphs->cudnn), obstacle);
+                 pt_cudnn_name(graphs->cudnn), unsupported);
         return choice;
     }
     struct pt_cuda_graph *graph = pt_cuda_find_graph(device, &binding.problem);
