@@ -1,6 +1,7 @@
 # One rank of a training job, without the command around it.
 noinst_LTLIBRARIES += worker/libtrainer.la
 worker_libtrainer_la_SOURCES = \
+	worker/backend_limits.c worker/backend_limits.h \
 	worker/balance/divide.c worker/balance/divide.h \
 	worker/balance/measure.c worker/balance/measure.h \
 	worker/checkpoint/gradients.c worker/checkpoint/gradients.h \
@@ -11,6 +12,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/data/batch.c worker/data/batch.h \
 	worker/default_backend.c worker/default_backend.h \
 	worker/engine.c worker/engine.h \
+	worker/inputs.c worker/inputs.h \
 	worker/job.c worker/job.h \
 	worker/kinds.c worker/kinds.h worker/kinds_layout.c \
 	worker/memory_check.c worker/memory_check.h \

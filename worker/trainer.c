@@ -8,6 +8,7 @@
 #include "topology/layout/grid.h"
 #include "worker/balance/measure.h"
 #include "worker/checkpoint/gradients.h"
+#include "worker/inputs.h"
 #include "worker/memory_check.h"
 #include "worker/model/initial.h"
 #include "worker/monitor/tracker.h"
@@ -20,23 +21,7 @@ static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
 {
     const struct pt_options *options = trainer->options;
     const struct pt_workload *job = &trainer->shard.job;
-    struct pt_dataset_options data = {
-        .sources = &options->sources,
-        .seq = job->seq,
-        .vocabulary = job->model.vocabulary,
-        .documents = job->document_mask,
-        .shuffle = !options->no_shuffle,
-        .seed = options->seed,
-        .peers =
-            trainer->rehearsal || trainer->job->spec.world == 1 ? NULL : &trainer->job->rendezvous,
-        .key = "data",
-    };
-    if (pt_dataset_open(&data, &trainer->dataset, error))
-        return -1;
-    data.sources = &options->eval_sources;
-    data.key = "eval-data";
-    data.seed = 0; /* so that runs with different seeds are judged on the same samples */
-    if (options->eval_data && pt_dataset_open(&data, &trainer->held_out, error))
+    if (pt_inputs_open(trainer, error))
         return -1;
     int64_t epoch = pt_max(pt_dataset_describe(trainer->dataset).samples / job->batch, 1);
     trainer->steps = options->steps ? options->steps : epoch;

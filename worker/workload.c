@@ -2,6 +2,7 @@
 
 #include "common/arithmetic.h"
 #include "topology/layout/stack.h"
+#include "worker/backend_limits.h"
 
 enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
 
@@ -86,25 +87,6 @@ static int check_dtype(const struct pt_options *options, const struct pt_spec *s
     return 0;
 }
 
-static int check_shapes(const struct pt_model *model, const struct pt_engine *engine,
-                        struct pt_error *error)
-{
-    const struct pt_backend *backend = engine->backend;
-    if (model->head_size % backend->alignment || model->head_size > backend->largest_head)
-        return pt_refuse(error,
-                         "the %s back end handles attention heads of size %d to %d, in steps of "
-                         "%d, and this model's are %d; change the model%s",
-                         engine->name, backend->alignment, backend->largest_head,
-                         backend->alignment, model->head_size,
-                         backend->alignment > 1 ? ", or use --backend cpu" : "");
-    if (model->hidden % backend->alignment)
-        return pt_refuse(error,
-                         "the %s back end needs a hidden size that is a multiple of %d, and this "
-                         "model's is %d; change the model, or use --backend cpu",
-                         engine->name, backend->alignment, model->hidden);
-    return 0;
-}
-
 int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *options,
                         const struct pt_job *job, const struct pt_engine *engine,
                         struct pt_error *error)
@@ -127,5 +109,5 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *o
         check_trainable(workload, options, error) ||
         check_dtype(options, &job->spec, engine, error))
         return -1;
-    return check_shapes(&workload->model, engine, error);
+    return pt_check_backend_limits(workload, engine, error);
 }

@@ -1,0 +1,10 @@
+/* From --data and --eval-data to the trainer's data sets. */
+#ifndef PENTAD_WORKER_INPUTS_H
+#define PENTAD_WORKER_INPUTS_H
+
+#include "worker/trainer.h"
+
+/* Once the trainer has its shard: sets `dataset` and `held_out`. Every rank calls it. */
+int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error);
+
+#endif
