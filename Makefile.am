@@ -19,6 +19,7 @@ dist_doc_DATA = CHANGELOG.md README.md
 dist_pkgdata_DATA =
 pkgdata_DATA =
 TESTS =
+LONG_TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE
 

@@ -27,6 +27,12 @@ stage: all
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) install DESTDIR='$(STAGE)' >stage.log 2>&1 \
 		|| { cat stage.log; exit 1; }
 
+# Those that would take `make check` past a quarter of an hour. CI runs them too.
+.PHONY: check-long
+check-long:
+	$(MKDIR_P) long
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(LONG_TESTS)' TEST_SUITE_LOG=long/test-suite.log
+
 CLEANFILES += stage.log
 clean-local:
-	rm -rf '$(STAGE)' sim
+	rm -rf '$(STAGE)' long sim

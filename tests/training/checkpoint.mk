@@ -4,7 +4,7 @@ if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/training/resume.bats
 if HAVE_SLURM
-TESTS += tests/training/time-limit.bats tests/training/requeue.bats
+LONG_TESTS += tests/training/time-limit.bats tests/training/requeue.bats
 endif
 endif
 endif

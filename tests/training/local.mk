@@ -20,7 +20,7 @@ TESTS += tests/training/predictions.bats tests/training/attention.bats
 if HAVE_GPUSIM
 TESTS += tests/training/attention-gpu.bats
 if HAVE_CUDNN
-TESTS += tests/training/preflight.bats
+LONG_TESTS += tests/training/preflight.bats
 endif
 endif
 if HAVE_SLURM
