@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
 	launcher/step/absence.c launcher/step/absence.h \
+	launcher/step/device_variables.c launcher/step/device_variables.h \
 	launcher/step/devices.c launcher/step/devices.h \
 	launcher/step/record.c launcher/step/record.h \
 	launcher/step/step.c launcher/step/step.h

@@ -6,6 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
+#include "launcher/step/device_variables.h"
 #include "topology/layout/grid.h"
 #include "topology/layout/stack_args.h"
 
@@ -73,10 +74,6 @@ static void set_rank(struct pt_environment *environment, const struct pt_step *s
         {"PENTAD_EP_RANK", at.ep},
     };
     set_numbers(environment, numbers, PT_COUNT(numbers), !spec->per_node);
-
-    const struct pt_node *node = &step->nodes[step->tasks[task].host].hardware;
-    int nic = spec->per_node ? -1 : step->placement.ranks[rank].nic;
-    set(environment, "PENTAD_NIC", nic < 0 ? NULL : node->nics[nic].name);
 }
 
 /*
@@ -100,23 +97,6 @@ static void set_torchrun(struct pt_environment *environment, const struct pt_ste
     set(environment, "PET_STANDALONE", NULL);
 }
 
-static void set_devices(struct pt_environment *environment, const struct pt_step *step, int task)
-{
-    const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
-    const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
-    if (!node->devices.count || node->devices.sliced)
-        return;
-
-    char list[PT_DEVICE_LIST_SIZE];
-    pt_devices_format(&node->devices, placed->gpus, placed->gpu_count, list);
-    /* Slurm sets both. HIP heeds both, and would pick from the list that it has picked already. */
-    bool amd = pt_devices_vendor(&node->hardware) == PT_AMD;
-    set(environment, "ROCR_VISIBLE_DEVICES", amd ? list : NULL);
-    set(environment, "CUDA_VISIBLE_DEVICES", amd ? NULL : list);
-    if (!amd)
-        set(environment, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-}
-
 int pt_environment_build(const struct pt_step *step, const struct pt_exchange *exchange,
                          struct pt_environment *environment, struct pt_error *error)
 {
@@ -134,7 +114,10 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
         pt_stack_args(&step->placement.spec, step->layers, flags));
     set_sizes(environment, step, host);
     set_rank(environment, step, exchange->task);
-    set_devices(environment, step, exchange->task);
+    struct pt_device_variables devices;
+    pt_device_variables(step, exchange->task, &devices);
+    for (int i = 0; i < devices.count; i++)
+        set(environment, devices.variables[i].name, devices.variables[i].value);
     if (step->placement.spec.per_node)
         set_torchrun(environment, step, host, master);
     if (exchange->needed.name)

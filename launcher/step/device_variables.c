@@ -1,0 +1,35 @@
+#include "launcher/step/device_variables.h"
+
+/* The plugin refuses a name that is not listed in plugin/reply.c. */
+static void set(struct pt_device_variables *out, const char *name, const char *value)
+{
+    out->variables[out->count].name = name;
+    out->variables[out->count++].value = value;
+}
+
+/* A per-node task gets none: each of its ranks would inherit that of the first. */
+static const char *nic_of(const struct pt_step *step, int task)
+{
+    if (step->placement.spec.per_node)
+        return NULL;
+    int nic = step->placement.ranks[pt_step_rank(step, task)].nic;
+    return nic < 0 ? NULL : step->nodes[step->tasks[task].host].hardware.nics[nic].name;
+}
+
+void pt_device_variables(const struct pt_step *step, int task, struct pt_device_variables *out)
+{
+    const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
+    const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
+    out->count = 0;
+    set(out, "PENTAD_NIC", nic_of(step, task));
+    if (!node->devices.count || node->devices.sliced)
+        return;
+
+    pt_devices_format(&node->devices, placed->gpus, placed->gpu_count, out->list);
+    /* Slurm sets both. HIP heeds both, and would pick from the list that it has picked already. */
+    bool amd = pt_devices_vendor(&node->hardware) == PT_AMD;
+    set(out, "ROCR_VISIBLE_DEVICES", amd ? out->list : NULL);
+    set(out, "CUDA_VISIBLE_DEVICES", amd ? NULL : out->list);
+    if (!amd)
+        set(out, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+}
