@@ -6,6 +6,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/balance/measure.c worker/balance/measure.h \
 	worker/checkpoint/gradients.c worker/checkpoint/gradients.h \
 	worker/checkpoint/import.c worker/checkpoint/import.h \
+	worker/checkpoint/import_digest.c \
 	worker/checkpoint/names.c worker/checkpoint/names.h \
 	worker/checkpoint/output.c worker/checkpoint/output.h \
 	worker/console.c worker/console.h \
@@ -42,6 +43,8 @@ worker_libtrainer_la_SOURCES = \
 	worker/staging.c worker/staging.h \
 	worker/trainer.c worker/trainer.h \
 	worker/workload.c worker/workload.h
+worker_libtrainer_la_CPPFLAGS = $(AM_CPPFLAGS) $(XXHASH_CFLAGS)
+worker_libtrainer_la_LIBADD = $(XXHASH_LIBS)
 TRAINER_LIBS = \
 	worker/libtrainer.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
 	kernels/bridge/libbridge.la kernels/libloader.la topology/libtopology.la topology/libspec.la \

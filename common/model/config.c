@@ -106,6 +106,15 @@ static int parse(const char *text, struct pt_model *model, struct pt_error *erro
     return result;
 }
 
+int pt_model_parse(const char *text, const char *name, struct pt_model *model,
+                   struct pt_error *error)
+{
+    int result = parse(text, model, error);
+    if (result)
+        pt_error_prefix(error, "%s", name);
+    return result;
+}
+
 int pt_model_read_text(const char *file, char **text, struct pt_error *error)
 {
     return pt_json_read_text(file, MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, text, error);
@@ -126,9 +135,7 @@ int pt_model_read(const char *path, struct pt_model *model, struct pt_error *err
     if (pt_path_format(file, error, "%s%s", path, pt_path_is_folder(path) ? name : "") ||
         pt_model_read_text(file, &text, error))
         return -1;
-    int result = parse(text, model, error);
+    int result = pt_model_parse(text, file, model, error);
     free(text);
-    if (result)
-        pt_error_prefix(error, "%s", file);
     return result;
 }

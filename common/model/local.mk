@@ -8,6 +8,7 @@ common_model_libconfig_la_SOURCES = \
 	common/model/config_rope.c \
 	common/model/config_settings.c \
 	common/model/config_tables.h \
+	common/model/differences.c \
 	common/model/model.h
 common_model_libconfig_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 common_model_libconfig_la_LIBADD = $(JANSSON_LIBS)

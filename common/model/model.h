@@ -3,6 +3,7 @@
 #define PENTAD_COMMON_MODEL_MODEL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "common/degrees.h"
@@ -79,6 +80,10 @@ static inline int pt_model_window(const struct pt_model *model, int layer)
  */
 int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error);
 
+/* Likewise from a config's text. Messages start with `name`. */
+int pt_model_parse(const char *text, const char *name, struct pt_model *model,
+                   struct pt_error *error);
+
 /* The text of a config.json, if it is within the limits on its size. The caller frees it. */
 int pt_model_read_text(const char *file, char **text, struct pt_error *error);
 
@@ -93,6 +98,13 @@ const char *pt_family_name(enum pt_family family);
 
 /* Refuses two models of different shapes, naming the first field that differs. */
 int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error);
+
+/*
+ * Counts the settings that make two models of one shape compute different results, and lists them
+ * in `text`: "rope_theta (10000 then, 500000 now), ...".
+ */
+int pt_model_differences(const struct pt_model *then, const struct pt_model *now, char *text,
+                         size_t size);
 
 /*
  * Refuses degrees that the model cannot be split by, and lists those that work: tp divides the

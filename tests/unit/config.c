@@ -270,6 +270,38 @@ static void wrong_files_are_explained(void **state)
     assert_refused("model.safetensors", "give its folder");
 }
 
+static void differences_are_those_that_change_the_result(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {"llama", "", "'initializer_range': 0.1, 'max_position_embeddings': 9", ""},
+        {"llama", "'rope_theta': 5e5", "'rope_parameters': {'rope_theta': 500000}", ""},
+        {"llama", "", "'rope_theta': 5e5, 'rms_norm_eps': 1e-5",
+         "rope_theta (10000 then, 500000 now), rms_norm_eps (1e-06 then, 1e-05 now)"},
+        {"llama", "",
+         "'rope_scaling': {'type': 'llama3', 'factor': 8, 'low_freq_factor': 1, "
+         "'high_freq_factor': 4}",
+         "rope_type (default then, llama3 now)"},
+        {"gpt2", "'attn_pdrop': 0", "'layer_norm_epsilon': 0.1",
+         "layer_norm_epsilon (1e-05 then, 0.1 now)"},
+        {"mistral", "", "'sliding_window': null", "sliding_window (4096 then, none now)"},
+        {"qwen2", "'sliding_window': 8", "'sliding_window': 9", ""},
+        {"qwen2", "'use_sliding_window': true",
+         "'use_sliding_window': true, 'max_window_layers': 3",
+         "layer_types[3] (full then, sliding now)"},
+        {"qwen3_moe", "", "'norm_topk_prob': true, 'router_aux_loss_coef': 0",
+         "norm_topk_prob (false then, true now), router_aux_loss_coef (0.001 then, 0 now)"},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        struct pt_model then = read_config(cases[i][0], cases[i][1]);
+        struct pt_model now = read_config(cases[i][0], cases[i][2]);
+        char text[256];
+        int count = pt_model_differences(&then, &now, text, sizeof text);
+        assert_string_equal(text, cases[i][3]);
+        assert_int_equal(count, (*text != '\0') + (strstr(text, "), ") != NULL));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +315,7 @@ int main(void)
         cmocka_unit_test(what_only_the_worker_lacks_is_still_read),
         cmocka_unit_test(impossible_values_are_refused),
         cmocka_unit_test(wrong_files_are_explained),
+        cmocka_unit_test(differences_are_those_that_change_the_result),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }

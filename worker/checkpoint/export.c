@@ -27,9 +27,12 @@ struct draft {
 static int begin(struct draft *draft, struct pt_error *error)
 {
     const char *partial = draft->folder.partial;
+    char *config = NULL;
     bool failed = pt_export_folder_begin(&draft->folder, draft->options->export, error) ||
-                  pt_export_write_config(draft->config, draft->model, partial, error) ||
+                  pt_origin_read_config(draft->config, &config, error) ||
+                  pt_export_write_config(config, draft->model, partial, error) ||
                   pt_export_copy_companions(draft->origin, partial, error);
+    free(config);
     return failed ? -1 : 0;
 }
 

@@ -6,7 +6,6 @@
 
 #include "common/arithmetic.h"
 #include "worker/checkpoint/disk.h"
-#include "worker/checkpoint/origin.h"
 
 enum { MAX_COMPANION_BYTES = 256 << 20 };
 
@@ -88,18 +87,14 @@ int pt_export_write_index(const struct pt_output *output, const char *folder,
     return pt_export_write_json(folder, "model.safetensors.index.json", index, error);
 }
 
-int pt_export_write_config(const char *source, const struct pt_model *model, const char *folder,
+int pt_export_write_config(const char *text, const struct pt_model *model, const char *folder,
                            struct pt_error *error)
 {
-    char *text;
-    if (pt_origin_read_config(source, &text, error))
-        return -1;
     json_error_t problem;
     json_t *config = json_loads(text, 0, &problem);
-    free(text);
     if (!config)
-        return pt_refuse(error, "cannot export the config of %s: line %d: %s; correct it there",
-                         source, problem.line, problem.text);
+        return pt_refuse(error, "cannot export the model's config: line %d: %s; correct it there",
+                         problem.line, problem.text);
     /* transformers has renamed the key, and each release reads its own. */
     json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", architectures[model->family],
                                 "dtype", "float32", "torch_dtype", "float32");

@@ -17,8 +17,8 @@ int pt_export_name_weights(struct pt_output *output, const char *folder, struct 
 int pt_export_write_index(const struct pt_output *output, const char *folder,
                           struct pt_error *error);
 
-/* The config of `source`, which is as for --model, with the type that an export stores. */
-int pt_export_write_config(const char *source, const struct pt_model *model, const char *folder,
+/* The config that `text` holds and `model` was read from, with the type that an export stores. */
+int pt_export_write_config(const char *text, const struct pt_model *model, const char *folder,
                            struct pt_error *error);
 
 /* Copies the tokenizer's files and the like, from those that the folder `source` has. */

@@ -1,9 +1,12 @@
 #include "worker/checkpoint/import.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+
+enum { COMPARED_AT_ONCE = 1 << 20 }; /* elements */
 
 static int find_name(const struct pt_import *import, const struct pt_storage *storage)
 {
@@ -97,6 +100,47 @@ void pt_import_close(struct pt_import *import)
     struct pt_error none; /* only files that were written can fail to close */
     pt_safetensors_close(import->files, &none);
     import->files = NULL;
+}
+
+static int compare(struct pt_safetensors *files, int first, int second, bool *differ,
+                   struct pt_error *error)
+{
+    const struct pt_stored_tensor *a = pt_safetensors_tensor(files, first);
+    const struct pt_stored_tensor *b = pt_safetensors_tensor(files, second);
+    *differ = a->rows != b->rows || a->cols != b->cols;
+    if (*differ || !a->cols)
+        return 0;
+    int64_t rows = pt_max(COMPARED_AT_ONCE / a->cols, 1), size = rows * a->cols;
+    float *values = malloc(2 * size * sizeof *values);
+    if (!values)
+        return pt_out_of_memory(error);
+    bool failed = false;
+    for (int64_t row = 0; row < a->rows && !failed && !*differ; row += rows) {
+        struct pt_stored_box box = {row, pt_min(rows, a->rows - row), 0, a->cols};
+        failed = pt_safetensors_read(files, first, &box, values, error) ||
+                 pt_safetensors_read(files, second, &box, values + size, error);
+        *differ = !failed && memcmp(values, values + size, box.rows * box.cols * sizeof *values);
+    }
+    free(values);
+    return failed ? -1 : 0;
+}
+
+int pt_import_has_own_head(const struct pt_model *model, const char *directory, bool *own,
+                           struct pt_error *error)
+{
+    *own = false;
+    if (!model->tied)
+        return 0;
+    struct pt_import import = {.model = model, .folder = directory};
+    if (pt_safetensors_open(directory, &import.files, error))
+        return -1;
+    struct pt_storage storage;
+    int embedding = find(&import, (struct pt_canonical){.role = PT_ROLE_EMBEDDING}, &storage);
+    int head = find(&import, (struct pt_canonical){.role = PT_ROLE_HEAD}, &storage);
+    int status =
+        head >= 0 && head != embedding ? compare(import.files, embedding, head, own, error) : 0;
+    pt_import_close(&import);
+    return status;
 }
 
 int pt_imported_weights(void *import, const struct pt_segment *piece, float *values,

@@ -35,4 +35,9 @@ tests_unit_safetensors_test_SOURCES = \
 	tests/unit/safetensors.c tests/unit/scratch.c tests/unit/scratch.h
 tests_unit_safetensors_test_LDADD = \
 	worker/checkpoint/libsafetensors.la common/libbase.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/import.test
+TESTS += tests/unit/import.test
+tests_unit_import_test_SOURCES = tests/unit/import.c $(config_test_helpers)
+tests_unit_import_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif

@@ -88,6 +88,11 @@ const struct pt_stored_tensor *pt_safetensors_tensor(const struct pt_safetensors
     return &files->entries[index].tensor;
 }
 
+const struct pt_file *pt_safetensors_file(const struct pt_safetensors *files, int shard)
+{
+    return shard < files->shard_count ? &files->shards[shard] : NULL;
+}
+
 int pt_safetensors_find(const struct pt_safetensors *files, const char *name)
 {
     const json_t *index = json_object_get(files->indices, name);

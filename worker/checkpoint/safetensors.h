@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/file.h"
 
 struct pt_stored_tensor {
     const char *name;
@@ -38,6 +38,9 @@ int pt_safetensors_close(struct pt_safetensors *files, struct pt_error *error);
 
 int pt_safetensors_count(const struct pt_safetensors *files);
 const struct pt_stored_tensor *pt_safetensors_tensor(const struct pt_safetensors *files, int index);
+
+/* The files that hold them, from 0 on; NULL after the last. */
+const struct pt_file *pt_safetensors_file(const struct pt_safetensors *files, int shard);
 
 /* The index of a tensor, or -1. Tensors being written keep the indices of their list. */
 int pt_safetensors_find(const struct pt_safetensors *files, const char *name);
