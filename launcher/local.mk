@@ -18,13 +18,16 @@ pentad_SOURCES = \
 	launcher/options.c launcher/options.h \
 	launcher/process.c launcher/process.h \
 	launcher/run.c launcher/run.h \
+	launcher/sandbox/cgroups.c launcher/sandbox/cgroups.h \
 	launcher/sandbox/cluster.c launcher/sandbox/cluster.h \
 	launcher/sandbox/daemons.c launcher/sandbox/daemons.h \
 	launcher/sandbox/files.c launcher/sandbox/files.h \
 	launcher/sandbox/keeper.c launcher/sandbox/keeper.h \
+	launcher/sandbox/kernel.c launcher/sandbox/kernel.h \
 	launcher/sandbox/network.c launcher/sandbox/network.h \
 	launcher/sandbox/sandbox.c launcher/sandbox/sandbox.h \
 	launcher/sandbox/slurm.c launcher/sandbox/slurm.h \
+	launcher/sandbox/subnet.c launcher/sandbox/subnet.h \
 	launcher/step/announce.c launcher/step/announce.h \
 	launcher/step/choice.c launcher/step/choice.h \
 	launcher/step/endpoint.c launcher/step/endpoint.h \

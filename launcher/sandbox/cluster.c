@@ -1,13 +1,13 @@
 #include "launcher/sandbox/cluster.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "launcher/sandbox/kernel.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -147,19 +147,10 @@ int pt_cluster_cannot_make(const char *path, struct pt_error *error)
                    strerror(errno));
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    remove(path);
-    return 0;
-}
-
 void pt_cluster_free(struct pt_cluster *cluster)
 {
     if (cluster->folder[0])
-        nftw(cluster->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+        pt_remove_tree(cluster->folder);
     for (int i = 0; i < cluster->count; i++)
         free(cluster->nodes[i].what);
     pt_fabric_free(cluster->tree);

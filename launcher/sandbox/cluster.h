@@ -40,9 +40,10 @@ struct pt_cluster {
     int count;
     struct pt_pretend_node nodes[PT_SANDBOX_MAX_NODES];
     enum pt_sandbox_fabric fabric;
-    struct pt_fabric *tree;     /* for Slurm, or NULL */
-    char fabric_file[PATH_MAX]; /* for the plugin, or "" */
-    const char *topology;       /* ":NAME" of one in that file, or "" */
+    struct pt_fabric *tree;       /* for Slurm, or NULL */
+    char fabric_file[PATH_MAX];   /* for the plugin, or "" */
+    const char *topology;         /* ":NAME" of one in that file, or "" */
+    bool cgroups, node_addresses; /* the options of those names */
     bool loopback_only; /* the host name is 127.0.0.1, so Slurm can be told to bind to that */
     int controller_port;
     struct pt_slurm slurm;

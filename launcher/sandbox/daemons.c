@@ -9,6 +9,7 @@
 #include "launcher/process.h"
 #include "launcher/sandbox/network.h"
 #include "launcher/sandbox/slurm.h"
+#include "launcher/sandbox/subnet.h"
 
 #define POLL_SECONDS 0.05
 
@@ -23,11 +24,25 @@ struct daemon {
 struct startup {
     struct pt_keeper *keeper;
     const struct pt_cluster *cluster;
+    const struct pt_cgroups *cgroups;
+    int node; /* whose slurmd is being started, or -1 */
     double deadline;
     int count;
     struct daemon daemons[PT_SANDBOX_MAX_NODES + 2];
     pid_t probe; /* the sinfo that is running, or 0 */
 };
+
+static int enter_node(const void *context, struct pt_error *error)
+{
+    const struct startup *startup = context;
+    const struct pt_cluster *cluster = startup->cluster;
+    /* As on a real node, whose host name is Slurm's name for it. */
+    if (setenv("PMIX_HOSTNAME", cluster->nodes[startup->node].name, 1))
+        return pt_out_of_memory(error);
+    if (cluster->node_addresses && pt_subnet_enter(cluster, startup->node, error))
+        return -1;
+    return cluster->cgroups ? pt_cgroups_enter(startup->cgroups, cluster, startup->node, error) : 0;
+}
 
 static int spawn(const struct startup *startup, char **argv, const char *log, pid_t *pid,
                  struct pt_error *error)
@@ -37,8 +52,9 @@ static int spawn(const struct startup *startup, char **argv, const char *log, pi
     if (pt_slurm_find_program(name, program, error))
         return -1;
     argv[0] = program;
-    pt_cluster_path(startup->cluster, path, "%s", log);
-    int result = pt_keeper_start_daemon(startup->keeper, argv, path, pid, error);
+    const struct pt_daemon_start daemon = {argv, pt_cluster_path(startup->cluster, path, "%s", log),
+                                           startup->node < 0 ? NULL : enter_node, startup};
+    int result = pt_keeper_start_daemon(startup->keeper, &daemon, pid, error);
     argv[0] = name;
     return result;
 }
@@ -159,21 +175,21 @@ static int start_slurm(struct startup *startup, struct pt_error *error)
         char log[LOG_NAME_SIZE];
         char *node_argv[] = {"slurmd", "-D", "-N", (char *)name, NULL};
         snprintf(log, sizeof log, "n/%s/slurmd.out", name);
-        /* As on a real node, whose host name is Slurm's name for it. */
-        if (setenv("PMIX_HOSTNAME", name, 1))
-            return pt_out_of_memory(error);
+        startup->node = i;
         if (start(startup, node_argv, log, error))
             return -1;
     }
-    unsetenv("PMIX_HOSTNAME");
+    startup->node = -1;
     return await(startup, nodes_are_ready, controller, error);
 }
 
 int pt_daemons_start(struct pt_keeper *keeper, const struct pt_cluster *cluster,
-                     struct pt_error *error)
+                     const struct pt_cgroups *cgroups, struct pt_error *error)
 {
     struct startup startup = {.keeper = keeper,
                               .cluster = cluster,
+                              .cgroups = cgroups,
+                              .node = -1,
                               .deadline = pt_now() + START_SECONDS + cluster->count};
     return start_munge(&startup, error) || start_slurm(&startup, error) ? -1 : 0;
 }

@@ -10,6 +10,6 @@
  * empty message if the keeper is told to stop meanwhile.
  */
 int pt_daemons_start(struct pt_keeper *keeper, const struct pt_cluster *cluster,
-                     struct pt_error *error);
+                     const struct pt_cgroups *cgroups, struct pt_error *error);
 
 #endif

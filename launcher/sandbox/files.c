@@ -12,6 +12,7 @@
 #include "common/installation.h"
 #include "common/text.h"
 #include "launcher/process.h"
+#include "launcher/sandbox/subnet.h"
 
 #ifdef HAVE_PMIX
 #define SPEAKS_PMIX true
@@ -23,8 +24,6 @@ static const char fixed_settings[] = "ClusterName=sandbox\n"
                                      "AuthType=auth/munge\n"
                                      "MailProg=/bin/true\n"
                                      "MpiDefault=none\n"
-                                     "ProctrackType=proctrack/linuxproc\n"
-                                     "TaskPlugin=task/none\n"
                                      "SelectType=select/cons_tres\n"
                                      "SelectTypeParameters=CR_CPU\n"
                                      /* Only backfill starts a heterogeneous job. */
@@ -36,6 +35,17 @@ static const char fixed_settings[] = "ClusterName=sandbox\n"
                                      "KillWait=5\n"
                                      "MessageTimeout=30\n";
 
+static const char lax_settings[] = "ProctrackType=proctrack/linuxproc\n"
+                                   "TaskPlugin=task/none\n";
+
+/*
+ * Slurm folds a node's CPUs onto the machine's. It binds tasks to them only when asked, since it
+ * fails a step whose tasks it cannot give real cores each.
+ */
+static const char confining_settings[] = "ProctrackType=proctrack/cgroup\n"
+                                         "TaskPlugin=task/cgroup,task/affinity\n"
+                                         "TaskPluginParam=None\n";
+
 /* Each slurmd needs its own of these; PMIx keeps a node's files in TmpFS. */
 static const char *const folder_settings[][2] = {
     {"AuthInfo=socket", "munge.socket"},  {"PlugStackConfig", "plugstack.conf"},
@@ -44,16 +54,24 @@ static const char *const folder_settings[][2] = {
     {"SlurmdLogFile", "n/%n/slurmd.log"}, {"TmpFS", "n/%n"},
 };
 
+static const char *address_of(const struct pt_cluster *cluster, int node,
+                              char text[INET_ADDRSTRLEN])
+{
+    return cluster->node_addresses ? pt_subnet_address(node, text) : "127.0.0.1";
+}
+
 static void write_slurm_conf(FILE *out, const struct pt_cluster *cluster)
 {
-    char host[HOST_NAME_MAX + 1] = "localhost";
+    char host[HOST_NAME_MAX + 1] = "localhost", address[INET_ADDRSTRLEN];
     gethostname(host, sizeof host);
     host[strcspn(host, ".")] = '\0';
 
     fputs(fixed_settings, out);
+    fputs(cluster->cgroups ? confining_settings : lax_settings, out);
     for (int i = 0; i < PT_COUNT(folder_settings); i++)
         fprintf(out, "%s=%s/%s\n", folder_settings[i][0], cluster->folder, folder_settings[i][1]);
-    fprintf(out, "SlurmctldHost=%s(127.0.0.1)\nSlurmctldPort=%d\n", host, cluster->controller_port);
+    fprintf(out, "SlurmctldHost=%s(%s)\nSlurmctldPort=%d\n", host,
+            address_of(cluster, PT_SUBNET_LOGIN, address), cluster->controller_port);
     fprintf(out, "SlurmUser=%u\nSlurmdUser=%u\n", getuid(), getuid());
     if (cluster->loopback_only)
         fputs("CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\n", out);
@@ -63,9 +81,10 @@ static void write_slurm_conf(FILE *out, const struct pt_cluster *cluster)
     for (int i = 0; i < cluster->count; i++) {
         const struct pt_pretend_node *node = &cluster->nodes[i];
         fprintf(out,
-                "NodeName=%s NodeHostname=localhost NodeAddr=127.0.0.1 Port=%d CPUs=%d "
+                "NodeName=%s NodeHostname=%s NodeAddr=%s Port=%d CPUs=%d "
                 "RealMemory=2097152",
-                node->name, node->port, node->cpus);
+                node->name, cluster->node_addresses ? node->name : "localhost",
+                address_of(cluster, i, address), node->port, node->cpus);
         if (node->gpus)
             fprintf(out, " Gres=gpu:%d", node->gpus);
         fputc('\n', out);
@@ -77,17 +96,24 @@ static void write_gres_conf(FILE *out, const struct pt_cluster *cluster)
 {
     for (int i = 0; i < cluster->count; i++)
         for (int gpu = 0; gpu < cluster->nodes[i].gpus; gpu++)
-            fprintf(out, "NodeName=%s Name=gpu File=%s/gpu%d\n", cluster->nodes[i].name,
+            fprintf(out, "NodeName=%s Name=gpu File=%s/dev/gpu%d\n", cluster->nodes[i].name,
                     cluster->folder, gpu);
 }
 
 /*
- * slurmd loads a cgroup plugin even though nothing here uses one. Left to choose, it stops where
+ * slurmd loads a cgroup plugin even where nothing uses one. Left to choose, it stops where
  * none is mounted, and on cgroup v2 wants a scope from systemd. The v1 plugin asks for nothing, but
  * is deprecated in later releases, which can do without.
  */
 static void write_cgroup_conf(FILE *out, const struct pt_cluster *cluster)
 {
+    if (cluster->cgroups) {
+        fprintf(out,
+                "CgroupPlugin=cgroup/v1\nCgroupMountpoint=%s/cgroup\n"
+                "ConstrainDevices=yes\nConstrainCores=yes\n",
+                cluster->folder);
+        return;
+    }
     bool can_disable = cluster->slurm.release >= PT_SLURM_RELEASE(24, 5);
     fprintf(out, "CgroupPlugin=%s\n", can_disable ? "disabled" : "cgroup/v1");
 }
@@ -106,11 +132,11 @@ static void write_topology_conf(FILE *out, const struct pt_cluster *cluster)
 /* Through links in the folder, because this file cannot hold a path with a space. */
 static void write_plugstack_conf(FILE *out, const struct pt_cluster *cluster)
 {
-    fprintf(out,
-            "optional %s/pentad.so launcher=%s/pentad exchange=%s node=%s/n/%%n/node "
-            "interface=lo",
+    fprintf(out, "optional %s/pentad.so launcher=%s/pentad exchange=%s node=%s/n/%%n/node",
             cluster->folder, cluster->folder,
             SPEAKS_PMIX && cluster->slurm.has_pmix ? "pmix" : "auto", cluster->folder);
+    if (!cluster->node_addresses)
+        fputs(" interface=lo", out);
     if (cluster->fabric == PT_SANDBOX_OTHER_FABRIC)
         fprintf(out, " fabric=%s/fabric%s", cluster->folder, cluster->topology);
     fputc('\n', out);
@@ -153,7 +179,8 @@ static int link_installation(const struct pt_cluster *cluster, struct pt_error *
 static int make_nodes(const struct pt_cluster *cluster, struct pt_error *error)
 {
     char path[PATH_MAX];
-    if (mkdir(pt_cluster_path(cluster, path, "n"), 0755))
+    if (mkdir(pt_cluster_path(cluster, path, "n"), 0755) ||
+        mkdir(pt_cluster_path(cluster, path, "dev"), 0755))
         return pt_cluster_cannot_make(path, error);
     for (int i = 0; i < cluster->count; i++) {
         const struct pt_pretend_node *node = &cluster->nodes[i];
@@ -161,9 +188,9 @@ static int make_nodes(const struct pt_cluster *cluster, struct pt_error *error)
             return pt_cluster_cannot_make(path, error);
         if (link_to(node->what, pt_cluster_path(cluster, path, "n/%s/node", node->name), error))
             return -1;
-        /* Slurm wants a device for each GPU, and any will do. */
+        /* Slurm wants a device for each GPU, and any will do. --cgroups mounts real ones here. */
         for (int gpu = 0; gpu < node->gpus; gpu++)
-            if (link_to("/dev/null", pt_cluster_path(cluster, path, "gpu%d", gpu), error))
+            if (link_to("/dev/null", pt_cluster_path(cluster, path, "dev/gpu%d", gpu), error))
                 return -1;
     }
     return 0;

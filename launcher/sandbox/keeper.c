@@ -81,31 +81,32 @@ bool pt_keeper_pause(struct pt_keeper *keeper, double seconds)
 }
 
 /* In a child of the keeper. */
-static _Noreturn void become(const struct pt_keeper *keeper, char *const *argv)
+static _Noreturn void become(const struct pt_keeper *keeper, const struct pt_daemon_start *start)
 {
     struct pt_error error;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, &keeper->original_mask, NULL);
-    pt_exec(argv, &error);
+    if (!start->prepare || !start->prepare(start->context, &error))
+        pt_exec(start->argv, &error);
     fprintf(stderr, "pentad: %s\n", error.message);
     _exit(CANNOT_EXEC);
 }
 
-int pt_keeper_start_daemon(const struct pt_keeper *keeper, char *const *argv, const char *log,
+int pt_keeper_start_daemon(const struct pt_keeper *keeper, const struct pt_daemon_start *start,
                            pid_t *pid, struct pt_error *error)
 {
     *pid = fork();
     if (*pid < 0)
-        return pt_fail(error, "cannot start %s: %s", argv[0], strerror(errno));
+        return pt_fail(error, "cannot start %s: %s", start->argv[0], strerror(errno));
     if (*pid > 0)
         return 0;
 
     int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    int output = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int output = open(start->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (input < 0 || output < 0 || setsid() < 0 || dup2(input, STDIN_FILENO) < 0 ||
         dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)
         _exit(CANNOT_EXEC);
-    become(keeper, argv);
+    become(keeper, start);
 }
 
 /* Reaps orphans as well. */
@@ -125,7 +126,7 @@ int pt_keeper_run(struct pt_keeper *keeper, char *const *command, struct pt_erro
         return pt_fail(error, "cannot start %s: %s", command[0], strerror(errno));
     if (pid == 0) {
         setpgid(0, keeper->front_group);
-        become(keeper, command);
+        become(keeper, &(struct pt_daemon_start){.argv = command});
     }
 
     int status;
@@ -176,10 +177,12 @@ static int kill_children(void)
     return killed;
 }
 
-void pt_end_descendants(void)
+void pt_end_descendants(const struct pt_cgroups *cgroups)
 {
     /* Each round's orphans are the next round's children. */
-    for (int killed; (killed = kill_children()) > 0;)
+    for (int killed; (killed = kill_children()) > 0;) {
+        pt_cgroups_thaw(cgroups);
         while (killed-- > 0)
             wait(NULL);
+    }
 }

@@ -12,6 +12,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "launcher/sandbox/cgroups.h"
 
 struct pt_keeper {
     pid_t pid;         /* 0 in the keeper itself */
@@ -32,14 +33,22 @@ int pt_keeper_wait(const struct pt_keeper *keeper);
 /* Sleeps, though not past a signal or a child's exit. False once the keeper is to stop. */
 bool pt_keeper_pause(struct pt_keeper *keeper, double seconds);
 
-/* Starts a program that has no terminal and appends its output to the file `log`. */
-int pt_keeper_start_daemon(const struct pt_keeper *keeper, char *const *argv, const char *log,
+struct pt_daemon_start {
+    char *const *argv;
+    const char *log; /* the file that its output is appended to */
+    /* Runs in the new process, or is NULL. Its error goes to the log, and ends that process. */
+    int (*prepare)(const void *context, struct pt_error *error);
+    const void *context;
+};
+
+/* Starts a program that has no terminal. */
+int pt_keeper_start_daemon(const struct pt_keeper *keeper, const struct pt_daemon_start *start,
                            pid_t *pid, struct pt_error *error);
 
 /* Runs the user's command in the front's place. Returns its exit status as a shell would, or -1. */
 int pt_keeper_run(struct pt_keeper *keeper, char *const *command, struct pt_error *error);
 
 /* Kills all that descends from the caller, and waits until it has gone. */
-void pt_end_descendants(void);
+void pt_end_descendants(const struct pt_cgroups *cgroups);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -14,20 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/sandbox/kernel.h"
+
 static struct sockaddr_in ipv4(uint32_t address, int port)
 {
     return (struct sockaddr_in){
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address)}};
-}
-
-static bool write_setting(const char *path, const char *text)
-{
-    int fd = open(path, O_WRONLY);
-    if (fd < 0)
-        return false;
-    bool written = write(fd, text, strlen(text)) > 0;
-    close(fd);
-    return written;
 }
 
 /* An ordinary user keeps their ids there, and the new privileges end with the next exec. */
@@ -36,9 +27,9 @@ static bool enter_user_namespace(void)
     char user[64], group[64];
     snprintf(user, sizeof user, "%u %u 1", geteuid(), geteuid());
     snprintf(group, sizeof group, "%u %u 1", getegid(), getegid());
-    return !unshare(CLONE_NEWUSER) && write_setting("/proc/self/uid_map", user) &&
-           write_setting("/proc/self/setgroups", "deny") &&
-           write_setting("/proc/self/gid_map", group);
+    return !unshare(CLONE_NEWUSER) && pt_write_setting("/proc/self/uid_map", user) &&
+           pt_write_setting("/proc/self/setgroups", "deny") &&
+           pt_write_setting("/proc/self/gid_map", group);
 }
 
 /*
@@ -62,11 +53,15 @@ static bool add_interfaces(void)
     return added;
 }
 
+bool pt_network_unshare(void)
+{
+    return (geteuid() == 0 || enter_user_namespace()) && !unshare(CLONE_NEWNET | CLONE_NEWUTS);
+}
+
 static bool enter_namespaces(void)
 {
     static const char name[] = "localhost";
-    return (geteuid() == 0 || enter_user_namespace()) && !unshare(CLONE_NEWNET | CLONE_NEWUTS) &&
-           !sethostname(name, sizeof name - 1) && add_interfaces();
+    return pt_network_unshare() && !sethostname(name, sizeof name - 1) && add_interfaces();
 }
 
 bool pt_network_isolate(void)

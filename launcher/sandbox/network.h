@@ -12,6 +12,9 @@
  */
 bool pt_network_isolate(void);
 
+/* The first step of that: empty network and UTS namespaces. Sets errno on failure. */
+bool pt_network_unshare(void);
+
 /* Slurm can bind to one address only: that of the host name. */
 bool pt_host_name_is_loopback(void);
 

@@ -10,12 +10,14 @@
 #include "common/installation.h"
 #include "launcher/options.h"
 #include "launcher/process.h"
+#include "launcher/sandbox/cgroups.h"
 #include "launcher/sandbox/cluster.h"
 #include "launcher/sandbox/daemons.h"
 #include "launcher/sandbox/files.h"
 #include "launcher/sandbox/keeper.h"
 #include "launcher/sandbox/network.h"
 #include "launcher/sandbox/slurm.h"
+#include "launcher/sandbox/subnet.h"
 
 static const char usage[] =
     "Usage: pentad sandbox [OPTION]... -- CMD [ARG]...\n"
@@ -25,13 +27,29 @@ static const char usage[] =
     "                    May be repeated. Default: n1 to n4, with four pretend GPUs each\n"
     "  --fabric FILE     topology.conf, topology.yaml[:NAME] or ibnetdiscover's output.\n"
     "                    The default nodes are on two leaf switches\n"
-    "  --host-network    stay on this machine's network, so that CMD can reach other hosts\n";
+    "  --host-network    stay on this machine's network, so that CMD can reach other hosts\n"
+    "  --node-addresses  give each node a network namespace, host name and address of its own\n"
+    "  --cgroups         confine each task to its GPUs and CPUs. Needs root and cgroup v1\n";
 
 struct sandbox {
     struct pt_cluster cluster;
+    struct pt_cgroups cgroups;
     bool host_network, help;
     char **command;
 };
+
+static int check_node_addresses(const struct sandbox *sandbox, struct pt_error *error)
+{
+    if (sandbox->host_network)
+        return pt_refuse(error, "--node-addresses makes a network of its own, and --host-network "
+                                "stays on this machine's; give only one");
+    if (sandbox->cluster.count > PT_SUBNET_MAX_NODES)
+        return pt_refuse(
+            error,
+            "--node-addresses takes at most %d nodes, not %d; use fewer, or leave the option out",
+            PT_SUBNET_MAX_NODES, sandbox->cluster.count);
+    return 0;
+}
 
 static int read_options(int argc, char **argv, struct sandbox *sandbox, struct pt_error *error)
 {
@@ -39,6 +57,8 @@ static int read_options(int argc, char **argv, struct sandbox *sandbox, struct p
         {"nodes", required_argument, NULL, 'N'},
         {"fabric", required_argument, NULL, 'F'},
         {"host-network", no_argument, NULL, 'H'},
+        {"node-addresses", no_argument, NULL, 'A'},
+        {"cgroups", no_argument, NULL, 'C'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -53,6 +73,8 @@ static int read_options(int argc, char **argv, struct sandbox *sandbox, struct p
         if (code == 'F')
             request.fabric = optarg;
         sandbox->host_network |= code == 'H';
+        sandbox->cluster.node_addresses |= code == 'A';
+        sandbox->cluster.cgroups |= code == 'C';
         sandbox->help |= code == 'h';
     }
     if (code < 0 || sandbox->help)
@@ -61,7 +83,9 @@ static int read_options(int argc, char **argv, struct sandbox *sandbox, struct p
     sandbox->command = argv + optind;
     if (!sandbox->command[0])
         return pt_refuse(error, "the sandbox needs a command; try `pentad sandbox -- sinfo`");
-    return pt_cluster_describe(&sandbox->cluster, &request, error);
+    if (pt_cluster_describe(&sandbox->cluster, &request, error))
+        return -1;
+    return sandbox->cluster.node_addresses ? check_node_addresses(sandbox, error) : 0;
 }
 
 /* So that pentad-train is the one that came with this pentad, however that was started. */
@@ -104,22 +128,23 @@ static int set_environment(const struct pt_cluster *cluster, struct pt_error *er
         pt_unset_prefixed(foreign[i]);
 
     char conf[PATH_MAX], node[PATH_MAX];
+    const char *interface = cluster->node_addresses ? PT_SUBNET_INTERFACE : "lo";
     const struct pt_setting settings[] = {
         {"SLURM_CONF", pt_cluster_path(cluster, conf, "slurm.conf")},
         {"PENTAD_SITE_NODE", pt_cluster_path(cluster, node, "n/%%n/node")},
-        {"PENTAD_SITE_INTERFACE", "lo"},
+        {"PENTAD_SITE_INTERFACE", interface},
         {"PENTAD_BACKEND", "cpu"},
         /* Open MPI's shared memory crashes between nodes that are one machine. */
         {"OMPI_MCA_pml", "ob1"},
         {"OMPI_MCA_btl", "self,tcp"},
-        {"OMPI_MCA_btl_tcp_if_include", "lo"},
+        {"OMPI_MCA_btl_tcp_if_include", interface},
     };
     if (pt_set_defaults(settings, PT_COUNT(settings), error) || preload_sanitizer(error))
         return -1;
     return pt_share_machine(pt_cluster_ranks(cluster), error);
 }
 
-static int set_up_network(struct sandbox *sandbox, struct pt_error *error)
+static void use_one_address(struct sandbox *sandbox)
 {
     struct pt_cluster *cluster = &sandbox->cluster;
     if (!sandbox->host_network)
@@ -130,6 +155,15 @@ static int set_up_network(struct sandbox *sandbox, struct pt_error *error)
               "not 127.0.0.1, so Slurm listens on every interface; its private munge key still "
               "keeps others out\n",
               stderr);
+}
+
+static int set_up_network(struct sandbox *sandbox, struct pt_error *error)
+{
+    struct pt_cluster *cluster = &sandbox->cluster;
+    if (!cluster->node_addresses)
+        use_one_address(sandbox);
+    else if (pt_subnet_make(cluster, error))
+        return -1;
 
     for (int i = 0; i < cluster->count; i++)
         if (pt_network_reserve_port(&cluster->nodes[i].port, error))
@@ -143,7 +177,7 @@ static int keep(struct pt_keeper *keeper, struct sandbox *sandbox, struct pt_err
     struct pt_cluster *cluster = &sandbox->cluster;
     if (set_up_network(sandbox, error) || set_environment(cluster, error) ||
         pt_slurm_identify(keeper, cluster, error) || pt_sandbox_write_files(cluster, error) ||
-        pt_daemons_start(keeper, cluster, error))
+        pt_daemons_start(keeper, cluster, &sandbox->cgroups, error))
         return -1;
     return pt_keeper_run(keeper, sandbox->command, error);
 }
@@ -155,10 +189,13 @@ static int run_sandbox(struct sandbox *sandbox, struct pt_error *error)
     if (add_siblings_to_path(error) || pt_check_command(sandbox->command[0], error))
         return -1;
     pt_keeper_hold_signals(&keeper);
-    if (pt_cluster_make_folder(&sandbox->cluster, error) || pt_keeper_fork(&keeper, error))
+    if (pt_cluster_make_folder(&sandbox->cluster, error) ||
+        (sandbox->cluster.cgroups &&
+         pt_cgroups_make(&sandbox->cgroups, &sandbox->cluster, error)) ||
+        pt_keeper_fork(&keeper, error))
         return -1;
     int status = keeper.pid ? pt_keeper_wait(&keeper) : keep(&keeper, sandbox, error);
-    pt_end_descendants();
+    pt_end_descendants(&sandbox->cgroups);
     return status;
 }
 
@@ -170,6 +207,7 @@ int pt_command_sandbox(int argc, char **argv, struct pt_error *error)
         fputs(usage, stdout);
     else if (!status)
         status = run_sandbox(&sandbox, error);
+    pt_cgroups_remove(&sandbox.cgroups);
     pt_cluster_free(&sandbox.cluster);
     return status;
 }

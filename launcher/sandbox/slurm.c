@@ -40,7 +40,8 @@ static int ask(struct pt_keeper *keeper, const struct pt_cluster *cluster, const
     pid_t pid;
     unlink(pt_cluster_path(cluster, log, "answer"));
     if (pt_slurm_find_program(name, question->program, error) ||
-        pt_keeper_start_daemon(keeper, argv, log, &pid, error))
+        pt_keeper_start_daemon(keeper, &(struct pt_daemon_start){.argv = argv, .log = log}, &pid,
+                               error))
         return -1;
     for (double deadline = pt_now() + ANSWER_SECONDS; waitpid(pid, NULL, WNOHANG) == 0;) {
         if (pt_now() > deadline)

@@ -32,6 +32,26 @@ need_pmix() {
     [[ $MPI_TYPES == *pmix* ]] || skip "pentad or Slurm was built without PMIx"
 }
 
+# The options for a sandbox that is as unforgiving as a cluster.
+export HARSH='--cgroups --node-addresses'
+
+need_node_addresses() {
+    local -a as_root=()
+    ((EUID == 0)) || as_root=(--user --map-root-user)
+    unshare "${as_root[@]}" --net --uts --mount sh -c \
+        'ip link add name hub type bridge && ip link add type veth' 2>/dev/null ||
+        skip "the kernel does not allow namespaces with a bridge and veth pairs"
+}
+
+need_harsh() {
+    local controller
+    ((EUID == 0)) || skip "cgroups need root"
+    for controller in cpuset devices freezer; do
+        [[ -w /sys/fs/cgroup/$controller/tasks ]] || skip "no $controller controller of cgroup v1"
+    done
+    need_node_addresses
+}
+
 # slurm_since YY.MM. From 26.05, tasks are numbered by leaf switch: on n1, n3, n2 and then n4.
 slurm_since() {
     local version
@@ -51,6 +71,15 @@ launcher() {
     ln -sf "$PWD/launcher" "${SLURM_CONF%/*}/pentad"
 }
 
+# For tasks in a sandbox with --cgroups: the GPUs that this one may open, as in 2,3.
+open_gpus() {
+    local device open=
+    for device in "${SLURM_CONF%/*}"/dev/gpu*; do
+        [[ ! -r $device ]] || open+=,${device##*gpu}
+    done
+    echo "${open#,}"
+}
+
 # wait_for COMMAND...
 wait_for() {
     for _ in {1..600}; do
@@ -60,11 +89,13 @@ wait_for() {
     echo "gave up waiting for: $*" >&2
     return 1
 }
-export -f site launcher wait_for
+export -f site launcher open_gpus wait_for
 
 # in_sandbox [OPTION]... <SCRIPT, as `run`. Whatever the script does, no node may end up drained.
+# SANDBOX_OPTIONS holds further options.
 in_sandbox() {
-    run --separate-stderr timeout 120 pentad sandbox "$@" -- \
+    # shellcheck disable=SC2086 # several words, or none
+    run --separate-stderr timeout 120 pentad sandbox ${SANDBOX_OPTIONS-} "$@" -- \
         bash -c "trap 'sinfo -h -N -o %T >\"$PWD/states\"' EXIT; set -e; $(cat)" </dev/null
     printf 'status: %s\nstderr: %s\n' "$status" "$stderr"
     [[ -s states && $(<states) != *drain* && $(<states) != *down* ]]

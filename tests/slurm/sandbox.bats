@@ -134,6 +134,59 @@ END
     done
 }
 
+@test "with --node-addresses, only the right address reaches a node" {
+    need_node_addresses
+    in_sandbox --node-addresses <<'END'
+srun -N2 -w 'n[2-3]' sh -c 'echo $(hostname) $(hostname -i)'
+srun -w n3 perl -MIO::Socket::INET -e '$l = IO::Socket::INET->new(LocalPort => 7000, Listen => 5);
+    open F, ">listening"; sleep 600' &>/dev/null &
+wait_for test -e listening
+srun -w n2 bash -c 'for host in localhost n1 n2 n3; do
+    if (: <>/dev/tcp/$host/7000) 2>/dev/null; then echo $host answers; fi; done'
+END
+    succeeded_quietly
+    printed 'n2 198.18.0.2' 'n3 198.18.0.3' 'n3 answers'
+}
+
+@test "--node-addresses is refused on the machine's network, and for many nodes" {
+    run --separate-stderr pentad sandbox --node-addresses --host-network -- echo started
+    refused 'give only one'
+    run --separate-stderr pentad sandbox --node-addresses --nodes 17:pretend -- echo started
+    refused 'at most 16 nodes, not 17'
+}
+
+@test "with --cgroups, a task has only its own GPUs and CPUs" {
+    need_harsh
+    in_sandbox --cgroups <<'END'
+srun -N1 -n2 --gpus-per-task=2 bash -c 'echo task $SLURM_PROCID $(open_gpus)'
+srun -n1 bash -c 'echo none $(open_gpus) $(env -u OMP_NUM_THREADS nproc)'
+END
+    succeeded_quietly
+    printed 'task 0 0,1' 'task 1 2,3' 'none 1'
+}
+
+@test "no cgroup outlives a SIGKILL, though a job is suspended and another sandbox runs" {
+    need_harsh
+    local target pids groups
+    for target in front keeper; do
+        # shellcheck disable=SC2086 # two options
+        start_busy_sandbox $HARSH
+        mapfile -t pids < <(descendants "$front")
+        mapfile -t groups < <(find /sys/fs/cgroup -name "${folder##*/}" 2>/dev/null)
+        ((${#groups[@]} == 3))
+        SLURM_CONF=$folder/slurm.conf nsenter --net --target "${pids[0]}" scontrol suspend 1
+        # shellcheck disable=SC2086
+        in_sandbox $HARSH <<<'srun -N2 hostname'
+        printed n1 n3
+        wait_for grep -rqs --include=freezer.state FROZEN "${groups[@]}"
+        if [[ $target == front ]]; then kill -KILL "$front"; else kill -KILL "${pids[0]}"; fi
+        if wait "$front"; then false; fi
+        front=
+        wait_for all_gone "$folder" "${pids[@]}"
+        [[ -z $(ls -d "${groups[@]}" 2>/dev/null) ]]
+    done
+}
+
 @test "a daemon that cannot start is quoted" {
     mkdir bin
     printf '#!/bin/sh\necho "fatal: out of luck"\nexit 1\n' >bin/slurmd
@@ -154,6 +207,9 @@ END
         srun -N2 --gpus-per-node=1 --parallel-layout=pp=2 sh -c 'echo $RANK $(id -un)'
     succeeded_quietly
     printed '0 nobody' '1 nobody'
+
+    run --separate-stderr "${as_nobody[@]}" "a prefix/bin/pentad" sandbox --cgroups -- echo started
+    refused '--cgroups'
 
     start_busy_sandbox
     run ! "${as_nobody[@]}" munge -n -S "$folder/munge.socket"
