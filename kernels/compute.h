@@ -39,7 +39,7 @@ struct pt_grouped_matmul {
     struct pt_tensor x, y;    /* [rows, inputs] and [rows, outputs] */
     struct pt_tensor weights; /* [groups * outputs, inputs] */
     const int32_t *counts;    /* on the host, read before the call returns: they sum to `rows` */
-    int groups;               /* at most 512; any may have no rows */
+    int groups;               /* any may have no rows */
 };
 
 /* out = a + b. `out` may be `a` or `b`. */
@@ -226,7 +226,7 @@ struct pt_cross_entropy {
 
 /* Where a router sends each token. All its tensors are packed. */
 struct pt_routing {
-    struct pt_tensor probabilities; /* [rows, experts], fp32; at most 512 experts */
+    struct pt_tensor probabilities; /* [rows, experts], fp32 */
     struct pt_tensor choices; /* [rows, k], int32, dense: best first, ties to the lower index */
     struct pt_tensor weights; /* [rows, k], fp32, dense: the chosen probabilities */
     struct pt_tensor counts;  /* [sequences, experts], fp32, dense: tokens that chose each */

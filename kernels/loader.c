@@ -86,7 +86,9 @@ static int refuse_unknown(const char *path, const char *name, struct pt_error *e
 static int check_module(const char *file, const struct pt_backend *backend, struct pt_error *error)
 {
     if (!backend)
-        return pt_refuse(error, "%s is not a back end: it exports no pentad_backend; remove it",
+        return pt_refuse(error,
+                         "%s is not a back end: it exports no pentad_backend; choose another "
+                         "--backend, or correct PENTAD_BACKEND_PATH",
                          file);
     if (strcmp(backend->version, PACKAGE_VERSION) != 0)
         return pt_refuse(error,

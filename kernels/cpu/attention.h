@@ -59,8 +59,8 @@ PT_INLINE bool heads_fit(struct pt_device *device, const struct pt_attention_blo
     int size = (int)pt_max(block->head_size, block->value_size);
     if (size > MAX_HEAD_SIZE)
         pt_cpu_fail(device,
-                    "the cpu back end has no attention for heads of size %d; use more heads, of "
-                    "size %d at most",
+                    "the cpu backend has no attention for heads of size %d, only up to "
+                    "%d",
                     size, MAX_HEAD_SIZE);
     return !pt_cpu_failed(device);
 }

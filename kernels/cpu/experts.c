@@ -3,21 +3,28 @@
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/vector.h"
 
-enum { MAX_EXPERTS = 512 };
-
 static float *counts_of(const struct pt_routing *routing, int64_t row)
 {
     return pt_row(routing->counts, (routing->first_row + row) / routing->length);
 }
 
+static bool is_taken(int32_t expert, const int32_t *choices, int64_t count)
+{
+    for (int64_t j = 0; j < count; j++)
+        if (choices[j] == expert)
+            return true;
+    return false;
+}
+
 /* Starts from an expert that is free, so that it finds one even if all comparisons are false. */
-static int32_t best_free_expert(const float *p, const bool *taken, int64_t experts)
+static int32_t best_free_expert(const float *p, int64_t experts, const int32_t *choices,
+                                int64_t count)
 {
     int32_t best = 0;
-    while (taken[best])
+    while (is_taken(best, choices, count))
         best++;
     for (int32_t expert = best + 1; expert < experts; expert++)
-        if (!taken[expert] && p[expert] > p[best])
+        if (p[expert] > p[best] && !is_taken(expert, choices, count))
             best = expert;
     return best;
 }
@@ -31,11 +38,9 @@ PT_LOOP(route_row, row)
     double sum = pt_exponentiate(p, experts, pt_largest(p, experts));
     pt_scale(p, p, (float)(1 / sum), experts);
 
-    bool taken[MAX_EXPERTS] = {false};
     double chosen = 0;
     for (int64_t j = 0; j < k; j++) {
-        choices[j] = best_free_expert(p, taken, experts);
-        taken[choices[j]] = true;
+        choices[j] = best_free_expert(p, experts, choices, j);
         chosen += p[choices[j]];
     }
     for (int64_t j = 0; j < k; j++)
@@ -45,9 +50,6 @@ PT_LOOP(route_row, row)
 void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
 {
     int64_t rows = op->probabilities.rows, experts = op->probabilities.cols, k = op->choices.cols;
-    if (experts > MAX_EXPERTS)
-        pt_cpu_fail(device, "cannot route among %d experts; use at most %d", (int)experts,
-                    MAX_EXPERTS);
     pt_cpu_for(device, rows, 4 * experts * k, route_row, op);
     pt_cpu_fill(device, op->counts, 0);
     for (int64_t row = 0; row < rows && !pt_cpu_failed(device); row++)

@@ -23,8 +23,10 @@ void pt_cuda_fail(struct pt_device *device, const char *format, ...)
 
 bool pt_cuda_check(struct pt_device *device, cudaError_t status, const char *what)
 {
+    if (pt_cuda_failed(device))
+        return false;
     if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
-        pt_cuda_fail(device,
+        pt_error_set(&device->failure, PT_BAD_INPUT,
                      "this build has no kernels for the %s; configure it --with-cuda-arch=%d",
                      device->name, device->architecture);
     else if (status != cudaSuccess)

@@ -71,7 +71,7 @@ static __global__ void __launch_bounds__(TILE_THREADS)
         b.lines - warp_col());
 }
 
-static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
+static void launch_groups(pt_device *device, const pt_grouped_matmul &op)
 {
     group_table groups = {op.groups, {}};
     for (int group = 0; group < op.groups; group++)
@@ -87,6 +87,25 @@ static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
         start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights);
     else
         start(kernel<weights_kernel>, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);
+}
+
+/* In as few launches as the size of a group_table allows. */
+static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
+{
+    int64_t first_row = 0;
+    for (int first = 0; first < op.groups; first += group_table::MOST) {
+        pt_grouped_matmul part = op;
+        part.counts += first;
+        part.groups = (int)pt_min(op.groups - first, group_table::MOST);
+        int64_t rows = 0;
+        for (int group = 0; group < part.groups; group++)
+            rows += part.counts[group];
+        part.x = pt_rows(op.x, first_row, rows);
+        part.y = pt_rows(op.y, first_row, rows);
+        part.weights = pt_rows(op.weights, first * op.y.cols, part.groups * op.y.cols);
+        launch_groups(device, part);
+        first_row += rows;
+    }
 }
 
 static pt_matmul product_of(const pt_grouped_matmul &op, int group, int64_t first, int64_t rows)
@@ -129,11 +148,6 @@ constexpr int LONG_GROUP = 1024;
 
 void pt_cuda_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
 {
-    if (op->groups > group_table::MOST) {
-        pt_cuda_fail(device, "the cuda back end handles %d experts on a rank, not %d; raise ep",
-                     group_table::MOST, op->groups);
-        return;
-    }
     int64_t used = 0;
     for (int group = 0; group < op->groups; group++)
         used += op->counts[group] > 0;

@@ -10,7 +10,7 @@ static const struct router {
     int rows, experts, k, first_row, length, sequences;
 } routers[] = {
     {0, 4, 2, 0, 4, 1},    {1, 1, 1, 0, 1, 1},    {37, 5, 2, 11, 8, 8}, {131, 8, 8, 0, 131, 1},
-    {9, 33, 3, 20, 16, 2}, {5, 130, 40, 0, 2, 3}, {3, 512, 8, 1, 2, 2},
+    {9, 33, 3, 20, 16, 2}, {5, 130, 40, 0, 2, 3}, {3, 600, 8, 1, 2, 2},
 };
 
 /* Logits are equal or well apart, so that no rounding can change a choice. */
@@ -138,6 +138,8 @@ static void combine_backward(struct pt_trial *t)
     PT_CALL(t, combine_backward, &op);
 }
 
+enum { MOST_GROUPS = 600 }; /* more than the cuda backend puts in one launch */
+
 /* The groups' row counts go round `pattern`. */
 static const struct grouping {
     int groups, inputs, outputs;
@@ -147,7 +149,7 @@ static const struct grouping {
     {1, 8, 16, {1}},
     {5, 72, 24, {0, 33, 1, 0, 130}},
     {2, 136, 264, {7, 200}}, /* several tiles each way, and more steps than a pipeline has stages */
-    {512, 8, 8, {[4] = 2}},
+    {MOST_GROUPS, 8, 8, {[4] = 2}},
     /* Few and long, which a back end may treat differently; their sizes round or not. */
     {4, 16, 24, {1031, 0, 1, 3080}},
     {2, 16, 24, {1030, 1024}},
@@ -156,7 +158,7 @@ static const struct grouping {
 static void grouped_matmul(struct pt_trial *t)
 {
     const struct grouping *shape = &groupings[t->shape];
-    int32_t counts[512];
+    int32_t counts[MOST_GROUPS];
     int64_t rows = 0, longest = 0;
     for (int i = 0; i < shape->groups; i++) {
         counts[i] = shape->pattern[i % PT_COUNT(shape->pattern)];
