@@ -21,6 +21,6 @@ int pt_check_memory(const struct pt_trainer *trainer, struct pt_error *error)
         (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
         (double)plan->activations / gib, (double)communicators / gib, device.name,
         (double)device.free_bytes / gib,
-        plan->activations > plan->total / 2 ? "lower mbs or seq, raise tp or cp, or recompute more"
+        plan->activations > plan->total / 2 ? "lower mbs, raise tp or cp, or recompute more"
                                             : "split the model further with tp, pp or zero");
 }

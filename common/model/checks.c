@@ -27,7 +27,8 @@ static double bound_parameters(const struct pt_model *model)
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error)
 {
     if ((int64_t)model->heads * model->head_size > PT_MAX_WIDTH)
-        return pt_refuse(error, "%d heads of size %d are wider than the limit, %d; lower head_dim",
+        return pt_refuse(error,
+                         "%d heads of size %d are wider than the limit, %d; " PT_CHECK_CONFIG,
                          model->heads, model->head_size, PT_MAX_WIDTH);
     if ((int64_t)model->layers * model->experts > MAX_ALL_EXPERTS)
         return pt_refuse(error,
@@ -44,18 +45,17 @@ int pt_model_check_size(const struct pt_model *model, struct pt_error *error)
 
 int pt_model_check_shape(const struct pt_model *model, struct pt_error *error)
 {
-    char choices[128];
     if (model->heads % model->kv_heads)
-        return pt_refuse(error,
-                         "num_key_value_heads (%d) does not divide the %d attention heads; use %s",
-                         model->kv_heads, model->heads,
-                         pt_format_divisors(choices, sizeof choices, model->heads));
+        return pt_refuse(
+            error,
+            "num_key_value_heads (%d) does not divide the %d attention heads; " PT_CHECK_CONFIG,
+            model->kv_heads, model->heads);
     if (model->rope.theta > 0 && model->head_size % 2)
-        return pt_refuse(error, "the head size is %d, but RoPE turns pairs; set an even head_dim",
+        return pt_refuse(error, "the head size is %d, but RoPE turns pairs; " PT_CHECK_CONFIG,
                          model->head_size);
     if (model->top_k > model->experts)
-        return pt_refuse(error, "num_experts_per_tok is %d, with %d experts; use at most %d",
-                         model->top_k, model->experts, model->experts);
+        return pt_refuse(error, "num_experts_per_tok is %d, with only %d experts; " PT_CHECK_CONFIG,
+                         model->top_k, model->experts);
     return pt_model_check_size(model, error);
 }
 

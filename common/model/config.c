@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/file.h"
 #include "common/json_size.h"
@@ -29,12 +30,12 @@ static int find_family(const json_t *config, const struct pt_family_description 
                          "model_type is missing; give a Hugging Face config.json whose "
                          "model_type is %s",
                          known);
-    char hint[64] = "";
-    const char *nearest = pt_nearest_name(type, names, PT_FAMILIES);
-    if (nearest)
-        pt_append(hint, sizeof hint, " (the nearest is \"%s\")", nearest);
-    return pt_refuse(error, "model_type \"%.60s\" is not implemented%s; use a model of type %s",
-                     type, hint, known);
+    for (int i = 0; i < PT_FAMILIES; i++)
+        if (!strcasecmp(type, names[i]))
+            return pt_refuse(error, "model_type is \"%s\"; write it in lower case", type);
+    return pt_refuse(error,
+                     "model_type \"%.60s\" is not implemented, only %s; " PT_USE_ANOTHER_STACK,
+                     type, known);
 }
 
 /* What any family may say. */
@@ -48,7 +49,16 @@ static int read_variant(const json_t *config, struct pt_model *model, struct pt_
         {"moe_layer_freq", "[1]"},
         {0},
     };
-    if (json_object_size(json_object_get(config, "quantization_config")))
+    /* transformers would load this file, and we another. */
+    const char *weights = json_string_value(json_object_get(config, "transformers_weights"));
+    if (weights && strcmp(weights, "model.safetensors") &&
+        strcmp(weights, "model.safetensors.index.json"))
+        pt_append(
+            model->obstacle, sizeof model->obstacle,
+            "transformers_weights puts the weights in %.80s; load the model in transformers, "
+            "delete that attribute of its config, and call save_pretrained with a new directory",
+            weights);
+    else if (json_object_size(json_object_get(config, "quantization_config")))
         pt_append(model->obstacle, sizeof model->obstacle,
                   "quantization_config is set, and quantised weights cannot be trained; use the "
                   "model's unquantised release");
@@ -59,12 +69,10 @@ static int derive_sizes(struct pt_model *model, struct pt_error *error)
 {
     if (model->latent.kv_rank)
         model->head_size = model->latent.plain_size + model->latent.rotary_size;
-    if (!model->head_size && model->hidden % model->heads) {
-        char choices[128];
-        return pt_refuse(error, "%d attention heads do not divide the hidden size of %d; use %s",
-                         model->heads, model->hidden,
-                         pt_format_divisors(choices, sizeof choices, model->hidden));
-    }
+    if (!model->head_size && model->hidden % model->heads)
+        return pt_refuse(error,
+                         "%d attention heads do not divide the hidden size of %d; " PT_CHECK_CONFIG,
+                         model->heads, model->hidden);
     if (!model->head_size)
         model->head_size = model->hidden / model->heads;
     if (!model->kv_heads)

@@ -17,7 +17,7 @@ static int find_list(const json_t *config, const char *key, const json_t **list,
     const json_t *value = json_object_get(config, key);
     *list = json_is_array(value) ? value : NULL;
     if (value && !json_is_null(value) && !*list)
-        return pt_refuse(error, "%s is not a list; make it one, or null", key);
+        return pt_refuse(error, "%s is not a list; " PT_CHECK_CONFIG, key);
     return 0;
 }
 
@@ -30,15 +30,15 @@ static bool is_type(const json_t *types, int layer, const char *name)
 static int check_layer_types(const json_t *types, int layers, struct pt_error *error)
 {
     if (json_array_size(types) != (size_t)layers)
-        return pt_refuse(error, "layer_types lists %zu layers of %d; list them all, or remove it",
+        return pt_refuse(error, "layer_types lists %zu layers of %d; " PT_CHECK_CONFIG,
                          json_array_size(types), layers);
     for (int i = 0; i < layers; i++) {
         const char *type = json_string_value(json_array_get(types, i));
         if (!is_type(types, i, "sliding_attention") && !is_type(types, i, "full_attention"))
-            return pt_refuse(error,
-                             "layer_types[%d] is \"%.60s\", which is not implemented; set it to "
-                             "\"full_attention\"",
-                             i, type ? type : "not text");
+            return pt_refuse(
+                error,
+                "layer_types[%d] is \"%.60s\", which is not implemented; " PT_USE_ANOTHER_STACK, i,
+                type ? type : "not text");
     }
     return 0;
 }
@@ -98,8 +98,9 @@ static int count_dense_layers(json_t *config, struct pt_model *model, struct pt_
         const json_t *item = json_array_get(list, i);
         double layer = json_is_number(item) ? json_number_value(item) : -1;
         if (layer < 0 || layer >= model->layers || layer != (int)layer)
-            return pt_refuse(error, "mlp_only_layers[%zu] is not a layer; use 0 to %d", i,
-                             model->layers - 1);
+            return pt_refuse(error,
+                             "mlp_only_layers[%zu] is not a layer from 0 to %d; " PT_CHECK_CONFIG,
+                             i, model->layers - 1);
         listed[(int)layer] = true;
     }
     for (int layer = 0; layer < model->layers; layer++)

@@ -106,14 +106,15 @@ static const char *find_misspelling(json_t *object, const struct pt_setting *set
     for (void *i = json_object_iter(object); i; i = json_object_iter_next(object, i)) {
         const char *key = json_object_iter_key(i);
         /* Transformers derives head_dim, and saves it, even in a family that does not read it. */
-        bool known = is_listed(settings, key) || !strcmp(key, "head_dim");
+        bool known = is_listed(settings, key) || !strcmp(key, "head_dim") ||
+                     !strcmp(key, "original_max_position_embeddings");
         if (!known && pt_nearest_name(key, &missing, 1))
             return key;
     }
     return NULL;
 }
 
-static const char *key_in(const json_t *object, const struct pt_setting *setting)
+const char *pt_config_key_in(const json_t *object, const struct pt_setting *setting)
 {
     return setting->alias && json_object_get(object, setting->alias) ? setting->alias
                                                                      : setting->key;
@@ -126,12 +127,14 @@ int pt_config_check_spelling(json_t *object, const struct pt_setting *settings,
         return pt_refuse(error, "there are over %d keys; check that it is a model's config",
                          MAX_KEYS);
     for (const struct pt_setting *setting = settings; setting->key; setting++) {
-        const char *key = key_in(object, setting);
+        const char *key = pt_config_key_in(object, setting);
         if (!is_size(setting) || json_object_get(object, key))
             continue;
         const char *misspelt = find_misspelling(object, settings, key);
         if (misspelt)
-            return pt_refuse(error, "\"%s\" is unknown and %s is missing; rename it, or add %s",
+            return pt_refuse(error,
+                             "\"%s\" is unknown and %s is missing; correct it if it is misspelt, "
+                             "or else add the model's %s",
                              misspelt, key, key);
     }
     return 0;
@@ -141,13 +144,13 @@ int pt_config_read_settings(json_t *object, const struct pt_setting *settings, v
                             struct pt_error *error)
 {
     for (const struct pt_setting *setting = settings; setting->key; setting++) {
-        const char *key = key_in(object, setting);
+        const char *key = pt_config_key_in(object, setting);
         const json_t *value = json_object_get(object, key);
         double number = setting->fallback;
         if (value && !convert(setting, value, &number))
             return refuse_value(setting, key, value, error);
         if (isnan(number))
-            return pt_refuse(error, "%s is missing; add it", key);
+            return pt_refuse(error, "%s is missing; " PT_CHECK_CONFIG, key);
         store(setting, number, fields);
     }
     return 0;
@@ -170,17 +173,20 @@ int pt_config_check_restrictions(const json_t *object, const struct pt_restricti
 {
     for (const struct pt_restriction *rule = restrictions; rule->key; rule++) {
         const json_t *value = json_object_get(object, rule->key);
-        if (!value || json_is_null(value))
+        if (!value)
             continue;
         json_t *choices = json_loads(rule->allowed, 0, NULL);
         if (!choices)
             return pt_out_of_memory(error);
-        bool allowed = is_among(value, choices);
-        struct spelling found = spell(value), usual = spell(json_array_get(choices, 0));
+        /* To Python, null is false. */
+        bool allowed =
+            json_is_null(value) ? !is_among(json_true(), choices) : is_among(value, choices);
         json_decref(choices);
         if (!allowed)
-            return pt_refuse(error, "%s is %s, which is not implemented; set it to %s", rule->key,
-                             found.text, usual.text);
+            return pt_refuse(error,
+                             "%s is %s, which is not implemented, and any other value gives "
+                             "another model; " PT_USE_ANOTHER_STACK,
+                             rule->key, spell(value).text);
     }
     return 0;
 }

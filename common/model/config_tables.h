@@ -7,6 +7,10 @@
 
 #include "common/model/model.h"
 
+/* Advice never names a value to write: saved weights with an edited config are another model. */
+#define PT_CHECK_CONFIG "check it against the model's original config.json"
+#define PT_USE_ANOTHER_STACK "train this model with another stack"
+
 enum pt_setting_kind {
     PT_SETTING_SIZE,         /* an int in [1, limit] */
     PT_SETTING_DERIVED_SIZE, /* likewise, or null, which gives 0: it follows from the others */
@@ -28,10 +32,10 @@ struct pt_setting {
     const char *alias; /* another name, which transformers prefers where both are given */
 };
 
-/* A key that must be missing, null, or have a value that we implement. */
+/* A key that must be missing, or have a value that we implement. Null does, but not for true. */
 struct pt_restriction {
     const char *key;
-    const char *allowed; /* a JSON array; the message suggests the first value */
+    const char *allowed; /* a JSON array */
 };
 
 /* Which layers sliding_window applies to. */
@@ -57,6 +61,9 @@ enum { PT_FAMILIES = PT_DEEPSEEK_V3 + 1 };
 enum { PT_MAX_WIDTH = 1 << 20, PT_MAX_POSITIONS = 1 << 30 };
 
 const struct pt_family_description *pt_family_describe(enum pt_family family);
+
+/* The name that a setting is read by in this object. */
+const char *pt_config_key_in(const json_t *object, const struct pt_setting *setting);
 
 int pt_config_read_settings(json_t *object, const struct pt_setting *settings, void *fields,
                             struct pt_error *error);

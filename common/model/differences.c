@@ -1,8 +1,6 @@
 /* What two models of one shape compute differently. */
 #include "common/model/model.h"
 
-#include <string.h>
-
 #include "common/text.h"
 
 struct list {
@@ -26,17 +24,12 @@ static void compare_numbers(struct list *list, const char *key, double then, dou
         add(list, key, texts[0], texts[1]);
 }
 
-static const char *rope_type(const struct pt_rope_config *rope)
-{
-    return rope->factor > 0 ? "llama3" : "default";
-}
-
 static void compare_rope(struct list *list, const struct pt_rope_config *then,
                          const struct pt_rope_config *now)
 {
     compare_numbers(list, "rope_theta", then->theta, now->theta);
-    if (strcmp(rope_type(then), rope_type(now))) {
-        add(list, "rope_type", rope_type(then), rope_type(now));
+    if (then->type != now->type) {
+        add(list, "rope_type", pt_rope_type_name(then->type), pt_rope_type_name(now->type));
         return;
     }
     compare_numbers(list, "RoPE's factor", then->factor, now->factor);

@@ -23,9 +23,13 @@ enum pt_family {
     PT_DEEPSEEK_V3,
 };
 
+enum pt_rope_type { PT_ROPE_DEFAULT, PT_ROPE_LINEAR, PT_ROPE_LLAMA3 };
+
 struct pt_rope_config {
-    double theta;  /* 0 if the model has no rotary embedding */
-    double factor; /* Llama 3 scaling; 0 if none, and then the rest is 0 too */
+    double theta; /* 0 if the model has no rotary embedding */
+    enum pt_rope_type type;
+    double factor; /* 0 without scaling */
+    /* 0 but for Llama 3's scaling. */
     double low_frequency_factor, high_frequency_factor;
     int original_positions;
 };
@@ -65,7 +69,7 @@ struct pt_model {
     double init_deviation; /* initializer_range */
     double balance_weight; /* router_aux_loss_coef */
     /* A setting that the worker lacks and that costs nothing, as a refusal; "" if there is none. */
-    char obstacle[192];
+    char obstacle[320];
 };
 
 /* The most keys that a query sees in this layer, its own included; 0 for no limit. */
@@ -95,6 +99,9 @@ int pt_model_check_trainable(const struct pt_model *model, struct pt_error *erro
 
 /* Its model_type, such as "llama". */
 const char *pt_family_name(enum pt_family family);
+
+/* Its rope_type, such as "llama3". */
+const char *pt_rope_type_name(enum pt_rope_type type);
 
 /* Refuses two models of different shapes, naming the first field that differs. */
 int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error);

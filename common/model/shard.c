@@ -57,7 +57,7 @@ int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *erro
     if ((int64_t)job->mbs * job->seq > MAX_TOKENS)
         return pt_refuse(error,
                          "mbs=%d sequences of seq=%d make a micro-batch of over %d tokens; "
-                         "lower one of them",
+                         "lower mbs, or else seq",
                          job->mbs, job->seq, MAX_TOKENS);
     if ((int64_t)job->mbs * job->seq * job->model.top_k > MAX_ROUTED)
         return pt_refuse(error,
@@ -101,7 +101,7 @@ int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *err
     char text[PT_PORTIONS_TEXT_SIZE];
     if (job->split.count && pt_portions_sum(&job->split, stages) != layers)
         return pt_refuse(error,
-                         "split=%s has %lld layers in all, and the model has %d; make them equal",
+                         "split=%s has %lld layers in all, and the model has %d; correct split",
                          pt_portions_format(&job->split, text),
                          (long long)pt_portions_sum(&job->split, stages), layers);
     if ((int64_t)stages * job->vpp <= layers)

@@ -1,24 +1,35 @@
 #!/usr/bin/env python3
 """Trains each family for a few steps on several ranks, and has transformers load the export.
 
-Its loss on the next batch must be the one that pentad goes on to report. Needs torch and
-transformers, and pentad and pentad-train on PATH. Exits with 1 if they disagree.
+Its loss on the next batch must be the one that pentad goes on to report, and its tokenizer must
+give the tokens of the one that it was copied from. Needs torch and transformers 5, and pentad and
+pentad-train on PATH. Exits with 1 if they disagree. To have transformers 4 read the exports too:
+
+    pip install --no-deps --target old 'transformers<5' 'huggingface_hub<1' requests urllib3
+    tests/peers/load_export.py old
 """
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+import transformers
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 TESTS = Path(__file__).resolve().parent.parent
 TEXT = TESTS / "fixtures/text.txt"
 SEQ, BATCH, STEPS = 24, 4, 3
 TOLERANCE = 1e-4
+
+LINEAR = {"rope_type": "linear", "factor": 4, "rope_theta": 500000}
+WINDOWS = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
 
 # A model, as --model takes it; ranks; the layout.
 CASES = [
@@ -34,6 +45,22 @@ CASES = [
     ("training/models/gpu-llama.json", 2, "tp=2"),  # large enough for two shards
 ]
 
+# A model's directory, and changes to its config.
+VARIANTS: list[tuple[str, dict[str, Any]]] = [
+    ("fixtures/own-head", {}),
+    ("fixtures/llama-tied", {"rope_parameters": LINEAR, "initializer_range": 0}),
+    ("fixtures/mistral", WINDOWS),
+    ("fixtures/qwen2-window", {"rope_theta": 100, "head_dim": None}),
+    ("fixtures/qwen3-moe", {"router_aux_loss_coef": 0, "rope_scaling": LINEAR}),
+]
+
+
+def variant(model: str, changes: dict[str, Any], work: Path) -> Path:
+    copy = shutil.copytree(TESTS / model, work / "model")
+    config = json.loads((copy / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps(config | changes))
+    return copy
+
 
 def train(model: Path, ranks: int, layout: str, work: Path) -> float:
     """Leaves the export in work/export, and returns the loss of the step after it."""
@@ -48,7 +75,8 @@ def train(model: Path, ranks: int, layout: str, work: Path) -> float:
         )
         if done.returncode:
             sys.exit(done.stderr)
-    return float(json.loads((work / "metrics.jsonl").read_text().splitlines()[-1])["loss"])
+    lines = map(json.loads, (work / "metrics.jsonl").read_text().splitlines())
+    return float([line["loss"] for line in lines if "loss" in line][-1])
 
 
 def their_loss(export: Path) -> float:
@@ -64,18 +92,78 @@ def their_loss(export: Path) -> float:
     return float(torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten()))
 
 
+def tokens_of(directory: Path) -> list[Any]:
+    tokenizer = AutoTokenizer.from_pretrained(directory)
+    return [dict(tokenizer("a a<x>")), sorted(tokenizer.all_special_tokens), tokenizer.padding_side]
+
+
+def export_tokenizers(work: Path) -> dict[str, Any]:
+    """Exports a model with each, as transformers 5 saves them. Returns what they must give."""
+    pieces = ["<unk>", "<s>", "</s>", "\u2581", "a", "\u2581a"]
+    llama = transformers.LlamaTokenizer(
+        vocab={piece: i for i, piece in enumerate(pieces)},
+        merges=[("\u2581", "a")],
+        extra_special_tokens=["<x>"],
+        add_bos_token=False,
+        add_eos_token=True,
+    )
+    generic = transformers.PreTrainedTokenizerFast(tokenizer_object=llama.backend_tokenizer)
+    expected = {}
+    for name, tokenizer in ("LlamaTokenizer", llama), ("TokenizersBackend", generic):
+        model = variant("fixtures/llama", {}, work / name)
+        tokenizer.save_pretrained(model)
+        expected[name] = tokens_of(model)
+        data = ["--data", str(TESTS / "fixtures/documents.bin")]
+        command = ["pentad-train", "--backend", "cpu", "--model", "model", *data, "--seq", "8"]
+        subprocess.run(
+            [*command, "--steps", "1", "--export", "export"],
+            cwd=work / name,
+            capture_output=True,
+            check=True,
+        )
+    return expected
+
+
+def export_all(work: Path) -> None:
+    """Leaves each export in work/NAME/export, and what it must give in work/expected.json."""
+    expected = export_tokenizers(work)
+    for model, ranks, layout in CASES:
+        name = f"{Path(model).name} {layout}"
+        (work / name).mkdir()
+        expected[name] = train(TESTS / model, ranks, layout, work / name)
+    for model, changes in VARIANTS:
+        name = f"{Path(model).name} {','.join(changes)}"
+        expected[name] = train(variant(model, changes, work / name), 1, "dp=1", work / name)
+    (work / "expected.json").write_text(json.dumps(expected))
+
+
+def read_all(work: Path) -> bool:
+    agreed = True
+    print(f"{'transformers ' + transformers.__version__:50}{'pentad':>11}{'off by':>9}")
+    for name, ours in json.loads((work / "expected.json").read_text()).items():
+        if isinstance(ours, float):
+            error = abs(ours - their_loss(work / name / "export"))
+            agreed &= error <= TOLERANCE
+            print(f"{name:50}{ours:11.6f}{error:9.1e}")
+        else:
+            theirs = tokens_of(work / name / "export")
+            agreed &= ours == theirs
+            print(f"{name:50}{'the same' if ours == theirs else f' {theirs}, not {ours}':>11}")
+    return agreed
+
+
 def main() -> int:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    agreed = True
-    print(f"{'model':32}{'layout':18}{'files':>5}{'pentad':>11}{'transformers':>14}{'off by':>9}")
-    for model, ranks, layout in CASES:
-        with tempfile.TemporaryDirectory() as work:
-            ours = train(TESTS / model, ranks, layout, Path(work))
-            theirs = their_loss(Path(work, "export"))
-            files = len(list(Path(work, "export").glob("*.safetensors")))
-        agreed &= abs(ours - theirs) <= TOLERANCE
-        print(f"{model:32}{layout:18}{files:5}{ours:11.6f}{theirs:14.6f}{abs(ours - theirs):9.1e}")
+    if sys.argv[1:2] == ["--read"]:
+        return 0 if read_all(Path(sys.argv[2])) else 1
+    with tempfile.TemporaryDirectory() as work:
+        export_all(Path(work))
+        agreed = read_all(Path(work))
+        for other in sys.argv[1:]:
+            command = [sys.executable, __file__, "--read", work]
+            done = subprocess.run(command, env=os.environ | {"PYTHONPATH": other}, check=False)
+            agreed &= done.returncode == 0
     return 0 if agreed else 1
 
 

@@ -14,7 +14,9 @@ round_trip() {
     alone --model out "${options[@]}" --steps 1 --skip-batches 2 --metrics out.jsonl
     same_metrics out.jsonl <(jq -c 'select(.step == 3) | del(.step)' run.jsonl) 1e-4
     jq -e --slurpfile was "$FIXTURES/$1/config.json" \
-        '. == $was[0] + {dtype: "float32", torch_dtype: "float32"}' out/config.json
+        '. as $now | .rope_theta == $was[0].rope_parameters.rope_theta and
+        ($was[0] + {dtype: "float32", torch_dtype: "float32"} | to_entries
+         | all(.value == null or .value == $now[.key]))' out/config.json
 }
 
 @test "llama" { round_trip llama 4 tp=2,dp=2,zero=3; }

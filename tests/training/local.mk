@@ -8,7 +8,7 @@ tests_training_ring_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_training_ring_LDADD = $(TRAINER_LIBS) $(JANSSON_LIBS)
 
 if HAVE_BATS
-TESTS += tests/training/oracle.bats tests/training/worker.bats
+TESTS += tests/training/weights.bats tests/training/oracle.bats tests/training/worker.bats
 if HAVE_GPUSIM
 TESTS += tests/training/nccl.bats tests/training/overlap.bats
 endif
@@ -50,4 +50,5 @@ EXTRA_DIST += \
 	tests/training/strategies.bats \
 	tests/training/training.bash \
 	tests/training/uneven.bats \
+	tests/training/weights.bats \
 	tests/training/worker.bats

@@ -77,7 +77,7 @@ losses() {
     refused 2 'model.safetensors' pentad-train --model model --data "$TEXT"
 }
 
-@test "weights that disagree with their config are refused, and spare ones are mentioned" {
+@test "weights that disagree with their config are refused" {
     cp -r --no-preserve=mode "$FIXTURES/mixtral" model
     local options=(--model model --data "$TEXT" --seq 16 --steps 1)
     jq '.intermediate_size += 1' "$FIXTURES/mixtral/config.json" >model/config.json
@@ -85,8 +85,19 @@ losses() {
     jq '.num_hidden_layers += 1' "$FIXTURES/mixtral/config.json" >model/config.json
     refused 2 'have no model.layers.2' pentad-train "${options[@]}"
     jq '.num_hidden_layers -= 1' "$FIXTURES/mixtral/config.json" >model/config.json
-    run -0 pentad-train "${options[@]}"
-    [[ $output == *"no place for 19 saved tensors, such as model.layers.1."* ]]
+    refused 2 'no place for 19 of its tensors, such as model.layers.1.' pentad-train "${options[@]}"
+}
+
+@test "600 experts train" {
+    jq '.num_local_experts = 600 | .num_hidden_layers = 1' "$FIXTURES/mixtral/config.json" >600.json
+    pentad-train --model 600.json --data "$TEXT" --seq 64 --steps 2 --metrics run.jsonl
+    jq -es 'map(.grad_norm // empty) | length == 2 and all(. > 0)' run.jsonl
+}
+
+@test "more routed tokens than a rank can count are refused" {
+    jq '.num_local_experts = 4096 | .num_experts_per_tok = 64' "$FIXTURES/mixtral/config.json" >k.json
+    refused 2 "tokens to one rank's experts" pentad-train --dry-run --model k.json \
+        --layout dp=64,ep=64,seq=1048576,mbs=1,batch=64
 }
 
 @test "what the model cannot do is refused" {

@@ -3,8 +3,19 @@
 #include <sys/stat.h>
 
 #include "common/arithmetic.h"
+#include "common/model/portable.h"
 #include "tests/unit/configs.h"
 #include "tests/unit/scratch.h"
+
+/* To follow any of these would pair saved weights with another model. */
+static void assert_safe_advice(const char *message)
+{
+    static const char *const edits[] = {"; set ", "; remove", "; make ", "; lower ", "or null"};
+    assert_contains(message, "; ");
+    for (int i = 0; i < PT_COUNT(edits); i++)
+        if (strstr(message, edits[i]))
+            fail_msg("unsafe advice: %s", message);
+}
 
 static void assert_refused(const char *path, const char *part)
 {
@@ -14,7 +25,7 @@ static void assert_refused(const char *path, const char *part)
         fail_msg("accepted, instead of \"%s\"", part);
     assert_int_equal(error.status, PT_BAD_INPUT);
     assert_contains(error.message, part);
-    assert_contains(error.message, "; ");
+    assert_safe_advice(error.message);
 }
 
 static void assert_only_planned(const struct pt_model *model, const char *part)
@@ -24,7 +35,7 @@ static void assert_only_planned(const struct pt_model *model, const char *part)
         fail_msg("trainable, instead of \"%s\"", part);
     assert_int_equal(error.status, PT_BAD_INPUT);
     assert_contains(error.message, part);
-    assert_contains(error.message, "; ");
+    assert_safe_advice(error.message);
 }
 
 static void missing_keys_take_transformers_defaults(void **state)
@@ -168,14 +179,49 @@ static void rope_reads_the_same_from_every_version(void **state)
     assert_true(read_config("llama", "'rope_parameters': {'rope_theta': 7}").rope.theta == 7);
 }
 
+static void two_spellings_of_rope_read_as_in_transformers_5(void **state)
+{
+    (void)state;
+    struct pt_model m =
+        read_config("llama", "'rope_theta': 3, 'rope_parameters': {'rope_theta': 7}");
+    assert_true(m.rope.theta == 7);
+    m = read_config("llama", "'rope_theta': 3, 'rope_parameters': {'rope_theta': 7}, "
+                             "'rope_scaling': {'type': 'linear', 'factor': 2}");
+    assert_true(m.rope.theta == 3 && m.rope.type == PT_ROPE_LINEAR && m.rope.factor == 2);
+    m = read_config("llama", "'original_max_position_embeddings': 9, "
+                             "'rope_scaling': {'type': 'llama3', " LLAMA3 "}");
+    assert_int_equal(m.rope.original_positions, 9);
+}
+
+static void a_portable_config_suits_transformers_4_and_5(void **state)
+{
+    (void)state;
+    write_config("qwen3_moe",
+                 "'num_local_experts': 16, 'router_aux_loss_coef': 0, 'head_dim': null, "
+                 "'hidden_act': null, 'rope_parameters': {'type': 'linear', 'factor': 2}");
+    struct pt_model model = read_path("config.json");
+    struct pt_error error;
+    json_t *config = json_load_file("config.json", 0, NULL);
+    assert_int_equal(pt_config_make_portable(config, &model, &error), 0);
+    write_config("qwen3_moe",
+                 "'num_experts': 16, 'num_local_experts': 16, 'router_aux_loss_coef': 0.0, "
+                 "'head_dim': 64, 'rope_theta': 1e4, "
+                 "'rope_scaling': {'rope_type': 'linear', 'factor': 2.0}, "
+                 "'rope_parameters': {'rope_type': 'linear', 'factor': 2.0, 'rope_theta': 1e4}");
+    json_t *expected = json_load_file("config.json", 0, NULL);
+    assert_true(json_equal(config, expected));
+    json_decref(config);
+    json_decref(expected);
+}
+
 static void what_is_not_implemented_is_refused_by_name(void **state)
 {
     (void)state;
     const char *cases[][3] = {
-        {"falcon", "", "\"falcon\" is not implemented; use a model of type \"llama\", \"mixtral\""},
-        {"qwen2_moe", "", "(the nearest is \"qwen3_moe\")"},
-        {"deepseek_v2", "", "(the nearest is \"deepseek_v3\")"},
-        {"Llama", "", "(the nearest is \"llama\")"},
+        {"falcon", "", "\"falcon\" is not implemented, only \"llama\", \"mixtral\""},
+        {"qwen2_moe", "", "another stack"},
+        {"Llama", "", "write it in lower case"},
+        {"llama", "'is_causal': null", "is_causal is null"},
         {"deepseek_v3", "'moe_layer_freq': 2", "moe_layer_freq is 2"},
         {"qwen3", "'num_hidden_layers': 1, 'layer_types': ['linear_attention']",
          "layer_types[0] is \"linear_attention\""},
@@ -192,17 +238,17 @@ static void what_only_the_worker_lacks_is_still_read(void **state)
 {
     (void)state;
     const char *cases[][3] = {
-        {"llama", "'rope_scaling': {'type': 'linear', 'factor': 2}",
-         "rope_scaling: type is \"linear\""},
+        {"llama", "'rope_scaling': {'type': 'dynamic', 'factor': 2}",
+         "rope_scaling: type is \"dynamic\""},
         {"qwen3", "'rope_parameters': {'rope_type': 'yarn'}", "rope_type is \"yarn\""},
         {"llama", "'partial_rotary_factor': 0.5", "partial_rotary_factor is 0.5"},
         {"llama", "'rope_parameters': {'partial_rotary_factor': 0.5}", "partial_rotary_factor"},
         {"llama", "'hidden_act': 'gelu'", "hidden_act is \"gelu\""},
-        {"qwen2", "'hidden_act': 'relu'", "set it to \"silu\""},
+        {"qwen2", "'hidden_act': 'relu'", "any other value gives another model"},
         {"llama", "'rope_interleaved': true", "rope_interleaved is true"},
         {"llama", "'quantization_config': {'bits': 4}", "quantization_config"},
         {"mixtral", "'router_jitter_noise': 0.01", "router_jitter_noise is 0.01"},
-        {"gpt2", "'activation_function': 'gelu'", "set it to \"gelu_new\""},
+        {"gpt2", "'activation_function': 'gelu'", "activation_function is \"gelu\""},
         {"gpt2", "'scale_attn_by_inverse_layer_idx': true", "scale_attn_by_inverse_layer_idx"},
         {"gpt2", "'scale_attn_weights': false", "scale_attn_weights is false"},
         {"qwen3_moe", "'mlp_only_layers': [3]", "mlp_only_layers"},
@@ -227,14 +273,15 @@ static void impossible_values_are_refused(void **state)
         {"llama", "'rms_norm_eps': 0", "above 0"},
         {"llama", "'mlp_bias': 1", "true or false"},
         {"llama", "'hiden_size': 64", "\"hiden_size\" is unknown and hidden_size is missing"},
-        {"llama", "'head_dim': 7", "even head_dim"},
+        {"llama", "'head_dim': 7", "RoPE turns pairs"},
         {"llama", "'head_dim': 65536", "32 heads of size 65536"},
-        {"llama", "'num_key_value_heads': 5", "use 1, 2, 4, 8, 16 or 32"},
+        {"llama", "'num_key_value_heads': 5", "does not divide the 32 attention heads"},
         {"llama", "'rope_scaling': 2", "rope_scaling: not a JSON object"},
         {"llama", "'rope_scaling': {'factor': 2}", "rope_type is missing"},
         {"llama", "'rope_scaling': {'type': 'llama3', 'factor': 2}", "low_freq_factor is missing"},
-        {"llama", "'rope_scaling': {'type': 'llama3', " LLAMA3 ", 'low_freq_factor': 4}", "larger"},
-        {"mixtral", "'num_experts_per_tok': 9", "use at most 8"},
+        {"llama", "'rope_scaling': {'type': 'llama3', " LLAMA3 ", 'low_freq_factor': 4}",
+         "be above"},
+        {"mixtral", "'num_experts_per_tok': 9", "with only 8 experts"},
         {"mixtral", "'num_experts': 16384, 'intermediate_size': 1000000", "parameters"},
         {"mistral", "'sliding_window': 0", "sliding_window is 0"},
         {"qwen2", "'layer_types': ['full_attention']", "lists 1 layers of 32"},
@@ -311,6 +358,8 @@ int main(void)
         cmocka_unit_test(layers_without_experts_are_counted),
         cmocka_unit_test(other_spellings_read_the_same),
         cmocka_unit_test(rope_reads_the_same_from_every_version),
+        cmocka_unit_test(two_spellings_of_rope_read_as_in_transformers_5),
+        cmocka_unit_test(a_portable_config_suits_transformers_4_and_5),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(what_only_the_worker_lacks_is_still_read),
         cmocka_unit_test(impossible_values_are_refused),

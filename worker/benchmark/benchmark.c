@@ -172,8 +172,7 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
                  struct pt_error *error)
 {
     if (job->rank == 0 && given->results && pt_path_exists(given->results))
-        return pt_refuse(error, "--results %s exists already; remove it, or name a new file",
-                         given->results);
+        return pt_refuse(error, "--results %s exists already; name a new file", given->results);
     struct pt_options options = *given;
     struct pt_trainer trainer = {.options = &options, .job = job, .engine = engine};
     struct pt_preflight preflight = {0};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/model/portable.h"
 #include "worker/checkpoint/disk.h"
 
 enum { MAX_COMPANION_BYTES = 256 << 20 };
@@ -98,9 +99,13 @@ int pt_export_write_config(const char *text, const struct pt_model *model, const
     /* transformers has renamed the key, and each release reads its own. */
     json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", architectures[model->family],
                                 "dtype", "float32", "torch_dtype", "float32");
-    if (json_object_update_new(config, changes)) {
+    /* These name files that an export does not have. */
+    json_object_del(config, "auto_map");
+    json_object_del(config, "transformers_weights");
+    if (json_object_update_new(config, changes) ? pt_out_of_memory(error)
+                                                : pt_config_make_portable(config, model, error)) {
         json_decref(config);
-        return pt_out_of_memory(error);
+        return -1;
     }
     return pt_export_write_json(folder, "config.json", config, error);
 }

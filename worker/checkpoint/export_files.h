@@ -13,6 +13,9 @@ int pt_export_write_json(const char *folder, const char *name, json_t *json,
 /* Gives the output's files their paths in `folder`. */
 int pt_export_name_weights(struct pt_output *output, const char *folder, struct pt_error *error);
 
+/* Respells the directory's tokenizer_config.json, if transformers 4 and 5 would not agree on it. */
+int pt_export_adapt_tokenizer(const char *directory, struct pt_error *error);
+
 /* Only if there are several files. */
 int pt_export_write_index(const struct pt_output *output, const char *folder,
                           struct pt_error *error);

@@ -1,10 +1,13 @@
 #include "worker/checkpoint/import.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+
+#define MERGE_ADAPTER "merge it with PEFT's merge_and_unload, and save that in a new directory"
 
 enum { COMPARED_AT_ONCE = 1 << 20 }; /* elements */
 
@@ -41,6 +44,24 @@ struct audit {
     bool *used; /* for each stored tensor */
 };
 
+static int refuse_missing(const struct pt_import *import, const struct pt_storage *storage,
+                          struct pt_error *error)
+{
+    for (int i = 0; i < pt_safetensors_count(import->files); i++) {
+        const char *name = pt_safetensors_tensor(import->files, i)->name;
+        if (pt_ends_with(name, storage->name))
+            return pt_refuse(error,
+                             "the weights in %s have %.120s for %s, so they were saved from a "
+                             "module around the model; call save_pretrained on the model itself",
+                             import->folder, name, storage->name);
+    }
+    return pt_refuse(
+        error,
+        "the weights in %s have no %s, which its config.json calls for; use the config "
+        "that they were saved with",
+        import->folder, storage->name);
+}
+
 static int check_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     const struct audit *audit = context;
@@ -48,10 +69,7 @@ static int check_tensor(void *context, struct pt_canonical tensor, struct pt_err
     struct pt_storage storage;
     int index = find(import, tensor, &storage);
     if (index < 0)
-        return pt_refuse(error,
-                         "the weights in %s have no %s, which its config.json calls for; use "
-                         "the config that they were saved with",
-                         import->folder, storage.name);
+        return refuse_missing(import, &storage, error);
     const struct pt_stored_tensor *stored = pt_safetensors_tensor(import->files, index);
     if (stored->rows != storage.shape.rows || stored->cols != storage.shape.cols)
         return pt_refuse(error,
@@ -64,35 +82,91 @@ static int check_tensor(void *context, struct pt_canonical tensor, struct pt_err
     return 0;
 }
 
-/* Older files also hold constants, and a copy of a tied head. */
-static bool is_redundant(const char *name)
+/* Constants that older files hold and transformers computes anew, and the copy of a tied head. */
+static bool is_inert(const struct pt_import *import, int index)
 {
-    static const char *const suffixes[] = {".attn.bias", ".attn.masked_bias", ".inv_freq",
-                                           "lm_head.weight"};
+    static const char *const suffixes[] = {".attn.bias", ".attn.masked_bias",
+                                           "rotary_emb.inv_freq"};
     for (int i = 0; i < PT_COUNT(suffixes); i++)
-        if (pt_ends_with(name, suffixes[i]))
+        if (pt_ends_with(pt_safetensors_tensor(import->files, index)->name, suffixes[i]))
             return true;
-    return false;
+    struct pt_storage storage;
+    return index == find(import, (struct pt_canonical){.role = PT_ROLE_HEAD}, &storage);
+}
+
+static int check_unused(const struct audit *audit, struct pt_error *error)
+{
+    const struct pt_import *import = audit->import;
+    int count = 0, first = 0;
+    for (int i = 0; i < pt_safetensors_count(import->files); i++)
+        if (!audit->used[i] && !is_inert(import, i) && count++ == 0)
+            first = i;
+    if (!count)
+        return 0;
+    return pt_refuse(
+        error,
+        "the config.json of %s has no place for %d of its tensors, such as %.120s, and "
+        "without them it is another model; use the config that they were saved with, "
+        "or if this is it, another stack",
+        import->folder, count, pt_safetensors_tensor(import->files, first)->name);
+}
+
+/* Says what such weights are, where the audit could only name a tensor that is missing or spare. */
+static int check_kind(const struct pt_import *import, struct pt_error *error)
+{
+    static const char adapter[] = "an adapter's weights; " MERGE_ADAPTER;
+    static const char quantised[] = "quantised weights; use the model's unquantised release";
+    static const char task[] = "a head for another task, which pentad-train would lose; use the "
+                               "language model that it was made from";
+    static const struct {
+        const char *part, *meaning;
+    } signs[] = {
+        {".lora_", adapter},          {".base_layer.", adapter},     {".qweight", quantised},
+        {".weight_scale", quantised}, {".weight_packed", quantised}, {".absmax", quantised},
+        {".SCB", quantised},          {"score.weight", task},        {"v_head.summary.", task},
+    };
+    for (int i = 0; i < pt_safetensors_count(import->files); i++) {
+        const char *name = pt_safetensors_tensor(import->files, i)->name;
+        for (int j = 0; j < PT_COUNT(signs); j++)
+            if (strstr(name, signs[j].part))
+                return pt_refuse(error, "%.120s shows that %s holds %s", name, import->folder,
+                                 signs[j].meaning);
+    }
+    return 0;
+}
+
+/* transformers applies an adapter that lies beside the weights. */
+static int check_no_adapter(const char *directory, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_path_format(path, error, "%s/adapter_config.json", directory))
+        return -1;
+    if (pt_path_exists(path))
+        return pt_refuse(error, "%s shows that the model has an adapter; " MERGE_ADAPTER, path);
+    return 0;
+}
+
+static int open_files(struct pt_import *import, const struct pt_model *model, const char *directory,
+                      struct pt_error *error)
+{
+    *import = (struct pt_import){.model = model, .folder = directory};
+    if (check_no_adapter(directory, error))
+        return -1;
+    return pt_safetensors_open(directory, &import->files, error);
 }
 
 int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *folder,
                    struct pt_error *error)
 {
-    *import = (struct pt_import){.model = model, .folder = folder};
-    if (pt_safetensors_open(folder, &import->files, error))
+    if (open_files(import, model, folder, error) || check_kind(import, error))
         return -1;
-    int count = pt_safetensors_count(import->files);
-    struct audit audit = {import, calloc(count + 1, sizeof(bool))};
+    struct audit audit = {import, calloc(pt_safetensors_count(import->files) + 1, sizeof(bool))};
     if (!audit.used)
         return pt_out_of_memory(error);
-    int status = pt_canonical_each(model, check_tensor, &audit, error);
-    for (int i = 0; i < count; i++) {
-        const char *name = pt_safetensors_tensor(import->files, i)->name;
-        if (!audit.used[i] && !is_redundant(name) && import->unused++ == 0)
-            import->unused_name = name;
-    }
+    bool failed =
+        pt_canonical_each(model, check_tensor, &audit, error) || check_unused(&audit, error);
     free(audit.used);
-    return status;
+    return failed ? -1 : 0;
 }
 
 void pt_import_close(struct pt_import *import)
@@ -131,8 +205,8 @@ int pt_import_has_own_head(const struct pt_model *model, const char *directory, 
     *own = false;
     if (!model->tied)
         return 0;
-    struct pt_import import = {.model = model, .folder = directory};
-    if (pt_safetensors_open(directory, &import.files, error))
+    struct pt_import import;
+    if (open_files(&import, model, directory, error))
         return -1;
     struct pt_storage storage;
     int embedding = find(&import, (struct pt_canonical){.role = PT_ROLE_EMBEDDING}, &storage);

@@ -13,7 +13,10 @@ struct pt_import {
     const char *unused_name;
 };
 
-/* Checks that every tensor of the model is there, in its shape. Close it even if this fails. */
+/*
+ * Checks that every tensor of the model is there, in its shape, and nothing else that counts but a
+ * tied model's head: see pt_import_has_own_head. Close it even if this fails.
+ */
 int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *folder,
                    struct pt_error *error);
 void pt_import_close(struct pt_import *import);

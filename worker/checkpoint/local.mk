@@ -18,6 +18,7 @@ worker_checkpoint_libcheckpoint_la_SOURCES = \
 	worker/checkpoint/export.c worker/checkpoint/export.h \
 	worker/checkpoint/export_files.c worker/checkpoint/export_files.h \
 	worker/checkpoint/export_folder.c worker/checkpoint/export_folder.h \
+	worker/checkpoint/export_tokenizer.c \
 	worker/checkpoint/folder.c worker/checkpoint/folder.h \
 	worker/checkpoint/index.c worker/checkpoint/index.h \
 	worker/checkpoint/manifest.c worker/checkpoint/manifest.h \

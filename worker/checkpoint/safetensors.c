@@ -127,8 +127,10 @@ static int locate(const struct pt_safetensors *files, int index, const struct pt
     const struct pt_file *file = &files->shards[entry->shard];
     int width = pt_safetensors_width(entry->type);
     if (!width)
-        return pt_refuse(error, "%s: tensor %s has type %s; save the model as F32, BF16 or F16",
-                         file->path, tensor->name, entry->type);
+        return pt_refuse(
+            error,
+            "%s: tensor %s has type %s, not F32, BF16 or F16; use the model's unquantised release",
+            file->path, tensor->name, entry->type);
     if (!is_within(box->first_row, box->rows, tensor->rows) ||
         !is_within(box->first_col, box->cols, tensor->cols))
         return pt_refuse(error,

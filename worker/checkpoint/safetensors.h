@@ -42,7 +42,10 @@ const struct pt_stored_tensor *pt_safetensors_tensor(const struct pt_safetensors
 /* The files that hold them, from 0 on; NULL after the last. */
 const struct pt_file *pt_safetensors_file(const struct pt_safetensors *files, int shard);
 
-/* The index of a tensor, or -1. Tensors being written keep the indices of their list. */
+/*
+ * The index of a tensor, or -1. The name may leave out what PyTorch's wrappers add, such as
+ * "_orig_mod.". Tensors being written keep the indices of their list.
+ */
 int pt_safetensors_find(const struct pt_safetensors *files, const char *name);
 
 /* `values` is the box, row by row with no gaps. Reading converts from F32, BF16 or F16. */

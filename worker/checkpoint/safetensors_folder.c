@@ -77,12 +77,12 @@ static int explain_absence(const char *folder, struct pt_error *error)
         if (pt_path_exists(path))
             return pt_refuse(error,
                              "%s has %s but no safetensors weights; load it in transformers and "
-                             "call save_pretrained to convert it",
+                             "call save_pretrained with a new directory",
                              folder, others[i]);
     }
     return pt_refuse(error,
                      "%s has neither " SINGLE_NAME " nor " INDEX_NAME "; download the weights, or "
-                     "name its config.json to start from scratch",
+                     "name its config.json to start from scratch, with random weights",
                      folder);
 }
 
@@ -99,6 +99,42 @@ static int load_folder(struct pt_safetensors *files, const char *folder, struct 
     return explain_absence(folder, error);
 }
 
+/* Leaves out the modules that torch.compile, DDP, activation checkpointing and FSDP put in. */
+static void unwrap(char *bare, const char *name)
+{
+    static const char *const wrappers[] = {"_orig_mod.", "module.", "_checkpoint_wrapped_module.",
+                                           "_fsdp_wrapped_module."};
+    for (size_t length; *name; name += length) {
+        length = strcspn(name, ".");
+        length += name[length] == '.';
+        bool wrapper = false;
+        for (int i = 0; i < PT_COUNT(wrappers); i++)
+            wrapper |= !strncmp(name, wrappers[i], strlen(wrappers[i]));
+        if (!wrapper) {
+            memcpy(bare, name, length);
+            bare += length;
+        }
+    }
+    *bare = '\0';
+}
+
+static int add_bare_names(struct pt_safetensors *files, struct pt_error *error)
+{
+    for (int i = 0; i < files->count; i++) {
+        const char *name = files->entries[i].tensor.name;
+        char *bare = malloc(strlen(name) + 1);
+        if (!bare)
+            return pt_out_of_memory(error);
+        unwrap(bare, name);
+        bool failed = pt_safetensors_find(files, bare) < 0 &&
+                      json_object_set_new(files->indices, bare, json_integer(i));
+        free(bare);
+        if (failed)
+            return pt_out_of_memory(error);
+    }
+    return 0;
+}
+
 int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct pt_error *error)
 {
     *files = pt_safetensors_new();
@@ -106,6 +142,8 @@ int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct 
         return pt_out_of_memory(error);
     int result = pt_path_is_folder(path) ? load_folder(*files, path, error)
                                          : pt_safetensors_load_shard(*files, path, error);
+    if (!result)
+        result = add_bare_names(*files, error);
     if (result) {
         pt_safetensors_free(*files);
         *files = NULL;

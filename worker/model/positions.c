@@ -9,8 +9,10 @@
 static double rope_frequency(const struct pt_rope_config *rope, int pair, int pairs)
 {
     double frequency = pow(rope->theta, -(double)pair / pairs);
-    if (rope->factor == 0)
+    if (rope->type == PT_ROPE_DEFAULT)
         return frequency;
+    if (rope->type == PT_ROPE_LINEAR)
+        return frequency / rope->factor;
     /* Llama 3 slows the waves that turned only a few times in the original context. */
     double turns = rope->original_positions * frequency / (2 * M_PI);
     if (turns >= rope->high_frequency_factor)
