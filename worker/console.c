@@ -57,6 +57,9 @@ static void describe_data(const struct pt_trainer *trainer)
 {
     const struct pt_workload *job = &trainer->shard.job;
     int sources = pt_dataset_describe(trainer->dataset).sources;
+    const struct pt_position *at = &trainer->position;
+    double samples = (double)(at->samples - at->first) +
+                     (double)pt_max(trainer->steps - at->step, 0) * job->batch;
     char run[64], data[128];
     snprintf(run, sizeof run, "%lld steps of %d x %d tokens", (long long)trainer->steps, job->batch,
              job->seq);
@@ -64,7 +67,7 @@ static void describe_data(const struct pt_trainer *trainer)
         NOTICE("%s, from a mixture of %d sources:", run, sources);
     for (int i = 0; i < sources; i++) {
         struct pt_source_info source = pt_dataset_describe_source(trainer->dataset, i);
-        double epochs = (double)trainer->steps * job->batch * source.share / (double)source.samples;
+        double epochs = samples * source.share / (double)source.samples;
         describe_source(&source, data, sizeof data);
         if (sources == 1)
             NOTICE("%s; %s are %.3g epochs", data, run, epochs);
@@ -108,9 +111,6 @@ static void warn(const struct pt_trainer *trainer)
     if (job->seq > job->model.positions)
         NOTICE("seq=%d is longer than the %d positions that the model was made for", job->seq,
                job->model.positions);
-    if (trainer->import.unused)
-        NOTICE("the config has no place for %d saved tensors, such as %s", trainer->import.unused,
-               trainer->import.unused_name);
     if (options->aux_loss > 0 && !job->model.experts)
         NOTICE("%s", "--aux-loss has no effect, since this model has no experts");
     if (options->rate.shape == PT_RATE_CONSTANT && (options->rate.decay || options->rate.floor > 0))

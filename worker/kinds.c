@@ -56,6 +56,7 @@ static struct settings settings_of(const struct pt_options *options)
         {"--eval-every", (double)options->eval_every},
         {"--eval-batches", (double)options->eval_batches},
         {"--checkpoint", options->checkpoint != NULL},
+        {"--no-save", options->no_save},
         {"--checkpoint-every", (double)options->checkpoint_every},
         {"--keep-every", (double)options->keep_every},
         {"--resume-from", options->resume_from != NULL},

@@ -60,7 +60,8 @@ worker_links_liblinks_la_LIBADD = $(JANSSON_LIBS)
 
 bin_PROGRAMS += worker/pentad-train
 worker_pentad_train_SOURCES = \
-	worker/main.c worker/metrics.c worker/metrics.h worker/run.c worker/run.h \
+	worker/main.c worker/metrics.c worker/metrics.h \
+	worker/metrics_file.c worker/metrics_file.h worker/run.c worker/run.h \
 	worker/preflight/calls.c worker/preflight/calls.h \
 	worker/preflight/preflight.c worker/preflight/preflight.h \
 	worker/stop.c worker/stop.h worker/time_limit.c worker/time_limit.h

@@ -1,4 +1,5 @@
 /* pentad-train: one rank of a training job. */
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -100,7 +101,8 @@ int main(int argc, char **argv)
         return PT_OK;
     }
 
-    if (usable && options.checkpoint && options.data)
+    signal(SIGXFSZ, SIG_IGN); /* a file that is too large is then an error like any other */
+    if (usable && pt_options_save(&options))
         pt_stop_catch_signals();
 
     /* Even with a bad command line, since through the job only one rank reports it. */

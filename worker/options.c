@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -38,79 +39,125 @@ static const char *const expectations[] = {
     [SIZE] = "short, standard or training",
 };
 
+/* As any setting's value, it means what a new run would have without the option. */
+#define DEFAULT "default"
+
+static const struct pt_options defaults = {
+    .rate = {.shape = PT_RATE_CONSTANT, .peak = 3e-4},
+    .adamw = {.beta1 = 0.9, .beta2 = 0.95, .epsilon = 1e-8, .weight_decay = 0.1, .clip = 1},
+    .aux_loss = -1,
+    .stop_before = -1,
+    .stall_timeout = -1,
+};
+
+/* What a checkpoint has to do with an option. It has none with the layout's, which may change. */
+enum role {
+    UNRECORDED,
+    POLICY,       /* recorded, and kept by a job that leaves it out */
+    MATHEMATICAL, /* likewise, and it decides the weights */
+};
+
 #define AT(field) offsetof(struct pt_options, field)
 
 static const struct option {
     const char *name, *value;
     enum kind kind;
     size_t offset;
+    enum role role;
     const char *help;
 } table[] = {
-    {"--model", "PATH", TEXT, AT(model), "a Hugging Face folder, or a config.json to start anew"},
-    {"--data", "PATH", SOURCE, AT(sources),
+    {"--model", "PATH", TEXT, AT(model), UNRECORDED,
+     "a Hugging Face folder, or a config.json to start anew"},
+    {"--data", "PATH", SOURCE, AT(sources), UNRECORDED,
      "token files, a folder or a pattern; repeat as PATH@WEIGHT to mix"},
-    {"--seq", "N", COUNT, AT(seq), "tokens per sequence (the layout's, else up to 1024)"},
-    {"--batch", "N", COUNT, AT(batch), "sequences per step (the layout's, else 8)"},
-    {"--mbs", "N", COUNT, AT(mbs), "sequences per micro-batch (the layout's, else 1)"},
-    {"--recompute", "WHAT", RECOMPUTE, AT(recompute),
+    {"--seq", "N", COUNT, AT(seq), MATHEMATICAL,
+     "tokens per sequence (the layout's, else up to 1024)"},
+    {"--batch", "N", COUNT, AT(batch), MATHEMATICAL, "sequences per step (the layout's, else 8)"},
+    {"--mbs", "N", COUNT, AT(mbs), UNRECORDED, "sequences per micro-batch (the layout's, else 1)"},
+    {"--recompute", "WHAT", RECOMPUTE, AT(recompute), UNRECORDED,
      "none, selective or full (the layout's, else none)"},
-    {"--steps", "N", COUNT, AT(steps), "optimizer steps (one pass over the data)"},
-    {"--seed", "N", WHOLE, AT(seed), "for the initial weights and the shuffle (0)"},
-    {"--no-shuffle", "", FLAG, AT(no_shuffle), "take the samples in file order"},
-    {"--document-mask", "", FLAG, AT(document_mask),
+    {"--steps", "N", COUNT, AT(steps), UNRECORDED, "optimizer steps (one pass over the data)"},
+    {"--seed", "N", WHOLE, AT(seed), MATHEMATICAL, "for the initial weights and the shuffle (0)"},
+    {"--no-shuffle", "", FLAG, AT(no_shuffle), MATHEMATICAL, "take the samples in file order"},
+    {"--document-mask", "", FLAG, AT(document_mask), MATHEMATICAL,
      "no attention across the documents of Megatron data"},
-    {"--lr", "X", REAL, AT(rate.peak), "peak learning rate (3e-4)"},
-    {"--lr-schedule", "NAME", SHAPE, AT(rate.shape), "constant, cosine or wsd (constant)"},
-    {"--warmup", "N", WHOLE, AT(rate.warmup), "steps of linear warm-up (0)"},
-    {"--decay-steps", "N", COUNT, AT(rate.decay), "length of the decay (the rest; wsd: a fifth)"},
-    {"--min-lr", "X", REAL, AT(rate.floor), "where the decay ends (0)"},
-    {"--beta1", "X", FRACTION, AT(adamw.beta1), "AdamW's first moment (0.9)"},
-    {"--beta2", "X", FRACTION, AT(adamw.beta2), "AdamW's second moment (0.95)"},
-    {"--eps", "X", POSITIVE, AT(adamw.epsilon), "AdamW's epsilon (1e-8)"},
-    {"--weight-decay", "X", REAL, AT(adamw.weight_decay), "of matrices and embeddings (0.1)"},
-    {"--clip", "X", REAL, AT(adamw.clip), "largest gradient norm; 0 for no limit (1)"},
-    {"--aux-loss", "X", REAL, AT(aux_loss), "weight of the experts' balance loss (the config's)"},
-    {"--backend", "NAME", TEXT, AT(backend), "cuda or cpu (PENTAD_BACKEND, else cuda with a GPU)"},
-    {"--dtype", "NAME", DTYPE, AT(dtype), "bf16 on cuda, fp32 on cpu"},
-    {"--attention", "WHOSE", ATTENTION, AT(attention),
+    {"--lr", "X", REAL, AT(rate.peak), MATHEMATICAL, "peak learning rate (3e-4)"},
+    {"--lr-schedule", "NAME", SHAPE, AT(rate.shape), MATHEMATICAL,
+     "constant, cosine or wsd (constant)"},
+    {"--warmup", "N", WHOLE, AT(rate.warmup), MATHEMATICAL, "steps of linear warm-up (0)"},
+    {"--decay-steps", "N", COUNT, AT(rate.decay), MATHEMATICAL,
+     "length of the decay (the rest; wsd: a fifth)"},
+    {"--min-lr", "X", REAL, AT(rate.floor), MATHEMATICAL, "where the decay ends (0)"},
+    {"--beta1", "X", FRACTION, AT(adamw.beta1), MATHEMATICAL, "AdamW's first moment (0.9)"},
+    {"--beta2", "X", FRACTION, AT(adamw.beta2), MATHEMATICAL, "AdamW's second moment (0.95)"},
+    {"--eps", "X", POSITIVE, AT(adamw.epsilon), MATHEMATICAL, "AdamW's epsilon (1e-8)"},
+    {"--weight-decay", "X", REAL, AT(adamw.weight_decay), MATHEMATICAL,
+     "of matrices and embeddings (0.1)"},
+    {"--clip", "X", REAL, AT(adamw.clip), MATHEMATICAL,
+     "largest gradient norm; 0 for no limit (1)"},
+    {"--aux-loss", "X", REAL, AT(aux_loss), MATHEMATICAL,
+     "weight of the experts' balance loss (the config's)"},
+    {"--backend", "NAME", TEXT, AT(backend), UNRECORDED,
+     "cuda or cpu (PENTAD_BACKEND, else cuda with a GPU)"},
+    {"--dtype", "NAME", DTYPE, AT(dtype), UNRECORDED, "bf16 on cuda, fp32 on cpu"},
+    {"--attention", "WHOSE", ATTENTION, AT(attention), UNRECORDED,
      "cudnn, builtin, or cuDNN wherever it can run (auto)"},
-    {"--deterministic", "", FLAG, AT(deterministic),
+    {"--deterministic", "", FLAG, AT(deterministic), POLICY,
      "the same bits in every run, at some cost on a GPU"},
-    {"--metrics", "FILE", TEXT, AT(metrics), "write one line of JSON per step"},
-    {"--eval-data", "PATH", SOURCE, AT(eval_sources), "held-out data, in any form of --data"},
-    {"--eval-every", "N", COUNT, AT(eval_every), "steps between evaluations (100, and the last)"},
-    {"--eval-batches", "N", COUNT, AT(eval_batches), "batches in each (the whole set, up to 16)"},
-    {"--checkpoint", "DIR", TEXT, AT(checkpoint), "save there, and resume from there"},
-    {"--checkpoint-every", "N", COUNT, AT(checkpoint_every),
+    {"--metrics", "FILE", TEXT, AT(metrics), UNRECORDED, "write one line of JSON per step"},
+    {"--eval-data", "PATH", SOURCE, AT(eval_sources), UNRECORDED,
+     "held-out data, in any form of --data"},
+    {"--eval-every", "N", COUNT, AT(eval_every), POLICY,
+     "steps between evaluations (100, and the last)"},
+    {"--eval-batches", "N", COUNT, AT(eval_batches), POLICY,
+     "batches in each (the whole set, up to 16)"},
+    {"--checkpoint", "DIR", TEXT, AT(checkpoint), UNRECORDED,
+     "save there, and resume from there (a new directory)"},
+    {"--no-save", "", FLAG, AT(no_save), UNRECORDED, "write no checkpoints"},
+    {"--checkpoint-every", "N", COUNT, AT(checkpoint_every), POLICY,
      "steps between saves (15 minutes' worth)"},
-    {"--keep", "N", COUNT, AT(keep), "how many of the latest checkpoints to keep (3)"},
-    {"--keep-every", "N", COUNT, AT(keep_every), "also keep those whose step is a multiple of N"},
-    {"--resume-from", "WHICH", TEXT, AT(resume_from),
+    {"--keep", "N", COUNT, AT(keep), POLICY, "how many of the latest checkpoints to keep (3)"},
+    {"--keep-every", "N", COUNT, AT(keep_every), POLICY,
+     "also keep those whose step is a multiple of N"},
+    {"--resume-from", "WHICH", TEXT, AT(resume_from), UNRECORDED,
      "go back to this step, or to this checkpoint"},
-    {"--skip-batches", "N", COUNT, AT(skip_batches), "leave out the next N batches, once"},
-    {"--stop-before", "SECONDS", WHOLE, AT(stop_before),
+    {"--skip-batches", "N", COUNT, AT(skip_batches), UNRECORDED,
+     "leave out the next N batches, once"},
+    {"--stop-before", "SECONDS", WHOLE, AT(stop_before), POLICY,
      "stop this long before Slurm's time limit (about 300)"},
-    {"--stall-timeout", "SECONDS", WHOLE, AT(stall_timeout),
+    {"--stall-timeout", "SECONDS", WHOLE, AT(stall_timeout), POLICY,
      "fail after this long without progress (600; 0 for never)"},
-    {"--export", "DIR", TEXT, AT(export), "write a Hugging Face folder; without --data, only that"},
-    {"--export-shard", "MB", COUNT, AT(export_shard), "largest file of weights in it (5000)"},
-    {"--gradients", "FILE", TEXT, AT(gradients), "write the first step's gradients as safetensors"},
-    {"--self-test", "", FLAG, AT(self_test), "check the back end against the cpu one, and exit"},
-    {"--self-test-size", "SIZE", SIZE, AT(self_test_size),
+    {"--export", "DIR", TEXT, AT(export), UNRECORDED,
+     "write a Hugging Face folder; without --data, only that"},
+    {"--export-shard", "MB", COUNT, AT(export_shard), POLICY,
+     "largest file of weights in it (5000)"},
+    {"--gradients", "FILE", TEXT, AT(gradients), UNRECORDED,
+     "write the first step's gradients as safetensors"},
+    {"--self-test", "", FLAG, AT(self_test), UNRECORDED,
+     "check the back end against the cpu one, and exit"},
+    {"--self-test-size", "SIZE", SIZE, AT(self_test_size), UNRECORDED,
      "short, standard, or with training shapes too (standard)"},
-    {"--benchmark", "", FLAG, AT(benchmark),
+    {"--benchmark", "", FLAG, AT(benchmark), UNRECORDED,
      "time each operation and whole steps; needs no --data"},
-    {"--results", "FILE", TEXT, AT(results), "a new file for --benchmark's JSON, beside its table"},
-    {"--dry-run", "", FLAG, AT(dry_run), "rehearse one step of all ranks here; needs no --data"},
-    {"--layout", "SPEC", TEXT, AT(layout),
+    {"--results", "FILE", TEXT, AT(results), UNRECORDED,
+     "a new file for --benchmark's JSON, beside its table"},
+    {"--dry-run", "", FLAG, AT(dry_run), UNRECORDED,
+     "rehearse one step of all ranks here; needs no --data"},
+    {"--layout", "SPEC", TEXT, AT(layout), UNRECORDED,
      "what --dry-run rehearses (PENTAD_LAYOUT, else one rank)"},
-    {"--timeline", "FILE", TEXT, AT(timeline), "where --dry-run writes a trace for Perfetto"},
-    {"--measure-links", "", FLAG, AT(measure_links), "time each dimension's collectives, and exit"},
-    {"--link-size", "KIB", COUNT, AT(link_size), "of each of those (131072 on cuda, else 4096)"},
-    {"--json", "", FLAG, AT(json), "the results of --benchmark, --dry-run or --measure-links"},
-    {"--help", "", FLAG, AT(help), "print this"},
-    {"--version", "", FLAG, AT(version), "print the version"},
+    {"--timeline", "FILE", TEXT, AT(timeline), UNRECORDED,
+     "where --dry-run writes a trace for Perfetto"},
+    {"--measure-links", "", FLAG, AT(measure_links), UNRECORDED,
+     "time each dimension's collectives, and exit"},
+    {"--link-size", "KIB", COUNT, AT(link_size), UNRECORDED,
+     "of each of those (131072 on cuda, else 4096)"},
+    {"--json", "", FLAG, AT(json), UNRECORDED,
+     "the results of --benchmark, --dry-run or --measure-links"},
+    {"--help", "", FLAG, AT(help), UNRECORDED, "print this"},
+    {"--version", "", FLAG, AT(version), UNRECORDED, "print the version"},
 };
+
+_Static_assert(PT_COUNT(table) <= 64, "pt_options.given has a bit for each");
 
 static const char *const shapes[] = {
     [PT_RATE_CONSTANT] = "constant", [PT_RATE_COSINE] = "cosine", [PT_RATE_WSD] = "wsd"};
@@ -177,6 +224,35 @@ static bool parse_value(enum kind kind, const char *text, void *field)
     }
 }
 
+static size_t size_of(enum kind kind)
+{
+    return kind == FLAG    ? sizeof(bool)
+           : kind == SHAPE ? sizeof(enum pt_rate_shape)
+                           : sizeof(int64_t);
+}
+
+static int set_value(const struct option *option, const char *value, struct pt_options *options,
+                     struct pt_error *error)
+{
+    void *field = (char *)options + option->offset;
+    if (option->role && value && !strcasecmp(value, DEFAULT))
+        memcpy(field, (const char *)&defaults + option->offset, size_of(option->kind));
+    else if (option->kind == FLAG && value)
+        return pt_refuse(error, "%s takes no value; leave out =%s", option->name, value);
+    else if (option->kind != FLAG && (!value || !*value))
+        return pt_refuse(error, "%s needs a value, as in %s %s", option->name, option->name,
+                         option->value);
+    else if (!parse_value(option->kind, value, field))
+        return pt_refuse(error, "%s takes %s, not \"%s\"", option->name, expectations[option->kind],
+                         value);
+    return 0;
+}
+
+static uint64_t bit_of(const struct option *option)
+{
+    return UINT64_C(1) << (option - table);
+}
+
 static const struct option *find(const char *argument, struct pt_error *error)
 {
     char name[64];
@@ -217,24 +293,14 @@ static int parse_option(char **argv, int *next, struct pt_options *options, stru
     const struct option *option = find(argument, error);
     if (!option)
         return -1;
-    void *field = (char *)options + option->offset;
-    if (option->kind == FLAG && value)
-        return pt_refuse(error, "%s takes no value; leave out %s", option->name, value);
-    if (option->kind == FLAG)
-        value = "";
-    else if (value)
+    options->given |= bit_of(option);
+    if (value)
         value++;
-    else if (argv[*next] && strncmp(argv[*next], "--", 2) != 0)
+    else if (option->kind != FLAG && argv[*next] && strncmp(argv[*next], "--", 2) != 0)
         value = argv[(*next)++];
-    if (!value || (!*value && option->kind != FLAG))
-        return pt_refuse(error, "%s needs a value, as in %s %s", option->name, option->name,
-                         option->value);
-    if (option->kind == SOURCE)
-        return parse_source(value, argv, next, field, error);
-    if (!parse_value(option->kind, value, field))
-        return pt_refuse(error, "%s takes %s, not \"%s\"", option->name, expectations[option->kind],
-                         value);
-    return 0;
+    if (option->kind == SOURCE && value && *value)
+        return parse_source(value, argv, next, (void *)((char *)options + option->offset), error);
+    return set_value(option, value, options, error);
 }
 
 /* How many of the runs that train nothing were asked for. */
@@ -271,15 +337,17 @@ static int check_mode(const struct pt_options *options, struct pt_error *error)
 static int check_companions(const struct pt_options *options, struct pt_error *error)
 {
     bool trains = options->data && !count_modes(options);
-    bool saves = trains && options->checkpoint;
+    bool saves = pt_options_save(options);
     const char *training = "a run that trains on --data",
-               *saving = "a run with --data and --checkpoint";
+               *saving = "a run that trains on --data without --no-save";
     const struct {
         const char *name;
         bool given, usable;
         const char *needs;
     } rules[] = {
         {"--checkpoint", options->checkpoint, trains || pt_options_only_export(options), training},
+        {"--no-save", options->no_save, trains && !options->checkpoint,
+         "a run that trains on --data without --checkpoint"},
         {"--resume-from", options->resume_from, trains || pt_options_only_export(options),
          training},
         {"--export", options->export, trains || pt_options_only_export(options),
@@ -317,6 +385,19 @@ bool pt_options_only_export(const struct pt_options *options)
            !count_modes(options);
 }
 
+bool pt_options_save(const struct pt_options *options)
+{
+    return options->data && !count_modes(options) && !options->no_save;
+}
+
+static int check_rates(const struct pt_options *options, struct pt_error *error)
+{
+    if (options->rate.floor > options->rate.peak)
+        return pt_refuse(error, "--min-lr %g is above --lr %g; give a lower --min-lr",
+                         options->rate.floor, options->rate.peak);
+    return 0;
+}
+
 static int check_together(const struct pt_options *options, struct pt_error *error)
 {
     if (options->help || options->version)
@@ -334,27 +415,79 @@ static int check_together(const struct pt_options *options, struct pt_error *err
                          options->model ? "--data" : "--model");
     if (check_companions(options, error))
         return -1;
-    if (options->rate.floor > options->rate.peak)
-        return pt_refuse(error, "--min-lr %g is above --lr %g; lower it", options->rate.floor,
-                         options->rate.peak);
-    return 0;
+    /* Otherwise a checkpoint may yet supply --lr. */
+    return trains ? 0 : check_rates(options, error);
 }
 
 int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error)
 {
-    *options = (struct pt_options){
-        .rate = {.shape = PT_RATE_CONSTANT, .peak = 3e-4},
-        .adamw = {.beta1 = 0.9, .beta2 = 0.95, .epsilon = 1e-8, .weight_decay = 0.1, .clip = 1},
-        .aux_loss = -1,
-        .stop_before = -1,
-        .stall_timeout = -1,
-    };
+    *options = defaults;
+    options->words = argv + 1;
     for (int next = 1; next < argc;)
         if (parse_option(argv, &next, options, error))
             return -1;
     options->data = options->sources.words[0].first;
     options->eval_data = options->eval_sources.words[0].first;
     return check_together(options, error);
+}
+
+/* With as few digits as give the same number again. */
+static void append_real(char *settings, double value)
+{
+    char text[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    pt_append(settings, PT_SETTINGS_SIZE, "=%s", text);
+}
+
+static void append_value(char *settings, enum kind kind, const void *field)
+{
+    bool whole = kind == COUNT || kind == WHOLE;
+    if (kind == FLAG)
+        pt_append(settings, PT_SETTINGS_SIZE, "%s", *(const bool *)field ? "" : "=" DEFAULT);
+    else if (kind == SHAPE)
+        pt_append(settings, PT_SETTINGS_SIZE, "=%s", shapes[*(const enum pt_rate_shape *)field]);
+    else if (whole ? *(const int64_t *)field < (kind == COUNT) : *(const double *)field < 0)
+        pt_append(settings, PT_SETTINGS_SIZE, "=" DEFAULT);
+    else if (whole)
+        pt_append(settings, PT_SETTINGS_SIZE, "=%lld", (long long)*(const int64_t *)field);
+    else
+        append_real(settings, *(const double *)field);
+}
+
+void pt_options_record(const struct pt_options *options, char settings[PT_SETTINGS_SIZE])
+{
+    *settings = '\0';
+    for (const struct option *option = table; option < table + PT_COUNT(table); option++) {
+        if (!option->role)
+            continue;
+        pt_append(settings, PT_SETTINGS_SIZE, "%s%s", *settings ? " " : "", option->name);
+        append_value(settings, option->kind, (const char *)options + option->offset);
+    }
+}
+
+int pt_options_inherit(struct pt_options *options, const char *settings, struct pt_error *error)
+{
+    char words[PT_SETTINGS_SIZE], *rest = NULL;
+    snprintf(words, sizeof words, "%s", settings);
+    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        const char *equals = strchr(word, '=');
+        const struct option *option = find(word, error);
+        if (!option || (option->role && !(options->given & bit_of(option)) &&
+                        set_value(option, equals ? equals + 1 : NULL, options, error)))
+            return -1;
+    }
+    return check_rates(options, error);
+}
+
+bool pt_option_is_mathematical(const char *name)
+{
+    struct pt_error unknown;
+    const struct option *option = find(name, &unknown);
+    return option && option->role == MATHEMATICAL;
 }
 
 void pt_options_help(FILE *out)

@@ -19,6 +19,8 @@ enum pt_attention_path {
 
 const char *pt_attention_path_name(enum pt_attention_path path);
 
+enum { PT_SETTINGS_SIZE = 1024 };
+
 struct pt_options {
     const char *model, *data, *backend, *metrics, *gradients, *results;
     struct pt_sources sources, eval_sources; /* `data` and `eval_data` are their first words */
@@ -37,8 +39,10 @@ struct pt_options {
     double aux_loss; /* negative if not given */
     enum pt_attention_path attention;
     enum pt_self_test_size self_test_size;
-    bool document_mask, deterministic;
+    bool document_mask, deterministic, no_save;
     bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, help, version;
+    uint64_t given;     /* a bit for each option that the command line has */
+    char *const *words; /* the command line, after the program's name */
 };
 
 /* The result points into `argv`. */
@@ -46,6 +50,18 @@ int pt_options_parse(int argc, char **argv, struct pt_options *options, struct p
 
 /* --export straight from a checkpoint, with no training. */
 bool pt_options_only_export(const struct pt_options *options);
+
+/* A run that trains and writes checkpoints. */
+bool pt_options_save(const struct pt_options *options);
+
+/* The settings that a checkpoint records, as a command line: "--seq=1024 --lr=0.0003 ...". */
+void pt_options_record(const struct pt_options *options, char settings[PT_SETTINGS_SIZE]);
+
+/* Takes from such a record each setting that the command line leaves out. */
+int pt_options_inherit(struct pt_options *options, const char *settings, struct pt_error *error);
+
+/* Whether a setting, such as "--lr", decides the weights. */
+bool pt_option_is_mathematical(const char *name);
 
 void pt_options_help(FILE *out);
 

@@ -17,17 +17,21 @@
 
 enum { DEFAULT_EVAL_BATCHES = 16 };
 
-static int open_inputs(struct pt_trainer *trainer, struct pt_error *error)
+void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position)
 {
-    const struct pt_options *options = trainer->options;
-    const struct pt_workload *job = &trainer->shard.job;
-    if (pt_inputs_open(trainer, error))
-        return -1;
-    int64_t epoch = pt_max(pt_dataset_describe(trainer->dataset).samples / job->batch, 1);
-    trainer->steps = options->steps ? options->steps : epoch;
-    if (!trainer->rehearsal && pt_path_is_folder(options->model))
-        return pt_import_open(&trainer->import, &job->model, options->model, error);
-    return 0;
+    int64_t left =
+        position.first + pt_dataset_describe(trainer->dataset).samples - position.samples;
+    int64_t one_pass = pt_max(position.step + pt_max(left, 0) / trainer->shard.job.batch, 1);
+    trainer->position = position;
+    trainer->steps = trainer->options->steps ? trainer->options->steps : one_pass;
+}
+
+static int open_weights(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const char *model = trainer->options->model;
+    if (trainer->rehearsal || !pt_path_is_folder(model))
+        return 0;
+    return pt_import_open(&trainer->import, &trainer->shard.job.model, model, error);
 }
 
 int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error)
@@ -37,22 +41,9 @@ int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct
     return pt_check_memory(trainer, error);
 }
 
-int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
+static int fit_attention(struct pt_trainer *trainer, struct pt_error *error)
 {
-    const char *gradients = trainer->options->gradients;
-    if (gradients && pt_path_exists(gradients))
-        return pt_refuse(error, "--gradients %s exists already; remove it, or name a new file",
-                         gradients);
-
-    struct pt_workload workload;
-    struct pt_degrees at = pt_grid_coordinates(&trainer->job->spec, trainer->job->rank);
-    struct pt_shard *shard = &trainer->shard;
-    if (pt_workload_resolve(&workload, trainer->options, trainer->job, trainer->engine, error) ||
-        pt_balance(&workload, trainer->job, trainer->engine, error) ||
-        pt_shard_init(shard, &workload, &at, error) || open_inputs(trainer, error) ||
-        pt_parameters_describe(&trainer->parameters, shard, error) ||
-        pt_schedule_build(&trainer->schedule, &shard->pipeline, at.pp, error))
-        return -1;
+    const struct pt_shard *shard = &trainer->shard;
     enum pt_attention_path asked = trainer->options->attention;
     if (asked == PT_ATTENTION_CUDNN && !shard->attention_workspace)
         return pt_refuse(error,
@@ -64,6 +55,30 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
         return 0;
     /* Our own attention needs no workspace. */
     return asked == PT_ATTENTION_CUDNN ? -1 : pt_trainer_plan_memory(trainer, 0, error);
+}
+
+int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const char *gradients = trainer->options->gradients;
+    if (gradients && pt_path_exists(gradients))
+        return pt_refuse(error, "--gradients %s exists already; name a new file", gradients);
+
+    struct pt_workload workload;
+    struct pt_degrees at = pt_grid_coordinates(&trainer->job->spec, trainer->job->rank);
+    struct pt_shard *shard = &trainer->shard;
+    if (pt_workload_resolve(&workload, trainer->model, trainer->options, trainer->job,
+                            trainer->engine, error) ||
+        pt_balance(&workload, trainer->job, trainer->engine, error) ||
+        pt_shard_init(shard, &workload, &at, error) || open_weights(trainer, error) ||
+        pt_parameters_describe(&trainer->parameters, shard, error) ||
+        pt_schedule_build(&trainer->schedule, &shard->pipeline, at.pp, error) ||
+        fit_attention(trainer, error))
+        return -1;
+    /* Last, since it may take long to prepare. */
+    if (pt_inputs_open(trainer, error))
+        return -1;
+    pt_trainer_seek(trainer, (struct pt_position){0});
+    return 0;
 }
 
 static int load_weights(struct pt_trainer *trainer, struct pt_error *error)
@@ -140,17 +155,36 @@ static void cast_votes(const struct pt_trainer *trainer, struct pt_tensor totals
         engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_STOP_VOTES, 1), 1);
 }
 
+/*
+ * In a run that saves, a rank that cannot read its part of a batch goes through the pass on blanks,
+ * so that its peers hear of it at the end. A loss that is not finite holds the update back.
+ */
+static int load_batch(struct pt_trainer *trainer, struct pt_batcher *batcher, int64_t first,
+                      struct pt_tensor totals, struct pt_error *error)
+{
+    const struct pt_engine *engine = trainer->engine;
+    bool failed = pt_batcher_load(batcher, engine, first, error);
+    if (failed && !trainer->vote)
+        return -1;
+    trainer->stage.documents = batcher->documents;
+    engine->ops->fill(engine->device, totals, 0);
+    if (failed) {
+        trainer->data_fault = *error;
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_DATA_FAULTS, 1), 1);
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_LOSS, 1), NAN);
+    }
+    return 0;
+}
+
 /* Leaves the reduced gradients in the replica, and the whole job's sums in `totals`. */
 static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals,
                              struct pt_error *error)
 {
     const struct pt_engine *engine = trainer->engine;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_DATA);
-    if (pt_batcher_load(&trainer->batcher, engine, trainer->position.samples, error))
+    if (load_batch(trainer, &trainer->batcher, trainer->position.samples, totals, error))
         return -1;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_COMPUTING);
-    trainer->stage.documents = trainer->batcher.documents;
-    engine->ops->fill(engine->device, totals, 0);
     pt_replica_clear_gradients(&trainer->replica);
     if (pt_pipeline_run(&trainer->stage, trainer->tally, error))
         return -1;
@@ -163,6 +197,27 @@ static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals
     return 0;
 }
 
+static int fetch_totals(struct pt_trainer *trainer, float sums[PT_TOTAL_COUNT],
+                        struct pt_error *error)
+{
+    if (pt_engine_fetch(trainer->engine, sums, pt_stage_buffer(&trainer->stage, PT_TOTALS), error))
+        return -1;
+    trainer->starved = sums[PT_TOTAL_DATA_FAULTS] > 0;
+    return 0;
+}
+
+static int write_gradients(struct pt_trainer *trainer, struct pt_error *error)
+{
+    float sums[PT_TOTAL_COUNT];
+    struct pt_tensor spare = pt_cols(pt_stage_buffer(&trainer->stage, PT_TOKEN_LOSSES), 0, 1);
+    if (fetch_totals(trainer, sums, error))
+        return -1;
+    return trainer->starved
+               ? 0
+               : pt_gradients_save(trainer->options->gradients, &trainer->shard.job.model,
+                                   &trainer->replica, spare, error);
+}
+
 int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
                     struct pt_error *error)
 {
@@ -173,9 +228,7 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     memset(trainer->mesh.sent, 0, sizeof trainer->mesh.sent);
     if (compute_gradients(trainer, totals, error))
         return -1;
-    struct pt_tensor spare = pt_cols(pt_stage_buffer(&trainer->stage, PT_TOKEN_LOSSES), 0, 1);
-    if (trainer->steps_here++ == 0 && options->gradients &&
-        pt_gradients_save(options->gradients, &job->model, &trainer->replica, spare, error))
+    if (trainer->steps_here++ == 0 && options->gradients && write_gradients(trainer, error))
         return -1;
     double rate = pt_learning_rate(&options->rate, step, trainer->steps);
     pt_engine_begin(trainer->engine, "optimizer", -1);
@@ -184,7 +237,7 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     pt_engine_end(trainer->engine);
 
     float sums[PT_TOTAL_COUNT];
-    if (pt_engine_fetch(trainer->engine, sums, totals, error))
+    if (fetch_totals(trainer, sums, error))
         return -1;
     *result = (struct pt_step_result){
         .step = step,
@@ -196,6 +249,8 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
         .votes = {sums[PT_TOTAL_SAVE_VOTES] > 0, sums[PT_TOTAL_STOP_VOTES] > 0},
     };
     memcpy(result->sent, trainer->mesh.sent, sizeof result->sent);
+    if (trainer->starved)
+        return 0;
     trainer->position.step = step;
     trainer->position.updates += !result->skipped;
     trainer->position.samples += job->batch;
@@ -204,9 +259,8 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
 
 int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_error *error)
 {
-    const struct pt_engine *engine = trainer->engine;
     const struct pt_workload *job = &trainer->shard.job;
-    struct pt_tensor total = pt_cols(pt_stage_buffer(&trainer->stage, PT_TOTALS), PT_TOTAL_LOSS, 1);
+    struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
     int64_t whole = pt_max(pt_dataset_describe(trainer->held_out).samples / job->batch, 1);
     int64_t batches = trainer->options->eval_batches;
     if (!batches)
@@ -214,17 +268,15 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
 
     *loss = 0;
     trainer->stage.evaluating = true;
-    trainer->stage.documents = trainer->held_out_batcher.documents;
-    for (int64_t i = 0; i < batches; i++) {
-        float sum;
-        engine->ops->fill(engine->device, total, 0);
-        if (pt_batcher_load(&trainer->held_out_batcher, engine, i * job->batch, error) ||
+    for (int64_t i = 0; i < batches && !trainer->starved; i++) {
+        float sums[PT_TOTAL_COUNT];
+        if (load_batch(trainer, &trainer->held_out_batcher, i * job->batch, totals, error) ||
             pt_pipeline_run(&trainer->stage, NULL, error))
             return -1;
-        pt_all_reduce(&trainer->mesh.world, total);
-        if (pt_engine_fetch(engine, &sum, total, error))
+        pt_all_reduce(&trainer->mesh.world, totals);
+        if (fetch_totals(trainer, sums, error))
             return -1;
-        *loss += sum / ((double)batches * job->batch * job->seq);
+        *loss += sums[PT_TOTAL_LOSS] / ((double)batches * job->batch * job->seq);
     }
     trainer->stage.evaluating = false;
     return 0;

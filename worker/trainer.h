@@ -22,6 +22,7 @@ struct pt_trainer {
     const struct pt_options *options;
     const struct pt_job *job;
     struct pt_engine *engine;
+    const struct pt_model *model; /* NULL to read it from --model */
     bool rehearsal; /* the back end computes nothing, so no weights are read or made up */
     bool resuming;  /* the caller loads the optimizer, and then calls pt_trainer_publish() */
     /* Optional. Asked late in each step; the votes travel with the loss, and so cost nothing. */
@@ -49,6 +50,10 @@ struct pt_trainer {
     struct pt_batcher batcher, held_out_batcher;
     struct pt_position position;
     int64_t steps_here; /* begun by this process */
+    /* Only with `vote`, and on all ranks: the last step or evaluation lacked data, and has changed
+     * nothing. */
+    bool starved;
+    struct pt_error data_fault; /* why, on the ranks that met it; PT_OK on the others */
 };
 
 /* All but `sent` is the same on all ranks. */
@@ -66,6 +71,9 @@ struct pt_step_result {
 int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error);
 /* Plans the memory again, for so many bytes of attention's workspace, and checks that it fits. */
 int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error);
+/* Sets the position and, unless --steps is given, as many steps as finish one pass over the data.
+ */
+void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position);
 /* Joins the other ranks, allocates, and loads the first weights. */
 int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error);
 /* Spreads the weights that each rank has loaded. Every rank calls it. */

@@ -26,11 +26,12 @@ static int check_layout(const struct pt_options *options, const struct pt_spec *
 static int check_layout_model(const struct pt_model *model, const struct pt_options *options,
                               const struct pt_job *job, struct pt_error *error)
 {
-    struct pt_model planned;
+    struct pt_model planned = {0};
     if (!job->layout_model)
         return 0;
-    if (pt_model_read(job->layout_model, &planned, error) ||
-        pt_model_compare(model, &planned, error)) {
+    bool failed = pt_model_read(job->layout_model, &planned, error);
+    planned.tied &= model->tied; /* the saved weights may have a head of their own */
+    if (failed || pt_model_compare(model, &planned, error)) {
         pt_error_prefix(error, "--model %s and --parallel-layout-model %s", options->model,
                         job->layout_model);
         return -1;
@@ -87,9 +88,9 @@ static int check_dtype(const struct pt_options *options, const struct pt_spec *s
     return 0;
 }
 
-int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *options,
-                        const struct pt_job *job, const struct pt_engine *engine,
-                        struct pt_error *error)
+int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
+                        const struct pt_options *options, const struct pt_job *job,
+                        const struct pt_engine *engine, struct pt_error *error)
 {
     *workload = (struct pt_workload){
         .degrees = job->spec.degrees,
@@ -102,8 +103,10 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *o
         .document_mask = options->document_mask,
         .dtype = engine->backend->compute_type,
     };
+    if (model)
+        workload->model = *model;
     if (check_layout(options, &job->spec, error) ||
-        pt_model_read(options->model, &workload->model, error) ||
+        (!model && pt_model_read(options->model, &workload->model, error)) ||
         check_layout_model(&workload->model, options, job, error) ||
         choose_sizes(workload, options, &job->spec, error) ||
         check_trainable(workload, options, error) ||

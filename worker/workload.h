@@ -6,8 +6,8 @@
 #include "worker/options.h"
 
 /* Refuses any conflict among the three. The verdict is the same on every rank. */
-int pt_workload_resolve(struct pt_workload *workload, const struct pt_options *options,
-                        const struct pt_job *job, const struct pt_engine *engine,
-                        struct pt_error *error);
+int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
+                        const struct pt_options *options, const struct pt_job *job,
+                        const struct pt_engine *engine, struct pt_error *error);
 
 #endif

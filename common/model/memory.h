@@ -97,6 +97,7 @@ enum pt_total {
     PT_TOTAL_SQUARES,
     PT_TOTAL_SAVE_VOTES,
     PT_TOTAL_STOP_VOTES,
+    PT_TOTAL_DATA_FAULTS, /* ranks that could not read their batch */
     PT_TOTAL_COUNT
 };
 

@@ -79,7 +79,7 @@ check_restart() {
     step=$(latest step)
     ((step >= seen)) || fail "step $seen was committed, and is gone"
     for folder in c/step-*; do
-        [[ ! -d $folder ]] || pentad-train "${options[@]}" --steps 1 --resume-from "$folder" \
+        [[ ! -d $folder ]] || pentad-train "${options[@]}" --steps 1 --no-save --resume-from "$folder" \
             >verify.log 2>&1 || fail "$folder is damaged"
     done
     save_often >restart.log 2>&1 || fail "the restart failed"

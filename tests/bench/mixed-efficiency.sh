@@ -18,7 +18,7 @@ cat >"$work/config.json" <<'JSON'
 JSON
 head -c 1000000 /dev/urandom >"$work/data.txt"
 export OMP_NUM_THREADS=1 PENTAD_BACKEND=cpu
-worker=(pentad-train --model "$work/config.json" --data "$work/data.txt" --seq 128 --batch 24
+worker=(pentad-train --no-save --model "$work/config.json" --data "$work/data.txt" --seq 128 --batch 24
     --steps 4 --metrics "$work/metrics.jsonl")
 
 # speed COMMAND...: the median tokens per second of the steps after the first.

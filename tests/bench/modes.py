@@ -67,7 +67,12 @@ class Job:
             launcher = ["pentad", "run", f"--layout=dp={self.ranks}", "-n", str(self.ranks), "--"]
             words = [*(launcher if mode.parallel else []), "pentad-train", *shared]
             words += [f"--model={self.config.parent if self.weights else self.config}"]
-            words += [f"--backend={self.backend}", "--no-shuffle", "--metrics=/dev/stdout"]
+            words += [
+                f"--backend={self.backend}",
+                "--no-shuffle",
+                "--no-save",
+                "--metrics=/dev/stdout",
+            ]
             return [Command(words, self.environment())]
 
         words = [sys.executable, str(Path(__file__).with_name("torch_train.py")), *shared]

@@ -55,10 +55,12 @@ static void measure(struct pt_trainer *trainer, struct pt_saver *saver, size_t b
         seconds[STEP][round] = time_step(trainer);
 
         began = pt_now();
-        require(!pt_saver_start(saver, &error));
+        require(!pt_saver_start(saver, true, &error));
         seconds[STALL][round] = pt_now() - began;
         seconds[STEP_WHILE_WRITING][round] = time_step(trainer);
-        require(!pt_saver_finish(saver, &error));
+        pt_saver_finish(saver);
+        error = saver->failure;
+        require(!saver->failures);
     }
     pt_engine_release_host(trainer->engine, other);
 }
@@ -80,15 +82,18 @@ int main(int argc, char **argv)
     static struct pt_job job;
     static struct pt_engine engine;
     static struct pt_trainer trainer = {.options = &options, .job = &job, .engine = &engine};
-    static struct pt_resume resume = {.trainer = &trainer, .tell = pt_console_tell};
+    static struct pt_resume resume = {
+        .trainer = &trainer, .options = &options, .tell = pt_console_tell};
+    static struct pt_agreement agreement;
     static struct pt_saver saver;
     require(!pt_options_parse(argc, argv, &options, &error) &&
             !pt_job_join(&job, end_with, &error) &&
             !pt_engine_open(&engine, options.backend, &job.local, &error) &&
-            !pt_trainer_plan(&trainer, &error) && !pt_resume_choose(&resume, &error));
+            !pt_resume_choose(&resume, &error) && !pt_trainer_plan(&trainer, &error));
     pt_error_set(&error, PT_BAD_INPUT, "give --checkpoint a new folder");
     require(options.checkpoint && !trainer.resuming);
-    require(!pt_saver_open(&saver, &trainer, &resume.folder, &error) &&
+    require(!pt_resume_claim(&resume, &error) && !pt_agreement_open(&agreement, &job, &error) &&
+            !pt_saver_open(&saver, &resume, &agreement, &error) &&
             !pt_trainer_start(&trainer, &error));
 
     double seconds[MEASURE_COUNT][ROUNDS];

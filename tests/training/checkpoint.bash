@@ -66,3 +66,28 @@ await() {
     return 1
 }
 export -f await saved
+
+# hold RANKS LAYOUT OPTION...: returns once the run has checked its input and taken its directory.
+# It cannot get past its first step until `release`, since its stdout is a pipe that is full.
+hold() {
+    local launcher=(pentad run -n "$1" --layout "$2" --)
+    [[ $2 ]] || launcher=()
+    rm -f gate log && mkfifo gate && exec {gate}<>gate
+    dd if=/dev/zero of=gate bs=4096 oflag=nonblock 2>/dev/null || true
+    # shellcheck disable=SC2016 # the rank's shell expands these
+    timeout --kill-after=10 300 "${launcher[@]}" bash -c 'echo $$ >"pid-${RANK-0}"; exec "$@" >gate' - \
+        pentad-train "${@:3}" 2>log 3>&- &
+    job=$!
+    await grep -qs 'rank 0 takes' log
+}
+
+# release STATUS
+release() {
+    local status=0
+    head -c 8192 <&"$gate" >/dev/null
+    wait "$job" || status=$?
+    exec {gate}<&-
+    cat log
+    job=
+    ((status == $1))
+}

@@ -94,7 +94,7 @@ untouched() {
     alone "${TINY[@]}" --steps 1 --checkpoint c
 }
 
-@test "where locks do not work, a job that has lost the folder commits nothing more" {
+@test "where locks do not work, a job that has lost the folder saves elsewhere" {
     pentad-train "${TINY[@]}" --steps 1000000 --checkpoint c --metrics m.jsonl 2>log 3>&- &
     holder=$!
     await test -s m.jsonl
@@ -102,7 +102,7 @@ untouched() {
     kill -USR1 "$holder"
     wait "$holder" || (($? == 1))
     grep 'c has been taken over by job 78' log
-    [[ -z $(saved c) ]]
+    [[ -z $(saved c) && $(saved pentad-*) ]]
 }
 
 @test "one wrong bit is found at either end and in the middle of every file" {
@@ -168,17 +168,23 @@ untouched() {
     untouched 'the models differ in model_type' --model "$MODELS/gpt2.json"
     jq '.num_hidden_layers = 4' "$MODELS/llama.json" >shorter.json
     untouched 'the models differ in layers \(4 and 5\)' --model shorter.json
-    sed -i 's/"format": 1/"format": 2/' "$LATEST/manifest.json"
-    untouched 'it is in format 2, and this pentad reads up to 1'
+    sed -i 's/"format": 2/"format": 3/' "$LATEST/manifest.json"
+    untouched 'it is in format 3, and this pentad reads up to 2'
 }
 
 @test "a full disk loses no checkpoint" {
     unshare -rm mount -t tmpfs tmpfs . || skip "cannot mount a tmpfs"
     mkdir disk
-    local kib=$(($(du -sk "$TWO" | cut -f1) * 5 / 4))
+    local kib=$(($(du -sk "$TWO" | cut -f1) * 2))
+    # Someone else fills it, after the run has found room.
+    mkfifo fifo
     run -1 unshare -rm bash -c 'mount -t tmpfs -o "size=$1k" tmpfs disk && cp -r "$TWO" disk/c &&
-        { timeout 100 "${@:2}"; status=$?; cp -r disk/c c; exit $status; }' - "$kib" \
+        { dd if=/dev/zero of=fifo bs=4096 oflag=nonblock 2>/dev/null
+          timeout 100 "${@:2}" >fifo 2>log &
+          await grep -qs "rank 0 takes" log; cat /dev/zero >disk/other; head -c 8192 >/dev/null
+          wait $!; status=$?; cat log; cp -r disk/c c; exit $status; } <>fifo' - "$kib" \
         pentad-train "${TINY[@]}" --steps 8 --checkpoint disk/c --checkpoint-every 2 --keep 1
+    [[ $(saved pentad-*) == 8 ]]
     [[ $output == *'step 6 was not saved, and earlier checkpoints stand'*'No space left'* ]]
     diff -r -x lock -x 'partial-*' "$TWO" c
     alone "${TINY[@]}" --steps 8 --checkpoint c --metrics m.jsonl

@@ -1,5 +1,7 @@
 if HAVE_BATS
 TESTS += tests/training/checkpoint.bats tests/training/export.bats tests/training/stop.bats
+TESTS += tests/training/identity.bats
+LONG_TESTS += tests/training/keeping.bats
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/training/resume.bats
@@ -26,8 +28,11 @@ EXTRA_DIST += \
 	tests/training/checkpoint.bash \
 	tests/training/checkpoint.bats \
 	tests/training/export.bats \
+	tests/training/identity.bats \
+	tests/training/keeping.bats \
 	tests/training/requeue.bash \
 	tests/training/requeue.bats \
 	tests/training/resume.bats \
+	tests/training/sequences.py \
 	tests/training/stop.bats \
 	tests/training/time-limit.bats

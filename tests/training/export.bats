@@ -67,26 +67,27 @@ round_trip() {
         echo "$name" >"blobs/$name"
     done
     ln -sr blobs/* model
-    alone "${TINY[@]}" --model model --steps 1 --export trained
-    alone "${TINY[@]}" --model model/config.json --steps 1 --checkpoint c
-    alone --checkpoint c --export stored
+    local options=("${TINY[@]/"$TEXT"/$FIXTURES/documents}" --steps 1)
+    alone "${options[@]}" --model model --export trained
+    alone "${options[@]}" --model model/config.json --checkpoint c
     mv model moved
+    alone --checkpoint c --export stored
     alone --checkpoint c --export told --model moved
     for name in {trained,stored,told}/{tokenizer.json,merges.txt,generation_config.json}; do
         [[ ! -L $name && $(<"$name") == "${name#*/}" && ! -e ${name%/*}/pytorch_model.bin ]]
     done
-    run -0 alone --checkpoint c --export bare
-    [[ $output == *'which is gone, so the export has no tokenizer'* ]]
 }
 
-@test "it replaces an earlier export or an empty folder, and sweeps up after a killed one" {
-    mkdir -p real/out real/out.partial-0123456789abcdef real/out.partial-mine
-    touch real/out.partial-0123456789abcdef/model.safetensors
+@test "it fills an empty directory through a link, and sweeps up only what is abandoned" {
+    mkdir -p real/out real/out.partial-{{a,b,c}123456789abcdef,mine}
+    touch real/out.partial-a123456789abcdef/model.safetensors real/out.partial-b123456789abcdef/pentad-export.json
+    touch -d '2 days ago' real/out.partial-{a*,b*,mine}
     ln -s real/out link
-    alone "${TINY[@]}" --steps 1 --export link/
-    alone "${TINY[@]}" --steps 2 --export link --model link
+    alone "${TINY[@]}" --steps 1 --checkpoint c --export link/
+    mkdir "real/out.partial-$(jq -r '.owner[8:]' link/pentad-export.json)00000000"
+    alone "${TINY[@]}" --steps 2 --checkpoint c --export link
     jq -e '.step == 2' link/pentad-export.json
-    [[ -L link && $(echo real/*) == 'real/out real/out.partial-mine' ]]
+    [[ -L link && $(cd real && echo *) == "out $(echo out.partial-{{b,c}123456789abcdef,mine})" ]]
     alone "${TINY[@]}" --steps 1 --export new/and/deep/
     [[ -e new/and/deep/config.json ]]
 }
@@ -100,31 +101,14 @@ in_the_way() {
     rm -r out
 }
 
-@test "it replaces nothing else" {
+@test "it takes the place of nothing but an export" {
     cp -r "$FIXTURES/gpt2" out && chmod -R u+w out
-    in_the_way 'out holds config.json, which is not as an earlier export left it' --model out
+    in_the_way 'out holds config.json, and no export' --model out
     touch out
-    in_the_way 'Not a directory; give --export a new or empty folder'
+    in_the_way 'Not a directory; give --export a new or empty directory'
     alone "${TINY[@]}" --steps 1 --export out
-    touch out/README.md
-    in_the_way 'out holds README.md'
-    alone "${TINY[@]}" --steps 1 --export out
-    echo >>out/config.json
-    in_the_way 'out holds config.json'
-    refused 2 'run holds saves' pentad-train "${TINY[@]}" --export run --checkpoint run/saves
-}
-
-@test "an export that fails costs neither the last checkpoint nor the earlier export" {
-    unshare -rm mount -t tmpfs tmpfs . || skip "cannot mount a tmpfs"
-    alone "${TINY[@]}" --steps 1 --export earlier
-    mkdir disk
-    # shellcheck disable=SC2016 # the inner shell expands these
-    run -1 unshare -rm bash -c 'mount -t tmpfs -o "size=$1k" tmpfs disk && cp -r earlier disk/out &&
-        { timeout 100 "${@:2}"; status=$?; cp -r disk after; exit $status; }' - \
-        $(($(du -sk earlier | cut -f1) * 3 / 2)) \
-        pentad-train "${TINY[@]}" --steps 2 --checkpoint c --export disk/out
-    [[ $output == *'No space left'* && $(saved c) == 2 && $(echo after/*) == after/out ]]
-    diff -r earlier after/out
+    in_the_way '--metrics ./out/m.jsonl lies in --export out' --metrics ./out/m.jsonl
+    refused 2 'run/saves lies in --export run' pentad-train "${TINY[@]}" --export run --checkpoint run/saves
 }
 
 @test "from a checkpoint: the chosen one or the latest sound one, changing none" {
@@ -136,9 +120,9 @@ in_the_way() {
     fingerprint c >before
     run -0 alone --checkpoint c --export latest
     [[ $output == *'passing over the damaged checkpoint c/step-00000002'*'after step 1 to latest' ]]
-    diff -r one by-step
-    diff -r one by-path
-    diff -r one latest
+    diff -r -x pentad-export.json one by-step
+    diff -r -x pentad-export.json one by-path
+    diff -r -x pentad-export.json one latest
     refused 2 'the models differ' pentad-train --checkpoint c --export no --model "$MODELS/gpt2.json"
     refused 2 'holds no sound checkpoint' pentad-train --checkpoint c --resume-from 2 --export no
     refused 2 'holds no sound checkpoint' pentad-train --checkpoint nowhere --export no

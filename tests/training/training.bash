@@ -21,7 +21,7 @@ train() {
     local name=$1 launcher=(pentad run -n "$2" --layout "$3" --)
     [[ $3 ]] || launcher=()
     timeout 300 "${launcher[@]}" pentad-train --data "$TEXT" "${@:4}" \
-        --metrics "$name.jsonl" --gradients "$name.safetensors"
+        --no-save --metrics "$name.jsonl" --gradients "$name.safetensors"
 }
 
 # same_metrics FILE REFERENCE TOLERANCE [STEPS]: relative, for each number that the reference has.

@@ -130,5 +130,4 @@ losses() {
     (($(wc -l <run.jsonl) == 3))
     pentad-train "${LLAMA[@]}" --metrics run.jsonl
     (($(wc -l <run.jsonl) == 2))
-    refused 1 'No space left' pentad-train "${LLAMA[@]}" --metrics /dev/full
 }

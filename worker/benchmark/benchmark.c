@@ -159,7 +159,7 @@ static int fill_device(struct pt_options *options, const struct pt_job *job,
     struct pt_device_info device;
     if (options->mbs || job->spec.mbs || job->spec.world > 1 || on_host(engine))
         return 0;
-    if (pt_workload_resolve(&workload, options, job, engine, error))
+    if (pt_workload_resolve(&workload, NULL, options, job, engine, error))
         return -1;
     engine->backend->device->describe(engine->device, &device);
     for (int mbs = 1; mbs <= pt_min(workload.batch, MOST_MBS); mbs++)

@@ -95,3 +95,26 @@ int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_op
                          options->resume_from);
     return 0;
 }
+
+int pt_candidates_inspect(struct pt_candidates *candidates, const struct pt_options *options,
+                          struct pt_checkpoint *best, struct pt_error *error)
+{
+    int count = 0;
+    best->damaged = true;
+    for (int i = 0; i < candidates->count; i++) {
+        char path[PATH_MAX];
+        struct pt_manifest other;
+        bool newer, stays = true;
+        if (pt_candidates_path(candidates, options, i, path, error))
+            return -1;
+        if (!best->damaged)
+            stays = pt_manifest_read(path, &other, &newer, error) ||
+                    pt_manifest_leads_to(&other, &best->manifest);
+        else if (pt_checkpoint_inspect(best, path, error) && !best->damaged)
+            return -1;
+        if (stays)
+            candidates->steps[count++] = candidates->steps[i];
+    }
+    candidates->count = count;
+    return 0;
+}

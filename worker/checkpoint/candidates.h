@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "worker/checkpoint/reader.h"
 #include "worker/options.h"
 
 enum { PT_MOST_CANDIDATES = 256 };
@@ -22,6 +23,13 @@ int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_optio
 /* --resume-from is a step of --checkpoint, a checkpoint, or another run's folder. */
 int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_options *options,
                             struct pt_error *error);
+
+/*
+ * Inspects the best one that can be read, and drops those after it that did not lead to it. If none
+ * can, `best` is left damaged. Fails for one that is sound but of no use, such as a newer format.
+ */
+int pt_candidates_inspect(struct pt_candidates *candidates, const struct pt_options *options,
+                          struct pt_checkpoint *best, struct pt_error *error);
 
 /* The option's value. */
 const char *pt_candidates_source(const struct pt_candidates *candidates,

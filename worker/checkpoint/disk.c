@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "common/arithmetic.h"
 #include "common/secret.h"
 
 int pt_disk_token(uint64_t *token, struct pt_error *error)
@@ -63,6 +66,79 @@ int pt_disk_sync_folder(const char *path, struct pt_error *error)
     if (descriptor >= 0)
         close(descriptor);
     return status;
+}
+
+int pt_disk_resolve(const char *path, char resolved[PATH_MAX], struct pt_error *error)
+{
+    char whole[PATH_MAX], head[PATH_MAX];
+    if (pt_path_format(whole, error, "%s%s", *path == '/' ? "/." : "./", path))
+        return -1;
+    for (size_t length = strlen(whole); length > 0; length--) {
+        if (whole[length] && whole[length] != '/')
+            continue;
+        snprintf(resolved, PATH_MAX, "%.*s", (int)length, whole);
+        if (realpath(resolved, head))
+            return pt_path_format(resolved, error, "%s%s", head, whole + length);
+    }
+    return pt_disk_fail("find", path, error);
+}
+
+int64_t pt_disk_usage(const char *path)
+{
+    DIR *listing = opendir(path);
+    int64_t bytes = 0;
+    if (!listing)
+        return 0;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        struct stat status;
+        if (!fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) &&
+            S_ISREG(status.st_mode))
+            bytes += status.st_blocks * S_BLKSIZE;
+    }
+    closedir(listing);
+    return bytes;
+}
+
+/* The name is taken first, since rename() would replace what another job has set aside. */
+int pt_disk_set_aside(const char *path, char aside[PATH_MAX], struct pt_error *error)
+{
+    struct stat status;
+    bool is_folder = !lstat(path, &status) && S_ISDIR(status.st_mode);
+    for (int number = 1; !pt_path_format(aside, error, "%s.set-aside-%d", path, number); number++) {
+        int made = is_folder ? mkdir(aside, 0700)
+                             : open(aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (made < 0 && errno == EEXIST)
+            continue;
+        if (made >= 0 && !is_folder)
+            close(made);
+        if (made >= 0 && !rename(path, aside))
+            return 0;
+        pt_disk_fail("set aside", path, error);
+        if (made >= 0)
+            remove(aside);
+        break;
+    }
+    return -1;
+}
+
+void pt_disk_copy_permissions(const char *from, const char *to)
+{
+    static const char *const lists[] = {"system.posix_acl_access", "system.posix_acl_default"};
+    struct stat status;
+    if (stat(from, &status))
+        return;
+    mode_t mode = (status.st_mode & ALLPERMS) | (S_ISDIR(status.st_mode) ? S_IRWXU : S_IWUSR);
+    if (chown(to, (uid_t)-1, status.st_gid))
+        mode &= ~(mode_t)S_IRWXG;
+    for (int i = 0; i < PT_COUNT(lists); i++) {
+        char list[XATTR_SIZE_MAX];
+        ssize_t size = getxattr(from, lists[i], list, sizeof list);
+        if (size > 0)
+            setxattr(to, lists[i], list, (size_t)size, 0);
+        else
+            removexattr(to, lists[i]);
+    }
+    chmod(to, mode);
 }
 
 int pt_disk_is_entry(const struct dirent *entry)

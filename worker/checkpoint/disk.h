@@ -3,6 +3,7 @@
 #define PENTAD_WORKER_CHECKPOINT_DISK_H
 
 #include <dirent.h>
+#include <limits.h>
 
 #include "common/file.h"
 
@@ -25,6 +26,18 @@ int pt_disk_sync_folder(const char *path, struct pt_error *error);
 /* Deletes a folder of files. It goes no deeper and follows no link: a user may have put one there.
  */
 int pt_disk_remove(const char *path, struct pt_error *error);
+
+/* As realpath(), for a path whose last parts need not exist. */
+int pt_disk_resolve(const char *path, char resolved[PATH_MAX], struct pt_error *error);
+
+/* The bytes that a folder of files takes. */
+int64_t pt_disk_usage(const char *path);
+
+/* Renames a file or a directory to the first free PATH.set-aside-N. */
+int pt_disk_set_aside(const char *path, char aside[PATH_MAX], struct pt_error *error);
+
+/* The group, the mode and the ACLs, as far as is allowed. The owner can always write. */
+void pt_disk_copy_permissions(const char *from, const char *to);
 
 /* For scandir(): all but "." and "..", and freeing its result. */
 int pt_disk_is_entry(const struct dirent *entry);

@@ -1,13 +1,14 @@
 #include "worker/checkpoint/export.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
-#include "worker/checkpoint/candidates.h"
+#include "worker/checkpoint/disk.h"
 #include "worker/checkpoint/export_files.h"
 #include "worker/checkpoint/export_folder.h"
-#include "worker/checkpoint/origin.h"
-#include "worker/checkpoint/reader.h"
+#include "worker/checkpoint/identity.h"
+#include "worker/checkpoint/room.h"
 
 enum {
     DEFAULT_FILE_MEGABYTES = 5000,
@@ -16,30 +17,41 @@ enum {
 
 struct draft {
     const struct pt_options *options;
-    const struct pt_model *model;
-    const char *config;    /* as for --model */
-    char origin[PATH_MAX]; /* where the tokenizer's files are, or "" */
+    const struct pt_origin *origin;
     struct pt_export_folder folder;
     struct pt_output output;
 };
 
+static struct draft describe(const struct pt_options *options, const struct pt_origin *origin,
+                             const struct pt_manifest *manifest, const char *checkpoints)
+{
+    struct pt_receipt receipt = {
+        .step = manifest->position.step,
+        .run = manifest->lineage.run,
+        .owner = pt_lineage_owner(&manifest->lineage, checkpoints),
+    };
+    if (manifest->format > 1)
+        receipt.bytes = manifest->byte_sources ? PT_BYTES_YES : PT_BYTES_NO;
+    return (struct draft){.options = options,
+                          .origin = origin,
+                          .folder = {.given = options->export, .receipt = receipt}};
+}
+
 /* The partial folder, with all that does not depend on the weights. */
 static int begin(struct draft *draft, struct pt_error *error)
 {
+    const struct pt_origin *origin = draft->origin;
     const char *partial = draft->folder.partial;
-    char *config = NULL;
-    bool failed = pt_export_folder_begin(&draft->folder, draft->options->export, error) ||
-                  pt_origin_read_config(draft->config, &config, error) ||
-                  pt_export_write_config(config, draft->model, partial, error) ||
-                  pt_export_copy_companions(draft->origin, partial, error);
-    free(config);
+    bool failed = pt_export_folder_begin(&draft->folder, error) ||
+                  pt_export_write_config(origin->config, &origin->model, partial, error) ||
+                  pt_companions_write(&origin->companions, partial, error);
     return failed ? -1 : 0;
 }
 
 static int plan(struct draft *draft, struct pt_error *error)
 {
     int64_t megabytes = draft->options->export_shard;
-    if (pt_output_plan(&draft->output, draft->model,
+    if (pt_output_plan(&draft->output, &draft->origin->model,
                        (megabytes ? megabytes : DEFAULT_FILE_MEGABYTES) * 1000000, error))
         return -1;
     return pt_export_name_weights(&draft->output, draft->folder.partial, error);
@@ -53,69 +65,76 @@ static int create(struct draft *draft, struct pt_error *error)
     return failed ? -1 : 0;
 }
 
-/*
- * Stores the weights that this process has written. After a failure it frees their space, unless
- * other ranks still write: they would then fail too, and might be heard first.
- */
-static int end_writing(struct draft *draft, bool failed, bool alone, struct pt_error *error)
+static int commit(const struct draft *draft, void (*tell)(const struct pt_error *note),
+                  struct pt_error *error)
 {
-    int status = pt_output_close(&draft->output, failed ? -1 : 0, error);
-    if (status && alone)
-        pt_export_folder_abandon(&draft->folder);
-    return status;
-}
-
-static int commit(const struct draft *draft, int64_t step,
-                  void (*tell)(const struct pt_error *note), struct pt_error *error)
-{
-    if (pt_export_folder_commit(&draft->folder, step, error))
+    if (pt_export_folder_commit(&draft->folder, tell, error))
         return -1;
-    PT_TELL(tell, "exported the weights after step %lld to %s", (long long)step,
-            draft->options->export);
+    PT_TELL(tell, "exported the weights after step %lld to %s",
+            (long long)draft->folder.receipt.step, draft->options->export);
     return 0;
 }
 
-static void describe(struct draft *draft, const struct pt_trainer *trainer)
+/* It would be set aside with the rest, or be in the way of a job that is requeued. */
+static int check_outside(const struct draft *draft, const char *option, const char *given,
+                         struct pt_error *error)
 {
-    *draft = (struct draft){.options = trainer->options,
-                            .model = &trainer->shard.job.model,
-                            .config = trainer->options->model};
-    pt_origin_folder(trainer->options->model, draft->origin);
+    const char *export = draft->folder.path;
+    char path[PATH_MAX];
+    if (!given)
+        return 0;
+    if (pt_disk_resolve(given, path, error))
+        return -1;
+    size_t length = strlen(export);
+    if (strncmp(path, export, length) != 0 || (path[length] && path[length] != '/'))
+        return 0;
+    return pt_refuse(error, "%s %s lies in --export %s; give the export a directory of its own",
+                     option, given, draft->options->export);
 }
 
-int pt_export_check(const struct pt_trainer *trainer, struct pt_error *error)
+/* Before any work is done for it. */
+static int check(struct draft *draft, struct pt_error *error)
 {
-    struct draft draft;
-    describe(&draft, trainer);
-    int status = begin(&draft, error);
-    pt_export_folder_abandon(&draft.folder);
-    return status;
+    const struct pt_options *options = draft->options;
+    bool failed = pt_room_check_export(options->export, draft->origin, error) ||
+                  begin(draft, error) ||
+                  check_outside(draft, "--checkpoint", options->checkpoint, error) ||
+                  check_outside(draft, "--metrics", options->metrics, error) ||
+                  pt_export_folder_check(&draft->folder, error);
+    pt_export_folder_abandon(&draft->folder);
+    return failed ? -1 : 0;
 }
 
-/* Rank 0 makes the files, and the others learn where. */
-static int meet(struct draft *draft, const struct pt_job *job, struct pt_error *error)
+static struct draft describe_trained(const struct pt_resume *resume)
 {
-    _Static_assert(PATH_MAX <= PT_STORE_MAX_VALUE, "a path is one value");
-    char *partial = draft->folder.partial;
-    if (job->rank == 0)
-        return create(draft, error) ? -1
-                                    : pt_store_put(job->store, "export", partial, PATH_MAX, error);
-    return pt_store_get(job->store, "export", partial, PATH_MAX, error) ? -1 : plan(draft, error);
+    struct pt_manifest manifest;
+    pt_resume_describe(resume, &manifest);
+    return describe(resume->options, &resume->origin, &manifest, resume->options->checkpoint);
 }
 
-int pt_export_trained(const struct pt_trainer *trainer, void (*tell)(const struct pt_error *note),
+int pt_export_check(const struct pt_resume *resume, struct pt_error *error)
+{
+    struct draft draft = describe_trained(resume);
+    return check(&draft, error);
+}
+
+int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
                       struct pt_error *error)
 {
-    const struct pt_job *job = trainer->job;
-    struct draft draft;
-    describe(&draft, trainer);
+    const struct pt_trainer *trainer = resume->trainer;
+    bool first = trainer->job->rank == 0;
+    struct draft draft = describe_trained(resume);
     bool failed =
-        meet(&draft, job, error) ||
+        pt_agree(agreement, first && create(&draft, error), error) ||
+        pt_share(trainer->job, "export", draft.folder.partial, PATH_MAX, error) ||
+        (!first && plan(&draft, error)) ||
         pt_output_write_owned(&draft.output, &trainer->replica, &trainer->optimizer, error);
-    if (end_writing(&draft, failed, job->spec.world == 1, error) ||
-        pt_store_barrier(job->store, error))
+    if (pt_agree(agreement, pt_output_close(&draft.output, failed ? -1 : 0, error), error)) {
+        if (first)
+            pt_export_folder_abandon(&draft.folder);
         return -1;
-    return job->rank == 0 ? commit(&draft, trainer->position.step, tell, error) : 0;
+    }
+    return pt_agree(agreement, first && commit(&draft, resume->tell, error), error);
 }
 
 struct transfer {
@@ -144,57 +163,115 @@ static int transfer_tensor(void *context, struct pt_canonical tensor, struct pt_
     return failed ? -1 : 0;
 }
 
-static int open_checkpoint(struct pt_checkpoint *checkpoint, const char *path, const char *model,
-                           struct pt_error *error)
+/* With nothing to train, --model serves only for its tokenizer, and must be the run's own. */
+static int take_companions(const struct pt_options *options, const struct pt_checkpoint *checkpoint,
+                           struct pt_companions *companions, struct pt_error *error)
 {
-    struct pt_model expected;
-    bool failed = pt_checkpoint_open(checkpoint, path, error) ||
-                  (model && (pt_model_read(model, &expected, error) ||
-                             pt_model_compare(&expected, &checkpoint->model, error)));
-    if (failed && !checkpoint->damaged)
-        pt_error_prefix(error, "cannot export the checkpoint %s", path);
-    return failed ? -1 : 0;
+    const struct pt_manifest *then = &checkpoint->manifest;
+    struct pt_origin given;
+    struct pt_error changes;
+    int status = pt_origin_read(&given, options->model, error) ||
+                         pt_identity_compare_configs(&given, checkpoint, &changes, error)
+                     ? -1
+                     : 0;
+    if (!status && *changes.message)
+        status = pt_refuse(error, "the config of --model %s differs in %s; leave --model out",
+                           options->model, changes.message);
+    if (!status && pt_path_is_folder(options->model) && !pt_identity_is_in_place(options, then)) {
+        uint64_t now = pt_identity_digest_alone(&checkpoint->model, options->model);
+        uint64_t first = pt_identity_first_weights(checkpoint, &given, now);
+        /* A run from a directory's config.json may well be given that directory. */
+        if (now && now != first && (first || !*then->model_path))
+            status =
+                pt_refuse(error,
+                          "its run did not begin with the weights of --model %s; leave --model "
+                          "out, or give that model's own --checkpoint",
+                          options->model);
+    }
+    *companions = given.companions;
+    given.companions = (struct pt_companions){0};
+    pt_origin_free(&given);
+    return status;
 }
 
-static int export_checkpoint(const struct pt_options *options, struct pt_checkpoint *checkpoint,
-                             void (*tell)(const struct pt_error *note), struct pt_error *error)
+static int read_origin(const struct pt_options *options, struct pt_checkpoint *checkpoint,
+                       struct pt_origin *origin, void (*tell)(const struct pt_error *note),
+                       struct pt_error *error)
 {
-    struct draft draft = {
-        .options = options, .model = &checkpoint->model, .config = checkpoint->path};
-    const char *recorded = checkpoint->manifest.model_path;
-    if (options->model)
-        pt_origin_folder(options->model, draft.origin);
-    if (!*draft.origin)
-        pt_origin_folder(recorded, draft.origin);
-
-    struct transfer transfer = {checkpoint, &draft.output};
-    checkpoint->reading = PT_STATE_MASTER;
-    bool failed =
-        create(&draft, error) || pt_checkpoint_each(checkpoint, transfer_tensor, &transfer, error);
-    if (end_writing(&draft, failed, true, error))
+    const struct pt_manifest *then = &checkpoint->manifest;
+    struct pt_companions given = {0};
+    if (pt_origin_read(origin, checkpoint->path, error))
         return -1;
-    if (*recorded && !*draft.origin)
+    int status = options->model ? take_companions(options, checkpoint, &given, error) : 0;
+    if (given.checksum) {
+        pt_companions_free(&origin->companions);
+        origin->companions = given;
+    } else {
+        pt_companions_free(&given);
+    }
+    if (status || given.checksum)
+        return status;
+    if (then->format > 1) {
+        checkpoint->damaged = origin->companions.checksum != then->companions_checksum;
+        return checkpoint->damaged ? pt_refuse(error, "its tokenizer fails its checksum") : 0;
+    }
+    if (*then->model_path && !pt_path_is_folder(then->model_path))
         PT_TELL(tell,
                 "the model came from %s, which is gone, so the export has no tokenizer; give "
                 "--model if it has moved",
-                recorded);
-    return commit(&draft, checkpoint->manifest.position.step, tell, error);
+                then->model_path);
+    return pt_companions_read(&origin->companions, then->model_path, error);
+}
+
+static int write_stored(const struct pt_options *options, struct pt_checkpoint *checkpoint,
+                        const struct pt_origin *origin, void (*tell)(const struct pt_error *note),
+                        struct pt_error *error)
+{
+    char above[PATH_MAX];
+    if (pt_path_format(above, error, "%s/..", checkpoint->path))
+        return -1;
+    struct draft draft = describe(options, origin, &checkpoint->manifest, above);
+    struct transfer transfer = {checkpoint, &draft.output};
+    checkpoint->reading = PT_STATE_MASTER;
+    bool failed = check(&draft, error) || create(&draft, error) ||
+                  pt_checkpoint_each(checkpoint, transfer_tensor, &transfer, error);
+    if (!pt_output_close(&draft.output, failed ? -1 : 0, error))
+        return commit(&draft, tell, error);
+    pt_export_folder_abandon(&draft.folder);
+    return -1;
+}
+
+static int export_checkpoint(const struct pt_options *options, struct pt_checkpoint *checkpoint,
+                             const char *path, void (*tell)(const struct pt_error *note),
+                             struct pt_error *error)
+{
+    struct pt_origin origin = {0};
+    bool failed = pt_checkpoint_open(checkpoint, path, error) ||
+                  read_origin(options, checkpoint, &origin, tell, error);
+    if (failed && !checkpoint->damaged)
+        pt_error_prefix(error, "cannot export the checkpoint %s", path);
+    failed = failed || write_stored(options, checkpoint, &origin, tell, error);
+    pt_origin_free(&origin);
+    return failed ? -1 : 0;
 }
 
 int pt_export_stored(const struct pt_options *options, void (*tell)(const struct pt_error *note),
                      struct pt_error *error)
 {
     struct pt_candidates candidates;
+    struct pt_checkpoint checkpoint;
     if (options->resume_from ? pt_candidates_requested(&candidates, options, error)
                              : pt_candidates_latest(&candidates, options, error))
         return -1;
+    if (pt_candidates_inspect(&candidates, options, &checkpoint, error)) {
+        pt_error_prefix(error, "cannot export the checkpoint %s", checkpoint.path);
+        return -1;
+    }
     for (int i = 0; i < candidates.count; i++) {
         char path[PATH_MAX];
-        struct pt_checkpoint checkpoint;
         if (pt_candidates_path(&candidates, options, i, path, error))
             return -1;
-        bool failed = open_checkpoint(&checkpoint, path, options->model, error) ||
-                      export_checkpoint(options, &checkpoint, tell, error);
+        bool failed = export_checkpoint(options, &checkpoint, path, tell, error);
         pt_checkpoint_close(&checkpoint);
         if (!failed || !checkpoint.damaged)
             return failed ? -1 : 0;

@@ -2,16 +2,17 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_EXPORT_H
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_H
 
-#include "worker/trainer.h"
+#include "worker/checkpoint/agreement.h"
+#include "worker/checkpoint/resume.h"
 
-/* Before training, on one rank: refuses a folder that the export could not or should not fill. */
-int pt_export_check(const struct pt_trainer *trainer, struct pt_error *error);
+/* Before training, on rank 0: refuses a directory that the export could not or should not fill. */
+int pt_export_check(const struct pt_resume *resume, struct pt_error *error);
 
 /*
- * The trainer's weights. Every rank calls it, once no save is under way, and writes what it owns.
- * It uses the store, and no collective.
+ * The trainer's weights. Every rank calls it, once no save is under way, writes what it owns, and
+ * gets the same outcome. It uses the store, and no collective.
  */
-int pt_export_trained(const struct pt_trainer *trainer, void (*tell)(const struct pt_error *note),
+int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
                       struct pt_error *error);
 
 /* Those of a checkpoint, in one process that needs no back end and little memory. */

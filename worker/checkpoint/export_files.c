@@ -1,33 +1,11 @@
 #include "worker/checkpoint/export_files.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/model/portable.h"
 #include "worker/checkpoint/disk.h"
-
-enum { MAX_COMPANION_BYTES = 256 << 20 };
-
-/* By name, since a model's folder may also hold older weights in any format. */
-static const char *const companions[] = {
-    "added_tokens.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "generation_config.json",
-    "merges.txt",
-    "special_tokens_map.json",
-    "tekken.json",
-    "tokenizer.json",
-    "tokenizer.model",
-    "tokenizer.model.v1",
-    "tokenizer.model.v3",
-    "tokenizer.model.v7",
-    "tokenizer_config.json",
-    "vocab.json",
-    "vocab.txt",
-};
 
 /* Servers such as vLLM find the class by this, and a config written by hand may lack it. */
 static const char *const architectures[] = {
@@ -108,28 +86,4 @@ int pt_export_write_config(const char *text, const struct pt_model *model, const
         return -1;
     }
     return pt_export_write_json(folder, "config.json", config, error);
-}
-
-static int copy(const char *path, const char *folder, const char *name, struct pt_error *error)
-{
-    struct pt_file file;
-    if (pt_file_open(path, O_RDONLY, &file, error))
-        return -1;
-    void *bytes = NULL;
-    bool failed = pt_file_read_all(&file, MAX_COMPANION_BYTES, &bytes, error) ||
-                  pt_disk_write(folder, name, bytes, file.size, error);
-    free(bytes);
-    pt_file_close(&file);
-    return failed ? -1 : 0;
-}
-
-int pt_export_copy_companions(const char *source, const char *folder, struct pt_error *error)
-{
-    for (int i = 0; i < PT_COUNT(companions) && *source; i++) {
-        char path[PATH_MAX];
-        if (pt_path_format(path, error, "%s/%s", source, companions[i]) ||
-            (pt_path_exists(path) && copy(path, folder, companions[i], error)))
-            return -1;
-    }
-    return 0;
 }

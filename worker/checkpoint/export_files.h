@@ -24,7 +24,4 @@ int pt_export_write_index(const struct pt_output *output, const char *folder,
 int pt_export_write_config(const char *text, const struct pt_model *model, const char *folder,
                            struct pt_error *error);
 
-/* Copies the tokenizer's files and the like, from those that the folder `source` has. */
-int pt_export_copy_companions(const char *source, const char *folder, struct pt_error *error);
-
 #endif

@@ -2,116 +2,88 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "common/json_size.h"
+#include "common/text.h"
 #include "worker/checkpoint/disk.h"
-#include "worker/checkpoint/export_files.h"
 
-#define RECEIPT "pentad-export.json"
 #define PARTIAL ".partial-"
 
-enum { RECEIPT_FORMAT = 1, RECEIPT_BYTES = 16 << 20, RECEIPT_VALUES = 1 << 18 };
-
-/* An object of each entry's size, less the receipt's; -1 for what is not a plain file. */
-static int list_sizes(const char *folder, json_t **sizes, struct pt_error *error)
-{
-    struct dirent **entries;
-    int count = scandir(folder, &entries, pt_disk_is_entry, alphasort);
-    if (count < 0)
-        return pt_refuse(error, "cannot read %s: %s; give --export a new or empty folder", folder,
-                         strerror(errno));
-    *sizes = json_object();
-    bool failed = false;
-    for (int i = 0; i < count && !failed; i++) {
-        const char *name = entries[i]->d_name;
-        char path[PATH_MAX];
-        struct stat status;
-        bool plain = !pt_path_format(path, error, "%s/%s", folder, name) && !lstat(path, &status) &&
-                     S_ISREG(status.st_mode);
-        failed =
-            strcmp(name, RECEIPT) != 0 &&
-            json_object_set_new_nocheck(*sizes, name, json_integer(plain ? status.st_size : -1));
-    }
-    pt_disk_free_entries(entries, count);
-    return failed ? pt_out_of_memory(error) : 0;
-}
-
-static int check_replaceable(const struct pt_export_folder *folder, struct pt_error *error)
-{
-    char path[PATH_MAX], *text = NULL;
-    json_t *sizes = NULL;
-    if (!pt_path_exists(folder->path))
-        return 0;
-    if (pt_path_format(path, error, "%s/" RECEIPT, folder->path) ||
-        (pt_path_exists(path) &&
-         pt_json_read_text(path, RECEIPT_BYTES, RECEIPT_VALUES, &text, error)))
-        return -1;
-    json_t *receipt = text ? json_loads(text, 0, NULL) : NULL;
-    free(text);
-    bool known = json_integer_value(json_object_get(receipt, "format")) == RECEIPT_FORMAT;
-    const json_t *ours = known ? json_object_get(receipt, "files") : NULL;
-    int status = list_sizes(folder->path, &sizes, error);
-    for (void *i = json_object_iter(sizes); i && !status; i = json_object_iter_next(sizes, i))
-        if (!json_equal(json_object_iter_value(i), json_object_get(ours, json_object_iter_key(i))))
-            status = pt_refuse(error,
-                               "--export %s holds %s, which is not as an earlier export left it; "
-                               "name a new or empty folder",
-                               folder->given, json_object_iter_key(i));
-    json_decref(sizes);
-    json_decref(receipt);
-    return status;
-}
+enum { ABANDONED_SECONDS = 24 * 60 * 60 };
 
 /* Through any links, since it is their target that must be replaced. */
+static void resolve(const char *given, char path[PATH_MAX])
+{
+    if (!realpath(given, path))
+        snprintf(path, PATH_MAX, "%s", given);
+}
+
+void pt_export_folder_parent(const char *given, char parent[PATH_MAX])
+{
+    char path[PATH_MAX];
+    resolve(given, path);
+    snprintf(parent, PATH_MAX, "%s", dirname(path));
+}
+
 static int locate(struct pt_export_folder *folder, struct pt_error *error)
 {
-    char head[PATH_MAX], tail[PATH_MAX];
-    if (!realpath(folder->given, head) && pt_path_format(head, error, "%s", folder->given))
-        return -1;
-    memcpy(tail, head, sizeof tail);
-    const char *parent = dirname(head);
+    char parent[PATH_MAX], path[PATH_MAX];
+    pt_export_folder_parent(folder->given, parent);
+    resolve(folder->given, path);
     if (pt_disk_make_folders(parent, "--export", error))
         return -1;
     if (!realpath(parent, folder->parent))
         return pt_disk_fail("find", parent, error);
-    if (pt_path_format(folder->path, error, "%s/%s", folder->parent, basename(tail)))
+    if (pt_path_format(folder->path, error, "%s/%s", folder->parent, basename(path)))
         return -1;
     struct stat inner, outer;
     if (!stat(folder->path, &inner) && !stat(folder->parent, &outer) &&
         inner.st_dev != outer.st_dev)
         return pt_refuse(error,
                          "--export %s is a mount point, which cannot be replaced in one step; name "
-                         "a folder inside it",
+                         "a directory inside it",
                          folder->given);
     return 0;
 }
 
+/* The first half of the token is the owner's. */
 static int name_partial(const struct pt_export_folder *folder, char path[PATH_MAX],
                         struct pt_error *error)
 {
     uint64_t token;
     if (pt_disk_token(&token, error))
         return -1;
-    return pt_path_format(path, error, "%s" PARTIAL "%016" PRIx64, folder->path, token);
+    return pt_path_format(path, error, "%s" PARTIAL "%08" PRIx32 "%08" PRIx32, folder->path,
+                          (uint32_t)folder->receipt.owner, (uint32_t)token);
 }
 
-static bool is_partial_of(const char *name, const char *entry)
+/* Another run may still be writing its own, or have left one that is complete. */
+static bool is_abandoned(const struct pt_export_folder *folder, const char *path)
 {
-    size_t length = strlen(name);
-    if (strncmp(entry, name, length) != 0 || strncmp(entry + length, PARTIAL, strlen(PARTIAL)) != 0)
+    size_t length = strlen(folder->path);
+    if (strncmp(path, folder->path, length) != 0 ||
+        strncmp(path + length, PARTIAL, strlen(PARTIAL)) != 0)
         return false;
-    const char *token = entry + length + strlen(PARTIAL);
-    return strspn(token, "0123456789abcdef") == PT_TOKEN_DIGITS && !token[PT_TOKEN_DIGITS];
+    const char *token = path + length + strlen(PARTIAL);
+    char receipt[PATH_MAX];
+    struct pt_error too_long;
+    struct stat status;
+    if (strspn(token, "0123456789abcdef") != PT_TOKEN_DIGITS || token[PT_TOKEN_DIGITS] ||
+        pt_path_format(receipt, &too_long, "%s/" PT_RECEIPT_FILE, path) ||
+        pt_path_exists(receipt) || lstat(path, &status))
+        return false;
+    return strtoull(token, NULL, 16) >> 32 == (uint32_t)folder->receipt.owner ||
+           time(NULL) - status.st_mtime > ABANDONED_SECONDS;
 }
 
 /*
  * What killed jobs left. Each is renamed first: should its job still run, that then fails, and
- * cannot commit a folder that is half deleted.
+ * cannot commit a directory that is half deleted.
  */
 static void sweep(const struct pt_export_folder *folder)
 {
@@ -120,25 +92,47 @@ static void sweep(const struct pt_export_folder *folder)
     int count = scandir(folder->parent, &entries, pt_disk_is_entry, NULL);
     for (int i = 0; i < count; i++) {
         char path[PATH_MAX], doomed[PATH_MAX];
-        if (is_partial_of(strrchr(folder->path, '/') + 1, entries[i]->d_name) &&
-            !pt_path_format(path, &ignored, "%s/%s", folder->parent, entries[i]->d_name) &&
-            !name_partial(folder, doomed, &ignored) && !rename(path, doomed))
+        if (!pt_path_format(path, &ignored, "%s/%s", folder->parent, entries[i]->d_name) &&
+            is_abandoned(folder, path) && !name_partial(folder, doomed, &ignored) &&
+            !rename(path, doomed))
             pt_disk_remove(doomed, &ignored);
     }
     if (count >= 0)
         pt_disk_free_entries(entries, count);
 }
 
-int pt_export_folder_begin(struct pt_export_folder *folder, const char *given,
-                           struct pt_error *error)
+int pt_export_folder_begin(struct pt_export_folder *folder, struct pt_error *error)
 {
-    *folder = (struct pt_export_folder){.given = given};
-    if (locate(folder, error) || check_replaceable(folder, error))
+    if (locate(folder, error))
         return -1;
     sweep(folder);
-    if (name_partial(folder, folder->partial, error))
+    if (name_partial(folder, folder->partial, error) ||
+        pt_disk_make_folders(folder->partial, "--export", error))
         return -1;
-    return pt_disk_make_folders(folder->partial, "--export", error);
+    if (pt_path_is_folder(folder->path))
+        pt_disk_copy_permissions(folder->path, folder->partial);
+    return 0;
+}
+
+int pt_export_folder_check(const struct pt_export_folder *folder, struct pt_error *error)
+{
+    struct dirent **entries;
+    struct pt_receipt earlier;
+    if (!pt_path_exists(folder->path))
+        return 0;
+    int count = scandir(folder->path, &entries, pt_disk_is_entry, alphasort);
+    if (count < 0)
+        return pt_refuse(error, "cannot read %s: %s; give --export a new or empty directory",
+                         folder->path, strerror(errno));
+    int status = pt_receipt_read(&earlier, folder->path, error);
+    for (int i = 0; i < count && !status && !earlier.files; i++)
+        if (*entries[i]->d_name != '.')
+            status = pt_refuse(error,
+                               "--export %s holds %s, and no export; name a new or empty directory",
+                               folder->given, entries[i]->d_name);
+    pt_receipt_free(&earlier);
+    pt_disk_free_entries(entries, count);
+    return status;
 }
 
 void pt_export_folder_abandon(const struct pt_export_folder *folder)
@@ -148,35 +142,71 @@ void pt_export_folder_abandon(const struct pt_export_folder *folder)
         pt_disk_remove(folder->partial, &ignored);
 }
 
-static int write_receipt(const char *partial, int64_t step, struct pt_error *error)
+/* Any entry that a loader might take for a part of the new export. */
+static bool is_of_a_model(const char *name)
 {
-    json_t *sizes = NULL;
-    if (list_sizes(partial, &sizes, error)) {
-        json_decref(sizes);
-        return -1;
+    return pt_ends_with(name, "config.json") || strstr(name, ".safetensors") ||
+           !strcmp(name, PT_RECEIPT_FILE);
+}
+
+/*
+ * Unless `aside` holds a model that is not ours to replace, deletes our own files there and moves
+ * the others back. Returns whether that has emptied it.
+ */
+static bool dissolve(const struct pt_export_folder *folder, const char *aside)
+{
+    struct dirent **entries;
+    struct pt_receipt earlier;
+    struct pt_error ignored;
+    if (pt_receipt_read(&earlier, aside, &ignored))
+        return false;
+    bool ours = !earlier.files ||
+                (earlier.owner == folder->receipt.owner && earlier.step <= folder->receipt.step &&
+                 !pt_receipt_is_outdated(&earlier, aside));
+    int count = scandir(aside, &entries, pt_disk_is_entry, NULL);
+    for (int i = 0; i < count; i++)
+        ours &=
+            pt_receipt_lists(&earlier, entries[i]->d_name) || !is_of_a_model(entries[i]->d_name);
+    for (int i = 0; i < count && ours; i++) {
+        const char *name = entries[i]->d_name;
+        char from[PATH_MAX], to[PATH_MAX];
+        if (pt_path_format(from, &ignored, "%s/%s", aside, name) ||
+            pt_path_format(to, &ignored, "%s/%s", folder->path, name))
+            continue;
+        if (pt_receipt_lists(&earlier, name))
+            unlink(from);
+        else if (!pt_path_exists(to))
+            rename(from, to);
     }
-    json_t *receipt = json_pack("{s:i, s:I, s:o}", "format", RECEIPT_FORMAT, "step",
-                                (json_int_t)step, "files", sizes);
-    return pt_export_write_json(partial, RECEIPT, receipt, error);
+    if (count >= 0)
+        pt_disk_free_entries(entries, count);
+    pt_receipt_free(&earlier);
+    return !rmdir(aside);
 }
 
 /* Neither NFS nor Lustre can exchange two names, so for a moment there is no export at all. */
-static int replace(const struct pt_export_folder *folder, struct pt_error *error)
+static int replace(const struct pt_export_folder *folder, void (*tell)(const struct pt_error *note),
+                   struct pt_error *error)
 {
-    char earlier[PATH_MAX];
-    if (check_replaceable(folder, error) || name_partial(folder, earlier, error))
+    char aside[PATH_MAX] = "";
+    if (pt_path_exists(folder->path) && pt_disk_set_aside(folder->path, aside, error))
         return -1;
-    if ((rename(folder->path, earlier) && errno != ENOENT) || rename(folder->partial, folder->path))
+    if (rename(folder->partial, folder->path))
         return pt_disk_fail("replace", folder->path, error);
-    return pt_disk_sync_folder(folder->parent, error) ? -1 : pt_disk_remove(earlier, error);
+    if (pt_disk_sync_folder(folder->parent, error))
+        return -1;
+    if (*aside && !dissolve(folder, aside))
+        PT_TELL(tell, "%s held other output, which is now in %s", folder->given, aside);
+    return 0;
 }
 
-int pt_export_folder_commit(const struct pt_export_folder *folder, int64_t step,
-                            struct pt_error *error)
+int pt_export_folder_commit(const struct pt_export_folder *folder,
+                            void (*tell)(const struct pt_error *note), struct pt_error *error)
 {
-    if (write_receipt(folder->partial, step, error) || pt_disk_sync_folder(folder->partial, error))
+    if (pt_receipt_write(&folder->receipt, folder->partial, error) ||
+        pt_disk_sync_folder(folder->partial, error))
         return -1;
-    int status = replace(folder, error);
+    int status = replace(folder, tell, error);
     if (status && pt_path_exists(folder->partial))
         pt_error_prefix(error, "the export is complete, but stays in %s", folder->partial);
     return status;

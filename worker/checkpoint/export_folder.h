@@ -1,29 +1,36 @@
 /*
  * Where an export goes. It is written as NAME.partial-TOKEN beside its place, and renamed once it
- * is complete. Its receipt lists its files, so that a later export replaces nothing else.
+ * is complete. What was there becomes NAME.set-aside-N, unless it is an earlier export of this run.
  */
 #ifndef PENTAD_WORKER_CHECKPOINT_EXPORT_FOLDER_H
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_FOLDER_H
 
 #include <limits.h>
-#include <stdint.h>
 
-#include "common/error.h"
+#include "worker/checkpoint/receipt.h"
 
 struct pt_export_folder {
+    /* The caller sets these two. */
     const char *given;
+    struct pt_receipt receipt;                                /* with no files */
     char parent[PATH_MAX], path[PATH_MAX], partial[PATH_MAX]; /* with no links */
 };
 
-/* Refuses a place that holds anything but an export, and makes the partial folder. */
-int pt_export_folder_begin(struct pt_export_folder *folder, const char *given,
-                           struct pt_error *error);
+/* The directory above the export, which need not exist. */
+void pt_export_folder_parent(const char *given, char parent[PATH_MAX]);
 
-/* Once its files are on disk. If the place is taken by now, the partial folder stays, complete. */
-int pt_export_folder_commit(const struct pt_export_folder *folder, int64_t step,
-                            struct pt_error *error);
+/* Makes the partial directory, with the permissions of the one that it will replace. */
+int pt_export_folder_begin(struct pt_export_folder *folder, struct pt_error *error);
 
-/* Deletes the partial folder, if begin() made one. */
+/* After that, if no work is at stake: refuses a place that has entries but no export. */
+int pt_export_folder_check(const struct pt_export_folder *folder, struct pt_error *error);
+
+/* Once its files are on disk. If it cannot take its place, the partial directory stays, complete.
+ */
+int pt_export_folder_commit(const struct pt_export_folder *folder,
+                            void (*tell)(const struct pt_error *note), struct pt_error *error);
+
+/* Deletes the partial directory, if begin() made one. */
 void pt_export_folder_abandon(const struct pt_export_folder *folder);
 
 #endif

@@ -10,20 +10,26 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "worker/checkpoint/agreement.h"
 #include "worker/checkpoint/disk.h"
 
 #define COMMITTED "step-%08" PRId64
+#define SET_ASIDE "set-aside"
+#define KEPT "kept"
 #define MARKED "%s-%08" PRId64 "-%016" PRIx64
 
 enum { CLAIM_SIZE = 256, JOB_SIZE = 48 };
 
-/* The lock file's one line: the token, and who has it. Read anew, past any cache of a client. */
+/* The lock file's one line, or "": the token, and who has it. Read past any cache of a client. */
 static int read_claim(const struct pt_folder *folder, char claim[CLAIM_SIZE],
                       struct pt_error *error)
 {
-    int descriptor = open(folder->lock.path, O_RDONLY | O_CLOEXEC);
+    char path[PATH_MAX];
+    if (pt_path_format(path, error, "%s/lock", folder->path))
+        return -1;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = descriptor < 0 ? -1 : read(descriptor, claim, CLAIM_SIZE - 1);
-    int status = size < 0 ? pt_disk_fail("read", folder->lock.path, error) : 0;
+    int status = size < 0 && errno != ENOENT ? pt_disk_fail("read", path, error) : 0;
     if (descriptor >= 0)
         close(descriptor);
     claim[size < 0 ? 0 : size] = '\0';
@@ -63,11 +69,12 @@ int pt_folder_claim(const struct pt_folder *folder, struct pt_error *error)
  * or do not reach other nodes, as on Lustre without the flock option, the claim decides: the
  * later job takes the folder, and the earlier one notices before it changes anything more.
  */
-int pt_folder_lock(struct pt_folder *folder, const char *path, struct pt_error *error)
+static int take_lock(struct pt_folder *folder, struct pt_error *error)
 {
     char lock[PATH_MAX], claim[CLAIM_SIZE], job[JOB_SIZE];
-    *folder = (struct pt_folder){.path = path};
-    if (pt_disk_make_folders(path, "--checkpoint", error) || pt_disk_token(&folder->token, error) ||
+    const char *path = folder->path;
+    pt_file_close(&folder->lock);
+    if (pt_disk_make_folders(path, "--checkpoint", error) ||
         pt_path_format(lock, error, "%s/lock", path) ||
         pt_file_open(lock, O_RDWR | O_CREAT, &folder->lock, error))
         return -1;
@@ -84,16 +91,53 @@ int pt_folder_lock(struct pt_folder *folder, const char *path, struct pt_error *
     return -1;
 }
 
+int pt_folder_lock(struct pt_folder *folder, const char *path, struct pt_error *error)
+{
+    *folder = (struct pt_folder){0};
+    if (pt_path_format(folder->path, error, "%s", path) || pt_disk_token(&folder->token, error))
+        return -1;
+    return take_lock(folder, error);
+}
+
+int pt_folder_share(struct pt_folder *folder, const struct pt_job *job, const char *key,
+                    const char *own_path, struct pt_error *error)
+{
+    _Static_assert(PATH_MAX <= PT_STORE_MAX_VALUE, "a path is one value");
+    char path_key[32], token_key[32];
+    snprintf(path_key, sizeof path_key, "%s/path", key);
+    snprintf(token_key, sizeof token_key, "%s/token", key);
+    if (pt_share(job, token_key, &folder->token, sizeof folder->token, error) ||
+        pt_share(job, path_key, folder->path, sizeof folder->path, error))
+        return -1;
+    return own_path ? pt_path_format(folder->path, error, "%s", own_path) : 0;
+}
+
+int pt_folder_check_visible(const struct pt_folder *folder, const char *node,
+                            struct pt_error *error)
+{
+    char claim[CLAIM_SIZE];
+    if (read_claim(folder, claim, error))
+        return -1;
+    if (strtoull(claim, NULL, 16) == folder->token)
+        return 0;
+    return pt_refuse(error,
+                     "%s on %s is not the directory that rank 0 has by that name; give "
+                     "--checkpoint one that all nodes share",
+                     folder->path, node);
+}
+
 void pt_folder_close(struct pt_folder *folder)
 {
     pt_file_close(&folder->lock);
 }
 
-static int check_claim(const struct pt_folder *folder, struct pt_error *error)
+static int check_claim(struct pt_folder *folder, struct pt_error *error)
 {
     char claim[CLAIM_SIZE];
     if (read_claim(folder, claim, error))
         return -1;
+    if (!*claim)
+        return take_lock(folder, error) ? -1 : pt_folder_claim(folder, error);
     if (strtoull(claim, NULL, 16) != folder->token)
         return pt_refuse(error, "%s has been taken over by %s; give each job its own --checkpoint",
                          folder->path, claimant(claim));
@@ -128,6 +172,11 @@ static int is_partial(const struct dirent *entry)
     return length && !entry->d_name[length];
 }
 
+static int is_set_aside(const struct dirent *entry)
+{
+    return !strncmp(entry->d_name, SET_ASIDE "-", sizeof SET_ASIDE);
+}
+
 int pt_folder_list(const char *path, struct pt_steps *list, struct pt_error *error)
 {
     struct dirent **entries;
@@ -147,6 +196,16 @@ int pt_folder_committed_path(char path[PATH_MAX], const char *folder, int64_t st
                              struct pt_error *error)
 {
     return pt_path_format(path, error, "%s/" COMMITTED, folder, step);
+}
+
+int pt_folder_read_manifest(const char *folder, int64_t step, struct pt_manifest *manifest,
+                            struct pt_error *error)
+{
+    char path[PATH_MAX];
+    bool newer;
+    if (pt_folder_committed_path(path, folder, step, error))
+        return -1;
+    return pt_manifest_read(path, manifest, &newer, error);
 }
 
 int pt_folder_partial_path(char path[PATH_MAX], const struct pt_folder *folder, int64_t step,
@@ -171,7 +230,23 @@ int pt_folder_sweep(const struct pt_folder *folder, char name[NAME_MAX + 1], str
     return status ? -1 : 0;
 }
 
-int pt_folder_begin(const struct pt_folder *folder, int64_t step, struct pt_error *error)
+int64_t pt_folder_partial_bytes(const struct pt_folder *folder)
+{
+    struct dirent **entries;
+    int64_t bytes = 0;
+    int count = scandir(folder->path, &entries, is_partial, NULL);
+    for (int i = 0; i < count; i++) {
+        char path[PATH_MAX];
+        struct pt_error too_long;
+        if (!pt_path_format(path, &too_long, "%s/%s", folder->path, entries[i]->d_name))
+            bytes += pt_disk_usage(path);
+    }
+    if (count >= 0)
+        pt_disk_free_entries(entries, count);
+    return bytes;
+}
+
+int pt_folder_begin(struct pt_folder *folder, int64_t step, struct pt_error *error)
 {
     char partial[PATH_MAX];
     if (check_claim(folder, error) || pt_folder_partial_path(partial, folder, step, error))
@@ -179,12 +254,13 @@ int pt_folder_begin(const struct pt_folder *folder, int64_t step, struct pt_erro
     return mkdir(partial, 0777) ? pt_disk_fail("make", partial, error) : 0;
 }
 
-int pt_folder_commit(const struct pt_folder *folder, int64_t step, struct pt_error *error)
+int pt_folder_commit(struct pt_folder *folder, int64_t step, bool kept, struct pt_error *error)
 {
     char partial[PATH_MAX], committed[PATH_MAX];
     if (pt_folder_partial_path(partial, folder, step, error) ||
         pt_folder_committed_path(committed, folder->path, step, error) ||
-        check_claim(folder, error) || pt_disk_sync_folder(partial, error))
+        (kept && pt_disk_write(partial, KEPT, "", 0, error)) || check_claim(folder, error) ||
+        pt_disk_sync_folder(partial, error))
         return -1;
     if (rename(partial, committed))
         return pt_disk_fail("commit", committed, error);
@@ -202,19 +278,69 @@ static int withdraw(const struct pt_folder *folder, int64_t step, const char *ma
     return rename(committed, marked) ? pt_disk_fail("rename", committed, error) : 0;
 }
 
-int pt_folder_prune(const struct pt_folder *folder, int64_t keep, int64_t every,
+/* A link is the user's, and so is whatever cannot be read. */
+static bool is_rolling(const struct pt_folder *folder, int64_t step, uint64_t branch)
+{
+    char path[PATH_MAX], mark[PATH_MAX];
+    struct pt_manifest manifest;
+    struct pt_error unreadable;
+    struct stat status;
+    return !pt_folder_committed_path(path, folder->path, step, &unreadable) &&
+           !pt_path_format(mark, &unreadable, "%s/" KEPT, path) && !pt_path_exists(mark) &&
+           !lstat(path, &status) && S_ISDIR(status.st_mode) &&
+           !pt_folder_read_manifest(folder->path, step, &manifest, &unreadable) &&
+           manifest.format > 1 && manifest.lineage.branch == branch;
+}
+
+int64_t pt_folder_count_rolling(const struct pt_folder *folder, uint64_t branch)
+{
+    struct pt_steps list;
+    struct pt_error unreadable;
+    int64_t count = 0;
+    pt_folder_list(folder->path, &list, &unreadable);
+    for (int i = 0; i < list.count; i++)
+        count += is_rolling(folder, list.steps[i], branch);
+    free(list.steps);
+    return count;
+}
+
+int pt_folder_prune(const struct pt_folder *folder, uint64_t branch, int64_t keep, int64_t every,
                     struct pt_error *error)
 {
     struct pt_steps list;
     bool failed = pt_folder_list(folder->path, &list, error);
-    for (int64_t i = keep; i < list.count && !failed; i++) {
-        char partial[PATH_MAX];
-        if (!every || list.steps[i] % every)
-            failed = withdraw(folder, list.steps[i], "partial", partial, error) ||
-                     pt_disk_remove(partial, error);
+    for (int i = 0; i < list.count && !failed; i++) {
+        char path[PATH_MAX];
+        int64_t step = list.steps[i];
+        if (!is_rolling(folder, step, branch))
+            continue;
+        if (every && step % every == 0)
+            failed = pt_folder_committed_path(path, folder->path, step, error) ||
+                     pt_disk_write(path, KEPT, "", 0, error);
+        else if (i >= keep)
+            failed = withdraw(folder, step, "partial", path, error) || pt_disk_remove(path, error);
     }
     free(list.steps);
     return failed ? -1 : 0;
+}
+
+bool pt_folder_went_back_to(const struct pt_folder *folder, const struct pt_manifest *manifest)
+{
+    struct dirent **entries;
+    bool found = false, newer;
+    int count = scandir(folder->path, &entries, is_set_aside, NULL);
+    for (int i = 0; i < count && !found; i++) {
+        char path[PATH_MAX];
+        struct pt_manifest other;
+        struct pt_error unreadable;
+        found = !pt_path_format(path, &unreadable, "%s/%s", folder->path, entries[i]->d_name) &&
+                !pt_manifest_read(path, &other, &newer, &unreadable) &&
+                other.position.step > manifest->position.step &&
+                pt_manifest_leads_to(manifest, &other);
+    }
+    if (count >= 0)
+        pt_disk_free_entries(entries, count);
+    return found;
 }
 
 int pt_folder_set_aside(const struct pt_folder *folder, int64_t step, int *count,
@@ -224,7 +350,7 @@ int pt_folder_set_aside(const struct pt_folder *folder, int64_t step, int *count
     char marked[PATH_MAX];
     bool failed = pt_folder_list(folder->path, &list, error);
     for (*count = 0; !failed && *count < list.count && list.steps[*count] > step; ++*count)
-        failed = withdraw(folder, list.steps[*count], "set-aside", marked, error);
+        failed = withdraw(folder, list.steps[*count], SET_ASIDE, marked, error);
     free(list.steps);
     return failed ? -1 : pt_disk_sync_folder(folder->path, error);
 }

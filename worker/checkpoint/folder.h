@@ -3,6 +3,7 @@
  *
  *   lock             held by the one job that may write here
  *   step-N           committed: it was complete and on disk before it got this name
+ *   step-N/kept      it is never deleted
  *   partial-N-TOKEN  being written or being deleted, and of no use to a later job
  *   set-aside-N-TOKEN  damaged, or later than a step that the user went back to; never deleted
  */
@@ -12,9 +13,11 @@
 #include <limits.h>
 
 #include "common/file.h"
+#include "worker/checkpoint/manifest.h"
+#include "worker/job.h"
 
 struct pt_folder {
-    const char *path;
+    char path[PATH_MAX];
     uint64_t token; /* this job's, and never 0 */
     struct pt_file lock;
 };
@@ -29,10 +32,19 @@ struct pt_steps {
 int pt_folder_lock(struct pt_folder *folder, const char *path, struct pt_error *error);
 /* Writes this job's name into the lock. That must come before any other change. */
 int pt_folder_claim(const struct pt_folder *folder, struct pt_error *error);
+/* Gives the other ranks rank 0's. `own_path` is where this rank has it, or NULL for the same. */
+int pt_folder_share(struct pt_folder *folder, const struct pt_job *job, const char *key,
+                    const char *own_path, struct pt_error *error);
+/* Refuses a directory in which this node does not see the claim. */
+int pt_folder_check_visible(const struct pt_folder *folder, const char *node,
+                            struct pt_error *error);
 void pt_folder_close(struct pt_folder *folder);
 
 /* The committed checkpoints. The caller frees the list, even if this fails. */
 int pt_folder_list(const char *path, struct pt_steps *list, struct pt_error *error);
+
+int pt_folder_read_manifest(const char *folder, int64_t step, struct pt_manifest *manifest,
+                            struct pt_error *error);
 
 int pt_folder_committed_path(char path[PATH_MAX], const char *folder, int64_t step,
                              struct pt_error *error);
@@ -43,14 +55,23 @@ int pt_folder_partial_path(char path[PATH_MAX], const struct pt_folder *folder, 
 int pt_folder_sweep(const struct pt_folder *folder, char name[NAME_MAX + 1],
                     struct pt_error *error);
 
-/* Makes the partial folder. */
-int pt_folder_begin(const struct pt_folder *folder, int64_t step, struct pt_error *error);
-/* Once its files are on disk. */
-int pt_folder_commit(const struct pt_folder *folder, int64_t step, struct pt_error *error);
+/* What that would free. */
+int64_t pt_folder_partial_bytes(const struct pt_folder *folder);
 
-/* Deletes all but the latest `keep`, and those at multiples of `every` if that is not 0. */
-int pt_folder_prune(const struct pt_folder *folder, int64_t keep, int64_t every,
+/* Makes the partial folder, and before that the folder and its lock if they have been deleted. */
+int pt_folder_begin(struct pt_folder *folder, int64_t step, struct pt_error *error);
+/* Once its files are on disk. */
+int pt_folder_commit(struct pt_folder *folder, int64_t step, bool kept, struct pt_error *error);
+
+/* A rolling checkpoint is one that `branch` wrote in the present format, and that is not kept. */
+int64_t pt_folder_count_rolling(const struct pt_folder *folder, uint64_t branch);
+
+/* Marks those at multiples of `every` as kept, and deletes the rest, but for the latest `keep`. */
+int pt_folder_prune(const struct pt_folder *folder, uint64_t branch, int64_t keep, int64_t every,
                     struct pt_error *error);
+
+/* Whether checkpoints that followed from this one have been set aside. */
+bool pt_folder_went_back_to(const struct pt_folder *folder, const struct pt_manifest *manifest);
 
 /* Sets aside all after `step`, and counts them. */
 int pt_folder_set_aside(const struct pt_folder *folder, int64_t step, int *count,

@@ -7,9 +7,11 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/json_size.h"
 #include "worker/checkpoint/blocks.h"
 
-enum { HASH_DIGITS = 16 };
+/* The limits are ample, since a later format must be read far enough to be told from damage. */
+enum { HASH_DIGITS = 16, MOST_BYTES = 4 << 20, MOST_VALUES = 1 << 18 };
 
 /* More than any run reaches, and it leaves room for all that another can add. */
 #define MAX_POSITION (INT64_C(1) << 62)
@@ -18,30 +20,36 @@ enum { HASH_DIGITS = 16 };
 
 static const struct field {
     const char *key;
-    /* A hash is hex, since JSON's numbers may be doubles. An option is a flag that may be missing.
-     */
-    enum { COUNT, HASH, FLAG, OPTION, TEXT } kind;
+    enum { COUNT, HASH, TEXT } kind; /* a hash is hex, since JSON's numbers may be doubles */
+    int since;                       /* the first format that has it */
     size_t offset, size;
 } fields[] = {
-    {"id", HASH, AT(id)},
-    {"step", COUNT, AT(position.step)},
-    {"updates", COUNT, AT(position.updates)},
-    {"samples", COUNT, AT(position.samples)},
-    {"seq", COUNT, AT(seq)},
-    {"batch", COUNT, AT(batch)},
-    {"seed", COUNT, AT(seed)},
-    {"shuffle", FLAG, AT(shuffle)},
-    {"data_identity", HASH, AT(data_identity)},
-    {"data_tokens", COUNT, AT(data_tokens)},
-    {"document_mask", OPTION, AT(document_mask)},
-    {"resumed_from", TEXT, AT(resumed_from)},
-    {"skipped_batches", COUNT, AT(skipped_batches)},
-    {"model_path", TEXT, AT(model_path)},
-    {"layout", TEXT, AT(layout)},
-    {"regions", COUNT, AT(regions)},
-    {"pieces", COUNT, AT(pieces)},
-    {"index_checksum", HASH, AT(index_checksum)},
-    {"config_checksum", HASH, AT(config_checksum)},
+    {"id", HASH, 1, AT(id)},
+    {"run", HASH, 2, AT(lineage.run)},
+    {"branch", HASH, 2, AT(lineage.branch)},
+    {"parent", HASH, 2, AT(lineage.parent)},
+    {"weights", HASH, 2, AT(lineage.weights)},
+    {"weights_stamp", HASH, 2, AT(lineage.stamp)},
+    {"step", COUNT, 1, AT(position.step)},
+    {"steps", COUNT, 2, AT(steps)},
+    {"updates", COUNT, 1, AT(position.updates)},
+    {"samples", COUNT, 1, AT(position.samples)},
+    {"first_sample", COUNT, 2, AT(position.first)},
+    {"seq", COUNT, 1, AT(seq)},
+    {"settings", TEXT, 2, AT(settings)},
+    {"data_identity", HASH, 1, AT(data_identity)},
+    {"data_tokens", COUNT, 1, AT(data_tokens)},
+    {"held_out_tokens", COUNT, 2, AT(held_out_tokens)},
+    {"byte_sources", COUNT, 2, AT(byte_sources)},
+    {"resumed_from", TEXT, 1, AT(resumed_from)},
+    {"skipped_batches", COUNT, 1, AT(skipped_batches)},
+    {"model_path", TEXT, 1, AT(model_path)},
+    {"layout", TEXT, 1, AT(layout)},
+    {"regions", COUNT, 1, AT(regions)},
+    {"pieces", COUNT, 1, AT(pieces)},
+    {"index_checksum", HASH, 1, AT(index_checksum)},
+    {"config_checksum", HASH, 1, AT(config_checksum)},
+    {"companions_checksum", HASH, 2, AT(companions_checksum)},
 };
 
 static json_t *hash_json(uint64_t hash)
@@ -93,9 +101,6 @@ static json_t *field_json(const struct field *field, const void *value)
         return json_integer(*(const int64_t *)value);
     case HASH:
         return hash_json(*(const uint64_t *)value);
-    case FLAG:
-    case OPTION:
-        return json_boolean(*(const bool *)value);
     default:
         return text_json(value);
     }
@@ -109,10 +114,6 @@ static bool read_field(const struct field *field, const json_t *json, void *valu
         return json_is_integer(json) && json_integer_value(json) >= 0;
     case HASH:
         return read_hash(json, value);
-    case FLAG:
-    case OPTION:
-        *(bool *)value = json_is_true(json);
-        return json_is_boolean(json) || (!json && field->kind == OPTION);
     default:
         return read_text(json, value, field->size);
     }
@@ -143,6 +144,23 @@ int pt_manifest_format(const struct pt_manifest *manifest, char **text, struct p
     return *text ? 0 : pt_out_of_memory(error);
 }
 
+/* Format 1 has a few settings as fields, and no lineage: a run takes its name from this one. */
+static int migrate(json_t *object, struct pt_manifest *manifest, struct pt_error *error)
+{
+    json_int_t batch = 0, seed = 0;
+    int shuffle = 0, document_mask = 0;
+    if (json_unpack(object, "{s:I, s:I, s:b, s?b}", "batch", &batch, "seed", &seed, "shuffle",
+                    &shuffle, "document_mask", &document_mask))
+        return pt_refuse(error, PT_MANIFEST_FILE " has no valid settings");
+    snprintf(manifest->settings, sizeof manifest->settings,
+             "--seq=%lld --batch=%lld --seed=%lld --no-shuffle%s --document-mask%s",
+             (long long)manifest->seq, batch, seed, shuffle ? "=default" : "",
+             document_mask ? "" : "=default");
+    uint64_t name = pt_mix64(manifest->id) | 1;
+    manifest->lineage = (struct pt_lineage){.run = name, .branch = name, .parent = manifest->id};
+    return 0;
+}
+
 static int read_object(json_t *object, struct pt_manifest *manifest, bool *newer,
                        struct pt_error *error)
 {
@@ -160,14 +178,16 @@ static int read_object(json_t *object, struct pt_manifest *manifest, bool *newer
         return -1;
     if (!has_checksum || stated != found)
         return pt_refuse(error, PT_MANIFEST_FILE " fails its checksum");
+    *manifest = (struct pt_manifest){.format = (int)pt_max(format, 1)};
     for (const struct field *field = fields; field < fields + PT_COUNT(fields); field++)
-        if (!read_field(field, json_object_get(object, field->key),
+        if (field->since <= manifest->format &&
+            !read_field(field, json_object_get(object, field->key),
                         (char *)manifest + field->offset))
             return pt_refuse(error, PT_MANIFEST_FILE " has no valid \"%s\"", field->key);
     const struct pt_position *at = &manifest->position;
-    if (pt_max(pt_max(at->step, at->updates), at->samples) > MAX_POSITION)
+    if (pt_max(pt_max(at->step, at->updates), pt_max(at->samples, at->first)) > MAX_POSITION)
         return pt_refuse(error, PT_MANIFEST_FILE " counts over 2^62 steps or samples");
-    return 0;
+    return manifest->format == 1 ? migrate(object, manifest, error) : 0;
 }
 
 int pt_manifest_parse(const char *text, struct pt_manifest *manifest, bool *newer,
@@ -181,6 +201,32 @@ int pt_manifest_parse(const char *text, struct pt_manifest *manifest, bool *newe
     int status = read_object(object, manifest, newer, error);
     json_decref(object);
     return status;
+}
+
+int pt_manifest_read(const char *checkpoint, struct pt_manifest *manifest, bool *newer,
+                     struct pt_error *error)
+{
+    char path[PATH_MAX], *text = NULL;
+    *newer = false;
+    bool failed = pt_path_format(path, error, "%s/" PT_MANIFEST_FILE, checkpoint) ||
+                  pt_json_read_text(path, MOST_BYTES, MOST_VALUES, &text, error) ||
+                  pt_manifest_parse(text, manifest, newer, error);
+    free(text);
+    return failed ? -1 : 0;
+}
+
+bool pt_manifest_leads_to(const struct pt_manifest *earlier, const struct pt_manifest *later)
+{
+    return later->format == 1 || earlier->lineage.branch == later->lineage.branch ||
+           earlier->id == later->lineage.parent;
+}
+
+uint64_t pt_lineage_owner(const struct pt_lineage *lineage, const char *directory)
+{
+    char path[PATH_MAX];
+    if (!directory || !realpath(directory, path))
+        *path = '\0';
+    return pt_checksum(path, (int64_t)strlen(path), lineage->branch) | 1;
 }
 
 uint64_t pt_manifest_seed(const struct pt_manifest *manifest, int64_t region)

@@ -1,24 +1,89 @@
 #include "worker/checkpoint/origin.h"
 
+#include <fcntl.h>
+#include <jansson.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/file.h"
-#include "common/model/model.h"
+#include "common/arithmetic.h"
+#include "worker/checkpoint/blocks.h"
+#include "worker/checkpoint/disk.h"
 
 #define CONFIG "config.json"
 
-int pt_origin_read_config(const char *model, char **text, struct pt_error *error)
+enum { MAX_COMPANION_BYTES = 256 << 20 };
+
+/* By name, since a model's directory may also hold older weights in any format. */
+static const char *const names[] = {
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "generation_config.json",
+    "merges.txt",
+    "special_tokens_map.json",
+    "tekken.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer.model.v1",
+    "tokenizer.model.v3",
+    "tokenizer.model.v7",
+    "tokenizer_config.json",
+    "vocab.json",
+    "vocab.txt",
+};
+_Static_assert(PT_COUNT(names) <= PT_MOST_COMPANIONS, "each name has a place");
+
+static int read_companion(struct pt_companions *companions, int index, const char *path,
+                          struct pt_error *error)
 {
-    char path[PATH_MAX];
-    if (pt_path_format(path, error, "%s%s", model, pt_path_is_folder(model) ? "/" CONFIG : ""))
-        return -1;
-    return pt_model_read_text(path, text, error);
+    struct pt_file file;
+    void **bytes = &companions->files[index].bytes;
+    bool failed = pt_file_open(path, O_RDONLY, &file, error) ||
+                  pt_file_read_all(&file, MAX_COMPANION_BYTES, bytes, error);
+    if (!failed) {
+        uint64_t seed = pt_checksum(names[index], (int64_t)strlen(names[index]), 0);
+        companions->checksum += pt_checksum(*bytes, file.size, seed);
+        companions->files[index].size = file.size;
+        companions->size += file.size;
+    }
+    pt_file_close(&file);
+    return failed ? -1 : 0;
 }
 
-void pt_origin_folder(const char *model, char folder[PATH_MAX])
+int pt_companions_read(struct pt_companions *companions, const char *directory,
+                       struct pt_error *error)
+{
+    pt_companions_free(companions);
+    for (int i = 0; i < PT_COUNT(names) && *directory; i++) {
+        char path[PATH_MAX];
+        if (pt_path_format(path, error, "%s/%s", directory, names[i]) ||
+            (pt_path_exists(path) && read_companion(companions, i, path, error)))
+            return -1;
+    }
+    return 0;
+}
+
+int pt_companions_write(const struct pt_companions *companions, const char *directory,
+                        struct pt_error *error)
+{
+    for (int i = 0; i < PT_COUNT(names); i++) {
+        const void *bytes = companions->files[i].bytes;
+        if (bytes && pt_disk_write(directory, names[i], bytes, companions->files[i].size, error))
+            return -1;
+    }
+    return 0;
+}
+
+void pt_companions_free(struct pt_companions *companions)
+{
+    for (int i = 0; i < PT_COUNT(names); i++)
+        free(companions->files[i].bytes);
+    *companions = (struct pt_companions){0};
+}
+
+static void find_directory(const char *model, char directory[PATH_MAX])
 {
     char copy[PATH_MAX];
     const char *slash = strrchr(model, '/');
@@ -26,6 +91,45 @@ void pt_origin_folder(const char *model, char folder[PATH_MAX])
     /* The name goes before links are followed: Hugging Face's cache keeps each file elsewhere. */
     if (!strcmp(slash ? slash + 1 : model, CONFIG))
         model = dirname(copy);
-    if (!pt_path_is_folder(model) || !realpath(model, folder))
-        *folder = '\0';
+    if (!pt_path_is_folder(model) || !realpath(model, directory))
+        *directory = '\0';
+}
+
+int pt_origin_read(struct pt_origin *origin, const char *model, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    *origin = (struct pt_origin){0};
+    find_directory(model, origin->directory);
+    /* The first read is for its refusals. The model must be that of the very text that is kept. */
+    if (pt_model_read(model, &origin->model, error) ||
+        pt_path_format(path, error, "%s%s", model, pt_path_is_folder(model) ? "/" CONFIG : "") ||
+        pt_model_read_text(path, &origin->config, error) ||
+        pt_model_parse(origin->config, path, &origin->model, error))
+        return -1;
+    return pt_companions_read(&origin->companions, origin->directory, error);
+}
+
+void pt_origin_free(struct pt_origin *origin)
+{
+    free(origin->config);
+    origin->config = NULL;
+    pt_companions_free(&origin->companions);
+}
+
+int pt_origin_untie(struct pt_origin *origin, struct pt_error *error)
+{
+    json_error_t problem;
+    json_t *config = json_loads(origin->config, 0, &problem);
+    if (!config)
+        return pt_refuse(error, "line %d of the config: %s; correct it there", problem.line,
+                         problem.text);
+    bool failed = json_object_set_new(config, "tie_word_embeddings", json_false());
+    char *text = failed ? NULL : json_dumps(config, JSON_INDENT(2));
+    json_decref(config);
+    if (!text)
+        return pt_out_of_memory(error);
+    free(origin->config);
+    origin->config = text;
+    origin->model.tied = false;
+    return 0;
 }

@@ -1,15 +1,42 @@
-/* What came with a model. `model` is as for --model: a folder, or a config file. */
+/* What comes with a model apart from its weights. It is read once, so a run cannot lose it. */
 #ifndef PENTAD_WORKER_CHECKPOINT_ORIGIN_H
 #define PENTAD_WORKER_CHECKPOINT_ORIGIN_H
 
 #include <limits.h>
 
-#include "common/error.h"
+#include "common/model/model.h"
 
-/* The caller frees the text. */
-int pt_origin_read_config(const char *model, char **text, struct pt_error *error);
+enum { PT_MOST_COMPANIONS = 32 };
 
-/* The absolute path of its Hugging Face folder, or "" for a config under another name. */
-void pt_origin_folder(const char *model, char folder[PATH_MAX]);
+/* The tokenizer's files and the like. Zeroed, there are none. */
+struct pt_companions {
+    struct {
+        void *bytes; /* NULL if there is no such file */
+        int64_t size;
+    } files[PT_MOST_COMPANIONS];
+    int64_t size;
+    uint64_t checksum; /* 0 for none */
+};
+
+/* Replaces them by those that `directory` has. Free them even if this fails. */
+int pt_companions_read(struct pt_companions *companions, const char *directory,
+                       struct pt_error *error);
+int pt_companions_write(const struct pt_companions *companions, const char *directory,
+                        struct pt_error *error);
+void pt_companions_free(struct pt_companions *companions);
+
+struct pt_origin {
+    char *config;
+    struct pt_model model;
+    char directory[PATH_MAX]; /* absolute; "" for a config with a name other than config.json */
+    struct pt_companions companions;
+};
+
+/* `model` is as for --model: a directory, or a config file. Free it even if this fails. */
+int pt_origin_read(struct pt_origin *origin, const char *model, struct pt_error *error);
+void pt_origin_free(struct pt_origin *origin);
+
+/* Gives the model a head of its own, in the config's text too. */
+int pt_origin_untie(struct pt_origin *origin, struct pt_error *error);
 
 #endif

@@ -5,10 +5,6 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "common/json_size.h"
-
-/* Ample, since a later format must be read far enough to be told from damage. */
-enum { MANIFEST_BYTES = 4 << 20, MANIFEST_VALUES = 1 << 18 };
 
 /* Far beyond any model, and small enough that no sum or product of them overflows. */
 static const int64_t max_count = INT32_MAX, max_elements = INT64_C(1) << 48;
@@ -17,18 +13,15 @@ int pt_checkpoint_inspect(struct pt_checkpoint *checkpoint, const char *path,
                           struct pt_error *error)
 {
     *checkpoint = (struct pt_checkpoint){.damaged = true};
-    char file[PATH_MAX], *manifest = NULL, *config = NULL;
+    char file[PATH_MAX], *config = NULL;
     bool newer = false;
     bool failed = pt_path_format(checkpoint->path, error, "%s", path) ||
-                  pt_path_format(file, error, "%s/" PT_MANIFEST_FILE, path) ||
-                  pt_json_read_text(file, MANIFEST_BYTES, MANIFEST_VALUES, &manifest, error) ||
-                  pt_manifest_parse(manifest, &checkpoint->manifest, &newer, error) ||
+                  pt_manifest_read(path, &checkpoint->manifest, &newer, error) ||
                   pt_path_format(file, error, "%s/" PT_CONFIG_FILE, path) ||
                   pt_model_read_text(file, &config, error);
     if (!failed &&
         pt_checksum(config, (int64_t)strlen(config), 0) != checkpoint->manifest.config_checksum)
         failed = pt_refuse(error, PT_CONFIG_FILE " fails its checksum");
-    free(manifest);
     free(config);
     checkpoint->damaged = failed && !newer;
     return failed ? -1 : pt_model_read(path, &checkpoint->model, error);

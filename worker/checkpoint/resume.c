@@ -1,18 +1,15 @@
 #include "worker/checkpoint/resume.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/arithmetic.h"
-#include "worker/checkpoint/reader.h"
-#include "worker/checkpoint/saver.h"
-
-static int candidate_path(const struct pt_resume *resume, int index, char path[PATH_MAX],
-                          struct pt_error *error)
-{
-    return pt_candidates_path(&resume->choice.candidates, resume->trainer->options, index, path,
-                              error);
-}
+#include "worker/checkpoint/agreement.h"
+#include "worker/checkpoint/changes.h"
+#include "worker/checkpoint/default_folder.h"
+#include "worker/checkpoint/disk.h"
+#include "worker/checkpoint/identity.h"
 
 /* A job that is requeued has the same command line, and must not go back or skip once more. */
 static bool has_obeyed(const struct pt_manifest *manifest, const struct pt_options *options)
@@ -21,236 +18,363 @@ static bool has_obeyed(const struct pt_manifest *manifest, const struct pt_optio
            !strcmp(manifest->resumed_from, options->resume_from ? options->resume_from : "");
 }
 
-static int check_model(const struct pt_resume *resume, const struct pt_checkpoint *checkpoint,
-                       struct pt_error *error)
+static int refuse_checkpoint(const struct pt_resume *resume, struct pt_error *error)
 {
-    return pt_model_compare(&resume->trainer->shard.job.model, &checkpoint->model, error);
-}
-
-static int refuse_checkpoint(const char *path, struct pt_error *error)
-{
-    pt_error_prefix(error, "cannot go on from the checkpoint %s", path);
+    pt_error_prefix(error, "cannot go on from the checkpoint %s", resume->then.path);
     return -1;
 }
 
-/* Refuses the best candidate that can be read, if it is not ours. Damage is left for the load. */
-static int inspect_best(const struct pt_resume *resume, bool *obeyed, struct pt_error *error)
+/* If there are candidates but none can be read, the load says what is wrong with each. */
+static bool has_checkpoint(const struct pt_resume *resume)
 {
-    struct pt_checkpoint checkpoint = {.damaged = true};
-    for (int i = 0; i < resume->choice.candidates.count && checkpoint.damaged; i++) {
-        char path[PATH_MAX];
-        if (candidate_path(resume, i, path, error))
-            return -1;
-        bool failed = pt_checkpoint_inspect(&checkpoint, path, error) ||
-                      check_model(resume, &checkpoint, error);
-        if (failed && !checkpoint.damaged)
-            return refuse_checkpoint(path, error);
-    }
-    *obeyed = !checkpoint.damaged && has_obeyed(&checkpoint.manifest, resume->trainer->options);
+    return !resume->then.damaged;
+}
+
+static int inspect(struct pt_resume *resume, struct pt_error *changes, struct pt_error *error)
+{
+    struct pt_checkpoint *then = &resume->then;
+    *changes->message = '\0';
+    if (pt_candidates_inspect(&resume->candidates, resume->options, then, error) ||
+        (has_checkpoint(resume) &&
+         pt_identity_compare_configs(&resume->origin, then, changes, error)))
+        return refuse_checkpoint(resume, error);
     return 0;
 }
 
-static int find_candidates(struct pt_resume *resume, struct pt_error *error)
+static int carry_on(struct pt_resume *resume, const struct pt_error *changes,
+                    struct pt_error *error)
 {
-    const struct pt_options *options = resume->trainer->options;
-    struct pt_candidates *candidates = &resume->choice.candidates;
-    bool obeyed = false;
-    if (options->checkpoint &&
-        (pt_candidates_latest(candidates, options, error) || inspect_best(resume, &obeyed, error)))
-        return -1;
-    if (!options->resume_from)
-        return 0;
-    if (obeyed) {
+    const struct pt_manifest *then = &resume->then.manifest;
+    if (*changes->message) {
+        pt_error_set(error, PT_BAD_INPUT,
+                     "the config differs in %s; give the run's own, which is in that directory, or "
+                     "name another --checkpoint to start anew, or add --resume-from %lld to go on "
+                     "with the change",
+                     changes->message, (long long)then->position.step);
+        return refuse_checkpoint(resume, error);
+    }
+    if (resume->options->resume_from)
         PT_TELL(resume->tell,
                 "this run has gone back to %s already, so it carries on from its latest "
-                "checkpoint; to go back again, change --skip-batches or spell the path another way",
-                options->resume_from);
+                "checkpoint; to go back again, spell it another way, as a path",
+                resume->options->resume_from);
+    resume->lineage.run = then->lineage.run;
+    resume->lineage.parent = then->id;
+    /* Otherwise a job went back here and saved nothing, and the new branch is still to begin. */
+    if (!pt_folder_went_back_to(&resume->folder, then))
+        resume->lineage = then->lineage;
+    resume->continues_format_1 = then->format == 1;
+    return 0;
+}
+
+/* It stays the same run only if it goes back among that run's own checkpoints. */
+static int go_back(struct pt_resume *resume, struct pt_error *error)
+{
+    const struct pt_manifest *then = &resume->then.manifest;
+    uint64_t latest = has_checkpoint(resume) ? then->lineage.run : 0;
+    bool latest_is_format_1 = latest && then->format == 1;
+    struct pt_error changes;
+    if (pt_candidates_requested(&resume->candidates, resume->options, error) ||
+        inspect(resume, &changes, error))
+        return -1;
+    if (!has_checkpoint(resume))
+        return 0;
+    if (*changes.message)
+        PT_TELL(resume->tell, "the config has changed in %s", changes.message);
+    if (latest && (!resume->candidates.elsewhere || then->lineage.run == latest)) {
+        resume->lineage.run = latest;
+        resume->continues_format_1 = latest_is_format_1;
+    }
+    resume->lineage.parent = then->id;
+    return 0;
+}
+
+static int lock_existing(struct pt_resume *resume, struct pt_error *error)
+{
+    struct pt_options *options = resume->options;
+    if (!options->checkpoint) {
+        if (pt_options_save(options) &&
+            pt_default_folder_find(&resume->folder, options, resume->trainer->job, error))
+            return -1;
+        options->checkpoint = *resume->folder.path ? resume->folder.path : NULL;
         return 0;
     }
-    if (pt_candidates_requested(candidates, options, error))
+    /* Listed first to refuse what is no directory of checkpoints, before a lock is put in it. */
+    if (pt_candidates_latest(&resume->candidates, options, error))
         return -1;
-    return inspect_best(resume, &obeyed, error);
+    return pt_path_exists(options->checkpoint)
+               ? pt_folder_lock(&resume->folder, options->checkpoint, error)
+               : 0;
+}
+
+/* As transformers does, when a config that ties the head comes with a saved one that differs. */
+static int find_own_head(struct pt_resume *resume, struct pt_error *error)
+{
+    const char *model = resume->options->model;
+    bool own = false;
+    if (pt_path_is_folder(model) &&
+        pt_import_has_own_head(&resume->origin.model, model, &own, error))
+        return -1;
+    if (!own)
+        return 0;
+    PT_TELL(resume->tell, "the config ties the head to the embedding, but the saved head differs, "
+                          "so it is kept and trained apart");
+    return pt_origin_untie(&resume->origin, error);
+}
+
+/* What the checkpoint has stands in for a tokenizer that --model lacks. */
+static int inherit_companions(struct pt_resume *resume, struct pt_error *error)
+{
+    struct pt_companions *companions = &resume->origin.companions;
+    if (companions->checksum)
+        return 0;
+    if (pt_companions_read(companions, resume->then.path, error))
+        return -1;
+    if (companions->checksum == resume->then.manifest.companions_checksum)
+        return 0;
+    pt_error_set(error, PT_BAD_INPUT,
+                 "its copy of the tokenizer fails its checksum; give a --model that has one");
+    return refuse_checkpoint(resume, error);
 }
 
 static int decide(struct pt_resume *resume, struct pt_error *error)
 {
-    const struct pt_options *options = resume->trainer->options;
-    if (!options->checkpoint)
-        return find_candidates(resume, error);
-    /* Listed first only to refuse what is no folder of checkpoints, before a lock is put in it. */
-    if (pt_candidates_latest(&resume->choice.candidates, options, error) ||
-        pt_folder_lock(&resume->folder, options->checkpoint, error) ||
-        find_candidates(resume, error))
+    const struct pt_options *options = resume->options;
+    struct pt_error changes = {0};
+    resume->then.damaged = true;
+    if (pt_origin_read(&resume->origin, options->model, error) ||
+        pt_disk_token(&resume->lineage.run, error) ||
+        pt_disk_token(&resume->lineage.branch, error) || lock_existing(resume, error))
         return -1;
-    resume->choice.token = resume->folder.token;
-    return pt_folder_claim(&resume->folder, error);
+    if (options->checkpoint && (pt_candidates_latest(&resume->candidates, options, error) ||
+                                inspect(resume, &changes, error)))
+        return -1;
+    bool obeyed =
+        has_checkpoint(resume) && !*changes.message && has_obeyed(&resume->then.manifest, options);
+    if (options->resume_from && !obeyed ? go_back(resume, error)
+        : has_checkpoint(resume)        ? carry_on(resume, &changes, error)
+                                        : 0)
+        return -1;
+    return has_checkpoint(resume) ? inherit_companions(resume, error)
+                                  : find_own_head(resume, error);
+}
+
+static int inherit_settings(struct pt_resume *resume, const char *settings, struct pt_error *error)
+{
+    struct pt_options *options = resume->options;
+    const struct pt_job *job = resume->trainer->job;
+    char before[PT_SETTINGS_SIZE], after[PT_SETTINGS_SIZE];
+    int64_t seq = options->seq, batch = options->batch;
+    pt_options_record(options, before);
+    if (pt_options_inherit(options, settings, error))
+        return -1;
+    /* What the layout says is not left out. */
+    options->seq = job->spec.seq ? seq : options->seq;
+    options->batch = job->spec.batch ? batch : options->batch;
+    pt_options_record(options, after);
+    pt_changes_word_inherited(before, after, &resume->inherited);
+    return 0;
 }
 
 int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
 {
     struct pt_trainer *trainer = resume->trainer;
-    struct pt_store *store = trainer->job->store;
-    struct pt_resume_choice *choice = &resume->choice;
-    if (!trainer->options->checkpoint && !trainer->options->resume_from)
-        return 0;
-    if (trainer->job->rank == 0) {
-        if (decide(resume, error) || pt_store_put(store, "resume", choice, sizeof *choice, error))
-            return -1;
-    } else {
-        if (pt_store_get(store, "resume", choice, sizeof *choice, error))
-            return -1;
-        resume->folder =
-            (struct pt_folder){.path = trainer->options->checkpoint, .token = choice->token};
-    }
-    trainer->resuming = choice->candidates.count > 0;
-    return 0;
-}
-
-static int load_arrays(const struct pt_resume *resume, struct pt_checkpoint *checkpoint,
-                       const char *path, struct pt_error *error)
-{
-    struct pt_weight_source source = {pt_checkpoint_read, checkpoint};
-    if (pt_checkpoint_open(checkpoint, path, error) || check_model(resume, checkpoint, error))
+    const struct pt_job *job = trainer->job;
+    char settings[PT_SETTINGS_SIZE] = "";
+    resume->named = resume->options->checkpoint;
+    if (job->rank == 0 && decide(resume, error))
         return -1;
-    for (checkpoint->reading = 0; checkpoint->reading < PT_STATE_COUNT; checkpoint->reading++)
-        if (pt_optimizer_load(&resume->trainer->optimizer, checkpoint->reading, source, error))
-            return -1;
+    if (job->rank == 0 && has_checkpoint(resume))
+        memcpy(settings, resume->then.manifest.settings, sizeof settings);
+    if (pt_share(job, "resume/model", &resume->origin.model, sizeof resume->origin.model, error) ||
+        pt_share(job, "resume/steps", &resume->candidates, sizeof resume->candidates, error) ||
+        pt_share(job, "resume/settings", settings, sizeof settings, error))
+        return -1;
+    trainer->model = &resume->origin.model;
+    trainer->resuming = resume->candidates.count > 0;
+    return inherit_settings(resume, settings, error);
+}
+
+/* Sets the lineage's `weights` to the digest of those in --model, reading them only if it must. */
+static int weigh_model(struct pt_resume *resume, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = resume->trainer;
+    const struct pt_manifest *then = has_checkpoint(resume) ? &resume->then.manifest : NULL;
+    struct pt_lineage *lineage = &resume->lineage;
+    bool known = !trainer->resuming && !pt_options_save(resume->options);
+    lineage->weights = lineage->stamp = 0;
+    if (trainer->job->rank == 0 && trainer->import.files) {
+        lineage->stamp = pt_import_stamp(&trainer->import);
+        if (then && (lineage->stamp == then->lineage.stamp ||
+                     pt_identity_is_in_place(resume->options, then))) {
+            known = true;
+            lineage->weights = then->lineage.weights;
+            lineage->stamp = then->lineage.stamp;
+        }
+    }
+    known |= !trainer->import.files;
+    if (pt_share(trainer->job, "resume/known", &known, sizeof known, error))
+        return -1;
+    return known ? 0 : pt_identity_digest(&trainer->import, trainer->job, &lineage->weights, error);
+}
+
+static int check_weights(struct pt_resume *resume, struct pt_error *error)
+{
+    const char *model = resume->options->model;
+    struct pt_lineage *lineage = &resume->lineage;
+    uint64_t now = lineage->weights;
+    lineage->weights = pt_identity_first_weights(&resume->then, &resume->origin, now);
+    if (now == lineage->weights || (!now && resume->options->resume_from))
+        return 0;
+    if (!now)
+        return pt_refuse(error,
+                         "its run began with saved weights, and --model %s starts from scratch; "
+                         "give the run's own --model, or name another --checkpoint, or add "
+                         "--resume-from %lld to go on from there",
+                         model, (long long)resume->then.manifest.position.step);
+    return pt_refuse(error,
+                     "its run began %s, and not with those of --model %s; give the run's own "
+                     "--model, or %s to train this one",
+                     lineage->weights ? "with other weights" : "with random weights", model,
+                     resume->options->resume_from ? "drop --resume-from and name a new --checkpoint"
+                                                  : "name another --checkpoint");
+}
+
+/* Cases in which going on would not give what the command asks for. */
+static int check_request(const struct pt_resume *resume, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = resume->trainer;
+    const struct pt_manifest *then = &resume->then.manifest;
+    long long step = then->position.step;
+    struct pt_manifest now;
+    struct pt_error change;
+    pt_resume_describe(resume, &now);
+    if (then->held_out_tokens && !now.held_out_tokens &&
+        now.data_tokens == then->data_tokens + then->held_out_tokens)
+        return pt_refuse(error, "its run held out a part of --data, which would now be trained on; "
+                                "give --eval-data again");
+    if (!resume->options->export || step < trainer->steps)
+        return 0;
+    if (step > trainer->steps)
+        return pt_refuse(error,
+                         "it is past the %lld steps that the export should have; raise --steps, go "
+                         "back with --resume-from, or name another --checkpoint",
+                         (long long)trainer->steps);
+    if (pt_changes_tell(then, &now, NULL, &change))
+        return pt_refuse(error,
+                         "%s, but all %lld steps are done, so the export would not show that; name "
+                         "another --checkpoint to start anew, or raise --steps",
+                         change.message, step);
     return 0;
 }
 
-/* Finds the lowest rank that says yes; the world's size if none does. */
-static int first_to_say(const struct pt_trainer *trainer, bool yes, int *first,
-                        struct pt_error *error)
+/* The sample that lies as far into the data. */
+static int64_t rescale(int64_t sample, int64_t old_seq, int64_t seq)
 {
-    const struct pt_engine *engine = trainer->engine;
-    const struct pt_group *world = &trainer->mesh.world;
-    struct pt_tensor answers = {0};
-    float *host = calloc(world->size, sizeof *host);
-    int status = host ? pt_engine_allocate(engine, PT_FP32, world->size, &answers, error)
-                      : pt_out_of_memory(error);
-    if (!status) {
-        host[world->index] = yes;
-        pt_engine_upload(engine, answers, host);
-        pt_wait(engine, pt_all_reduce(world, answers));
-        status = pt_engine_fetch(engine, host, answers, error);
-    }
-    for (*first = 0; !status && *first < world->size && host[*first] == 0;)
-        ++*first;
-    pt_engine_release(engine, answers);
-    free(host);
-    return status;
+    return (int64_t)fmin(ceil((double)sample * (double)old_seq / (double)seq), 0x1p62);
 }
 
-/* Each rank verifies only what it reads, so all must hear of damage that one has found. */
-static int try_candidate(const struct pt_resume *resume, const char *path,
-                         struct pt_manifest *manifest, bool *sound, struct pt_error *error)
+void pt_resume_seek(struct pt_trainer *trainer, const struct pt_manifest *then)
+{
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_position at = then ? then->position : (struct pt_position){0};
+    if (then && then->seq != job->seq) {
+        at.samples = rescale(at.samples, then->seq, job->seq);
+        at.first = rescale(at.first, then->seq, job->seq);
+    }
+    if (then && then->data_identity != pt_dataset_describe(trainer->dataset).identity)
+        at.first = at.samples;
+    if (!then || !has_obeyed(then, trainer->options))
+        at.samples += trainer->options->skip_batches * job->batch;
+    pt_trainer_seek(trainer, at);
+}
+
+int pt_resume_verify(struct pt_resume *resume, struct pt_error *error)
+{
+    if (weigh_model(resume, error))
+        return -1;
+    if (resume->trainer->job->rank != 0)
+        return 0;
+    pt_resume_seek(resume->trainer, has_checkpoint(resume) ? &resume->then.manifest : NULL);
+    if (has_checkpoint(resume) && (check_weights(resume, error) || check_request(resume, error)))
+        return refuse_checkpoint(resume, error);
+    return 0;
+}
+
+static int make_folder(struct pt_resume *resume, struct pt_error *error)
+{
+    const struct pt_options *options = resume->options;
+    struct pt_candidates others;
+    if (!options->checkpoint)
+        return pt_default_folder_make(&resume->folder, options, resume->trainer->job, error);
+    if (pt_folder_lock(&resume->folder, options->checkpoint, error) ||
+        pt_candidates_latest(&others, options, error))
+        return -1;
+    if (others.count > 0)
+        return pt_refuse(error,
+                         "another job has saved in %s while this one started; give each its own "
+                         "--checkpoint",
+                         options->checkpoint);
+    return 0;
+}
+
+int pt_resume_claim(struct pt_resume *resume, struct pt_error *error)
 {
     const struct pt_job *job = resume->trainer->job;
-    struct pt_checkpoint checkpoint;
-    struct pt_error damage;
-    bool failed = load_arrays(resume, &checkpoint, path, &damage);
-    *manifest = checkpoint.manifest;
-    pt_checkpoint_close(&checkpoint);
-    if (failed && !checkpoint.damaged) {
-        *error = damage;
-        return refuse_checkpoint(path, error);
-    }
-    int finder;
-    if (first_to_say(resume->trainer, failed, &finder, error))
+    struct pt_options *options = resume->options;
+    struct pt_folder *folder = &resume->folder;
+    if (job->rank == 0 &&
+        ((!*folder->path && make_folder(resume, error)) || pt_folder_claim(folder, error)))
         return -1;
-    if (finder == job->rank)
-        PT_TELL(resume->tell, PT_PASSING_OVER, path, damage.message);
-    *sound = finder == job->spec.world;
-    return 0;
+    if (pt_folder_share(folder, job, "resume", resume->named ? options->checkpoint : NULL, error))
+        return -1;
+    options->checkpoint = folder->path;
+    if (job->rank == 0 && !resume->named)
+        PT_TELL(resume->tell, "checkpoints go to %s; --checkpoint names another place",
+                folder->path);
+    return job->local.local_rank == 0 ? pt_folder_check_visible(folder, job->node, error) : 0;
 }
 
-static void tell_changes(const struct pt_resume *resume, const struct pt_manifest *then)
+void pt_resume_describe(const struct pt_resume *resume, struct pt_manifest *manifest)
 {
-    struct pt_manifest now;
-    pt_saver_describe(resume->trainer, &now);
-    if (now.batch != then->batch)
-        PT_TELL(resume->tell,
-                "the batch size has changed from %lld to %lld; the samples go on where they were",
-                (long long)then->batch, (long long)now.batch);
-    if (now.document_mask != then->document_mask)
-        PT_TELL(resume->tell,
-                "the checkpoint was trained %s --document-mask, and this run goes on %s it",
-                then->document_mask ? "with" : "without", now.document_mask ? "with" : "without");
-    const struct {
-        bool changed;
-        const char *what;
-    } changes[] = {
-        {now.data_identity != then->data_identity, "the data set"},
-        {now.seq != then->seq, "seq"},
-        {now.shuffle != then->shuffle, "--no-shuffle"},
-        {now.seed != then->seed && now.shuffle, "--seed"},
+    const struct pt_trainer *trainer = resume->trainer;
+    struct pt_options options = *resume->options;
+    struct pt_dataset_info data = pt_dataset_describe(trainer->dataset);
+    options.seq = trainer->shard.job.seq;
+    options.batch = trainer->shard.job.batch;
+    *manifest = (struct pt_manifest){
+        .format = PT_CHECKPOINT_FORMAT,
+        .lineage = resume->lineage,
+        .position = trainer->position,
+        .steps = trainer->steps,
+        .seq = options.seq,
+        .data_identity = data.identity,
+        .data_tokens = data.tokens,
+        .held_out_tokens = trainer->held_out ? pt_dataset_describe(trainer->held_out).tokens : 0,
+        .skipped_batches = options.skip_batches,
     };
-    for (int i = 0; i < PT_COUNT(changes); i++)
-        if (changes[i].changed)
-            PT_TELL(resume->tell,
-                    "%s has changed since the checkpoint, so sample %lld on are other samples, and "
-                    "some tokens may be seen again or never",
-                    changes[i].what, (long long)then->position.samples);
+    for (int i = 0; i < data.sources; i++)
+        manifest->byte_sources += pt_dataset_describe_source(trainer->dataset, i).bytes;
+    pt_options_record(&options, manifest->settings);
+    if (options.resume_from)
+        snprintf(manifest->resumed_from, sizeof manifest->resumed_from, "%s", options.resume_from);
+    memcpy(manifest->model_path, resume->origin.directory, sizeof manifest->model_path);
+    pt_spec_format(&trainer->job->spec, manifest->layout);
 }
 
-static int load_best(struct pt_resume *resume, bool *obeyed, struct pt_error *error)
-{
-    struct pt_trainer *trainer = resume->trainer;
-    for (int i = 0; i < resume->choice.candidates.count; i++) {
-        char path[PATH_MAX];
-        struct pt_manifest manifest;
-        bool sound = false;
-        if (candidate_path(resume, i, path, error) ||
-            try_candidate(resume, path, &manifest, &sound, error))
-            return -1;
-        if (!sound)
-            continue;
-        trainer->position = manifest.position;
-        *obeyed = has_obeyed(&manifest, trainer->options);
-        if (trainer->job->rank == 0) {
-            PT_TELL(resume->tell, "resuming after step %lld, from %s",
-                    (long long)manifest.position.step, path);
-            tell_changes(resume, &manifest);
-        }
-        pt_trainer_publish(trainer);
-        return 0;
-    }
-    return pt_refuse(error,
-                     "%s holds no sound checkpoint to go on from, and has been left as it is; "
-                     "restore one, or name another folder to start anew",
-                     pt_candidates_source(&resume->choice.candidates, trainer->options));
-}
-
-static int tidy(const struct pt_resume *resume, struct pt_error *error)
+void pt_resume_withdraw(const struct pt_resume *resume)
 {
     const struct pt_folder *folder = &resume->folder;
-    char partial[NAME_MAX + 1];
-    int later = 0;
-    if (pt_folder_sweep(folder, partial, error) ||
-        pt_folder_set_aside(folder, resume->trainer->position.step, &later, error))
-        return -1;
-    if (*partial)
-        PT_TELL(resume->tell, "removed %s/%s, which an earlier job left unfinished", folder->path,
-                partial);
-    if (later)
-        PT_TELL(resume->tell,
-                "%d later checkpoint%s now named %s/set-aside-*; delete what you do not need",
-                later, later == 1 ? " is" : "s are", folder->path);
-    return 0;
-}
-
-int pt_resume_load(struct pt_resume *resume, struct pt_error *error)
-{
-    struct pt_trainer *trainer = resume->trainer;
-    bool obeyed = false;
-    if (trainer->resuming && load_best(resume, &obeyed, error))
-        return -1;
-    if (!obeyed)
-        trainer->position.samples += trainer->options->skip_batches * trainer->shard.job.batch;
-    return trainer->job->rank == 0 && trainer->options->checkpoint ? tidy(resume, error) : 0;
+    struct pt_steps list = {0};
+    struct pt_error unreadable;
+    if (!resume->named && folder->lock.path && !pt_folder_list(folder->path, &list, &unreadable) &&
+        list.count == 0 && !unlink(folder->lock.path))
+        rmdir(folder->path);
+    free(list.steps);
 }
 
 void pt_resume_close(struct pt_resume *resume)
 {
     pt_folder_close(&resume->folder);
+    pt_origin_free(&resume->origin);
 }

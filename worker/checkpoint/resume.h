@@ -1,32 +1,53 @@
-/* Which checkpoint a run starts from, and loading it into any layout. */
+/* Which run a job belongs to, which checkpoint it goes on from, and where it saves. */
 #ifndef PENTAD_WORKER_CHECKPOINT_RESUME_H
 #define PENTAD_WORKER_CHECKPOINT_RESUME_H
 
 #include "worker/checkpoint/candidates.h"
 #include "worker/checkpoint/folder.h"
+#include "worker/checkpoint/origin.h"
 #include "worker/trainer.h"
 
 struct pt_resume {
-    /* The caller sets these two. `tell` hears what the user should know, on one rank. */
+    /* The caller sets these three. `tell` hears what the user should know, on one rank. */
     struct pt_trainer *trainer;
+    struct pt_options *options; /* the trainer's, which gain what the checkpoint records */
     void (*tell)(const struct pt_error *note);
 
-    struct pt_folder folder; /* --checkpoint; locked on rank 0 */
-    /* Rank 0 decides this for all, since their views of a shared folder can lag. */
-    struct pt_resume_choice {
-        uint64_t token;
-        struct pt_candidates candidates;
-    } choice;
+    struct pt_origin origin; /* other ranks than 0 have only its model */
+    struct pt_folder folder; /* locked on rank 0 */
+    bool named;              /* by --checkpoint */
+    /* Rank 0 decides these for all, since their views of a shared directory can lag. */
+    struct pt_candidates candidates;
+
+    /* On rank 0. */
+    struct pt_checkpoint then; /* the best candidate, inspected */
+    struct pt_lineage lineage;
+    struct pt_error inherited; /* a note of the settings that it has supplied */
+    bool continues_format_1;   /* that run has left its metrics without its name */
 };
 
+/* Every rank calls these three, in this order. The first two change nothing on disk. */
+
 /*
- * After pt_trainer_plan(), on every rank: takes the folder, and refuses what cannot be resumed,
- * leaving it as it is. Sets the trainer's `resuming`. Close it even if this fails.
+ * Before pt_trainer_plan(): reads --model, locks the directory if it exists, and refuses what
+ * cannot be resumed. Sets the trainer's `model` and `resuming`. Close it even if this fails.
  */
 int pt_resume_choose(struct pt_resume *resume, struct pt_error *error);
 
-/* After pt_trainer_start(), on every rank: loads the best checkpoint that proves sound, if any. */
-int pt_resume_load(struct pt_resume *resume, struct pt_error *error);
+/* After that: refuses another run's starting weights. On rank 0, sets the trainer's position. */
+int pt_resume_verify(struct pt_resume *resume, struct pt_error *error);
+
+/* If the run saves: makes and claims the directory, and sets the options' `checkpoint`. */
+int pt_resume_claim(struct pt_resume *resume, struct pt_error *error);
+
+/* Puts the trainer where it goes on after that checkpoint, or at the start for NULL. */
+void pt_resume_seek(struct pt_trainer *trainer, const struct pt_manifest *then);
+
+/* The manifest that a checkpoint would have now, less its id and checksums. Rank 0's is whole. */
+void pt_resume_describe(const struct pt_resume *resume, struct pt_manifest *manifest);
+
+/* On rank 0, after the last save: deletes a default directory that has no checkpoint. */
+void pt_resume_withdraw(const struct pt_resume *resume);
 
 void pt_resume_close(struct pt_resume *resume);
 

@@ -8,60 +8,50 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "worker/checkpoint/blocks.h"
+#include "worker/checkpoint/default_folder.h"
 #include "worker/checkpoint/disk.h"
-#include "worker/checkpoint/origin.h"
 
-enum { DEFAULT_KEEP = 3 };
+enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
 
-void pt_saver_describe(const struct pt_trainer *trainer, struct pt_manifest *manifest)
-{
-    const struct pt_options *options = trainer->options;
-    struct pt_dataset_info data = pt_dataset_describe(trainer->dataset);
-    *manifest = (struct pt_manifest){
-        .position = trainer->position,
-        .seq = trainer->shard.job.seq,
-        .batch = trainer->shard.job.batch,
-        .seed = options->seed,
-        .shuffle = !options->no_shuffle,
-        .data_identity = data.identity,
-        .data_tokens = data.tokens,
-        .document_mask = trainer->shard.job.document_mask,
-        .skipped_batches = options->skip_batches,
-    };
-    if (options->resume_from)
-        snprintf(manifest->resumed_from, sizeof manifest->resumed_from, "%s", options->resume_from);
-    pt_origin_folder(options->model, manifest->model_path);
-    pt_spec_format(&trainer->job->spec, manifest->layout);
-}
-
-static int prepare_small_files(struct pt_saver *saver, struct pt_error *error)
+/* On the cpu backend, the snapshot and the tensors that are yet to be allocated share one memory.
+ */
+static int check_memory(const struct pt_saver *saver, struct pt_error *error)
 {
     const struct pt_trainer *trainer = saver->trainer;
-    struct pt_manifest *manifest = &saver->manifest;
-    if (pt_origin_read_config(trainer->options->model, &saver->config, error) ||
-        pt_index_build(&trainer->shard.job, &trainer->job->spec, &saver->index, error))
-        return -1;
-    manifest->regions = saver->index.region_count;
-    manifest->pieces = saver->index.piece_count;
-    manifest->index_checksum = pt_checksum(saver->index.bytes, pt_index_size(&saver->index), 0);
-    manifest->config_checksum = pt_checksum(saver->config, (int64_t)strlen(saver->config), 0);
-    return 0;
+    const struct pt_device_api *api = trainer->engine->backend->device;
+    int64_t snapshot = pt_index_payload(saver->region);
+    struct pt_device_info device;
+    api->describe(trainer->engine->device, &device);
+    if (api->allocate_host || trainer->memory.total + snapshot <= device.free_bytes)
+        return 0;
+    return pt_refuse(error,
+                     "rank %d needs %.1f GiB to train and %.1f more to save, and has %.1f; spread "
+                     "the model over more nodes, or give --no-save and --export",
+                     trainer->job->rank, (double)trainer->memory.total * 0x1p-30,
+                     (double)snapshot * 0x1p-30, (double)device.free_bytes * 0x1p-30);
 }
 
-int pt_saver_open(struct pt_saver *saver, const struct pt_trainer *trainer,
-                  const struct pt_folder *folder, struct pt_error *error)
+int pt_saver_open(struct pt_saver *saver, struct pt_resume *resume, struct pt_agreement *agreement,
+                  struct pt_error *error)
 {
+    const struct pt_trainer *trainer = resume->trainer;
     const struct pt_job *job = trainer->job;
-    *saver =
-        (struct pt_saver){.trainer = trainer, .folder = folder, .block = malloc(PT_BLOCK_SIZE)};
+    *saver = (struct pt_saver){
+        .trainer = trainer,
+        .resume = resume,
+        .agreement = agreement,
+        .keep = trainer->options->keep ? trainer->options->keep : DEFAULT_KEEP,
+        .block = malloc(PT_BLOCK_SIZE),
+    };
     if (!saver->block)
         return pt_out_of_memory(error);
-    pt_saver_describe(trainer, &saver->manifest);
     if (pt_index_find_region(&trainer->shard.job, &job->spec, job->rank, &saver->region, error) ||
+        check_memory(saver, error) ||
         pt_engine_allocate_host(trainer->engine, pt_index_payload(saver->region),
                                 (void **)&saver->snapshot, error))
         return -1;
-    return job->rank == 0 ? prepare_small_files(saver, error) : 0;
+    return job->rank == 0 ? pt_index_build(&trainer->shard.job, &job->spec, &saver->index, error)
+                          : 0;
 }
 
 void pt_saver_close(struct pt_saver *saver)
@@ -70,8 +60,15 @@ void pt_saver_close(struct pt_saver *saver)
         return;
     pt_engine_release_host(saver->trainer->engine, saver->snapshot);
     free(saver->block);
-    free(saver->config);
     free(saver->index.bytes);
+}
+
+int64_t pt_saver_size(const struct pt_saver *saver)
+{
+    int64_t bytes = pt_index_size(&saver->index) + saver->resume->origin.companions.size;
+    for (int64_t i = 0; i < saver->index.region_count; i++)
+        bytes += pt_region_size(pt_index_payload(pt_index_regions(&saver->index)[i]));
+    return bytes + SMALL_FILES;
 }
 
 static int write_region(const struct pt_saver *saver, const char *partial, struct pt_error *error)
@@ -93,48 +90,76 @@ static int write_region(const struct pt_saver *saver, const char *partial, struc
     return failed ? -1 : 0;
 }
 
-static int commit(const struct pt_saver *saver, const char *partial, struct pt_error *error)
+static int commit(struct pt_saver *saver, struct pt_folder *folder, const char *partial,
+                  struct pt_error *error)
 {
-    const struct pt_options *options = saver->trainer->options;
-    char *manifest = NULL;
-    bool failed =
-        pt_manifest_format(&saver->manifest, &manifest, error) ||
-        pt_disk_write(partial, PT_INDEX_FILE, saver->index.bytes, pt_index_size(&saver->index),
-                      error) ||
-        pt_disk_write(partial, PT_CONFIG_FILE, saver->config, strlen(saver->config), error) ||
-        pt_disk_write(partial, PT_MANIFEST_FILE, manifest, strlen(manifest), error) ||
-        pt_folder_commit(saver->folder, saver->manifest.position.step, error) ||
-        pt_folder_prune(saver->folder, options->keep ? options->keep : DEFAULT_KEEP,
-                        options->keep_every, error);
-    free(manifest);
+    const struct pt_origin *origin = &saver->resume->origin;
+    struct pt_manifest *manifest = &saver->manifest;
+    int64_t step = manifest->position.step, every = saver->trainer->options->keep_every;
+    int64_t index_size = pt_index_size(&saver->index),
+            config_size = (int64_t)strlen(origin->config);
+    manifest->regions = saver->index.region_count;
+    manifest->pieces = saver->index.piece_count;
+    manifest->index_checksum = pt_checksum(saver->index.bytes, index_size, 0);
+    manifest->config_checksum = pt_checksum(origin->config, config_size, 0);
+    manifest->companions_checksum = origin->companions.checksum;
+    char *text = NULL;
+    bool failed = pt_manifest_format(manifest, &text, error) ||
+                  pt_disk_write(partial, PT_INDEX_FILE, saver->index.bytes, index_size, error) ||
+                  pt_disk_write(partial, PT_CONFIG_FILE, origin->config, config_size, error) ||
+                  pt_companions_write(&origin->companions, partial, error) ||
+                  pt_disk_write(partial, PT_MANIFEST_FILE, text, strlen(text), error) ||
+                  pt_folder_commit(folder, step, every && step % every == 0, error);
+    free(text);
     return failed ? -1 : 0;
 }
 
-static int write_checkpoint(const struct pt_saver *saver, struct pt_error *error)
+/* It has the same outcome on all ranks. */
+static int write_checkpoint(struct pt_saver *saver, struct pt_folder *folder,
+                            struct pt_error *error)
 {
-    const struct pt_job *job = saver->trainer->job;
+    struct pt_agreement *all = saver->agreement;
+    bool first = saver->trainer->job->rank == 0;
     int64_t step = saver->manifest.position.step;
-    char partial[PATH_MAX];
-    if (pt_folder_partial_path(partial, saver->folder, step, error) ||
-        (job->rank == 0 && pt_folder_begin(saver->folder, step, error)) ||
-        pt_store_barrier(job->store, error) || write_region(saver, partial, error) ||
-        pt_store_barrier(job->store, error))
-        return -1;
-    return job->rank == 0 ? commit(saver, partial, error) : 0;
+    char partial[PATH_MAX] = "";
+    bool failed = pt_folder_partial_path(partial, folder, step, error) ||
+                  (first && pt_folder_begin(folder, step, error));
+    failed = pt_agree(all, failed, error) ||
+             pt_agree(all, write_region(saver, partial, error), error) ||
+             pt_agree(all, first && commit(saver, folder, partial, error), error);
+    struct pt_error ignored;
+    if (failed && first)
+        pt_disk_remove(partial, &ignored);
+    return failed ? -1 : 0;
+}
+
+static void conclude(const struct pt_saver *saver)
+{
+    const struct pt_resume *resume = saver->resume;
+    struct pt_error error;
+    if (saver->failures && !saver->quiet)
+        PT_TELL(resume->tell, "%s; training goes on", saver->failure.message);
+    if (!saver->failures && pt_folder_prune(&resume->folder, resume->lineage.branch, saver->keep,
+                                            saver->trainer->options->keep_every, &error))
+        resume->tell(&error);
 }
 
 static void *writer(void *context)
 {
     struct pt_saver *saver = context;
     double began = pt_now();
-    saver->status = write_checkpoint(saver, &saver->failure);
-    saver->longest = fmax(saver->longest, pt_now() - began);
-    if (saver->status) {
-        saver->failure.status = PT_FAILED;
+    bool failed = true;
+    /* The second attempt is for a directory that was deleted under the first. */
+    for (int attempt = 0; attempt < 2 && failed; attempt++)
+        failed = write_checkpoint(saver, &saver->resume->folder, &saver->failure);
+    saver->failures = failed ? saver->failures + 1 : 0;
+    saver->culprit = saver->agreement->culprit;
+    if (failed)
         pt_error_prefix(&saver->failure, "step %lld was not saved, and earlier checkpoints stand",
                         (long long)saver->manifest.position.step);
-        pt_store_abort(saver->trainer->job->store, &saver->failure);
-    }
+    if (saver->trainer->job->rank == 0)
+        conclude(saver);
+    saver->longest = fmax(saver->longest, pt_now() - began);
     return NULL;
 }
 
@@ -156,12 +181,15 @@ static int take_snapshot(struct pt_saver *saver, struct pt_error *error)
     return engine->backend->device->synchronize(engine->device, error);
 }
 
-int pt_saver_start(struct pt_saver *saver, struct pt_error *error)
+int pt_saver_start(struct pt_saver *saver, bool quiet, struct pt_error *error)
 {
-    if (pt_saver_finish(saver, error) || take_snapshot(saver, error))
+    struct pt_manifest *manifest = &saver->manifest;
+    pt_saver_finish(saver);
+    if (take_snapshot(saver, error))
         return -1;
-    saver->manifest.position = saver->trainer->position;
-    saver->manifest.id = pt_mix64(saver->folder->token + (uint64_t)saver->manifest.position.step);
+    pt_resume_describe(saver->resume, manifest);
+    manifest->id = pt_mix64(saver->resume->folder.token + (uint64_t)manifest->position.step);
+    saver->quiet = quiet;
     int failure = pthread_create(&saver->writer, NULL, writer, saver);
     if (failure)
         return pt_fail(error,
@@ -171,12 +199,28 @@ int pt_saver_start(struct pt_saver *saver, struct pt_error *error)
     return 0;
 }
 
-int pt_saver_finish(struct pt_saver *saver, struct pt_error *error)
+void pt_saver_finish(struct pt_saver *saver)
 {
     if (saver->writing)
         pthread_join(saver->writer, NULL);
     saver->writing = false;
-    if (saver->status)
-        *error = saver->failure;
-    return saver->status;
+}
+
+void pt_saver_rescue(struct pt_saver *saver, struct pt_error *error)
+{
+    const struct pt_job *job = saver->trainer->job;
+    struct pt_folder folder = {0};
+    bool failed =
+        job->rank == 0 && pt_default_folder_make(&folder, saver->trainer->options, job, error);
+    failed = pt_agree(saver->agreement, failed, error) ||
+             pt_folder_share(&folder, job, "rescue", NULL, error) ||
+             write_checkpoint(saver, &folder, error);
+    if (failed && job->rank == 0 && *folder.path)
+        pt_disk_remove(folder.path, error);
+    if (!failed && job->rank == 0)
+        PT_TELL(saver->resume->tell, "saved step %lld in %s instead; --resume-from goes on from it",
+                (long long)saver->manifest.position.step, folder.path);
+    pt_folder_close(&folder);
+    *error = saver->failure;
+    error->status = PT_FAILED;
 }

@@ -7,43 +7,51 @@
 
 #include <pthread.h>
 
-#include "worker/checkpoint/folder.h"
+#include "worker/checkpoint/agreement.h"
 #include "worker/checkpoint/index.h"
-#include "worker/checkpoint/manifest.h"
-#include "worker/trainer.h"
+#include "worker/checkpoint/resume.h"
 
 struct pt_saver {
     const struct pt_trainer *trainer;
-    const struct pt_folder *folder;
+    struct pt_resume *resume;
+    struct pt_agreement *agreement;
+    int64_t keep;
     struct pt_index_region region;
     float *snapshot;
     void *block;
-    struct pt_manifest manifest;
-    /* On rank 0. */
-    char *config;
-    struct pt_index index;
+    struct pt_manifest manifest; /* of the snapshot */
+    struct pt_index index;       /* on rank 0 */
 
     pthread_t writer;
-    bool writing;
+    bool writing, quiet;
     _Atomic double longest; /* seconds that a writer has taken */
-    int status;             /* the writer's, with `failure` */
-    struct pt_error failure;
+    /* The same on all ranks, after pt_saver_finish(). */
+    int failures;            /* of the latest saves, in a row */
+    struct pt_error failure; /* the last */
+    int culprit;             /* the rank that met it */
 };
 
-/* The manifest that a checkpoint of the trainer as it is now would have, less its checksums. */
-void pt_saver_describe(const struct pt_trainer *trainer, struct pt_manifest *manifest);
-
 /* Close it even if this fails. */
-int pt_saver_open(struct pt_saver *saver, const struct pt_trainer *trainer,
-                  const struct pt_folder *folder, struct pt_error *error);
+int pt_saver_open(struct pt_saver *saver, struct pt_resume *resume, struct pt_agreement *agreement,
+                  struct pt_error *error);
 void pt_saver_close(struct pt_saver *saver);
+
+/* On rank 0: the bytes of one checkpoint. */
+int64_t pt_saver_size(const struct pt_saver *saver);
 
 /*
  * Every rank calls it, between steps. It first waits for the last save. From then until
- * pt_saver_finish(), the store's blocking calls belong to the writer, whose failure aborts the job.
+ * pt_saver_finish(), the agreement and the store's blocking calls belong to the writer. A save that
+ * fails ends nothing: it is counted, and told unless `quiet`.
  */
-int pt_saver_start(struct pt_saver *saver, struct pt_error *error);
-/* Waits for the writer. On rank 0, the checkpoint is then committed. */
-int pt_saver_finish(struct pt_saver *saver, struct pt_error *error);
+int pt_saver_start(struct pt_saver *saver, bool quiet, struct pt_error *error);
+/* Waits for the writer. */
+void pt_saver_finish(struct pt_saver *saver);
+
+/*
+ * Every rank calls it, once the last save has failed: writes that snapshot into a new directory
+ * instead, if it can, and says so. `error` gets the failure.
+ */
+void pt_saver_rescue(struct pt_saver *saver, struct pt_error *error);
 
 #endif

@@ -12,6 +12,7 @@ struct reader {
     struct pt_dataset *dataset;
     int32_t *host, *sample, *sorting;
     int *documents; /* in each micro-batch of `host` */
+    bool blank;     /* the data set is not asked */
 };
 
 /* Two digits cover a vocabulary of 262,144. */
@@ -58,7 +59,8 @@ static int read_tokens(const struct reader *reader, int64_t first_sample, int32_
     int64_t tokens = shard->tokens;
     int32_t *ids = rows + PT_BATCH_IDS * tokens, *targets = rows + PT_BATCH_TARGETS * tokens;
     for (int64_t sequence = 0; sequence < shard->job.mbs; sequence++) {
-        if (pt_dataset_read(reader->dataset, first_sample + sequence, reader->sample, error))
+        if (!reader->blank &&
+            pt_dataset_read(reader->dataset, first_sample + sequence, reader->sample, error))
             return -1;
         take_part(shard, ids + sequence * shard->length, reader->sample);
         take_part(shard, targets + sequence * shard->length, reader->sample + 1);
@@ -78,8 +80,8 @@ static int read_positions(const struct reader *reader, int64_t first_sample, int
     *documents = shard->job.mbs;
     for (int64_t sequence = 0; sequence < shard->job.mbs; sequence++) {
         int32_t *part = positions + sequence * shard->length;
-        if (pt_dataset_read_positions(reader->dataset, first_sample + sequence, reader->sample,
-                                      error))
+        if (!reader->blank && pt_dataset_read_positions(reader->dataset, first_sample + sequence,
+                                                        reader->sample, error))
             return -1;
         take_part(shard, part, reader->sample);
         for (int i = 1; i < shard->length; i++)
@@ -91,10 +93,9 @@ static int read_positions(const struct reader *reader, int64_t first_sample, int
     return 0;
 }
 
-static int read_batch(void *context, int64_t first, const atomic_bool *unwanted,
+static int fill_batch(const struct reader *reader, int64_t first, const atomic_bool *unwanted,
                       struct pt_error *error)
 {
-    const struct reader *reader = context;
     const struct pt_shard *shard = &reader->shard;
     int64_t earlier = shard->first_micro_batch; /* of the other replicas */
     for (int64_t i = 0; i < shard->micro_batches && !*unwanted; i++) {
@@ -108,6 +109,19 @@ static int read_batch(void *context, int64_t first, const atomic_bool *unwanted,
             return -1;
     }
     return 0;
+}
+
+static int read_batch(void *context, int64_t first, const atomic_bool *unwanted,
+                      struct pt_error *error)
+{
+    struct reader reader = *(const struct reader *)context;
+    if (!fill_batch(&reader, first, unwanted, error))
+        return 0;
+    /* Token 0 and position 0 are valid in every model. */
+    memset(reader.sample, 0, (reader.shard.job.seq + 1) * sizeof *reader.sample);
+    reader.blank = true;
+    fill_batch(&reader, first, unwanted, error);
+    return -1;
 }
 
 static void release_reader(void *context)
@@ -162,11 +176,10 @@ int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, 
 {
     if (batcher->device.rows == 0)
         return 0;
-    if (pt_prefetch_get(batcher->prefetcher, first, error))
-        return -1;
+    int status = pt_prefetch_get(batcher->prefetcher, first, error);
     pt_engine_upload(engine, batcher->device, batcher->host);
     memcpy(batcher->documents, batcher->counted, batcher->micro_batches * sizeof(int));
-    if (++batcher->loads == 1)
-        return 0;
+    if (status || ++batcher->loads == 1)
+        return status;
     return pt_prefetch_ask(batcher->prefetcher, first + batcher->batch, error);
 }

@@ -27,6 +27,7 @@ void pt_batcher_close(struct pt_batcher *batcher);
 /*
  * The `batch` samples from number `first` on, whatever the layout. From the second call on, a
  * thread then reads those that follow; a dry run, which makes one call, never starts it.
+ * After a failure the device has a batch that is harmless to compute on.
  */
 int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, int64_t first,
                     struct pt_error *error);

@@ -1,0 +1,129 @@
+#include "worker/checkpoint/room.h"
+
+#include <libgen.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "common/arithmetic.h"
+#include "worker/checkpoint/blocks.h"
+#include "worker/checkpoint/default_folder.h"
+#include "worker/checkpoint/export_folder.h"
+
+struct volume {
+    dev_t device;
+    double free; /* bytes; infinite if the file system does not say */
+};
+
+/* The path need not exist yet. */
+static struct volume volume_of(const char *path)
+{
+    char copy[PATH_MAX], *there = copy;
+    struct stat status;
+    struct statvfs space;
+    snprintf(copy, sizeof copy, "%s", path);
+    while (!pt_path_exists(there) && strcmp(there, ".") != 0)
+        there = dirname(there);
+    if (stat(there, &status) || statvfs(there, &space) || space.f_blocks == 0)
+        return (struct volume){.free = INFINITY};
+    return (struct volume){status.st_dev, (double)space.f_bavail * (double)space.f_frsize};
+}
+
+struct amount {
+    char text[32];
+};
+
+static struct amount amount(double bytes)
+{
+    static const char *const units[] = {"kB", "MB", "GB", "TB", "PB"};
+    int unit = 0;
+    for (bytes /= 1000; bytes >= 999.5 && unit < PT_COUNT(units) - 1; unit++)
+        bytes /= 1000;
+    struct amount amount;
+    snprintf(amount.text, sizeof amount.text, "%.3g %s", bytes, units[unit]);
+    return amount;
+}
+
+static struct volume export_volume(const char *export)
+{
+    char parent[PATH_MAX];
+    pt_export_folder_parent(export, parent);
+    return volume_of(parent);
+}
+
+static double export_bytes(const struct pt_origin *origin)
+{
+    return (double)pt_model_parameter_count(&origin->model) * sizeof(float) +
+           (double)origin->companions.size;
+}
+
+int pt_room_check_export(const char *export, const struct pt_origin *origin, struct pt_error *error)
+{
+    double free = export_volume(export).free, needed = export_bytes(origin);
+    if (needed <= free)
+        return 0;
+    return pt_refuse(error,
+                     "the export takes %s, and there is room for %s at %s; free some space, or "
+                     "name another --export",
+                     amount(needed).text, amount(free).text, export);
+}
+
+/* The multiples of `every` among the steps that are left. */
+static int64_t count_due(const struct pt_trainer *trainer, int64_t every)
+{
+    return every ? trainer->steps / every - trainer->position.step / every : 0;
+}
+
+/* The most checkpoints that there will ever be, beyond the `present` that will be deleted in turn.
+ */
+static int64_t count_needed(const struct pt_trainer *trainer, int64_t keep, int64_t present)
+{
+    int64_t every = pt_max(trainer->options->checkpoint_every, 1); /* the clock may pick any */
+    int64_t lasting = trainer->options->keep_every, kept = count_due(trainer, lasting);
+    int64_t both =
+        lasting ? every / pt_greatest_common_divisor((int)every, (int)lasting) * lasting : 0;
+    bool last_apart = trainer->steps % every && (!lasting || trainer->steps % lasting);
+    int64_t rolling = count_due(trainer, every) - count_due(trainer, both) + last_apart;
+    return kept + pt_min(rolling, pt_max(keep + 1 - present, 1));
+}
+
+int pt_room_check(struct pt_saver *saver, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = saver->trainer;
+    const struct pt_options *options = trainer->options;
+    const struct pt_folder *folder = &saver->resume->folder;
+    char place[PATH_MAX];
+    if (trainer->position.step >= trainer->steps)
+        return 0;
+    pt_default_folder_parent(options, place);
+    const char *path = options->checkpoint ? options->checkpoint : place;
+    struct volume volume = volume_of(path);
+    bool shared = options->export && export_volume(options->export).device == volume.device;
+    double each = (double)pt_saver_size(saver), free = volume.free;
+    double export = shared ? export_bytes(&saver->resume->origin) : 0;
+    int64_t present = 0;
+    if (*folder->path) {
+        free += (double)pt_folder_partial_bytes(folder);
+        present = pt_folder_count_rolling(folder, saver->resume->lineage.branch);
+    }
+
+    int64_t wanted = saver->keep, needed = count_needed(trainer, saver->keep, present);
+    bool lenient = !options->keep && !options->checkpoint_every;
+    while (lenient && saver->keep > 1 && (double)needed * each + export > free)
+        needed = count_needed(trainer, --saver->keep, present);
+    if ((double)needed * each + export > free)
+        return pt_refuse(error,
+                         "the run needs room for %lld checkpoint%s of %s%s, or %s, and %s has %s; "
+                         "free some space, or give --checkpoint a directory with more%s",
+                         (long long)needed, needed == 1 ? "" : "s", amount(each).text,
+                         shared ? " and the export" : "",
+                         amount((double)needed * each + export).text,
+                         strcmp(path, ".") ? path : "the working directory", amount(free).text,
+                         needed > 2 ? ", or keep fewer with --keep and --keep-every" : "");
+    if (saver->keep < wanted)
+        PT_TELL(saver->resume->tell,
+                "there is room for only %lld checkpoints of %s, so the run keeps the latest %lld",
+                (long long)(needed + present), amount(each).text, (long long)saver->keep);
+    return 0;
+}
