@@ -2,6 +2,7 @@ dist_doc_DATA += \
 	docs/admins.md \
 	docs/architecture.md \
 	docs/bridge.md \
+	docs/checkpoint-format.md \
 	docs/checkpoints.md \
 	docs/contributing.md \
 	docs/cost-model.md \

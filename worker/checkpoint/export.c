@@ -44,7 +44,8 @@ static int begin(struct draft *draft, struct pt_error *error)
     const char *partial = draft->folder.partial;
     bool failed = pt_export_folder_begin(&draft->folder, error) ||
                   pt_export_write_config(origin->config, &origin->model, partial, error) ||
-                  pt_companions_write(&origin->companions, partial, error);
+                  pt_companions_write(&origin->companions, partial, error) ||
+                  pt_export_adapt_tokenizer(partial, error);
     return failed ? -1 : 0;
 }
 

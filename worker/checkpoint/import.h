@@ -8,9 +8,6 @@ struct pt_import {
     const struct pt_model *model;
     const char *folder;
     struct pt_safetensors *files;
-    /* Stored weights that the config has no place for: how many, and the name of one. */
-    int unused;
-    const char *unused_name;
 };
 
 /*
