@@ -51,9 +51,11 @@ topology_libtopology_la_SOURCES = \
 	topology/layout/review.c \
 	topology/layout/steps.h \
 	topology/layout/warnings.c topology/layout/warnings.h \
+	topology/node/amd_smi.c \
 	topology/node/capture.c \
 	topology/node/cpuset.c topology/node/cpuset.h \
 	topology/node/draft.c topology/node/draft.h \
+	topology/node/glue.c topology/node/glue.h \
 	topology/node/hwloc.c topology/node/hwloc.h \
 	topology/node/hwloc_links.c \
 	topology/node/libxml.c topology/node/libxml.h \
@@ -71,6 +73,7 @@ topology_libtopology_la_SOURCES = \
 	topology/node/read.c \
 	topology/node/smi.c \
 	topology/node/sources.h \
+	topology/node/words.c topology/node/words.h \
 	topology/node/xml.c topology/node/xml.h \
 	topology/plan/nodes.c topology/plan/nodes.h
 

@@ -5,8 +5,8 @@ load helpers
 
 # One made-up node in each format.
 captures() {
-    cp "$BATS_TEST_DIRNAME"/{nccl.xml,smi.txt} .
-    chmod u+w nccl.xml smi.txt
+    cp "$BATS_TEST_DIRNAME"/{nccl.xml,smi.txt,amd-smi.txt,rocm-smi.txt} .
+    chmod u+w nccl.xml ./*smi.txt
     echo node.xml nccl.xml smi.txt
 }
 
@@ -36,7 +36,7 @@ damaged() {
 }
 
 @test "files read the same however they were saved" {
-    for file in $(captures); do
+    for file in $(captures) amd-smi.txt rocm-smi.txt; do
         mkdir "saved-$file"
         cd "saved-$file"
         { printf '\xef\xbb\xbf' && sed 's/$/\r/' "../$file"; } >windows
@@ -77,6 +77,82 @@ damaged() {
     same "$(edited smi.txt 's/2-3,6-7//' '[.gpus[].cpus]')" '["0-1,4-5","0-1,4-5",null,null]'
     same "$(edited smi.txt '6,99d' '.gpus[3].nics[0], .notes[0]')" "NIC2
 the NIC legend is missing, so the NICs' real names are unknown"
+}
+
+@test "a matrix may have lost any one column's tab" {
+    local filter='[.gpus[] | .domain, .cpus, .nics]' clean
+    clean=$(edited smi.txt '' "$filter")
+    for tab in {1..11}; do
+        same "$tab $(edited smi.txt "s/\t//$tab" "$filter")" "$tab $clean"
+    done
+    same "$(edited smi.txt 's/\t\tN/N/' "$filter")" "$clean"
+    same "$(edited smi.txt '4s/7\t1/71/' "$filter")" "$clean"
+    same "$(edited smi.txt 's/NIC\(.\)\t/mlx5_\1\t/g; s/\t//6; /Legend/,$d' '.gpus[2].nics[]')" mlx5_1
+}
+
+# cpus_from CELLS: the CPUs of three GPUs, each with those cells after its links.
+cpus_from() {
+    printf '%b\n' '\tGPU0\tGPU1\tGPU2\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID' \
+        "GPU0\t X \tNV6\tNV6$1" "GPU1\tNV6\t X \tNV6$1" "GPU2\tNV6\tNV6\t X $1" >glued
+    query '[.gpus[].cpus] | unique | map(. // "unknown") | join(" ")' topo --node ./glued
+}
+
+@test "CPUs are told from a NUMA node that is glued to them, or else left unknown" {
+    local cells expected
+    while read -r cells expected; do
+        same "$cells $(cpus_from "$cells")" "$cells $expected"
+    done <<'END'
+\t0-23,48-710\t\tN/A 0-23,48-71
+\t24-47,72-951\t\tN/A 24-47,72-95
+\t0-630\t\tN/A 0-63
+\t0-630\t\tN/A\tremark 0-63
+\t24-471\t\tN/A 24-47
+\t160-17510\t\tN/A 160-175
+\t0-710,3-9,11-17\t\t2 0-71
+\t0,2,4,6,8,100\t\tN/A 0,2,4,6,8,10
+0-23\t0\t\tN/A 0-23
+\t0-31\t\t\tN/A 0-31
+\t0-4,8\t\t\tN/A 0-4,8
+\t3-7,20-230\t\tN/A unknown
+END
+}
+
+@test "the tables of rocm-smi and amd-smi" {
+    local filter='[.gpus[] | .vendor + (.domain | tostring)] | join(" ")'
+    same "$(edited rocm-smi.txt '' "$filter")" 'amd0 amd0 amd0 amd0 amd0 amd0 amd0 amd0'
+    same "$(edited amd-smi.txt '' "($filter), .gpus[3].pci, .gpus[3].peers")" 'amd0 amd0 amd0 amd0
+0000:b1:00.0
+[0,1,2]'
+    same "$(edited amd-smi.txt 's/XGMI/PCIE/g' "$filter")" 'amd0 amd1 amd2 amd3'
+    for script in 's/^/n1: /' '/0000/s/  */|/g; s/0000[^|]*/**&**/g' '1,/LINK/{/LINK/!d}'; do
+        same "$(edited amd-smi.txt "$script" "$filter")" 'amd0 amd0 amd0 amd0'
+    done
+    # Not in PCI order, and with the second GPU alone.
+    same "$(edited amd-smi.txt 's/:31:/:f1:/g; /^0000:f1/s/XGMI/PCIE/g
+        /^0000:11/s/XGMI/PCIE/; /^0000:[9b]1/s/XGMI/PCIE/2' "$filter")" 'amd0 amd0 amd0 amd1'
+    same "$(edited amd-smi.txt 's/:31:00.0/:11:00.1/g' '[.gpus[].partitions]')" '[2,0,0]'
+
+    damaged amd-smi.txt '/LINK/,$d' ' this is from rocm-smi or amd-smi, but lacks their plain table'
+    damaged amd-smi.txt '$d' '26: the file ends before the link types of 0000:b1:00.0'
+    damaged amd-smi.txt '25s/XGMI$//' '25: the row of 0000:31:00.0 has 3 links, but the header 4'
+    damaged amd-smi.txt '25s/XGMI/PCIE/' '25: 0000:11:00.0 and 0000:31:00.0 disagree'
+    damaged amd-smi.txt '25s/XGMI/N\/A/' "25: 0000:31:00.0 has 'N/A' under 0000:11:00.0"
+    damaged rocm-smi.txt '$r rocm-smi.txt' '76: a second table of link types starts here'
+}
+
+@test "NCCL's names for data-direct and fused NICs give the devices" {
+    local filter='[.nics[].name, .gpus[].nics[]] | join(" ")' clean
+    clean=$(edited nccl.xml '' "$filter")
+    same "$(edited nccl.xml 's/mlx5_./&_dma/' "$filter")" "$clean"
+    same "$(edited nccl.xml 's/mlx5_0/mlx5_0_dma+mlx5_8_dma/' "$filter")" "$clean"
+
+    # Both ways into mlx5_0, in either order: the direct one is beside GPU 3, and the other is not.
+    local direct='8s/0x020700/0x080100/; 9s/mlx5_0/mlx5_0_dma/'
+    local other='<pci busid="0000:42:00.0" class="0x020700"><nic><net name="mlx5_0" speed="400000"/></nic></pci>'
+    for line in 3 19; do
+        same "$(edited nccl.xml "$direct; ${line}a$other" "($filter), .nics[2].pci")" "$clean
+0000:42:00.0"
+    done
 }
 
 @test "NCCL's links: switches, CPUs, none recorded, and several nodes in one file" {

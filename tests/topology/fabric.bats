@@ -91,6 +91,38 @@ EOF
     same "$(paths rings 2)" 'r/n1 r/n2'
 }
 
+@test "a switch, block or ring with nothing under it is passed over" {
+    printf 'SwitchName=%s\n' 'top Switches=l1,l2,spare,row' 'l1 Nodes=n1' 'l2 Nodes=n2' spare \
+        'row Switches=later' 'later Nodes= LinkSpeed=1' >tree
+    same "$(paths tree 2)" 'top/l1/n1 top/l2/n2'
+    [[ ! -s err ]]
+    echo '- {topology: t, tree: {switches: [{switch: top, children: "a,b"}, {switch: a, nodes: n1},
+        {switch: b}]}}' >yaml
+    same "$(paths yaml 1)" 'top/a/n1'
+    printf 'RingName=%s\n' spare 'r Nodes=n1' >rings
+    same "$(paths rings 1)" 'r/n1'
+}
+
+@test "what other tools print is named, with the command to use" {
+    local what line
+    while IFS='|' read -r what line; do
+        printf '%b\n' 'me@login:~$ tool' "$line" >other
+        refuses_file "other is $what" other
+    done <<'END'
+iblinkinfo's output; save what plain `ibnetdiscover` prints|CA: n1 HCA-1:
+iblinkinfo's|Switch: 0x0002c90300000100 leaf1:
+iblinkinfo's|0x0002c90300000100 "leaf1" 5 1[  ] ==( 4X 53.125 Gbps Active/  LinkUp)==> 0x11 1 1[  ] "n1"
+from ibswitches|Switch\t: 0x0002c90300000100 ports 40 "leaf1" base port 0 lid 5 lmc 0
+from ibhosts|Ca\t: 0x0002c90300000011 ports 1 "n1 HCA-1"
+the list of `ibnetdiscover --ports`|SW     5  1 0x0002c90300000100 4x HDR - CA 1 1 0x11 ( 'leaf1' - 'n1' )
+ibstat's|CA 'mlx5_0'
+ibv_devinfo's|hca_id:\tmlx5_0
+a list of ibdiagnet's|{ CA Ports:01 SystemGUID:11 {n1 HCA-1} LID:0001 PN:01 } { SW Ports:28 }
+a slurm.conf; give topology.conf|ClusterName=lab
+a node's capture|\tGPU0\tGPU1\tCPU Affinity
+END
+}
+
 @test "what scontrol shows" {
     printf 'SwitchName=%s\n' 'a Level=0 LinkSpeed=1 Nodes=n1' 'b Level=0 LinkSpeed=1 Nodes=n2' \
         'top Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=a,b' >shown
@@ -129,7 +161,6 @@ EOF
     refuses_lines "line 1: hostlist 'n[1-4'" 'SwitchName=a Nodes=n[1-4'
     refuses_lines 'line 1: the quote after Nodes=' 'SwitchName=a Nodes="n1'
     refuses_lines 'line 1: the line must name one switch' 'Nodes=n1'
-    refuses_lines 'line 1: switch a has nothing under it' 'SwitchName=a'
     refuses_lines 'line 1: switch a has both' 'SwitchName=a Nodes=n1 Switches=b'
     refuses_lines 'line 1: no line defines switch b' 'SwitchName=a Switches=b'
     refuses_lines 'line 2: switch a is already defined on line 1' 'SwitchName=a Nodes=n'{1,2}
@@ -166,7 +197,6 @@ EOF
     refuses_edit 'line 9: no line defines switch leaf2' "$YAML" '10s/1/2/'
     refuses_edit 'line 13: switch is given twice' "$YAML" '13s/-/ /'
     refuses_edit "line 11: hostlist 'n[1,3,5,7" "$YAML" '12s/]//'
-    refuses_edit 'line 9: switch top has nothing under it' "$YAML" '10s/leaf.*//'
     refuses_edit 'line 16: a second document starts' "$YAML" '14a ---'
     refuses_lines 'line 1: topology.yaml must be a list' 'topology: a'
     refuses_lines 'line 1: the topology has no name' '- flat: true'

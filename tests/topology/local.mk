@@ -7,11 +7,13 @@ endif
 
 EXTRA_DIST += \
 	$(topology_bats_tests) \
+	tests/topology/amd-smi.txt \
 	tests/topology/helpers.bash \
 	tests/topology/helpers.h \
 	tests/topology/nccl.xml \
 	tests/topology/node.xml \
 	tests/topology/rails.ibnetdiscover \
+	tests/topology/rocm-smi.txt \
 	tests/topology/topology.yaml \
 	tests/topology/smi.txt \
 	tests/topology/topology.conf

@@ -72,6 +72,12 @@ static int find_key(const char *word, size_t length)
     return -1;
 }
 
+static bool starts_with_key(const char *text)
+{
+    size_t length = strcspn(text, "=" BLANKS);
+    return text[length] == '=' && find_key(text, length) >= 0;
+}
+
 static int refuse_word(const char *word, size_t length, struct pt_error *error)
 {
     char name[48];
@@ -108,7 +114,10 @@ static int split_line(char *line, char *values[KEY_COUNT], struct pt_error *erro
         if (values[key])
             return pt_refuse(error, "%s is given twice; give each switch a line of its own",
                              key_names[key]);
-        line = equals + 1 + strspn(equals + 1, BLANKS);
+        line = equals + 1;
+        char *next = line + strspn(line, BLANKS);
+        if (next > line && !starts_with_key(next)) /* scontrol may write "Nodes= Switches=a" */
+            line = next;
         values[key] = next_value(&line);
         if (!values[key])
             return pt_refuse(error, "the quote after %s= is never closed; close it",
@@ -156,6 +165,8 @@ static int read_entry(char *const values[KEY_COUNT], struct pt_switch_text *entr
     entry->lower = values[SWITCHES];
     /* At every level, scontrol lists all the nodes further down too. */
     entry->hosts = values[LEVEL] && values[SWITCHES] ? NULL : values[NODES];
+    if (entry->hosts && !strcmp(entry->hosts, "(null)")) /* and this where there are none */
+        entry->hosts = NULL;
     return pt_switches_define(switches, entry, error);
 }
 

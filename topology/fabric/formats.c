@@ -10,7 +10,7 @@
 #include "common/file.h"
 #include "topology/input.h"
 
-enum format { CONF, YAML, IBNETDISCOVER };
+enum format { CONF, YAML, IBNETDISCOVER, OTHER };
 
 static const char *after_line(const char *line)
 {
@@ -44,48 +44,76 @@ int pt_switches_load(struct pt_switches *switches, const char *file, char **text
     return 0;
 }
 
-/* The first line that is particular to a format decides. */
-static enum format detect(const char *text)
+#define USE_IBNETDISCOVER "save what plain `ibnetdiscover` prints, with `sudo ibnetdiscover >FILE`"
+#define USE_SLURMS "give topology.conf, topology.yaml, or what `scontrol show topology` prints"
+
+/* How a line starts, and what it holds besides. */
+static const struct sign {
+    const char *start, *holds;
+    enum format format;
+    const char *what; /* of an OTHER, with the fix */
+} signs[] = {
+    {"ca: ", "", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"switch: ", "0x", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"0x", "==(", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"switch", ": 0x", OTHER, "from ibswitches or ibnodes, and has no cables; " USE_IBNETDISCOVER},
+    {"ca", ": 0x", OTHER, "from ibhosts or ibnodes, and has no cables; " USE_IBNETDISCOVER},
+    {"sw ", " 0x", OTHER, "the list of `ibnetdiscover --ports`; " USE_IBNETDISCOVER},
+    {"ca ", " 0x", OTHER, "the list of `ibnetdiscover --ports`; " USE_IBNETDISCOVER},
+    {"ca '", "", OTHER, "ibstat's output, about one node; " USE_IBNETDISCOVER},
+    {"hca_id:", "", OTHER, "ibv_devinfo's output, about one node; " USE_IBNETDISCOVER},
+    {"mlx", " ==> ", OTHER, "ibdev2netdev's output, about one node; " USE_IBNETDISCOVER},
+    {"{ ", " Ports:", OTHER, "a list of ibdiagnet's or OpenSM's; " USE_IBNETDISCOVER},
+    {"start_", "", OTHER, "ibdiagnet's database; " USE_IBNETDISCOVER},
+    {"clustername", "=", OTHER, "a slurm.conf; " USE_SLURMS},
+    {"slurmctldhost", "=", OTHER, "a slurm.conf; " USE_SLURMS},
+    {"nodename", "=", OTHER, "Slurm's list of nodes; " USE_SLURMS},
+    {"<", "?xml", OTHER, "XML, such as a node's capture; " USE_SLURMS},
+    {"<system", "", OTHER, "a node's capture; " USE_SLURMS},
+    {"gpu0", "", OTHER, "a node's capture; " USE_SLURMS},
+    {"switchname", "", CONF, NULL},
+    {"blockname", "", CONF, NULL},
+    {"ringname", "", CONF, NULL},
+    {"include", "", CONF, NULL},
+    {"vendid=", "", IBNETDISCOVER, NULL},
+    {"switchguid=", "", IBNETDISCOVER, NULL},
+    {"switch ", "", IBNETDISCOVER, NULL},
+    {"switch\t", "", IBNETDISCOVER, NULL},
+    {"-", "", YAML, NULL},
+    {"%yaml", "", YAML, NULL},
+    {"topology:", "", YAML, NULL},
+    {"[{", "", YAML, NULL},
+    {"[\n", "", YAML, NULL},
+    {"{", "", YAML, NULL},
+};
+
+/* The first line that is particular to a format decides. Comments do not count. */
+static struct sign detect(const char *text)
 {
-    static const struct {
-        const char *start;
-        enum format format;
-    } signs[] = {
-        {"switchname", CONF},
-        {"blockname", CONF},
-        {"ringname", CONF},
-        {"include", CONF},
-        {"vendid=", IBNETDISCOVER},
-        {"switchguid=", IBNETDISCOVER},
-        {"switch ", IBNETDISCOVER},
-        {"switch\t", IBNETDISCOVER},
-        {"-", YAML},
-        {"%yaml", YAML},
-        {"topology:", YAML},
-        {"[{", YAML},
-        {"[\n", YAML},
-        {"{", YAML},
-    };
     for (const char *line = text; *line; line = after_line(line)) {
         line += strspn(line, " \t");
-        for (int i = 0; i < PT_COUNT(signs); i++)
-            if (!strncasecmp(line, signs[i].start, strlen(signs[i].start)))
-                return signs[i].format;
+        size_t length = strcspn(line, "#\n");
+        for (const struct sign *sign = signs; length && sign < signs + PT_COUNT(signs); sign++)
+            if (!strncasecmp(line, sign->start, strlen(sign->start)) &&
+                memmem(line, length, sign->holds, strlen(sign->holds)))
+                return *sign;
     }
-    return CONF;
+    return (struct sign){.format = CONF};
 }
 
 static int parse(char *text, const char *topology, struct pt_switches *switches,
                  struct pt_error *error)
 {
-    enum format format = detect(text);
-    if (format == YAML)
+    struct sign sign = detect(text);
+    if (sign.format == OTHER)
+        return pt_refuse(error, "%s is %s", switches->files.names[0], sign.what);
+    if (sign.format == YAML)
         return pt_switches_read_yaml(text, topology, switches, error);
     if (topology)
         return pt_refuse(error, "%s is no topology.yaml, so it names no topologies; drop the :%s",
                          switches->files.names[0], topology);
-    return format == CONF ? pt_switches_read_conf(text, switches, error)
-                          : pt_switches_read_ibnetdiscover(text, switches, error);
+    return sign.format == CONF ? pt_switches_read_conf(text, switches, error)
+                               : pt_switches_read_ibnetdiscover(text, switches, error);
 }
 
 size_t pt_fabric_file_length(const char *source)

@@ -64,10 +64,6 @@ static int check_entry(const struct pt_switch_text *text, struct pt_error *error
         return pt_refuse(error, "%s %s cannot hold switches; list its nodes", noun, name);
     if (text->lower && text->hosts)
         return pt_refuse(error, "switch %s has both nodes and switches under it; keep one", name);
-    /* Slurm allows a block that is still empty. */
-    if (!text->lower && !text->hosts && text->kind != PT_FABRIC_BLOCKS)
-        return pt_refuse(error, "%s %s has nothing under it; list its nodes%s", noun, name,
-                         text->kind == PT_FABRIC_TREE ? " or its switches" : "");
     return 0;
 }
 

@@ -39,7 +39,7 @@ struct pt_switch_text {
 /* Moves `item` into the list, unless this fails. */
 int pt_switches_add(struct pt_switches *switches, struct pt_switch *item, struct pt_error *error);
 
-/* Adds an entry, after the checks that Slurm makes of it. */
+/* Adds an entry, after the checks that Slurm makes of it. It may be empty, for nodes to come. */
 int pt_switches_define(struct pt_switches *switches, const struct pt_switch_text *text,
                        struct pt_error *error);
 

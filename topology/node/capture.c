@@ -28,11 +28,14 @@ static int read_any(char *text, struct pt_draft *draft, struct pt_error *error)
         pt_xml_free(top);
         return status;
     }
+    if (pt_is_amd_smi(text))
+        return pt_amd_smi_read(text, draft, error);
     int status = pt_smi_read(text, draft, error);
     if (status <= 0)
         return status;
     return pt_refuse(error, "this is not hwloc XML, NCCL topology XML or the output of `nvidia-smi "
-                            "topo -m`; capture the node with `lstopo --whole-io node.xml`");
+                            "topo -m`, `amd-smi topology` or `rocm-smi --showtopo`; capture the "
+                            "node with `lstopo --whole-io node.xml`");
 }
 
 int pt_capture_read(char *text, struct pt_draft *draft, struct pt_error *error)

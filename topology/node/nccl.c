@@ -11,6 +11,8 @@
 #include "topology/node/sources.h"
 #include "topology/node/xml.h"
 
+#define DATA_DIRECT "_dma"
+
 enum { CLASS_NVSWITCH = 0x068000 }; /* 0x068001 is a POWER machine's CPU */
 
 struct reader {
@@ -118,8 +120,17 @@ static int read_net(struct reader *reader, const xmlNode *net)
 {
     struct pt_nic nic = {0};
     pt_input_copy(nic.name, sizeof nic.name, pt_xml_get(net, "name"));
+    nic.name[strcspn(nic.name, "+")] = '\0'; /* NICs that NCCL has fused go by the first */
+    /* A data-direct NIC is a second way into the device that it is named after, and the nearer. */
+    bool direct = pt_ends_with(nic.name, DATA_DIRECT);
+    if (direct)
+        nic.name[strlen(nic.name) - strlen(DATA_DIRECT)] = '\0';
     /* An interface of no NUMA node is repeated under each. */
-    if (*nic.name && pt_draft_find_nic(reader->draft, nic.name) >= 0)
+    int known = *nic.name ? pt_draft_find_nic(reader->draft, nic.name) : -1;
+    if (known >= 0 && direct)
+        reader->places.nics[known] = net;
+    if (known >= 0 &&
+        (direct || !pt_ends_with(pt_xml_get(reader->places.nics[known], "name"), DATA_DIRECT)))
         return 0;
 
     struct pt_pci_device device = {0};
@@ -140,7 +151,10 @@ static int read_net(struct reader *reader, const xmlNode *net)
     int64_t megabits;
     if (pt_parse_integer(pt_xml_get(net, "speed"), 0, INT32_MAX, &megabits))
         nic.gbps = (int)(megabits / 1000);
-    return add_nic(reader, net, &nic);
+    if (known < 0)
+        return add_nic(reader, net, &nic);
+    reader->draft->nics[known].nic = nic; /* the device's own address, at its twin's place */
+    return 0;
 }
 
 static int read_link(struct reader *reader, const xmlNode *link, int gpu)

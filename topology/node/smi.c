@@ -1,9 +1,5 @@
-/*
- * The matrix that `nvidia-smi topo -m` prints. It arrives through terminals, mail and web pages, so
- * it is read as words, whatever lies between them. It gives no PCI addresses, but its order is
- * PCI's.
+/* The matrix that `nvidia-smi topo -m` prints. It gives no PCI addresses, but its order is PCI's.
  */
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -11,115 +7,59 @@
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/input.h"
+#include "topology/node/glue.h"
 #include "topology/node/sources.h"
 
 enum {
-    MAX_DEVICES = PT_MAX_GPUS + PT_MAX_NICS,
-    MAX_WORDS = MAX_DEVICES + 32,
-    MAX_GPU_LINKS = 18, /* the most NVLinks that one GPU has */
+    MAX_GPU_LINKS = 18,   /* the most NVLinks that one GPU has */
+    LINKS_IN_DOUBT = 100, /* so many are a count with another cell glued on */
     CUT_LIST_LENGTH = 12,
-};
-
-struct line {
-    int number, count;
-    char *words[MAX_WORDS];
 };
 
 struct reader {
     struct pt_draft *draft;
     struct pt_error *error;
-    char *rest;
-    int lines;
-    struct line header; /* from GPU0 on */
-    int devices;        /* the header's first words name them: GPUs, then NICs */
-    int extras;         /* the columns after those, of which the first is the CPUs' */
+    struct pt_lines lines;
+    struct pt_glue header_glue, row_glue;
+    struct pt_words header; /* from GPU0 on */
+    int devices;            /* the header's first words name them: GPUs, then NICs */
+    int extras;             /* the columns after those, of which the first is the CPUs' */
     int links[PT_MAX_GPUS][PT_MAX_GPUS];
     struct affinity {
-        const char *cpus;
+        char *cpus; /* NULL if the row ends before them */
         int line, words;
     } affinities[PT_MAX_GPUS];
 };
 
-/* The header is underlined, and a paste often keeps the codes for that without their escape. */
-static void blank_leftover_codes(char *line)
+static bool next_line(struct reader *reader, struct pt_words *line)
 {
-    for (char *at = line; (at = strchr(at, '[')); at++) {
-        size_t digits = strspn(at + 1, "0123456789;");
-        if (!digits || tolower((unsigned char)at[1 + digits]) != 'm')
-            continue;
-        memset(at, ' ', digits + 2);
-        for (char *after = at;
-             after > line && after[-1] != ' ' && !isalnum((unsigned char)after[-1]);)
-            *--after = ' ';
-    }
-}
-
-/* Cuts the next line that has any words out of the text. Bars are those of a Markdown table. */
-static bool next_line(struct reader *reader, struct line *line)
-{
-    for (line->count = 0; !line->count && reader->rest;) {
-        char *text = strsep(&reader->rest, "\n");
-        line->number = ++reader->lines;
-        blank_leftover_codes(text);
-        if (!text[strspn(text, " \t|:+-")])
-            continue;
-        for (char *word; line->count < MAX_WORDS && (word = strsep(&text, " \t|`"));)
-            if (*word)
-                line->words[line->count++] = word;
-    }
-    return line->count;
-}
-
-static int find_word(const struct line *line, const char *word)
-{
-    for (int i = 0; i < line->count; i++)
-        if (!strcasecmp(line->words[i], word))
-            return i;
-    return -1;
-}
-
-/* Drops what precedes `word`, such as a log's prefix. False if the line lacks it. */
-static bool start_at(struct line *line, const char *word)
-{
-    int at = find_word(line, word);
-    if (at < 0)
-        return false;
-    line->count -= at;
-    memmove(line->words, line->words + at, line->count * sizeof *line->words);
-    return true;
-}
-
-/* The number in "GPU3" if `prefix` is "GPU"; else -1. */
-static int numbered(const char *word, const char *prefix)
-{
-    int64_t number;
-    size_t length = strlen(prefix);
-    bool matches = !strncasecmp(word, prefix, length) && isdigit((unsigned char)word[length]);
-    return matches && pt_parse_integer(word + length, 0, INT32_MAX, &number) ? (int)number : -1;
+    bool more = pt_words_next(&reader->lines, line);
+    pt_unglue_cells(line, line == &reader->header ? &reader->header_glue : &reader->row_glue);
+    return more;
 }
 
 /* The matrices of `nvidia-smi topo -p2p` have no affinity. */
-static bool is_header(struct line *line)
+static bool is_header(struct pt_words *line)
 {
-    bool cut = line->count == MAX_WORDS;
-    if (!start_at(line, "GPU0"))
+    bool cut = line->count == PT_MAX_WORDS;
+    if (!pt_words_start_at(line, "GPU0"))
         return false;
-    if (cut && (find_word(line, "GPU1") == 1 || find_word(line, "NIC0") == 1))
+    if (cut && (pt_words_find(line, "GPU1") == 1 || pt_words_find(line, "NIC0") == 1))
         return true; /* of more devices than read_header allows */
-    int cpu = find_word(line, "CPU");
+    int cpu = pt_words_find(line, "CPU");
     return cpu > 0 && cpu + 1 < line->count && !strcasecmp(line->words[cpu + 1], "Affinity");
 }
 
 static int read_header(struct reader *reader)
 {
     struct pt_draft *draft = reader->draft;
-    const struct line *header = &reader->header;
+    const struct pt_words *header = &reader->header;
     draft->line = header->number;
-    int cpu = find_word(header, "CPU");
+    int cpu = pt_words_find(header, "CPU");
     reader->devices = cpu < 0 ? header->count : cpu;
-    reader->extras = 1 + (find_word(header, "NUMA") >= 0) + (find_word(header, "GPU") >= 0);
+    reader->extras = 1 + (pt_words_find(header, "NUMA") >= 0) + (pt_words_find(header, "GPU") >= 0);
     for (int i = 0; i < reader->devices; i++) {
-        int gpu = numbered(header->words[i], "GPU");
+        int gpu = pt_word_number(header->words[i], "GPU");
         struct pt_nic nic = {0};
         pt_input_copy(nic.name, sizeof nic.name, header->words[i]);
         if (gpu >= 0 && (gpu != i || draft->nic_count))
@@ -152,12 +92,14 @@ static int read_cell(struct reader *reader, int row, int column, const char *wor
 {
     struct pt_draft *draft = reader->draft;
     int gpus = draft->gpu_count, nearness = nearness_of(word);
-    int links = row < gpus && column < gpus ? numbered(word, "NV") : -1;
-    if (row == column ? strcasecmp(word, "X") != 0 : nearness < 0 && links <= 0)
-        return pt_refuse(reader->error,
-                         "%.40s has '%.20s' under %.40s, where %s belongs; paste the matrix again",
-                         reader->header.words[row], word, reader->header.words[column],
-                         row == column ? "X" : "a link such as NV4, PIX or SYS");
+    int links = row < gpus && column < gpus ? pt_word_number(word, "NV") : -1;
+    if (row == column ? strcasecmp(word, "X") != 0
+                      : nearness < 0 && (links <= 0 || links >= LINKS_IN_DOUBT))
+        return pt_refuse(
+            reader->error,
+            "%.40s has '%.20s' under %.40s, where %s belongs; use `nvidia-smi topo -m >node.txt`",
+            reader->header.words[row], word, reader->header.words[column],
+            row == column ? "X" : "a link such as NV4, PIX or SYS");
     if (row < gpus && column >= gpus)
         draft->nics[column - gpus].nearness[row] = nearness;
     if (row >= gpus || column >= gpus)
@@ -171,7 +113,19 @@ static int read_cell(struct reader *reader, int row, int column, const char *wor
     return 0;
 }
 
-static int read_row(struct reader *reader, int row, const struct line *line)
+/* A remark beside the row is none of them. */
+static int count_affinities(const struct pt_words *line, int first)
+{
+    int count = first < line->count;
+    for (; first + count < line->count; count++) {
+        const char *word = line->words[first + count];
+        if (word[strspn(word, "0123456789,-")] && strcasecmp(word, "N/A") != 0)
+            break;
+    }
+    return count;
+}
+
+static int read_row(struct reader *reader, int row, const struct pt_words *line)
 {
     int cells = line->count - 1;
     for (int column = 0; column < reader->devices && column < cells; column++)
@@ -184,21 +138,21 @@ static int read_row(struct reader *reader, int row, const struct line *line)
                          line->words[0], cells, reader->devices);
     if (row < reader->draft->gpu_count)
         reader->affinities[row] = (struct affinity){
-            .cpus = cells > reader->devices ? line->words[1 + reader->devices] : "",
+            .cpus = cells > reader->devices ? line->words[1 + reader->devices] : NULL,
             .line = line->number,
-            .words = cells - reader->devices};
+            .words = count_affinities(line, 1 + reader->devices)};
     return 0;
 }
 
 /* Leaves in `line` the one after the rows. Those of the NICs add nothing, and may all be absent. */
-static int read_rows(struct reader *reader, struct line *line)
+static int read_rows(struct reader *reader, struct pt_words *line)
 {
     for (int row = 0; row < reader->devices; row++) {
         const char *name = reader->header.words[row];
         bool more = next_line(reader, line);
         if (more)
             reader->draft->line = line->number;
-        if (!more || !start_at(line, name)) {
+        if (!more || !pt_words_start_at(line, name)) {
             if (row == reader->draft->gpu_count)
                 return 0;
             return pt_refuse(reader->error, "%s the row of %.40s; paste the whole matrix again",
@@ -214,6 +168,7 @@ static int read_rows(struct reader *reader, struct line *line)
 /*
  * An empty cell leaves no word. A row that is shorter than others lacks its CPUs, as it does when
  * the job may use none of them; if all are short, it is a later column that is empty throughout.
+ * Either way, the missing word may instead be glued to the CPUs.
  */
 static int read_affinities(struct reader *reader)
 {
@@ -222,11 +177,18 @@ static int read_affinities(struct reader *reader)
     for (int gpu = 0; gpu < draft->gpu_count; gpu++)
         longest = pt_max(longest, pt_min(reader->affinities[gpu].words, reader->extras));
     for (int gpu = 0; gpu < draft->gpu_count; gpu++) {
-        const struct affinity *cell = &reader->affinities[gpu];
+        struct affinity *cell = &reader->affinities[gpu];
+        bool is_short = cell->words < reader->extras;
+        enum pt_cpu_cell reading =
+            is_short && cell->words ? pt_unglue_cpus(cell->cpus) : PT_CPUS_WHOLE;
         draft->line = cell->line;
-        if (cell->words < longest || !strcasecmp(cell->cpus, "N/A") ||
-            (cell->words < reader->extras && !strpbrk(cell->cpus, "-,")))
+        if (!cell->words || !strcasecmp(cell->cpus, "N/A") ||
+            (reading != PT_CPUS_UNGLUED &&
+             (cell->words < longest || (is_short && !strpbrk(cell->cpus, "-,")))))
             pt_draft_note(draft, "some GPUs have no CPU affinity, so their CPUs are unknown");
+        else if (reading == PT_CPUS_IN_DOUBT)
+            pt_draft_note(draft, "some GPUs' NUMA affinity is missing or glued to their CPUs, so "
+                                 "those are unknown; use `nvidia-smi topo -m >node.txt`");
         else if (!pt_cpuset_parse_list(cell->cpus, &draft->gpus[gpu].cpus))
             return pt_refuse(reader->error,
                              "GPU%d has the CPU affinity '%.40s', which should be like 0-15,64-79 "
@@ -264,14 +226,14 @@ static void set_links(const struct reader *reader, bool omits_links)
 }
 
 /* Takes the name out of "NIC0: mlx5_0". */
-static void read_nic_name(struct reader *reader, struct line *line)
+static void read_nic_name(struct reader *reader, struct pt_words *line)
 {
     char *label = line->count > 1 ? line->words[line->count - 2] : NULL;
     if (!label || !pt_ends_with(label, ":"))
         return;
     label[strlen(label) - 1] = '\0';
-    int nic = find_word(&reader->header, label) - reader->draft->gpu_count;
-    if (numbered(label, "NIC") >= 0 && nic >= 0 && nic < reader->draft->nic_count)
+    int nic = pt_words_find(&reader->header, label) - reader->draft->gpu_count;
+    if (pt_word_number(label, "NIC") >= 0 && nic >= 0 && nic < reader->draft->nic_count)
         pt_input_copy(reader->draft->nics[nic].nic.name, PT_LABEL_SIZE,
                       line->words[line->count - 1]);
 }
@@ -285,7 +247,7 @@ static int check_nic_names(struct reader *reader)
         if (pt_draft_find_nic(draft, name) != nic)
             return pt_refuse(reader->error, "two NICs are called %s; paste the whole output again",
                              name);
-        if (numbered(name, "NIC") >= 0) {
+        if (pt_word_number(name, "NIC") >= 0) {
             unnamed++;
             first = nic;
         }
@@ -299,13 +261,13 @@ static int check_nic_names(struct reader *reader)
 }
 
 /* `nvidia-smi topo -mp` hides NVLink, and differs only in a legend that lacks it too. */
-static int read_legends(struct reader *reader, struct line *line)
+static int read_legends(struct reader *reader, struct pt_words *line)
 {
     bool explains_pcie = false, explains_nvlink = false;
     for (; line->count; next_line(reader, line)) {
         reader->draft->line = line->number;
-        explains_pcie |= find_word(line, "PIX") >= 0 && find_word(line, "=") >= 0;
-        explains_nvlink |= find_word(line, "NV#") >= 0;
+        explains_pcie |= pt_words_find(line, "PIX") >= 0 && pt_words_find(line, "=") >= 0;
+        explains_nvlink |= pt_words_find(line, "NV#") >= 0;
         if (is_header(line))
             return pt_refuse(reader->error,
                              "a second matrix starts here; keep one node's capture in a file");
@@ -317,11 +279,11 @@ static int read_legends(struct reader *reader, struct line *line)
 
 int pt_smi_read(char *text, struct pt_draft *draft, struct pt_error *error)
 {
-    struct reader reader = {.draft = draft, .error = error, .rest = text};
+    struct reader reader = {.draft = draft, .error = error, .lines.rest = text};
     int headless = 0;
     while (next_line(&reader, &reader.header) && !is_header(&reader.header))
-        if (!headless && find_word(&reader.header, "GPU0") == 0 &&
-            find_word(&reader.header, "X") == 1)
+        if (!headless && pt_words_find(&reader.header, "GPU0") == 0 &&
+            pt_words_find(&reader.header, "X") == 1)
             headless = reader.header.number;
     if (!reader.header.count) {
         draft->line = headless;
@@ -330,7 +292,7 @@ int pt_smi_read(char *text, struct pt_draft *draft, struct pt_error *error)
                    : pt_refuse(error, "no header that runs from GPU0 to CPU Affinity is above "
                                       "this row; use `nvidia-smi topo -m >node.txt`");
     }
-    struct line line;
+    struct pt_words line;
     if (read_header(&reader) || read_rows(&reader, &line) || read_affinities(&reader))
         return -1;
     return read_legends(&reader, &line);

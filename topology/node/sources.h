@@ -13,6 +13,10 @@ int pt_nccl_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *e
 /* `text` is overwritten. Returns 1 if it holds no matrix of `nvidia-smi topo -m`. */
 int pt_smi_read(char *text, struct pt_draft *draft, struct pt_error *error);
 
+/* Whether rocm-smi or amd-smi printed it; and the reading of that, which overwrites `text`. */
+bool pt_is_amd_smi(const char *text);
+int pt_amd_smi_read(char *text, struct pt_draft *draft, struct pt_error *error);
+
 /* Any of the formats above, told by its content. `text` is overwritten. */
 int pt_capture_read(char *text, struct pt_draft *draft, struct pt_error *error);
 
