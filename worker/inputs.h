@@ -4,7 +4,10 @@
 
 #include "worker/trainer.h"
 
-/* Once the trainer has its shard: sets `dataset` and `held_out`. Every rank calls it. */
+/*
+ * Once the trainer has its shard: sets `dataset` and `held_out`. Every rank calls it. It
+ * takes as long as tokenizing does, where text has not been through the model's tokenizer yet.
+ */
 int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error);
 
 #endif

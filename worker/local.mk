@@ -41,6 +41,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/parallel/tensor.c worker/parallel/tensor.h \
 	worker/position.h \
 	worker/staging.c worker/staging.h \
+	worker/stop.c worker/stop.h worker/time_limit.c worker/time_limit.h \
 	worker/trainer.c worker/trainer.h \
 	worker/workload.c worker/workload.h
 worker_libtrainer_la_CPPFLAGS = $(AM_CPPFLAGS) $(XXHASH_CFLAGS)
@@ -63,8 +64,7 @@ worker_pentad_train_SOURCES = \
 	worker/main.c worker/metrics.c worker/metrics.h \
 	worker/metrics_file.c worker/metrics_file.h worker/run.c worker/run.h \
 	worker/preflight/calls.c worker/preflight/calls.h \
-	worker/preflight/preflight.c worker/preflight/preflight.h \
-	worker/stop.c worker/stop.h worker/time_limit.c worker/time_limit.h
+	worker/preflight/preflight.c worker/preflight/preflight.h
 worker_pentad_train_LDADD = worker/links/liblinks.la worker/monitor/libmonitor.la \
 	worker/benchmark/libbenchmark.la worker/rehearsal/librehearsal.la \
 	worker/checkpoint/libcheckpoint.la worker/selftest/libselftest.la $(TRAINER_LIBS)

@@ -93,13 +93,17 @@ static int measure(const struct trial *trial, struct pt_error *error)
                                    .micro_batches = BATCH,
                                    .length = SEQ,
                                    .tokens = SEQ};
+    struct pt_listing listing;
     const struct pt_dataset_options options = {
-        .sources = &sources, .seq = SEQ, .vocabulary = VOCABULARY, .shuffle = true};
+        .listing = &listing, .seq = SEQ, .vocabulary = VOCABULARY, .shuffle = true};
 
     struct pt_dataset *dataset;
     struct pt_batcher batcher;
     double heap = heap_kib(), start = pt_now();
-    if (pt_dataset_open(&options, &dataset, error))
+    bool failed = pt_listing_make(&sources, false, &listing, error) ||
+                  pt_dataset_open(&options, &dataset, error);
+    pt_listing_free(&listing);
+    if (failed)
         return -1;
     int status = pt_batcher_open(&batcher, &shard, dataset,
                                  pt_tensor_at(rows, PT_INT32, PT_COUNT(rows), SEQ), error) ||

@@ -16,7 +16,7 @@ cat >"$work/config.json" <<'JSON'
 {"model_type": "llama", "vocab_size": 256, "hidden_size": 256, "intermediate_size": 768,
  "num_hidden_layers": 12, "num_attention_heads": 4}
 JSON
-head -c 1000000 /dev/urandom >"$work/data.txt"
+head -c 750000 /dev/urandom | base64 >"$work/data.txt"
 export OMP_NUM_THREADS=1 PENTAD_BACKEND=cpu
 worker=(pentad-train --no-save --model "$work/config.json" --data "$work/data.txt" --seq 128 --batch 24
     --steps 4 --metrics "$work/metrics.jsonl")

@@ -1,7 +1,7 @@
 /*
  * Training data. The parts are the words of --data, a line for each source, and then the files
- * a.idx, a.bin, b.bin and c.txt. What opens must give samples that follow on from each other,
- * and with its documents, positions that count up from 0.
+ * a.idx, a.bin, b.bin and c.txt, which may also serve as the tokenizer. What opens must give
+ * samples that follow on from each other, and with its documents, positions that count up from 0.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -87,17 +87,25 @@ static void check_positions(struct pt_dataset *dataset, int64_t number)
         FUZZ_REQUIRE(positions[i] == 0 || (i > 0 && positions[i] == positions[i - 1] + 1));
 }
 
-static void check_dataset(const struct pt_dataset_options *options)
+static void check_dataset(const struct pt_sources *sources, struct pt_dataset_options options)
 {
     struct pt_dataset *dataset;
     struct pt_error error;
-    if (pt_dataset_open(options, &dataset, &error)) {
+    struct pt_listing listing;
+    options.listing = &listing;
+    bool failed = pt_listing_make(sources, options.shuffle, &listing, &error) ||
+                  pt_vocabulary_open(options.shuffle ? "c.txt" : NULL, VOCABULARY,
+                                     &options.meanings, &error) ||
+                  pt_dataset_open(&options, &dataset, &error);
+    pt_vocabulary_close(options.meanings);
+    pt_listing_free(&listing);
+    if (failed) {
         fuzz_check_refusal(&error);
         return;
     }
     check_sources(dataset);
-    check_samples(dataset, options->shuffle);
-    for (int number = 0; options->documents && number < SAMPLES; number++)
+    check_samples(dataset, options.shuffle);
+    for (int number = 0; options.documents && number < SAMPLES; number++)
         check_positions(dataset, number);
     pt_dataset_close(dataset);
 }
@@ -112,11 +120,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = fuzz_string(arguments.data, arguments.size), *words[MOST_WORDS];
     split_words(text, words, &sources);
 
-    struct pt_dataset_options options = {
-        .sources = &sources, .seq = SEQ, .vocabulary = VOCABULARY, .shuffle = size % 2};
-    check_dataset(&options);
+    struct pt_dataset_options options = {.seq = SEQ, .vocabulary = VOCABULARY, .shuffle = size % 2};
+    check_dataset(&sources, options);
     options.documents = true;
-    check_dataset(&options);
+    check_dataset(&sources, options);
     free(text);
     return 0;
 }

@@ -11,8 +11,9 @@ diagnosed() {
 }
 
 @test "every line accounts for its step, and the first describes the job" {
+    cp "$TEXT" held.txt
     MODEL=$PENTAD_SRCDIR/docs/examples/tiny-moe.json hindered 4 pp=2,ep=2 : --steps 4 \
-        --checkpoint saves --checkpoint-every 2 --eval-data "$TEXT" --eval-every 3 --eval-batches 1
+        --checkpoint saves --checkpoint-every 2 --eval-data held.txt --eval-every 3 --eval-batches 1
     cat run.jsonl
     jq -es '.[0].job as $job | map(.step) == [1, 2, 3, 4] and all(
         (.time | length == 12 and all(. >= 0) and .tp + .cp + .sync == 0

@@ -211,7 +211,9 @@ checkpoint_stream() { as_checkpoint && rm saved/index.bin && mkfifo saved/index.
 
 as_export() { mkdir exported && on_text --export exported; }
 
-export_tokenizer_bytes() { as_export && truncate --size=1T tokenizer.json; }
+export_tokenizer_bytes() {
+    as_training --data "$SAMPLES/documents" --export exported && truncate --size=1T tokenizer.json
+}
 export_receipt_bytes() { as_export && truncate --size=1T exported/pentad-export.json; }
 export_receipt_values() { as_export && empty_objects 5000000 >exported/pentad-export.json; }
 export_receipt_stream() { as_export && mkfifo exported/pentad-export.json; }
@@ -257,9 +259,10 @@ sized_config() { with_config "\"num_hidden_layers\": $1"; }
 sized_batch() { on_text --batch "$1"; }
 
 # GiB of one sparse file, and files.
-sized_text() { truncate --size="$1G" a.txt && as_training --data a.txt; }
+sized_text() { echo a >a.txt && truncate --size="$1G" a.txt && as_training --data a.txt; }
 sized_shards() {
-    mkdir data && seq -f data/%g.txt "$1" | xargs truncate --size=1M
+    mkdir data && seq -f data/%g.txt "$1" | xargs sh -c 'echo a | tee "$@"' - >/dev/null
+    truncate --size=1M data/*
     as_training --data data
 }
 

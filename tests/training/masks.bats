@@ -44,9 +44,10 @@ by_document() {
 }
 
 @test "held-out data is masked too" {
+    cp "$FIXTURES"/documents.{bin,idx} .
     TEXT=$FIXTURES/documents train run 3 pp=3 --model "$FIXTURES/qwen2-window" --document-mask \
         --seq 24 --batch 4 --steps 1 --lr 0 --no-shuffle \
-        --eval-data "$FIXTURES/documents" --eval-batches 1
+        --eval-data documents --eval-batches 1
     jq -es '(.[0].eval_loss - .[1].loss | fabs) < 1e-4' run.jsonl \
         "$FIXTURES/qwen2-window-documents/expected.jsonl"
 }

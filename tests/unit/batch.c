@@ -29,9 +29,7 @@ static void check_micro_batch(const struct pt_shard *shard, struct pt_dataset *d
 /* The second of two replicas, and of three context ranks. */
 static void check_vocabulary(int vocabulary)
 {
-    static const struct pt_sources none;
-    const struct pt_dataset_options options = {
-        .sources = &none, .seq = SEQ, .vocabulary = vocabulary};
+    const struct pt_dataset_options options = {.seq = SEQ, .vocabulary = vocabulary};
     const struct pt_shard shard = {.job = {.model = {.vocabulary = vocabulary},
                                            .seq = SEQ,
                                            .batch = BATCH,
@@ -91,8 +89,7 @@ static int check_positions(const struct pt_shard *shard, struct pt_dataset *data
 static void a_middle_stage_gets_positions_and_counts_their_documents(void **state)
 {
     (void)state;
-    static const struct pt_sources none;
-    const struct pt_dataset_options options = {.sources = &none, .seq = SEQ, .documents = true};
+    const struct pt_dataset_options options = {.seq = SEQ, .documents = true};
     const struct pt_shard shard = {.job = {.seq = SEQ,
                                            .batch = BATCH,
                                            .mbs = MBS,

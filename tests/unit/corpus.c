@@ -31,11 +31,15 @@ struct pt_dataset *corpus_try(const char *line, struct pt_dataset_options option
         for (; source; given->other_count++)
             *next++ = strsep(&source, " ");
     }
-    options.sources = &sources;
+    struct pt_listing listing;
+    options.listing = &listing;
     options.seq = options.seq ? options.seq : SEQ;
     options.vocabulary = options.vocabulary ? options.vocabulary : VOCABULARY;
     struct pt_dataset *dataset;
-    return pt_dataset_open(&options, &dataset, error) ? NULL : dataset;
+    bool failed = pt_listing_make(&sources, false, &listing, error) ||
+                  pt_dataset_open(&options, &dataset, error);
+    pt_listing_free(&listing);
+    return failed ? NULL : dataset;
 }
 
 struct pt_dataset *corpus_open(const char *line, struct pt_dataset_options options)

@@ -45,7 +45,7 @@ static void assert_reads_in_order(const char *path, const char *format)
     struct pt_dataset *dataset = corpus_open(path, IN_ORDER);
     struct pt_source_info info = pt_dataset_describe_source(dataset, 0);
     assert_string_equal(info.format, format);
-    assert_int_equal(info.bytes, !strcmp(format, "text"));
+    assert_false(info.bytes);
     assert_int_equal(info.tokens, TOKENS);
     assert_int_equal(info.samples, SAMPLES);
     for (int i = 0; i < 2 * SAMPLES; i++)
@@ -80,8 +80,11 @@ static void every_format_gives_the_same_samples(void **state)
     assert_reads_in_order("shard.bin", "llm.c");
     write_llmc(20240801, 7, 4);
     assert_reads_in_order("shard.bin", "llm.c");
-    write_tokens("NOTES.TXT", 0, 1);
-    assert_reads_in_order("NOTES.TXT", "text");
+    scratch_write_text("NOTES.TXT", "abcdefghi");
+    struct pt_dataset *text = corpus_open("NOTES.TXT", IN_ORDER);
+    assert_true(pt_dataset_describe_source(text, 0).bytes);
+    assert_int_equal(corpus_start_of(text, 1), 'e');
+    pt_dataset_close(text);
 }
 
 static void long_samples_are_read_past_4_gib(void **state)
@@ -107,11 +110,11 @@ static void long_samples_are_read_past_4_gib(void **state)
 static void each_epoch_and_seed_has_its_own_order(void **state)
 {
     (void)state;
-    write_tokens("a.txt", 0, 1);
+    corpus_write("a.bin", 0, TOKENS);
     int32_t orders[4][SAMPLES];
     for (int i = 0; i < 4; i++) {
         struct pt_dataset *dataset =
-            corpus_open("a.txt", (struct pt_dataset_options){.shuffle = true, .seed = i / 2});
+            corpus_open("a.bin", (struct pt_dataset_options){.shuffle = true, .seed = i / 2});
         uint32_t seen = 0;
         for (int j = 0; j < SAMPLES; j++) {
             orders[i][j] = corpus_start_of(dataset, i % 2 * SAMPLES + j);
@@ -152,8 +155,8 @@ static void the_order_stays_the_same_between_releases(void **state)
 
     static const int64_t starts[][2] = {{0, 36},  {1, 32},  {2, 76},  {3, 60},
                                         {24, 84}, {25, 40}, {26, 52}, {1000000000000, 52}};
-    write_tokens("a.txt", 0, 1);
-    struct pt_dataset *dataset = corpus_open("a.txt", SHUFFLED);
+    corpus_write("a.bin", 0, TOKENS);
+    struct pt_dataset *dataset = corpus_open("a.bin", SHUFFLED);
     for (int i = 0; i < PT_COUNT(starts); i++)
         assert_int_equal(corpus_start_of(dataset, starts[i][0]), starts[i][1]);
     pt_dataset_close(dataset);
@@ -165,7 +168,7 @@ static void tokens_beyond_the_vocabulary_are_named(void **state)
     write_megatron(8, 2);
     assert_first_sample_refused("corpus", 4,
                                 "corpus.bin: the token at position 4 is 4, outside the model's "
-                                "vocabulary of 4; tokenise");
+                                "vocabulary of 4; tokenize");
     write_megatron(3, 2);
     scratch_patch("corpus.bin", 2, (int16_t[]){-100}, 2);
     assert_first_sample_refused("corpus", VOCABULARY, "position 1 is -100,");
@@ -217,24 +220,53 @@ static void other_unusable_files_are_refused(void **state)
     corpus_assert_refused("shard.bin",
                           "is truncated: it has 1228 bytes, and its header's 102 tokens");
     scratch_write_text("a.jsonl", "{}");
-    corpus_assert_refused("a.jsonl", "name it *.txt");
+    corpus_assert_refused("a.jsonl", "is JSON Lines");
     scratch_write_text("a.txt", "four");
     corpus_assert_refused("a.txt", "has 4 tokens, and one sample of seq=4 takes 5");
     corpus_assert_refused("absent.txt", "cannot open absent.txt");
     corpus_assert_refused("absent.idx", "cannot open absent.");
 }
 
-static void a_file_that_shrinks_is_an_error(void **state)
+static void only_text_is_read_as_bytes(void **state)
 {
     (void)state;
-    write_tokens("a.txt", 0, 1);
-    struct pt_dataset *dataset = corpus_open("a.txt", IN_ORDER);
-    assert_int_equal(truncate("a.txt", 6), 0);
-    int32_t tokens[SEQ + 1];
-    struct pt_error error;
-    assert_int_equal(pt_dataset_read(dataset, 1, tokens, &error), -1);
-    assert_contains(error.message, "a.txt had 102 bytes and now ends");
-    pt_dataset_close(dataset);
+    const char *cases[][2] = {
+        {"\x1f\x8b\x08 and so on", "compressed with gzip"},
+        {"\x28\xb5\x2f\xfd and so on", "compressed with zstd"},
+        {"\xff\xfe\x2d\x4e\x87\x65\x2d\x4e", "is UTF-16"},
+        {"{\"text\": \"one\"}", "is JSON Lines"},
+        {"\xef\xbb\xbf\r\n{ \"text\": \"one\"}\r\n\r\n{\"text\": \"tw", "is JSON Lines"},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        scratch_write_text("a.txt", cases[i][0]);
+        corpus_assert_refused("a.txt", cases[i][1]);
+    }
+    scratch_write("a.txt", "w\0i\0d\0e\0", 8);
+    corpus_assert_refused("a.txt", "is binary or UTF-16");
+    static char appended[40000];
+    for (int i = 0; i < PT_COUNT(appended); i++)
+        appended[i] = i < 39000 || i % 2 ? 'a' : 0;
+    scratch_write("a.txt", appended, sizeof appended);
+    corpus_assert_refused("a.txt", "is binary or UTF-16");
+    scratch_write("a.txt", "a stray\0null", 12);
+    pt_dataset_close(corpus_open("a.txt", IN_ORDER));
+    scratch_write_text("a.txt", "{\"a\": 1}\nis an object.\n");
+    pt_dataset_close(corpus_open("a.txt", IN_ORDER));
+}
+
+static void tokens_without_a_header_get_safe_advice(void **state)
+{
+    (void)state;
+    const char *cases[][2] = {{"train.bin", "run pentad-tokenize on the original text"},
+                              {"00000_shuffled.ds", "run pentad-tokenize on the original text"},
+                              {"document-00000-of-00001.bin", "join the pieces in order"}};
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        struct pt_error error;
+        write_tokens(cases[i][0], 0, 2);
+        assert_null(corpus_try(cases[i][0], IN_ORDER, &error));
+        assert_contains(error.message, cases[i][1]);
+        assert_null(strstr(error.message, ".txt"));
+    }
 }
 
 int main(void)
@@ -248,7 +280,8 @@ int main(void)
         cmocka_unit_test(tokens_beyond_the_vocabulary_are_named),
         cmocka_unit_test(damaged_megatron_files_are_refused),
         cmocka_unit_test(other_unusable_files_are_refused),
-        cmocka_unit_test(a_file_that_shrinks_is_an_error),
+        cmocka_unit_test(only_text_is_read_as_bytes),
+        cmocka_unit_test(tokens_without_a_header_get_safe_advice),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }

@@ -98,7 +98,8 @@ static void only_rank_0_opens_every_shard(void **state)
 {
     (void)state;
     assert_true(!mkdir("keys", 0777) && !mkdir("keys/0", 0777) && !mkdir("keys/0/files", 0777) &&
-                !mkdir("keys/0/summary", 0777));
+                !mkdir("keys/0/count", 0777) && !mkdir("keys/0/digest", 0777) &&
+                !mkdir("keys/0/stamps", 0777));
     write_shards("here", 300);
     write_shards("there", 300);
     struct pt_rendezvous peers = {.world = 2, .put = put, .get = get};
@@ -224,8 +225,8 @@ static void mistakes_in_sources_are_named(void **state)
         {"a|b@2", "b has a weight and a has none"},
         {"me@host/a.bin", "cannot open me@host/a.bin"},
         {"z*.bin", "no file matches z*.bin"},
-        {"empty", "empty is a folder with no .bin or .txt"},
-        {"a notes.txt", "notes.txt is text, but a.bin is tokenised"},
+        {"empty", "empty has no .bin, .txt or .jsonl file"},
+        {"a notes.txt", "notes.txt is text, but a.bin is not"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++)
         corpus_assert_refused(cases[i][0], cases[i][1]);

@@ -1,14 +1,56 @@
 #include "worker/data/chain.h"
 
-#include <inttypes.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/store/store.h"
+#include "worker/data/broadcast.h"
+
+enum { MOST_ANCHORS = 32 };
 
 /* Checkpoints store the digest, so these two never change. */
 enum { PROBES = 16, PROBE_TOKENS = 64 };
+
+static struct pt_stamp *stamps_of(const struct pt_chain *chain, int index)
+{
+    return chain->stamps + (ptrdiff_t)index * (1 + chain->documents);
+}
+
+/* Holds the deepest directory that has all the files. */
+static void hold_directory(struct pt_chain *chain)
+{
+    char *const *paths = chain->source.paths;
+    char directory[PATH_MAX];
+    size_t shared = strlen(paths[0]);
+    for (int i = 0; i < chain->source.count; i++)
+        while (shared > 0 &&
+               (paths[0][shared - 1] != '/' || strncmp(paths[i], paths[0], shared) != 0))
+            shared--;
+    if (shared == 0 || chain->open->anchors == MOST_ANCHORS)
+        return;
+    snprintf(directory, sizeof directory, "%.*s", (int)shared, paths[0]);
+    chain->shared = shared;
+    chain->anchor = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    chain->anchored = chain->anchor >= 0;
+    chain->open->anchors += chain->anchored;
+}
+
+/* False unless the file's directory has moved, with the file in it. */
+static bool follow_move(const struct pt_chain *chain, int index, char path[PATH_MAX])
+{
+    char link[64], directory[PATH_MAX] = "";
+    const char *old = chain->source.paths[index];
+    struct pt_error too_long;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", chain->anchor);
+    return chain->anchored && !pt_path_exists(old) &&
+           readlink(link, directory, sizeof directory - 1) > 0 &&
+           !pt_path_format(path, &too_long, "%s/%s", directory, old + chain->shared) &&
+           pt_path_exists(path);
+}
 
 /* Shuffled, a shard is as unlikely to be needed next as any other, so any may make way. */
 static const struct pt_tokens *open_shard(const struct pt_chain *chain, int index,
@@ -21,8 +63,13 @@ static const struct pt_tokens *open_shard(const struct pt_chain *chain, int inde
         return tokens;
     pt_tokens_close(tokens);
     *held = shard;
-    if (pt_tokens_open(chain->source.paths[index], &chain->arrays[index], chain->documents, tokens,
-                       error))
+    const struct pt_token_array *array = &chain->arrays[index];
+    const struct pt_stamp *stamps = stamps_of(chain, index);
+    char moved[PATH_MAX];
+    if (pt_tokens_open(chain->source.paths[index], array, stamps, chain->documents, tokens,
+                       error) &&
+        (!follow_move(chain, index, moved) ||
+         pt_tokens_open(moved, array, stamps, chain->documents, tokens, error)))
         return NULL;
     return tokens;
 }
@@ -54,8 +101,13 @@ int pt_chain_read(const struct pt_chain *chain, int64_t first, int64_t count, in
         int index = shard_of(chain, at);
         int64_t length = pt_min(end, chain->starts[index + 1]) - at;
         const struct pt_tokens *tokens = open_shard(chain, index, error);
-        if (!tokens || pt_tokens_read(tokens, at - chain->starts[index], length, vocabulary,
-                                      values + (at - first), error))
+        if (!tokens)
+            return -1;
+        int status = pt_tokens_read(tokens, at - chain->starts[index], length, vocabulary,
+                                    values + (at - first), error);
+        /* After a failure too, of which a change is the better explanation. */
+        if (pt_stamp_check(&tokens->file, stamps_of(chain, index), chain->open->began, error) ||
+            status)
             return -1;
         at += length;
     }
@@ -69,8 +121,13 @@ int pt_chain_read_positions(const struct pt_chain *chain, int64_t first, int64_t
         int index = shard_of(chain, at);
         int64_t length = pt_min(end, chain->starts[index + 1]) - at;
         const struct pt_tokens *tokens = open_shard(chain, index, error);
-        if (!tokens || pt_megatron_read_positions(tokens, at - chain->starts[index], length,
-                                                  positions + (at - first), error))
+        if (!tokens)
+            return -1;
+        int status = pt_megatron_read_positions(tokens, at - chain->starts[index], length,
+                                                positions + (at - first), error);
+        if (pt_stamp_check(&tokens->index.file, stamps_of(chain, index) + 1, chain->open->began,
+                           error) ||
+            status)
             return -1;
         at += length;
     }
@@ -80,11 +137,7 @@ int pt_chain_read_positions(const struct pt_chain *chain, int64_t first, int64_t
 static int join_files(struct pt_chain *chain, struct pt_error *error)
 {
     char *const *paths = chain->source.paths;
-    bool text = chain->arrays[0].format == PT_TOKENS_TEXT;
     for (int i = 0; i < chain->source.count; i++) {
-        if ((chain->arrays[i].format == PT_TOKENS_TEXT) != text)
-            return pt_refuse(error, "%s is text, but %s is tokenised; leave one kind out",
-                             paths[text ? 0 : i], paths[text ? i : 0]);
         if (chain->arrays[i].count > INT64_MAX / PT_MAX_SOURCES - chain->tokens)
             return pt_refuse(error, "%s takes the data past 2^53 tokens; use less", paths[i]);
         chain->tokens += chain->arrays[i].count;
@@ -109,65 +162,50 @@ static int take_digest(struct pt_chain *chain, struct pt_error *error)
     return 0;
 }
 
-static int inspect_files(struct pt_chain *chain, struct pt_error *error)
+static int inspect_files(struct pt_chain *chain, struct pt_token_survey survey,
+                         struct pt_error *error)
 {
-    for (int i = 0; i < chain->source.count; i++)
-        if (pt_tokens_describe(chain->source.paths[i], &chain->arrays[i], error) ||
+    survey.documents = chain->documents;
+    for (int i = 0; i < chain->source.count; i++) {
+        survey.stamps = stamps_of(chain, i);
+        if (pt_tokens_describe(chain->source.paths[i], &survey, &chain->arrays[i], error) ||
             (chain->documents && !open_shard(chain, i, error)))
             return -1;
-    return join_files(chain, error) || take_digest(chain, error) ? -1 : 0;
-}
-
-/* From rank 0 to the others, in pieces that the store takes. */
-static int spread(const struct pt_rendezvous *peers, const char *key, const char *what, void *data,
-                  int64_t size, struct pt_error *error)
-{
-    for (int64_t done = 0; done < size; done += PT_STORE_MAX_VALUE) {
-        char name[PT_STORE_MAX_KEY], *piece = (char *)data + done;
-        size_t length = (size_t)pt_min(size - done, PT_STORE_MAX_VALUE);
-        snprintf(name, sizeof name, "%s/%s/%" PRId64, key, what, done);
-        if (peers->rank == 0 ? peers->put(peers->store, name, piece, length, error)
-                             : peers->get(peers->store, name, piece, length, error))
-            return -1;
     }
-    return 0;
+    return join_files(chain, error) || take_digest(chain, error) ? -1 : 0;
 }
 
 /* The paths stay each rank's own, so the nodes may keep their copies in different places. */
 static int share(struct pt_chain *chain, const struct pt_rendezvous *peers, const char *key,
                  struct pt_error *error)
 {
-    const struct pt_source *source = &chain->source;
-    struct {
-        int64_t files;
-        uint64_t digest;
-    } summary = {source->count, chain->digest};
-    if (spread(peers, key, "summary", &summary, sizeof summary, error))
+    int64_t files = chain->source.count, stamps = files * (1 + chain->documents);
+    if (pt_agree_on_files(peers, key, chain->source.name, files, error) ||
+        pt_broadcast(peers, key, "digest", &chain->digest, sizeof chain->digest, error) ||
+        pt_broadcast(peers, key, "files", chain->arrays, files * (int64_t)sizeof *chain->arrays,
+                     error) ||
+        pt_broadcast(peers, key, "stamps", chain->stamps, stamps * (int64_t)sizeof *chain->stamps,
+                     error))
         return -1;
-    if (summary.files != source->count)
-        return pt_refuse(error,
-                         "%s has %d files for rank %d, but %" PRId64
-                         " for rank 0; give every node the same data, and let nothing write there",
-                         source->name, source->count, peers->rank, summary.files);
-    chain->digest = summary.digest;
-    return spread(peers, key, "files", chain->arrays,
-                  summary.files * (int64_t)sizeof *chain->arrays, error);
+    for (int64_t i = 0; i < stamps; i++)
+        chain->stamps[i].foreign = !pt_surveys(peers);
+    return 0;
 }
 
-int pt_chain_survey(struct pt_chain *chain, const struct pt_rendezvous *peers, const char *key,
-                    struct pt_error *error)
+int pt_chain_survey(struct pt_chain *chain, struct pt_token_survey survey,
+                    const struct pt_rendezvous *peers, const char *key, struct pt_error *error)
 {
     int files = chain->source.count;
     chain->first_shard = chain->open->numbered;
     chain->open->numbered += files;
     chain->arrays = calloc(files, sizeof *chain->arrays);
+    chain->stamps = calloc(files, (1 + chain->documents) * sizeof *chain->stamps);
     chain->starts = calloc(files + 1, sizeof *chain->starts);
-    if (!chain->arrays || !chain->starts)
+    if (!chain->arrays || !chain->stamps || !chain->starts)
         return pt_out_of_memory(error);
-    if (!peers)
-        return inspect_files(chain, error);
-    if (peers->rank == 0)
-        return inspect_files(chain, error) || share(chain, peers, key, error) ? -1 : 0;
+    hold_directory(chain);
+    if (pt_surveys(peers))
+        return inspect_files(chain, survey, error) || share(chain, peers, key, error) ? -1 : 0;
     if (share(chain, peers, key, error) || join_files(chain, error))
         return -1;
     /* One file shows at once whether this node sees the data at all. */
@@ -176,7 +214,10 @@ int pt_chain_survey(struct pt_chain *chain, const struct pt_rendezvous *peers, c
 
 void pt_chain_free(struct pt_chain *chain)
 {
+    if (chain->anchored)
+        close(chain->anchor);
     pt_source_free(&chain->source);
     free(chain->arrays);
+    free(chain->stamps);
     free(chain->starts);
 }

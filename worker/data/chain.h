@@ -11,6 +11,8 @@ enum { PT_OPEN_SHARDS = 128 };
 /* The open files of several chains. Shard number n can only be in slot n % PT_OPEN_SHARDS. */
 struct pt_open_shards {
     int64_t numbered; /* shards so far */
+    int anchors;      /* directories that the chains hold open */
+    int64_t began;    /* by pt_stamp_now() */
     struct {
         struct pt_tokens tokens;
         int64_t shard;
@@ -23,20 +25,25 @@ struct pt_chain {
     bool documents;                /* every file must have their bounds */
     int64_t first_shard;           /* its number among those */
     struct pt_token_array *arrays; /* one for each file */
+    struct pt_stamp *stamps;       /* for each file, its own and with `documents` its index's */
     int64_t *starts;               /* each file's first token, and then the end */
     int64_t tokens;
     uint64_t digest; /* of its length and some tokens; not of how they are stored */
+    bool anchored;   /* then the files are found even after their directory has moved */
+    int anchor;      /* that directory's descriptor */
+    size_t shared;   /* the bytes of each path that name it */
 };
 
 /*
- * `source`, `open` and `documents` are set already. With `peers`, only rank 0 opens the files, and
- * the others wait to find what it saw under `key`. Free the chain even if this fails.
+ * `source`, `open` and `documents` are set already, and `meanings` and `budget` of `survey`. With
+ * `peers`, only rank 0 opens the files, and the others wait to find what it saw under `key`. Free
+ * the chain even if this fails.
  */
-int pt_chain_survey(struct pt_chain *chain, const struct pt_rendezvous *peers, const char *key,
-                    struct pt_error *error);
+int pt_chain_survey(struct pt_chain *chain, struct pt_token_survey survey,
+                    const struct pt_rendezvous *peers, const char *key, struct pt_error *error);
 void pt_chain_free(struct pt_chain *chain);
 
-/* As pt_tokens_read(). */
+/* As pt_tokens_read(), and refuses a file that has changed since the survey. */
 int pt_chain_read(const struct pt_chain *chain, int64_t first, int64_t count, int vocabulary,
                   int32_t *values, struct pt_error *error);
 

@@ -18,6 +18,7 @@ struct pt_dataset {
     struct pt_chain *chains;
     int64_t *bounds; /* the running sums of the weights, from 0 */
     struct pt_open_shards open;
+    int64_t unverified; /* what is left of verified_bytes */
     int seq, vocabulary;
     bool shuffle;
     uint64_t seed;
@@ -36,16 +37,11 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
     snprintf(key, sizeof key, "%s/%d", options->peers ? options->key : "", index);
     chain->open = &dataset->open;
     chain->documents = options->documents;
-    if (pt_source_list(&options->sources->words[index], &chain->source, error))
-        return -1;
-    const struct pt_source *first = &dataset->chains[0].source, *source = &chain->source;
-    if ((source->weight > 0) != (first->weight > 0))
-        return pt_refuse(error,
-                         "%s has a weight and %s has none; give one to each source, or to none "
-                         "to mix them by size",
-                         (first->weight > 0 ? first : source)->name,
-                         (first->weight > 0 ? source : first)->name);
-    if (pt_chain_survey(chain, options->peers, key, error))
+    struct pt_source *source = &chain->source, *listed = &options->listing->sources[index];
+    *source = *listed;
+    *listed = (struct pt_source){0};
+    struct pt_token_survey survey = {.meanings = options->meanings, .budget = &dataset->unverified};
+    if (pt_chain_survey(chain, survey, options->peers, key, error))
         return -1;
     if (chain->tokens <= options->seq)
         return pt_refuse(error,
@@ -79,7 +75,7 @@ static int load(const struct pt_dataset_options *options, struct pt_dataset *dat
 {
     if (options->seq < 1)
         return pt_refuse(error, "seq is %d; use at least 1", options->seq);
-    int count = options->sources->count;
+    int count = options->listing ? options->listing->count : 0;
     if (count == 0) {
         dataset->info.samples = INT32_MAX;
         dataset->info.tokens = dataset->info.samples * options->seq + 1;
@@ -104,6 +100,8 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
     if (!*dataset)
         return pt_out_of_memory(error);
     **dataset = (struct pt_dataset){.holders = 1,
+                                    .open.began = pt_stamp_now(),
+                                    .unverified = options->verified_bytes,
                                     .seq = options->seq,
                                     .vocabulary = options->vocabulary,
                                     .shuffle = options->shuffle,
@@ -147,7 +145,7 @@ struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *datase
     const int64_t *bounds = dataset->bounds;
     return (struct pt_source_info){
         .name = chain->source.name,
-        .format = formats[chain->arrays[0].format],
+        .format = chain->source.tokenized ? "tokenized text" : formats[chain->arrays[0].format],
         .bytes = chain->arrays[0].format == PT_TOKENS_TEXT,
         .files = chain->source.count,
         .tokens = chain->tokens,

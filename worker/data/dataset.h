@@ -8,13 +8,18 @@
 #include "common/error.h"
 #include "kernels/collective.h"
 #include "worker/data/sources.h"
+#include "worker/data/vocabulary.h"
 
 struct pt_dataset;
 
 struct pt_dataset_options {
-    const struct pt_sources *sources; /* with none, the tokens are random */
+    /* The data set takes its sources over. With NULL or none, the tokens are random. */
+    struct pt_listing *listing;
     int seq;
     int vocabulary;
+    struct pt_vocabulary *meanings; /* optional; it must admit every file */
+    /* Files of so many bytes in all are read through, so that a touch is told from a write. */
+    int64_t verified_bytes;
     bool shuffle;
     bool documents; /* their bounds are wanted too, and data without any is refused */
     uint64_t seed;
@@ -32,7 +37,7 @@ struct pt_dataset_info {
 
 struct pt_source_info {
     const char *name;
-    const char *format; /* of its first file, for people: "Megatron", "llm.c" or "text" */
+    const char *format; /* for people: "Megatron", "llm.c", "text" or "tokenized text" */
     bool bytes;         /* text, with each byte a token */
     int files;
     int64_t tokens;
@@ -54,6 +59,7 @@ struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *datase
  * Reads the seq + 1 tokens of sample `number`, and refuses any beyond the vocabulary. Unshuffled,
  * a source's sample i starts at token i * seq. Shuffled, each of its epochs visits the same samples
  * in an order that depends on the seed and the epoch alone. One thread at a time may call this.
+ * A file that has changed since the data set was opened is refused too.
  */
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
                     struct pt_error *error);

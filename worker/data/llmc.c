@@ -1,6 +1,7 @@
 /* llm.c's shards: 256 32-bit words, of which three are used, and then the tokens. */
 #include "worker/data/tokens.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "common/arithmetic.h"
@@ -33,7 +34,7 @@ static int describe(const struct header *header, const struct variant *variant,
     if (file->size != size)
         return pt_refuse(error,
                          "%s is %s: it has %" PRId64 " bytes, and its header's %" PRIu32
-                         " tokens make %" PRId64 "; copy or tokenise it again",
+                         " tokens make %" PRId64 "; copy or tokenize it again",
                          file->path, file->size < size ? "truncated" : "damaged", file->size,
                          header->count, size);
     tokens->array = (struct pt_token_array){.format = PT_TOKENS_LLMC,
@@ -51,8 +52,16 @@ int pt_llmc_describe(struct pt_tokens *tokens, struct pt_error *error)
     for (int i = 0; i < PT_COUNT(variants); i++)
         if (header.magic == variants[i].magic)
             return describe(&header, &variants[i], tokens, error);
+    const char *path = tokens->file.path;
+    if (!fnmatch("*-[0-9]*-of-[0-9]*.bin", path, 0))
+        return pt_refuse(error,
+                         "%s has no header and no .idx of its own; if it is one piece of a "
+                         "Megatron .bin, join the pieces in order with cat, into a new .bin that "
+                         "is named like their .idx, and give that file alone",
+                         path);
     return pt_refuse(error,
-                     "%s has neither an llm.c header nor a Megatron .idx beside it; tokenise it "
-                     "into one of those formats, or name it *.txt to train on its bytes",
-                     tokens->file.path);
+                     "%s has neither an llm.c header nor a Megatron .idx beside it, so what it "
+                     "holds is unknown; restore its .idx if it had one, or run pentad-tokenize on "
+                     "the original text",
+                     path);
 }

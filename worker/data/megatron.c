@@ -6,15 +6,17 @@
  */
 #include "worker/data/tokens.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 
-#define MAKE_AGAIN "copy or tokenise the data again"
+#define MAKE_AGAIN "copy or tokenize the data again"
 
-enum { BLOCK_ENTRIES = 256 };
+#define RECORD_MAGIC "PENTADTK"
+
+enum { BLOCK_ENTRIES = 256, MOST_RECORD_BYTES = 1 << 20 };
 
 struct __attribute__((packed)) header {
     char magic[9];
@@ -54,8 +56,8 @@ static int read_header(const struct pt_file *index, struct header *header, struc
                          "preprocess_data.py",
                          index->path);
     if (header->version != 1)
-        return pt_refuse(error, "%s has version %" PRIu64 "; write it again as version 1",
-                         index->path, header->version);
+        return pt_refuse(error, "%s has version %" PRIu64 ", and not 1; " MAKE_AGAIN, index->path,
+                         header->version);
     uint64_t room = (uint64_t)index->size - sizeof *header;
     if (header->sequences > room / 12 || header->bounds > (room - 12 * header->sequences) / 8)
         return pt_refuse(error,
@@ -109,19 +111,34 @@ static int choose_type(const struct pt_file *index, int code, const struct seque
         expected);
 }
 
-int pt_megatron_describe(const char *index_path, struct pt_tokens *tokens, struct pt_error *error)
+int pt_megatron_describe(struct pt_tokens *tokens, struct pt_error *error)
 {
-    struct pt_file index;
-    if (pt_file_open(index_path, O_RDONLY, &index, error))
-        return -1;
+    const struct pt_file *index = &tokens->index.file;
     struct header header;
     struct sequence last;
-    int result = -1;
-    if (!read_header(&index, &header, error) &&
-        !read_last_sequence(&index, (int64_t)header.sequences, &last, error))
-        result = choose_type(&index, header.type, &last, tokens, error);
-    pt_file_close(&index);
-    return result;
+    if (read_header(index, &header, error) ||
+        read_last_sequence(index, (int64_t)header.sequences, &last, error))
+        return -1;
+    return choose_type(index, header.type, &last, tokens, error);
+}
+
+int pt_megatron_read_record(const struct pt_file *index, char **record, struct pt_error *error)
+{
+    struct header header;
+    char magic[sizeof RECORD_MAGIC] = "";
+    *record = NULL;
+    if (read_header(index, &header, error))
+        return -1;
+    int64_t end = (int64_t)(sizeof header + 12 * header.sequences + 8 * header.bounds);
+    int64_t start = end + (int64_t)strlen(RECORD_MAGIC);
+    if (start <= index->size && pt_file_read(index, end, magic, start - end, error))
+        return -1;
+    if (strcmp(magic, RECORD_MAGIC) != 0)
+        return 0;
+    int64_t size = pt_min(index->size - start, MOST_RECORD_BYTES);
+    if (!(*record = calloc(size + 1, 1)))
+        return pt_out_of_memory(error);
+    return pt_file_read(index, start, *record, size, error);
 }
 
 /* One of the index's arrays of i64, with the entries around the last one read. */
@@ -162,12 +179,11 @@ static struct search search_in(const struct pt_tokens *tokens)
     };
 }
 
-int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens, struct pt_error *error)
+int pt_megatron_check_documents(struct pt_tokens *tokens, struct pt_error *error)
 {
     struct pt_megatron_index *index = &tokens->index;
     struct header header;
-    if (pt_file_open(index_path, O_RDONLY, &index->file, error) ||
-        read_header(&index->file, &header, error))
+    if (read_header(&index->file, &header, error))
         return -1;
     index->sequences = (int64_t)header.sequences;
     index->documents = (int64_t)header.bounds - 1;
@@ -176,8 +192,8 @@ int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens, str
     if (index->documents < 1)
         return pt_refuse(error,
                          "%s lists no document bounds for --document-mask; run pentad-tokenize on "
-                         "the documents, or leave the option out",
-                         index_path);
+                         "the documents",
+                         index->file.path);
     struct search search = search_in(tokens);
     int64_t first, last;
     if (read_entry(&search.bounds, 0, &first, error) ||
@@ -187,7 +203,7 @@ int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens, str
         return pt_refuse(error,
                          "%s is damaged: its documents run from sequence %" PRId64 " to %" PRId64
                          ", and not from 0 to %" PRId64 "; " MAKE_AGAIN,
-                         index_path, first, last, index->sequences);
+                         index->file.path, first, last, index->sequences);
     return 0;
 }
 

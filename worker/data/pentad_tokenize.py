@@ -9,29 +9,55 @@ import gzip
 import io
 import json
 import os
+import re
 import signal
 import struct
 import sys
 import zlib
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 try:
     from tokenizers import Tokenizer
     from tqdm import tqdm
 except ImportError as missing:
     if not {"-h", "--help", "--version"} & set(sys.argv):
-        sys.exit(f"pentad-tokenize: {missing}; run `pip install tokenizers tqdm`")
+        print(f"pentad-tokenize: {missing}; run `pip install tokenizers tqdm`", file=sys.stderr)
+        sys.exit(2)
 
-# Tried in this order, where no tokenizer_config.json names the token.
-END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>")
+# What ends a document in the well-known models. Gemma has both of the last two, and uses the first.
+END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "[EOS]", "<eos>", "</s>")
+END_OF_TURN = re.compile(r"im_end|turn|\beo[tm]|<\|(end|call)\|>", re.IGNORECASE)
+# All that decides the tokens. text_key.c hashes the same files.
+MODEL_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+)
+RECORD_MAGIC = b"PENTADTK"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+JSON_OBJECT = re.compile(r'[\s\ufeff]*\{[ \t]*"')
+NOT_PLAIN = re.compile(
+    "[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 GZIP_MAGIC = b"\x1f\x8b"
-OTHER_MAGICS = {b"PAR1": "Parquet", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+OTHER_MAGICS = {
+    b"PAR1": "Parquet",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zX": "xz",
+    b"BZh9": "bzip2",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"PK\x03\x04": "zip",
+}
+LFS_POINTER = b"version https://git-lfs"
 # Characters. Encoding takes about a hundred times the text's size in memory.
 PIECE = 1 << 16
 BATCH = 1 << 21
@@ -44,38 +70,71 @@ class BadInputError(Exception):
     """The cause and a fix."""
 
 
-def load_tokenizer(name: str) -> tuple[Tokenizer, Path | None]:
-    """Also returns its folder, if it is on this machine."""
-    path = Path(name, "tokenizer.json") if Path(name).is_dir() else Path(name)
-    local = Path(name).exists() or name.endswith(".json")
+def plain(message: object) -> str:
+    """Names come from files and directories of others, and must not drive the terminal."""
+    return NOT_PLAIN.sub("?", str(message))
+
+
+def load_tokenizer(name: str) -> tuple[Tokenizer, Path]:
+    """Also returns its file. That of a Hub model has the model's configs beside it too."""
+    path = Path(name)
     try:
-        tokenizer = Tokenizer.from_file(str(path)) if local else Tokenizer.from_pretrained(name)
-    except Exception as error:  # the library raises nothing narrower
+        if not path.exists() and not name.endswith(".json"):
+            from huggingface_hub import snapshot_download
+
+            path = Path(snapshot_download(name, allow_patterns=list(MODEL_FILES)))
+        path = path / "tokenizer.json" if path.is_dir() else path
+        tokenizer = Tokenizer.from_buffer(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    except Exception as error:  # the libraries raise nothing narrower
         cause = str(error).strip().partition("\n")[0]
         raise BadInputError(
             f"cannot load the tokenizer {path}: {cause}; "
-            "give a tokenizer.json, its folder, or a model's name on the Hub"
+            "give a tokenizer.json, its directory, or a model's name on the Hub"
         ) from error
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    # A document that spells a special token out must not end there.
-    tokenizer.encode_special_tokens = True
-    return tokenizer, path.parent if local else None
+    return tokenizer, path
 
 
-def configured_end(folder: Path | None) -> str | None:
-    if not folder or not (config := folder / "tokenizer_config.json").exists():
-        return None
+def read_config(path: Path) -> dict[str, Any]:
     try:
-        token = json.loads(config.read_bytes()).get("eos_token")
-    except (ValueError, AttributeError) as error:
-        raise BadInputError(f"{config} is not a JSON object; repair it, or give --eod") from error
-    token = token.get("content") if isinstance(token, dict) else token
-    return token if isinstance(token, str) else None
+        return {**json.loads(path.read_bytes())} if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BadInputError(f"{path} is not a JSON object; fetch the model's own again") from error
 
 
-def find_end(tokenizer: Tokenizer, wanted: str | None) -> int:
-    for token in [wanted] if wanted else END_TOKENS:
+def declared(tokenizer: Tokenizer, directory: Path, role: str) -> list[str]:
+    """What the model's configs call its `bos_token` or `eos_token`, config.json first."""
+    added = {n: token.content for n, token in tokenizer.get_added_tokens_decoder().items()}
+    tokens: list[Any] = []
+    for name in ("config.json", "generation_config.json"):
+        ids = read_config(directory / name).get(f"{role}_id")
+        # An id of an ordinary token is a default that transformers has filled in.
+        tokens += [
+            added.get(n) for n in (ids if isinstance(ids, list) else [ids]) if type(n) is int
+        ]
+    for name in ("tokenizer_config.json", "special_tokens_map.json"):
+        token = read_config(directory / name).get(role)
+        tokens.append(token.get("content") if isinstance(token, dict) else token)
+    return [token for token in tokens if isinstance(token, str)]
+
+
+def likely_ends(tokenizer: Tokenizer, directory: Path) -> list[str]:
+    """The best first. An instruct model often declares its end of turn, and nothing else."""
+    tokens = declared(tokenizer, directory, "eos_token")
+    template = str(read_config(directory / "tokenizer_config.json").get("chat_template", ""))
+    if (file := directory / "chat_template.jinja").exists():
+        template = file.read_text("utf-8", "replace")
+    return [
+        *(token for token in tokens if token in END_TOKENS),
+        *(token for token in tokens if not END_OF_TURN.search(token) and token not in template),
+        *END_TOKENS,
+        *tokens,
+    ]
+
+
+def find_end(tokenizer: Tokenizer, directory: Path, wanted: str | None) -> int:
+    for token in [wanted] if wanted else likely_ends(tokenizer, directory):
         if (number := tokenizer.token_to_id(token)) is not None:
             return int(number)
     added = ", ".join(t.content for t in islice(tokenizer.get_added_tokens_decoder().values(), 8))
@@ -83,6 +142,104 @@ def find_end(tokenizer: Tokenizer, wanted: str | None) -> int:
         f"the tokenizer has no token {wanted or 'that usually ends a document'}; "
         f"name one with --eod (its special tokens: {added or 'none'})"
     )
+
+
+def find_start(tokenizer: Tokenizer, directory: Path, end: int) -> list[int]:
+    """What the post-processor puts before a text, or else the BOS that the config asks for."""
+    probe = tokenizer.encode(tokenizer.id_to_token(end))
+    if 0 in probe.sequence_ids and (start := probe.ids[: probe.sequence_ids.index(0)]):
+        return list(start)
+    config = directory / "tokenizer_config.json"
+    if not read_config(config).get("add_bos_token"):
+        return []
+    for token in reversed(declared(tokenizer, directory, "bos_token")):
+        if (number := tokenizer.token_to_id(token)) is not None:
+            return [number]
+    raise BadInputError(f"{config} asks for a BOS that is no token; fetch the model's own again")
+
+
+class Encoder:
+    """Turns pieces of documents into the stream that the model saw in pre-training."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.tokenizer, self.file = load_tokenizer(options.tokenizer)
+        self.name = os.path.abspath(n) if os.path.exists(n := options.tokenizer) else n
+        self.end = find_end(self.tokenizer, self.file.parent, options.eod)
+        self.start = find_start(self.tokenizer, self.file.parent, self.end)
+        self.tokenizer.encode_special_tokens = options.split_special_tokens
+        self.added = self.tokenizer.get_added_tokens_decoder()
+        self.used = {self.end, *self.start}  # and each added token that occurs
+        self.spelled: Counter[str] = Counter()
+        self.largest = 0
+        self.continues = False  # the next piece is not its document's first
+
+    def note(self, text: str, ids: list[int]) -> None:
+        self.largest = max(self.largest, max(ids, default=0))
+        for number in self.added.keys() & ids:
+            self.used.add(number)
+            token = self.added[number]
+            if token.special and not self.tokenizer.encode_special_tokens:
+                self.spelled[token.content] += text.count(token.content)
+
+    def ids_of(self, texts: list[str]) -> list[list[int]]:
+        return [each.ids for each in self.tokenizer.encode_batch(texts, add_special_tokens=False)]
+
+    def encode(self, batch: list[Piece]) -> Iterator[list[int]]:
+        # A later piece is encoded after its line break, or some tokenizers would add a space.
+        later = [self.continues, *(not last for _, last in batch)]
+        leads = ["\n" * (later[i] and not text[0].isspace()) for i, (text, _) in enumerate(batch)]
+        encoded = self.ids_of([leads[i] + text for i, (text, _) in enumerate(batch)])
+        lead = self.ids_of(["\n"])[0] if any(leads) else []
+        for i, ids in enumerate(encoded):
+            text, last = batch[i]
+            if leads[i] and ids[: len(lead)] == lead:
+                del ids[: len(lead)]
+            self.note(text, ids)
+            # A text that spells out its own start or end does not get a second.
+            start = [] if later[i] or ids[: len(self.start)] == self.start else self.start
+            yield start + ids + [self.end] * (last and ids[-1:] != [self.end])
+        self.continues = later[-1]
+
+    def record(self) -> dict[str, Any]:
+        """What the ids mean, as vocabulary.c reads it and as docs/data.md describes it."""
+        # That reader cannot hold a null character in a key.
+        file = json.loads(self.file.read_bytes().replace(b"\\u0000", b"\\ufffd"))
+        vocab = file["model"]["vocab"]
+        if isinstance(vocab, dict):
+            names = {number: token for token, number in vocab.items()}
+        else:
+            names = {number: token for number, (token, _) in enumerate(vocab)}
+        added = {token["id"]: token["content"] for token in file.get("added_tokens", [])}
+        ordinary = sorted(names.keys() - added.keys())
+        names.update(added)
+        ranges: list[list[int]] = []
+        digest = 0xCBF29CE484222325  # FNV-1a, which both sides have without a library
+        for number in ordinary:
+            if not ranges or ranges[-1][1] != number:
+                ranges.append([number, number])
+            ranges[-1][1] += 1
+            for byte in names[number].encode() + b"\0":
+                digest = (digest ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
+        return {
+            "tokenizer": plain(self.name),
+            "vocabulary": {"ranges": ranges, "digest": f"{digest:016x}"},
+            "special": {names[number]: number for number in sorted(self.used & names.keys())},
+            "largest": max(self.largest, *self.used),
+        }
+
+    def describe(self) -> str:
+        def named(number: int) -> str:
+            return f"{self.tokenizer.id_to_token(number)} ({number})"
+
+        start = f"begun by {' '.join(map(named, self.start))} and " if self.start else ""
+        text = f"each {start}ended by {named(self.end)}"
+        if spelled := +self.spelled:
+            some = ", ".join(f"{token} {count:,}" for token, count in spelled.most_common(3))
+            text += (
+                f"; special tokens that the text spells out: {sum(spelled.values()):,} ({some}), "
+                "which pentad-tokenize --split-special-tokens would keep as text"
+            )
+        return text
 
 
 class CountedFile(io.FileIO):
@@ -104,6 +261,8 @@ def read_lines(name: str, bar: Any) -> Iterator[tuple[str, str]]:
     with io.BufferedReader(raw, 1 << 20) as file:
         try:
             data: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
+            if data.peek(4).startswith(LFS_POINTER):
+                raise BadInputError(f"{name} is a Git LFS pointer; run `git lfs pull` there")
             start = data.peek(4)[:4]
             if start in OTHER_MAGICS:
                 raise BadInputError(
@@ -117,7 +276,7 @@ def read_lines(name: str, bar: Any) -> Iterator[tuple[str, str]]:
                     if len(line) == LONGEST_LINE and not line.endswith("\n"):
                         raise BadInputError(
                             f"{name}, line {number} reaches the limit of {LONGEST_LINE} "
-                            "characters; break it up"
+                            "characters; split it into several documents"
                         )
                     yield line, f"{name}, line {number}"
         except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
@@ -129,7 +288,8 @@ def check_text(text: str, place: str) -> str:
         text.encode()
     except UnicodeEncodeError as error:
         raise BadInputError(
-            f"{place}: character {error.start + 1} of the text is not UTF-8; convert it with iconv"
+            f"{place}: character {error.start + 1} of the text is not UTF-8; "
+            "convert it from its own encoding with iconv"
         ) from error
     return text
 
@@ -140,7 +300,10 @@ def text_pieces(lines: Iterable[tuple[str, str]]) -> Iterator[Piece]:
     size = 0
     for line, place in lines:
         if "\0" in line:
-            raise BadInputError(f"{place}: this is binary, not text; leave the file out")
+            raise BadInputError(
+                f"{place}: this is binary, or UTF-16 with no byte-order mark; "
+                "give the text in UTF-8"
+            )
         clean = size >= PIECE and not line[0].isspace() and held[-1][-2:-1].strip()
         if clean or size >= BATCH:
             yield "".join(held), False
@@ -181,11 +344,22 @@ class Reader:
     def __init__(self, options: argparse.Namespace, bar: Any) -> None:
         self.options, self.bar = options, bar
         self.skipped = 0
+        self.any_json = False
 
-    def is_json(self, name: str) -> bool:
-        if self.options.format:
-            return bool(self.options.format == "jsonl")
-        return name.lower().removesuffix(".gz").endswith(JSON_SUFFIXES)
+    def pieces(self, name: str) -> Iterator[Piece]:
+        """JSON Lines are known by their name or, under any other, by their first two lines."""
+        lines, head = read_lines(name, self.bar), []
+        starts: list[bool] = []
+        for line in lines:
+            head.append(line)
+            starts += [bool(JSON_OBJECT.match(line[0]))] if line[0].strip() else []
+            if len(starts) == 2 or len(head) == PIECE:
+                break
+        named = name.lower().removesuffix(".gz").endswith(JSON_SUFFIXES)
+        guess = "jsonl" if named or (starts and all(starts)) else "text"
+        is_json = (self.options.format or guess) == "jsonl"
+        self.any_json |= is_json
+        return (self.json_pieces if is_json else text_pieces)(chain(head, lines))
 
     def json_pieces(self, lines: Iterable[tuple[str, str]]) -> Iterator[Piece]:
         for line, place in lines:
@@ -197,25 +371,26 @@ class Reader:
                     raise BadInputError(f"{error}, or give --skip-bad") from error
                 self.skipped += 1
                 if self.skipped == 1:
-                    self.bar.write(f"pentad-tokenize: skipping {error}", file=sys.stderr)
+                    self.bar.write(f"pentad-tokenize: skipping {plain(error)}", file=sys.stderr)
 
     def batches(self) -> Iterator[list[Piece]]:
         batch: list[Piece] = []
         size = 0
         for name in self.options.files:
-            lines = read_lines(name, self.bar)
-            for piece in self.json_pieces(lines) if self.is_json(name) else text_pieces(lines):
+            for piece in self.pieces(name):
                 batch.append(piece)
                 size += len(piece[0])
                 if size >= BATCH:
                     yield batch
                     batch, size = [], 0
+        if (self.options.field or self.options.skip_bad) and not self.any_json:
+            raise BadInputError("--field and --skip-bad are for JSON Lines, and the input is text")
         yield batch
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all. Until then it is hidden, also from --data FOLDER."""
+    """The file appears whole or not at all. Until then it is hidden, also from --data DIR."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("xb") as file:
@@ -237,18 +412,17 @@ def write_index(file: IO[bytes], lengths: array[int], bounds: array[int], width:
     file.write(bounds)
 
 
-def write_tokens(reader: Reader, tokenizer: Tokenizer, end: int, prefix: str) -> tuple[int, int]:
+def write_tokens(reader: Reader, encoder: Encoder, prefix: str) -> tuple[int, int]:
     """Returns the numbers of documents and of tokens."""
-    kind = "H" if max(tokenizer.get_vocab().values()) < 1 << 16 else "i"
+    kind = "H" if max(encoder.tokenizer.get_vocab().values()) < 1 << 16 else "i"
     lengths, bounds, total = array("i"), array("q", [0]), 0
     # The index appears first: alone, it is refused as what it is, half a data set.
     with ExitStack() as files:
         data = files.enter_context(replacing(Path(f"{prefix}.bin")))
         index = files.enter_context(replacing(Path(f"{prefix}.idx")))
         for batch in reader.batches():
-            encoded = tokenizer.encode_batch([text for text, _ in batch], add_special_tokens=False)
-            for encoding, (_, last) in zip(encoded, batch):  # noqa: B905, for Python 3.9
-                tokens = array(kind, encoding.ids + [end] * last)
+            for i, ids in enumerate(encoder.encode(batch)):
+                tokens, last = array(kind, ids), batch[i][1]
                 data.write(tokens)
                 lengths.append(len(tokens))
                 total += len(tokens)
@@ -258,35 +432,47 @@ def write_tokens(reader: Reader, tokenizer: Tokenizer, end: int, prefix: str) ->
         if not total:
             raise BadInputError("the input holds no text; check the files, and --field")
         write_index(index, lengths, bounds, array(kind).itemsize)
+        # Megatron reads no further than the arrays, and here it cannot be parted from the tokens.
+        index.write(RECORD_MAGIC + json.dumps(encoder.record()).encode())
         data.flush()
         os.fsync(data.fileno())  # a full disk must show before either name is taken
     return len(bounds) - 1, total
 
 
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(plain(message))
+
+
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="pentad-tokenize", description=__doc__)
+    parser = Parser(prog="pentad-tokenize", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="text or JSON Lines, maybe gzipped; - for stdin")
-    add("-t", "--tokenizer", required=True, help="a tokenizer.json, its folder, or a Hub model")
+    add("files", nargs="*", metavar="FILE", help="text or JSON Lines, maybe gzipped; - for stdin")
+    add("-t", "--tokenizer", required=True, help="a tokenizer.json, its directory, or a Hub model")
     add("-o", "--output", required=True, metavar="PREFIX", help="writes PREFIX.bin and PREFIX.idx")
-    add("--format", choices=("text", "jsonl"), help="default: by each file's name")
+    add("--list", metavar="FILE", help="names more files, each ended by a null byte")
+    add("--format", choices=("text", "jsonl"), help="default: by each file's name and start")
     add("--field", metavar="KEY", help="where JSON Lines hold the text (text)")
-    add("--eod", metavar="TOKEN", help="ends each document (the tokenizer's end of text)")
+    add("--eod", metavar="TOKEN", help="ends each document (as in pre-training)")
+    add("--split-special-tokens", action="store_true", help="keep spelled-out ones as text")
     add("--skip-bad", action="store_true", help="count bad lines of JSON, and go on")
     add("--force", action="store_true", help="replace the output if it exists")
     add("--version", action="version", version="%(prog)s @VERSION@")
-    return parser.parse_intermixed_args()
+    options = parser.parse_intermixed_args()
+    if not options.files and not options.list:
+        parser.error("name the files to tokenize")
+    return options
 
 
 def check_paths(options: argparse.Namespace, prefix: str) -> int | None:
     """Refuses now what would otherwise fail hours in. Returns the input's size, if known."""
     if not os.path.basename(prefix) or not Path(prefix).parent.is_dir():
-        raise BadInputError(f"cannot write {prefix}.bin; give a name in a folder that exists")
+        raise BadInputError(f"cannot write {prefix}.bin; give a name in a directory that exists")
     for path in (f"{prefix}.bin", f"{prefix}.idx"):
         if os.path.exists(path) and not options.force:
-            raise BadInputError(f"{path} exists already; choose another --output, or give --force")
+            raise BadInputError(f"{path} exists already; choose another --output, or give --force to overwrite it")
     for name in options.files:
-        if name == "-" or name.startswith("/dev/"):
+        if name == "-" or (name.startswith("/dev/") and not os.path.isfile(name)):
             if not options.format:
                 raise BadInputError(f"{name} has no suffix to go by; give --format text or jsonl")
         elif os.path.isdir(name) or not os.access(name, os.R_OK):
@@ -297,21 +483,20 @@ def check_paths(options: argparse.Namespace, prefix: str) -> int | None:
 
 def run(options: argparse.Namespace) -> None:
     prefix = options.output.removesuffix(".bin").removesuffix(".idx")
+    if options.list:
+        if not os.access(options.list, os.R_OK):
+            raise BadInputError(f"cannot read {options.list}; check the path and permissions")
+        options.files += filter(None, os.fsdecode(Path(options.list).read_bytes()).split("\0"))
     size = check_paths(options, prefix)
-    tokenizer, folder = load_tokenizer(options.tokenizer)
-    end = find_end(tokenizer, options.eod or configured_end(folder))
+    encoder = Encoder(options)
     # In a batch job's log, a line a minute is enough.
     pace = {} if sys.stderr.isatty() else {"mininterval": 60, "maxinterval": 120, "delay": 60}
     with tqdm(total=size, unit="B", unit_scale=True, **pace) as bar:
         reader = Reader(options, bar)
-        if (options.field or options.skip_bad) and not any(map(reader.is_json, options.files)):
-            raise BadInputError("--field and --skip-bad are for JSON Lines; give --format jsonl")
-        documents, tokens = write_tokens(reader, tokenizer, end, prefix)
+        documents, tokens = write_tokens(reader, encoder, prefix)
     skipped = f"; bad lines skipped: {reader.skipped:,}" if reader.skipped else ""
-    print(
-        f"{prefix}.bin: {tokens:,} tokens in {documents:,} document{'s' * (documents != 1)}, "
-        f"each ended by {tokenizer.id_to_token(end)} ({end}){skipped}"
-    )
+    counts = f"{tokens:,} tokens in {documents:,} document{'s' * (documents != 1)}"
+    print(plain(f"{prefix}.bin: {counts}, {encoder.describe()}{skipped}"))
 
 
 def main() -> int:
@@ -320,7 +505,7 @@ def main() -> int:
     try:
         run(parse_options())
     except (BadInputError, OSError, KeyboardInterrupt) as error:
-        print(f"pentad-tokenize: {str(error) or 'interrupted'}", file=sys.stderr)
+        print(f"pentad-tokenize: {plain(error) or 'interrupted'}", file=sys.stderr)
         return 2 if isinstance(error, BadInputError) else 1
     return 0
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "common/text.h"
 #include "worker/data/tokens.h"
 
@@ -15,8 +16,8 @@ enum { MAX_FILES = 1 << 18 }; /* of one source; every rank keeps their paths */
 static int add_file(struct pt_source *source, const char *path, struct pt_error *error)
 {
     if (source->count == MAX_FILES)
-        return pt_refuse(error, "%s has over %d files; join them into larger shards", source->name,
-                         MAX_FILES);
+        return pt_refuse(error, "%s has over %d files; tokenize the data into fewer, larger shards",
+                         source->name, MAX_FILES);
     if (source->count == source->capacity) {
         int capacity = 2 * source->capacity + 1;
         char **paths = reallocarray(source->paths, capacity, sizeof *paths);
@@ -34,6 +35,22 @@ static int add_file(struct pt_source *source, const char *path, struct pt_error 
 static bool is_tokenised(const char *name)
 {
     return pt_ends_with(name, ".bin") || pt_ends_with(name, ".idx");
+}
+
+static bool is_plain_text(const char *name)
+{
+    return pt_text_kind(name) == PT_TEXT_PLAIN;
+}
+
+/* A .json beside other text is that text's metadata. */
+static bool is_surely_text(const char *name)
+{
+    return pt_text_kind(name) != PT_NOT_TEXT && pt_text_kind(name) != PT_TEXT_JSON;
+}
+
+static bool is_text(const char *name)
+{
+    return pt_text_kind(name) != PT_NOT_TEXT;
 }
 
 static int add_entries(struct pt_source *source, const char *folder, bool (*wanted)(const char *),
@@ -59,28 +76,32 @@ static int add_entries(struct pt_source *source, const char *folder, bool (*want
 }
 
 /* Text counts only where there are no tokens: beside them, it is their origin or a README. */
-static int add_folder(struct pt_source *source, const char *folder, struct pt_error *error)
+static int add_folder(struct pt_source *source, const char *folder, bool tokenizer,
+                      struct pt_error *error)
 {
+    bool (*const choices[])(const char *) = {is_tokenised,
+                                             tokenizer ? is_surely_text : is_plain_text, is_text};
     int before = source->count;
-    if (add_entries(source, folder, is_tokenised, error) ||
-        (source->count == before && add_entries(source, folder, pt_tokens_are_text, error)))
-        return -1;
+    for (int i = 0; i < PT_COUNT(choices) && source->count == before; i++)
+        if (add_entries(source, folder, choices[i], error))
+            return -1;
     if (source->count == before)
         return pt_refuse(error,
-                         "%s is a folder with no .bin or .txt file directly in it; name the "
-                         "folder that has them, or a quoted pattern such as 'corpus/*/*.bin'",
+                         "%s has no .bin, .txt or .jsonl file directly in it; name the directory "
+                         "that has them, or a quoted pattern such as 'corpus/*/*.bin'",
                          folder);
     return 0;
 }
 
 /* A .bin is taken on trust, or every rank would ask the file system about every shard. */
-static int add_path(struct pt_source *source, const char *path, struct pt_error *error)
+static int add_path(struct pt_source *source, const char *path, bool tokenizer,
+                    struct pt_error *error)
 {
     char data[PATH_MAX];
     if (pt_tokens_locate(path, data, error))
         return -1;
     if (!is_tokenised(data) && pt_path_is_folder(data))
-        return add_folder(source, data, error);
+        return add_folder(source, data, tokenizer, error);
     return add_file(source, data, error);
 }
 
@@ -91,19 +112,20 @@ static int stop_listing(const char *folder, int cause)
     return cause != ENOENT && cause != ENOTDIR;
 }
 
-static int add_matches(struct pt_source *source, const char *pattern, struct pt_error *error)
+static int add_matches(struct pt_source *source, const char *pattern, bool tokenizer,
+                       struct pt_error *error)
 {
     glob_t matches = {0};
     int code = glob(pattern, GLOB_NOSORT | GLOB_TILDE, stop_listing, &matches), status = 0;
     if (code == GLOB_NOSPACE)
         status = pt_out_of_memory(error);
     else if (code == GLOB_ABORTED)
-        status = pt_refuse(error, "cannot list a folder of %s; check its permissions", pattern);
+        status = pt_refuse(error, "cannot list a directory of %s; check its permissions", pattern);
     else if (code)
         status = pt_refuse(error, "no file matches %s; check it, and that every node sees them",
                            pattern);
     for (size_t i = 0; !status && i < matches.gl_pathc; i++)
-        status = add_path(source, matches.gl_pathv[i], error);
+        status = add_path(source, matches.gl_pathv[i], tokenizer, error);
     globfree(&matches);
     return status;
 }
@@ -140,7 +162,8 @@ static int take_weight(char *word, bool last, struct pt_source *source, struct p
     return 0;
 }
 
-static int add_word(struct pt_source *source, const char *given, bool last, struct pt_error *error)
+static int add_word(struct pt_source *source, const char *given, bool last, bool tokenizer,
+                    struct pt_error *error)
 {
     char word[PATH_MAX];
     if (pt_path_format(word, error, "%s", given) || take_weight(word, last, source, error))
@@ -152,20 +175,12 @@ static int add_word(struct pt_source *source, const char *given, bool last, stru
     if (!source->name && !(source->name = strdup(word)))
         return pt_out_of_memory(error);
     if (strpbrk(word, "*?[") && !is_there(word))
-        return add_matches(source, word, error);
-    return add_path(source, word, error);
+        return add_matches(source, word, tokenizer, error);
+    return add_path(source, word, tokenizer, error);
 }
 
-int pt_source_list(const struct pt_source_words *words, struct pt_source *source,
-                   struct pt_error *error)
+static void sort_distinct(struct pt_source *source)
 {
-    *source = (struct pt_source){0};
-    for (int i = 0; i <= words->other_count; i++)
-        if (add_word(source, i ? words->others[i - 1] : words->first, i == words->other_count,
-                     error))
-            return -1;
-    if (source->count < 2)
-        return 0;
     pt_sort_names((const char **)source->paths, source->count);
     int kept = 1;
     for (int i = 1; i < source->count; i++) {
@@ -175,7 +190,62 @@ int pt_source_list(const struct pt_source_words *words, struct pt_source *source
             free(source->paths[i]);
     }
     source->count = kept;
+}
+
+static int list_source(const struct pt_source_words *words, bool tokenizer,
+                       struct pt_source *source, struct pt_error *error)
+{
+    for (int i = 0; i <= words->other_count; i++)
+        if (add_word(source, i ? words->others[i - 1] : words->first, i == words->other_count,
+                     tokenizer, error))
+            return -1;
+    sort_distinct(source);
+    char *const *paths = source->paths;
+    bool text = source->text = is_text(paths[0]);
+    for (int i = 1; i < source->count; i++)
+        if (is_text(paths[i]) != text)
+            return pt_refuse(error, "%s is text, but %s is not; name files of one kind",
+                             paths[text ? 0 : i], paths[text ? i : 0]);
     return 0;
+}
+
+int pt_listing_make(const struct pt_sources *given, bool tokenizer, struct pt_listing *listing,
+                    struct pt_error *error)
+{
+    *listing = (struct pt_listing){.sources = calloc(given->count + 1, sizeof *listing->sources)};
+    if (!listing->sources)
+        return pt_out_of_memory(error);
+    listing->count = given->count;
+    const struct pt_source *first = listing->sources;
+    for (int i = 0; i < given->count; i++) {
+        struct pt_source *source = &listing->sources[i];
+        if (list_source(&given->words[i], tokenizer, source, error))
+            return -1;
+        if ((source->weight > 0) != (first->weight > 0))
+            return pt_refuse(error,
+                             "%s has a weight and %s has none; give one to each source, or to "
+                             "none to mix them by size",
+                             (first->weight > 0 ? first : source)->name,
+                             (first->weight > 0 ? source : first)->name);
+    }
+    return 0;
+}
+
+void pt_listing_free(struct pt_listing *listing)
+{
+    for (int i = 0; i < listing->count; i++)
+        pt_source_free(&listing->sources[i]);
+    free(listing->sources);
+    *listing = (struct pt_listing){0};
+}
+
+int pt_source_set_tokenized(struct pt_source *source, const char *tokens, struct pt_error *error)
+{
+    while (source->count > 0)
+        free(source->paths[--source->count]);
+    source->text = false;
+    source->tokenized = true;
+    return add_file(source, tokens, error);
 }
 
 void pt_source_free(struct pt_source *source)

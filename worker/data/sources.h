@@ -2,11 +2,13 @@
 #ifndef PENTAD_WORKER_DATA_SOURCES_H
 #define PENTAD_WORKER_DATA_SOURCES_H
 
+#include <stdbool.h>
+
 #include "common/error.h"
 
 enum { PT_MAX_SOURCES = 1024 };
 
-/* The words after one --data: files, folders or patterns. The last may end in @WEIGHT. */
+/* The words after one --data: files, directories or patterns. The last may end in @WEIGHT. */
 struct pt_source_words {
     const char *first; /* apart from the others, since it may follow an equals sign */
     char *const *others;
@@ -23,11 +25,25 @@ struct pt_source {
     double weight; /* 0 if none was given */
     char **paths;  /* of the files that hold the tokens, each once, in the order of their names */
     int count, capacity;
+    bool text;      /* all of its files are, or else none */
+    bool tokenized; /* it was text, and is now the file with its tokens */
 };
 
-/* Reads folders, but opens no file. Free the source even if this fails. */
-int pt_source_list(const struct pt_source_words *words, struct pt_source *source,
-                   struct pt_error *error);
+struct pt_listing {
+    int count;
+    struct pt_source *sources;
+};
+
+/*
+ * Reads directories, but opens no file. With a `tokenizer`, a directory's compressed text and JSON
+ * Lines count as well as its .txt files. Free the listing even if this fails.
+ */
+int pt_listing_make(const struct pt_sources *given, bool tokenizer, struct pt_listing *listing,
+                    struct pt_error *error);
+/* Leaves it empty. */
+void pt_listing_free(struct pt_listing *listing);
+
+int pt_source_set_tokenized(struct pt_source *source, const char *tokens, struct pt_error *error);
 void pt_source_free(struct pt_source *source);
 
 #endif

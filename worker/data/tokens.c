@@ -3,19 +3,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 
 enum { CHUNK_BYTES = 32768, SUFFIX_LENGTH = 4 };
-
-bool pt_tokens_are_text(const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, ".txt");
-}
 
 int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
 {
@@ -24,8 +18,9 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
     char index[PATH_MAX];
     if (pt_path_format(index, error, "%s.idx", path) || pt_path_format(data, error, "%s.bin", path))
         return -1;
-    bool prefix = pt_path_exists(path) ? !pt_tokens_are_text(path) && pt_path_exists(index)
-                                       : pt_path_exists(index) || pt_path_exists(data);
+    bool prefix = pt_path_exists(path)
+                      ? pt_text_kind(path) != PT_TEXT_PLAIN && pt_path_exists(index)
+                      : pt_path_exists(index) || pt_path_exists(data);
     return prefix ? 0 : pt_path_format(data, error, "%s", path);
 }
 
@@ -35,66 +30,99 @@ static int index_beside(const char *path, char index[PATH_MAX], struct pt_error 
     return pt_path_format(index, error, "%.*s.idx", (int)strlen(path) - SUFFIX_LENGTH, path);
 }
 
-static int describe(struct pt_tokens *tokens, struct pt_error *error)
+/* An index decides first: a Megatron .bin has no header, so it could begin with any magic. */
+static int open_files(const char *path, struct pt_tokens *tokens, struct pt_error *error)
 {
-    const char *path = tokens->file.path;
-    if (pt_tokens_are_text(path)) {
-        tokens->array = (struct pt_token_array){
-            .format = PT_TOKENS_TEXT, .count = tokens->file.size, .width = 1};
-        return 0;
-    }
-    if (!pt_ends_with(path, ".bin"))
-        return pt_llmc_describe(tokens, error);
-    /* An index decides first: a Megatron .bin has no header, so it could begin with any magic. */
     char index[PATH_MAX];
+    if (pt_file_open(path, O_RDONLY, &tokens->file, error))
+        return -1;
+    if (!pt_ends_with(path, ".bin"))
+        return 0;
     if (index_beside(path, index, error))
         return -1;
-    return pt_path_exists(index) ? pt_megatron_describe(index, tokens, error)
-                                 : pt_llmc_describe(tokens, error);
+    return pt_path_exists(index) ? pt_file_open(index, O_RDONLY, &tokens->index.file, error) : 0;
 }
 
-int pt_tokens_describe(const char *path, struct pt_token_array *array, struct pt_error *error)
+static int describe(struct pt_tokens *tokens, struct pt_error *error)
+{
+    return tokens->index.file.path           ? pt_megatron_describe(tokens, error)
+           : pt_text_kind(tokens->file.path) ? pt_text_describe(tokens, error)
+                                             : pt_llmc_describe(tokens, error);
+}
+
+static int check_meaning(const struct pt_tokens *tokens, struct pt_vocabulary *meanings,
+                         struct pt_error *error)
+{
+    if (tokens->array.format == PT_TOKENS_TEXT)
+        return pt_vocabulary_admit_bytes(meanings, tokens->file.path, error);
+    char *record = NULL;
+    bool failed =
+        (tokens->index.file.path && pt_megatron_read_record(&tokens->index.file, &record, error)) ||
+        (record && pt_vocabulary_admit(meanings, tokens->file.path, record, error));
+    free(record);
+    return failed ? -1 : 0;
+}
+
+static int take_stamps(const struct pt_tokens *tokens, const struct pt_token_survey *survey,
+                       struct pt_error *error)
+{
+    if (pt_stamp_take(&tokens->file, survey->budget, &survey->stamps[0], error))
+        return -1;
+    if (!survey->documents || !tokens->index.file.path)
+        return 0;
+    return pt_stamp_take(&tokens->index.file, survey->budget, &survey->stamps[1], error);
+}
+
+int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
+                       struct pt_token_array *array, struct pt_error *error)
 {
     struct pt_tokens tokens = {0};
-    if (pt_file_open(path, O_RDONLY, &tokens.file, error))
-        return -1;
-    int status = describe(&tokens, error);
+    bool failed = open_files(path, &tokens, error) ||
+                  (survey && take_stamps(&tokens, survey, error)) || describe(&tokens, error) ||
+                  (survey && survey->meanings && check_meaning(&tokens, survey->meanings, error));
     *array = tokens.array;
-    pt_file_close(&tokens.file);
-    return status;
+    pt_tokens_close(&tokens);
+    return failed ? -1 : 0;
 }
 
-static int check_size(const struct pt_tokens *tokens, struct pt_error *error)
+static int reopen(const char *path, const struct pt_stamp *stamp, struct pt_file *file,
+                  struct pt_error *error)
 {
-    const struct pt_token_array *array = &tokens->array;
-    int64_t size = tokens->file.size, expected = array->offset + array->count * array->width;
-    if (size == expected)
-        return 0;
-    return pt_fail(error,
-                   "%s has %" PRId64 " bytes, but rank 0 found %" PRId64
-                   " at the start; give every node the same data, and leave it unchanged",
-                   tokens->file.path, size, expected);
+    if (!pt_file_open(path, O_RDONLY, file, error))
+        return pt_stamp_check_size(file, stamp, error);
+    if (pt_path_exists(path))
+        return -1;
+    if (!stamp->foreign)
+        return pt_stamp_refuse(path, "deleted", error);
+    return pt_refuse(error,
+                     "%s was deleted during the run, or only rank 0's node has it; give every "
+                     "node the same data, and let nothing write there",
+                     path);
 }
 
-static int open_index(struct pt_tokens *tokens, struct pt_error *error)
+static int open_index(struct pt_tokens *tokens, const struct pt_stamp *stamp,
+                      struct pt_error *error)
 {
     const char *path = tokens->file.path;
     bool text = tokens->array.format == PT_TOKENS_TEXT;
     if (tokens->array.format != PT_TOKENS_MEGATRON)
         return pt_refuse(error,
                          "%s is %s, which has no document bounds for --document-mask; run "
-                         "pentad-tokenize on the documents, or leave the option out",
+                         "pentad-tokenize on the documents",
                          path, text ? "text" : "an llm.c shard");
     char index[PATH_MAX];
-    return index_beside(path, index, error) ? -1 : pt_megatron_open_index(index, tokens, error);
+    if (index_beside(path, index, error) || reopen(index, stamp, &tokens->index.file, error))
+        return -1;
+    return pt_megatron_check_documents(tokens, error);
 }
 
-int pt_tokens_open(const char *path, const struct pt_token_array *array, bool documents,
-                   struct pt_tokens *tokens, struct pt_error *error)
+int pt_tokens_open(const char *path, const struct pt_token_array *array,
+                   const struct pt_stamp *stamps, bool documents, struct pt_tokens *tokens,
+                   struct pt_error *error)
 {
     tokens->array = *array;
-    if (pt_file_open(path, O_RDONLY, &tokens->file, error) || check_size(tokens, error) ||
-        (documents && open_index(tokens, error))) {
+    if (reopen(path, &stamps[0], &tokens->file, error) ||
+        (documents && open_index(tokens, &stamps[1], error))) {
         pt_tokens_close(tokens);
         return -1;
     }
@@ -158,8 +186,9 @@ static int refuse_token(const struct pt_tokens *tokens, int64_t position, uint64
                      ", outside the model's vocabulary of %d; %s",
                      tokens->file.path, text ? "byte" : "token", position, negative ? "-" : "",
                      negative ? sign - (bits - sign) : bits, vocabulary,
-                     text ? "text is read as bytes, so set vocab_size to 256"
-                          : "tokenise the data with this model's tokenizer");
+                     text ? "with no tokenizer.json text is read as bytes, so run pentad-tokenize "
+                            "on it with this model's tokenizer"
+                          : "tokenize the data with this model's tokenizer");
 }
 
 int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count, int vocabulary,

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/file.h"
+#include "worker/data/stamp.h"
+#include "worker/data/vocabulary.h"
 
 enum pt_token_format { PT_TOKENS_MEGATRON, PT_TOKENS_LLMC, PT_TOKENS_TEXT };
 
@@ -28,21 +29,39 @@ struct pt_tokens {
     } index;
 };
 
+enum pt_text_kind {
+    PT_NOT_TEXT,
+    PT_TEXT_PLAIN,      /* .txt */
+    PT_TEXT_PACKED,     /* .txt.gz and the like */
+    PT_TEXT_JSON_LINES, /* packed or not */
+    PT_TEXT_JSON,       /* .json, which may be lines or some metadata */
+};
+
 /* Goes by the name alone. */
-bool pt_tokens_are_text(const char *path);
+enum pt_text_kind pt_text_kind(const char *path);
 
 /* Writes into PATH_MAX bytes which file holds the tokens: for an .idx or a prefix, the .bin. */
 int pt_tokens_locate(const char *path, char *data, struct pt_error *error);
 
-/* Finds that file's format, and checks the headers against the sizes. */
-int pt_tokens_describe(const char *path, struct pt_token_array *array, struct pt_error *error);
+/* What rank 0 notes of a file, besides its array. */
+struct pt_token_survey {
+    struct pt_vocabulary *meanings; /* optional; it must admit the file */
+    int64_t *budget;                /* as for pt_stamp_take() */
+    struct pt_stamp *stamps;        /* the file's and, with `documents`, its index's */
+    bool documents;
+};
+
+/* Finds that file's format, and checks the headers against the sizes. `survey` may be NULL. */
+int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
+                       struct pt_token_array *array, struct pt_error *error);
 
 /*
- * Opens a file that was described before, perhaps by another rank. With `documents`, it refuses one
+ * Opens a file that was surveyed before, perhaps by another rank. With `documents`, it refuses one
  * that does not say where they start. `tokens` must be closed, and stays so if this fails.
  */
-int pt_tokens_open(const char *path, const struct pt_token_array *array, bool documents,
-                   struct pt_tokens *tokens, struct pt_error *error);
+int pt_tokens_open(const char *path, const struct pt_token_array *array,
+                   const struct pt_stamp *stamps, bool documents, struct pt_tokens *tokens,
+                   struct pt_error *error);
 void pt_tokens_close(struct pt_tokens *tokens);
 
 /*
@@ -52,13 +71,16 @@ void pt_tokens_close(struct pt_tokens *tokens);
 int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count, int vocabulary,
                    int32_t *values, struct pt_error *error);
 
-/* The formats with a header. Each fills in the array of `tokens`, whose file is already open. */
-int pt_megatron_describe(const char *index_path, struct pt_tokens *tokens, struct pt_error *error);
+/* Each fills in the array of `tokens`, whose file is open, and for Megatron its index too. */
+int pt_megatron_describe(struct pt_tokens *tokens, struct pt_error *error);
 int pt_llmc_describe(struct pt_tokens *tokens, struct pt_error *error);
+int pt_text_describe(struct pt_tokens *tokens, struct pt_error *error);
 
-/* Opens tokens->index, and checks its first and last bounds. Close it even if this fails. */
-int pt_megatron_open_index(const char *index_path, struct pt_tokens *tokens,
-                           struct pt_error *error);
+/* What pentad-tokenize wrote after the arrays, or NULL. Free it even if this fails. */
+int pt_megatron_read_record(const struct pt_file *index, char **record, struct pt_error *error);
+
+/* Reads the header of tokens->index, which is open, and checks its first and last bounds. */
+int pt_megatron_check_documents(struct pt_tokens *tokens, struct pt_error *error);
 
 /* For `count` tokens from number `first` on: how many of those before it share its document. */
 int pt_megatron_read_positions(const struct pt_tokens *tokens, int64_t first, int64_t count,
