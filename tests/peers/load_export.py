@@ -83,7 +83,8 @@ def their_loss(export: Path) -> float:
     model, loading = AutoModelForCausalLM.from_pretrained(export, output_loading_info=True)
     if any(loading.values()) or model.dtype != torch.float32:
         sys.exit(f"transformers loaded {model.dtype} weights, and reports {loading}")
-    if model.config.architectures != [type(model).__name__]:
+    # transformers itself turns a Mistral with layer_types into a Ministral.
+    if model.config.architectures != [type(model).__name__.replace("Ministral", "Mistral")]:
         sys.exit(f"the config names {model.config.architectures}, not {type(model).__name__}")
     tokens = torch.tensor(list(TEXT.read_bytes()))
     batch = tokens.unfold(0, SEQ + 1, SEQ)[STEPS * BATCH : (STEPS + 1) * BATCH]
