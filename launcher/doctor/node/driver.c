@@ -48,12 +48,13 @@ static void check_count(struct pt_exam *exam, const struct pt_nvml_health *healt
         pt_exam_flag(exam, PT_FAULTY,
                      PT_SAY("NVML cannot open %d of %d GPUs: %s", health->failed_count, listed,
                             health->failure),
-                     "look for Xid in `dmesg`; reset the GPU, or power the node off and on");
+                     "look for Xid in `dmesg`; drain the node, then reset the GPU or power the "
+                     "node off and on");
     if (listed < driven && !is_in_job(exam))
         pt_exam_flag(exam, PT_FAULTY,
                      PT_SAY("NVML lists %d GPUs, and the PCI bus has %d", listed, driven),
-                     "look for NVRM in `dmesg`, and power the node off and on; in a container, "
-                     "give it all GPUs");
+                     "look for NVRM in `dmesg`; drain the node, then power it off and on; in a "
+                     "container, give it all GPUs");
     else if (listed < driven || health->denied_count)
         pt_exam_skip(exam, "this process may open only %d of the %d GPUs", health->gpu_count,
                      driven);

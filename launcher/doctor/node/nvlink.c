@@ -6,8 +6,8 @@
 #include "topology/node/nvml_health.h"
 
 #define RESET_FIX                                                                                  \
-    "see `nvidia-smi nvlink --status`, and look for Xid in `dmesg`; reset the GPUs or reboot, "    \
-    "and if the links stay down, have the board serviced"
+    "see `nvidia-smi nvlink --status`, and look for Xid in `dmesg`; drain the node, then reset "   \
+    "the GPUs or reboot, and if the links stay down, have the board serviced"
 
 /* A GPU in MIG mode cannot use its links. */
 static bool is_judged(const struct pt_gpu_health *gpu)
@@ -37,9 +37,9 @@ static void check_links(struct pt_exam *exam, const struct pt_gpu_health *gpu,
         pt_exam_flag(exam, switched ? PT_FAULTY : PT_DOUBTFUL,
                      PT_SAY("GPU at %s has %d NVLinks up, and its like at %s has %d", gpu->pci,
                             gpu->links_up, best->pci, best->links_up),
-                     switched
-                         ? RESET_FIX
-                         : "see `nvidia-smi nvlink --status`; if it has a bridge, reseat that");
+                     switched ? RESET_FIX
+                              : "see `nvidia-smi nvlink --status`; if it has a bridge, drain the "
+                                "node and reseat that");
     else if (switched && gpu->links_down)
         pt_exam_flag(exam, gpu->links_up ? PT_DOUBTFUL : PT_FAULTY,
                      PT_SAY("GPU at %s has %d of its %d NVLinks to the NVSwitches up", gpu->pci,
@@ -58,7 +58,7 @@ static void check_registration(struct pt_exam *exam, const struct pt_gpu_health 
                                      "rack, check the switch trays"},
         [PT_REGISTRATION_FAILED] = {PT_FAULTY, "failed to register with",
                                     "see Fabric in `nvidia-smi -q` and the fabric manager's log; "
-                                    "then reset the GPUs"},
+                                    "then drain the node and reset the GPUs"},
         [PT_REGISTRATION_DEGRADED] = {PT_DOUBTFUL, "has degraded bandwidth in",
                                       "see Fabric in `nvidia-smi -q`, and check the switches and "
                                       "their cables"},

@@ -131,15 +131,16 @@ static void check_link(const struct tree *tree, int index, int level)
         pt_exam_flag(tree->exam, certain ? PT_FAULTY : PT_DOUBTFUL,
                      PT_SAY("%s is x%d, and both its ends can do x%d", subject.text, link->width,
                             link->best_width),
-                     "power the node off and on; if it stays narrow, reseat the card, riser or "
-                     "cable");
+                     "drain the node, then power it off and on; if it stays narrow, reseat the "
+                     "card, riser or cable");
     /* An idle GPU lowers the speed of its link, and of the bridges on its own card. */
     if (!device->is_gpu && link->speed > 0 && link->speed < link->best_speed &&
         !is_judged_earlier(tree, index, link, true))
         pt_exam_flag(tree->exam, PT_DOUBTFUL,
                      PT_SAY("%s runs at %g GT/s, and both its ends can do %g", subject.text,
                             link->speed, link->best_speed),
-                     "check the slot's speed in the firmware's settings, and reseat the card");
+                     "drain the node, then check the slot's speed in the firmware's settings, and "
+                     "reseat the card");
 }
 
 void pt_check_pcie(struct pt_exam *exam)
