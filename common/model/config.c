@@ -51,8 +51,8 @@ static int read_variant(const json_t *config, struct pt_model *model, struct pt_
     };
     /* transformers would load this file, and we another. */
     const char *weights = json_string_value(json_object_get(config, "transformers_weights"));
-    if (weights && strcmp(weights, "model.safetensors") &&
-        strcmp(weights, "model.safetensors.index.json"))
+    if (weights && strcmp(weights, "model.safetensors") != 0 &&
+        strcmp(weights, "model.safetensors.index.json") != 0)
         pt_append(
             model->obstacle, sizeof model->obstacle,
             "transformers_weights puts the weights in %.80s; load the model in transformers, "

@@ -55,6 +55,13 @@ has_loss() {
     refused 2 'have student.model.embed_tokens.weight for model.embed_tokens.weight' "${RUN[@]}"
 }
 
+@test "a saved head that is not the tied embedding is kept, and exported" {
+    model '.tie_word_embeddings = true'
+    has_loss 6.0472 --export out
+    jq -e '.tie_word_embeddings == false' out/config.json
+    run -0 tensors compare out/model.safetensors model/model.safetensors 1e-2 0
+}
+
 @test "RoPE scales linearly" {
     model 'del(.rope_parameters) + {rope_theta: 1e5, rope_scaling: {type: "linear", factor: 4}}'
     has_loss 5.7474

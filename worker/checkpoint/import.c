@@ -193,7 +193,8 @@ static int compare(struct pt_safetensors *files, int first, int second, bool *di
         struct pt_stored_box box = {row, pt_min(rows, a->rows - row), 0, a->cols};
         failed = pt_safetensors_read(files, first, &box, values, error) ||
                  pt_safetensors_read(files, second, &box, values + size, error);
-        *differ = !failed && memcmp(values, values + size, box.rows * box.cols * sizeof *values);
+        *differ =
+            !failed && memcmp(values, values + size, box.rows * box.cols * sizeof *values) != 0;
     }
     free(values);
     return failed ? -1 : 0;
