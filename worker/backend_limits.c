@@ -14,7 +14,7 @@ static int check_expert_queue(const struct pt_workload *job, struct pt_error *er
     const struct pt_degrees *degrees = &job->degrees;
     int64_t tokens = (int64_t)job->mbs * (job->seq / degrees->cp) / degrees->tp;
     int64_t choices = pt_min(job->model.top_k, job->model.experts / degrees->ep);
-    if ((double)tokens * (double)choices * degrees->ep <= INT32_MAX)
+    if (degrees->ep == 1 || (double)tokens * (double)choices * degrees->ep <= INT32_MAX)
         return 0;
     return pt_refuse(error,
                      "mbs=%d sequences of seq=%d with ep=%d could send over %d tokens to one "

@@ -266,15 +266,15 @@ sized_shards() {
     as_training --data data
 }
 
-# with_spare_weights SHARDS TENSORS: a sharded model, and further shards that it has no use for.
+# with_spare_weights SHARDS TENSORS: a sharded model, and further shards of constants that it passes over.
 with_spare_weights() {
     local shard
     cp "$SAMPLES"/llama/{config.json,model*} . && chmod u+w ./*
     for ((shard = 0; shard < $1; shard++)); do
-        echo "{$(repeat "$2" "\"$shard.%d\": {\"dtype\": \"F32\", \"shape\": [0, 8], \
+        echo "{$(repeat "$2" "\"$shard.%d.attn.bias\": {\"dtype\": \"F32\", \"shape\": [0, 8], \
             \"data_offsets\": [0, 0]},") \"__metadata__\": {}}" >header
         { word "$(stat -c %s header)" && cat header; } >"spare-$shard"
-        repeat "$2" "\"$shard.%d\": \"spare-$shard\",\n"
+        repeat "$2" "\"$shard.%d.attn.bias\": \"spare-$shard\",\n"
     done >lines
     sed -i '/"weight_map"/r lines' model.safetensors.index.json
     on_text --model .
