@@ -266,7 +266,7 @@ sized_shards() {
     as_training --data data
 }
 
-# with_spare_weights SHARDS TENSORS: a sharded model, and further shards of constants that it passes over.
+# with_spare_weights SHARDS TENSORS: a sharded model, and further shards of inert constants.
 with_spare_weights() {
     local shard
     cp "$SAMPLES"/llama/{config.json,model*} . && chmod u+w ./*

@@ -102,3 +102,14 @@ END
     jq -e '.rope_theta == 5e5 and .rope_scaling == null and .auto_map == null and
         .rope_parameters == {rope_type: "default", rope_theta: 5e5}' out/config.json
 }
+
+@test "an export respells a tokenizer that transformers 5 saved" {
+    model
+    echo '{"tokenizer_class": "TokenizersBackend", "extra_special_tokens": ["<x>"], "vocab_size": 7,
+        "model_max_length": 1000000000000000019884624838656}' >model/tokenizer_config.json
+    pentad-train --model model --data "$FIXTURES/documents.bin" --seq 8 --steps 1 --export out
+    jq -e '. == {tokenizer_class: "PreTrainedTokenizerFast", additional_special_tokens: ["<x>"],
+        vocab_size: 7, model_max_length: 1e30, model_input_names: ["input_ids", "attention_mask"]}
+        ' out/tokenizer_config.json
+    grep -q '"vocab_size": 7,' out/tokenizer_config.json
+}
