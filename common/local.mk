@@ -13,6 +13,7 @@ common_libbase_la_SOURCES = \
 	common/portions.c common/portions.h \
 	common/ports.c common/ports.h \
 	common/secret.c common/secret.h \
+	common/signals.c common/signals.h \
 	common/strategy.c common/strategy.h \
 	common/takers.c common/takers.h \
 	common/text.c common/text.h

@@ -38,6 +38,7 @@ pentad_SOURCES = \
 	launcher/step/request.h \
 	launcher/step/survey.c launcher/step/survey.h \
 	launcher/step/tcp.c launcher/step/tcp.h
+pentad_SOURCES += launcher/supervisor.c launcher/supervisor.h
 if HAVE_PMIX
 pentad_SOURCES += \
 	launcher/step/bundle.c launcher/step/bundle.h \

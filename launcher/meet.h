@@ -6,7 +6,7 @@
 
 int pt_command_meet(int argc, char **argv, struct pt_error *error);
 
-/* Opens one for the ranks of the mpirun that this process is about to become. */
+/* Opens one for the ranks of the mpirun that this process is about to start. */
 int pt_meet_locally(struct pt_error *error);
 
 #endif

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/signals.h"
 #include "launcher/meet.h"
 #include "launcher/process.h"
+#include "launcher/supervisor.h"
 
 /* As variables rather than options, so that the user's own win. */
 static const struct pt_setting defaults[] = {
@@ -39,6 +41,7 @@ int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct
     if (!pt_find_program("mpirun", NULL, mpirun))
         return pt_fail(error, "-n needs Open MPI's mpirun, which is not on PATH; install "
                               "openmpi-bin, or start the ranks with srun");
+    pt_fill_standard_streams();
     pt_unset_prefixed("PMIX_NAMESPACE=");
     pt_unset_prefixed("PMIX_SERVER_");
     if (pt_set_defaults(defaults, PT_COUNT(defaults), error) || pt_share_machine(ranks, error))
@@ -63,7 +66,7 @@ int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct
         return pt_out_of_memory(error);
     for (int i = 0; i < PT_COUNT(parts); i++)
         end = mempcpy(end, parts[i], count_words(parts[i]) * sizeof *argv);
-    pt_exec(argv, error);
+    int status = pt_supervise(argv, error);
     free(argv);
-    return -1;
+    return status;
 }

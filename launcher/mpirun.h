@@ -5,8 +5,8 @@
 #include "common/error.h"
 
 /*
- * Becomes mpirun, with `prefix` followed by `command` as each rank; both end with NULL. Returns
- * only on failure.
+ * Runs mpirun, with `prefix` followed by `command` as each rank; both end with NULL. Returns its
+ * exit status, or -1.
  */
 int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct pt_error *error);
 

@@ -1,8 +1,10 @@
 #include "launcher/run.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
@@ -12,8 +14,11 @@
 #include "launcher/options.h"
 #include "launcher/process.h"
 #include "launcher/step/launch.h"
+#include "launcher/supervisor.h"
 
-enum { MAX_LOCAL_RANKS = 4096 };
+enum { MAX_LOCAL_RANKS = 4096, SECONDS_TO_FAIL = 3 };
+
+static volatile sig_atomic_t terminated;
 
 static const char usage[] =
     "Usage: pentad run --layout SPEC [OPTION]... -- CMD [ARG]...\n"
@@ -157,6 +162,38 @@ static int start_ranks(const struct run *run, struct pt_error *error)
     return pt_mpirun(run->ranks, prefix, run->command, error);
 }
 
+static void die_of_termination(int number)
+{
+    (void)number;
+    signal(SIGTERM, SIG_DFL);
+    raise(SIGTERM);
+}
+
+static void put_off_termination(int number)
+{
+    (void)number;
+    if (!terminated)
+        alarm(SECONDS_TO_FAIL);
+    terminated = true;
+}
+
+/*
+ * When a launch fails, the first task to exit gets the others a SIGTERM from srun. They are about
+ * to fail too, and the step's status should be theirs.
+ */
+static int launch_for_plugin(const struct run *run, const struct pt_error *failure,
+                             struct pt_environment *environment, struct pt_error *error)
+{
+    signal(SIGALRM, die_of_termination);
+    signal(SIGTERM, put_off_termination);
+    if (pt_launch(&run->request, failure, stderr, environment, error))
+        return -1;
+    signal(SIGTERM, SIG_DFL);
+    if (terminated)
+        raise(SIGTERM);
+    return 0;
+}
+
 static int answer_plugin(const struct run *run, const struct pt_error *failure,
                          struct pt_error *error)
 {
@@ -165,7 +202,7 @@ static int answer_plugin(const struct run *run, const struct pt_error *failure,
         return pt_refuse(error, "--reply-fd %d is not open; that option is for the Slurm plugin",
                          run->reply_fd);
     struct pt_environment environment;
-    int result = pt_launch(&run->request, failure, stderr, &environment, error);
+    int result = launch_for_plugin(run, failure, &environment, error);
     if (result)
         fputc(PT_HANDOFF_REPORTED, reply);
     else
@@ -190,6 +227,8 @@ int pt_command_run(int argc, char **argv, struct pt_error *error)
 {
     struct run run = {.request.timeout = PT_DEFAULT_TIMEOUT, .reply_fd = -1};
     struct pt_error mistake;
+    if (pt_shepherd_rank(error))
+        return -1;
     /* Every task has the same mistake. It goes through the exchange, so that just one tells. */
     const struct pt_error *failure = read_options(argc, argv, &run, &mistake) ? &mistake : NULL;
     if (run.help) {

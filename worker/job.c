@@ -1,11 +1,14 @@
 #include "worker/job.h"
 
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/signals.h"
 #include "common/text.h"
 #include "worker/monitor/blame.h"
 
@@ -54,8 +57,16 @@ static int refuse_variable(const char *name, struct pt_error *error)
                      name);
 }
 
+/* The first rank to exit gets the others a SIGTERM, which would become the step's status. */
+static void outlive_others(void)
+{
+    signal(SIGTERM, SIG_IGN);
+}
+
 static int refuse_per_node(struct pt_job *job, struct pt_error *error)
 {
+    outlive_others();
+    sleep(1);                                          /* for the other nodes to get this far */
     read_number("GROUP_RANK", 0, INT_MAX, &job->rank); /* so that one node alone tells */
     return pt_refuse(error, "the layout says per-node, but pentad-train starts no ranks of its "
                             "own; leave per-node out, and run one task per GPU");
@@ -92,9 +103,30 @@ static int get(void *store, const char *key, void *value, size_t size, struct pt
     return pt_store_get(store, key, value, size, error);
 }
 
+/* Under mpirun, the step is mpirun's, which ends its ranks itself. */
+static bool is_slurm_task(void)
+{
+    return variable("SLURM_JOB_ID") && variable("SLURM_STEP_ID") &&
+           !variable("OMPI_COMM_WORLD_RANK");
+}
+
+/* srun waits for every task, so a rank that cannot exit would hold the job to its time limit. */
+static void cancel_step(const struct pt_error *failure)
+{
+    pt_print_line(stderr, "pentad-train: %s", failure->message);
+    sleep(1); /* srun drops the output that is on its way when a task is killed */
+    char step[64];
+    snprintf(step, sizeof step, "%s.%s", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
+    char *argv[] = {(char[]){"scancel"}, (char[]){"--signal=KILL"}, step, NULL};
+    pid_t child;
+    if (!posix_spawnp(&child, argv[0], NULL, NULL, argv, environ))
+        waitpid(child, NULL, 0);
+}
+
 int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, bool report),
                 struct pt_error *error)
 {
+    pt_fill_standard_streams();
     *job = (struct pt_job){.local.local_size = 1};
     if (variable("SLURMD_NODENAME"))
         snprintf(job->node, sizeof job->node, "%s", variable("SLURMD_NODENAME"));
@@ -106,6 +138,8 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
         .node = job->node,
         .world = 1,
         .on_failure = on_failure,
+        .on_notice = outlive_others,
+        .on_hang = is_slurm_task() ? cancel_step : NULL,
         .explain = pt_blame,
     };
 

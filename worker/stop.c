@@ -1,29 +1,81 @@
 #include "worker/stop.h"
 
+#include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "common/clock.h"
+#include "common/signals.h"
 
 enum { DEFAULT_MARGIN = 300 }; /* seconds */
 
-static atomic_int caught;
+static sigset_t heeded;
+static atomic_int caught; /* the first */
+static atomic_bool stepping;
+static bool is_alone; /* otherwise the launcher answers Ctrl-C */
 
-static void on_signal(int number)
+static void die_of(int number)
 {
-    caught = number;
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void announce_stop(void)
+{
+    static const char note[] =
+        "pentad-train: saving after this step; Ctrl-C again ends the run without that\n";
+    static atomic_flag announced = ATOMIC_FLAG_INIT;
+    if (is_alone && !atomic_flag_test_and_set(&announced))
+        (void)!write(STDERR_FILENO, note, sizeof note - 1);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    int saved_errno = errno;
+    bool from_keyboard = number == SIGINT || number == SIGQUIT;
+    /* A write to any other broken pipe or socket fails with EPIPE, for its caller to deal with. */
+    bool is_other_pipe = number == SIGPIPE && info->si_pid == getpid() && !pt_output_is_closed();
+    if ((from_keyboard && !stepping) || (number == SIGINT && pt_interrupt_is_repeated()))
+        die_of(number);
+    else if (number == SIGINT)
+        announce_stop();
+    if (!is_other_pipe)
+        atomic_compare_exchange_strong(&caught, &(int){0}, number);
+    errno = saved_errno;
+}
+
+static void install_handler(void)
+{
+    struct sigaction action = {
+        .sa_sigaction = on_signal, .sa_mask = heeded, .sa_flags = SA_RESTART | SA_SIGINFO};
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&heeded, number) == 1)
+            sigaction(number, &action, NULL);
 }
 
 void pt_stop_catch_signals(void)
 {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGUSR1, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    is_alone = !getenv("PENTAD_LAYOUT");
+    pt_stop_signals(&heeded);
+    for (int number = 1; number < NSIG; number++)
+        if (pt_signal_is_ignored(number))
+            sigdelset(&heeded, number);
+    install_handler();
+}
+
+void pt_stop_begin_steps(void)
+{
+    /* Again, since libraries take signals as they load: UCX takes SIGHUP. */
+    if (!atomic_exchange(&stepping, true))
+        install_handler();
 }
 
 int pt_stop_watch_limit(struct pt_stop *stop, struct pt_error *error)
 {
+    pt_stop_begin_steps();
     stop->began = stop->last_asked = pt_now();
     if (pt_time_limit_watch(&stop->limit, stop->tell, error))
         return -1;
@@ -61,7 +113,8 @@ static bool is_out_of_time(struct pt_stop *stop, double longest_save)
 
 const char *pt_stop_reason(struct pt_stop *stop, double longest_save)
 {
+    pt_stop_begin_steps();
     if (caught)
-        return caught == SIGTERM ? "SIGTERM" : "SIGUSR1";
+        return caught == SIGPIPE ? "a closed output" : pt_stop_signal_name(caught);
     return stop->limit && is_out_of_time(stop, longest_save) ? "the time limit" : NULL;
 }

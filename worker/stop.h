@@ -4,8 +4,14 @@
 
 #include "worker/time_limit.h"
 
-/* From now on, SIGUSR1 and SIGTERM ask for a stop and end nothing. */
+/*
+ * From now on, the signals of common/signals.h ask for a stop and end nothing, unless they are
+ * ignored. A repeated Ctrl-C still ends the process.
+ */
 void pt_stop_catch_signals(void);
+
+/* On every rank, just before the first step. Until then, SIGINT and SIGQUIT end the process. */
+void pt_stop_begin_steps(void);
 
 /* Zeroed, it heeds signals alone. Times are pt_now()'s. */
 struct pt_stop {

@@ -17,6 +17,7 @@ struct pt_client {
     struct pt_link link;
     int witness;
     char first_node[PT_STORE_MAX_KEY + 1]; /* rank 0's */
+    bool may_hang;                         /* some other rank may never exit */
 
     pthread_mutex_t lock; /* for sending, and for all below */
     pthread_cond_t changed;
@@ -153,6 +154,7 @@ static bool await_turn(struct pt_client *client, struct pt_bytes *roll)
         if (receipt == PT_RECEIPT_CLOSED)
             break;
         if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT) {
+            client->may_hang |= frame.key[0] != '\0';
             if (link->options->hub)
                 *roll = (struct pt_bytes){frame.value, frame.size};
             else
@@ -199,11 +201,21 @@ static void lose_first(struct pt_client *client, enum outcome outcome)
 static void fail_among_ranks(struct pt_client *client, enum outcome outcome, bool reached)
 {
     const struct pt_store_options *options = client->link.options;
+    if (options->on_notice)
+        options->on_notice();
     if (reached && outcome != FAILED)
         lose_first(client, outcome);
+    /* Launchers wake a stopped rank before they kill it. Rank 0 must not then blame us. */
+    if (reached && outcome == SILENT)
+        send_frame(client, pt_frame_from_error(PT_FRAME_ABORT, &client->failure));
+    client->may_hang = outcome == SILENT;
     struct pt_bytes roll;
     bool report =
         outcome == FAILED ? await_turn(client, &roll) : go_on_without_first(client, reached);
+    if (report && client->may_hang && client->failure.status == PT_FAILED && options->on_hang) {
+        options->on_hang(&client->failure);
+        report = false;
+    }
     options->on_failure(&client->failure, report);
 }
 

@@ -26,7 +26,7 @@ static int listen_within(const char *address, struct pt_ports ports, struct pt_e
             return pt_fail(error, "cannot listen on %s: %s; check this host's network",
                            address ? address : "any address", error->message);
     }
-    return pt_fail(error, "no port from %d to %d is free; end what holds them, or widen the range",
+    return pt_fail(error, "no port from %d to %d is free; try again later, or widen the range",
                    ports.first, ports.last);
 }
 

@@ -40,7 +40,10 @@ enum pt_frame_type {
     PT_FRAME_WELCOME,
     PT_FRAME_REPLY,
     PT_FRAME_FAILED, /* as ABORT. Hold it until the connection closes, or REPORT comes. */
-    /* To one rank, once the others hold the failure. Value: a hub's roll, or the last wording. */
+    /*
+     * To one rank, once the others hold the failure. Value: a hub's roll, or the last wording.
+     * Key: not empty if a rank may never exit.
+     */
     PT_FRAME_REPORT,
 };
 

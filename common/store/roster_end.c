@@ -109,6 +109,7 @@ static void check_pulses(struct pt_roster *roster)
     }
     if (stalled && roster->stage == RUNNING) {
         struct pt_error failure;
+        roster->stalled = true;
         pt_error_set(&failure, PT_FAILED, PT_JOB_STALLED, (int)patience);
         pt_roster_explain(roster, -1, &failure);
         pt_roster_fail(roster, &failure);
@@ -158,6 +159,15 @@ static void choose_speaker(struct pt_roster *roster)
     free(roll);
 }
 
+/* A stalled rank does note the failure, but its exit may wait for the driver for ever. */
+static bool may_hang(const struct pt_roster *roster)
+{
+    for (int rank = 0; rank < roster->options.world; rank++)
+        if (roster->members[rank].fd >= 0 && !roster->members[rank].noted)
+            return true;
+    return roster->timed_out || roster->stalled;
+}
+
 void pt_roster_advance(struct pt_roster *roster, int64_t now)
 {
     roster->now = now;
@@ -176,8 +186,9 @@ void pt_roster_advance(struct pt_roster *roster, int64_t now)
         /* Only now, since each survivor has noted the failure with its latest pulse. */
         if (roster->lost >= 0)
             pt_roster_explain(roster, roster->lost, &roster->failure);
-        tell(&roster->members[roster->speaker],
-             pt_frame_from_error(PT_FRAME_REPORT, &roster->failure));
+        struct pt_frame report = pt_frame_from_error(PT_FRAME_REPORT, &roster->failure);
+        report.key = may_hang(roster) ? "hang" : NULL;
+        tell(&roster->members[roster->speaker], report);
     }
 }
 

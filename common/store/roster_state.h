@@ -38,7 +38,7 @@ struct pt_roster {
     int came, waiting, getting, settled; /* counts of members */
     int speaker;                         /* the rank that reports a failure; -1 if there is none */
     size_t gathered;                     /* bytes in the members' parts */
-    bool turned_away, timed_out;
+    bool turned_away, timed_out, stalled;
     struct pt_error failure;
     struct pt_table table;
     struct member *members;

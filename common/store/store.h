@@ -45,7 +45,14 @@ struct pt_store_options {
      * It must not call the store. In a world of one, it runs in the thread that aborts.
      */
     void (*on_failure)(const struct pt_error *failure, bool report);
-    /* Called before that, when a rank is lost or the job has stalled. May be NULL. */
+    /* Called on each rank as it learns of the failure, before any is let go. May be NULL. */
+    void (*on_notice)(void);
+    /*
+     * If a rank may never exit, because it froze, stalled or did not come, this is called first on
+     * the rank that should print the failure, whose `report` is then false. May be NULL.
+     */
+    void (*on_hang)(const struct pt_error *failure);
+    /* Called before those, when a rank is lost or the job has stalled. May be NULL. */
     pt_explainer *explain;
 
     /* For a store that a hub serves. These replace on_failure. */

@@ -47,7 +47,7 @@ is_ours_to_requeue() {
 to_exclude() {
     local blamed
     blamed=$(tail -c "+$((log_size + 1))" "$log" |
-        sed -n 's/^pentad-train: .*; resubmit with --exclude=\([^ ]*\)$/\1/p')
+        sed -n 's/^pentad-train: .*; resubmit with --exclude=\([^ ]*\)$/\1/p' | head -n 1)
     [[ $blamed ]] && echo "$blamed$(squeue --noheader --jobs="$SLURM_JOB_ID" --format='%A %x' |
         sed -n "s/^$SLURM_JOB_ID \(..*\)/,\1/p")"
 }

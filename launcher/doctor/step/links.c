@@ -55,6 +55,7 @@ static int become_worker(const void *context)
     if (setenv("MASTER_PORT", worker->endpoint.port, 1) ||
         setenv("NCCL_DEBUG_FILE", "/dev/stderr", 0))
         return PT_FAILED;
+    unsetenv("SLURM_STEP_ID"); /* or a worker that hangs would cancel the doctor's step */
     pt_exec((char *const *)command, &error);
     fprintf(stderr, WORKER ": %s\n", error.message);
     return (int)error.status;
