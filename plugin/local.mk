@@ -4,10 +4,12 @@ plugin_pentad_la_SOURCES = \
 	common/handoff.h \
 	plugin/child.c plugin/child.h \
 	plugin/client.c plugin/client.h \
+	plugin/forward.c plugin/forward.h \
 	plugin/relay.h \
 	plugin/reply.c plugin/reply.h \
 	plugin/review.c plugin/review.h \
 	plugin/spank.c \
+	plugin/step_end.c plugin/step_end.h \
 	plugin/task.c plugin/task.h \
 	plugin/venue.c plugin/venue.h
 plugin_pentad_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)

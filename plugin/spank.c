@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "plugin/client.h"
+#include "plugin/forward.h"
 #include "plugin/relay.h"
 #include "plugin/review.h"
+#include "plugin/step_end.h"
 #include "plugin/task.h"
 #include "plugin/venue.h"
 #include "topology/site.h"
@@ -94,6 +96,7 @@ int slurm_spank_init(spank_t spank, int ac, char *argv[])
     if (context == S_CTX_LOCAL) {
         struct pt_site site;
         struct pt_error reported_later;
+        pt_forward_prepare();
         pt_client_begin(&client, pt_site_parse(ac, argv, &site, &reported_later) ? NULL : &site);
     }
     return 0;
@@ -152,25 +155,33 @@ int slurm_spank_local_user_init(spank_t spank, int ac, char *argv[])
         if (setenv(PT_RELAY_REFUSED, "1", 1))
             exit(error.status);
     }
+    if (!client.runs_launcher) /* the doctor's tasks all exit with its verdict */
+        pt_step_end_on_failure();
+    if (pt_forward_start(spank, &error))
+        warn(&error);
     return 0;
 }
 
 int slurm_spank_task_init(spank_t spank, int ac, char *argv[])
 {
     struct pt_error error;
-    if (!pt_task_prepare(spank, ac, argv, &error))
+    pt_defer_termination();
+    if (!pt_task_prepare(spank, ac, argv, &error)) {
+        pt_allow_termination();
         return 0;
+    }
     if (error.message[0])
         dprintf(STDERR_FILENO, "pentad: %s\n", error.message);
     _exit(error.status);
 }
 
-/* Slurm is about to unload the code that the meeting's thread runs. */
+/* Slurm is about to unload the code that our threads run. */
 int slurm_spank_exit(spank_t spank, int ac, char *argv[])
 {
     (void)spank;
     (void)ac;
     (void)argv;
+    pt_forward_stop();
     pt_hub_close(meeting);
     meeting = NULL;
     return 0;

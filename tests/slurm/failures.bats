@@ -93,7 +93,7 @@ END
     in_sandbox <<'END'
 site timeout=2
 launcher 'case $SLURM_PROCID in 0 | 3) kill -KILL $$ ;; esac; exec "$REAL" "$@"'
-srun -N2 --ntasks-per-node=2 --parallel-layout=tp=2 echo started
+srun -K0 -N2 --ntasks-per-node=2 --parallel-layout=tp=2 echo started
 END
     [[ $status != 0 && $status != 124 && -z $output ]]
     said_once "2 of 4 tasks did not arrive within 2 s: tasks 0,3 on "

@@ -2,10 +2,13 @@ if HAVE_BATS
 TESTS += tests/training/checkpoint.bats tests/training/export.bats tests/training/stop.bats
 TESTS += tests/training/identity.bats
 LONG_TESTS += tests/training/keeping.bats
+TESTS += tests/training/signals.bats
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/training/resume.bats
+LONG_TESTS += tests/training/signals-run.bats
 if HAVE_SLURM
+LONG_TESTS += tests/training/signals-srun.bats
 LONG_TESTS += tests/training/time-limit.bats tests/training/requeue.bats
 endif
 endif
@@ -34,5 +37,9 @@ EXTRA_DIST += \
 	tests/training/requeue.bats \
 	tests/training/resume.bats \
 	tests/training/sequences.py \
+	tests/training/signals-run.bats \
+	tests/training/signals-srun.bats \
+	tests/training/signals.bash \
+	tests/training/signals.bats \
 	tests/training/stop.bats \
 	tests/training/time-limit.bats

@@ -8,7 +8,7 @@ export LONG_RUN=$PENTAD_SRCDIR/docs/examples/long-run.sbatch
 # cluster OPTION... <SCRIPT: the options are its "$@".
 cluster() {
     timeout -k 10 400 pentad sandbox -- \
-        bash -c "trap 'tail -n 40 ./*.log' EXIT; set -ex; $(cat)" - "$@" </dev/null
+        bash -c "trap 'tail -n 40 ./*log || true' EXIT; set -ex; $(cat)" - "$@" </dev/null
 }
 
 # submit FOLDER NODES [SBATCH OPTION]... SCRIPT OPTION...: one rank a node. Prints the job's id.
