@@ -19,7 +19,6 @@
 
 enum {
     MOST_BYTE_VOCABULARY = 384, /* ByT5's: the bytes, and 128 special tokens */
-    VERIFIED_BYTES = 64 << 20,  /* which take a fraction of a second to read */
     MOST_RECEIPT_BYTES = 16 << 20,
     MOST_RECEIPT_VALUES = 1 << 18,
 };
@@ -169,7 +168,7 @@ static int open_datasets(struct inputs *inputs, struct pt_error *error)
         .seq = job->seq,
         .vocabulary = job->model.vocabulary,
         .meanings = inputs->vocabulary,
-        .verified_bytes = trainer->rehearsal ? 0 : VERIFIED_BYTES,
+        .verified_bytes = trainer->rehearsal ? 0 : PT_VERIFIED_BYTES,
         .documents = job->document_mask,
         .shuffle = !options->no_shuffle,
         .seed = options->seed,

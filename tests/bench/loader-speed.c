@@ -94,8 +94,11 @@ static int measure(const struct trial *trial, struct pt_error *error)
                                    .length = SEQ,
                                    .tokens = SEQ};
     struct pt_listing listing;
-    const struct pt_dataset_options options = {
-        .listing = &listing, .seq = SEQ, .vocabulary = VOCABULARY, .shuffle = true};
+    const struct pt_dataset_options options = {.listing = &listing,
+                                               .verified_bytes = PT_VERIFIED_BYTES,
+                                               .seq = SEQ,
+                                               .vocabulary = VOCABULARY,
+                                               .shuffle = true};
 
     struct pt_dataset *dataset;
     struct pt_batcher batcher;

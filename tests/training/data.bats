@@ -73,6 +73,8 @@ losses() {
     jq '.vocab_size = 1000' "$MODELS/llama.json" >wide.json
     pentad-train "${options[@]}" --model wide.json --data "$TEXT" --export bytes
     pentad-train "${options[@]}" --model bytes --data "$TEXT"
+    pentad-train "${options[@]}" --model wide.json --data "$FIXTURES/documents" --export tokens
+    refused 2 'has weights for 1000 tokens' pentad-train "${options[@]}" --model tokens --data "$TEXT"
     mkdir pretrained
     cp bytes/{config.json,model.safetensors} pretrained
     options+=(--model pretrained --data "$TEXT")

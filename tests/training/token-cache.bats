@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # pentad-train's own runs of pentad-tokenize, and their cache.
+# shellcheck disable=SC2016,SC2034 # other shells expand the quotes, and `losses` reads LAUNCHER
 
 load training
 load tokenizer
@@ -90,7 +91,6 @@ with_held_python() {
 @test "a node that does not see rank 0's cache makes its own" {
     make_model model
     expected=$(losses --data two.jsonl)
-    # shellcheck disable=SC2016 # each rank expands it
     LAUNCHER=(pentad run -n 2 --layout dp=2 -- sh -c 'PENTAD_CACHE=node$RANK exec "$@"' -)
     [[ $(losses --data two.jsonl) == "$expected" ]]
     cmp node{0,1}/*/tokens.bin
@@ -102,10 +102,10 @@ with_held_python() {
     losses --data two.jsonl >first 3>&- &
     local first=$!
     eventually test -s runs
-    LAUNCHER=(pentad run -n 2 --layout 'dp=2,timeout=6' --)
-    losses --data two.jsonl --stall-timeout 6 >second 2>notices 3>&- &
+    LAUNCHER=(pentad run -n 2 --layout 'dp=2,timeout=10' --)
+    losses --data two.jsonl --stall-timeout 10 >second 2>notices 3>&- &
     eventually grep -q 'waiting for another job' notices
-    sleep 8
+    sleep 12
     touch go
     wait "$first"
     wait $!

@@ -76,6 +76,7 @@ rejects() {
     echo '{"bos_token": "<s>", "add_bos_token": true}' >tokenizer_config.json
     [[ $(tokens 2 two.jsonl) == "5 1 2 1 4 5 3 2 4" ]]
     rm tokenizer_config.json
+    # shellcheck disable=SC2016 # jq's variable
     edit tokenizer.json '[{SpecialToken: {id: "<s>", type_id: 0}}, {Sequence: {id: "A", type_id: 0}}] as $t
         | .post_processor = {type: "TemplateProcessing", single: $t, pair: $t,
             special_tokens: {"<s>": {id: "<s>", ids: [5], tokens: ["<s>"]}}}'

@@ -12,6 +12,8 @@
 
 struct pt_dataset;
 
+enum { PT_VERIFIED_BYTES = 64 << 20 }; /* which take a fraction of a second to read */
+
 struct pt_dataset_options {
     /* The data set takes its sources over. With NULL or none, the tokens are random. */
     struct pt_listing *listing;

@@ -470,7 +470,9 @@ def check_paths(options: argparse.Namespace, prefix: str) -> int | None:
         raise BadInputError(f"cannot write {prefix}.bin; give a name in a directory that exists")
     for path in (f"{prefix}.bin", f"{prefix}.idx"):
         if os.path.exists(path) and not options.force:
-            raise BadInputError(f"{path} exists already; choose another --output, or give --force to overwrite it")
+            raise BadInputError(
+                f"{path} exists already; choose another --output, or give --force to overwrite it"
+            )
     for name in options.files:
         if name == "-" or (name.startswith("/dev/") and not os.path.isfile(name)):
             if not options.format:

@@ -166,7 +166,7 @@ int pt_tokenize_advise(const struct pt_tokenizing *how, const struct pt_source *
     char advice[sizeof error->message] = "", output[NAME_MAX + 1];
     const char *slash = strrchr(source->paths[0], '/'),
                *name = slash ? slash + 1 : source->paths[0];
-    snprintf(output, sizeof output, "%.*s.bin", (int)pt_min(strcspn(name, "."), 40), name);
+    snprintf(output, sizeof output, "%.*s.bin", (int)pt_min((int64_t)strcspn(name, "."), 40), name);
     FILE *out = error->status == PT_BAD_INPUT ? fmemopen(advice, sizeof advice - 1, "w") : NULL;
     if (!out)
         return -1;
