@@ -12,6 +12,7 @@ dist_doc_DATA += docs/slurm-versions.md
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
+	launcher/hostfile.c launcher/hostfile.h \
 	launcher/main.c \
 	launcher/meet.c launcher/meet.h \
 	launcher/mpirun.c launcher/mpirun.h \

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "launcher/charts/command.h"
 #include "launcher/doctor/doctor.h"
+#include "launcher/hostfile.h"
 #include "launcher/meet.h"
 #include "launcher/plan/plan.h"
 #include "launcher/run.h"
@@ -23,6 +24,8 @@ static const struct command {
      pt_command_plan},
     {"run", "place this task under srun or mpirun, or start ranks here", pt_command_run},
     {"meet", "let an srun without the plugin or PMIx use `pentad run`", pt_command_meet},
+    {"hostfile", "in a job: order Slurm's tasks, and so MPI's ranks, as the layout does",
+     pt_command_hostfile},
     {"doctor", "check this node, or under srun a whole allocation", pt_command_doctor},
     {"report", "sum up a training run from its metrics, or draw it", pt_command_report},
     {"sandbox", "run a command against a private Slurm cluster", pt_command_sandbox},

@@ -28,7 +28,8 @@ typedef cpu_set_t wide_cpu_set[PT_MAX_CPUS / CPU_SETSIZE];
 
 /*
  * A user can forge the copy. That must not reach what Slurm and other plugins have set, since a
- * site's TaskProlog takes SLURM_JOB_UID and the like on trust.
+ * site's TaskProlog takes SLURM_JOB_UID and the like on trust. The two of Slurm's that are here
+ * only number the step's tasks and nodes.
  */
 static bool is_ours(const char *name)
 {
@@ -43,7 +44,13 @@ static bool is_ours(const char *name)
                                         "CUDA_VISIBLE_DEVICES",
                                         "CUDA_DEVICE_ORDER",
                                         "ROCR_VISIBLE_DEVICES",
-                                        "PMIX_MCA_gds"};
+                                        "PMIX_MCA_gds",
+                                        "TORCHELASTIC_RUN_ID",
+                                        "JAX_COORDINATOR_ADDRESS",
+                                        "JAX_LOCAL_DEVICE_IDS",
+                                        "OMPI_COMM_WORLD_RANK",
+                                        "SLURM_PROCID",
+                                        "SLURM_NODEID"};
     for (int i = 0; i < PT_COUNT(prefixes); i++)
         if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
             return true;

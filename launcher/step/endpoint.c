@@ -130,6 +130,7 @@ int pt_endpoint_choose(const char *interface, bool one_node, struct pt_ports por
             return 0;
         }
     }
-    return pt_fail(error, "no port from %d to %d is free; end what holds them, or widen ports=",
-                   ports.first, ports.last);
+    return pt_fail(error,
+                   "no port from %d to %d is free; try again later, or widen ports=", ports.first,
+                   ports.last);
 }

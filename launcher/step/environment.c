@@ -6,6 +6,8 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
+#include "common/model/traffic.h"
+#include "common/text.h"
 #include "launcher/step/device_variables.h"
 #include "topology/layout/grid.h"
 #include "topology/layout/stack_args.h"
@@ -97,6 +99,56 @@ static void set_torchrun(struct pt_environment *environment, const struct pt_ste
     set(environment, "PET_STANDALONE", NULL);
 }
 
+/*
+ * JAX numbers its processes as srun or mpirun does. So does Lightning, unless it believes that
+ * torchrun has started it; but only a Lightning that knows of Slurm saves and requeues on a signal.
+ */
+static void set_renumbering(struct pt_environment *environment, const struct pt_step *step,
+                            int task)
+{
+    const struct pt_spec *spec = &step->placement.spec;
+    int node = step->placement.placed[step->tasks[task].host].group_rank;
+    int process = spec->per_node ? node : pt_step_rank(step, task);
+    bool under_mpirun = getenv("OMPI_COMM_WORLD_RANK");
+    bool under_srun = !under_mpirun && getenv("SLURM_PROCID");
+    bool renumbered =
+        spec->stack == PT_STACK_JAX || (spec->stack == PT_STACK_LIGHTNING && under_srun);
+
+    const struct number slurm[] = {{"SLURM_PROCID", process}, {"SLURM_NODEID", node}};
+    if (renumbered && under_srun)
+        set_numbers(environment, slurm, PT_COUNT(slurm), true);
+    if (renumbered && under_mpirun)
+        set_numbers(environment, &(struct number){"OMPI_COMM_WORLD_RANK", process}, 1, true);
+}
+
+/* Left alone, JAX calls Slurm's first node, and takes one GPU even if the task is to have all. */
+static void set_jax(struct pt_environment *environment, const struct pt_step *step, int task,
+                    const struct pt_record *master)
+{
+    char coordinator[128], devices[4 * PT_MAX_GPUS] = "";
+    const char *address = master->fields[PT_FIELD_ADDRESS];
+    bool ipv6 = strchr(address, ':');
+    snprintf(coordinator, sizeof coordinator, ipv6 ? "[%s]:%s" : "%s:%s", address,
+             master->fields[PT_FIELD_PORT]);
+    set(environment, "JAX_COORDINATOR_ADDRESS", coordinator);
+
+    const struct pt_step_task *own = &step->tasks[task];
+    int count = step->placement.spec.per_node ? step->hosts[own->host].tasks : 1;
+    for (int i = 0; i < count; i++)
+        pt_append(devices, sizeof devices, "%s%d", i ? "," : "", own->local + i);
+    set(environment, "JAX_LOCAL_DEVICE_IDS", devices);
+}
+
+static void set_stack_args(struct pt_environment *environment, const struct pt_step *step)
+{
+    char flags[PT_STACK_ARGS_SIZE];
+    struct pt_spec spec = step->placement.spec;
+    struct pt_model_sizes model;
+    spec.experts = pt_model_sizes_parse(step->nodes[0].leader->fields[PT_FIELD_SIZES], &model) &&
+                   model.expert_parameters;
+    set(environment, "PENTAD_STACK_ARGS", pt_stack_args(&spec, step->layers, flags));
+}
+
 int pt_environment_build(const struct pt_step *step, const struct pt_exchange *exchange,
                          struct pt_environment *environment, struct pt_error *error)
 {
@@ -104,14 +156,13 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
     const struct pt_record *master = step->nodes[step->placement.order[0]].leader;
     int host = step->tasks[exchange->task].host;
     const char *model = first->fields[PT_FIELD_MODEL];
-    char layout[PT_SPEC_TEXT_SIZE], flags[PT_STACK_ARGS_SIZE];
+    char layout[PT_SPEC_TEXT_SIZE];
     set(environment, "MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
     set(environment, "MASTER_PORT", master->fields[PT_FIELD_PORT]);
     set(environment, "PENTAD_SECRET", first->fields[PT_FIELD_SECRET]);
     set(environment, "PENTAD_LAYOUT_MODEL", *model ? model : NULL);
     set(environment, "PENTAD_LAYOUT", pt_spec_format(&step->placement.spec, layout));
-    set(environment, "PENTAD_STACK_ARGS",
-        pt_stack_args(&step->placement.spec, step->layers, flags));
+    set_stack_args(environment, step);
     set_sizes(environment, step, host);
     set_rank(environment, step, exchange->task);
     struct pt_device_variables devices;
@@ -120,6 +171,9 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
         set(environment, devices.variables[i].name, devices.variables[i].value);
     if (step->placement.spec.per_node)
         set_torchrun(environment, step, host, master);
+    set_renumbering(environment, step, exchange->task);
+    if (step->placement.spec.stack == PT_STACK_JAX)
+        set_jax(environment, step, exchange->task, master);
     if (exchange->needed.name)
         set(environment, exchange->needed.name, exchange->needed.value);
     pt_step_cpus(step, exchange->task, &environment->cpus);

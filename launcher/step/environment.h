@@ -6,7 +6,7 @@
 
 #include "launcher/step/step.h"
 
-enum { PT_MAX_VARIABLES = 48 };
+enum { PT_MAX_VARIABLES = 64 };
 
 /* All zeros changes nothing. */
 struct pt_environment {

@@ -1,7 +1,8 @@
 FRAMEWORK_TESTS = \
 	tests/frameworks/containers.bats \
 	tests/frameworks/examples.bats \
-	tests/frameworks/per-node.bats
+	tests/frameworks/per-node.bats \
+	tests/frameworks/renumbering.bats
 EXTRA_DIST += $(FRAMEWORK_TESTS)
 
 if HAVE_SLURM

@@ -95,10 +95,17 @@ export -f site launcher open_gpus wait_for
 # SANDBOX_OPTIONS holds further options.
 in_sandbox() {
     # shellcheck disable=SC2086 # several words, or none
-    run --separate-stderr timeout 120 pentad sandbox ${SANDBOX_OPTIONS-} "$@" -- \
+    run --separate-stderr timeout "${SANDBOX_SECONDS:-120}" \
+        pentad sandbox ${SANDBOX_OPTIONS-} "$@" -- \
         bash -c "trap 'sinfo -h -N -o %T >\"$PWD/states\"' EXIT; set -e; $(cat)" </dev/null
     printf 'status: %s\nstderr: %s\n' "$status" "$stderr"
     [[ -s states && $(<states) != *drain* && $(<states) != *down* ]]
+}
+
+# with_rank_0_on_n2 [OPTION]... <SCRIPT: as in_sandbox, on n1 and n2. The faster GPUs come first.
+with_rank_0_on_n2() {
+    echo 'SwitchName=leaf Nodes=n[1-2]' >leaf.conf
+    in_sandbox --nodes n1:dgx-a100 --nodes n2:dgx-h100 --fabric leaf.conf "$@"
 }
 
 # Our messages, but for those about how this machine happens to be set up.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # pentad sandbox itself.
 # shellcheck disable=SC2016 # shells in the sandbox expand these
+# shellcheck disable=SC2030,SC2031 # each test has its own $front
 
 load helpers
 

@@ -31,7 +31,7 @@ static const struct {
     {"recompute=", {"none", "none", "selective", "selective", "full", "some"}},
     {"split=", {"auto", "auto", "10:14", "3:2:1", "5", "0:1"}},
     {"shares=", {"auto", "auto", "3:2", "2:1:3", "7", "1:"}},
-    {"stack=", {"pentad", "megatron", "megatron", "torchtitan", "deepspeed", "jax"}},
+    {"stack=", {"pentad", "megatron", "jax", "torchtitan", "deepspeed", "nemo"}},
     {"bind=", {"none", "none", "none", "none", "none", "sockets"}},
     {"timeout=", {"1", "60", "120", "300", "86400", "86401"}},
     {"auto", {0}},

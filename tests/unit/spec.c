@@ -84,7 +84,7 @@ static void bad_specs_get_a_cause_and_a_fix(void **state)
         {"dp=4,batch=12,mbs=2", "use batch=16, or mbs=1 or 3"},
         {"dp=2,tp=2,ep=2,etp=4", "etp*ep = 4*2 does not divide"},
         {"dp=2,tp=4,ep=4,stack=megatron", "etp defaults to tp); use etp=1 or 2"},
-        {"stack=nemo", "use pentad, megatron, torchtitan or deepspeed"},
+        {"stack=nemo", "use pentad, megatron, torchtitan, deepspeed, jax or lightning"},
         {"batch=5,mbs=2", "use batch=6"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {

@@ -21,8 +21,8 @@ struct key {
 
 static const char *const axis_names[PT_AXIS_COUNT] = {"tp", "cp", "dp", "pp"};
 
-static const char *const stack_names[PT_STACK_COUNT] = {"", "pentad", "megatron", "torchtitan",
-                                                        "deepspeed"};
+static const char *const stack_names[PT_STACK_COUNT] = {
+    "", "pentad", "megatron", "torchtitan", "deepspeed", "jax", "lightning"};
 
 static const struct pt_spec default_spec = {
     .degrees = {.tp = 1, .cp = 1, .pp = 1, .ep = 1},
@@ -163,8 +163,8 @@ static int read_stack(const struct key *key, const char *value, struct pt_spec *
         if (!strcmp(value, stack_names[spec->stack]))
             return 0;
     return pt_refuse(error,
-                     "%s=%s is unknown; use pentad, megatron, torchtitan or deepspeed, or leave "
-                     "it out",
+                     "%s=%s is unknown; use pentad, megatron, torchtitan, deepspeed, jax or "
+                     "lightning, or leave it out",
                      key->name, value);
 }
 

@@ -26,6 +26,8 @@ enum pt_stack {
     PT_STACK_MEGATRON,
     PT_STACK_TORCHTITAN,
     PT_STACK_DEEPSPEED,
+    PT_STACK_JAX,
+    PT_STACK_LIGHTNING,
     PT_STACK_COUNT,
 };
 
@@ -51,7 +53,8 @@ struct pt_spec {
     bool strict;    /* placement warnings are errors */
     /* Not part of the text: a launcher sets it if its command does not name pentad-train. */
     bool other_program;
-    bool off; /* no layout at all */
+    bool experts; /* nor is this: the model has them */
+    bool off;     /* no layout at all */
 };
 
 /* Reads `text`, and checks all that can be checked without a task count. "" gives the defaults. */

@@ -30,6 +30,11 @@ bool pt_stack_has_usual_order(const struct pt_spec *spec)
     return numbers_as(spec, usual_order);
 }
 
+bool pt_stack_has_flags(enum pt_stack stack)
+{
+    return stack && stack != PT_STACK_JAX && stack != PT_STACK_LIGHTNING;
+}
+
 static int check_usual_order(const struct pt_spec *spec, struct pt_error *error)
 {
     if (!pt_stack_has_usual_order(spec))
@@ -201,7 +206,7 @@ int pt_stack_check(const struct pt_spec *spec, struct pt_error *error)
         [PT_STACK_TORCHTITAN] = check_torchtitan,
         [PT_STACK_DEEPSPEED] = check_deepspeed,
     };
-    return spec->stack ? checks[spec->stack](spec, error) : 0;
+    return checks[spec->stack] ? checks[spec->stack](spec, error) : 0;
 }
 
 int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *model,
@@ -227,7 +232,8 @@ int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *mode
     if (spec->stack == PT_STACK_DEEPSPEED && model->experts && (spec->zero == 3 || spec->fp8))
         return pt_refuse(error, "stack=deepspeed runs a model with experts neither with zero=3 nor "
                                 "in fp8; use zero=2 or less, and dtype=bf16");
-    if (spec->stack > PT_STACK_PENTAD && model->ffn % (model->experts ? pt_spec_etp(spec) : tp))
+    if (spec->stack > PT_STACK_PENTAD && pt_stack_has_flags(spec->stack) &&
+        model->ffn % (model->experts ? pt_spec_etp(spec) : tp))
         return pt_refuse(error,
                          "stack=%s does not pad the model's MLP, %d wide, so it cannot run tp=%d; "
                          "use a divisor of %d",

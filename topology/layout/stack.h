@@ -21,4 +21,7 @@ int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *mode
 /* Whether it numbers ranks as tp-cp-dp-pp does. An axis of degree 1 may stand anywhere. */
 bool pt_stack_has_usual_order(const struct pt_spec *spec);
 
+/* The others are libraries: the user's own program decides what it can run, and how it is told. */
+bool pt_stack_has_flags(enum pt_stack stack);
+
 #endif

@@ -58,12 +58,14 @@ static void write_megatron(const struct pt_spec *spec, char *text)
 {
     const struct pt_degrees *degrees = &spec->degrees;
     int etp = pt_spec_etp(spec);
+    bool splits_experts = degrees->ep > 1 || etp != degrees->tp;
+    bool experts = spec->experts || splits_experts;
     const struct flag flags[] = {
         {"--context-parallel-size", degrees->cp, true},
         {"--expert-model-parallel-size", degrees->ep, true},
-        {"--expert-tensor-parallel-size", etp, degrees->ep > 1 || etp != degrees->tp},
+        {"--expert-tensor-parallel-size", etp, splits_experts},
         /* Its expert layers refuse to train under tp without this, and plans count on it. */
-        {"--sequence-parallel", BARE, degrees->tp > 1 && (degrees->ep > 1 || spec->recompute)},
+        {"--sequence-parallel", BARE, degrees->tp > 1 && (experts || spec->recompute)},
         {"--use-tp-pp-dp-mapping", BARE, !pt_stack_has_usual_order(spec)},
         {"--use-distributed-optimizer", BARE, spec->zero == 1},
         {"--fp8-format hybrid", BARE, spec->fp8},
@@ -152,7 +154,7 @@ const char *pt_stack_args(const struct pt_spec *spec, int layers, char text[PT_S
         [PT_STACK_TORCHTITAN] = write_torchtitan,
         [PT_STACK_DEEPSPEED] = write_deepspeed,
     };
-    if (!spec->stack)
+    if (!pt_stack_has_flags(spec->stack))
         return NULL;
     text[0] = '\0';
     writers[spec->stack](spec, text);
