@@ -144,3 +144,14 @@ untouched() {
     diff -r out.set-aside-1 "$FIXTURES/run-1/out"
     untouched 'began with random weights' --model stored --data "$TEXT" --resume-from 5
 }
+
+@test "a saved head that differs from the tied embedding is kept, through a checkpoint and an export" {
+    local options=(--data "$TEXT" --seq 32 --batch 1 --no-shuffle --lr 1e-2)
+    cp -r --no-preserve=mode "$FIXTURES/own-head" untied
+    jq '.tie_word_embeddings = false' "$FIXTURES/own-head/config.json" >untied/config.json
+    alone --model untied "${options[@]}" --steps 2 --metrics untied.jsonl --export expected
+    alone --model "$FIXTURES/own-head" "${options[@]}" --steps 1 --checkpoint c --metrics m.jsonl
+    alone --model "$FIXTURES/own-head" "${options[@]}" --steps 2 --checkpoint c --metrics m.jsonl --export out
+    identical m.jsonl untied.jsonl
+    diff -r -x pentad-export.json out expected
+}
