@@ -299,6 +299,10 @@ static int deliver(struct run *run, struct pt_error *error)
         pt_saver_rescue(&run->saver, error);
         return fail_together(run, rank == run->saver.culprit, error);
     }
+    if (failed && run->speaks && run->options.checkpoint)
+        PT_TELL(pt_console_tell,
+                "all steps are saved, so --checkpoint %s --export DIR can export them",
+                run->options.checkpoint);
     if (failed)
         return fail_together(run, rank == run->agreement.culprit, error);
     if (!done)

@@ -32,6 +32,11 @@ untouched() {
     alone --checkpoint c --export stored
     diff -r -x pentad-export.json calm out
     diff -r out stored
+    cp "$FIXTURES/llama-tied/config.json" moved && echo edited >moved/chat_template.jinja
+    cp -r c more
+    run -0 alone --model moved "${SMALL[@]}" --steps 3 --checkpoint more --export later
+    [[ $output == *"tokenizer's files"*'have changed'* && $(<later/chat_template.jinja) == edited ]]
+    cmp {calm,later}/generation_config.json
     flip c/step-00000002/generation_config.json 3
     refused 2 'holds no sound checkpoint' pentad-train --checkpoint c --export damaged
 }
@@ -47,6 +52,9 @@ untouched() {
     untouched 'starts from scratch' --model model/config.json "${SMALL[@]}" --steps 2
     mv model moved && cp -r other model
     untouched 'began with other weights' --model model "${SMALL[@]}" --steps 2
+
+    cp other/model.safetensors out && touch -d tomorrow out/model.safetensors
+    untouched 'began with other weights' --model out --export out "${SMALL[@]}" --steps 2
 
     copy_model copy
     alone --model copy "${SMALL[@]}" --steps 2 --checkpoint c
@@ -87,7 +95,7 @@ untouched() {
     alone "${base[@]}" "${settings[@]}" --steps 2 --metrics m.jsonl --checkpoint c
     run -0 alone "${base[@]}" --steps 5 --metrics m.jsonl --checkpoint c
     [[ $output == *'records: --seq 16 --batch 3 --seed 9007199254740993 --no-shuffle --lr 0.0123'* ]]
-    [[ $output == *'length has changed from 2 to 5'* && $(grep -c changed <<<"$output") == 1 ]]
+    [[ $output != *changed* ]]
     identical m.jsonl whole.jsonl
     run -0 alone "${base[@]}" --steps 6 --checkpoint c --beta1 0.5 --no-shuffle=default --clip default
     [[ $output == *'--no-shuffle has changed from on to default'*'--beta1 has changed from 0.8 to 0.5'* ]]
@@ -104,7 +112,14 @@ untouched() {
     untouched '--lr was 0.001 and is now 0.01, but all 3 steps are done' "${TINY[@]}" --steps 3 --lr 1e-2
     tac "$TEXT" >other.txt
     untouched 'the data set has changed, but' "${TINY[@]/"$TEXT"/other.txt}" --steps 3
+    cp --no-preserve=mode "$TEXT" edited.txt && poke edited.txt 100 '~'
+    untouched 'the data set has changed, but' "${TINY[@]/"$TEXT"/edited.txt}" --steps 3
+    untouched 'is not of --steps 2' --steps 2
+    untouched '--lr was 0.001 and is now 0.01; leave' --lr 1e-2
     alone "${TINY[@]}" --steps 3 --checkpoint c --keep 5 --export out
+    alone "${TINY[@]}" --steps 8 --checkpoint c --lr-schedule cosine --checkpoint-every 2
+    rm -r c/step-00000008
+    untouched 'length has changed from 8 to 6 steps' "${TINY[@]}" --steps 6
 }
 
 @test "without --steps a run ends after one pass, whatever the batch, seq and data have been" {
@@ -121,6 +136,11 @@ untouched() {
     alone "${options[@]}" --data other.txt --checkpoint other --steps 11
     alone "${options[@]}" --data other.txt --checkpoint other
     [[ $(saved other) == '10 11 14' ]]
+    # A repair in the middle of a pass does not lengthen it.
+    alone "${options[@]}" --data text.txt --checkpoint repaired --batch 4 --checkpoint-every 5
+    rm -r repaired/step-00000010 && poke text.txt 0 '~'
+    alone "${options[@]}" --data text.txt --checkpoint repaired
+    [[ $(saved repaired) == '5 10' ]]
 }
 
 @test "a shard that was held out is not trained on when --eval-data is left out" {
@@ -131,11 +151,12 @@ untouched() {
 }
 
 @test "a run of format 1 goes on with the same losses, and loses nothing" {
-    cp -r --no-preserve=mode "$FIXTURES/run-1" run && cd run
+    cp -r --no-preserve=mode "$FIXTURES/run-1" run && cd run && touch c/lock
     local options=(--model c/step-00000002/config.json --data "$TEXT" --lr 1e-2 --checkpoint c)
     fingerprint c/step-* >before
     alone --checkpoint c --export stored
     cmp stored/model.safetensors out/model.safetensors
+    untouched 'began with random weights' --model stored --export stored --data "$TEXT"
     alone "${options[@]}" --steps 7 --checkpoint-every 1 --keep 1 --metrics m.jsonl --export out
     alone "${options[@]}" --steps 10 --metrics m.jsonl --export out
     same_metrics m.jsonl expected.jsonl 1e-4

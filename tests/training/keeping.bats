@@ -13,8 +13,9 @@ teardown() {
     local first=${BASH_REMATCH[1]}
     alone "${TINY[@]}" --steps 3
     [[ $(saved "$first") == 2 && $(find . -name 'step-*' | wc -l) == 2 ]]
+    mkdir -p models/out && chmod 700 models/out
     alone "${TINY[@]}" --steps 1 --export models/out
-    [[ $(saved models/pentad-*) == 1 ]]
+    [[ $(saved models/pentad-*) == 1 && $(stat -c %a models/pentad-*) == 700 ]]
 }
 
 @test "--no-save, a refusal and a run with nothing to save leave nothing" {
@@ -102,6 +103,9 @@ on_small_disk() {
     alone "${TINY[@]}" --steps 2 --checkpoint c --resume-from c/step-00000002
     alone "${TINY[@]}" --steps 6 --checkpoint c --keep 1
     [[ $(saved c) == '1 2 6' ]]
+    alone "${TINY[@]}" --steps 6 --checkpoint c --resume-from 6
+    alone "${TINY[@]}" --steps 7 --checkpoint c
+    [[ $(saved c) == '1 2 6 7' ]]
 }
 
 @test "an export replaces only an earlier one of its own run, and keeps the mode" {
@@ -189,7 +193,7 @@ on_small_disk() {
     release 1
     grep 'step 2 was not saved.*training goes on' log
     (($(grep -c 'step 3 was not saved' log) == 1))
-    grep 'saved step 3 in pentad-.* instead' log
+    grep 'saved step 3 in .*pentad-.* instead' log
     alone --checkpoint pentad-* --export rescued
     cmp out/model.safetensors rescued/model.safetensors
 }
@@ -214,6 +218,12 @@ on_small_disk() {
     mkdir -p out/logs && echo mine >out/notes
     release 0
     [[ -s out/model.safetensors && -d out/logs && $(<out/notes) == mine && $(echo out*) == out ]]
+    hold 1 "" "${TINY[@]}" --steps 4 --checkpoint c --export requeued
+    kill -USR1 "$(<pid-0)"
+    release 75
+    mkdir requeued && echo mine >requeued/notes
+    alone "${TINY[@]}" --steps 4 --checkpoint c --export requeued
+    [[ -s requeued/model.safetensors && -s requeued/notes ]]
     hold 1 "" "${TINY[@]}" --steps 1 --export new
     cp -r "$FIXTURES/gpt2" new
     release 0

@@ -43,6 +43,14 @@ static void word_change(const struct setting *then, const struct setting *now,
                  reorders ? OTHER_SAMPLES : "");
 }
 
+static bool reshapes_schedule(const struct pt_manifest *then, const struct pt_manifest *now)
+{
+    return then->steps && then->steps != now->steps &&
+           (strstr(now->settings, "--lr-schedule=wsd") ||
+            (strstr(now->settings, "--lr-schedule=cosine") &&
+             strstr(now->settings, "--decay-steps=default")));
+}
+
 static void ignore(const struct pt_error *note)
 {
     (void)note;
@@ -52,7 +60,8 @@ bool pt_changes_tell(const struct pt_manifest *then, const struct pt_manifest *n
                      void (*tell)(const struct pt_error *note), struct pt_error *decisive)
 {
     struct setting is, was;
-    bool any = now->data_identity != then->data_identity;
+    bool any = now->data_identity != then->data_identity ||
+               (now->data_sizes == then->data_sizes && now->data_contents != then->data_contents);
     tell = tell ? tell : ignore;
     if (any) {
         pt_error_set(decisive, PT_OK, "the data set has changed");
@@ -69,11 +78,20 @@ bool pt_changes_tell(const struct pt_manifest *then, const struct pt_manifest *n
             pt_error_set(decisive, PT_OK, "%s was %s and is now %s", is.name, was.value, is.value);
         }
     }
-    if (then->steps && then->steps != now->steps &&
-        !strstr(now->settings, "--lr-schedule=constant"))
-        PT_TELL(tell,
-                "the run's length has changed from %lld to %lld steps, and so has its schedule",
-                (long long)then->steps, (long long)now->steps);
+    if (reshapes_schedule(then, now)) {
+        struct pt_error note;
+        pt_error_set(
+            &note, PT_OK,
+            "the run's length has changed from %lld to %lld steps, and with it the schedule",
+            (long long)then->steps, (long long)now->steps);
+        tell(&note);
+        if (!any)
+            *decisive = note;
+        /* Whoever goes back to a step means the weights as they were then. */
+        any |= !*now->resumed_from;
+    }
+    if (*then->dtype && strcmp(then->dtype, now->dtype) != 0)
+        PT_TELL(tell, "the dtype has changed from %s to %s", then->dtype, now->dtype);
     if (then->held_out_tokens && !now->held_out_tokens)
         PT_TELL(tell, "the run had --eval-data, and goes on without");
     if (then->format == 1)

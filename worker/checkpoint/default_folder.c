@@ -103,8 +103,12 @@ int pt_default_folder_make(struct pt_folder *folder, const struct pt_options *op
     if (name_stem(stem, options, job, error))
         return -1;
     for (int number = 1; !number_path(path, stem, number, error); number++) {
-        if (!mkdir(path, 0777))
+        if (!mkdir(path, 0777)) {
+            /* It holds the same weights. */
+            if (options->export && pt_path_is_folder(options->export))
+                pt_disk_copy_permissions(options->export, path);
             return pt_folder_lock(folder, path, error);
+        }
         if (errno != EEXIST)
             return pt_refuse(error,
                              "cannot make %s for the checkpoints: %s; give --checkpoint a "

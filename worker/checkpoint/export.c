@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "worker/checkpoint/changes.h"
 #include "worker/checkpoint/disk.h"
 #include "worker/checkpoint/export_files.h"
 #include "worker/checkpoint/export_folder.h"
@@ -93,15 +94,16 @@ static int check_outside(const struct draft *draft, const char *option, const ch
                      option, given, draft->options->export);
 }
 
-/* Before any work is done for it. */
-static int check(struct draft *draft, struct pt_error *error)
+/* Before any work is done for it. What has arrived `since` an earlier job checked is dealt with
+ * later. */
+static int check(struct draft *draft, bool since, struct pt_error *error)
 {
     const struct pt_options *options = draft->options;
     bool failed = pt_room_check_export(options->export, draft->origin, error) ||
                   begin(draft, error) ||
                   check_outside(draft, "--checkpoint", options->checkpoint, error) ||
                   check_outside(draft, "--metrics", options->metrics, error) ||
-                  pt_export_folder_check(&draft->folder, error);
+                  (!since && pt_export_folder_check(&draft->folder, error));
     pt_export_folder_abandon(&draft->folder);
     return failed ? -1 : 0;
 }
@@ -116,7 +118,11 @@ static struct draft describe_trained(const struct pt_resume *resume)
 int pt_export_check(const struct pt_resume *resume, struct pt_error *error)
 {
     struct draft draft = describe_trained(resume);
-    return check(&draft, error);
+    struct pt_manifest now;
+    pt_resume_describe(resume, &now);
+    bool again = !resume->then.damaged && resume->then.manifest.export == now.export &&
+                 resume->then.manifest.lineage.run == now.lineage.run;
+    return check(&draft, again && pt_path_is_folder(resume->options->export), error);
 }
 
 int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
@@ -200,28 +206,47 @@ static int read_origin(const struct pt_options *options, struct pt_checkpoint *c
                        struct pt_error *error)
 {
     const struct pt_manifest *then = &checkpoint->manifest;
-    struct pt_companions given = {0};
+    struct pt_companions *companions = &origin->companions, given = {0};
     if (pt_origin_read(origin, checkpoint->path, error))
         return -1;
-    int status = options->model ? take_companions(options, checkpoint, &given, error) : 0;
-    if (given.checksum) {
-        pt_companions_free(&origin->companions);
-        origin->companions = given;
-    } else {
-        pt_companions_free(&given);
+    bool intact = then->format == 1 || companions->checksum == then->companions_checksum;
+    int status = then->format == 1 ? pt_companions_read(companions, then->model_path, error) : 0;
+    if (!status && options->model)
+        status = take_companions(options, checkpoint, &given, error);
+    if (!intact)
+        pt_companions_free(companions);
+    pt_companions_fill(&given, companions);
+    *companions = given;
+    if (!status && !intact && companions->checksum != then->companions_checksum) {
+        checkpoint->damaged = true;
+        return pt_refuse(error, "its tokenizer fails its checksum");
     }
-    if (status || given.checksum)
-        return status;
-    if (then->format > 1) {
-        checkpoint->damaged = origin->companions.checksum != then->companions_checksum;
-        return checkpoint->damaged ? pt_refuse(error, "its tokenizer fails its checksum") : 0;
-    }
-    if (*then->model_path && !pt_path_is_folder(then->model_path))
+    if (!status && then->format == 1 && !companions->checksum && *then->model_path &&
+        !pt_path_is_folder(then->model_path))
         PT_TELL(tell,
                 "the model came from %s, which is gone, so the export has no tokenizer; give "
                 "--model if it has moved",
                 then->model_path);
-    return pt_companions_read(&origin->companions, then->model_path, error);
+    return status;
+}
+
+/* The command of a run, less its --data, may still have the rest. */
+static int check_settings(const struct pt_options *given, const struct pt_manifest *then,
+                          struct pt_error *error)
+{
+    struct pt_options options = *given;
+    struct pt_manifest now = *then;
+    struct pt_error change;
+    if (given->steps && given->steps != then->position.step)
+        return pt_refuse(error, "it is not of --steps %lld; choose a step with --resume-from",
+                         (long long)given->steps);
+    if (pt_options_inherit(&options, then->settings, error))
+        return -1;
+    pt_options_record(&options, now.settings);
+    if (pt_changes_tell(then, &now, NULL, &change))
+        return pt_refuse(error, "%s; leave that option out, or give --data to train",
+                         change.message);
+    return 0;
 }
 
 static int write_stored(const struct pt_options *options, struct pt_checkpoint *checkpoint,
@@ -234,7 +259,7 @@ static int write_stored(const struct pt_options *options, struct pt_checkpoint *
     struct draft draft = describe(options, origin, &checkpoint->manifest, above);
     struct transfer transfer = {checkpoint, &draft.output};
     checkpoint->reading = PT_STATE_MASTER;
-    bool failed = check(&draft, error) || create(&draft, error) ||
+    bool failed = check(&draft, false, error) || create(&draft, error) ||
                   pt_checkpoint_each(checkpoint, transfer_tensor, &transfer, error);
     if (!pt_output_close(&draft.output, failed ? -1 : 0, error))
         return commit(&draft, tell, error);
@@ -248,6 +273,7 @@ static int export_checkpoint(const struct pt_options *options, struct pt_checkpo
 {
     struct pt_origin origin = {0};
     bool failed = pt_checkpoint_open(checkpoint, path, error) ||
+                  check_settings(options, &checkpoint->manifest, error) ||
                   read_origin(options, checkpoint, &origin, tell, error);
     if (failed && !checkpoint->damaged)
         pt_error_prefix(error, "cannot export the checkpoint %s", path);

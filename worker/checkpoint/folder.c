@@ -292,6 +292,21 @@ static bool is_rolling(const struct pt_folder *folder, int64_t step, uint64_t br
            manifest.format > 1 && manifest.lineage.branch == branch;
 }
 
+static int mark_kept(const struct pt_folder *folder, int64_t step, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_folder_committed_path(path, folder->path, step, error))
+        return -1;
+    return pt_disk_write(path, KEPT, "", 0, error);
+}
+
+int pt_folder_keep(const struct pt_folder *folder, const struct pt_manifest *manifest,
+                   struct pt_error *error)
+{
+    int64_t step = manifest->position.step;
+    return is_rolling(folder, step, manifest->lineage.branch) ? mark_kept(folder, step, error) : 0;
+}
+
 int64_t pt_folder_count_rolling(const struct pt_folder *folder, uint64_t branch)
 {
     struct pt_steps list;
@@ -315,8 +330,7 @@ int pt_folder_prune(const struct pt_folder *folder, uint64_t branch, int64_t kee
         if (!is_rolling(folder, step, branch))
             continue;
         if (every && step % every == 0)
-            failed = pt_folder_committed_path(path, folder->path, step, error) ||
-                     pt_disk_write(path, KEPT, "", 0, error);
+            failed = mark_kept(folder, step, error);
         else if (i >= keep)
             failed = withdraw(folder, step, "partial", path, error) || pt_disk_remove(path, error);
     }

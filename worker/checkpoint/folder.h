@@ -63,6 +63,10 @@ int pt_folder_begin(struct pt_folder *folder, int64_t step, struct pt_error *err
 /* Once its files are on disk. */
 int pt_folder_commit(struct pt_folder *folder, int64_t step, bool kept, struct pt_error *error);
 
+/* Marks that checkpoint as kept, if it is a rolling one in this folder. */
+int pt_folder_keep(const struct pt_folder *folder, const struct pt_manifest *manifest,
+                   struct pt_error *error);
+
 /* A rolling checkpoint is one that `branch` wrote in the present format, and that is not kept. */
 int64_t pt_folder_count_rolling(const struct pt_folder *folder, uint64_t branch);
 

@@ -27,7 +27,9 @@ bool pt_identity_is_in_place(const struct pt_options *options, const struct pt_m
         !realpath(options->export, export) || strcmp(model, export) != 0 ||
         pt_receipt_read(&receipt, export, &unreadable))
         return false;
-    bool own = receipt.files && (receipt.run == then->lineage.run || then->format == 1);
+    bool own =
+        then->format == 1 ? !strcmp(then->model_path, model) : receipt.run == then->lineage.run;
+    own = own && receipt.files && !pt_receipt_is_outdated(&receipt, export);
     pt_receipt_free(&receipt);
     return own;
 }

@@ -34,7 +34,8 @@ struct pt_manifest {
 
     char settings[PT_SETTINGS_SIZE]; /* from pt_options_record() */
     int64_t seq;                     /* the unit of the position's samples */
-    uint64_t data_identity;
+    char dtype[16];
+    uint64_t data_identity, data_sizes, data_contents;
     int64_t data_tokens, held_out_tokens;
     int64_t byte_sources; /* how many of the data's sources are text, read as bytes */
 
@@ -42,6 +43,7 @@ struct pt_manifest {
     char resumed_from[PATH_MAX];
     int64_t skipped_batches;
 
+    uint64_t export;                /* a checksum of that option, or 0 */
     char model_path[PATH_MAX];      /* pt_origin.directory */
     char layout[PT_SPEC_TEXT_SIZE]; /* for people */
     int64_t regions, pieces;

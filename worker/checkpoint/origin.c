@@ -35,19 +35,26 @@ static const char *const names[] = {
 };
 _Static_assert(PT_COUNT(names) <= PT_MOST_COMPANIONS, "each name has a place");
 
+static void add(struct pt_companions *companions, int index, void *bytes, int64_t size)
+{
+    uint64_t seed = pt_checksum(names[index], (int64_t)strlen(names[index]), 0);
+    companions->files[index].bytes = bytes;
+    companions->files[index].size = size;
+    companions->checksum += pt_checksum(bytes, size, seed);
+    companions->size += size;
+}
+
 static int read_companion(struct pt_companions *companions, int index, const char *path,
                           struct pt_error *error)
 {
     struct pt_file file;
-    void **bytes = &companions->files[index].bytes;
+    void *bytes = NULL;
     bool failed = pt_file_open(path, O_RDONLY, &file, error) ||
-                  pt_file_read_all(&file, MAX_COMPANION_BYTES, bytes, error);
-    if (!failed) {
-        uint64_t seed = pt_checksum(names[index], (int64_t)strlen(names[index]), 0);
-        companions->checksum += pt_checksum(*bytes, file.size, seed);
-        companions->files[index].size = file.size;
-        companions->size += file.size;
-    }
+                  pt_file_read_all(&file, MAX_COMPANION_BYTES, &bytes, error);
+    if (failed)
+        free(bytes);
+    else
+        add(companions, index, bytes, file.size);
     pt_file_close(&file);
     return failed ? -1 : 0;
 }
@@ -74,6 +81,17 @@ int pt_companions_write(const struct pt_companions *companions, const char *dire
             return -1;
     }
     return 0;
+}
+
+void pt_companions_fill(struct pt_companions *companions, struct pt_companions *others)
+{
+    for (int i = 0; i < PT_COUNT(names); i++) {
+        if (companions->files[i].bytes || !others->files[i].bytes)
+            continue;
+        add(companions, i, others->files[i].bytes, others->files[i].size);
+        others->files[i].bytes = NULL;
+    }
+    pt_companions_free(others);
 }
 
 void pt_companions_free(struct pt_companions *companions)

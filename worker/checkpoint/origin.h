@@ -23,6 +23,8 @@ int pt_companions_read(struct pt_companions *companions, const char *directory,
                        struct pt_error *error);
 int pt_companions_write(const struct pt_companions *companions, const char *directory,
                         struct pt_error *error);
+/* Takes those of `others` that it lacks, and frees the rest. */
+void pt_companions_fill(struct pt_companions *companions, struct pt_companions *others);
 void pt_companions_free(struct pt_companions *companions);
 
 struct pt_origin {

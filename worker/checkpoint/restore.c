@@ -106,8 +106,11 @@ static int tidy(const struct pt_resume *resume, struct pt_error *error)
     const struct pt_folder *folder = &resume->folder;
     char partial[NAME_MAX + 1];
     int later = 0;
+    const struct pt_manifest *then = &resume->then.manifest;
+    bool branches = resume->trainer->resuming && then->id == resume->lineage.parent;
     /* If it has been deleted meanwhile, the first save makes it again. */
     if (pt_folder_sweep(folder, partial, error) ||
+        (branches && pt_folder_keep(folder, then, error)) ||
         pt_folder_set_aside(folder, resume->trainer->position.step, &later, error))
         return pt_path_is_folder(folder->path) && resume->trainer->resuming ? -1 : 0;
     if (*partial)

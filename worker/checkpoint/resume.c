@@ -47,7 +47,7 @@ static int carry_on(struct pt_resume *resume, const struct pt_error *changes,
     const struct pt_manifest *then = &resume->then.manifest;
     if (*changes->message) {
         pt_error_set(error, PT_BAD_INPUT,
-                     "the config differs in %s; give the run's own, which is in that directory, or "
+                     "the config differs in %s; restore it from that directory's config.json, or "
                      "name another --checkpoint to start anew, or add --resume-from %lld to go on "
                      "with the change",
                      changes->message, (long long)then->position.step);
@@ -122,19 +122,24 @@ static int find_own_head(struct pt_resume *resume, struct pt_error *error)
     return pt_origin_untie(&resume->origin, error);
 }
 
-/* What the checkpoint has stands in for a tokenizer that --model lacks. */
+/* The checkpoint's copies stand in for any of the tokenizer's files that --model lacks. */
 static int inherit_companions(struct pt_resume *resume, struct pt_error *error)
 {
-    struct pt_companions *companions = &resume->origin.companions;
-    if (companions->checksum)
+    struct pt_companions *companions = &resume->origin.companions, copies = {0};
+    uint64_t recorded = resume->then.manifest.companions_checksum;
+    if (!recorded || companions->checksum == recorded)
         return 0;
-    if (pt_companions_read(companions, resume->then.path, error))
-        return -1;
-    if (companions->checksum == resume->then.manifest.companions_checksum)
-        return 0;
-    pt_error_set(error, PT_BAD_INPUT,
-                 "its copy of the tokenizer fails its checksum; give a --model that has one");
-    return refuse_checkpoint(resume, error);
+    int status = pt_companions_read(&copies, resume->then.path, error);
+    if (!status && copies.checksum != recorded)
+        status = pt_refuse(error, "its copy of the tokenizer fails its checksum; give a --model "
+                                  "that has the run's own");
+    pt_companions_fill(companions, &copies);
+    if (status)
+        return refuse_checkpoint(resume, error);
+    if (companions->checksum != recorded)
+        PT_TELL(resume->tell, "the tokenizer's files or generation_config.json have changed since "
+                              "the checkpoint, and those of --model count");
+    return 0;
 }
 
 static int decide(struct pt_resume *resume, struct pt_error *error)
@@ -233,11 +238,11 @@ static int check_weights(struct pt_resume *resume, struct pt_error *error)
                          "--resume-from %lld to go on from there",
                          model, (long long)resume->then.manifest.position.step);
     return pt_refuse(error,
-                     "its run began %s, and not with those of --model %s; give the run's own "
-                     "--model, or %s to train this one",
-                     lineage->weights ? "with other weights" : "with random weights", model,
-                     resume->options->resume_from ? "drop --resume-from and name a new --checkpoint"
-                                                  : "name another --checkpoint");
+                     "its run began with %s weights, and not with those of --model %s; to train "
+                     "this model, name a new --checkpoint%s; to go on with that run, give its own "
+                     "--model, or only its config.json with --resume-from",
+                     lineage->weights ? "other" : "random", model,
+                     resume->options->resume_from ? " and drop --resume-from" : "");
 }
 
 /* Cases in which going on would not give what the command asks for. */
@@ -282,7 +287,10 @@ void pt_resume_seek(struct pt_trainer *trainer, const struct pt_manifest *then)
         at.samples = rescale(at.samples, then->seq, job->seq);
         at.first = rescale(at.first, then->seq, job->seq);
     }
-    if (then && then->data_identity != pt_dataset_describe(trainer->dataset).identity)
+    /* New data gets a whole pass, unless it takes the place of the old in the middle of one. */
+    struct pt_dataset_info data = pt_dataset_describe(trainer->dataset);
+    if (then && then->data_identity != data.identity &&
+        (at.step == then->steps || at.samples - at.first + job->batch > data.samples))
         at.first = at.samples;
     if (!then || !has_obeyed(then, trainer->options))
         at.samples += trainer->options->skip_batches * job->batch;
@@ -349,12 +357,18 @@ void pt_resume_describe(const struct pt_resume *resume, struct pt_manifest *mani
         .steps = trainer->steps,
         .seq = options.seq,
         .data_identity = data.identity,
+        .data_sizes = data.sizes,
+        .data_contents = data.contents,
         .data_tokens = data.tokens,
         .held_out_tokens = trainer->held_out ? pt_dataset_describe(trainer->held_out).tokens : 0,
         .skipped_batches = options.skip_batches,
     };
     for (int i = 0; i < data.sources; i++)
         manifest->byte_sources += pt_dataset_describe_source(trainer->dataset, i).bytes;
+    if (options.export)
+        manifest->export = pt_checksum(options.export, (int64_t)strlen(options.export), 0);
+    snprintf(manifest->dtype, sizeof manifest->dtype, "%s",
+             pt_dtype_name(trainer->shard.job.dtype));
     pt_options_record(&options, manifest->settings);
     if (options.resume_from)
         snprintf(manifest->resumed_from, sizeof manifest->resumed_from, "%s", options.resume_from);

@@ -26,7 +26,7 @@ static int check_memory(const struct pt_saver *saver, struct pt_error *error)
         return 0;
     return pt_refuse(error,
                      "rank %d needs %.1f GiB to train and %.1f more to save, and has %.1f; spread "
-                     "the model over more nodes, or give --no-save and --export",
+                     "the model over more nodes, or free some memory",
                      trainer->job->rank, (double)trainer->memory.total * 0x1p-30,
                      (double)snapshot * 0x1p-30, (double)device.free_bytes * 0x1p-30);
 }

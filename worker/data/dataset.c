@@ -67,6 +67,11 @@ static void mix(struct pt_dataset *dataset)
         dataset->bounds[i + 1] = dataset->bounds[i] + (weighted ? weight : samples_of(dataset, i));
         dataset->info.identity =
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
+        for (int j = 0; j < chain->source.count; j++) {
+            const struct pt_stamp *stamp = &chain->stamps[(ptrdiff_t)j * (1 + chain->documents)];
+            dataset->info.sizes = pt_mix64(dataset->info.sizes ^ (2 * stamp->size + stamp->whole));
+            dataset->info.contents = pt_mix64(dataset->info.contents ^ stamp->digest);
+        }
     }
 }
 

@@ -34,7 +34,8 @@ struct pt_dataset_info {
     int sources;
     int64_t tokens;
     uint64_t identity; /* changes with the data, but not with its paths; checkpoints store it */
-    int64_t samples;   /* the sum over the sources: what counts as one pass */
+    uint64_t sizes, contents; /* of the files as they are stored, which shows smaller edits too */
+    int64_t samples;          /* the sum over the sources: what counts as one pass */
 };
 
 struct pt_source_info {

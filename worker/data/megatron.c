@@ -192,7 +192,7 @@ int pt_megatron_check_documents(struct pt_tokens *tokens, struct pt_error *error
     if (index->documents < 1)
         return pt_refuse(error,
                          "%s lists no document bounds for --document-mask; run pentad-tokenize on "
-                         "the documents",
+                         "the documents, or give --document-mask=default",
                          index->file.path);
     struct search search = search_in(tokens);
     int64_t first, last;

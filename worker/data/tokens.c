@@ -108,7 +108,7 @@ static int open_index(struct pt_tokens *tokens, const struct pt_stamp *stamp,
     if (tokens->array.format != PT_TOKENS_MEGATRON)
         return pt_refuse(error,
                          "%s is %s, which has no document bounds for --document-mask; run "
-                         "pentad-tokenize on the documents",
+                         "pentad-tokenize on the documents, or give --document-mask=default",
                          path, text ? "text" : "an llm.c shard");
     char index[PATH_MAX];
     if (index_beside(path, index, error) || reopen(index, stamp, &tokens->index.file, error))
