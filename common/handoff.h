@@ -19,6 +19,15 @@ enum pt_handoff_kind {
     PT_HANDOFF_REPORTED = 'R',
 };
 
+/* How srun was asked for GPUs, as some of these letters. The launcher's advice depends on it. */
+#define PT_ASKED_VARIABLE "SLURM_PENTAD_ASKED"
+
+enum pt_asked {
+    PT_ASKED_NO_COUNT = 'N', /* neither the user nor the plugin has counted the tasks */
+    PT_ASKED_PER_TASK = 'T', /* --gpus-per-task */
+    PT_ASKED_IN_PARTS = 'H', /* the step is heterogeneous */
+};
+
 enum { PT_HANDOFF_SIZE = 64 * 1024 }; /* no reply is longer */
 
 #endif

@@ -4,6 +4,7 @@ launcher_libstep_la_SOURCES = \
 	launcher/step/absence.c launcher/step/absence.h \
 	launcher/step/device_variables.c launcher/step/device_variables.h \
 	launcher/step/devices.c launcher/step/devices.h \
+	launcher/step/gpu_use.c launcher/step/gpu_use.h \
 	launcher/step/record.c launcher/step/record.h \
 	launcher/step/step.c launcher/step/step.h
 
@@ -35,6 +36,7 @@ pentad_SOURCES = \
 	launcher/step/environment.c launcher/step/environment.h \
 	launcher/step/exchange.c launcher/step/exchange.h \
 	launcher/step/launch.c launcher/step/launch.h \
+	launcher/step/own_gpus.c launcher/step/own_gpus.h \
 	launcher/step/pmix.h \
 	launcher/step/request.h \
 	launcher/step/survey.c launcher/step/survey.h \

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/handoff.h"
 #include "common/text.h"
 #include "plugin/relay.h"
 #include "plugin/venue.h"
@@ -136,6 +137,12 @@ static int blame_defaults(const struct pt_client *client, int tasks, struct pt_e
     return -1;
 }
 
+static int fit_degrees(const struct pt_client *client, int tasks, struct pt_error *error)
+{
+    struct pt_spec fitted = client->spec;
+    return pt_spec_resolve(&fitted, tasks, error) ? blame_defaults(client, tasks, error) : 0;
+}
+
 int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun,
                     struct pt_error *error)
 {
@@ -160,7 +167,12 @@ int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun
         return blame_defaults(client, 0, error);
     }
     client->wanted = !client->spec.off;
-    return 0;
+    if (!client->wanted)
+        return 0;
+    if (pt_gpus_complete(&client->spec, is_srun, client->heterogeneous, &client->gpus, error))
+        return -1;
+    /* Before the wait in the queue, where that is possible. */
+    return client->gpus.tasks ? fit_degrees(client, client->gpus.tasks, error) : 0;
 }
 
 /* A relative path starts where it was typed, which for an inherited one is not here. */
@@ -186,8 +198,8 @@ static int relay_path(const struct pt_client *client, enum pt_option option, con
 int pt_client_relay(const struct pt_client *client, const struct pt_site *site,
                     struct pt_error *error)
 {
-    static const char *const variables[] = {PT_RELAY_LAYOUT, PT_RELAY_MODEL, PT_RELAY_REPORT,
-                                            PT_RELAY_POLICY, PT_RELAY_REFUSED};
+    static const char *const variables[] = {PT_RELAY_LAYOUT, PT_RELAY_MODEL,   PT_RELAY_REPORT,
+                                            PT_RELAY_POLICY, PT_RELAY_REFUSED, PT_ASKED_VARIABLE};
     for (int i = 0; i < PT_COUNT(variables); i++)
         unsetenv(variables[i]); /* an earlier component's, or left over in the user's shell */
     if (!client->wanted)
@@ -195,7 +207,8 @@ int pt_client_relay(const struct pt_client *client, const struct pt_site *site,
 
     char text[PT_SPEC_TEXT_SIZE], policy[PT_SITE_POLICY_SIZE];
     if (setenv(PT_RELAY_LAYOUT, pt_spec_format(&client->spec, text), 1) ||
-        setenv(PT_RELAY_POLICY, pt_site_policy(site, policy), 1))
+        setenv(PT_RELAY_POLICY, pt_site_policy(site, policy), 1) ||
+        setenv(PT_ASKED_VARIABLE, client->gpus.asked, 1))
         return pt_out_of_memory(error);
     if (relay_path(client, PT_OPTION_MODEL, PT_RELAY_MODEL, error))
         return -1;
@@ -204,6 +217,7 @@ int pt_client_relay(const struct pt_client *client, const struct pt_site *site,
 
 int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error *error)
 {
+    pt_gpus_launch(&client->gpus);
     /* Of a heterogeneous step we would see one component; the launcher sees the whole. */
     if (!client->wanted || client->heterogeneous)
         return 0;
@@ -227,7 +241,5 @@ int pt_client_fit(const struct pt_client *client, spank_t spank, struct pt_error
     }
     if (client->spec.per_node)
         return 0; /* only the nodes can count their GPUs */
-    struct pt_spec fitted = client->spec;
-    return pt_spec_resolve(&fitted, (int)tasks, error) ? blame_defaults(client, (int)tasks, error)
-                                                       : 0;
+    return fit_degrees(client, (int)tasks, error);
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "common/error.h"
+#include "plugin/gpus.h"
 #include "topology/layout/spec.h"
 #include "topology/site.h"
 
@@ -23,6 +24,7 @@ struct pt_client {
     bool wanted;                 /* once checked: there is a layout, and it is not off */
     const char *text, *defaults; /* what `spec` was read from; borrowed */
     struct pt_spec spec;
+    struct pt_gpu_outcome gpus;
 };
 
 /* "parallel-layout" and so on. */
@@ -34,7 +36,7 @@ bool pt_client_only_asks_for_help(void);
 /* In srun, before Slurm reads its options: turns PMIx on if the site and the step want it. */
 void pt_client_begin(struct pt_client *client, const struct pt_site *site);
 
-/* After Slurm has read the options, and before it asks for resources. */
+/* After Slurm has read the options, and before it asks for resources: completes those too. */
 int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun,
                     struct pt_error *error);
 

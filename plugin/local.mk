@@ -5,6 +5,10 @@ plugin_pentad_la_SOURCES = \
 	plugin/child.c plugin/child.h \
 	plugin/client.c plugin/client.h \
 	plugin/forward.c plugin/forward.h \
+	plugin/gpus.c plugin/gpus.h \
+	plugin/gres.c plugin/gres.h \
+	plugin/job.c plugin/job.h \
+	plugin/options.c plugin/options.h \
 	plugin/relay.h \
 	plugin/reply.c plugin/reply.h \
 	plugin/review.c plugin/review.h \

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/affinity.h"
 #include "common/arithmetic.h"
 #include "common/handoff.h"
 #include "common/text.h"
@@ -43,7 +44,7 @@ static bool is_ours(const char *name)
                                         "MASTER_PORT",
                                         "CUDA_VISIBLE_DEVICES",
                                         "CUDA_DEVICE_ORDER",
-                                        "ROCR_VISIBLE_DEVICES",
+                                        "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
                                         "PMIX_MCA_gds",
                                         "TORCHELASTIC_RUN_ID",
                                         "JAX_COORDINATOR_ADDRESS",
@@ -104,7 +105,7 @@ static int apply_and_bind(spank_t spank, char *reply, size_t length, struct pt_e
     if (!apply(spank, reply, length, cpus))
         return pt_fail(error, "the task was not started, because the launcher's reply is cut short "
                               "or garbled; " PT_CHECK_LAUNCHER);
-    if (CPU_COUNT_S(sizeof cpus, cpus) && sched_setaffinity(0, sizeof cpus, cpus))
+    if (CPU_COUNT_S(sizeof cpus, cpus) && pt_bind_to_cpus(sizeof cpus, cpus))
         return pt_fail(error, "cannot bind the task to its cores: %s; add bind=none to the layout",
                        strerror(errno));
     return 0;

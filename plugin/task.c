@@ -234,5 +234,6 @@ int pt_task_prepare(spank_t spank, int argc, char **argv, struct pt_error *error
         return fail_silently(error, PT_BAD_INPUT);
     if (relayed.layout[0] && place_task(spank, argc, argv, &relayed, error))
         return speak_for_node(spank, error);
+    spank_unsetenv(spank, PT_ASKED_VARIABLE);
     return 0;
 }

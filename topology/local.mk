@@ -58,6 +58,7 @@ topology_libtopology_la_SOURCES = \
 	topology/node/glue.c topology/node/glue.h \
 	topology/node/hwloc.c topology/node/hwloc.h \
 	topology/node/hwloc_links.c \
+	topology/node/kfd.c \
 	topology/node/libxml.c topology/node/libxml.h \
 	topology/node/links.c topology/node/links.h \
 	topology/node/live.c \
@@ -73,6 +74,7 @@ topology_libtopology_la_SOURCES = \
 	topology/node/read.c \
 	topology/node/smi.c \
 	topology/node/sources.h \
+	topology/node/usable.h \
 	topology/node/words.c topology/node/words.h \
 	topology/node/xml.c topology/node/xml.h \
 	topology/plan/nodes.c topology/plan/nodes.h

@@ -16,20 +16,34 @@ static const char *nic_of(const struct pt_step *step, int task)
     return nic < 0 ? NULL : step->nodes[step->tasks[task].host].hardware.nics[nic].name;
 }
 
+/* CUDA uses only the first MIG instance of a list, so tasks that share a list each get their own. */
+static void set_instance(const struct pt_devices *devices, int local,
+                         struct pt_device_variables *out)
+{
+    if (devices->tasks > 1 && devices->fewest == devices->count && local < devices->count)
+        set(out, "CUDA_VISIBLE_DEVICES", devices->devices[local].name);
+}
+
 void pt_device_variables(const struct pt_step *step, int task, struct pt_device_variables *out)
 {
     const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
     const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
     out->count = 0;
     set(out, "PENTAD_NIC", nic_of(step, task));
+    if (node->devices.sliced)
+        set_instance(&node->devices, step->tasks[task].local, out);
     if (!node->devices.count || node->devices.sliced)
         return;
 
     pt_devices_format(&node->devices, placed->gpus, placed->gpu_count, out->list);
-    /* Slurm sets both. HIP heeds both, and would pick from the list that it has picked already. */
     bool amd = pt_devices_vendor(&node->hardware) == PT_AMD;
     set(out, "ROCR_VISIBLE_DEVICES", amd ? out->list : NULL);
     set(out, "CUDA_VISIBLE_DEVICES", amd ? NULL : out->list);
-    if (!amd)
+    if (amd) {
+        /* Like CUDA's variable, these would pick again from what ROCr's leaves. */
+        set(out, "HIP_VISIBLE_DEVICES", NULL);
+        set(out, "GPU_DEVICE_ORDINAL", NULL);
+    } else {
         set(out, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    }
 }

@@ -2,13 +2,18 @@
 #ifndef PENTAD_LAUNCHER_STEP_DEVICES_H
 #define PENTAD_LAUNCHER_STEP_DEVICES_H
 
-#include "topology/node/node.h"
+#include "launcher/step/record.h"
+#include "topology/layout/host.h"
+#include "topology/layout/warnings.h"
+#include "topology/node/usable.h"
 
-enum { PT_DEVICE_LIST_SIZE = PT_MAX_GPUS * PT_UUID_SIZE };
+enum {
+    PT_DEVICE_LIST_SIZE = PT_MAX_GPUS * PT_UUID_SIZE,
+    PT_USABLE_TEXT_SIZE = PT_MAX_GPUS * (PT_PCI_SIZE + PT_UUID_SIZE),
+};
 
 struct pt_device {
     char name[PT_UUID_SIZE]; /* its entry in CUDA_VISIBLE_DEVICES */
-    int ordinal;             /* its number on the whole node, or -1 if only the name is known */
     int gpu;                 /* index into the node's GPUs; -1 if its description lacks this one */
 };
 
@@ -16,17 +21,30 @@ struct pt_device {
 struct pt_devices {
     int count, tasks;
     struct pt_device devices[PT_MAX_GPUS];
-    int fewest;   /* that any one task was given */
-    bool sliced;  /* some are MIG instances, which stay with the tasks that Slurm gave them to */
-    bool clashed; /* two GPUs go by one name, so each task is walled in with its own */
+    int fewest;         /* that any one task was given */
+    int granted;        /* how many Slurm gave the step on this node; 0 outside Slurm */
+    const char *usable; /* the first task's PT_FIELD_USABLE; borrowed */
+    bool sliced;        /* some are MIG instances, which have no links to place them by */
+    bool bound;         /* Slurm has bound a task to only some of those granted */
+    bool walled;        /* the tasks cannot all open the same GPUs */
+    bool unnamed;       /* nothing tells which GPUs were granted */
 };
 
 /* NVIDIA, unless the node's GPUs are AMD's. Ordinals count that maker's GPUs alone. */
 enum pt_vendor pt_devices_vendor(const struct pt_node *node);
 
-/* Adds a task's. Under device cgroups `visible` counts from 0, while `step_gpus` does not. */
-void pt_devices_add(struct pt_devices *devices, const struct pt_node *node, const char *visible,
-                    const char *step_gpus);
+/* Adds a task's. The driver says which GPU a name stands for; without one, Slurm's ordinals do. */
+void pt_devices_add(struct pt_devices *devices, const struct pt_node *node,
+                    const struct pt_record *task);
+
+/* Once all tasks are added: refuses a node on which they cannot share their GPUs. */
+int pt_devices_check(const struct pt_devices *devices, const char *host, struct pt_error *error);
+
+/* Each of these returns whether it has warned. */
+bool pt_devices_warn_bound(const struct pt_devices *devices, const struct pt_host *host,
+                           struct pt_warnings *warnings);
+bool pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_host *host,
+                             struct pt_warnings *warnings);
 
 /* The set of them; empty if the description lacks any. */
 uint64_t pt_devices_set(const struct pt_devices *devices);
@@ -34,5 +52,8 @@ uint64_t pt_devices_set(const struct pt_devices *devices);
 /* The names of `gpus`, in that order; or if `count` is 0, of all in the order they came. */
 void pt_devices_format(const struct pt_devices *devices, const uint8_t *gpus, int count,
                        char text[PT_DEVICE_LIST_SIZE]);
+
+/* The entries of `list` that `picks` numbers, up to the first that it lacks. Returns `text`. */
+const char *pt_devices_pick(const char *list, const char *picks, char text[PT_DEVICE_LIST_SIZE]);
 
 #endif

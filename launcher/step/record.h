@@ -14,6 +14,9 @@ enum pt_field {
     PT_FIELD_CPUS,      /* those that it may use, as in "0-3,8" */
     PT_FIELD_VISIBLE,   /* its CUDA_VISIBLE_DEVICES, or PT_ALL_GPUS */
     PT_FIELD_STEP_GPUS, /* its SLURM_STEP_GPUS */
+    PT_FIELD_USABLE, /* "PCI,UUID,PCI,UUID": those that it can open, as in topology/node/usable.h */
+    PT_FIELD_GPUS_ON_NODE, /* its SLURM_GPUS_ON_NODE */
+    PT_FIELD_ASKED,        /* its PT_ASKED_VARIABLE */
 
     /* From leaders alone. Any of their nodes may come to hold rank 0. */
     PT_FIELD_ADDRESS,

@@ -5,9 +5,8 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "launcher/step/gpu_use.h"
 #include "topology/layout/binding.h"
-
-#define SHARE_GPUS "use --gpus-per-node in place of --gpus-per-task, or add --gpu-bind=none"
 
 /* `list` is as in "0-3,8". */
 static void add_cpus(struct pt_cpuset *cpus, const char *list)
@@ -46,8 +45,7 @@ static int add_task(struct pt_step *step, const struct pt_record *records, int t
     step->tasks[task] = (struct pt_step_task){.host = host, .local = node->devices.tasks};
     step->hosts[host].tasks = node->devices.tasks + 1;
     add_cpus(&node->cpus, fields[PT_FIELD_CPUS]);
-    pt_devices_add(&node->devices, &node->hardware, fields[PT_FIELD_VISIBLE],
-                   fields[PT_FIELD_STEP_GPUS]);
+    pt_devices_add(&node->devices, &node->hardware, &records[task]);
     return 0;
 }
 
@@ -68,11 +66,8 @@ static int assemble(struct pt_step *step, const struct pt_record *records, int t
 
     for (int host = 0; host < step->host_count; host++) {
         const struct pt_devices *devices = &step->nodes[host].devices;
-        if (devices->clashed)
-            return pt_refuse(error,
-                             "each task on %s can see only its own GPU, so NCCL would lose "
-                             "NVLink or fail; " SHARE_GPUS,
-                             step->hosts[host].name);
+        if (pt_devices_check(devices, step->hosts[host].name, error))
+            return -1;
         step->hosts[host].gpus = pt_devices_set(devices);
     }
     return 0;
@@ -103,35 +98,12 @@ typedef bool node_check(const struct pt_step *step, int host, struct pt_warnings
 
 static bool check_bound_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
 {
-    const struct pt_devices *devices = &step->nodes[host].devices;
-    if (devices->fewest == devices->count || devices->sliced)
-        return false;
-    pt_warn(warnings,
-            "each task on %s was given only its own GPU; it now sees all %d, which "
-            "device cgroups would prevent; " SHARE_GPUS,
-            step->hosts[host].name, devices->count);
-    return true;
+    return pt_devices_warn_bound(&step->nodes[host].devices, &step->hosts[host], warnings);
 }
 
 static bool check_unknown_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
 {
-    const struct pt_step_node *node = &step->nodes[host];
-    if (!node->devices.count || step->hosts[host].gpus)
-        return false;
-    if (node->devices.sliced) {
-        pt_warn(warnings,
-                "the tasks on %s have MIG instances, which have no NVLink, so each keeps the "
-                "CUDA_VISIBLE_DEVICES that it was given; ask for whole GPUs to have them placed",
-                step->hosts[host].name);
-        return true;
-    }
-    char names[PT_DEVICE_LIST_SIZE];
-    pt_devices_format(&node->devices, NULL, 0, names);
-    pt_warn(warnings,
-            "the GPUs %.100s are not among the %d found on %s, so ranks take them in "
-            "that order; see `pentad topo`, or describe the node with node=",
-            names, node->hardware.gpu_count, step->hosts[host].name);
-    return true;
+    return pt_devices_warn_unknown(&step->nodes[host].devices, &step->hosts[host], warnings);
 }
 
 /* A pretend node is short of cores by its nature, and no option would cure that. */
@@ -153,7 +125,7 @@ int pt_step_assemble(const struct pt_spec *spec, const struct pt_record *records
     *step = (struct pt_step){0};
     if (assemble(step, records, tasks, error))
         return -1;
-    return spec->per_node ? count_ranks_per_node(step, error) : 0;
+    return spec->per_node ? count_ranks_per_node(step, error) : pt_gpu_use_check(step, error);
 }
 
 int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
@@ -172,6 +144,7 @@ int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, i
     step->placement = placement;
     step->layers = *sizes ? (int)model.layers : 0;
 
+    pt_gpu_use_warn(step, &step->placement.warnings);
     static node_check *const checks[] = {check_bound_gpus, check_unknown_gpus, check_cores};
     for (int i = 0; i < PT_COUNT(checks); i++)
         for (int host = 0; host < step->host_count; host++)

@@ -11,17 +11,6 @@
 #include "topology/fabric/fabric.h"
 #include "topology/plan/device.h"
 
-/* Without the variable a task has every GPU, unless it is in a Slurm job that asked for none. */
-static const char *visible_gpus(void)
-{
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (!visible)
-        visible = getenv("ROCR_VISIBLE_DEVICES");
-    if (!visible)
-        return getenv("SLURM_JOB_ID") ? "" : PT_ALL_GPUS;
-    return !strcmp(visible, "NoDevFiles") || !strcmp(visible, "-1") ? "" : visible;
-}
-
 static int locate(const char *fabric_file, struct pt_host *host, struct pt_error *error)
 {
     if (!fabric_file) {
@@ -69,6 +58,8 @@ static int survey_node(const struct pt_request *request, const struct pt_exchang
         return pt_request_blame(request, request->fabric, error);
     if (pt_node_read_here(request->node ? what : NULL, &node, error))
         return pt_request_blame(request, request->node, error);
+    if (request->node && survey->gpus.usable[0])
+        pt_node_take_addresses(&node);
 
     int status = node.gpu_count ? rate_gpus(&node, error) : 0;
     record->host = (struct pt_blob){(char *)survey->host, pt_host_encode(&host, survey->host)};
@@ -113,8 +104,7 @@ int pt_survey(const struct pt_request *request, const struct pt_exchange *exchan
     fields[PT_FIELD_LAYOUT] = pt_spec_format(&request->spec, survey->layout);
     fields[PT_FIELD_LEADER] = survey->leader;
     fields[PT_FIELD_CPUS] = pt_cpuset_format(&cpus, survey->cpus, sizeof survey->cpus);
-    fields[PT_FIELD_VISIBLE] = visible_gpus();
-    fields[PT_FIELD_STEP_GPUS] = getenv("SLURM_STEP_GPUS");
+    pt_own_gpus_survey(&survey->gpus, &survey->record);
 
     if (exchange->task == 0 && survey_step(request, survey, error))
         return -1;

@@ -5,7 +5,7 @@
 #include "common/model/traffic.h"
 #include "common/secret.h"
 #include "launcher/step/endpoint.h"
-#include "launcher/step/record.h"
+#include "launcher/step/own_gpus.h"
 #include "launcher/step/request.h"
 #include "topology/layout/host.h"
 
@@ -14,6 +14,7 @@ struct pt_survey {
     struct pt_record record;
     struct pt_model model; /* on task 0, if one was asked for */
     struct pt_endpoint endpoint;
+    struct pt_own_gpus gpus;
     char name[PT_HOST_NAME_SIZE], layout[PT_SPEC_TEXT_SIZE], leader[16];
     char cpus[3 * PT_MAX_CPUS], secret[PT_SECRET_SIZE], model_path[PATH_MAX];
     char sizes[PT_SIZES_TEXT_SIZE];

@@ -172,7 +172,7 @@ END
 
 @test "bridged cards, unlinked cards and MIG are no fault" {
     for case in 'aa/sound/2 links' 'ab/unchecked/no GPU is linked' '--/unchecked/no GPU is linked' \
-        'SM/sound/18 links' 'MN/unchecked/MIG' 'RR/sound/36 links'; do
+        'SM/sound/18 links' 'MN/unchecked/MIG' 'RR/sound/36 links' 'HH/sound/36 links'; do
         IFS=/ read -r machine verdict words <<<"$case"
         NVML_STAND_IN=$machine doctor
         troubles 0
@@ -187,6 +187,12 @@ END
     only nvlink faulty '0000:10:00.0 failed to register'
     NVML_STAND_IN=RB doctor
     only nvlink doubtful 'degraded bandwidth'
+    for case in 'RU/faulty/unhealthy route' RV/doubtful/recovering RX/faulty/misconfigured \
+        'RY/faulty/no partition'; do
+        IFS=/ read -r machine verdict words <<<"$case"
+        NVML_STAND_IN=$machine doctor
+        only nvlink "$verdict" "0000:20:00.0*$words"
+    done
 }
 
 @test "a narrow PCIe link is a fault beside a wide one, and a doubt without" {

@@ -130,12 +130,63 @@ END
     printed 0: 1:
 }
 
-@test "tasks that each have only their own GPU get all back, and the flag is named" {
+@test "with GPUs and no count for a node, a step gets one task for each GPU" {
     in_sandbox <<'END'
-srun -N2 --ntasks-per-node=2 --gpus-per-task=1 --parallel-layout=tp=2 printenv CUDA_VISIBLE_DEVICES
+for flags in '-N2 --gres=gpu:3' '-N2 -n6 --gpus-per-node=3' '-N2 --gpus=6'; do
+    srun $flags --parallel-layout=tp=3 sh -c 'echo $LOCAL_RANK/$LOCAL_WORLD_SIZE $WORLD_SIZE'
+done | sort | uniq -c | xargs -L1
+srun -N2 --gres=gpu:3 --parallel-layout=off echo plain
 END
-    said_once "only its own GPU*--gpus-per-node*--gpu-bind=none"
-    printed 0,1 0,1 0,1 0,1
+    succeeded_quietly
+    printed '6 '{0,1,2}'/3 6' plain plain
+}
+
+@test "idle GPUs are counted, also where the layout's own size leaves them idle" {
+    for flags in '-n4 --parallel-layout=tp=2' --parallel-layout=dp=2,tp=2; do
+        in_sandbox <<<"srun -N2 --gres=gpu:4 $flags printenv LOCAL_WORLD_SIZE"
+        said_once "warning: 4 of the step's 8 GPUs stand idle*--ntasks=8 --ntasks-per-node=4"
+        printed 2 2 2 2
+    done
+}
+
+@test "tasks that would share a GPU are refused, by sbatch if it can tell" {
+    in_sandbox <<<'sbatch -N2 -n16 --gres=gpu:4 --parallel-layout=tp=2 --wrap=true'
+    refused '16 tasks would share 8 GPUs*--ntasks=8 --ntasks-per-node=4'
+    in_sandbox <<<'srun -N1 -n3 --gres=gpu:2 pentad run --layout tp=1 -- echo started'
+    refused "3 tasks would share the step's 2 GPUs on n1*--ntasks=2 --ntasks-per-node=2"
+}
+
+@test "a step that takes some of its job's GPUs has a task for each of those" {
+    in_sandbox <<'END'
+salloc -Q -N2 --gpus-per-node=4 --parallel-layout=tp=2 srun --gpus-per-node=2 printenv WORLD_SIZE
+END
+    succeeded_quietly
+    printed 4 4 4 4
+}
+
+@test "an inherited HIP_VISIBLE_DEVICES does not undo the placement" {
+    in_sandbox --nodes 1:mi300x <<'END'
+HIP_VISIBLE_DEVICES=1 srun --gres=gpu:2 --parallel-layout=tp=2 \
+    sh -c 'echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES$GPU_DEVICE_ORDINAL$CUDA_VISIBLE_DEVICES'
+END
+    succeeded_quietly
+    printed 0,1 0,1
+}
+
+@test "memory follows the cores, unless the layout leaves the binding alone" {
+    cat >tie-memory <<'END'
+#!/usr/bin/perl
+require "syscall.ph";
+$node_0 = pack "Q", 1;
+syscall(SYS_set_mempolicy(), 2, $node_0, 64) == 0 or die "$!\n"; # MPOL_BIND, as --mem-bind does
+exec @ARGV;
+END
+    chmod +x tie-memory
+    ./tie-memory grep -q bind /proc/self/numa_maps || skip "no memory policies here"
+    run --separate-stderr ./tie-memory pentad sandbox -- bash -c 'for bind in cores none; do
+        srun --parallel-layout=bind=$bind awk "NR == 1 { print \$2 }" /proc/self/numa_maps
+    done'
+    [[ ${lines[*]} == 'local bind:0' ]]
 }
 
 @test "a slow placement is one warning, or under strict one error" {

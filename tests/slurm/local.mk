@@ -16,6 +16,7 @@ EXTRA_DIST += \
 	tests/bench/many-launches.sh
 EXTRA_DIST += $(EXCHANGE_TESTS) tests/slurm/bare.conf
 EXTRA_DIST += $(SLURM_TESTS) tests/slurm/command.bats tests/slurm/run.bats tests/slurm/helpers.bash
+EXTRA_DIST += tests/slurm/gpu-flags.bats tests/slurm/gpu-flags.bash
 
 if HAVE_BATS
 TESTS += tests/slurm/command.bats
@@ -26,6 +27,7 @@ if HAVE_PMIX
 TESTS += tests/slurm/run.bats
 if HAVE_SLURM
 TESTS += $(SLURM_TESTS)
+LONG_TESTS += tests/slurm/gpu-flags.bats
 endif
 endif
 endif
@@ -42,6 +44,14 @@ check_PROGRAMS += tests/unit/step.test
 TESTS += tests/unit/step.test
 tests_unit_step_test_SOURCES = tests/unit/step.c
 tests_unit_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+	common/libbase.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/devices.test
+TESTS += tests/unit/devices.test
+tests_unit_devices_test_SOURCES = tests/unit/devices.c tests/unit/scratch.c tests/unit/scratch.h \
+	plugin/gres.c
+tests_unit_devices_test_CPPFLAGS = $(AM_CPPFLAGS)
+tests_unit_devices_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
 	common/libbase.la $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/hub.test

@@ -109,7 +109,7 @@ for gpus in --gres=gpu:2 --gpus-per-node=2 --gpus-per-task=1; do
         sh -c 'echo $SLURMD_NODENAME $RANK $LOCAL_RANK $CUDA_VISIBLE_DEVICES'
 done | sort | uniq -c | sed 's/^ *//'
 END
-    said_once "only its own GPU*--gpus-per-node*--gpu-bind=none"
+    succeeded_quietly
     printed '3 n1 0 0 0,1' '3 n1 1 1 0,1' '3 n2 2 0 0,1' '3 n2 3 1 0,1'
 }
 
@@ -134,6 +134,15 @@ CUDA_VISIBLE_DEVICES=$OLD,$NEW pentad run --layout dp=1 -- printenv CUDA_VISIBLE
 END
     said_once "have MIG instances"
     printed 0 1 reply0:0 reply1:0 old,new
+}
+
+@test "tasks that share a list of MIG instances each get their own" {
+    in_sandbox <<'END'
+launcher 'CUDA_VISIBLE_DEVICES=MIG-a,MIG-b exec "$REAL" "$@"'
+srun -N1 -n2 --gpus-per-task=1 --parallel-layout=dp=2 sh -c 'echo $RANK $CUDA_VISIBLE_DEVICES'
+END
+    said_once "have MIG instances"
+    printed '0 MIG-a' '1 MIG-b'
 }
 
 @test "tasks that are allowed one core stay on it" {

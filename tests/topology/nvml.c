@@ -10,13 +10,18 @@
  *   W    as R, but still registering                     F  as R, but its registration failed
  *   D    as S, with two of its links down                Z  as S, with all its links down
  *   B    as R, with degraded bandwidth                   L  has fallen off the bus
- *   N    as M, and not registered with the fabric
+ *   N    as M, and not registered with the fabric       H  as S, with links that sleep
+ *   U    as R, with an unhealthy route                   V  as R, while a route recovers
+ *   X    as R, and wrongly configured                    Y  as R, and in no partition
  *
  * With NVML_STAND_IN_INIT set, initialising returns that number, or for "hang" never returns.
  * With NVML_STAND_IN_OLD set, the driver knows only the first version of the fabric's structure.
+ * NVML_STAND_IN_FILES lists each GPU's device file, with colons between; one that this process may
+ * not read is denied.
  * Without NVML_STAND_IN, the library is there but the driver is not.
  */
 #include <ctype.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +43,7 @@ enum {
 };
 enum { TYPE_GPU = 0, TYPE_IBMNPU = 1, TYPE_SWITCH = 2 };
 enum { FABRIC_IN_PROGRESS = 2, FABRIC_COMPLETED = 3 };
-enum { BANDWIDTH_DEGRADED = 1, BANDWIDTH_WHOLE = 2 };
+enum { FI_LINK_COUNT = 91, FI_LINK_STATE = 165, STATE_SLEEP = 2 };
 enum { LINKS = 18, MIG_SLOTS = 7 };
 
 typedef const char *nvmlDevice_t; /* the GPU's character */
@@ -61,6 +66,15 @@ typedef struct {
     unsigned char state;
     unsigned healthMask;
 } nvmlGpuFabricInfo_v2_t;
+typedef struct {
+    unsigned fieldId, scopeId;
+    long long timestamp, latencyUsec;
+    int valueType, nvmlReturn;
+    union {
+        double dVal;
+        unsigned uiVal;
+    } value;
+} nvmlFieldValue_t;
 
 /* The types have NVIDIA's names, not the caller's, and clang's UBSan would report each call. */
 #ifdef __clang__
@@ -103,6 +117,18 @@ API(nvmlDeviceGetCount_v2, unsigned *count)
     return SUCCESS;
 }
 
+static bool denied(nvmlDevice_t device)
+{
+    const char *files = getenv("NVML_STAND_IN_FILES");
+    if (!files)
+        return *device == '!';
+    for (nvmlDevice_t before = machine; before < device; before++)
+        files += strcspn(files, ":") + 1;
+    char file[PATH_MAX];
+    snprintf(file, sizeof file, "%.*s", (int)strcspn(files, ":"), files);
+    return access(file, R_OK);
+}
+
 /* Backwards, since NVML promises no order. */
 API(nvmlDeviceGetHandleByIndex_v2, unsigned index, nvmlDevice_t *device)
 {
@@ -111,7 +137,7 @@ API(nvmlDeviceGetHandleByIndex_v2, unsigned index, nvmlDevice_t *device)
     if (index >= strlen(machine))
         return INVALID_ARGUMENT;
     *device = machine + strlen(machine) - 1 - index;
-    return **device == '!' ? NO_PERMISSION : **device == 'L' ? GPU_IS_LOST : SUCCESS;
+    return denied(*device) ? NO_PERMISSION : **device == 'L' ? GPU_IS_LOST : SUCCESS;
 }
 
 API(nvmlDeviceGetPciInfo_v3, nvmlDevice_t device, nvmlPciInfo_t *pci)
@@ -141,7 +167,7 @@ API(nvmlDeviceGetName, nvmlDevice_t device, char *name, unsigned length)
 
 static bool switched(nvmlDevice_t device)
 {
-    return strchr("SMNPRQWFDZB", *device);
+    return strchr("SMNPRQWFDZBHUVXY", *device);
 }
 
 static int check_link(nvmlDevice_t device, unsigned link)
@@ -166,8 +192,21 @@ API(nvmlDeviceGetNvLinkState, nvmlDevice_t device, unsigned link, int *active)
     if (result != SUCCESS)
         return result;
     bool down = *device == 'Z' || (*device == 'D' && (link == 4 || link == 5));
-    *active = !down && (switched(device) || *device == 'C' || bridged(device, link));
+    *active = !down && *device != 'H' && (switched(device) || *device == 'C' || bridged(device, link));
     return result;
+}
+
+/* Only 'H' has the fields. That its links are up shows there alone. */
+API(nvmlDeviceGetFieldValues, nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+    if (!machine)
+        return UNINITIALIZED;
+    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+        bool known = field->fieldId == FI_LINK_COUNT || field->fieldId == FI_LINK_STATE;
+        field->nvmlReturn = known && *device == 'H' ? SUCCESS : NOT_SUPPORTED;
+        field->value.uiVal = field->fieldId == FI_LINK_COUNT ? LINKS : STATE_SLEEP;
+    }
+    return SUCCESS;
 }
 
 API(nvmlDeviceGetNvLinkRemoteDeviceType, nvmlDevice_t device, unsigned link, int *type)
@@ -227,7 +266,7 @@ static int describe_fabric(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
                                   .cliqueId = *device == 'Q' ? 8 : 7,
                                   .state = strchr("WN", *device) ? FABRIC_IN_PROGRESS
                                                                  : FABRIC_COMPLETED};
-    for (size_t i = 0; strchr("RQWFB", *device) && i < sizeof info->clusterUuid; i++)
+    for (size_t i = 0; strchr("RQWFBUVXY", *device) && i < sizeof info->clusterUuid; i++)
         info->clusterUuid[i] = (unsigned char)(0x11 * i);
     return SUCCESS;
 }
@@ -236,6 +275,14 @@ static int describe_fabric(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
 API(nvmlDeviceGetGpuFabricInfo, nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
 {
     return getenv("NVML_STAND_IN_OLD") ? describe_fabric(device, info) : NOT_SUPPORTED;
+}
+
+/* From bit 0: degraded, route recovery, route unhealthy, timeout; configuration; in a partition. */
+static unsigned health_mask(char gpu)
+{
+    enum { YES = 1, NO = 2, CORRECT = 1, WRONG_FIRMWARE = 6 };
+    return (gpu == 'B' ? YES : NO) | (gpu == 'V' ? YES : NO) << 2 | (gpu == 'U' ? YES : NO) << 4 |
+           NO << 6 | (gpu == 'X' ? WRONG_FIRMWARE : CORRECT) << 8 | (gpu == 'Y' ? NO : YES) << 12;
 }
 
 API(nvmlDeviceGetGpuFabricInfoV, nvmlDevice_t device, nvmlGpuFabricInfo_v2_t *info)
@@ -250,6 +297,6 @@ API(nvmlDeviceGetGpuFabricInfoV, nvmlDevice_t device, nvmlGpuFabricInfo_v2_t *in
     info->status = found.status;
     info->cliqueId = found.cliqueId;
     info->state = found.state;
-    info->healthMask = *device == 'B' ? BANDWIDTH_DEGRADED : BANDWIDTH_WHOLE;
+    info->healthMask = health_mask(*device);
     return SUCCESS;
 }

@@ -98,7 +98,7 @@ static void tasks_walled_in_with_their_gpus_are_refused(void **state)
     const struct finding findings[] = {{"0", "2", "0-3"}, {"0", "3", "4-7"}};
     assert_int_equal(place(fixture, "tp=2", findings), -1);
     assert_int_equal(fixture->error.status, PT_BAD_INPUT);
-    assert_contains(fixture->error.message, "--gpus-per-node");
+    assert_contains(fixture->error.message, "--gpu-bind=none");
 }
 
 static void unknown_gpus_are_passed_on(void **state)

@@ -118,16 +118,33 @@ static const char *suggest_tensor_fix(const struct pt_placement *placement, cons
     return text;
 }
 
+/* Fewer tasks, or a smaller tp on as few, would leave GPUs idle, so neither is advised. */
+static const char *suggest_node_fix(const struct pt_placement *placement, int tp, char *text,
+                                    size_t size)
+{
+    char otherwise[64];
+    bool idle = false, would_fit = true;
+    for (int i = 0; i < placement->host_count; i++) {
+        int gpus = __builtin_popcountll(placement->hosts[i].gpus);
+        idle |= placement->hosts[i].tasks < gpus;
+        would_fit &= gpus % tp == 0;
+    }
+    if (idle && would_fit)
+        return "start a task for each GPU";
+    snprintf(otherwise, sizeof otherwise, "a multiple of %d %s on each node", tp,
+             placement->hosts[0].gpus ? "GPUs" : "tasks");
+    return suggest_tensor_fix(placement, otherwise, text, size);
+}
+
 static void review_tensor_groups(struct pt_placement *placement, const struct pt_crossing *tensor)
 {
     char fix[PT_WARNING_SIZE], otherwise[64];
     int between_nodes = pt_crossing_count(tensor, PT_LINK_LEAF);
     /* In racks, a group may span nodes; pt_review_allocation() speaks of those that span racks. */
     if (between_nodes && placement->placed[0].rack == PT_NO_RACK) {
-        snprintf(otherwise, sizeof otherwise, "a multiple of %d tasks on each node", tensor->size);
         pt_warn(&placement->warnings, "tp=%d crosses nodes in %d of %d tensor groups; %s",
                 tensor->size, between_nodes, tensor->groups,
-                suggest_tensor_fix(placement, otherwise, fix, sizeof fix));
+                suggest_node_fix(placement, tensor->size, fix, sizeof fix));
     }
     if (tensor->by_link[PT_LINK_PCIE]) {
         const struct pt_placed_rank *rank = &placement->ranks[tensor->example[PT_LINK_PCIE]];

@@ -104,3 +104,17 @@ void pt_live_overlay(struct pt_draft *live, struct pt_draft *capture)
     capture->rack_nodes = live->rack_nodes;
     memcpy(capture->clique, live->clique, sizeof capture->clique);
 }
+
+void pt_node_take_addresses(struct pt_node *node)
+{
+    struct pt_node live;
+    struct pt_error ignored;
+    if (pt_node_read(NULL, &live, &ignored))
+        return;
+    bool alike = live.gpu_count == node->gpu_count;
+    for (int i = 0; alike && i < live.gpu_count; i++)
+        alike = live.gpus[i].vendor == node->gpus[i].vendor;
+    for (int i = 0; alike && i < live.gpu_count; i++)
+        memcpy(node->gpus[i].pci, live.gpus[i].pci, sizeof live.gpus[i].pci);
+    pt_node_free(&live);
+}

@@ -88,6 +88,12 @@ int pt_node_read(const char *what, struct pt_node *node, struct pt_error *error)
  */
 int pt_node_read_here(const char *what, struct pt_node *node, struct pt_error *error);
 
+/*
+ * Gives the GPUs the PCI addresses of this machine's, in order, if it has as many of the same
+ * makers. A preset's are made up, and a capture's may be another node's.
+ */
+void pt_node_take_addresses(struct pt_node *node);
+
 /* Writes the presets' names, with commas between them, and returns `text`. */
 const char *pt_node_presets(char *text, size_t size);
 

@@ -1,4 +1,5 @@
 /* Asks NVIDIA's driver about links, which the hwloc of most distributions cannot see. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
@@ -6,6 +7,7 @@
 #include "topology/input.h"
 #include "topology/node/nvml_library.h"
 #include "topology/node/sources.h"
+#include "topology/node/usable.h"
 
 enum { RACK_GPUS = 72 }; /* NVML does not tell a rack's size, so it is taken for an NVL72 */
 
@@ -68,7 +70,7 @@ static void read_links(const struct nvml *nvml, void *device, const struct pt_dr
 {
     bool complete = true;
     for (unsigned link = 0; link < MAX_LINKS; link++) {
-        int active = 0, result = nvml->link_state(device, link, &active);
+        int active = 0, result = pt_nvml_link_state(nvml, device, link, &active);
         if (result == SUCCESS && active)
             complete &= follow_link(nvml, device, link, draft, gpu, links);
         else if (result != SUCCESS && result != NOT_SUPPORTED && result != INVALID_ARGUMENT)
@@ -103,7 +105,7 @@ static void read_clique(const struct nvml *nvml, void *device, char clique[PT_LA
     bool told = pt_nvml_read_fabric(nvml, device, &reply);
     clique[0] = '\0';
     if (!told || info->state != FABRIC_COMPLETED || info->status != SUCCESS ||
-        !memcmp(info->cluster, zeros, sizeof zeros))
+        !memcmp(info->cluster, zeros, sizeof zeros) || pt_nvml_is_left_out(&reply))
         return;
     for (int i = 0; i < PT_COUNT(info->cluster); i++)
         pt_append(clique, PT_LABEL_SIZE, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "",
@@ -176,4 +178,27 @@ int pt_nvml_complete(struct pt_draft *draft, struct pt_error *error)
     int status = probe(&nvml, draft, error);
     pt_nvml_close(&nvml);
     return status;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    return pt_pci_compare(((const struct device *)a)->pci, ((const struct device *)b)->pci);
+}
+
+void pt_nvml_usable(struct pt_usable *usable)
+{
+    struct nvml nvml;
+    struct device devices[PT_MAX_GPUS];
+    if (pt_nvml_open(&nvml) != SUCCESS)
+        return;
+    usable->vendor = PT_NVIDIA;
+    usable->count = list_devices(&nvml, devices);
+    qsort(devices, (size_t)usable->count, sizeof *devices, by_address);
+    for (int i = 0; i < usable->count; i++) {
+        struct pt_gpu gpu = {0};
+        read_names(&nvml, devices[i].handle, &gpu);
+        memcpy(usable->gpus[i].pci, devices[i].pci, sizeof devices[i].pci);
+        memcpy(usable->gpus[i].uuid, gpu.uuid, sizeof gpu.uuid);
+    }
+    pt_nvml_close(&nvml);
 }

@@ -8,8 +8,6 @@
 #include "topology/input.h"
 #include "topology/node/nvml_library.h"
 
-enum { BANDWIDTH_BITS = 0x3, BANDWIDTH_DEGRADED = 1 }; /* in the fabric's health mask */
-
 static enum pt_nvml_outcome classify(int result, char failure[PT_LABEL_SIZE])
 {
     static const struct {
@@ -39,7 +37,7 @@ static enum pt_nvml_outcome classify(int result, char failure[PT_LABEL_SIZE])
 static void count_links(const struct nvml *nvml, void *device, struct pt_gpu_health *gpu)
 {
     for (unsigned link = 0; link < MAX_LINKS; link++) {
-        int active = 0, type, result = nvml->link_state(device, link, &active);
+        int active = 0, type, result = pt_nvml_link_state(nvml, device, link, &active);
         if (result != SUCCESS) {
             gpu->links_unknown |= result != NOT_SUPPORTED && result != INVALID_ARGUMENT;
         } else if (!active) {
@@ -52,6 +50,11 @@ static void count_links(const struct nvml *nvml, void *device, struct pt_gpu_hea
     }
 }
 
+static bool says(const struct fabric_info_v2 *reply, int field)
+{
+    return (reply->health >> field & 0x3) == HEALTH_TRUE;
+}
+
 static enum pt_registration read_registration(const struct nvml *nvml, void *device)
 {
     struct fabric_info_v2 reply;
@@ -61,8 +64,13 @@ static enum pt_registration read_registration(const struct nvml *nvml, void *dev
         return PT_REGISTRATION_PENDING;
     if (reply.info.status != SUCCESS)
         return reply.info.status == NOT_SUPPORTED ? PT_REGISTRATION_NONE : PT_REGISTRATION_FAILED;
-    return (reply.health & BANDWIDTH_BITS) == BANDWIDTH_DEGRADED ? PT_REGISTRATION_DEGRADED
-                                                                 : PT_REGISTRATION_COMPLETE;
+    if (pt_nvml_is_left_out(&reply))
+        return PT_REGISTRATION_LEFT_OUT;
+    if (says(&reply, HEALTH_ROUTE_UNHEALTHY))
+        return PT_REGISTRATION_UNROUTED;
+    if (says(&reply, HEALTH_ROUTE_RECOVERY) || says(&reply, HEALTH_TIMEOUT_RECOVERY))
+        return PT_REGISTRATION_RECOVERING;
+    return says(&reply, HEALTH_DEGRADED) ? PT_REGISTRATION_DEGRADED : PT_REGISTRATION_COMPLETE;
 }
 
 /* Returns NVML's result. */

@@ -17,6 +17,9 @@ enum pt_registration {
     PT_REGISTRATION_NONE,
     PT_REGISTRATION_PENDING,
     PT_REGISTRATION_FAILED,
+    PT_REGISTRATION_LEFT_OUT, /* in no partition, or wrongly configured */
+    PT_REGISTRATION_UNROUTED,
+    PT_REGISTRATION_RECOVERING,
     PT_REGISTRATION_DEGRADED, /* complete, with less than the full bandwidth */
     PT_REGISTRATION_COMPLETE,
 };

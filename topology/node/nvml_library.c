@@ -22,6 +22,7 @@ static bool resolve(struct nvml *nvml)
         {"nvmlDeviceGetNvLinkState", &nvml->link_state},
         {"nvmlDeviceGetNvLinkRemotePciInfo_v2", &nvml->link_pci},
         {"nvmlDeviceGetNvLinkRemoteDeviceType", &nvml->link_type},
+        {"nvmlDeviceGetFieldValues", &nvml->fields},
         {"nvmlDeviceGetMigMode", &nvml->mig_mode},
         {"nvmlDeviceGetMaxMigDeviceCount", &nvml->mig_limit},
         {"nvmlDeviceGetMigDeviceHandleByIndex", &nvml->mig_handle},
@@ -60,6 +61,34 @@ void pt_nvml_format_pci(const struct pci_info *info, char pci[PT_PCI_SIZE])
 {
     snprintf(pci, PT_PCI_SIZE, "%04x:%02x:%02x.0", info->domain, (uint8_t)info->bus,
              (uint8_t)info->device);
+}
+
+static bool read_field(const struct nvml *nvml, void *device, unsigned id, unsigned scope,
+                       unsigned *number)
+{
+    struct field_value field = {.id = id, .scope = scope};
+    if (!nvml->fields || nvml->fields(device, 1, &field) != SUCCESS || field.result != SUCCESS)
+        return false;
+    *number = field.value.number;
+    return true;
+}
+
+/* From Hopper on the field is the authority, as for NCCL. An idle link sleeps, and wakes on use. */
+int pt_nvml_link_state(const struct nvml *nvml, void *device, unsigned link, int *active)
+{
+    unsigned count, state;
+    if (read_field(nvml, device, FIELD_LINK_COUNT, 0, &count) && link >= count)
+        return INVALID_ARGUMENT;
+    if (!read_field(nvml, device, FIELD_LINK_STATE, link, &state))
+        return nvml->link_state(device, link, active);
+    *active = state == LINK_ACTIVE || state == LINK_ASLEEP;
+    return SUCCESS;
+}
+
+bool pt_nvml_is_left_out(const struct fabric_info_v2 *reply)
+{
+    return (reply->health >> HEALTH_CONFIGURATION & 0xf) > CONFIGURATION_CORRECT ||
+           (reply->health >> HEALTH_IN_PARTITION & 0x3) == HEALTH_FALSE;
 }
 
 bool pt_nvml_read_fabric(const struct nvml *nvml, void *device, struct fabric_info_v2 *reply)

@@ -3,6 +3,7 @@
  * addresses and NIC names are made up.
  */
 #include <stdio.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 #include "topology/node/sources.h"
@@ -109,5 +110,8 @@ int pt_preset_build(int index, struct pt_node *node, struct pt_error *error)
         snprintf(nic->name, sizeof nic->name, "mlx5_%d", i);
         snprintf(nic->pci, sizeof nic->pci, "0000:%02x:00.0", (uint8_t)(0x10 * first_gpu + 0x11));
     }
-    return 0;
+    if (preset->gpus.vendor != PT_INTEL)
+        return 0;
+    node->notes = strdup("this preset is for planning: a launch does not place Gaudi cards\n");
+    return node->notes ? 0 : pt_out_of_memory(error);
 }

@@ -59,6 +59,15 @@ static void check_registration(struct pt_exam *exam, const struct pt_gpu_health 
         [PT_REGISTRATION_FAILED] = {PT_FAULTY, "failed to register with",
                                     "see Fabric in `nvidia-smi -q` and the fabric manager's log; "
                                     "then drain the node and reset the GPUs"},
+        [PT_REGISTRATION_LEFT_OUT] = {PT_FAULTY, "is misconfigured, or in no partition of",
+                                      "see Fabric in `nvidia-smi -q`, and have the fabric "
+                                      "manager's partitions checked"},
+        [PT_REGISTRATION_UNROUTED] = {PT_FAULTY, "has an unhealthy route in",
+                                      "see Fabric in `nvidia-smi -q`, and check the switches and "
+                                      "their cables; then drain the node and reset the GPUs"},
+        [PT_REGISTRATION_RECOVERING] = {PT_DOUBTFUL, "is recovering from a fault in",
+                                        "run this again shortly; if it persists, see the fabric "
+                                        "manager's log"},
         [PT_REGISTRATION_DEGRADED] = {PT_DOUBTFUL, "has degraded bandwidth in",
                                       "see Fabric in `nvidia-smi -q`, and check the switches and "
                                       "their cables"},
