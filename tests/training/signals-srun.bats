@@ -94,3 +94,14 @@ END
     [[ $(<status) == 137 ]]
     blamed_once
 }
+
+@test "so it does under pentad run -n, and is not believed when mpirun wakes it" {
+    freezing_worker 0
+    mkdir c
+    status=0
+    SLURMD_NODENAME=n1 timeout -k 10 200 pentad run -n 2 --layout dp=2 -- \
+        bin/pentad-train --checkpoint c --metrics c/metrics.jsonl 2>c.log || status=$?
+    ((status == 1))
+    grep 'rank 0 on n1 has been silent' c.log
+    run -1 grep '^pentad-train: rank 1' c.log
+}
