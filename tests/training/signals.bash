@@ -7,6 +7,10 @@ load checkpoint
 # shellcheck disable=SC2034 # the tests use it
 WORKER=(pentad-train "${TINY[@]}" --steps 1000000 --checkpoint c --metrics m.jsonl)
 
+teardown() {
+    jobs -pr | xargs --no-run-if-empty kill -KILL || true
+}
+
 # start COMMAND...: in the background, with no signal ignored. Sets `pid`; its output goes to `log`.
 start() {
     rm -rf c m.jsonl status

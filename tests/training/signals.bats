@@ -60,9 +60,11 @@ load slow
 }
 
 @test "without stdout and stderr, no file takes their place" {
-    "${WORKER[@]}" --steps 2 >&- 2>&-
-    all_saved
-    run -1 grep -rE 'pentad-train: |tokens/s' c m.jsonl
+    start bash -c 'exec "$@" >&- 2>&-' - "${WORKER[@]}"
+    await test -s m.jsonl
+    [[ /proc/$pid/fd/1 -ef /dev/null && /proc/$pid/fd/2 -ef /dev/null ]]
+    kill -TERM "$pid"
+    ended_with 75
 }
 
 @test "under nohup, SIGHUP is ignored" {
