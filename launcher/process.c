@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/affinity.h"
 #include "common/arithmetic.h"
 
 static bool is_program(const char *path)
@@ -105,5 +106,5 @@ bool pt_set_affinity(const struct pt_cpuset *cpus)
     for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
         if (pt_cpuset_has(cpus, cpu))
             CPU_SET_S(cpu, sizeof mask, mask);
-    return !sched_setaffinity(0, sizeof mask, mask);
+    return !pt_bind_to_cpus(sizeof mask, mask);
 }
