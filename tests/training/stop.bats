@@ -2,6 +2,7 @@
 # shellcheck disable=SC2016,SC2154 # inner shells expand these; bats sets output
 
 load checkpoint
+load slow
 
 ENDLESS=("${TINY[@]}" --steps 1000000 --checkpoint c --metrics m.jsonl --export out)
 
@@ -82,9 +83,8 @@ squeue_says() {
 @test "a limit that is extended is noticed" {
     # By the first answer it would stop after 8 s. Only the fourth makes it stop.
     squeue_says 'echo >>asked; if (($(wc -l <asked) < 4)); then echo 7 1:08; else echo 7 0:00; fi'
-    mkfifo slowly
-    (while read -r; do sleep 0.02; done <slowly) 3>&- &
-    SLURM_JOB_ID=7 run -75 alone "${ENDLESS[@]}" --stop-before 60 --metrics slowly --seq 4 --batch 1
+    LD_PRELOAD=$SLOW/slow-files.so SLOW_PATH=text.txt SLOW_MS=20 SLURM_JOB_ID=7 \
+        run -75 alone "${ENDLESS[@]}" --stop-before 60 --seq 4 --batch 1
     (($(wc -l <asked) >= 4))
 }
 
