@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,9 +12,10 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/clock.h"
 #include "worker/checkpoint/disk.h"
 
-enum { LINE_BYTES = 16 << 20, MOST_PENDING = 64 << 20, RIVALS = 64, LAST_WAIT_MS = 10000 };
+enum { LINE_BYTES = 16 << 20, MOST_PENDING = 64 << 20, RIVALS = 64, LAST_WAIT_SECONDS = 10 };
 
 static bool is_own_stream(const struct stat *status)
 {
@@ -176,15 +178,16 @@ static void forget_if_deleted(struct pt_metrics_file *file)
         drop_pending(file, (size_t)((char *)rawmemchr(file->pending, '\n') + 1 - file->pending));
 }
 
-static int flush(struct pt_metrics_file *file, int wait_ms, struct pt_error *error)
+static int flush(struct pt_metrics_file *file, double patience, struct pt_error *error)
 {
+    double deadline = pt_now() + patience;
     forget_if_deleted(file);
     if (!file->open && take(file, error))
         return -1;
     while (file->pending_size > 0) {
         struct pollfd ready = {.fd = file->descriptor, .events = POLLOUT};
-        if (poll(&ready, 1, wait_ms) == 0)
-            return pt_fail(error, "nothing reads %s", file->path);
+        if (poll(&ready, 1, (int)(1000 * fmax(deadline - pt_now(), 0))) == 0)
+            return pt_fail(error, "the reader of %s does not keep up", file->path);
         ssize_t written = write_quietly(file->descriptor, file->pending, file->pending_size);
         if (written > 0)
             drop_pending(file, (size_t)written);
@@ -214,7 +217,7 @@ void pt_metrics_file_append(struct pt_metrics_file *file, const char *line, size
 void pt_metrics_file_close(struct pt_metrics_file *file)
 {
     struct pt_error error;
-    if (file->pending_size > 0 && flush(file, LAST_WAIT_MS, &error))
+    if (file->pending_size > 0 && flush(file, LAST_WAIT_SECONDS, &error))
         PT_TELL(file->tell, "the last metrics were not written: %s", error.message);
     if (file->open && close(file->descriptor))
         PT_TELL(file->tell, "the last metrics may not be in %s: %s", file->path, strerror(errno));

@@ -253,6 +253,8 @@ static int run_steps(struct run *run, struct pt_error *error)
                 run->options.steps ? "" : ", and without it a run ends after one pass");
     if (run->speaks && run->options.checkpoint && pt_stop_watch_limit(&run->stop, error))
         return -1;
+    if (run->options.checkpoint)
+        pt_stop_begin_steps();
     while (trainer->position.step < trainer->steps && !run->stopping) {
         struct pt_step_result result;
         if (pt_trainer_step(trainer, trainer->position.step + 1, &result, error) ||

@@ -153,7 +153,7 @@ untouched() {
 @test "a run of format 1 goes on with the same losses, and loses nothing" {
     cp -r --no-preserve=mode "$FIXTURES/run-1" run && cd run && touch c/lock
     local options=(--model c/step-00000002/config.json --data "$TEXT" --lr 1e-2 --checkpoint c)
-    fingerprint c/step-* >before
+    fingerprint c/step-* >released
     alone --checkpoint c --export stored
     cmp stored/model.safetensors out/model.safetensors
     untouched 'began with random weights' --model stored --export stored --data "$TEXT"
@@ -161,7 +161,7 @@ untouched() {
     alone "${options[@]}" --steps 10 --metrics m.jsonl --export out
     same_metrics m.jsonl expected.jsonl 1e-4
     [[ $(saved c) == '2 4 5 10' && $(echo out*) == 'out out.set-aside-1' ]]
-    fingerprint c/step-0000000* | diff before -
+    fingerprint c/step-0000000* | diff released -
     diff -r out.set-aside-1 "$FIXTURES/run-1/out"
     untouched 'began with random weights' --model stored --data "$TEXT" --resume-from 5
 }

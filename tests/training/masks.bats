@@ -63,10 +63,10 @@ by_document() {
 @test "a resumed run says that the mask has changed" {
     local options=(--model "$FIXTURES/qwen3" --seq 24 --data "$FIXTURES/documents" --checkpoint saved)
     pentad-train "${options[@]}" --steps 1 --document-mask
-    run -0 pentad-train "${options[@]}" --steps 2 --document-mask
-    [[ $output == *resuming* && $output != *--document-mask* ]]
-    run -0 pentad-train "${options[@]}" --steps 3
-    [[ $output == *"trained with --document-mask, and this run goes on without it"* ]]
+    run -0 pentad-train "${options[@]}" --steps 2
+    [[ $output == *records:*--document-mask* && $output != *changed* ]]
+    run -0 pentad-train "${options[@]}" --steps 3 --document-mask=default
+    [[ $output == *"--document-mask has changed from on to default"* ]]
 }
 
 @test "a dry run without data makes up documents" {
