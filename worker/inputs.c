@@ -32,11 +32,10 @@ struct inputs {
     struct pt_vocabulary *vocabulary;
 };
 
-static bool model_has(const struct inputs *inputs, const char *name, char path[PATH_MAX])
+static bool has_file(const char *directory, const char *name, char path[PATH_MAX])
 {
     struct pt_error too_long;
-    return *inputs->directory &&
-           !pt_path_format(path, &too_long, "%s/%s", inputs->directory, name) &&
+    return *directory && !pt_path_format(path, &too_long, "%s/%s", directory, name) &&
            pt_path_exists(path);
 }
 
@@ -50,7 +49,11 @@ static void find_tokenizer(struct inputs *inputs)
         snprintf(inputs->directory, PATH_MAX, "%s", model);
     else if (!strcmp(slash ? slash + 1 : model, "config.json"))
         snprintf(inputs->directory, PATH_MAX, "%s", dirname(copy));
-    if (!model_has(inputs, "tokenizer.json", inputs->tokenizer))
+    if (has_file(inputs->directory, "tokenizer.json", inputs->tokenizer))
+        return;
+    if (has_file(inputs->trainer->resumed.path, "tokenizer.json", inputs->tokenizer))
+        memcpy(inputs->directory, inputs->trainer->resumed.path, PATH_MAX);
+    else
         *inputs->tokenizer = '\0';
 }
 
@@ -60,7 +63,7 @@ static bool was_trained_on_bytes(const struct inputs *inputs)
 {
     char path[PATH_MAX], *text;
     struct pt_error unreadable;
-    if (!model_has(inputs, "pentad-export.json", path) ||
+    if (!has_file(inputs->directory, "pentad-export.json", path) ||
         pt_json_read_text(path, MOST_RECEIPT_BYTES, MOST_RECEIPT_VALUES, &text, &unreadable))
         return false;
     json_t *receipt = json_loads(text, 0, NULL);
@@ -78,7 +81,7 @@ static int check_reads_bytes(const struct inputs *inputs, const struct pt_source
     const struct pt_trainer *trainer = inputs->trainer;
     char path[PATH_MAX];
     for (int i = 0; i < PT_COUNT(others); i++)
-        if (model_has(inputs, others[i], path))
+        if (has_file(inputs->directory, others[i], path))
             return pt_refuse(
                 error,
                 "%s is text, and %s has a %s but no tokenizer.json; in that directory, run "
@@ -86,16 +89,17 @@ static int check_reads_bytes(const struct inputs *inputs, const struct pt_source
                 "T.from_pretrained(\".\").backend_tokenizer.save(\"tokenizer.json\")'`",
                 source->name, inputs->directory, others[i]);
     int vocabulary = trainer->shard.job.model.vocabulary;
-    bool pretrained = pt_path_is_folder(trainer->options->model) &&
-                      (model_has(inputs, "model.safetensors", path) ||
-                       model_has(inputs, "model.safetensors.index.json", path));
-    if (!pretrained || vocabulary <= MOST_BYTE_VOCABULARY || was_trained_on_bytes(inputs))
+    bool weights = pt_path_is_folder(trainer->options->model) && !was_trained_on_bytes(inputs) &&
+                   (has_file(inputs->directory, "model.safetensors", path) ||
+                    has_file(inputs->directory, "model.safetensors.index.json", path));
+    if (vocabulary <= MOST_BYTE_VOCABULARY || !(weights || trainer->resumed.tokenized))
         return 0;
-    return pt_refuse(error,
-                     "%s is text, and %s has weights for %d tokens but no tokenizer.json; copy "
-                     "the model's tokenizer files there, or run `pentad-tokenize -t TOKENIZER -o "
-                     "tokens FILE...` with its name on the Hub, and give tokens.bin instead",
-                     source->name, inputs->directory, vocabulary);
+    return pt_refuse(
+        error,
+        "%s is text, and %s has weights for %d tokens but no tokenizer.json; give "
+        "--model a directory that has it, or run `pentad-tokenize -t TOKENIZER -o "
+        "tokens FILE...` with the model's name on the Hub, and give tokens.bin instead",
+        source->name, weights ? inputs->directory : trainer->resumed.path, vocabulary);
 }
 
 /* Moves the stall watchdog on. A stop cannot wait for the first step, which may be hours away. */
@@ -103,7 +107,7 @@ static int keep_waiting(void *context, struct pt_error *error)
 {
     const struct pt_trainer *trainer = context;
     pt_tracker_enter(trainer->engine->tracker, PT_ACTIVITY_STARTING);
-    const char *reason = pt_stop_reason(&(struct pt_stop){0}, 0);
+    const char *reason = pt_stop_signal();
     if (reason)
         return pt_fail(error, "stopped for %s while tokenizing; the same command starts it again",
                        reason);

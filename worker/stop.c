@@ -111,10 +111,15 @@ static bool is_out_of_time(struct pt_stop *stop, double longest_save)
     return now >= last_chance;
 }
 
+const char *pt_stop_signal(void)
+{
+    return !caught ? NULL : caught == SIGPIPE ? "a closed output" : pt_stop_signal_name(caught);
+}
+
 const char *pt_stop_reason(struct pt_stop *stop, double longest_save)
 {
     pt_stop_begin_steps();
     if (caught)
-        return caught == SIGPIPE ? "a closed output" : pt_stop_signal_name(caught);
+        return pt_stop_signal();
     return stop->limit && is_out_of_time(stop, longest_save) ? "the time limit" : NULL;
 }

@@ -13,6 +13,9 @@ void pt_stop_catch_signals(void);
 /* On every rank, just before the first step. Until then, SIGINT and SIGQUIT end the process. */
 void pt_stop_begin_steps(void);
 
+/* The signal that has asked for a stop, in words, or NULL. For long work before the steps. */
+const char *pt_stop_signal(void);
+
 /* Zeroed, it heeds signals alone. Times are pt_now()'s. */
 struct pt_stop {
     /* The caller sets these two. */

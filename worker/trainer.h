@@ -2,6 +2,8 @@
 #ifndef PENTAD_WORKER_TRAINER_H
 #define PENTAD_WORKER_TRAINER_H
 
+#include <limits.h>
+
 #include "common/model/schedule.h"
 #include "worker/checkpoint/import.h"
 #include "worker/data/batch.h"
@@ -25,6 +27,11 @@ struct pt_trainer {
     const struct pt_model *model; /* NULL to read it from --model */
     bool rehearsal; /* the back end computes nothing, so no weights are read or made up */
     bool resuming;  /* the caller loads the optimizer, and then calls pt_trainer_publish() */
+    /* Of the checkpoint that it resumes, which knows its tokens even if --model does not. */
+    struct {
+        char path[PATH_MAX];
+        bool tokenized; /* on rank 0: it has read no text as bytes */
+    } resumed;
     /* Optional. Asked late in each step; the votes travel with the loss, and so cost nothing. */
     struct pt_votes (*vote)(void *voter);
     void *voter;

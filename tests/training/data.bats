@@ -73,7 +73,10 @@ losses() {
     jq '.vocab_size = 1000' "$MODELS/llama.json" >wide.json
     pentad-train "${options[@]}" --model wide.json --data "$TEXT" --export bytes
     pentad-train "${options[@]}" --model bytes --data "$TEXT"
-    pentad-train "${options[@]}" --model wide.json --data "$FIXTURES/documents" --export tokens
+    pentad-train "${options[@]}" --model wide.json --data "$FIXTURES/documents" --export tokens \
+        --checkpoint saves
+    refused 2 'saves/step-00000001 has weights for 1000 tokens' \
+        pentad-train "${options[@]}" --model wide.json --data "$TEXT" --resume-from saves
     refused 2 'has weights for 1000 tokens' pentad-train "${options[@]}" --model tokens --data "$TEXT"
     mkdir pretrained
     cp bytes/{config.json,model.safetensors} pretrained

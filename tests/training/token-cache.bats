@@ -149,3 +149,12 @@ with_held_python() {
     refused 2 'cannot open absent.txt' pentad-train --dry-run --backend cpu --model model \
         --data absent.txt
 }
+
+@test "a run that is resumed with a bare config keeps the checkpoint's tokenizer" {
+    make_model model
+    cp model/config.json bare.json
+    expected=$(losses --data two.jsonl | tail -n 1)
+    losses --data two.jsonl --steps 1 --checkpoint saves
+    LAUNCHER=(pentad run -n 2 --layout dp=2 --)
+    [[ $(PATH=$(without_python) losses --data two.jsonl --model bare.json --resume-from saves) == "$expected" ]]
+}

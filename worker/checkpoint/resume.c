@@ -189,10 +189,15 @@ int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
     resume->named = resume->options->checkpoint;
     if (job->rank == 0 && decide(resume, error))
         return -1;
-    if (job->rank == 0 && has_checkpoint(resume))
+    if (job->rank == 0 && has_checkpoint(resume)) {
         memcpy(settings, resume->then.manifest.settings, sizeof settings);
+        memcpy(trainer->resumed.path, resume->then.path, PATH_MAX);
+        trainer->resumed.tokenized =
+            resume->then.manifest.format > 1 && !resume->then.manifest.byte_sources;
+    }
     if (pt_share(job, "resume/model", &resume->origin.model, sizeof resume->origin.model, error) ||
         pt_share(job, "resume/steps", &resume->candidates, sizeof resume->candidates, error) ||
+        pt_share(job, "resume/path", trainer->resumed.path, PATH_MAX, error) ||
         pt_share(job, "resume/settings", settings, sizeof settings, error))
         return -1;
     trainer->model = &resume->origin.model;
