@@ -69,7 +69,7 @@ static const struct option {
     {"--model", "PATH", TEXT, AT(model), UNRECORDED,
      "a Hugging Face folder, or a config.json to start anew"},
     {"--data", "PATH", SOURCE, AT(sources), UNRECORDED,
-     "token files, a folder or a pattern; repeat as PATH@WEIGHT to mix"},
+     "tokens or text: files or a directory; repeat as PATH@WEIGHT to mix"},
     {"--seq", "N", COUNT, AT(seq), MATHEMATICAL,
      "tokens per sequence (the layout's, else up to 1024)"},
     {"--batch", "N", COUNT, AT(batch), MATHEMATICAL, "sequences per step (the layout's, else 8)"},
