@@ -2,17 +2,23 @@
 noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
 	launcher/step/absence.c launcher/step/absence.h \
+	launcher/step/blob.c launcher/step/blob.h \
+	launcher/step/bundle.c launcher/step/bundle.h \
+	launcher/step/census.c launcher/step/census.h \
 	launcher/step/device_variables.c launcher/step/device_variables.h \
 	launcher/step/devices.c launcher/step/devices.h \
 	launcher/step/gpu_use.c launcher/step/gpu_use.h \
+	launcher/step/paths.c launcher/step/paths.h \
 	launcher/step/record.c launcher/step/record.h \
-	launcher/step/step.c launcher/step/step.h
+	launcher/step/step.c launcher/step/step.h \
+	launcher/step/summary.c launcher/step/summary.h
 
 dist_doc_DATA += docs/slurm-versions.md
 
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
+	launcher/errand.c launcher/errand.h \
 	launcher/hostfile.c launcher/hostfile.h \
 	launcher/main.c \
 	launcher/meet.c launcher/meet.h \
@@ -35,7 +41,10 @@ pentad_SOURCES = \
 	launcher/step/endpoint.c launcher/step/endpoint.h \
 	launcher/step/environment.c launcher/step/environment.h \
 	launcher/step/exchange.c launcher/step/exchange.h \
+	launcher/step/gate.c launcher/step/gate.h \
+	launcher/step/job_topology.c launcher/step/job_topology.h \
 	launcher/step/launch.c launcher/step/launch.h \
+	launcher/step/leader.c launcher/step/leader.h \
 	launcher/step/own_gpus.c launcher/step/own_gpus.h \
 	launcher/step/pmix.h \
 	launcher/step/request.h \
@@ -44,15 +53,14 @@ pentad_SOURCES = \
 pentad_SOURCES += launcher/supervisor.c launcher/supervisor.h
 if HAVE_PMIX
 pentad_SOURCES += \
-	launcher/step/bundle.c launcher/step/bundle.h \
-	launcher/step/gate.c launcher/step/gate.h \
 	launcher/step/latch.c launcher/step/latch.h \
 	launcher/step/pmix.c \
 	launcher/step/pmix_client.c launcher/step/pmix_client.h \
 	launcher/step/roll_call.c launcher/step/roll_call.h
 endif
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
-	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"'
+	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"' \
+	-DPT_SLURM_BINDIR='"$(SLURM_BINDIR)"'
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
 	topology/libspec.la common/model/libshard.la common/model/libconfig.la \

@@ -13,14 +13,16 @@ AC_DEFUN([PENTAD_SLURM], [
   AC_ARG_WITH([slurm],
     [AS_HELP_STRING([--with-slurm@<:@=PREFIX@:>@], [build the Slurm plugin @<:@default: if found@:>@])],
     [], [with_slurm=check])
-  AS_CASE([$with_slurm], [yes|no|check|/usr|/usr/], [SLURM_CPPFLAGS=], [
+  AS_CASE([$with_slurm], [yes|no|check|/usr|/usr/], [SLURM_CPPFLAGS= SLURM_BINDIR=/usr/bin], [
     dnl As a system's, since they do not pass our warnings.
     SLURM_CPPFLAGS="-isystem $with_slurm/include"
+    SLURM_BINDIR=$with_slurm/bin
     dnl Or the compiler would go on to the system's headers, which may be another release's.
     AS_IF([test ! -f "$with_slurm/include/slurm/spank.h"],
       [AC_MSG_ERROR([$with_slurm/include/slurm/spank.h is missing; give --with-slurm the prefix that Slurm is installed in])])
   ])
   AC_SUBST([SLURM_CPPFLAGS])
+  AC_SUBST([SLURM_BINDIR])
 
   have_slurm=no
   SLURM_RELEASE=

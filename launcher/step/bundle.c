@@ -1,56 +1,55 @@
+/*
+ * The tasks are text, in runs of a stride and a count, so that a node's take a few bytes whether
+ * Slurm deals them in blocks ("1x7,") or cyclically ("256x7,"). A NUL and the content follow.
+ */
 #include "launcher/step/bundle.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "common/store/protocol.h"
+enum { RUN_SIZE = sizeof "4194304x4194304," };
 
-enum { NUMBER_SIZE = 4, OVERHEAD = 2 * PT_PART_HEADER + NUMBER_SIZE };
-
-/* Two parts: the number, and the record. */
-static void append(struct pt_blob *bundle, int task, struct pt_bytes record)
-{
-    unsigned char number[NUMBER_SIZE], *end = (unsigned char *)bundle->data + bundle->size;
-    pt_write_number(number, NUMBER_SIZE, (size_t)task);
-    pt_parts_write(pt_parts_write(end, (struct pt_bytes){number, NUMBER_SIZE}), record);
-    bundle->size += OVERHEAD + record.size;
-}
-
-int pt_bundle_add(struct pt_blob *bundle, int task, struct pt_bytes record, struct pt_error *error)
-{
-    char *data = realloc(bundle->data, bundle->size + OVERHEAD + record.size);
-    if (!data)
-        return pt_out_of_memory(error);
-    bundle->data = data;
-    append(bundle, task, record);
-    return 0;
-}
-
-int pt_bundle_pack(const struct pt_blob *all, int tasks, struct pt_blob *bundle,
+int pt_bundle_pack(const int *peers, int count, struct pt_bytes content, struct pt_blob *bundle,
                    struct pt_error *error)
 {
-    size_t size = 1;
-    for (int task = 0; task < tasks; task++)
-        size += OVERHEAD + all[task].size;
-    *bundle = (struct pt_blob){.data = malloc(size)};
-    if (!bundle->data)
+    char *end = bundle->data = malloc((size_t)count * RUN_SIZE + content.size);
+    if (!end)
         return pt_out_of_memory(error);
-    for (int task = 0; task < tasks; task++)
-        append(bundle, task, (struct pt_bytes){all[task].data, all[task].size});
+    for (int first = 0, last = 1; last < count; first = last++) {
+        int stride = peers[last] - peers[first];
+        while (last + 1 < count && peers[last + 1] - peers[last] == stride)
+            last++;
+        end += snprintf(end, RUN_SIZE, "%dx%d,", stride, last - first);
+    }
+    *end++ = '\0';
+    if (content.size)
+        memcpy(end, content.data, content.size);
+    bundle->size = (size_t)(end - bundle->data) + content.size;
     return 0;
 }
 
-int pt_bundle_unpack(struct pt_bytes bundle, struct pt_blob *all, int tasks, struct pt_error *error)
+static bool mark_runs(const char *runs, long task, bool *follows, int tasks)
 {
-    while (bundle.size) {
-        struct pt_bytes number, record;
-        bool whole = pt_parts_take(&bundle, &number) && number.size == NUMBER_SIZE &&
-                     pt_parts_take(&bundle, &record);
-        uint32_t task = whole ? pt_read_number(number.data, NUMBER_SIZE) : 0;
-        if (!whole || task >= (uint32_t)tasks || all[task].data)
-            return pt_fail(error, "the tasks' records are damaged; install the same pentad on all "
-                                  "nodes");
-        if (pt_blob_copy(record, &all[task], error))
-            return -1;
+    for (char *end; *runs; runs = end + 1) {
+        long stride = strtol(runs, &end, 10);
+        long count = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
+        if (*end != ',' || stride < 1 || count < 1 || count > (tasks - 1 - task) / stride)
+            return false;
+        while (count--)
+            follows[task += stride] = true;
     }
-    return 0;
+    return true;
+}
+
+int pt_bundle_unpack(struct pt_bytes bundle, int leader, bool *follows, int tasks,
+                     struct pt_blob *content, struct pt_error *error)
+{
+    const char *runs = bundle.data;
+    size_t length = strnlen(runs, bundle.size);
+    if (length == bundle.size || !mark_runs(runs, leader, follows, tasks))
+        return pt_fail(error, "the tasks' records are damaged; install the same pentad on all "
+                              "nodes");
+    return pt_blob_copy((struct pt_bytes){runs + length + 1, bundle.size - length - 1}, content,
+                        error);
 }

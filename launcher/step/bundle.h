@@ -1,19 +1,15 @@
-/* The records of several tasks, each under its task's number. Bundles join end to end. */
+/* A leader's value in PMIx: which further tasks it speaks for, and what it has to say. */
 #ifndef PENTAD_LAUNCHER_STEP_BUNDLE_H
 #define PENTAD_LAUNCHER_STEP_BUNDLE_H
 
-#include "common/store/parts.h"
-#include "launcher/step/exchange.h"
+#include "launcher/step/blob.h"
 
-/* A bundle starts zeroed, and the caller frees its data. */
-int pt_bundle_add(struct pt_blob *bundle, int task, struct pt_bytes record, struct pt_error *error);
-
-/* Copies each record to all[task]. Refuses one that is there already, or of no task. */
-int pt_bundle_unpack(struct pt_bytes bundle, struct pt_blob *all, int tasks,
-                     struct pt_error *error);
-
-/* The inverse. */
-int pt_bundle_pack(const struct pt_blob *all, int tasks, struct pt_blob *bundle,
+/* `peers` rise, from the leader itself. The caller frees the bundle's data. */
+int pt_bundle_pack(const int *peers, int count, struct pt_bytes content, struct pt_blob *bundle,
                    struct pt_error *error);
+
+/* Marks the further tasks in follows[tasks], and copies the content. */
+int pt_bundle_unpack(struct pt_bytes bundle, int leader, bool *follows, int tasks,
+                     struct pt_blob *content, struct pt_error *error);
 
 #endif

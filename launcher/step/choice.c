@@ -64,7 +64,7 @@ static double cpu_memory(char *const *worker, const struct pt_step *step)
     const char *backend = worker ? value_of(worker, "--backend") : NULL;
     if (worker && !backend)
         backend = getenv("PENTAD_BACKEND");
-    if (backend && *backend ? strcmp(backend, "cpu") != 0 : step->nodes[0].devices.count > 0)
+    if (backend && *backend ? strcmp(backend, "cpu") != 0 : step->nodes[0].gpu_count > 0)
         return 0;
     return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE) / step->hosts[0].tasks;
 }

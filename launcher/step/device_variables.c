@@ -13,10 +13,11 @@ static const char *nic_of(const struct pt_step *step, int task)
     if (step->placement.spec.per_node)
         return NULL;
     int nic = step->placement.ranks[pt_step_rank(step, task)].nic;
-    return nic < 0 ? NULL : step->nodes[step->tasks[task].host].hardware.nics[nic].name;
+    return nic < 0 ? NULL : step->nodes[step->own].hardware.nics[nic].name;
 }
 
-/* CUDA uses only the first MIG instance of a list, so tasks that share a list each get their own. */
+/* CUDA uses only the first MIG instance of a list, so tasks that share a list each get their own.
+ */
 static void set_instance(const struct pt_devices *devices, int local,
                          struct pt_device_variables *out)
 {
@@ -26,16 +27,16 @@ static void set_instance(const struct pt_devices *devices, int local,
 
 void pt_device_variables(const struct pt_step *step, int task, struct pt_device_variables *out)
 {
-    const struct pt_step_node *node = &step->nodes[step->tasks[task].host];
-    const struct pt_placed_host *placed = &step->placement.placed[step->tasks[task].host];
+    const struct pt_step_node *node = &step->nodes[step->own];
+    const struct pt_placed_host *placed = &step->placement.placed[step->own];
     out->count = 0;
     set(out, "PENTAD_NIC", nic_of(step, task));
-    if (node->devices.sliced)
-        set_instance(&node->devices, step->tasks[task].local, out);
-    if (!node->devices.count || node->devices.sliced)
+    if (step->devices->sliced)
+        set_instance(step->devices, task, out);
+    if (!step->devices->count || step->devices->sliced)
         return;
 
-    pt_devices_format(&node->devices, placed->gpus, placed->gpu_count, out->list);
+    pt_devices_format(step->devices, placed->gpus, placed->gpu_count, out->list);
     bool amd = pt_devices_vendor(&node->hardware) == PT_AMD;
     set(out, "ROCR_VISIBLE_DEVICES", amd ? out->list : NULL);
     set(out, "CUDA_VISIBLE_DEVICES", amd ? NULL : out->list);

@@ -1,5 +1,6 @@
 #include "launcher/step/devices.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>

@@ -18,13 +18,14 @@
  */
 static void set(struct pt_environment *environment, const char *name, const char *value)
 {
-    char *copy = value ? strdup(value) : NULL;
-    if (environment->count == PT_MAX_VARIABLES || (value && !copy)) {
+    struct pt_variable copy = {strdup(name), value ? strdup(value) : NULL};
+    if (environment->count == PT_MAX_VARIABLES || !copy.name || (value && !copy.value)) {
         environment->incomplete = true;
-        free(copy);
+        free(copy.name);
+        free(copy.value);
         return;
     }
-    environment->variables[environment->count++] = (struct pt_variable){name, copy};
+    environment->variables[environment->count++] = copy;
 }
 
 struct number {
@@ -68,7 +69,7 @@ static void set_rank(struct pt_environment *environment, const struct pt_step *s
     struct pt_degrees at = pt_grid_coordinates(spec, rank);
     const struct number numbers[] = {
         {"RANK", rank},
-        {"LOCAL_RANK", step->tasks[task].local},
+        {"LOCAL_RANK", task},
         {"PENTAD_DP_RANK", at.dp},
         {"PENTAD_TP_RANK", at.tp},
         {"PENTAD_PP_RANK", at.pp},
@@ -107,7 +108,7 @@ static void set_renumbering(struct pt_environment *environment, const struct pt_
                             int task)
 {
     const struct pt_spec *spec = &step->placement.spec;
-    int node = step->placement.placed[step->tasks[task].host].group_rank;
+    int node = step->placement.placed[step->own].group_rank;
     int process = spec->per_node ? node : pt_step_rank(step, task);
     bool under_mpirun = getenv("OMPI_COMM_WORLD_RANK");
     bool under_srun = !under_mpirun && getenv("SLURM_PROCID");
@@ -132,10 +133,9 @@ static void set_jax(struct pt_environment *environment, const struct pt_step *st
              master->fields[PT_FIELD_PORT]);
     set(environment, "JAX_COORDINATOR_ADDRESS", coordinator);
 
-    const struct pt_step_task *own = &step->tasks[task];
-    int count = step->placement.spec.per_node ? step->hosts[own->host].tasks : 1;
+    int count = step->placement.spec.per_node ? step->hosts[step->own].tasks : 1;
     for (int i = 0; i < count; i++)
-        pt_append(devices, sizeof devices, "%s%d", i ? "," : "", own->local + i);
+        pt_append(devices, sizeof devices, "%s%d", i ? "," : "", task + i);
     set(environment, "JAX_LOCAL_DEVICE_IDS", devices);
 }
 
@@ -149,12 +149,12 @@ static void set_stack_args(struct pt_environment *environment, const struct pt_s
     set(environment, "PENTAD_STACK_ARGS", pt_stack_args(&spec, step->layers, flags));
 }
 
-int pt_environment_build(const struct pt_step *step, const struct pt_exchange *exchange,
+int pt_environment_build(const struct pt_step *step, int task, struct pt_setting needed,
                          struct pt_environment *environment, struct pt_error *error)
 {
     const struct pt_record *first = step->nodes[0].leader;
     const struct pt_record *master = step->nodes[step->placement.order[0]].leader;
-    int host = step->tasks[exchange->task].host;
+    int host = step->own;
     const char *model = first->fields[PT_FIELD_MODEL];
     char layout[PT_SPEC_TEXT_SIZE];
     set(environment, "MASTER_ADDR", master->fields[PT_FIELD_ADDRESS]);
@@ -164,19 +164,19 @@ int pt_environment_build(const struct pt_step *step, const struct pt_exchange *e
     set(environment, "PENTAD_LAYOUT", pt_spec_format(&step->placement.spec, layout));
     set_stack_args(environment, step);
     set_sizes(environment, step, host);
-    set_rank(environment, step, exchange->task);
+    set_rank(environment, step, task);
     struct pt_device_variables devices;
-    pt_device_variables(step, exchange->task, &devices);
+    pt_device_variables(step, task, &devices);
     for (int i = 0; i < devices.count; i++)
         set(environment, devices.variables[i].name, devices.variables[i].value);
     if (step->placement.spec.per_node)
         set_torchrun(environment, step, host, master);
-    set_renumbering(environment, step, exchange->task);
+    set_renumbering(environment, step, task);
     if (step->placement.spec.stack == PT_STACK_JAX)
-        set_jax(environment, step, exchange->task, master);
-    if (exchange->needed.name)
-        set(environment, exchange->needed.name, exchange->needed.value);
-    pt_step_cpus(step, exchange->task, &environment->cpus);
+        set_jax(environment, step, task, master);
+    if (needed.name)
+        set(environment, needed.name, needed.value);
+    pt_step_cpus(step, task, &environment->cpus);
     return environment->incomplete ? pt_out_of_memory(error) : 0;
 }
 
@@ -208,8 +208,44 @@ void pt_environment_reply(const struct pt_environment *environment, FILE *reply)
     fprintf(reply, "%c%c", PT_HANDOFF_END, '\0');
 }
 
+static bool read_entry(struct pt_environment *environment, char *entry)
+{
+    char *value = entry + 1;
+    int64_t cpu;
+    switch (entry[0]) {
+    case PT_HANDOFF_SET:
+    case PT_HANDOFF_UNSET:
+        strsep(&value, "=");
+        set(environment, entry + 1, value);
+        return true;
+    case PT_HANDOFF_CPU:
+        if (!pt_parse_integer(value, 0, PT_MAX_CPUS - 1, &cpu))
+            return false;
+        pt_cpuset_add(&environment->cpus, (int)cpu);
+        return true;
+    default:
+        return false;
+    }
+}
+
+int pt_environment_read(struct pt_blob reply, struct pt_environment *environment,
+                        struct pt_error *error)
+{
+    for (size_t at = 0, length; at < reply.size; at += length + 1) {
+        length = strnlen(reply.data + at, reply.size - at);
+        if (reply.data[at] == PT_HANDOFF_END)
+            return environment->incomplete ? pt_out_of_memory(error) : 0;
+        if (length == reply.size - at || !read_entry(environment, reply.data + at))
+            break;
+    }
+    return pt_fail(error, "this task's variables came damaged from its node's first task; give all "
+                          "tasks the same pentad");
+}
+
 void pt_environment_free(struct pt_environment *environment)
 {
-    for (int i = 0; i < environment->count; i++)
+    for (int i = 0; i < environment->count; i++) {
+        free(environment->variables[i].name);
         free(environment->variables[i].value);
+    }
 }

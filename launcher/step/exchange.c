@@ -27,25 +27,17 @@ static const struct starter {
     {"PMI_RANK", "PMI_SIZE", "use srun, or Open MPI's mpirun", false},
 };
 
-int pt_blob_copy(struct pt_bytes bytes, struct pt_blob *blob, struct pt_error *error)
-{
-    *blob = (struct pt_blob){malloc(bytes.size + 1), bytes.size};
-    if (!blob->data)
-        return pt_out_of_memory(error);
-    memcpy(blob->data, bytes.data, bytes.size);
-    return 0;
-}
-
 static int gather_alone(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                         int timeout, struct pt_error *error)
 {
     (void)exchange;
     (void)timeout;
-    return pt_blob_copy((struct pt_bytes){mine.data, mine.size}, &all[0], error);
+    return pt_blob_copy(pt_blob_bytes(mine), &all[0], error);
 }
 
 static void abort_alone(struct pt_exchange *exchange)
 {
+    pt_exchange_release(exchange);
     free(exchange);
 }
 
@@ -53,20 +45,22 @@ static int close_alone(struct pt_exchange *exchange, int timeout, struct pt_erro
 {
     (void)timeout;
     (void)error;
-    free(exchange);
+    abort_alone(exchange);
     return 0;
 }
 
 static int open_alone(struct pt_exchange **exchange, struct pt_error *error)
 {
-    *exchange = malloc(sizeof **exchange);
-    if (!*exchange)
+    struct pt_exchange *alone = malloc(sizeof *alone);
+    if (!alone)
         return pt_out_of_memory(error);
-    **exchange = (struct pt_exchange){.tasks = 1,
-                                      .local_tasks = 1,
-                                      .gather = gather_alone,
-                                      .abort = abort_alone,
-                                      .close = close_alone};
+    *alone = (struct pt_exchange){
+        .tasks = 1, .gather = gather_alone, .abort = abort_alone, .close = close_alone};
+    if (!pt_exchange_learn_peers(alone, "0")) {
+        abort_alone(alone);
+        return pt_out_of_memory(error);
+    }
+    *exchange = alone;
     return 0;
 }
 
@@ -132,18 +126,85 @@ int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exch
     return open_alone(exchange, error);
 }
 
-void pt_exchange_count_peers(struct pt_exchange *exchange, const char *peers)
+static bool is_open(struct pt_exchange *exchange, double deadline, void *subject)
 {
-    exchange->leader = exchange->task;
-    for (char *end; *peers; peers = end + (*end == ',')) {
-        long peer = strtol(peers, &end, 10);
-        if (end == peers)
-            return;
-        exchange->local_tasks++;
-        exchange->local_task += peer < exchange->task;
-        if (peer < exchange->leader)
-            exchange->leader = (int)peer;
+    (void)subject;
+    return pt_gate_enter(&exchange->gate, deadline);
+}
+
+struct collection {
+    struct pt_blob *ours;
+    int taken, status;
+    struct pt_error *error;
+};
+
+static bool is_collected(struct pt_exchange *exchange, double deadline, void *subject)
+{
+    struct collection *collection = subject;
+    for (; !collection->status && collection->taken < exchange->gate.others; collection->taken++) {
+        int position;
+        struct pt_bytes bytes;
+        if (!pt_gate_collect(&exchange->gate, collection->taken, deadline, &position, &bytes))
+            return false;
+        free(collection->ours[position].data);
+        collection->status = pt_blob_copy(bytes, &collection->ours[position], collection->error);
     }
+    return true;
+}
+
+int pt_exchange_collect(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *ours,
+                        int timeout, struct pt_error *error)
+{
+    if (!pt_exchange_leads(exchange)) {
+        if (exchange->await(exchange, is_open, NULL, timeout, error))
+            return -1;
+        pt_gate_hand_in(&exchange->gate, exchange->local_task, pt_blob_bytes(mine));
+        return 0;
+    }
+    struct collection collection = {.ours = ours, .error = error};
+    if (exchange->local_tasks > 1 &&
+        (exchange->await(exchange, is_collected, &collection, timeout, error) || collection.status))
+        return -1;
+    return pt_blob_copy(pt_blob_bytes(mine), &ours[0], error);
+}
+
+static bool is_shared(struct pt_exchange *exchange, double deadline, void *subject)
+{
+    return pt_gate_await(&exchange->gate, deadline, subject);
+}
+
+int pt_exchange_scatter(struct pt_exchange *exchange, const struct pt_blob *parts, int count,
+                        struct pt_bytes *mine, int timeout, struct pt_error *error)
+{
+    if (!pt_exchange_leads(exchange))
+        return exchange->await(exchange, is_shared, mine, timeout, error);
+    pt_gate_share(&exchange->gate, parts, count);
+    *mine = pt_blob_bytes(parts[0]);
+    return 0;
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+bool pt_exchange_learn_peers(struct pt_exchange *exchange, const char *peers)
+{
+    exchange->peers = calloc(strlen(peers) / 2 + 1, sizeof *exchange->peers);
+    bool among = false;
+    for (char *end; exchange->peers && *peers; peers = end + (*end == ',')) {
+        long peer = strtol(peers, &end, 10);
+        if (end == peers || peer < 0 || peer >= exchange->tasks)
+            return false;
+        exchange->peers[exchange->local_tasks++] = (int)peer;
+        exchange->local_task += peer < exchange->task;
+        among |= peer == exchange->task;
+    }
+    if (!among)
+        return false;
+    qsort(exchange->peers, (size_t)exchange->local_tasks, sizeof *exchange->peers, by_number);
+    exchange->leader = exchange->peers[0];
+    return true;
 }
 
 bool pt_exchange_learn_from_slurm(struct pt_exchange *exchange)
@@ -156,6 +217,11 @@ bool pt_exchange_learn_from_slurm(struct pt_exchange *exchange)
         return false;
     exchange->task = (int)task;
     exchange->tasks = (int)tasks;
-    pt_exchange_count_peers(exchange, peers);
-    return exchange->local_tasks > 0;
+    return pt_exchange_learn_peers(exchange, peers);
+}
+
+void pt_exchange_release(struct pt_exchange *exchange)
+{
+    pt_gate_close(&exchange->gate);
+    free(exchange->peers);
 }

@@ -27,13 +27,14 @@ int pt_gate_open(struct pt_gate *gate, int others, struct pt_error *error)
     struct sockaddr_un address;
     socklen_t length = address_of(gate, &address);
     gate->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (gate->fd < 0 || bind(gate->fd, (struct sockaddr *)&address, length) ||
+    gate->has_fd = gate->fd >= 0;
+    if (!gate->has_fd || bind(gate->fd, (struct sockaddr *)&address, length) ||
         listen(gate->fd, SOMAXCONN))
         return pt_fail(error, "cannot open the local socket @%s: %s; see `ss -xlp` and `ulimit -n`",
                        gate->name, strerror(errno));
     gate->others = others;
     gate->lines = calloc((size_t)others + 1, sizeof *gate->lines);
-    return gate->lines ? 0 : pt_out_of_memory(error);
+    return gate->lines ? pt_socket_reserve(others, error) : pt_out_of_memory(error);
 }
 
 /* Abstract sockets have no permissions of their own. */
@@ -53,6 +54,7 @@ bool pt_gate_enter(struct pt_gate *gate, double deadline)
         int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, length) && is_own(fd)) {
             gate->fd = fd;
+            gate->has_fd = true;
             return true;
         }
         if (fd >= 0)
@@ -65,8 +67,8 @@ bool pt_gate_enter(struct pt_gate *gate, double deadline)
 void pt_gate_close(struct pt_gate *gate)
 {
     for (int i = 0; i < gate->admitted; i++)
-        close(gate->lines[i]);
-    if (gate->fd >= 0)
+        close(gate->lines[i].fd);
+    if (gate->has_fd)
         close(gate->fd);
     free(gate->lines);
     pt_inbox_reset(&gate->inbox);
@@ -88,28 +90,42 @@ static bool receive(struct pt_gate *gate, int fd, double deadline, struct pt_fra
     return receipt == PT_RECEIPT_FRAME;
 }
 
-void pt_gate_hand_in(struct pt_gate *gate, const struct pt_frame *frame)
+static void send_bytes(int fd, enum pt_frame_type type, int number, struct pt_bytes bytes)
 {
-    pt_frame_send(gate->fd, frame);
+    pt_frame_send(
+        fd, &(struct pt_frame){
+                .type = type, .number = (uint32_t)number, .value = bytes.data, .size = bytes.size});
 }
 
-bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, struct pt_frame *frame)
+void pt_gate_hand_in(struct pt_gate *gate, int position, struct pt_bytes bytes)
+{
+    send_bytes(gate->fd, PT_FRAME_GATHER, position, bytes);
+}
+
+bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, int *position,
+                     struct pt_bytes *bytes)
 {
     while (gate->admitted <= other && pt_now() < deadline) {
         int fd = is_readable(gate->fd) ? accept4(gate->fd, NULL, NULL, SOCK_CLOEXEC) : -1;
         if (fd >= 0 && is_own(fd))
-            gate->lines[gate->admitted++] = fd;
+            gate->lines[gate->admitted++].fd = fd;
         else if (fd >= 0)
             close(fd);
     }
-    return other < gate->admitted && receive(gate, gate->lines[other], deadline, frame);
+    struct pt_frame frame;
+    if (other >= gate->admitted || !receive(gate, gate->lines[other].fd, deadline, &frame) ||
+        frame.number < 1 || frame.number > (uint32_t)gate->others)
+        return false;
+    *position = gate->lines[other].position = (int)frame.number;
+    *bytes = (struct pt_bytes){frame.value, frame.size};
+    return true;
 }
 
-void pt_gate_share(struct pt_gate *gate, struct pt_bytes bytes)
+void pt_gate_share(struct pt_gate *gate, const struct pt_blob *parts, int count)
 {
-    struct pt_frame frame = {.type = PT_FRAME_REPLY, .value = bytes.data, .size = bytes.size};
     for (int i = 0; i < gate->admitted; i++)
-        pt_frame_send(gate->lines[i], &frame);
+        send_bytes(gate->lines[i].fd, PT_FRAME_REPLY, 0,
+                   pt_blob_bytes(parts[count > 1 ? gate->lines[i].position : 0]));
 }
 
 bool pt_gate_await(struct pt_gate *gate, double deadline, struct pt_bytes *bytes)

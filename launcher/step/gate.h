@@ -1,18 +1,23 @@
 /*
- * A line from each task of a node to its leader, apart from PMIx. It is a socket in the abstract
- * namespace, so it leaves nothing behind.
+ * A line from each task of a node to its leader. It is a socket in the abstract namespace, so it
+ * leaves nothing behind.
  */
 #ifndef PENTAD_LAUNCHER_STEP_GATE_H
 #define PENTAD_LAUNCHER_STEP_GATE_H
 
 #include "common/store/protocol.h"
+#include "launcher/step/blob.h"
 
-/* Starts zeroed, but for `fd` and the name. */
+/* Starts zeroed, but for the name. */
 struct pt_gate {
-    int fd;               /* the leader's listener, or another task's line; else -1 */
-    char name[64];        /* the same on all of the node's tasks, and in no other step */
+    char name[64]; /* the same on all of the node's tasks, and in no other step */
+    bool has_fd;
+    int fd;               /* the leader's listener, or another task's line */
     int others, admitted; /* these three on the leader */
-    int *lines;
+    struct pt_line {
+        int fd;
+        int position; /* of its task on the node, once that has handed something in */
+    } * lines;
     struct pt_inbox inbox;
 };
 
@@ -24,14 +29,15 @@ bool pt_gate_enter(struct pt_gate *gate, double deadline);
 
 void pt_gate_close(struct pt_gate *gate);
 
-/* On the others: a frame to the leader. */
-void pt_gate_hand_in(struct pt_gate *gate, const struct pt_frame *frame);
+/* On the others, whose positions count from 1. */
+void pt_gate_hand_in(struct pt_gate *gate, int position, struct pt_bytes bytes);
 
-/* On the leader: that of its `other`th, until the next call. False once that ends, or is late. */
-bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, struct pt_frame *frame);
+/* On the leader: from its `other`th line, until the next call. False once that ends, or is late. */
+bool pt_gate_collect(struct pt_gate *gate, int other, double deadline, int *position,
+                     struct pt_bytes *bytes);
 
-/* On the leader: to all the others. */
-void pt_gate_share(struct pt_gate *gate, struct pt_bytes bytes);
+/* On the leader: to each of the others the part at its position; if `count` is 1, the only one. */
+void pt_gate_share(struct pt_gate *gate, const struct pt_blob *parts, int count);
 
 /* On those. False once the leader has ended, or at the deadline. */
 bool pt_gate_await(struct pt_gate *gate, double deadline, struct pt_bytes *bytes);

@@ -37,8 +37,8 @@ static struct use measure(const struct pt_step *step)
 {
     struct use use = {.crowded = -1};
     for (int host = 0; host < step->host_count; host++) {
-        const struct pt_devices *devices = &step->nodes[host].devices;
-        int gpus = devices->granted ? devices->count : 0, tasks = step->hosts[host].tasks;
+        const struct pt_step_node *node = &step->nodes[host];
+        int gpus = node->granted ? node->gpu_count : 0, tasks = step->hosts[host].tasks;
         if (!gpus)
             continue;
         use.uneven |= use.most && gpus != use.most;
@@ -59,8 +59,8 @@ int pt_gpu_use_check(const struct pt_step *step, struct pt_error *error)
         return pt_refuse(error,
                          "%d tasks would share the step's %d GPU%s on %s, which NCCL refuses; ask "
                          "for %s",
-                         step->hosts[use.crowded].tasks, step->nodes[use.crowded].devices.count,
-                         step->nodes[use.crowded].devices.count == 1 ? "" : "s",
+                         step->hosts[use.crowded].tasks, step->nodes[use.crowded].gpu_count,
+                         step->nodes[use.crowded].gpu_count == 1 ? "" : "s",
                          step->hosts[use.crowded].name, use.flags);
     if (use.idle && asked(step, PT_ASKED_NO_COUNT))
         return pt_refuse(error,

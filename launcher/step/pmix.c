@@ -1,7 +1,6 @@
 /*
- * Each put and get is a round trip to the node's server. So only a node's leader makes them, with
- * one bundle for all of its tasks, which reach it through the gate. The others join the fences, and
- * put a key only if the launch is slow, so that a roll call would find them.
+ * Only a node's leader puts and gets. The others join the fences, since Slurm cannot fence a
+ * subset, and put a key only if the launch is slow, so that a roll call would find them.
  */
 #include "launcher/step/pmix.h"
 
@@ -15,7 +14,6 @@
 #include "common/arithmetic.h"
 #include "common/store/system.h"
 #include "launcher/step/bundle.h"
-#include "launcher/step/gate.h"
 #include "launcher/step/pmix_client.h"
 #include "launcher/step/roll_call.h"
 
@@ -27,20 +25,11 @@ enum { SLOW_DIVISOR = 8 };
 struct session {
     struct pt_exchange exchange; /* first, so that one is the other */
     struct pt_pmix_client pmix;
-    struct pt_gate gate;
     struct pt_roll_call *roll_call; /* NULL until one is needed */
     bool announced;
-    int round; /* from 1; the first is the arrival */
-    double round_began;
+    int rounds;    /* that are over; the first is the arrival */
+    bool *follows; /* [tasks] on a leader: those known not to lead */
 };
-
-/* What a task waits for. Returns whether it has come by the deadline; may be called again. */
-typedef bool awaited(struct session *session, double deadline, void *subject);
-
-static bool leads(const struct session *session)
-{
-    return session->exchange.task == session->exchange.leader;
-}
 
 static int announce(struct session *session, struct pt_error *error)
 {
@@ -51,9 +40,9 @@ static int announce(struct session *session, struct pt_error *error)
 }
 
 /* A death looks like a delay to the other nodes, so all keep to the same deadlines. */
-static bool sit_out(struct session *session, awaited *event, void *subject, double deadline)
+static bool sit_out(struct pt_exchange *exchange, pt_awaited *event, void *subject, double deadline)
 {
-    if (event(session, deadline, subject))
+    if (event(exchange, deadline, subject))
         return true;
     while (pt_now() < deadline)
         poll(NULL, 0, PT_TICK_MS);
@@ -65,23 +54,24 @@ static bool sit_out(struct session *session, awaited *event, void *subject, doub
  * speaker may have come as late as now, so they allow it a whole timeout. After the arrival it is
  * the first task that has slow work to do, so the last one speaks.
  */
-static int await(struct session *session, awaited *event, void *subject, int timeout,
+static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject, int timeout,
                  struct pt_error *error)
 {
-    const struct pt_exchange *exchange = &session->exchange;
-    bool arriving = session->round == 1;
-    if (event(session, session->round_began + (double)timeout / SLOW_DIVISOR, subject))
+    struct session *session = (struct session *)exchange;
+    bool arriving = session->rounds == 0;
+    double began = pt_now();
+    if (event(exchange, began + (double)timeout / SLOW_DIVISOR, subject))
         return 0;
     if (arriving && announce(session, error))
         return -1;
-    if (sit_out(session, event, subject, session->round_began + timeout))
+    if (sit_out(exchange, event, subject, began + timeout))
         return 0;
     if (arriving && !session->roll_call &&
         pt_roll_call(&session->pmix.self, exchange->tasks, ARRIVAL_KEY, timeout,
                      &session->roll_call, error))
         return -1;
     if ((arriving || exchange->task != exchange->tasks - 1) &&
-        sit_out(session, event, subject, pt_now() + timeout + PT_ROLL_CALL_SECONDS))
+        sit_out(exchange, event, subject, pt_now() + timeout + PT_ROLL_CALL_SECONDS))
         return 0;
     if (pt_pmix_check_fence(&session->pmix, error))
         return -1;
@@ -91,112 +81,59 @@ static int await(struct session *session, awaited *event, void *subject, int tim
                    timeout);
 }
 
-struct delivery {
-    int other;
-    struct pt_frame frame;
-};
-
-static bool is_handed_in(struct session *session, double deadline, void *subject)
-{
-    struct delivery *delivery = subject;
-    return pt_gate_collect(&session->gate, delivery->other, deadline, &delivery->frame);
-}
-
-static bool is_fenced(struct session *session, double deadline, void *subject)
+static bool is_fenced(struct pt_exchange *exchange, double deadline, void *subject)
 {
     (void)subject;
     double left = deadline - pt_now();
-    return pt_latch_wait(&session->pmix.fenced, left > 0 ? left : 0);
+    return pt_latch_wait(&((struct session *)exchange)->pmix.fenced, left > 0 ? left : 0);
 }
 
-static bool is_open(struct session *session, double deadline, void *subject)
+/* Every later fence carries a value again, so only the first names the node's other tasks. */
+static int put_bundle(const struct session *session, const char *key, struct pt_blob mine,
+                      struct pt_error *error)
 {
-    (void)subject;
-    return pt_gate_enter(&session->gate, deadline);
-}
-
-static bool is_shared(struct session *session, double deadline, void *subject)
-{
-    return pt_gate_await(&session->gate, deadline, subject);
-}
-
-static int collect(struct session *session, int timeout, struct pt_blob *bundle,
-                   struct pt_error *error)
-{
-    for (struct delivery next = {0}; next.other < session->gate.others; next.other++)
-        if (await(session, is_handed_in, &next, timeout, error) ||
-            pt_bundle_add(bundle, (int)next.frame.number,
-                          (struct pt_bytes){next.frame.value, next.frame.size}, error))
-            return -1;
-    return 0;
-}
-
-static int swap_bundles(struct session *session, struct pt_blob ours, struct pt_blob *all,
-                        int timeout, struct pt_error *error)
-{
-    struct pt_pmix_client *pmix = &session->pmix;
-    pmix_key_t key;
-    snprintf(key, sizeof key, "pentad.round%d", session->round);
-    if (pt_pmix_put(key, ours, error))
+    const struct pt_exchange *exchange = &session->exchange;
+    struct pt_blob bundle;
+    if (pt_bundle_pack(exchange->peers, session->rounds ? 1 : exchange->local_tasks,
+                       pt_blob_bytes(mine), &bundle, error))
         return -1;
-    pt_pmix_start_fence(pmix);
-    int result = await(session, is_fenced, NULL, timeout, error);
-    /* A leader is its node's first task, so a task that no bundle has covered yet is the next. */
-    for (int task = 0; !result && task < session->exchange.tasks; task++) {
-        if (all[task].data)
-            continue;
-        struct pt_blob bundle = {0};
-        result = pt_pmix_get(pmix, task, key, &bundle, error);
-        if (!result)
-            result = pt_bundle_unpack((struct pt_bytes){bundle.data, bundle.size}, all,
-                                      session->exchange.tasks, error);
-        free(bundle.data);
-    }
+    int result = pt_pmix_put(key, bundle, error);
+    free(bundle.data);
     return result;
 }
 
-static int gather_for_node(struct session *session, struct pt_bytes mine, struct pt_blob *all,
-                           int timeout, struct pt_error *error)
+/* A leader is its node's first task, so a task that no bundle has named yet is the next. */
+static int get_bundles(struct session *session, const char *key, struct pt_blob *all,
+                       struct pt_error *error)
 {
-    struct pt_blob ours = {0}, whole = {0};
-    bool failed = pt_bundle_add(&ours, session->exchange.task, mine, error) ||
-                  collect(session, timeout, &ours, error) ||
-                  swap_bundles(session, ours, all, timeout, error) ||
-                  pt_bundle_pack(all, session->exchange.tasks, &whole, error);
-    if (!failed)
-        pt_gate_share(&session->gate, (struct pt_bytes){whole.data, whole.size});
-    free(ours.data);
-    free(whole.data);
-    return failed ? -1 : 0;
-}
-
-static void hand_in(struct session *session, struct pt_blob mine)
-{
-    pt_gate_hand_in(&session->gate, &(struct pt_frame){.type = PT_FRAME_GATHER,
-                                                       .number = (uint32_t)session->exchange.task,
-                                                       .value = mine.data,
-                                                       .size = mine.size});
+    int tasks = session->exchange.tasks, result = 0;
+    for (int task = 0; !result && task < tasks; task++) {
+        if (session->follows[task])
+            continue;
+        struct pt_blob bundle = {0};
+        if (pt_pmix_get(&session->pmix, task, key, &bundle, error) ||
+            pt_bundle_unpack(pt_blob_bytes(bundle), task, session->follows, tasks, &all[task],
+                             error))
+            result = -1;
+        free(bundle.data);
+    }
+    return result;
 }
 
 static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                   int timeout, struct pt_error *error)
 {
     struct session *session = (struct session *)exchange;
-    session->round++;
-    session->round_began = pt_now();
-    if (leads(session))
-        return gather_for_node(session, (struct pt_bytes){mine.data, mine.size}, all, timeout,
-                               error);
-
-    struct pt_bytes whole;
-    if (session->round == 1 && await(session, is_open, NULL, timeout, error))
+    bool leads = pt_exchange_leads(exchange);
+    pmix_key_t key;
+    snprintf(key, sizeof key, "pentad.%d", session->rounds);
+    if (leads && put_bundle(session, key, mine, error))
         return -1;
-    hand_in(session, mine);
     pt_pmix_start_fence(&session->pmix);
-    if (await(session, is_fenced, NULL, timeout, error) ||
-        await(session, is_shared, &whole, timeout, error))
+    if (await(exchange, is_fenced, NULL, timeout, error))
         return -1;
-    return pt_bundle_unpack(whole, all, exchange->tasks, error);
+    session->rounds++;
+    return leads ? get_bundles(session, key, all, error) : 0;
 }
 
 /* The session stays, since PMIx may yet call back. */
@@ -206,26 +143,26 @@ static void abort_step(struct pt_exchange *exchange)
     PMIx_Abort(PT_FAILED, NULL, NULL, 0);
 }
 
-static int release_node(struct session *session, int timeout, struct pt_error *error)
+static int release_node(struct pt_exchange *exchange, int timeout, struct pt_error *error)
 {
     double deadline = pt_now() + timeout;
-    struct pt_frame frame;
-    for (int other = 0; other < session->gate.others; other++)
-        if (!pt_gate_collect(&session->gate, other, deadline, &frame))
+    struct pt_bytes nothing;
+    for (int other = 0, position; other < exchange->gate.others; other++)
+        if (!pt_gate_collect(&exchange->gate, other, deadline, &position, &nothing))
             return pt_fail(error,
                            "a task on the node of task %d died, or did not finish launching within "
                            "%d s; check that node, or raise timeout= in the layout",
-                           session->exchange.task, timeout);
-    pt_gate_share(&session->gate, (struct pt_bytes){0});
+                           exchange->task, timeout);
+    pt_gate_share(&exchange->gate, &(struct pt_blob){0}, 1);
     return 0;
 }
 
 /* A leader that fails says why, before this deadline. */
-static int await_release(struct session *session, int timeout, struct pt_error *error)
+static int await_release(struct pt_exchange *exchange, int timeout, struct pt_error *error)
 {
-    struct pt_bytes nothing;
-    hand_in(session, (struct pt_blob){0});
-    if (pt_gate_await(&session->gate, pt_now() + 2.0 * timeout, &nothing))
+    struct pt_bytes nothing = {0};
+    pt_gate_hand_in(&exchange->gate, exchange->local_task, nothing);
+    if (pt_gate_await(&exchange->gate, pt_now() + 2.0 * timeout, &nothing))
         return 0;
     *error = (struct pt_error){.status = PT_FAILED};
     return -1;
@@ -234,8 +171,9 @@ static int await_release(struct session *session, int timeout, struct pt_error *
 static void free_session(struct session *session)
 {
     pt_pmix_disconnect(&session->pmix);
-    pt_gate_close(&session->gate);
+    pt_exchange_release(&session->exchange);
     pt_roll_call_free(session->roll_call);
+    free(session->follows);
     free(session);
 }
 
@@ -247,14 +185,14 @@ static int close_session(struct pt_exchange *exchange, int timeout, struct pt_er
 {
     struct session *session = (struct session *)exchange;
     pt_pmix_disconnect(&session->pmix);
-    int result = leads(session) ? release_node(session, timeout, error)
-                                : await_release(session, timeout, error);
+    int result = pt_exchange_leads(exchange) ? release_node(exchange, timeout, error)
+                                             : await_release(exchange, timeout, error);
     free_session(session);
     return result;
 }
 
 /* The server's address tells this step from any other on the node, even of another cluster. */
-static void name_gate(struct session *session)
+static void name_gate(struct pt_exchange *exchange)
 {
     static const char address[] = "PMIX_SERVER_URI", space[] = "PMIX_NAMESPACE=";
     uint64_t sum = 0; /* which does not depend on the variables' order */
@@ -267,8 +205,8 @@ static void name_gate(struct session *session)
             hash = pt_mix64(hash ^ (unsigned char)*letter);
         sum += hash;
     }
-    snprintf(session->gate.name, sizeof session->gate.name, "pentad-%016" PRIx64 "-%d", sum,
-             session->exchange.leader);
+    snprintf(exchange->gate.name, sizeof exchange->gate.name, "pentad-%016" PRIx64 "-%d", sum,
+             exchange->leader);
 }
 
 static int join(struct session *session, struct pt_error *error)
@@ -277,10 +215,13 @@ static int join(struct session *session, struct pt_error *error)
     if (pt_pmix_connect(&session->pmix, error) ||
         pt_pmix_learn_step(&session->pmix, exchange, error))
         return -1;
-    name_gate(session);
-    if (!leads(session))
+    name_gate(exchange);
+    if (!pt_exchange_leads(exchange))
         return 0;
-    return pt_gate_open(&session->gate, exchange->local_tasks - 1, error)
+    session->follows = calloc((size_t)exchange->tasks, sizeof *session->follows);
+    if (!session->follows)
+        return pt_out_of_memory(error);
+    return pt_gate_open(&exchange->gate, exchange->local_tasks - 1, error)
                ? -1
                : announce(session, error);
 }
@@ -292,9 +233,9 @@ int pt_pmix_open(struct pt_exchange **exchange, struct pt_error *error)
         return pt_out_of_memory(error);
     session->exchange = (struct pt_exchange){.needed = PT_PMIX_PLAIN_STORE,
                                              .gather = gather,
+                                             .await = await,
                                              .abort = abort_step,
                                              .close = close_session};
-    session->gate.fd = -1;
     if (join(session, error)) {
         free_session(session);
         return -1;

@@ -97,15 +97,16 @@ static int learn_peers(const pmix_proc_t *step, struct pt_exchange *exchange,
     pmix_value_t *value;
     pmix_status_t status = PMIx_Get(step, PMIX_LOCAL_PEERS, NULL, 0, &value);
     const char *slurm_peers = getenv("SLURM_GTIDS");
+    bool known = false;
     if (status == PMIX_SUCCESS) {
-        pt_exchange_count_peers(exchange, value->data.string);
+        known = pt_exchange_learn_peers(exchange, value->data.string);
         PMIX_VALUE_RELEASE(value);
     } else if (slurm_peers &&
                !strncmp(step->nspace, PT_SLURM_NAMESPACE, strlen(PT_SLURM_NAMESPACE))) {
-        pt_exchange_count_peers(exchange, slurm_peers);
+        known = pt_exchange_learn_peers(exchange, slurm_peers);
         exchange->needed = (struct pt_setting){0};
     }
-    return exchange->local_tasks ? 0 : broke("asking PMIx for this node's tasks", status, error);
+    return known ? 0 : broke("asking PMIx for this node's tasks", status, error);
 }
 
 int pt_pmix_learn_step(const struct pt_pmix_client *client, struct pt_exchange *exchange,

@@ -3,107 +3,86 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/arithmetic.h"
 #include "common/text.h"
 #include "launcher/step/gpu_use.h"
+#include "launcher/step/paths.h"
 #include "topology/layout/binding.h"
 
-/* `list` is as in "0-3,8". */
-static void add_cpus(struct pt_cpuset *cpus, const char *list)
-{
-    for (char *end; *list; list = end + (*end == ',')) {
-        long first = strtol(list, &end, 10);
-        if (end == list || first < 0)
-            return;
-        long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
-        for (long cpu = first; cpu <= last && cpu < PT_MAX_CPUS; cpu++)
-            pt_cpuset_add(cpus, (int)cpu);
-    }
-}
-
-static int add_task(struct pt_step *step, const struct pt_record *records, int task,
+static int add_node(struct pt_step *step, const struct pt_census_node *counted,
                     struct pt_error *error)
 {
-    const char *const *fields = records[task].fields;
-    int64_t leader;
-    if (!pt_parse_integer(fields[PT_FIELD_LEADER], 0, task, &leader))
-        return pt_fail(error, "task %d does not know which tasks share its node", task);
-    if (strcmp(fields[PT_FIELD_LAYOUT], records[0].fields[PT_FIELD_LAYOUT]) != 0)
-        return pt_refuse(error, "task %d has the layout %s, but task 0 has %s; give all the same",
-                         task, fields[PT_FIELD_LAYOUT], records[0].fields[PT_FIELD_LAYOUT]);
-
-    int host = leader == task ? step->host_count : step->tasks[leader].host;
+    const struct pt_record *record = &counted->record;
+    int host = step->host_count++;
     struct pt_step_node *node = &step->nodes[host];
-    if (leader == task) {
-        struct pt_blob encoded = records[task].host;
-        if (pt_host_decode(encoded.data, encoded.size, &step->hosts[host], &node->hardware, error))
-            return -1;
-        node->leader = &records[task];
-        node->pretend = fields[PT_FIELD_PRETEND][0];
-        step->host_count++;
-    }
-    step->tasks[task] = (struct pt_step_task){.host = host, .local = node->devices.tasks};
-    step->hosts[host].tasks = node->devices.tasks + 1;
-    add_cpus(&node->cpus, fields[PT_FIELD_CPUS]);
-    pt_devices_add(&node->devices, &node->hardware, &records[task]);
-    return 0;
+    if (counted->like != host)
+        node->hardware = step->nodes[counted->like].hardware;
+    else if (pt_hardware_decode(record->hardware.data, record->hardware.size, &node->hardware,
+                                error))
+        return -1;
+    node->owns_hardware = counted->like == host;
+
+    int64_t gpu_count;
+    if (!pt_parse_integer(record->fields[PT_FIELD_GPU_COUNT], 0, PT_MAX_GPUS, &gpu_count))
+        return pt_fail(error, "task %d's record is damaged; run the step again", counted->leader);
+    node->gpu_count = (int)gpu_count;
+    node->granted = record->fields[PT_FIELD_GRANTED][0];
+    node->leader = record;
+    node->pretend = record->fields[PT_FIELD_PRETEND][0];
+    pt_cpuset_parse_list(record->fields[PT_FIELD_CPUS], &node->cpus);
+    return pt_host_decode(record->host.data, record->host.size, &step->hosts[host], &node->hardware,
+                          error);
 }
 
-static int assemble(struct pt_step *step, const struct pt_record *records, int tasks,
-                    struct pt_error *error)
+static int assemble(struct pt_step *step, const struct pt_census *census, struct pt_error *error)
 {
-    size_t leaders = 1; /* one to spare */
-    for (int task = 0; task < tasks; task++)
-        leaders += records[task].host.size > 0;
-    step->hosts = calloc(leaders, sizeof *step->hosts);
-    step->nodes = calloc(leaders, sizeof *step->nodes);
-    step->tasks = calloc((unsigned)tasks, sizeof *step->tasks);
-    if (!step->hosts || !step->nodes || !step->tasks)
+    step->own = census->own;
+    step->devices = &census->summary->devices;
+    step->hosts = calloc((size_t)census->count, sizeof *step->hosts);
+    step->nodes = calloc((size_t)census->count, sizeof *step->nodes);
+    if (!step->hosts || !step->nodes)
         return pt_out_of_memory(error);
-    for (int task = 0; task < tasks; task++)
-        if (add_task(step, records, task, error))
+    for (int host = 0; host < census->count; host++)
+        if (add_node(step, &census->nodes[host], error))
             return -1;
 
-    for (int host = 0; host < step->host_count; host++) {
-        const struct pt_devices *devices = &step->nodes[host].devices;
-        if (pt_devices_check(devices, step->hosts[host].name, error))
-            return -1;
-        step->hosts[host].gpus = pt_devices_set(devices);
-    }
-    return 0;
+    const char *const *first = census->nodes[0].record.fields;
+    if (!*first[PT_FIELD_PATHS] && !*first[PT_FIELD_NO_PATHS])
+        return 0;
+    if (*first[PT_FIELD_NO_PATHS])
+        step->hosts[0].why_no_path = first[PT_FIELD_NO_PATHS];
+    return pt_paths_apply(first[PT_FIELD_PATHS], step->hosts, step->host_count, error);
 }
 
 /* For per-node: from here on a host's tasks are the ranks that its one task will start. */
 static int count_ranks_per_node(struct pt_step *step, struct pt_error *error)
 {
     for (int host = 0; host < step->host_count; host++) {
-        const struct pt_devices *devices = &step->nodes[host].devices;
-        if (devices->tasks > 1)
+        if (step->hosts[host].tasks > 1)
             return pt_refuse(error,
                              "per-node means one task on each node, but %s has %d; use "
                              "--ntasks-per-node=1, or leave per-node out",
-                             step->hosts[host].name, devices->tasks);
-        if (!devices->count)
+                             step->hosts[host].name, step->hosts[host].tasks);
+        if (!step->nodes[host].gpu_count)
             return pt_refuse(error,
                              "per-node starts a rank for each GPU, but the step has none on %s; "
                              "ask for them with --gpus-per-node",
                              step->hosts[host].name);
-        step->hosts[host].tasks = devices->count;
+        step->hosts[host].tasks = step->nodes[host].gpu_count;
     }
     return 0;
 }
 
-/* Each of these returns whether it has warned. One node stands for all that have its trouble. */
-typedef bool node_check(const struct pt_step *step, int host, struct pt_warnings *warnings);
-
-static bool check_bound_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
+/* Returns whether the host has a warning from that check of its devices. */
+static bool relay_warning(const struct pt_step *step, int host, int check,
+                          struct pt_warnings *warnings)
 {
-    return pt_devices_warn_bound(&step->nodes[host].devices, &step->hosts[host], warnings);
-}
-
-static bool check_unknown_gpus(const struct pt_step *step, int host, struct pt_warnings *warnings)
-{
-    return pt_devices_warn_unknown(&step->nodes[host].devices, &step->hosts[host], warnings);
+    const char *line = step->nodes[host].leader->fields[PT_FIELD_WARNINGS];
+    for (; check > 0 && *line; line++)
+        check -= *line == '\n';
+    int length = (int)strcspn(line, "\n");
+    if (length)
+        pt_warn(warnings, "%.*s", length, line);
+    return length;
 }
 
 /* A pretend node is short of cores by its nature, and no option would cure that. */
@@ -119,48 +98,68 @@ static bool check_cores(const struct pt_step *step, int host, struct pt_warnings
     return warnings->count > before;
 }
 
-int pt_step_assemble(const struct pt_spec *spec, const struct pt_record *records, int tasks,
+/* Whether two hosts would deal out their cores in the same way. */
+static bool bind_alike(const struct pt_step *step, int a, int b)
+{
+    const struct pt_step_node *one = &step->nodes[a], *other = &step->nodes[b];
+    const struct pt_placed_host *placed = step->placement.placed;
+    return one->hardware.gpus == other->hardware.gpus && one->pretend == other->pretend &&
+           !memcmp(&one->cpus, &other->cpus, sizeof one->cpus) &&
+           step->hosts[a].tasks == step->hosts[b].tasks &&
+           step->hosts[a].gpus == step->hosts[b].gpus &&
+           !memcmp(placed[a].gpus, placed[b].gpus, (size_t)placed[a].gpu_count);
+}
+
+/* One node stands for all that have its trouble. */
+static void review_nodes(struct pt_step *step)
+{
+    struct pt_warnings *warnings = &step->placement.warnings;
+    for (int check = 0; check < PT_MAX_WARNINGS; check++)
+        for (int host = 0; host < step->host_count; host++)
+            if (relay_warning(step, host, check, warnings))
+                break;
+    for (int host = 0; host < step->host_count; host++)
+        if (!(host && bind_alike(step, host - 1, host)) && check_cores(step, host, warnings))
+            break;
+}
+
+int pt_step_assemble(const struct pt_spec *spec, const struct pt_census *census,
                      struct pt_step *step, struct pt_error *error)
 {
     *step = (struct pt_step){0};
-    if (assemble(step, records, tasks, error))
+    if (assemble(step, census, error))
         return -1;
     return spec->per_node ? count_ranks_per_node(step, error) : pt_gpu_use_check(step, error);
 }
 
-int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
-                  struct pt_step *step, struct pt_error *error)
+int pt_step_place(const struct pt_spec *spec, const struct pt_census *census, struct pt_step *step,
+                  struct pt_error *error)
 {
     *step = (struct pt_step){0};
     struct pt_placement placement;
     struct pt_model_sizes model;
-    const char *sizes = records[0].fields[PT_FIELD_SIZES];
+    const char *sizes = census->nodes[0].record.fields[PT_FIELD_SIZES];
     if (*sizes && !pt_model_sizes_parse(sizes, &model))
         return pt_fail(error, "task 0's record of the model is damaged; run the step again");
-    if (pt_step_assemble(spec, records, tasks, step, error) ||
+    if (pt_step_assemble(spec, census, step, error) ||
         pt_place_model(spec, *sizes ? &model : NULL, step->hosts, step->host_count, &placement,
                        error))
         return -1;
     step->placement = placement;
     step->layers = *sizes ? (int)model.layers : 0;
-
     pt_gpu_use_warn(step, &step->placement.warnings);
-    static node_check *const checks[] = {check_bound_gpus, check_unknown_gpus, check_cores};
-    for (int i = 0; i < PT_COUNT(checks); i++)
-        for (int host = 0; host < step->host_count; host++)
-            if (checks[i](step, host, &step->placement.warnings))
-                break;
+    review_nodes(step);
     return spec->strict ? pt_warnings_refuse(&step->placement.warnings, error) : 0;
 }
 
 int pt_step_rank(const struct pt_step *step, int task)
 {
-    return step->placement.placed[step->tasks[task].host].first_rank + step->tasks[task].local;
+    return step->placement.placed[step->own].first_rank + task;
 }
 
 void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus)
 {
-    int host = step->tasks[task].host;
+    int host = step->own;
     const struct pt_cpuset *allowed = &step->nodes[host].cpus;
     struct pt_warnings reported_already = {0};
     *cpus = (struct pt_cpuset){0};
@@ -186,8 +185,8 @@ void pt_step_free(struct pt_step *step)
     if (step->placement.ranks)
         pt_placement_free(&step->placement);
     for (int host = 0; host < step->host_count; host++)
-        pt_node_free(&step->nodes[host].hardware);
+        if (step->nodes[host].owns_hardware)
+            pt_node_free(&step->nodes[host].hardware);
     free(step->hosts);
     free(step->nodes);
-    free(step->tasks);
 }

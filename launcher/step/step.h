@@ -1,44 +1,45 @@
-/* The whole step, put together from its tasks' records, and placed. */
+/* The whole step, put together from its nodes' records, and placed. */
 #ifndef PENTAD_LAUNCHER_STEP_STEP_H
 #define PENTAD_LAUNCHER_STEP_STEP_H
 
-#include "launcher/step/devices.h"
-#include "launcher/step/record.h"
+#include "launcher/step/census.h"
 #include "topology/layout/placement.h"
 
 struct pt_step_node {
     const struct pt_record *leader;
-    struct pt_node hardware;
-    struct pt_devices devices;
+    struct pt_node hardware; /* like nodes share its arrays */
+    bool owns_hardware;
+    int gpu_count;         /* that its tasks were given between them */
+    bool granted;          /* by Slurm */
     struct pt_cpuset cpus; /* that its tasks may use between them */
     bool pretend;          /* described as a machine that it is not */
-};
-
-struct pt_step_task {
-    int host, local; /* its node, and its position among that node's tasks */
 };
 
 struct pt_step {
     int layers; /* of the model; 0 if there is none */
     int host_count;
-    struct pt_host *hosts;      /* in the order of their first tasks */
-    struct pt_step_node *nodes; /* parallel to `hosts` */
-    struct pt_step_task *tasks;
-    struct pt_placement placement; /* its warnings are all those of the launch */
+    struct pt_host *hosts;            /* in the order of their first tasks */
+    struct pt_step_node *nodes;       /* parallel to `hosts` */
+    int own;                          /* the caller's host */
+    const struct pt_devices *devices; /* of that one */
+    struct pt_placement placement;    /* its warnings are all those of the launch */
 };
 
 /* The first half of pt_step_place: all but the placement. Free the step even after a failure. */
-int pt_step_assemble(const struct pt_spec *spec, const struct pt_record *records, int tasks,
+int pt_step_assemble(const struct pt_spec *spec, const struct pt_census *census,
                      struct pt_step *step, struct pt_error *error);
 
 /*
- * Depends on its arguments alone, so every task gets the same result, or the same failure. The step
- * borrows the records. Free it even after a failure.
+ * Depends on its arguments alone, so every node gets the same result, or the same failure. The step
+ * borrows the census. Free it even after a failure.
  */
-int pt_step_place(const struct pt_spec *spec, const struct pt_record *records, int tasks,
-                  struct pt_step *step, struct pt_error *error);
+int pt_step_place(const struct pt_spec *spec, const struct pt_census *census, struct pt_step *step,
+                  struct pt_error *error);
 
-/* With per-node, the first of the ranks that the task starts. */
+/*
+ * Here a task is its position among those of the caller's node. With per-node, this is the first of
+ * the ranks that it starts.
+ */
 int pt_step_rank(const struct pt_step *step, int task);
 
 /* The CPUs to bind a task to, for all of its ranks; empty if it is to stay as it is. */

@@ -5,24 +5,38 @@
 #include "common/model/traffic.h"
 #include "common/secret.h"
 #include "launcher/step/endpoint.h"
+#include "launcher/step/exchange.h"
+#include "launcher/step/job_topology.h"
 #include "launcher/step/own_gpus.h"
-#include "launcher/step/request.h"
-#include "topology/layout/host.h"
+#include "launcher/step/summary.h"
 
-/* The record, and all that it points to. Start from all zeros. */
+/* A task's record, and all that it points to. Start from all zeros. */
 struct pt_survey {
     struct pt_record record;
-    struct pt_model model; /* on task 0, if one was asked for */
-    struct pt_endpoint endpoint;
     struct pt_own_gpus gpus;
-    char name[PT_HOST_NAME_SIZE], layout[PT_SPEC_TEXT_SIZE], leader[16];
-    char cpus[3 * PT_MAX_CPUS], secret[PT_SECRET_SIZE], model_path[PATH_MAX];
-    char sizes[PT_SIZES_TEXT_SIZE];
-    unsigned char host[PT_HOST_RECORD_SIZE];
+    char layout[PT_SPEC_TEXT_SIZE], cpus[3 * PT_MAX_CPUS];
 };
 
-/* Only a node's leader reads its hardware, and only task 0 the model. */
-int pt_survey(const struct pt_request *request, const struct pt_exchange *exchange,
-              struct pt_survey *survey, struct pt_error *error);
+/* A leader's, likewise. Free it even after a failure. */
+struct pt_node_survey {
+    struct pt_summary summary; /* with the fields that the node's tasks have no part in */
+    struct pt_host host;
+    struct pt_node node;
+    struct pt_endpoint endpoint;
+
+    /* On task 0. */
+    struct pt_model model; /* if one was asked for */
+    struct pt_job_topology topology;
+    char secret[PT_SECRET_SIZE], model_path[PATH_MAX], sizes[PT_SIZES_TEXT_SIZE];
+};
+
+void pt_survey_task(const struct pt_request *request, struct pt_survey *survey);
+
+/* `own` is the caller's record as a task. */
+int pt_survey_node(const struct pt_request *request, const struct pt_exchange *exchange,
+                   const struct pt_record *own, struct pt_node_survey *survey,
+                   struct pt_error *error);
+
+void pt_node_survey_free(struct pt_node_survey *survey);
 
 #endif

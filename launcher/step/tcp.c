@@ -1,8 +1,8 @@
 /*
- * Every task gives its record to the hub in srun, which therefore knows who is missing. But srun's
+ * Every task joins each round at the hub in srun, which therefore knows who is missing. But srun's
  * host could not send all records to thousands of nodes. So it sends them to the first FAN_OUT, and
- * each node's leader passes them on, through a hub of its own: to its node's other tasks, and to
- * FAN_OUT further nodes. Four hops reach 4,680 nodes.
+ * each node's leader passes them on to FAN_OUT further nodes, through a hub of its own. Four hops
+ * reach 4,680 nodes.
  */
 #include "launcher/step/tcp.h"
 
@@ -17,7 +17,7 @@
 
 enum { FAN_OUT = 8 };
 
-/* Where a leader passes the records on. It is rank 0 there; further nodes follow, then tasks. */
+/* Where a leader passes the records on. It is rank 0 there, and further nodes follow. */
 struct relay {
     char node[PT_HOST_NAME_SIZE], address[INET6_ADDRSTRLEN], port[8], members[16];
 };
@@ -30,7 +30,7 @@ struct session {
     FILE *log;
 
     struct pt_store *all;    /* at srun */
-    struct pt_store *source; /* the relay that feeds this task; NULL if srun does */
+    struct pt_store *source; /* the relay that feeds this leader; NULL if srun does */
     struct pt_hub *hub;      /* with `onward`: this task's own relay, if it feeds others */
     struct pt_store *onward;
 };
@@ -89,58 +89,77 @@ static int join_relay(const struct session *session, const struct relay *relay, 
     return pt_store_open(&options, store, error);
 }
 
-static const char *relay_key(int node, char key[32])
+static const char *key_of(const char *what, int node, char key[32])
 {
-    snprintf(key, 32, "relay %d", node);
+    snprintf(key, 32, "%s %d", what, node);
     return key;
 }
 
-/* One that feeds its own node alone stays on loopback, where no firewall cares for the port. */
 static int open_relay(struct session *session, const struct pt_request *request,
                       struct relay *relay, struct pt_error *error)
 {
     struct pt_hub_options options = {.address = relay->address,
+                                     .ports = request->ports,
                                      .secret = session->invitation.secret,
                                      .largest_part = PT_STORE_MAX_GATHERED};
-    int further = nodes_fed_by(session);
-    if (further)
-        options.ports = request->ports;
-    if (pt_endpoint_address(further ? request->interface : NULL, !further, relay->address, error))
+    if (pt_endpoint_address(request->interface, false, relay->address, error))
         return pt_request_blame(request, request->interface, error);
     if (pt_hub_open(&options, &session->hub, error))
         return -1;
     snprintf(relay->node, sizeof relay->node, "%s", session->name);
     snprintf(relay->port, sizeof relay->port, "%d", pt_hub_port(session->hub));
-    snprintf(relay->members, sizeof relay->members, "%d", further + session->exchange.local_tasks);
+    snprintf(relay->members, sizeof relay->members, "%d", 1 + nodes_fed_by(session));
     char key[32];
-    return pt_store_put(session->all, relay_key(session->node, key), relay, sizeof *relay, error);
+    return pt_store_put(session->all, key_of("relay", session->node, key), relay, sizeof *relay,
+                        error);
 }
 
 static int join_source(struct session *session, struct pt_error *error)
 {
-    const struct pt_exchange *exchange = &session->exchange;
-    bool leads = exchange->task == exchange->leader;
-    if (leads && session->node < FAN_OUT)
-        return 0;
-    int node = leads ? session->node / FAN_OUT - 1 : session->node;
-    int rank = leads ? 1 + session->node % FAN_OUT : nodes_fed_by(session) + exchange->local_task;
     struct relay relay;
     char key[32];
-    if (pt_store_get(session->all, relay_key(node, key), &relay, sizeof relay, error))
+    if (pt_store_get(session->all, key_of("relay", session->node / FAN_OUT - 1, key), &relay,
+                     sizeof relay, error))
         return -1;
-    return join_relay(session, &relay, rank, &session->source, error);
+    return join_relay(session, &relay, 1 + session->node % FAN_OUT, &session->source, error);
 }
 
+/* The name is random, so that no other step, and no other user, can have taken it. */
+static int open_gate(struct session *session, struct pt_error *error)
+{
+    struct pt_gate *gate = &session->exchange.gate;
+    char random[PT_SECRET_SIZE], key[32];
+    if (pt_secret_make(random, error))
+        return -1;
+    snprintf(gate->name, sizeof gate->name, "pentad-%s", random);
+    if (pt_gate_open(gate, session->exchange.local_tasks - 1, error))
+        return -1;
+    return pt_store_put(session->all, key_of("gate", session->node, key), gate->name,
+                        sizeof gate->name, error);
+}
+
+static int find_gate(struct session *session, struct pt_error *error)
+{
+    struct pt_gate *gate = &session->exchange.gate;
+    char key[32];
+    int result = pt_store_get(session->all, key_of("gate", session->node, key), gate->name,
+                              sizeof gate->name, error);
+    gate->name[sizeof gate->name - 1] = '\0';
+    return result;
+}
+
+/* With the barrier no one waits for a key, so the hub need not look for waiters at each put. */
 static int build_tree(struct session *session, const struct pt_request *request,
                       struct pt_error *error)
 {
-    const struct pt_exchange *exchange = &session->exchange;
-    bool feeds =
-        exchange->task == exchange->leader && (exchange->local_tasks > 1 || nodes_fed_by(session));
+    if (!pt_exchange_leads(&session->exchange))
+        return pt_store_barrier(session->all, error) ? -1 : find_gate(session, error);
+    bool feeds = nodes_fed_by(session) > 0;
     struct relay own = {0};
-    /* With the barrier no one waits for a key, so the hub need not look for waiters at each put. */
-    if ((feeds && open_relay(session, request, &own, error)) ||
-        pt_store_barrier(session->all, error) || join_source(session, error))
+    if ((session->exchange.local_tasks > 1 && open_gate(session, error)) ||
+        (feeds && open_relay(session, request, &own, error)) ||
+        pt_store_barrier(session->all, error) ||
+        (session->node >= FAN_OUT && join_source(session, error)))
         return -1;
     return feeds ? join_relay(session, &own, 0, &session->onward, error) : 0;
 }
@@ -171,17 +190,35 @@ static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_b
 {
     (void)timeout; /* the hubs keep it */
     struct session *session = (struct session *)exchange;
+    if (!pt_exchange_leads(exchange))
+        return pt_store_gather(session->all, (struct pt_bytes){0}, NULL, error)
+                   ? give_up(session, error)
+                   : 0;
     struct pt_bytes records, record;
     int result = mine.size <= PT_LARGEST_RECORD
-                     ? swap(session, (struct pt_bytes){mine.data, mine.size}, &records, error)
-                     : pt_fail(error,
-                               "its record has %zu bytes, and at most %d are read; check "
-                               "CUDA_VISIBLE_DEVICES",
+                     ? swap(session, pt_blob_bytes(mine), &records, error)
+                     : pt_fail(error, "its record has %zu bytes, and at most %d are read; use PMIx",
                                mine.size, PT_LARGEST_RECORD);
     for (int task = 0; !result && task < exchange->tasks; task++)
         result = pt_parts_take(&records, &record) ? pt_blob_copy(record, &all[task], error)
                                                   : cut_short(error);
     return result ? give_up(session, error) : 0;
+}
+
+static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject, int timeout,
+                 struct pt_error *error)
+{
+    struct session *session = (struct session *)exchange;
+    double deadline = pt_now() + timeout;
+    if (event(exchange, deadline, subject))
+        return 0;
+    /* A line ends early only with its task. srun's hub has the cause of that, or soon will. */
+    if (pt_now() >= deadline || !pt_store_barrier(session->all, error))
+        pt_error_set(error, PT_FAILED,
+                     "it could not reach its node's other tasks for %d s; check that they share a "
+                     "network namespace, or raise timeout=",
+                     timeout);
+    return give_up(session, error);
 }
 
 /* Returns whether all tasks have left in good order. */
@@ -193,6 +230,7 @@ static bool leave(struct session *session)
     pt_store_close(session->source);
     pt_hub_close(session->hub); /* its members have all that they need, or need nothing more */
     pt_store_close(session->onward);
+    pt_exchange_release(&session->exchange);
     free(session);
     return orderly;
 }
@@ -220,8 +258,14 @@ static int learn_local_step(struct session *session, struct pt_error *error)
     if (!pt_parse_integer(variable_or_empty("OMPI_COMM_WORLD_SIZE"), 1, INT_MAX, &tasks) ||
         !pt_parse_integer(variable_or_empty("OMPI_COMM_WORLD_RANK"), 0, tasks - 1, &task))
         return pt_refuse(error, "mpirun did not number this task; -n needs Open MPI's");
-    session->exchange.task = session->exchange.local_task = (int)task;
-    session->exchange.tasks = session->exchange.local_tasks = (int)tasks;
+    struct pt_exchange *exchange = &session->exchange;
+    exchange->task = exchange->local_task = (int)task;
+    exchange->tasks = exchange->local_tasks = (int)tasks;
+    exchange->peers = calloc((size_t)tasks, sizeof *exchange->peers);
+    if (!exchange->peers)
+        return pt_out_of_memory(error);
+    for (int peer = 0; peer < tasks; peer++)
+        exchange->peers[peer] = peer;
     session->name = "this machine";
     session->srun = PT_LOCAL_MEETING_ADDRESS;
     session->nodes = 1;
@@ -270,7 +314,7 @@ int pt_tcp_open(const struct pt_invitation *invitation, const struct pt_request 
     if (!session)
         return pt_out_of_memory(error);
     *session = (struct session){
-        .exchange = {.gather = gather, .abort = abort_step, .close = close_session},
+        .exchange = {.gather = gather, .await = await, .abort = abort_step, .close = close_session},
         .invitation = *invitation,
         .timeout = pt_request_timeout(request),
         .log = log};

@@ -1,20 +1,22 @@
 #!/bin/bash
 # How much later a step of 128 tasks starts with a layout, under each exchange, than a bare
-# `srun --mpi=pmix /bin/true`. Fails above 0.5 s. Needs pentad in PATH.
-# Usage: launch-time.sh [ROUNDS]
+# `srun --mpi=pmix /bin/true`. Fails above 0.3 s. Needs pentad in PATH.
+# For comparison: a bare step without PMIx; and CLIENT, tests/bench/pmix-client, in place of true.
+# Usage: launch-time.sh [ROUNDS [CLIENT]]
 set -euo pipefail
 
 rounds=${1:-15}
 if [[ -z ${PENTAD_BENCH_INSIDE:-} ]]; then
-    PENTAD_BENCH_INSIDE=1 exec pentad sandbox --nodes 16:dgx-h100 -- "$0" "$rounds"
+    PENTAD_BENCH_INSIDE=1 exec pentad sandbox --nodes 16:dgx-h100 -- "$0" "$@"
 fi
 
 step=(srun -N16 --ntasks-per-node=8 --gpus-per-node=8)
 layout=--parallel-layout=tp=8,pp=4
-names=(bare pmix tcp)
-declare -A options=([bare]=--mpi=pmix [pmix]="--mpi=pmix $layout" [tcp]="--mpi=none $layout") times
+names=(bare pmix tcp no-pmix ${2:+client})
+declare -A options=([bare]=--mpi=pmix [pmix]="--mpi=pmix $layout" [tcp]="--mpi=none $layout"
+    [no-pmix]=--mpi=none [client]="--mpi=pmix ${2-}") times
 
-# The three take turns, so that a change in the machine's load affects them alike.
+# They take turns, so that a change in the machine's load affects them alike.
 for ((round = 0; round < rounds; round++)); do
     for name in "${names[@]}"; do
         start=${EPOCHREALTIME//[.,]/}
@@ -31,11 +33,11 @@ median() {
 }
 
 echo "128 tasks on 16 nodes, $(nproc --all) CPUs, median of $rounds"
-printf '%-5s %5d ms\n' bare "$(median bare)"
+printf '%-7s %5d ms\n' bare "$(median bare)"
 status=0
-for name in pmix tcp; do
-    later=$(($(median $name) - $(median bare)))
-    printf '%-5s %5d ms  %+d ms\n' $name "$(median $name)" $later
-    ((later <= 500)) || status=1
+for name in "${names[@]:1}"; do
+    later=$(($(median "$name") - $(median bare)))
+    printf '%-7s %5d ms  %+d ms\n' "$name" "$(median "$name")" $later
+    [[ $name != pmix && $name != tcp ]] || ((later <= 300)) || status=1
 done
 exit $status

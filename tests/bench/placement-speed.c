@@ -1,9 +1,9 @@
 /* The CPU time and memory that pt_place() takes on fragmented allocations. */
 #include <stdio.h>
 #include <sys/resource.h>
-#include <time.h>
 
 #include "common/arithmetic.h"
+#include "tests/bench/cpu-time.h"
 #include "tests/topology/trials.h"
 
 enum { ALLOCATIONS = 5 };
@@ -23,13 +23,6 @@ static const struct {
     {"131,072 on partial nodes",
      {PARTIAL_NODES, 19900, 19900, 32, "tp=8,cp=4,pp=16,ep=64,world=131072"}},
 };
-
-static double cpu_milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
-}
 
 /* Of several allocations; negative on failure. */
 static double slowest(const struct trial_shape *shape, struct pt_error *error)

@@ -31,7 +31,7 @@ tests_fuzz_hostlist_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_hostlist_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
 
 tests_fuzz_record_fuzz_SOURCES = tests/fuzz/record.c tests/fuzz/reply.c tests/fuzz/reply.h \
-	launcher/step/bundle.c plugin/reply.c
+	plugin/reply.c
 tests_fuzz_record_fuzz_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 tests_fuzz_record_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_record_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
@@ -44,10 +44,21 @@ tests_fuzz_store_fuzz_SOURCES = tests/fuzz/store.c
 tests_fuzz_store_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_store_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
 
-check_PROGRAMS += tests/topology/exchange
-tests_topology_exchange_SOURCES = tests/topology/exchange.c
-tests_topology_exchange_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+generated_step_sources = tests/topology/steps.c tests/topology/steps.h
+step_libraries = launcher/libstep.la topology/libtopology.la topology/libspec.la \
 	common/store/libstore.la common/libbase.la
+check_PROGRAMS += tests/bench/launch-scale tests/topology/exchange
+tests_bench_launch_scale_SOURCES = tests/bench/launch-scale.c tests/bench/cpu-time.h \
+	$(generated_step_sources)
+tests_bench_launch_scale_LDADD = $(step_libraries)
+tests_topology_exchange_SOURCES = tests/topology/exchange.c $(generated_step_sources)
+tests_topology_exchange_LDADD = $(step_libraries)
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/census.test
+TESTS += tests/unit/census.test
+tests_unit_census_test_SOURCES = tests/unit/census.c $(generated_step_sources)
+tests_unit_census_test_LDADD = $(step_libraries) $(CMOCKA_LIBS)
+endif
 if HAVE_BATS
 TESTS += tests/topology/limits.bats
 endif

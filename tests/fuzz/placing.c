@@ -8,11 +8,14 @@
 
 void fuzz_check_exchange(const struct pt_host *host)
 {
-    static unsigned char record[PT_HOST_RECORD_SIZE], again[PT_HOST_RECORD_SIZE];
+    static unsigned char record[PT_HARDWARE_RECORD_SIZE], again[PT_HARDWARE_RECORD_SIZE];
     struct pt_error error;
     struct pt_host decoded;
     struct pt_node node;
-    size_t size = pt_host_encode(host, record);
+    size_t size = pt_hardware_encode(host->node, record);
+    FUZZ_REQUIRE(!pt_hardware_decode(record, size, &node, &error));
+    FUZZ_REQUIRE(pt_hardware_encode(&node, again) == size && !memcmp(record, again, size));
+    size = pt_host_encode(host, record);
     FUZZ_REQUIRE(!pt_host_decode(record, size, &decoded, &node, &error));
     FUZZ_REQUIRE(pt_host_encode(&decoded, again) == size && !memcmp(record, again, size));
     pt_node_free(&node);

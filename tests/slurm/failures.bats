@@ -58,6 +58,10 @@ END
 srun -n2 --mpi=pmix sh -c 'exec pentad run --layout tp=$((SLURM_PROCID + 1)) -- echo started'
 END
     refused "task 1 has the layout"
+    in_sandbox <<'END'
+srun -N2 --ntasks-per-node=2 --mpi=pmix sh -c 'exec pentad run --layout tp=$((SLURM_NODEID + 1)) -- echo started'
+END
+    refused "task 2 has the layout*but task 0 has"
 }
 
 @test "no task starts after a broken launcher, whether the plugin is optional or required" {

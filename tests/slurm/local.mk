@@ -5,6 +5,7 @@ SLURM_TESTS = \
 	tests/slurm/launch.bats \
 	tests/slurm/mixed.bats \
 	tests/slurm/options.bats \
+	tests/slurm/partitions.bats \
 	tests/slurm/placement.bats \
 	tests/slurm/sandbox.bats
 # These run under each exchange that the build has.
@@ -32,6 +33,13 @@ endif
 endif
 endif
 
+if HAVE_PMIX
+check_PROGRAMS += tests/bench/pmix-client
+tests_bench_pmix_client_SOURCES = tests/bench/pmix-client.c
+tests_bench_pmix_client_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS)
+tests_bench_pmix_client_LDADD = $(PMIX_LIBS)
+endif
+
 if HAVE_MPI
 check_PROGRAMS += tests/slurm/sum-ranks
 tests_slurm_sum_ranks_SOURCES = tests/slurm/sum_ranks.c
@@ -44,7 +52,7 @@ check_PROGRAMS += tests/unit/step.test
 TESTS += tests/unit/step.test
 tests_unit_step_test_SOURCES = tests/unit/step.c
 tests_unit_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/libbase.la $(CMOCKA_LIBS)
+	common/store/libstore.la common/libbase.la $(CMOCKA_LIBS)
 
 check_PROGRAMS += tests/unit/devices.test
 TESTS += tests/unit/devices.test

@@ -26,6 +26,18 @@ END
     printed {0..20}
 }
 
+@test "unlike nodes are told apart, and tasks that Slurm deals in turn find their ranks, by either exchange" {
+    in_sandbox --nodes 2:dgx-h100 --nodes 2:dgx-a100 <<'END'
+for mpi in $MPI_TYPES; do
+    srun -N4 -n8 -m cyclic --gpus-per-node=2 --mpi=$mpi --parallel-layout=tp=2,pp=2 \
+        --parallel-layout-report=placed.json sh -c 'echo $SLURMD_NODENAME $RANK' | sort >ranks
+    jq -r '.ranks[] | "\(.host) \(.rank)"' placed.json | sort | diff - ranks
+    [[ $(jq '.kinds | length' placed.json) == 2 ]]
+done
+END
+    [[ $status == 0 ]]
+}
+
 @test "exchange=tcp is used even where there is PMIx, which stays whole for the program" {
     need_pmix
     need_mpi_program
@@ -106,8 +118,8 @@ END
 launcher 'echo $$ >pid$SLURM_PROCID; exec "$REAL" "$@"'
 srun -w n1,n2 --ntasks-per-node=2 --mpi=none --parallel-layout=timeout=600 --parallel-layout-report=report \
     echo started &
-# The report keeps the launch from ending. Once all have come, task 3 has a thread for each hub.
-all_came() { threads=("/proc/$(<pid3)/task"/*) && ((${#threads[@]} >= 3)); }
+# The report keeps the launch from ending. Once all have come, task 3 has a line to srun and one to its leader.
+all_came() { (($(find "/proc/$(<pid3)/fd" -lname 'socket:*' | wc -l) >= 2)); }
 wait_for test -s pid3
 wait_for all_came
 kill -KILL "$(<pid3)"

@@ -11,59 +11,26 @@
 #include "common/store/meeting.h"
 #include "common/store/roster.h"
 #include "common/text.h"
-#include "launcher/step/step.h"
+#include "tests/topology/steps.h"
 
-#define LAYOUT "tp=8,cp=2,pp=8,ep=16"
-
-enum { GPUS = 8, NODES_PER_LEAF = 32 };
-
-static int encode_task(int task, const struct pt_node *node, struct pt_blob *blob,
-                       struct pt_error *error)
+static int place_step(int nodes, struct pt_error *error)
 {
-    static unsigned char encoded[PT_HOST_RECORD_SIZE];
-    char leader[16];
-    snprintf(leader, sizeof leader, "%d", task - task % GPUS);
-    struct pt_record record = {.fields = {[PT_FIELD_LAYOUT] = LAYOUT,
-                                          [PT_FIELD_LEADER] = leader,
-                                          [PT_FIELD_CPUS] = "0-223",
-                                          [PT_FIELD_VISIBLE] = "0,1,2,3,4,5,6,7"}};
-    if (task % GPUS == 0) {
-        struct pt_host host = {.node = node, .path.depth = 1, .tasks = GPUS};
-        snprintf(host.name, sizeof host.name, "n%d", task / GPUS);
-        snprintf(host.path.switches[0], PT_SWITCH_NAME_SIZE, "s%d", task / GPUS / NODES_PER_LEAF);
-        record.host = (struct pt_blob){(char *)encoded, pt_host_encode(&host, encoded)};
-    }
-    return pt_record_encode(&record, NULL, blob, error);
-}
-
-static int place_step(const struct pt_node *node, int tasks, struct pt_error *error)
-{
-    struct pt_blob *blobs = calloc(tasks, sizeof *blobs);
-    struct pt_record *records = calloc(tasks, sizeof *records);
-    struct pt_spec spec;
-    struct pt_step step = {0};
-    int status = blobs && records ? pt_spec_parse(LAYOUT, &spec, error) : pt_out_of_memory(error);
-    for (int task = 0; !status && task < tasks; task++)
-        status = encode_task(task, node, &blobs[task], error) ||
-                 pt_record_decode(blobs[task], &records[task], error);
-    if (!status && !(status = pt_step_place(&spec, records, tasks, &step, error)))
-        printf("%d ranks\n", step.placement.spec.world);
-    pt_step_free(&step);
-    for (int task = 0; blobs && task < tasks; task++)
-        free(blobs[task].data);
-    free(blobs);
-    free(records);
-    return status;
+    struct generated_step step = {.nodes = nodes, .kinds = 1};
+    size_t bytes[3];
+    int ranks = generate_step(&step, error) ? -1 : receive_step(&step, bytes, error);
+    if (ranks > 0)
+        printf("%d ranks\n", ranks);
+    free_generated_step(&step);
+    return ranks < 0 ? -1 : 0;
 }
 
 static int claim_too_many_gpus(const struct pt_node *node, struct pt_error *error)
 {
-    static unsigned char encoded[PT_HOST_RECORD_SIZE];
-    struct pt_host host = {.node = node, .tasks = 1};
+    static unsigned char encoded[PT_HARDWARE_RECORD_SIZE];
     struct pt_node decoded;
-    size_t size = pt_host_encode(&host, encoded);
+    size_t size = pt_hardware_encode(node, encoded);
     memset(encoded + 1, 0xff, 4); /* after the version comes the number of GPUs */
-    return pt_host_decode(encoded, size, &host, &decoded, error);
+    return pt_hardware_decode(encoded, size, &decoded, error);
 }
 
 /* Ranks make the request, with the largest record, until the job fails. Rank 0 only listens. */
@@ -101,7 +68,7 @@ static int run(const char *what, const char *count, const struct pt_node *node,
 {
     int64_t nodes;
     if (!strcmp(what, "step") && count && pt_parse_integer(count, 1, PT_MAX_HOSTS, &nodes))
-        return place_step(node, GPUS * (int)nodes, error);
+        return place_step((int)nodes, error);
     if (!strcmp(what, "host"))
         return claim_too_many_gpus(node, error);
     if (!strcmp(what, "gathered"))

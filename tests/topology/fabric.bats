@@ -131,6 +131,14 @@ END
         'BlockName=b2 BlockIndex=1 Nodes=n2 BlockSize=1' \
         'AggregatedBlock=b[1-2] BlockIndex=2 Nodes=n[1-2] BlockSize=2' >shown
     same "$(paths shown 2)" 'b1..b2/b1/n1 b1..b2/b2/n2'
+    printf 'SwitchName=%s\n' 'a Level=0 LinkSpeed=0 Nodes=n1' 'spare Level=0 LinkSpeed=0 Nodes=' \
+        'row Level=1 LinkSpeed=0 Nodes= Switches=spare' >shown
+    same "$(paths shown 1)" 'a/n1'
+    echo 'RingName=r Nodes=n[1-2] RingSize=2' >shown
+    same "$(paths shown 1)" 'r/n1'
+    printf '%s\n' 'TorusName=pod Dims=2x2x1 Nodes=n[1-4]' \
+        '  TorusName=pod PlacementDims=2x2x1(4) Anchors=1' >shown
+    same "$(paths shown 1)" 'pod/n1'
 }
 
 @test "includes are relative to the file that has them, or to its target" {

@@ -5,7 +5,8 @@ trial_libraries = topology/libtopology.la topology/libspec.la common/libbase.la
 check_PROGRAMS += tests/bench/placement-quality tests/bench/placement-speed
 tests_bench_placement_quality_SOURCES = tests/bench/placement-quality.c $(trial_sources)
 tests_bench_placement_quality_LDADD = $(trial_libraries)
-tests_bench_placement_speed_SOURCES = tests/bench/placement-speed.c $(trial_sources)
+tests_bench_placement_speed_SOURCES = tests/bench/placement-speed.c tests/bench/cpu-time.h \
+	$(trial_sources)
 tests_bench_placement_speed_LDADD = $(trial_libraries)
 
 EXTRA_DIST += tests/topology/placement.bats

@@ -73,16 +73,19 @@ static void assert_same_ranks(struct pt_placement *a, struct pt_placement *b)
 /* As in a live step, where each node works from its own copy of the others' records. */
 static bool every_node_reaches_the_same_placement(uint64_t *seed)
 {
-    static unsigned char record[PT_HOST_RECORD_SIZE];
+    static unsigned char record[PT_HARDWARE_RECORD_SIZE];
     struct job job;
     struct pt_placement ours, theirs;
     if (!draw_placed(seed, &job, &ours))
         return false;
     struct pt_host hosts[JOB_HOSTS];
     struct pt_node nodes[JOB_HOSTS];
-    for (int i = 0; i < job.count; i++)
+    for (int i = 0; i < job.count; i++) {
+        assert_ok(pt_hardware_decode(record, pt_hardware_encode(job.hosts[i].node, record),
+                                     &nodes[i], &error));
         assert_ok(pt_host_decode(record, pt_host_encode(&job.hosts[i], record), &hosts[i],
                                  &nodes[i], &error));
+    }
     assert_true(place_job(&job, hosts, &theirs));
     for (int i = 0; i < ours.warnings.count; i++)
         assert_string_equal(ours.warnings.messages[i], theirs.warnings.messages[i]);

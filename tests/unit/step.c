@@ -14,8 +14,9 @@ struct finding {
 };
 
 struct fixture {
-    struct pt_record records[TASKS];
-    unsigned char host[PT_HOST_RECORD_SIZE];
+    struct pt_blob ours[TASKS], all[TASKS];
+    struct pt_summary summary;
+    struct pt_census census;
     struct pt_step step;
     struct pt_error error;
 };
@@ -28,8 +29,13 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    pt_step_free(&((struct fixture *)*state)->step);
-    free(*state);
+    struct fixture *fixture = *state;
+    pt_step_free(&fixture->step);
+    pt_census_free(&fixture->census);
+    for (int task = 0; task < TASKS; task++)
+        free(fixture->ours[task].data);
+    free(fixture->all[0].data);
+    free(fixture);
     return 0;
 }
 
@@ -41,29 +47,27 @@ static int place(struct fixture *fixture, const char *layout, const struct findi
     assert_int_equal(pt_node_read("dgx-h100", &node, &fixture->error), 0);
     for (int gpu = 0; gpu < node.gpu_count; gpu++)
         snprintf(node.gpus[gpu].uuid, PT_UUID_SIZE, "GPU-%d0ab", gpu);
-    struct pt_host host = {.name = "n1", .node = &node, .tasks = TASKS};
-    fixture->records[0].host =
-        (struct pt_blob){(char *)fixture->host, pt_host_encode(&host, fixture->host)};
-    pt_node_free(&node);
-
+    struct pt_host host = {.name = "n1", .node = &node, .tasks = spec.per_node ? 1 : TASKS};
+    struct pt_error *error = &fixture->error;
     for (int task = 0; task < TASKS; task++) {
-        const char **fields = fixture->records[task].fields;
-        for (int i = 0; i < PT_FIELD_COUNT; i++)
-            fields[i] = "";
-        fields[PT_FIELD_LEADER] = "0";
-        fields[PT_FIELD_VISIBLE] = findings[task].visible;
-        fields[PT_FIELD_STEP_GPUS] = findings[task].step_gpus;
-        fields[PT_FIELD_CPUS] = findings[task].cpus;
+        const struct pt_record record = {.fields = {[PT_FIELD_VISIBLE] = findings[task].visible,
+                                                    [PT_FIELD_STEP_GPUS] = findings[task].step_gpus,
+                                                    [PT_FIELD_CPUS] = findings[task].cpus}};
+        assert_int_equal(pt_record_encode(&record, NULL, &fixture->ours[task], error), 0);
     }
-    return pt_step_place(&spec, fixture->records, spec.per_node ? 1 : TASKS, &fixture->step,
-                         &fixture->error);
+    bool failed = pt_summarize(&host, fixture->ours, (int[]){0, 1}, &fixture->summary, error) ||
+                  pt_record_encode(&fixture->summary.record, NULL, &fixture->all[0], error) ||
+                  pt_census_read(fixture->all, TASKS, &fixture->summary, &fixture->census, error) ||
+                  pt_step_place(&spec, &fixture->census, &fixture->step, error);
+    pt_node_free(&node);
+    return failed ? -1 : 0;
 }
 
 static void assert_visible(const struct pt_step *step, const char *expected)
 {
     char list[PT_DEVICE_LIST_SIZE];
     const struct pt_placed_host *placed = &step->placement.placed[0];
-    pt_devices_format(&step->nodes[0].devices, placed->gpus, placed->gpu_count, list);
+    pt_devices_format(step->devices, placed->gpus, placed->gpu_count, list);
     assert_string_equal(list, expected);
 }
 
@@ -163,7 +167,7 @@ static void records_cut_short_or_of_another_release_are_refused(void **state)
     assert_int_equal(pt_record_encode(&record, &failure, &blob, &error), 0);
     assert_int_equal(pt_record_decode(blob, &record, &error), 0);
     assert_string_equal(record.fields[PT_FIELD_PORT], "20000");
-    assert_true(pt_record_failure(&record, &error));
+    assert_int_equal(pt_record_read(blob, 0, &record, &error), -1);
     assert_int_equal(error.status, PT_BAD_INPUT);
 
     for (size_t size = 0; size < blob.size; size++)

@@ -19,6 +19,7 @@ enum key {
     SWITCH_NAME,
     BLOCK_NAME,
     RING_NAME,
+    TORUS_NAME, /* scontrol's alone */
     NODES,
     SWITCHES,
     LINK_SPEED, /* Slurm makes no use of it either */
@@ -27,12 +28,17 @@ enum key {
     AGGREGATED_BLOCK,
     BLOCK_INDEX,
     BLOCK_SIZE,
+    RING_SIZE,
+    DIMS,
+    PLACEMENT_DIMS, /* on a further line about a torus */
+    ANCHORS,
     KEY_COUNT,
 };
 
 static const char *const key_names[KEY_COUNT] = {
-    "SwitchName", "BlockName", "RingName",        "Nodes",      "Switches",  "LinkSpeed",
-    "BlockSizes", "Level",     "AggregatedBlock", "BlockIndex", "BlockSize",
+    "SwitchName", "BlockName",  "RingName",      "TorusName",       "Nodes",      "Switches",
+    "LinkSpeed",  "BlockSizes", "Level",         "AggregatedBlock", "BlockIndex", "BlockSize",
+    "RingSize",   "Dims",       "PlacementDims", "Anchors",
 };
 
 struct reader {
@@ -150,7 +156,8 @@ static int read_entry(char *const values[KEY_COUNT], struct pt_switch_text *entr
 {
     static const enum pt_fabric_kind kinds[] = {[SWITCH_NAME] = PT_FABRIC_TREE,
                                                 [BLOCK_NAME] = PT_FABRIC_BLOCKS,
-                                                [RING_NAME] = PT_FABRIC_RINGS};
+                                                [RING_NAME] = PT_FABRIC_RINGS,
+                                                [TORUS_NAME] = PT_FABRIC_TORI};
     int names = 0;
     for (int key = 0; key < PT_COUNT(kinds); key++) {
         if (!values[key])
@@ -181,7 +188,8 @@ static int read_settings(char *line, struct pt_switch_text *entry, struct pt_swi
         given += values[key] && key != BLOCK_SIZES;
     if (given == 1 && values[BLOCK_SIZE])
         return pt_refuse(error, "cannot read 'BlockSize'; did you mean BlockSizes=...?");
-    if (given && !values[AGGREGATED_BLOCK] && read_entry(values, entry, switches, error))
+    if (given && !values[AGGREGATED_BLOCK] && !values[PLACEMENT_DIMS] &&
+        read_entry(values, entry, switches, error))
         return -1;
     if (values[BLOCK_SIZE] && read_block_size(values[BLOCK_SIZE], switches, error))
         return -1;

@@ -24,13 +24,23 @@ static void note_torn_hosts(struct pt_switches *switches, const struct pt_tree *
                   tree->torn > 1 ? " and other nodes" : "");
 }
 
-int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error)
+static int read_switches(const char *source, char *shown, struct pt_switches *switches,
+                         struct pt_error *error)
+{
+    if (!shown)
+        return pt_switches_read(source, switches, error);
+    return pt_hostlist_add(&switches->files, source, error)
+               ? -1
+               : pt_switches_read_conf(shown, switches, error);
+}
+
+static int make(const char *source, char *shown, struct pt_fabric **fabric, struct pt_error *error)
 {
     struct pt_fabric *made = calloc(1, sizeof *made);
     *fabric = NULL;
     if (!made)
         return pt_out_of_memory(error);
-    if (pt_switches_read(source, &made->switches, error) ||
+    if (read_switches(source, shown, &made->switches, error) ||
         pt_tree_build(&made->switches, &made->tree, error)) {
         pt_fabric_free(made);
         return -1;
@@ -38,6 +48,17 @@ int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_erro
     note_torn_hosts(&made->switches, &made->tree);
     *fabric = made;
     return 0;
+}
+
+int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error)
+{
+    return make(source, NULL, fabric, error);
+}
+
+int pt_fabric_read_shown(char *text, const char *name, struct pt_fabric **fabric,
+                         struct pt_error *error)
+{
+    return make(name, text, fabric, error);
 }
 
 const char *pt_fabric_note(const struct pt_fabric *fabric)

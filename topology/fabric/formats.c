@@ -74,6 +74,7 @@ static const struct sign {
     {"switchname", "", CONF, NULL},
     {"blockname", "", CONF, NULL},
     {"ringname", "", CONF, NULL},
+    {"torusname", "", CONF, NULL},
     {"include", "", CONF, NULL},
     {"vendid=", "", IBNETDISCOVER, NULL},
     {"switchguid=", "", IBNETDISCOVER, NULL},
@@ -121,6 +122,19 @@ size_t pt_fabric_file_length(const char *source)
     const char *colon = strrchr(source, ':');
     return colon && !strchr(colon, '/') && !pt_path_exists(source) ? (size_t)(colon - source)
                                                                    : strlen(source);
+}
+
+int pt_fabric_count_topologies(const char *file)
+{
+    struct pt_switches switches = {0};
+    struct pt_error unread;
+    char *text = NULL;
+    int count = pt_switches_load(&switches, file, &text, &unread) ? 0
+                : detect(text).format == YAML                     ? pt_yaml_count_topologies(text)
+                                                                  : 1;
+    free(text);
+    pt_switches_free(&switches);
+    return count;
 }
 
 int pt_switches_read(const char *source, struct pt_switches *switches, struct pt_error *error)

@@ -22,4 +22,7 @@ int pt_switches_read_ibnetdiscover(char *text, struct pt_switches *switches,
 int pt_switches_read_yaml(const char *text, const char *topology, struct pt_switches *switches,
                           struct pt_error *error);
 
+/* 0 if it cannot be read. */
+int pt_yaml_count_topologies(const char *text);
+
 #endif

@@ -245,3 +245,17 @@ int pt_switches_read_yaml(const char *text, const char *topology, struct pt_swit
         pt_error_prefix(error, "%s", switches->files.names[0]);
     return status;
 }
+
+int pt_yaml_count_topologies(const char *text)
+{
+    yaml_document_t document;
+    struct pt_error unread;
+    if (pt_yaml_load(text, &document, &unread))
+        return 0;
+    const yaml_node_t *root = yaml_document_get_root_node(&document);
+    int count = 0;
+    while (root && root->type == YAML_SEQUENCE_NODE && pt_yaml_item(&document, root, count))
+        count++;
+    yaml_document_delete(&document);
+    return count;
+}

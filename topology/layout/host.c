@@ -1,5 +1,5 @@
 /*
- * A record is a version byte and then the fields in the order below. Numbers are LEB128; strings
+ * Each record is a version byte and then the fields in the order below. Numbers are LEB128; strings
  * and CPU sets are a length and that many bytes.
  */
 #include "topology/layout/host.h"
@@ -10,14 +10,16 @@
 #include "topology/input.h"
 #include "topology/layout/spec.h"
 
-enum { RECORD_VERSION = 3, MAX_NUMBER_SIZE = 10, CPUSET_BYTES = PT_MAX_CPUS / 8 };
+enum { RECORD_VERSION = 4, MAX_NUMBER_SIZE = 10, CPUSET_BYTES = PT_MAX_CPUS / 8 };
 
 /* No field grows by more than two bytes, and a core's number takes two. */
-_Static_assert(2 * (sizeof(struct pt_host) + sizeof(struct pt_node)) +
+_Static_assert(2 * sizeof(struct pt_node) +
                        PT_MAX_GPUS * (sizeof(struct pt_gpu) + 2 * (size_t)MAX_NUMBER_SIZE) +
                        PT_MAX_NICS * sizeof(struct pt_nic) + 2 * (size_t)PT_MAX_CPUS <=
-                   PT_HOST_RECORD_SIZE,
-               "the largest record must fit");
+                   PT_HARDWARE_RECORD_SIZE,
+               "the largest node must fit");
+_Static_assert(2 * (sizeof(struct pt_host) + PT_LABEL_SIZE) <= PT_HOST_RECORD_SIZE,
+               "the largest host must fit");
 
 static void put_number(unsigned char **at, uint64_t number)
 {
@@ -55,12 +57,10 @@ static void put_node(unsigned char **at, const struct pt_node *node)
     put_number(at, node->cpu_count);
     put_number(at, node->switched);
     put_number(at, node->rack_nodes);
-    put_string(at, node->clique);
     for (int i = 0; i < node->gpu_count; i++) {
         const struct pt_gpu *gpu = &node->gpus[i];
         put_number(at, gpu->vendor);
         put_string(at, gpu->pci);
-        put_string(at, gpu->uuid);
         put_string(at, gpu->model);
         put_number(at, gpu->memory_mib);
         put_number(at, gpu->gflops);
@@ -81,11 +81,19 @@ static void put_node(unsigned char **at, const struct pt_node *node)
         put_number(at, node->cores[cpu] + 1);
 }
 
+size_t pt_hardware_encode(const struct pt_node *node, unsigned char record[PT_HARDWARE_RECORD_SIZE])
+{
+    unsigned char *at = record;
+    put_number(&at, RECORD_VERSION);
+    put_node(&at, node);
+    return at - record;
+}
+
 size_t pt_host_encode(const struct pt_host *host, unsigned char record[PT_HOST_RECORD_SIZE])
 {
     unsigned char *at = record;
     put_number(&at, RECORD_VERSION);
-    put_node(&at, host->node);
+    put_string(&at, host->node->clique);
     put_string(&at, host->name);
     put_number(&at, host->tasks);
     put_number(&at, host->gpus);
@@ -157,11 +165,9 @@ static int get_node(struct reader *reader, struct pt_node *node, struct pt_error
         return -1;
     node->switched = get_int(reader, 1);
     node->rack_nodes = get_int(reader, PT_MAX_WORLD);
-    get_string(reader, node->clique, sizeof node->clique);
     for (struct pt_gpu *gpu = node->gpus; gpu < node->gpus + gpus; gpu++) {
         gpu->vendor = get_int(reader, PT_VENDOR_COUNT - 1);
         get_string(reader, gpu->pci, sizeof gpu->pci);
-        get_string(reader, gpu->uuid, sizeof gpu->uuid);
         get_string(reader, gpu->model, sizeof gpu->model);
         gpu->memory_mib = get_int(reader, INT_MAX);
         gpu->gflops = get_int(reader, INT_MAX);
@@ -183,20 +189,47 @@ static int get_node(struct reader *reader, struct pt_node *node, struct pt_error
     return 0;
 }
 
+static int start_reading(struct reader *reader, const void *record, size_t length,
+                         struct pt_error *error)
+{
+    const unsigned char *start = length ? record : "";
+    *reader = (struct reader){.at = start, .end = start + length};
+    int version = get_int(reader, 0x7f);
+    if (reader->damaged || version == RECORD_VERSION)
+        return 0;
+    return pt_fail(error,
+                   "a node's record has version %d, and ours has %d; install the same pentad on "
+                   "every node",
+                   version, RECORD_VERSION);
+}
+
+static int finish_reading(const struct reader *reader, size_t length, struct pt_error *error)
+{
+    if (!reader->damaged && reader->at == reader->end)
+        return 0;
+    return pt_fail(error, "a node's record of %zu bytes is damaged; run the step again", length);
+}
+
+int pt_hardware_decode(const void *record, size_t length, struct pt_node *node,
+                       struct pt_error *error)
+{
+    struct reader reader;
+    if (start_reading(&reader, record, length, error) || get_node(&reader, node, error))
+        return -1;
+    if (!finish_reading(&reader, length, error))
+        return 0;
+    pt_node_free(node);
+    return -1;
+}
+
 int pt_host_decode(const void *record, size_t length, struct pt_host *host, struct pt_node *node,
                    struct pt_error *error)
 {
-    struct reader reader = {.at = record, .end = (const unsigned char *)record + length};
-    int version = get_int(&reader, 0x7f);
-    if (!reader.damaged && version != RECORD_VERSION)
-        return pt_fail(error,
-                       "a node's record has version %d, and ours has %d; install the same pentad "
-                       "on every node",
-                       version, RECORD_VERSION);
-    if (get_node(&reader, node, error))
+    struct reader reader;
+    if (start_reading(&reader, record, length, error))
         return -1;
-
     *host = (struct pt_host){.node = node};
+    get_string(&reader, node->clique, sizeof node->clique);
     get_string(&reader, host->name, sizeof host->name);
     host->tasks = get_int(&reader, PT_MAX_WORLD);
     host->gpus = get_number(&reader, pt_node_all_gpus(node));
@@ -204,8 +237,6 @@ int pt_host_decode(const void *record, size_t length, struct pt_host *host, stru
     for (int i = 0; i < host->path.depth; i++)
         get_string(&reader, host->path.switches[i], PT_SWITCH_NAME_SIZE);
     get_string(&reader, host->path.block, sizeof host->path.block);
-    if (!reader.damaged && reader.at == reader.end && host->tasks > 0)
-        return 0;
-    pt_node_free(node);
-    return pt_fail(error, "a node's record of %zu bytes is damaged; run the step again", length);
+    reader.damaged |= host->tasks == 0;
+    return finish_reading(&reader, length, error);
 }

@@ -77,7 +77,10 @@ static void review_hosts(struct pt_placement *placement)
                 mixed.text, pt_host_gpu(mixed.first)->model);
 
     struct culprits lost = find_hosts(placement, lacks_path);
-    if (lost.count > 1 && lost.count == placement->host_count)
+    if (placement->hosts[0].why_no_path)
+        pt_warn(&placement->warnings, "nodes stay in Slurm's order, because %s",
+                placement->hosts[0].why_no_path);
+    else if (lost.count > 1 && lost.count == placement->host_count)
         pt_warn(&placement->warnings,
                 "the fabric is unknown, so nodes are not ordered by switch; describe it in a "
                 "topology.conf");

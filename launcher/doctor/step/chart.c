@@ -1,50 +1,95 @@
 #include "launcher/doctor/step/chart.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "launcher/doctor/step/errand.h"
+#include "launcher/errand.h"
 #include "launcher/step/step.h"
 #include "launcher/step/survey.h"
 
-static int write_record(const void *context)
+/* A leader's chart is the GPU behind each of its node's visible devices, and then its record. */
+enum { GPU_LIST_SIZE = PT_MAX_GPUS };
+
+static int encode(const struct pt_summary *summary, const struct pt_error *failure,
+                  struct pt_blob *chart, struct pt_error *error)
 {
-    static struct pt_survey survey;
-    const struct pt_consultation *consultation = context;
-    const struct pt_circle *circle = &consultation->circle;
-    const struct pt_exchange place = {.task = circle->task,
-                                      .tasks = circle->tasks,
-                                      .leader = circle->leader,
-                                      .local_tasks = circle->local_tasks};
-    struct pt_error failure, error;
+    struct pt_record described = failure ? (struct pt_record){0} : summary->record;
     struct pt_blob record;
-    bool failed = pt_survey(&consultation->request, &place, &survey, &failure);
-    if (pt_record_encode(&survey.record, failed ? &failure : NULL, &record, &error))
-        return (int)error.status;
-    fwrite(record.data, 1, record.size, stdout);
+    if (!failure)
+        described.hardware = summary->description.hardware;
+    if (pt_record_encode(&described, failure, &record, error))
+        return -1;
+    *chart = (struct pt_blob){calloc(1, GPU_LIST_SIZE + record.size), GPU_LIST_SIZE + record.size};
+    for (int i = 0; chart->data && !failure && i < summary->devices.count; i++)
+        chart->data[i] = (char)summary->devices.devices[i].gpu;
+    if (chart->data)
+        memcpy(chart->data + GPU_LIST_SIZE, record.data, record.size);
     free(record.data);
+    return chart->data ? 0 : pt_out_of_memory(error);
+}
+
+/* Placed tasks see the same GPUs, so the leader's record stands for each of its node's. */
+static int summarize(const struct pt_consultation *consultation, struct pt_blob *mine,
+                     struct pt_node_survey *node, struct pt_error *error)
+{
+    static struct pt_survey task;
+    const struct pt_circle *circle = &consultation->circle;
+    const struct pt_exchange place = {
+        .task = circle->task, .tasks = circle->tasks, .local_tasks = circle->local_tasks};
+    struct pt_blob *ours = calloc((size_t)place.local_tasks, sizeof *ours);
+    int *peers = calloc((size_t)place.local_tasks, sizeof *peers);
+    pt_survey_task(&consultation->request, &task);
+    bool failed = (!(ours && peers) && pt_out_of_memory(error)) ||
+                  pt_record_encode(&task.record, NULL, mine, error) ||
+                  pt_survey_node(&consultation->request, &place, &task.record, node, error);
+    for (int i = 0; !failed && i < place.local_tasks; i++) {
+        ours[i] = *mine;
+        peers[i] = place.task + i;
+    }
+    failed = failed || pt_summarize(&node->host, ours, peers, &node->summary, error);
+    free(ours);
+    free(peers);
+    return failed ? -1 : 0;
+}
+
+static int write_chart(const void *context)
+{
+    static struct pt_node_survey survey;
+    static struct pt_blob mine; /* which that borrows */
+    struct pt_error failure, error;
+    struct pt_blob chart;
+    bool failed = summarize(context, &mine, &survey, &failure);
+    if (encode(&survey.summary, failed ? &failure : NULL, &chart, &error))
+        return (int)error.status;
+    fwrite(chart.data, 1, chart.size, stdout);
+    free(chart.data);
     return PT_OK;
 }
 
-int pt_chart_describe(const struct pt_consultation *consultation, struct pt_blob *record,
+int pt_chart_describe(const struct pt_consultation *consultation, struct pt_blob *chart,
                       struct pt_error *error)
 {
-    struct pt_errand errand = {write_record, consultation, consultation->timeout, false};
+    *chart = (struct pt_blob){0};
+    if (!pt_leads_node(consultation))
+        return 0;
+    struct pt_errand errand = {write_chart, consultation, consultation->timeout, false};
     struct pt_errand_result result;
     int status = pt_errand_run(&errand, &result, error);
-    *record = result.output;
+    *chart = result.output;
     if (status || result.exit_status == PT_OK)
         return status;
-    free(record->data);
-    *record = (struct pt_blob){0};
+    free(chart->data);
+    *chart = (struct pt_blob){0};
     struct pt_error failure;
     pt_error_set(&failure, PT_FAILED, "reading the hardware of %s %s", consultation->circle.node,
                  result.ending);
-    return pt_record_encode(&(struct pt_record){0}, &failure, record, error);
+    return encode(NULL, &failure, chart, error);
 }
 
 /* The records are in rank order, so Slurm's numbering of them is the placement, but for the GPUs.
  */
-static int promise(const struct pt_step *step, struct pt_link_rates *rates, struct pt_error *error)
+static int promise(const struct pt_step *step, const struct pt_blob *charts,
+                   struct pt_link_rates *rates, struct pt_error *error)
 {
     struct pt_placement placement;
     struct pt_device_kinds devices;
@@ -52,9 +97,10 @@ static int promise(const struct pt_step *step, struct pt_link_rates *rates, stru
         return -1;
     for (struct pt_placed_rank *rank = placement.ranks; rank < placement.ranks + rates->world;
          rank++) {
-        const struct pt_devices *visible = &step->nodes[rank->host].devices;
+        const struct pt_placed_host *placed = &placement.placed[rank->host];
+        const char *gpus = charts[placed->first_rank].data;
         if (rank->gpu >= 0)
-            rank->gpu = visible->devices[rank->local_rank % visible->count].gpu;
+            rank->gpu = (unsigned char)gpus[rank->local_rank % placed->gpu_count];
     }
     int status = pt_device_kinds_read(NULL, &devices, error);
     if (!status) {
@@ -65,24 +111,27 @@ static int promise(const struct pt_step *step, struct pt_link_rates *rates, stru
     return status;
 }
 
-int pt_chart_promise(const struct pt_spec *spec, const struct pt_blob *blobs,
+int pt_chart_promise(const struct pt_spec *spec, const struct pt_blob *charts,
                      struct pt_link_rates *rates, struct pt_error *error)
 {
     struct pt_spec lenient = *spec;
     lenient.strict = false;
     lenient.other_program = true;
     struct pt_step step = {0};
-    struct pt_record *records = calloc(rates->world, sizeof *records);
-    int status = records ? 0 : pt_out_of_memory(error);
-    for (int rank = 0; !status && rank < rates->world; rank++)
-        if (pt_record_decode(blobs[rank], &records[rank], error) ||
-            pt_record_failure(&records[rank], error))
-            status = -1;
-    if (!status)
-        status = pt_step_place(&lenient, records, rates->world, &step, error);
-    if (!status)
-        status = promise(&step, rates, error);
+    static struct pt_summary first; /* the devices of which play no part here */
+    struct pt_census census = {0};
+    struct pt_blob *records = calloc(rates->world, sizeof *records);
+    if (!records)
+        return pt_out_of_memory(error);
+    for (int rank = 0; rank < rates->world; rank++)
+        if (charts[rank].size > GPU_LIST_SIZE)
+            records[rank] = (struct pt_blob){charts[rank].data + GPU_LIST_SIZE,
+                                             charts[rank].size - GPU_LIST_SIZE};
+    bool failed = pt_census_read(records, rates->world, &first, &census, error) ||
+                  pt_step_place(&lenient, &census, &step, error) ||
+                  promise(&step, charts, rates, error);
     pt_step_free(&step);
+    pt_census_free(&census);
     free(records);
-    return status;
+    return failed ? -1 : 0;
 }

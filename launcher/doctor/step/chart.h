@@ -5,12 +5,12 @@
 #include "launcher/doctor/step/rates.h"
 #include "launcher/doctor/step/round.h"
 
-/* Writes this task's record, as for a launch, or that of its failure. The caller frees it. */
-int pt_chart_describe(const struct pt_consultation *consultation, struct pt_blob *record,
+/* On a node's first rank, writes the node's chart, or its failure. The caller frees it. */
+int pt_chart_describe(const struct pt_consultation *consultation, struct pt_blob *chart,
                       struct pt_error *error);
 
-/* From all ranks' records, works out the promises. */
-int pt_chart_promise(const struct pt_spec *spec, const struct pt_blob *blobs,
+/* From what all ranks wrote, works out the promises. */
+int pt_chart_promise(const struct pt_spec *spec, const struct pt_blob *charts,
                      struct pt_link_rates *rates, struct pt_error *error);
 
 #endif

@@ -136,7 +136,18 @@ static int collect_in_store(struct pt_circle *circle, struct pt_blob mine, struc
     return 0;
 }
 
-/* Through an exchange, every task gets all. */
+static int gather(struct pt_circle *circle, struct pt_blob mine, struct pt_blob *all,
+                  struct pt_error *error)
+{
+    struct pt_exchange *exchange = circle->exchange;
+    /* An exchange starts with this, which here brings nothing. */
+    if (circle->round == 1 &&
+        pt_exchange_collect(exchange, (struct pt_blob){0}, all, circle->timeout, error))
+        return -1;
+    return exchange->gather(exchange, mine, all, circle->timeout, error);
+}
+
+/* Through an exchange, every leader gets all. */
 static int swap(struct pt_circle *circle, struct pt_blob mine, struct pt_blob **all,
                 struct pt_error *error)
 {
@@ -146,9 +157,8 @@ static int swap(struct pt_circle *circle, struct pt_blob mine, struct pt_blob **
         return pt_out_of_memory(error);
     if (!mine.data)
         mine.data = "";
-    return circle->store
-               ? collect_in_store(circle, mine, *all, error)
-               : circle->exchange->gather(circle->exchange, mine, *all, circle->timeout, error);
+    return circle->store ? collect_in_store(circle, mine, *all, error)
+                         : gather(circle, mine, *all, error);
 }
 
 int pt_circle_collect(struct pt_circle *circle, struct pt_blob mine, struct pt_blob **all,
@@ -164,9 +174,7 @@ int pt_circle_collect(struct pt_circle *circle, struct pt_blob mine, struct pt_b
 
 void pt_circle_free_blobs(const struct pt_circle *circle, struct pt_blob *all)
 {
-    for (int task = 0; all && task < circle->tasks; task++)
-        free(all[task].data);
-    free(all);
+    pt_blobs_free(all, circle->tasks);
 }
 
 static int announce_in_store(struct pt_circle *circle, void *word, size_t size,
@@ -184,12 +192,15 @@ int pt_circle_announce(struct pt_circle *circle, void *word, size_t size, struct
     if (circle->store)
         return announce_in_store(circle, word, size, error);
     struct pt_blob *all;
+    struct pt_bytes heard;
     int status = swap(circle, (struct pt_blob){word, circle->task == 0 ? size : 0}, &all, error);
-    if (!status && all[0].size != size)
+    if (!status)
+        status = pt_exchange_scatter(circle->exchange, all, 1, &heard, circle->timeout, error);
+    if (!status && heard.size != size)
         status =
             pt_fail(error, "task 0 is out of turn; give all tasks the same pentad and options");
     if (!status)
-        memcpy(word, all[0].data, size);
+        memcpy(word, heard.data, size);
     pt_circle_free_blobs(circle, all);
     return status;
 }

@@ -28,7 +28,8 @@ int pt_circle_open(const struct pt_request *request, bool in_step, struct pt_cir
 
 /*
  * Returns once every task has called it. On task 0, all[tasks] then has what each gave, until
- * pt_circle_free_blobs; on the others `all` is NULL.
+ * pt_circle_free_blobs; on the others `all` is NULL. Unless the tasks are placed, only leaders
+ * are heard.
  */
 int pt_circle_collect(struct pt_circle *circle, struct pt_blob mine, struct pt_blob **all,
                       struct pt_error *error);

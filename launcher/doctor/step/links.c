@@ -6,8 +6,8 @@
 #include "common/installation.h"
 #include "common/text.h"
 #include "launcher/doctor/step/chart.h"
-#include "launcher/doctor/step/errand.h"
 #include "launcher/doctor/step/naming.h"
+#include "launcher/errand.h"
 #include "launcher/step/endpoint.h"
 
 #define WORKER "pentad-train"

@@ -12,7 +12,6 @@ DOCTOR_JUDGE_FILES = \
 pentad_SOURCES += $(DOCTOR_JUDGE_FILES) \
 	launcher/doctor/step/chart.c launcher/doctor/step/chart.h \
 	launcher/doctor/step/circle.c launcher/doctor/step/circle.h \
-	launcher/doctor/step/errand.c launcher/doctor/step/errand.h \
 	launcher/doctor/step/folder.c \
 	launcher/doctor/step/links.c \
 	launcher/doctor/step/round.c launcher/doctor/step/round.h \

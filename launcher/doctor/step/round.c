@@ -5,8 +5,8 @@
 #include "common/arithmetic.h"
 #include "common/store/meeting.h"
 #include "launcher/doctor/step/compare.h"
-#include "launcher/doctor/step/errand.h"
 #include "launcher/doctor/step/naming.h"
+#include "launcher/errand.h"
 
 static int look_and_write(const void *context)
 {

@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "launcher/doctor/slurm/setup.h"
-#include "launcher/doctor/step/errand.h"
+#include "launcher/errand.h"
 #include "launcher/run.h"
 
 /* Each ends in a NUL. In a child, since Slurm's files are often on a server. */

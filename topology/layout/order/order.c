@@ -8,7 +8,7 @@
 
 enum { MOST_TURNS = 8, EXACT_WORK = 3000000 };
 
-/* Every task of a step runs the search, so a small job gets little work, and any job a bound. */
+/* Every node of a step runs the search, so a small job gets little work, and any job a bound. */
 static int64_t work_budget(const struct pt_problem *problem)
 {
     int64_t hosts = problem->host_count, ranks = problem->placement->spec.world;

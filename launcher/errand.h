@@ -1,8 +1,8 @@
 /* Work that may hang or crash, in a child process, so that the task can still tell of it. */
-#ifndef PENTAD_LAUNCHER_DOCTOR_STEP_ERRAND_H
-#define PENTAD_LAUNCHER_DOCTOR_STEP_ERRAND_H
+#ifndef PENTAD_LAUNCHER_ERRAND_H
+#define PENTAD_LAUNCHER_ERRAND_H
 
-#include "launcher/step/exchange.h"
+#include "launcher/step/blob.h"
 
 struct pt_errand {
     /* Runs in the child, and returns its exit status. Its standard output is the result. */

@@ -1,4 +1,4 @@
-#include "launcher/doctor/step/errand.h"
+#include "launcher/errand.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "launcher/process.h"
 
 enum { POLL_MS = 20 };
 
@@ -104,7 +105,7 @@ int pt_errand_run(const struct pt_errand *errand, struct pt_errand_result *resul
                   struct pt_error *error)
 {
     *result = (struct pt_errand_result){0};
-    int out = memfd_create("pentad-doctor", MFD_CLOEXEC);
+    int out = memfd_create("pentad-errand", MFD_CLOEXEC);
     if (out < 0)
         return pt_fail(error, "cannot make a file in memory: %s; check `ulimit -n`",
                        strerror(errno));
