@@ -19,6 +19,7 @@
 struct request {
     const struct pt_spec *spec;
     struct pt_job job;
+    bool in_parts;
     int nodes, most_nodes; /* at least 1; and 0 for no limit */
     int tasks, tasks_per_node, tasks_per_gpu;
     int gpus, gpus_per_node, gpus_per_task;
@@ -287,6 +288,9 @@ static int unbind(const struct request *request, bool is_srun, struct pt_gpu_out
                          "the layout gives each rank its GPU, and the binding %s would hide its "
                          "peers' from it; ask for --gpu-bind=none",
                          *binding ? binding : general);
+    /* pt_gpus_launch() cannot reach a component's options, and old releases need it. */
+    if (request->in_parts && SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 11, 0))
+        return 0;
     /* Only for a step: a job would pass it on to those that have no layout. */
     outcome->unbound = is_srun && !typed && (request->gpus_per_task || *binding || of_gpus);
     if (outcome->unbound)
@@ -294,7 +298,7 @@ static int unbind(const struct request *request, bool is_srun, struct pt_gpu_out
     return 0;
 }
 
-static void sum_up(const struct request *request, bool in_parts, struct pt_gpu_outcome *outcome)
+static void sum_up(const struct request *request, struct pt_gpu_outcome *outcome)
 {
     char *letter = outcome->asked;
     bool sized = request->spec->world || request->spec->degrees.dp;
@@ -303,7 +307,7 @@ static void sum_up(const struct request *request, bool in_parts, struct pt_gpu_o
         *letter++ = PT_ASKED_NO_COUNT;
     if (request->gpus_per_task)
         *letter++ = PT_ASKED_PER_TASK;
-    if (in_parts)
+    if (request->in_parts)
         *letter = PT_ASKED_IN_PARTS;
 }
 
@@ -313,14 +317,14 @@ int pt_gpus_complete(const struct pt_spec *spec, bool is_srun, bool in_parts,
     *outcome = (struct pt_gpu_outcome){0};
     if (spec->per_node || !pt_options_available())
         return 0;
-    struct request request = {.spec = spec};
     in_parts |= is_srun && (pt_options_has("het-group") || getenv("SLURM_HET_SIZE"));
+    struct request request = {.spec = spec, .in_parts = in_parts};
     if (is_srun && !in_parts && pt_options_number("jobid"))
         pt_job_read(pt_options_number("jobid"), &request.job);
     read_request(&request);
     bool refused =
         count_tasks(&request, is_srun, error) || unbind(&request, is_srun, outcome, error);
-    sum_up(&request, in_parts, outcome);
+    sum_up(&request, outcome);
     if (is_srun && !in_parts && !pt_options_has("jobid"))
         outcome->tasks = request.tasks;
     pt_job_free(&request.job);

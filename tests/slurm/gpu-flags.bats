@@ -88,6 +88,15 @@ END
     printed '4 ranks, 4 idle'{,,} '8 ranks'{,,}
 }
 
+@test "GPUs that only the nodes can count are not left idle unasked" {
+    need_harsh
+    in_sandbox --cgroups <<'END'
+each='--exclusive --gres=gpu:2'
+salloc -Q -w n1 $each : -w n2 $each srun --het-group=0,1 --parallel-layout=tp=1 echo started
+END
+    refused "2 of the step's 4 GPUs would stand idle*--ntasks-per-node"
+}
+
 @test "without a driver to ask, Slurm's variables are enough" {
     in_cluster <<'END'
 without_driver
