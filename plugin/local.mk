@@ -4,6 +4,7 @@ plugin_pentad_la_SOURCES = \
 	common/handoff.h \
 	plugin/child.c plugin/child.h \
 	plugin/client.c plugin/client.h \
+	plugin/container.c plugin/container.h \
 	plugin/forward.c plugin/forward.h \
 	plugin/gpus.c plugin/gpus.h \
 	plugin/gres.c plugin/gres.h \

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "plugin/client.h"
+#include "plugin/container.h"
 #include "plugin/forward.h"
 #include "plugin/relay.h"
 #include "plugin/review.h"
@@ -90,6 +91,8 @@ int slurm_spank_init(spank_t spank, int ac, char *argv[])
         pt_review_site(ac, argv, tell_admin);
     if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR || context == S_CTX_REMOTE)
         register_options(spank);
+    if (context == S_CTX_REMOTE)
+        pt_container_note_host();
     /* sbatch would first wait for a script on its input. */
     if (context == S_CTX_ALLOCATOR && pt_client_only_asks_for_help())
         give_help();

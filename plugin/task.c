@@ -11,6 +11,7 @@
 #include "common/arithmetic.h"
 #include "common/store/meeting.h"
 #include "plugin/child.h"
+#include "plugin/container.h"
 #include "plugin/relay.h"
 #include "plugin/reply.h"
 #include "topology/layout/spec.h"
@@ -205,6 +206,13 @@ static int place_task(spank_t spank, int argc, char **argv, const struct relayed
     if (!result)
         result = conclude(spank, site.launcher, seconds, child, error);
     free(child);
+    /* The launcher is missing there, or lacks its libraries. */
+    if (result && error->message[0] && pt_container_entered())
+        return pt_fail(error,
+                       "%s cannot run in the container, which the task is in already because "
+                       "plugstack.conf has pyxis or its like before pentad.so; have the admin put "
+                       "pentad.so before it, and pentad-apply.so after",
+                       site.launcher);
     return result;
 }
 

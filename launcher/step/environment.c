@@ -114,6 +114,7 @@ static void set_renumbering(struct pt_environment *environment, const struct pt_
     bool under_srun = !under_mpirun && getenv("SLURM_PROCID");
     bool renumbered =
         spec->stack == PT_STACK_JAX || (spec->stack == PT_STACK_LIGHTNING && under_srun);
+    set(environment, "TORCHELASTIC_RUN_ID", renumbered || spec->per_node ? NULL : "pentad");
 
     const struct number slurm[] = {{"SLURM_PROCID", process}, {"SLURM_NODEID", node}};
     if (renumbered && under_srun)

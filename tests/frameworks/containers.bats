@@ -42,11 +42,11 @@ need_namespaces() {
     printed {'0 0 0','1 1 1','2 2 0','3 3 1','4 4 0','5 5 1'}' from-the-image from-the-image kept'
 }
 
-@test "a container before pentad.so hides the launcher, and no task starts" {
+@test "a container before pentad.so is named as the wrong order, and no task starts" {
     need_namespaces
     in_sandbox <<<'plugins container pentad; srun -n2 --parallel-layout=tp=2 echo started'
     [[ $status == 1 && -z $output ]]
-    said_once 'cannot run*No such file'
+    said_once 'has pyxis or its like before pentad.so; have the admin put pentad.so before it'
 }
 
 @test "pentad-apply.so restores all that the container overwrote, and leaves the rest" {

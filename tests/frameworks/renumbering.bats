@@ -16,7 +16,7 @@ for stack in '' ,stack=lightning ,stack=jax; do
 done
 END
     succeeded_quietly
-    printed 'n2 1 3 1' 'n1 3 1 0' 'n2 1 1 0' 'n1 3 3 1' \
+    printed 'n2 1 3 1 torchrun' 'n1 3 1 0 torchrun' 'n2 1 1 0' 'n1 3 3 1' \
         'n2 1 1 0 master 1' 'n1 3 3 1 master 1'
 }
 
