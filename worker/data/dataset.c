@@ -69,7 +69,8 @@ static void mix(struct pt_dataset *dataset)
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
         for (int j = 0; j < chain->source.count; j++) {
             const struct pt_stamp *stamp = &chain->stamps[(ptrdiff_t)j * (1 + chain->documents)];
-            dataset->info.sizes = pt_mix64(dataset->info.sizes ^ (2 * stamp->size + stamp->whole));
+            dataset->info.sizes =
+                pt_mix64(dataset->info.sizes ^ ((uint64_t)stamp->size << 1 | stamp->whole));
             dataset->info.contents = pt_mix64(dataset->info.contents ^ stamp->digest);
         }
     }
