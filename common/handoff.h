@@ -25,6 +25,7 @@ enum pt_handoff_kind {
 enum pt_asked {
     PT_ASKED_NO_COUNT = 'N', /* neither the user nor the plugin has counted the tasks */
     PT_ASKED_PER_TASK = 'T', /* --gpus-per-task */
+    PT_ASKED_PER_GPU = 'G',  /* --ntasks-per-gpu, which excludes the other counts for a node */
     PT_ASKED_IN_PARTS = 'H', /* the step is heterogeneous */
 };
 

@@ -307,6 +307,8 @@ static void sum_up(const struct request *request, struct pt_gpu_outcome *outcome
         *letter++ = PT_ASKED_NO_COUNT;
     if (request->gpus_per_task)
         *letter++ = PT_ASKED_PER_TASK;
+    if (request->tasks_per_gpu)
+        *letter++ = PT_ASKED_PER_GPU;
     if (request->in_parts)
         *letter = PT_ASKED_IN_PARTS;
 }

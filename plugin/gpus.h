@@ -8,7 +8,7 @@
 #include "topology/layout/spec.h"
 
 struct pt_gpu_outcome {
-    char asked[4]; /* for PT_ASKED_VARIABLE */
+    char asked[8]; /* for PT_ASKED_VARIABLE */
     int tasks;     /* of a plain step that is its own job, if known; else 0 */
     bool unbound;  /* the step has --gpu-bind=none */
 };

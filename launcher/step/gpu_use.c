@@ -27,8 +27,10 @@ static void choose_flags(const struct pt_step *step, struct use *use)
                   "as many tasks as GPUs in each component, with --ntasks-per-node");
         return;
     }
-    pt_append(use->flags, sizeof use->flags, "--ntasks=%d --ntasks-per-node=%d", use->gpus,
-              use->most);
+    pt_append(use->flags, sizeof use->flags, "--ntasks=%d", use->gpus);
+    if (asked(step, PT_ASKED_PER_GPU))
+        return;
+    pt_append(use->flags, sizeof use->flags, " --ntasks-per-node=%d", use->most);
     if (use->uneven || asked(step, PT_ASKED_PER_TASK))
         pt_append(use->flags, sizeof use->flags, " --gpus-per-task=1");
 }

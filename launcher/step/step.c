@@ -60,8 +60,8 @@ static int count_ranks_per_node(struct pt_step *step, struct pt_error *error)
         if (step->hosts[host].tasks > 1)
             return pt_refuse(error,
                              "per-node means one task on each node, but %s has %d; use "
-                             "--ntasks-per-node=1, or leave per-node out",
-                             step->hosts[host].name, step->hosts[host].tasks);
+                             "--ntasks-per-node=1 --ntasks=%d, or leave per-node out",
+                             step->hosts[host].name, step->hosts[host].tasks, step->host_count);
         if (!step->nodes[host].gpu_count)
             return pt_refuse(error,
                              "per-node starts a rank for each GPU, but the step has none on %s; "

@@ -80,12 +80,13 @@ END
 
 @test "too few tasks have the right NICs, and the advice uses the idle GPUs" {
     in_cluster <<'END'
-for flags in '-n4 --gpus-per-task=2' '-n4 --gres=gpu:4' '--ntasks-per-node=2 --gpus=8'; do
+for flags in '-n4 --gpus-per-task=2' '-n4 --gres=gpu:4' '--ntasks-per-node=2 --gpus=8' \
+    '-n4 --gres=gpu:4 --ntasks-per-gpu=1'; do
     outcome srun -N2 -w n1,n2 $flags
     outcome srun -N2 -w n1,n2 $flags $(advice_in "$(grep idle said)")
 done
 END
-    printed '4 ranks, 4 idle'{,,} '8 ranks'{,,}
+    printed '4 ranks, 4 idle'{,,,} '8 ranks'{,,,}
 }
 
 @test "GPUs that only the nodes can count are not left idle unasked" {

@@ -164,6 +164,16 @@ END
     printed 4 4 4 4
 }
 
+@test "a per-node step in a job with a task for each GPU is told flags that work" {
+    in_sandbox <<'END'
+salloc -Q -N2 --gres=gpu:2 --parallel-layout=tp=2 sh -c '
+    flags=$(srun --parallel-layout=per-node true 2>&1 | sed -n "s/.*; use \(.*\), or .*/\1/p")
+    srun $flags --parallel-layout=per-node printenv PET_NPROC_PER_NODE'
+END
+    succeeded_quietly
+    printed 2 2
+}
+
 @test "an inherited HIP_VISIBLE_DEVICES does not undo the placement" {
     in_sandbox --nodes 1:mi300x <<'END'
 HIP_VISIBLE_DEVICES=1 srun --gres=gpu:2 --parallel-layout=tp=2 \
@@ -184,9 +194,11 @@ END
     chmod +x tie-memory
     ./tie-memory grep -q bind /proc/self/numa_maps || skip "no memory policies here"
     run --separate-stderr ./tie-memory pentad sandbox -- bash -c 'for bind in cores none; do
-        srun --parallel-layout=bind=$bind awk "NR == 1 { print \$2 }" /proc/self/numa_maps
+        policy=(awk "NR == 1 { print \$2 }" /proc/self/numa_maps)
+        srun --parallel-layout=bind=$bind "${policy[@]}"
+        pentad run --layout bind=$bind -- "${policy[@]}"
     done'
-    [[ ${lines[*]} == 'local bind:0' ]]
+    [[ ${lines[*]} == 'local local bind:0 bind:0' ]]
 }
 
 @test "a slow placement is one warning, or under strict one error" {
