@@ -10,6 +10,7 @@
 #include "launcher/process.h"
 #include "launcher/step/paths.h"
 
+#define PARTITION "SLURM_JOB_PARTITION"
 #define NAME_IT "name one in plugstack.conf, with fabric=FILE:NAME"
 
 enum { PART_OF_TIMEOUT = 4 }; /* that each question may take, while the other nodes wait */
@@ -23,7 +24,7 @@ static const char *nodes_of_step(void)
 bool pt_job_topology_matters(const struct pt_request *request)
 {
     const char *conf = getenv("SLURM_CONF"), *slash = conf ? strrchr(conf, '/') : NULL;
-    if (!nodes_of_step() || !getenv("SLURM_JOB_PARTITION"))
+    if (!nodes_of_step() || !getenv(PARTITION))
         return false;
     if (request->fabric)
         return pt_fabric_count_topologies(request->fabric) > 1;
@@ -42,6 +43,13 @@ static int become_scontrol(const void *words)
     return PT_FAILED;
 }
 
+/* Under --export=NONE there is no PATH, and the system's may be of another release. */
+static bool find_scontrol(char program[PATH_MAX])
+{
+    return (!getenv("PATH") && pt_find_program(PT_SLURM_BINDIR "/scontrol", NULL, program)) ||
+           pt_find_program("scontrol", PT_SLURM_BINDIR, program);
+}
+
 /* `name` may be NULL. The caller frees the text, even after a failure. */
 static int show(const struct pt_request *request, const char *what, const char *name, char **text,
                 struct pt_error *error)
@@ -52,7 +60,7 @@ static int show(const struct pt_request *request, const char *what, const char *
                                (int)pt_max(1, pt_request_timeout(request) / PART_OF_TIMEOUT),
                                false};
     struct pt_errand_result result;
-    if (!pt_find_program("scontrol", PT_SLURM_BINDIR, program))
+    if (!find_scontrol(program))
         return pt_fail(error, "scontrol, which tells the job's topology, is not in PATH; add it, "
                               "or " NAME_IT);
     int status = pt_errand_run(&errand, &result, error);
@@ -78,23 +86,29 @@ static bool find_topology(const char *shown, const char *partition, char name[PT
     return true;
 }
 
-/* The components of a heterogeneous job may be in several partitions, which must agree. */
+/*
+ * The components of a heterogeneous job may be in several partitions, which must agree. Their
+ * variables end in _HET_GROUP_N, or only in _PACK_GROUP_N where srun has allocated.
+ */
 static int choose_topology(const char *shown, char name[PT_HOST_NAME_SIZE], struct pt_error *error)
 {
-    const char *first = getenv("SLURM_JOB_PARTITION"), *partition = first;
-    for (int group = 0; partition; group++) {
-        char other[PT_HOST_NAME_SIZE], variable[64];
-        if (!find_topology(shown, partition, group ? other : name))
+    const char *first = NULL;
+    for (char **entry = environ; *entry; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (!equals || strncmp(*entry, PARTITION, strlen(PARTITION)) != 0)
+            continue;
+        const char *partition = equals + 1;
+        char other[PT_HOST_NAME_SIZE];
+        if (!find_topology(shown, partition, first ? other : name))
             return pt_fail(error,
                            "scontrol does not show the partition %.40s, and so not its "
                            "topology; " NAME_IT,
                            partition);
-        if (group && strcmp(name, other) != 0)
+        if (first && strcmp(name, other) != 0)
             return pt_fail(
                 error, "the job's partitions %.40s and %.40s have different topologies; " NAME_IT,
                 first, partition);
-        snprintf(variable, sizeof variable, "SLURM_JOB_PARTITION_HET_GROUP_%d", group);
-        partition = getenv(variable);
+        first = first ? first : partition;
     }
     return 0;
 }

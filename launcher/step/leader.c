@@ -131,10 +131,10 @@ static int confer(struct launch *launch, struct pt_error *error)
     const struct pt_census *census = &launch->census;
     struct pt_spec first;
     struct pt_error unread;
-    bool unlike = is_sound(launch) && census->kinds > 1;
+    bool heard = is_sound(launch) && census->count > 0;
+    bool unlike = heard && census->kinds > 1;
     bool automatic =
-        is_sound(launch) &&
-        !pt_spec_parse(census->nodes[0].record.fields[PT_FIELD_LAYOUT], &first, &unread) &&
+        heard && !pt_spec_parse(census->nodes[0].record.fields[PT_FIELD_LAYOUT], &first, &unread) &&
         first.automatic;
     char rounds = (char)(unlike + automatic + 1);
     struct pt_bytes told;

@@ -39,7 +39,7 @@ END
     touch shown-none chosen calls
     local answers='case $* in
         update*) echo "${*: -1}" >chosen; exit ;;
-        *"show partition") echo "PartitionName=sandbox PreemptMode=OFF $(<chosen) State=UP"; exit ;;
+        *"show partition") printf "PartitionName=%s State=UP\n" second "sandbox $(<chosen)"; exit ;;
         *"show topology"*) exec cat "shown-${*: -1}" ;;
     esac'
     if slurm_since 25.05; then answers=; fi
@@ -94,6 +94,16 @@ USE='scontrol update PartitionName=sandbox Topology'
     in_slurms_order
     [[ $(messages) == *'because `scontrol show partition` ended with status 1;'* ]]
     [[ $(messages) != *'fabric is unknown'* ]]
+}
+
+@test "so it does where a heterogeneous job's partitions differ in their topologies" {
+    with_topologies
+    in_sandbox <<END
+$USE=own; scontrol create PartitionName=second Nodes=ALL
+srun -N2 --parallel-layout=dp=4 --parallel-layout-report=placed.json : -p second -N2 true
+END
+    in_slurms_order
+    [[ $status == 0 && $(messages) == *"the job's partitions "*' have different topologies;'* ]]
 }
 
 @test "with one topology, slurmctld is not asked" {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Node captures: each format, as people save it, damaged, and from real machines.
+# shellcheck disable=SC2016 # the dollars in quotes are sed's and jq's
 
 load helpers
 
@@ -249,7 +250,6 @@ the file holds several nodes, and this is the first'
 }
 
 # In the manifest's words: "4 (24 partitions)|4|1x24", "8|12|none recorded".
-# shellcheck disable=SC2016 # jq's variables
 summary='([.gpus[].partitions] | add // 0) as $parts
     | [.gpus | map(select(.domain)) | group_by(.domain)[] | map([.partitions, 1] | max) | add] as $sizes
     | "\(.gpus | length)\(if $parts > 0 then " (\($parts) partitions)" else "" end)|\(.nics | length)|\(

@@ -10,10 +10,10 @@ struct pt_host {
     char name[PT_HOST_NAME_SIZE];
     const struct pt_node *node; /* borrowed; hosts may share one */
     struct pt_path path;
-    const char
-        *why_no_path; /* on a job's first host, of all: "cause; fix"; or NULL. Not encoded. */
-    int tasks;        /* at least 1 */
-    uint64_t gpus;    /* those of the node's that the step may use; none for a step on CPUs */
+    int tasks;     /* at least 1 */
+    uint64_t gpus; /* those of the node's that the step may use; none for a step on CPUs */
+    /* On a job's first host, if no path can be known: "cause; fix". Else NULL. Not encoded. */
+    const char *why_no_path;
 };
 
 /* These hold any record. A DGX H100's hardware takes about 1.2 KB, and a host some 40 bytes. */
