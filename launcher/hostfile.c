@@ -251,7 +251,10 @@ static int run_step_in_order(const struct request *request, const struct order *
 
 static bool same_order(const struct order *a, const struct order *b)
 {
-    return a->tasks == b->tasks && !memcmp(a->nodes, b->nodes, (size_t)a->tasks * sizeof *a->nodes);
+    bool same = a->tasks == b->tasks;
+    for (int rank = 0; same && rank < a->tasks; rank++)
+        same = !strcmp(a->nodes[rank], b->nodes[rank]);
+    return same;
 }
 
 static int settle(const struct request *request, struct order *order, struct pt_error *error)

@@ -209,6 +209,11 @@ END
     succeeded_quietly
     printed '0 nobody' '1 nobody'
 
+    if "${as_nobody[@]}" unshare -Urnm "$(command -v ip)" link add type veth; then
+        run --separate-stderr -0 "${as_nobody[@]}" "a prefix/bin/pentad" sandbox --node-addresses -- \
+            srun -w n2 hostname -i
+        printed 198.18.0.2
+    fi
     run --separate-stderr "${as_nobody[@]}" "a prefix/bin/pentad" sandbox --cgroups -- echo started
     refused '--cgroups'
 
