@@ -67,7 +67,7 @@ static struct program program_of(const struct pt_forecast *forecast)
          !pt_model_check_trainable(&forecast->planner.model, &refusal)))
         return (struct program){"pentad-train --model \"$model\"", "--steps",
                                 "--data PATH [OPTION of pentad-train]...", ""};
-    if (!spec->stack)
+    if (!pt_stack_has_flags(spec->stack))
         return (struct program){"", NULL, "COMMAND [ARGUMENT]...", ""};
 
     /* PENTAD_STACK_ARGS exists only inside the task, so a shell there expands it. */

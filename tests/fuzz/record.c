@@ -132,8 +132,10 @@ static void read_records(const uint8_t *data, size_t size, bool of_nodes)
         check_round_trip(*blob);
         data = mark ? mark + strlen(NEXT) : NULL;
     }
-    if (of_nodes ? read_nodes(blobs, count, own, &error) : read_tasks(blobs, count, own, &error))
+    if (of_nodes ? read_nodes(blobs, count, own, &error) : read_tasks(blobs, count, own, &error)) {
+        pt_error_prefix(&error, "a task"); /* which may have said its message already */
         fuzz_check_refusal(&error);
+    }
     pt_blobs_free(blobs, count);
     free(own);
 }

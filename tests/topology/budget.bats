@@ -87,5 +87,6 @@ END
     pentad plan "${JOB[@]}" --layout tp=2,stack=megatron --sbatch >job
     grep -E '^#SBATCH --parallel-layout=.*,batch=[0-9]+,mbs=1,zero=1,dtype=bf16,recompute=none' job
     PATH=$PWD:$PATH bash job x | grep -F '|--overlap-grad-reduce|--overlap-param-gather|--tp-comm-overlap|x|'
+    pentad plan "${JOB[@]}" --layout tp=2,stack=jax --sbatch | grep -F 'THIS-SCRIPT COMMAND'
     refuses 'nodes that are alike' plan "${JOB[@]}" --nodes 8:gb200 --sbatch
 }
