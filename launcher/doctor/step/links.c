@@ -55,7 +55,9 @@ static int become_worker(const void *context)
     if (setenv("MASTER_PORT", worker->endpoint.port, 1) ||
         setenv("NCCL_DEBUG_FILE", "/dev/stderr", 0))
         return PT_FAILED;
-    unsetenv("SLURM_STEP_ID"); /* or a worker that hangs would cancel the doctor's step */
+    /* Or a worker that hangs would cancel the doctor's step. Unset, Open MPI would run alone. */
+    if (getenv("SLURM_STEP_ID") && setenv("SLURM_STEP_ID", "", 1))
+        return PT_FAILED;
     pt_exec((char *const *)command, &error);
     fprintf(stderr, WORKER ": %s\n", error.message);
     return (int)error.status;
