@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "launcher/charts/parts.h"
 #include "tests/fuzz/fuzz.h"
@@ -54,6 +55,11 @@ static json_int_t report(void)
     return last;
 }
 
+static void forget(const struct pt_error *note)
+{
+    (void)note;
+}
+
 /* Adds a line as a resumed job does. False if the file is refused. */
 static bool append_step(const char *path, int step)
 {
@@ -62,14 +68,16 @@ static bool append_step(const char *path, int step)
     struct pt_spec spec;
     FUZZ_REQUIRE(!pt_spec_parse("world=1", &spec, &error));
     struct pt_setting setting = {.spec = &spec, .cards = &card, .backend = "cpu", .peak = 1};
-    struct pt_metrics metrics = {.path = path, .append = true};
-    bool refused = pt_metrics_open(&metrics, &error);
+    struct pt_metrics_file file = {.path = path, .run = 1, .owns_unnamed = true, .tell = forget};
+    bool refused = pt_metrics_file_check(&file, &error);
     if (refused)
         fuzz_check_refusal(&error);
     else
-        FUZZ_REQUIRE(!pt_metrics_write(&metrics, &(struct pt_step_record){.result.step = step},
-                                       &(struct pt_review){.setting = &setting}, &error));
-    FUZZ_REQUIRE(!pt_metrics_close(&metrics, &error));
+        pt_metrics_write(&file, &(struct pt_step_record){.result.step = step},
+                         &(struct pt_review){.setting = &setting});
+    FUZZ_REQUIRE(!file.troubled);
+    pt_metrics_file_close(&file);
+    unlink(METRICS ".set-aside-1");
     return !refused;
 }
 

@@ -48,9 +48,10 @@ tests_fuzz_checkpoint_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
 
 check_PROGRAMS += tests/fuzz/metrics.fuzz
 TESTS += tests/fuzz/metrics.fuzz
-tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c worker/metrics.c worker/time_limit.c
+tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c worker/metrics.c worker/metrics_file.c
 tests_fuzz_metrics_fuzz_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_fuzz_metrics_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_metrics_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
-	launcher/libreport.la launcher/libstep.la worker/monitor/libmonitor.la $(TRAINER_LIBS) -lpthread
+	launcher/libreport.la launcher/libstep.la worker/monitor/libmonitor.la \
+	worker/checkpoint/libcheckpoint.la $(TRAINER_LIBS) -lpthread
 endif
