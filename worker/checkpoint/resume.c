@@ -339,7 +339,7 @@ int pt_resume_claim(struct pt_resume *resume, struct pt_error *error)
     if (job->rank == 0 &&
         ((!*folder->path && make_folder(resume, error)) || pt_folder_claim(folder, error)))
         return -1;
-    if (pt_folder_share(folder, job, "resume", resume->named ? options->checkpoint : NULL, error))
+    if (pt_folder_share(folder, job, "saves", resume->named ? options->checkpoint : NULL, error))
         return -1;
     options->checkpoint = folder->path;
     if (job->rank == 0 && !resume->named)
