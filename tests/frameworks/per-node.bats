@@ -17,7 +17,7 @@ srun -N4 --gpus-per-node=4 --parallel-layout=per-node,tp=4,pp=2 sh -c "$SHOW"' \
 END
     succeeded_quietly
     printed {'n1 0/4 4 16 0','n3 1/4 4 16 1','n2 2/4 4 16 2','n4 3/4 4 16 3'}' 4 2 0,1,2,3 static'
-    [[ $(sort -u endpoints) =~ ^127\.0\.0\.1:[0-9]+$ ]]
+    [[ $(sort -u endpoints) =~ ^"$(first_node_address)":[0-9]+$ ]]
 }
 
 @test "per-node inherited from sbatch is not taken for a helper step, and plan agrees with it" {

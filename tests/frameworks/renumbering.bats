@@ -43,13 +43,18 @@ END
 @test "pentad hostfile makes Slurm's numbers the ranks, with the plugin and without" {
     cat >job <<'END'
 #!/bin/bash -e
+trap 'touch ended' EXIT
 export SLURM_HOSTFILE=$PWD/hosts
 pentad hostfile --layout tp=2,pp=2 -- -N4 -w 'n[1-4]' >hosts
 srun -m arbitrary --parallel-layout=tp=2,pp=2 sh -c 'echo $SLURMD_NODENAME $SLURM_PROCID $RANK'
 : >"${SLURM_CONF%/*}/plugstack.conf"
 pentad hostfile --layout per-node,tp=2,pp=2 -- -n4 --ntasks-per-node=1 | xargs
 END
-    in_sandbox <<<'sbatch -Q --wait -N4 --ntasks-per-node=2 --gpus-per-node=2 -o out job; cat out'
+    in_sandbox <<'END'
+sbatch -Q -N4 --ntasks-per-node=2 --gpus-per-node=2 -o out job
+wait_for test -e ended
+cat out
+END
     succeeded_quietly
     printed 'n1 '{'0 0','1 1'} 'n3 '{'2 2','3 3'} 'n2 '{'4 4','5 5'} 'n4 '{'6 6','7 7'} 'n1 n3 n2 n4'
 }

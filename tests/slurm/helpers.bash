@@ -35,6 +35,15 @@ need_pmix() {
 # The options for a sandbox that is as unforgiving as a cluster.
 export HARSH='--cgroups --node-addresses'
 
+# Whether harsh.bats is running this test.
+is_harsh() {
+    [[ ${SANDBOX_OPTIONS-} == "$HARSH" ]]
+}
+
+first_node_address() {
+    if is_harsh; then echo 198.18.0.1; else echo 127.0.0.1; fi
+}
+
 need_node_addresses() {
     local -a as_root=()
     ((EUID == 0)) || as_root=(--user --map-root-user)

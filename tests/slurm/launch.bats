@@ -35,7 +35,8 @@ done
 wait
 cat a b
 END
-    local pattern='^127\.0\.0\.1 ([0-9]+) ([0-9a-f]{32}) dp=2,tp=2,.*world=4,timeout=120$'
+    local pattern
+    pattern="^$(first_node_address)"' ([0-9]+) ([0-9a-f]{32}) dp=2,tp=2,.*world=4,timeout=120$'
     [[ ${#lines[@]} == 2 && ${lines[0]} =~ $pattern ]]
     local port=${BASH_REMATCH[1]} secret=${BASH_REMATCH[2]}
     [[ ${lines[1]} =~ $pattern ]]
@@ -121,7 +122,9 @@ wait_for test -e held
 srun -w n1 -n2 --gpus-per-node=2 --parallel-layout=tp=2 sh -c 'echo $CUDA_VISIBLE_DEVICES $PENTAD_NIC'
 END
     succeeded_quietly
-    printed '2,3 mlx5_1' '2,3 mlx5_1'
+    local ordinals=2,3
+    if is_harsh; then ordinals=0,1; fi # CUDA counts only the GPUs that it can open
+    printed "$ordinals mlx5_1" "$ordinals mlx5_1"
 }
 
 @test "a step without GPUs is given none" {

@@ -18,6 +18,7 @@ EXTRA_DIST += \
 EXTRA_DIST += $(EXCHANGE_TESTS) tests/slurm/bare.conf
 EXTRA_DIST += $(SLURM_TESTS) tests/slurm/command.bats tests/slurm/run.bats tests/slurm/helpers.bash
 EXTRA_DIST += tests/slurm/gpu-flags.bats tests/slurm/gpu-flags.bash
+EXTRA_DIST += tests/slurm/harsh.bats tests/slurm/sandbox.bash
 
 if HAVE_BATS
 TESTS += tests/slurm/command.bats
@@ -28,7 +29,7 @@ if HAVE_PMIX
 TESTS += tests/slurm/run.bats
 if HAVE_SLURM
 TESTS += $(SLURM_TESTS)
-LONG_TESTS += tests/slurm/gpu-flags.bats
+LONG_TESTS += tests/slurm/gpu-flags.bats tests/slurm/harsh.bats
 endif
 endif
 endif

@@ -1,37 +1,10 @@
 #!/usr/bin/env bats
 # pentad sandbox itself.
 # shellcheck disable=SC2016 # shells in the sandbox expand these
-# shellcheck disable=SC2030,SC2031 # each test has its own $front
+# shellcheck disable=SC2154 # start_busy_sandbox sets folder
 
 load helpers
-
-teardown() {
-    [[ -z ${front-} ]] || kill "$front" 2>/dev/null || true
-    [[ -z ${copy-} ]] || rm -rf "$copy"
-}
-
-# Starts a sandbox, in a process group of its own, with a task that has left its session.
-start_busy_sandbox() {
-    rm -f conf busy
-    setsid pentad sandbox "$@" -- sh -c 'echo $SLURM_CONF >conf
-        exec srun -N2 sh -c "setsid sleep 600 & touch busy; exec sleep 600"' &>log 3>&- &
-    front=$!
-    wait_for test -e busy
-    folder=$(dirname "$(<conf)")
-}
-
-descendants() {
-    local child
-    for child in $(ps -o pid= --ppid "$1"); do
-        echo "$child"
-        descendants "$child"
-    done
-}
-
-# all_gone FOLDER PID... A process that is waiting to be reaped has gone, for our purposes.
-all_gone() {
-    [[ ! -e $1 && $(ps -o state= -p "${*:2}" | tr -d 'Z\n') == '' ]]
-}
+load sandbox
 
 @test "the default cluster, and the command's input, environment and exit status" {
     in_sandbox <<'END'
@@ -164,28 +137,6 @@ srun -n1 bash -c 'echo none $(open_gpus) $(env -u OMP_NUM_THREADS nproc)'
 END
     succeeded_quietly
     printed 'task 0 0,1' 'task 1 2,3' 'none 1'
-}
-
-@test "no cgroup outlives a SIGKILL, though a job is suspended and another sandbox runs" {
-    need_harsh
-    local target pids groups
-    for target in front keeper; do
-        # shellcheck disable=SC2086 # two options
-        start_busy_sandbox $HARSH
-        mapfile -t pids < <(descendants "$front")
-        mapfile -t groups < <(find /sys/fs/cgroup -name "${folder##*/}" 2>/dev/null)
-        ((${#groups[@]} == 3))
-        SLURM_CONF=$folder/slurm.conf nsenter --net --target "${pids[0]}" scontrol suspend 1
-        # shellcheck disable=SC2086
-        in_sandbox $HARSH <<<'srun -N2 hostname'
-        printed n1 n3
-        wait_for grep -rqs --include=freezer.state FROZEN "${groups[@]}"
-        if [[ $target == front ]]; then kill -KILL "$front"; else kill -KILL "${pids[0]}"; fi
-        if wait "$front"; then false; fi
-        front=
-        wait_for all_gone "$folder" "${pids[@]}"
-        [[ -z $(ls -d "${groups[@]}" 2>/dev/null) ]]
-    done
 }
 
 @test "a daemon that cannot start is quoted" {

@@ -63,7 +63,8 @@ for field in 1 2; do cut -d' ' -f$field ?.out | sort -u | wc -l; done
 cut -d' ' -f3- ?.out | sort -u
 END
     succeeded_quietly
-    printed 8 2 2 '0,1 4' '2,3 4'
+    # Under cgroups, each step counts its GPUs from 0.
+    if is_harsh; then printed 8 2 2 '0,1 4'; else printed 8 2 2 '0,1 4' '2,3 4'; fi
 }
 
 @test "the jobs of an array share nodes, and nothing else" {
@@ -156,6 +157,7 @@ END
 }
 
 @test "ports= bounds MASTER_PORT, and a taken port in it is passed over" {
+    ! is_harsh || skip "the ports are taken on the login node"
     under_each_exchange <<'END'
 site ports=23450-23453
 perl -MIO::Socket::INET -e '$^F = 99; exec @ARGV if 2 == (@taken = grep { $_ } map {
