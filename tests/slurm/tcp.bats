@@ -104,7 +104,7 @@ site timeout=3
 launcher '[ $SLURMD_NODENAME != n2 ] || kill -KILL $$
 [ $SLURM_PROCID != 7 ] || SLURM_PENTAD_MEETING=${SLURM_PENTAD_MEETING%:*}:$(printf %032d 0)
 exec "$REAL" "$@"'
-srun -N4 --ntasks-per-node=2 --mpi=none --parallel-layout=tp=2 echo started
+srun -K0 -N4 --ntasks-per-node=2 --mpi=none --parallel-layout=tp=2 echo started
 END
     failed_without_starting
     local tasks=2-3
