@@ -120,6 +120,11 @@ void pt_client_begin(struct pt_client *client, const struct pt_site *site)
         client->has_pmix = !setenv("SLURM_MPI_TYPE", "pmix", 0) && !client->names_mpi;
 }
 
+void pt_client_begin_allocation(struct pt_client *client)
+{
+    client->layouts = getenv(INHERITED_LAYOUT) ? -1 : 0;
+}
+
 bool pt_client_needs_meeting(const struct pt_client *client, const struct pt_site *site)
 {
     return (client->wanted || client->runs_launcher) &&
@@ -167,7 +172,8 @@ int pt_client_check(struct pt_client *client, const char *defaults, bool is_srun
         return blame_defaults(client, 0, error);
     }
     client->wanted = !client->spec.off;
-    if (!client->wanted)
+    /* A job that merely inherits a layout may be for anything, so its request stays as typed. */
+    if (!client->wanted || (!is_srun && client->layouts < 1))
         return 0;
     if (pt_gpus_complete(&client->spec, is_srun, client->heterogeneous, &client->gpus, error))
         return -1;

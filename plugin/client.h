@@ -13,6 +13,7 @@
 enum pt_option { PT_OPTION_LAYOUT, PT_OPTION_MODEL, PT_OPTION_REPORT, PT_OPTION_COUNT };
 
 struct pt_client {
+    int layouts; /* how often the option was given; in sbatch and salloc, less an inherited one */
     char *values[PT_OPTION_COUNT]; /* the last of each that Slurm has passed us, or NULL */
     bool typed[PT_OPTION_COUNT];   /* on srun's own command line, rather than inherited */
     bool heterogeneous;
@@ -32,6 +33,9 @@ const char *pt_option_name(enum pt_option option);
 
 /* Whether --parallel-layout=help is the whole command line. */
 bool pt_client_only_asks_for_help(void);
+
+/* In sbatch and salloc, before any option. */
+void pt_client_begin_allocation(struct pt_client *client);
 
 /* In srun, before Slurm reads its options: turns PMIx on if the site and the step want it. */
 void pt_client_begin(struct pt_client *client, const struct pt_site *site);

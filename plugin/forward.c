@@ -12,6 +12,7 @@
 #include "common/signals.h"
 #include "common/store/system.h"
 #include "common/text.h"
+#include "plugin/options.h"
 
 enum { REMINDER_SECONDS = 10, CLOSING = -1 };
 
@@ -21,6 +22,7 @@ static const int taken[] = {SIGTERM, SIGHUP, SIGINT};
 static struct {
     uint32_t job, step;
     bool ignores_hangup; /* as under nohup, which srun itself overrides */
+    bool wrapped;        /* the worker is not the command itself */
     bool started;
     pthread_t thread;
     sem_t changed;
@@ -63,8 +65,12 @@ static void *pass_on(void *unused)
     fprintf(stderr, "pentad: waiting for the ranks to stop; %s kills them\n",
             number == SIGINT ? "Ctrl-C again" : "SIGQUIT");
     signal_step(number);
-    /* The tasks may not have started yet. srun forwards this one itself, without the controller. */
-    while (sem_timedwait(&forward.changed,
+    /*
+     * The tasks may not have started yet. srun forwards this one itself, without the controller. A
+     * wrapper would die of it, and take the save along.
+     */
+    while (!forward.wrapped &&
+           sem_timedwait(&forward.changed,
                          &(struct timespec){.tv_sec = time(NULL) + REMINDER_SECONDS}))
         kill(getpid(), SIGUSR1);
     return unused;
@@ -76,9 +82,12 @@ static bool runs_worker(spank_t spank)
     char **words;
     if (spank_get_item(spank, S_JOB_ARGV, &count, &words))
         return false;
-    for (int i = 0; i < count; i++)
-        if (!strcmp(words[i], "pentad-train") || pt_ends_with(words[i], "/pentad-train"))
+    for (int i = 0; i < count; i++) {
+        bool named = !strcmp(words[i], "pentad-train") || pt_ends_with(words[i], "/pentad-train");
+        forward.wrapped = i > 0;
+        if (named && (i == 0 || (i + 1 < count && !strncmp(words[i + 1], "--", 2))))
             return true;
+    }
     return false;
 }
 
@@ -109,7 +118,7 @@ static void take_signals(void)
 
 int pt_forward_start(spank_t spank, struct pt_error *error)
 {
-    if (forward.started || !runs_worker(spank))
+    if (forward.started || pt_options_has("pty") || !runs_worker(spank))
         return 0;
     spank_get_item(spank, S_JOB_ID, &forward.job);
     spank_get_item(spank, S_JOB_STEPID, &forward.step);

@@ -54,6 +54,7 @@ static int take_option(int option, const char *value, int remote)
         return 0;
     if (option == PT_OPTION_LAYOUT && !strcasecmp(value, "help"))
         give_help();
+    client.layouts += option == PT_OPTION_LAYOUT;
     free(client.values[option]);
     client.values[option] = strdup(value);
     return client.values[option] ? 0 : -1;
@@ -93,6 +94,8 @@ int slurm_spank_init(spank_t spank, int ac, char *argv[])
         register_options(spank);
     if (context == S_CTX_REMOTE)
         pt_container_note_host();
+    if (context == S_CTX_ALLOCATOR)
+        pt_client_begin_allocation(&client);
     /* sbatch would first wait for a script on its input. */
     if (context == S_CTX_ALLOCATOR && pt_client_only_asks_for_help())
         give_help();

@@ -1,9 +1,11 @@
 #include "worker/job.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +13,8 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "worker/monitor/blame.h"
+
+enum { SCANCEL_SECONDS = 30 };
 
 static const char *variable(const char *name)
 {
@@ -118,9 +122,24 @@ static void cancel_step(const struct pt_error *failure)
     char step[64];
     snprintf(step, sizeof step, "%s.%s", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
     char *argv[] = {(char[]){"scancel"}, (char[]){"--signal=KILL"}, step, NULL};
+    /* A user's SCANCEL_* could make it ask, or spare the job; SLURM_CLUSTERS, hit other jobs. */
+    size_t count = 0, kept = 0;
+    while (environ[count])
+        count++;
+    char **environment = calloc(count + 1, sizeof *environment);
+    for (size_t i = 0; environment && i < count; i++)
+        if (strncmp(environ[i], "SCANCEL_", strlen("SCANCEL_")) != 0 &&
+            strncmp(environ[i], "SLURM_CLUSTERS=", strlen("SLURM_CLUSTERS=")) != 0)
+            environment[kept++] = environ[i];
     pid_t child;
-    if (!posix_spawnp(&child, argv[0], NULL, NULL, argv, environ))
-        waitpid(child, NULL, 0);
+    int cause = environment ? posix_spawnp(&child, argv[0], NULL, NULL, argv, environment) : ENOMEM;
+    free(environment);
+    if (cause)
+        pt_print_line(stderr, "pentad-train: cannot run scancel: %s; if step %s stays, cancel it",
+                      strerror(cause), step);
+    for (int waited = 0; !cause && waited < SCANCEL_SECONDS && !waitpid(child, NULL, WNOHANG);
+         waited++)
+        sleep(1);
 }
 
 int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, bool report),

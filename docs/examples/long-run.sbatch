@@ -60,6 +60,9 @@ srun pentad-train --checkpoint "$folder" --metrics "$folder/metrics.jsonl" "${@:
 status=$?
 trap '' TERM USR1 # Slurm's may be yet to come, and must not hit the commands below
 
+# srun can exit with 0 when a node has failed to launch its tasks.
+tail -c "+$((log_size + 1))" "$log" | grep '^srun: error: task .* launch failed' >/dev/null && status=1
+
 # 0 is done, and 2 is bad input, which a retry cannot help.
 ((status == 0 || status == 2)) && finish "$status"
 is_ours_to_requeue || exit "$status"

@@ -65,6 +65,22 @@ END
     printed {10,6,8}' ranks'{,,} '6 ranks' "$refusal" "$refusal"
 }
 
+@test "a job that only inherits a layout keeps its request, and a step can do without the job's" {
+    in_sandbox <<'END'
+printf '#!/bin/sh\n%s\necho "$1 ${SLURM_NTASKS-none}"\n' '' >plain
+printf '#!/bin/sh\n%s\necho "$1 ${SLURM_NTASKS-none}"\n' '#SBATCH --parallel-layout=tp=2' >own
+sbatch -QW -N1 --parallel-layout=tp=1 --wrap '
+    sbatch -QW -o 1 -N1 --gres=gpu:4 plain inherited
+    sbatch -QW -o 2 -N1 --gres=gpu:4 own directive
+    sbatch -QW -o 3 -N1 --gres=gpu:4 --parallel-layout=tp=2 plain typed'
+PENTAD_PARALLEL_LAYOUT=tp=2 sbatch -QW -o 4 -N1 --gres=gpu:4 plain variable
+sbatch -QW -o 5 -N1 --gpus=4 --parallel-layout=tp=2 --wrap \
+    'srun --parallel-layout=off -n1 printenv SLURM_GPUS_ON_NODE'
+cat 1 2 3 4 5
+END
+    printed 'inherited none' 'directive 4' 'typed 4' 'variable none' 4
+}
+
 @test "too many tasks are refused, and the advice leaves no GPU idle" {
     in_cluster <<'END'
 for client in srun sbatch job; do

@@ -25,7 +25,7 @@ has() {
 # hurry JOB: Slurm makes a requeued job wait for two minutes, which is not ours to test.
 hurry() {
     await has "$1" JobState=PENDING
-    sleep 2 # a node refuses a job that it ended in this very second
+    sleep 8 # a step that failed stays on its nodes for KillWait, and the next has the same id
     scontrol update JobId="$1" StartTime=now
 }
 export -f submit has hurry

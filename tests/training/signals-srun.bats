@@ -84,6 +84,7 @@ END
 }
 
 @test "without the plugin, a frozen rank 0 ends the step" {
+    export SCANCEL_NAME=another # which would spare this job
     freezing_worker 0
     cluster <<'END'
 : >"${SLURM_CONF%/*}/plugstack.conf"
