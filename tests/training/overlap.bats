@@ -9,8 +9,8 @@ trace() {
     rm -rf trace && mkdir trace
     PENTAD_BACKEND_PATH=$PENTAD_BUILDDIR/sim/$1 PENTAD_SIM_TRACE=$PWD/trace PENTAD_SIM_SEED=1 \
         timeout 300 pentad run -n "$2" --layout "$3" -- pentad-train --backend cuda-sim \
-        --model "$MODELS/gpu-overlap.json" --data "$TEXT" --seq 12 --mbs 1 --steps 2 "${@:4}" \
-        >train.log 2>&1 || { cat train.log && false; }
+        --model "$MODELS/gpu-overlap.json" --data "$TEXT" --seq 12 --mbs 1 --steps 2 --no-save \
+        "${@:4}" >train.log 2>&1 || { cat train.log && false; }
 }
 
 # answers EXPECTED RANKS CLAIM: every rank's trace gives that answer, or null if it has no say.
