@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 /*
- * As sched_setaffinity() for the caller. Slurm's --mem-bind has tied memory to the NUMA nodes of the
- * cores that the task had before, so such a policy gives way to "where the task runs".
+ * As sched_setaffinity() for the caller. Slurm's --mem-bind has tied memory to the NUMA nodes of
+ * the cores that the task had before, so such a policy gives way to "where the task runs".
  */
 static inline int pt_bind_to_cpus(size_t size, const cpu_set_t *cpus)
 {

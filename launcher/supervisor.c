@@ -54,9 +54,9 @@ static pid_t fork_watched(sigset_t *before, struct pt_error *error)
     sigprocmask(SIG_BLOCK, &blocked, before);
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, no exit status would come */
     pid_t child = fork();
-    return child >= 0 ? child
-                      : pt_fail(error, "cannot start a process: %s; check `ulimit -u`",
-                                strerror(errno));
+    return child >= 0
+               ? child
+               : pt_fail(error, "cannot start a process: %s; check `ulimit -u`", strerror(errno));
 }
 
 /* Returns a stop signal that is not ignored, or 0 after a child's exit or a short while. */

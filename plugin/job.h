@@ -11,7 +11,7 @@ struct pt_job {
     int node_count;
     struct pt_job_node {
         int gpus, cpus; /* `cpus` is INT_MAX if unknown */
-    } *nodes;
+    } * nodes;
 };
 
 void pt_job_read(int id, struct pt_job *job);

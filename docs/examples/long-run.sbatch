@@ -2,7 +2,7 @@
 # A run that carries on by itself across time limits, preemption and failures. It requeues, so it
 # keeps its job id and sbatch options, and one scancel ends it. The layout leaves dp open, so the
 # same command with another --nodes goes on from the same folder.
-# RUN: in pentad's sandbox, on the cpu back end, by `make check`. Not run on GPUs.
+# RUN: in pentad's sandbox, on the cpu back end, by `make check-long`. Not run on GPUs.
 # usage: sbatch long-run.sbatch FOLDER --model PATH --data PATH --steps N [OPTION]...
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=4

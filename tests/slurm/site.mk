@@ -2,7 +2,6 @@
 dist_doc_DATA += docs/security.md
 
 SITE_TESTS = \
-	tests/slurm/hostile.bats \
 	tests/slurm/linkage.bats \
 	tests/slurm/privileges.bats \
 	tests/slurm/site.bats
@@ -10,6 +9,7 @@ EXTRA_DIST += $(SITE_TESTS) \
 	tests/slurm/credentials.awk \
 	tests/slurm/hostile-cases.bash \
 	tests/slurm/hostile-lane \
+	tests/slurm/hostile.bats \
 	tests/slurm/site.bash
 
 if HAVE_SLURM
@@ -20,5 +20,6 @@ tests_slurm_careless_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
 tests_slurm_careless_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath /nowhere
 if HAVE_BATS
 TESTS += $(SITE_TESTS)
+LONG_TESTS += tests/slurm/hostile.bats
 endif
 endif

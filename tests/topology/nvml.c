@@ -192,7 +192,8 @@ API(nvmlDeviceGetNvLinkState, nvmlDevice_t device, unsigned link, int *active)
     if (result != SUCCESS)
         return result;
     bool down = *device == 'Z' || (*device == 'D' && (link == 4 || link == 5));
-    *active = !down && *device != 'H' && (switched(device) || *device == 'C' || bridged(device, link));
+    *active =
+        !down && *device != 'H' && (switched(device) || *device == 'C' || bridged(device, link));
     return result;
 }
 

@@ -24,9 +24,9 @@ LONG_TESTS += tests/training/preflight.bats
 endif
 endif
 if HAVE_SLURM
-TESTS += tests/training/job.bats
+LONG_TESTS += tests/training/job.bats
 if HAVE_GPUSIM
-TESTS += tests/training/gpu.bats
+LONG_TESTS += tests/training/gpu.bats
 endif
 endif
 endif

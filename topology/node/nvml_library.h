@@ -24,7 +24,7 @@ enum { /* nvmlReturn_t */
 };
 enum { REMOTE_GPU = 0, REMOTE_CPU = 1, REMOTE_SWITCH = 2 }; /* nvmlIntNvLinkDeviceType_t */
 enum { FABRIC_NOT_SUPPORTED = 0, FABRIC_COMPLETED = 3 };    /* nvmlGpuFabricState_t */
-enum { FIELD_LINK_COUNT = 91, FIELD_LINK_STATE = 165 }; /* NVML_FI_DEV_NVLINK_* */
+enum { FIELD_LINK_COUNT = 91, FIELD_LINK_STATE = 165 };     /* NVML_FI_DEV_NVLINK_* */
 enum { LINK_ACTIVE = 1, LINK_ASLEEP = 2 };
 enum { /* where the health mask's fields start: that of the configuration has 4 bits, others 2 */
        HEALTH_DEGRADED = 0,
