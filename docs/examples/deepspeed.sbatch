@@ -1,6 +1,6 @@
 #!/bin/bash
 # Megatron-DeepSpeed, one task per GPU, without the `deepspeed` launcher or a host file: GPT 13B.
-# NOT RUN with DeepSpeed. `make check` submits it to the sandbox with a stand-in for python.
+# NOT RUN with DeepSpeed. `make check-long` submits it to the sandbox with a stand-in for python.
 # usage: sbatch deepspeed.sbatch --data-path PREFIX --vocab-file FILE --merge-file FILE [FLAG]...,
 #        from a checkout of Megatron-DeepSpeed
 #SBATCH --nodes=4

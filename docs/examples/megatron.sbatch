@@ -1,6 +1,6 @@
 #!/bin/bash
 # Megatron-LM, one task per GPU: a model of Mixtral 8x7B's size, on mock data.
-# NOT RUN with Megatron. `make check` submits it to the sandbox with a stand-in for python.
+# NOT RUN with Megatron. `make check-long` submits it to the sandbox with a stand-in for python.
 # usage: sbatch megatron.sbatch [FLAG]..., from a checkout of Megatron-LM
 #SBATCH --nodes=8
 #SBATCH --ntasks-per-node=8

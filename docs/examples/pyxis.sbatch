@@ -1,7 +1,7 @@
 #!/bin/bash
 # A PyTorch script in a pyxis container, one task per GPU. The image needs nothing of pentad, but
 # plugstack.conf must list pentad.so before pyxis, and pentad-apply.so after it.
-# NOT RUN with pyxis. `make check` submits it to the sandbox, less the --container options.
+# NOT RUN with pyxis. `make check-long` submits it to the sandbox, less the --container options.
 # usage: sbatch pyxis.sbatch IMAGE SCRIPT.py [ARGUMENT]...
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=8

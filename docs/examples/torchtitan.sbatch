@@ -1,6 +1,6 @@
 #!/bin/bash
 # torchtitan 0.3, through torchrun: Llama 3 8B. For 0.4 and later, see frameworks.md.
-# NOT RUN with torchtitan. `make check` submits it to the sandbox with a stand-in for torchrun.
+# NOT RUN with torchtitan. `make check-long` submits it to the sandbox with a stand-in for torchrun.
 # usage: sbatch torchtitan.sbatch [FLAG]..., from a checkout of torchtitan
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1

@@ -1,8 +1,8 @@
 FRAMEWORK_TESTS = \
 	tests/frameworks/containers.bats \
-	tests/frameworks/examples.bats \
 	tests/frameworks/per-node.bats \
 	tests/frameworks/renumbering.bats
+EXTRA_DIST += tests/frameworks/examples.bats
 EXTRA_DIST += $(FRAMEWORK_TESTS)
 
 if HAVE_SLURM
@@ -14,6 +14,7 @@ tests_frameworks_container_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath /nowhere
 if HAVE_BATS
 if HAVE_PMIX
 TESTS += $(FRAMEWORK_TESTS)
+LONG_TESTS += tests/frameworks/examples.bats
 endif
 endif
 endif

@@ -1,7 +1,6 @@
 SLURM_TESTS = \
 	tests/slurm/captures.bats \
 	tests/slurm/fabric.bats \
-	tests/slurm/failures.bats \
 	tests/slurm/launch.bats \
 	tests/slurm/mixed.bats \
 	tests/slurm/options.bats \
@@ -11,6 +10,7 @@ SLURM_TESTS = \
 # These run under each exchange that the build has.
 EXCHANGE_TESTS = tests/slurm/auto.bats tests/slurm/releases.bats tests/slurm/tcp.bats \
 	tests/slurm/usage.bats
+EXTRA_DIST += tests/slurm/failures.bats
 EXTRA_DIST += \
 	tests/bench/idle-plugin.sh \
 	tests/bench/launch-time.sh \
@@ -29,6 +29,7 @@ if HAVE_PMIX
 TESTS += tests/slurm/run.bats
 if HAVE_SLURM
 TESTS += $(SLURM_TESTS)
+LONG_TESTS += tests/slurm/failures.bats
 LONG_TESTS += tests/slurm/gpu-flags.bats tests/slurm/harsh.bats
 endif
 endif

@@ -3,8 +3,8 @@ dist_doc_DATA += docs/security.md
 
 SITE_TESTS = \
 	tests/slurm/linkage.bats \
-	tests/slurm/privileges.bats \
-	tests/slurm/site.bats
+	tests/slurm/privileges.bats
+EXTRA_DIST += tests/slurm/site.bats
 EXTRA_DIST += $(SITE_TESTS) \
 	tests/slurm/credentials.awk \
 	tests/slurm/hostile-cases.bash \
@@ -20,6 +20,7 @@ tests_slurm_careless_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
 tests_slurm_careless_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath /nowhere
 if HAVE_BATS
 TESTS += $(SITE_TESTS)
+LONG_TESTS += tests/slurm/site.bats
 LONG_TESTS += tests/slurm/hostile.bats
 endif
 endif
