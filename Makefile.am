@@ -1,4 +1,4 @@
-# One non-recursive build: each folder's local.mk appends to the lists below.
+# One non-recursive build: each directory's local.mk appends to the lists below.
 
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
@@ -29,32 +29,32 @@ archive_check = distcheck
 $(archive_check): export CI =
 
 include common/local.mk
-include common/model/local.mk
-include common/model/shard.mk
-include common/store/local.mk
+include model/local.mk
+include model/shard.mk
+include common/rendezvous/local.mk
 include topology/local.mk
 include plugin/local.mk
 include launcher/local.mk
-include launcher/report/local.mk
+include launcher/render/local.mk
 include launcher/doctor/local.mk
 include launcher/doctor/step/local.mk
 if BUILD_WORKER
 include kernels/local.mk
 include kernels/bridge/local.mk
 include kernels/cpu/local.mk
-include kernels/cuda/local.mk
+include kernels/gpu/cuda/local.mk
 include worker/local.mk
 include worker/data/local.mk
-include worker/benchmark/local.mk
+include worker/tools/benchmark/local.mk
 include worker/checkpoint/local.mk
 include worker/monitor/local.mk
-include worker/rehearsal/local.mk
-include worker/selftest/local.mk
+include worker/tools/dry_run/local.mk
+include worker/tools/selftest/local.mk
 include tests/bench/local.mk
 include tests/cudnn/local.mk
 include tests/gpusim/local.mk
-include tests/training/local.mk
-include tests/training/checkpoint.mk
+include tests/worker/local.mk
+include tests/worker/checkpoint.mk
 endif
 include tests/fixtures/local.mk
 include tests/frameworks/local.mk

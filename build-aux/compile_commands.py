@@ -14,7 +14,7 @@ from pathlib import Path
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cu")
 
-# Automake's way of looking for a source in the build folder, and then in the source folder.
+# Automake's way of looking for a source in the build directory, and then in the source directory.
 SOURCE_SEARCH = re.compile(r"`test -f '[^']*' \|\| echo '([^']*)'`")
 
 

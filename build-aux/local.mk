@@ -7,8 +7,8 @@ EXTRA_DIST += \
 	build-aux/lint build-aux/lint-requirements.txt \
 	build-aux/packages.sh \
 	build-aux/shell.sh \
-	tests/unit/quickstart.bats
+	tests/package/quickstart.bats
 
 if HAVE_BATS
-TESTS += tests/unit/quickstart.bats
+TESTS += tests/package/quickstart.bats
 endif

@@ -77,7 +77,7 @@ install_packages() {
         fi
     fi
     say "installing ${missing[*]}"
-    # Root gets the function's text, since it may be unable to read a home folder on NFS.
+    # Root gets the function's text, since it may be unable to read a home directory on NFS.
     # shellcheck disable=SC2317 # quietly calls it
     install_as_root() {
         "${sudo[@]}" bash -c "$(declare -p SERVICES; declare -f apt_install); apt_install \"\$@\"" \

@@ -47,7 +47,7 @@ make_in() {
 }
 
 # count_results EXTRA DIR...: prints "N passed, N failed, N skipped" for the last `make check` in
-# each folder, with EXTRA failures from outside them. Fails if there is any.
+# each directory, with EXTRA failures from outside them. Fails if there is any.
 count_results() {
     local extra=$1 checked
     shift

@@ -37,7 +37,7 @@ static int inspect(struct pt_file *file, struct pt_error *error)
         return explain_open(file->path, errno, error);
     if (!S_ISREG(status.st_mode))
         return pt_refuse(error, "%s is %s; name a regular file", file->path,
-                         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+                         S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
     file->size = status.st_size;
     if (is_lfs_pointer(file))
         return pt_refuse(error,
@@ -160,7 +160,7 @@ bool pt_path_exists(const char *path)
     return !lstat(path, &status) || (errno != ENOENT && errno != ENOTDIR);
 }
 
-bool pt_path_is_folder(const char *path)
+bool pt_path_is_directory(const char *path)
 {
     struct stat status;
     return !stat(path, &status) && S_ISDIR(status.st_mode);

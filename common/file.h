@@ -19,7 +19,8 @@ struct pt_file {
     int64_t size; /* bytes, when it was opened */
 };
 
-/* `flags` are open(2)'s. Refuses a folder, a pipe, and a Git LFS pointer left in a file's place. */
+/* `flags` are open(2)'s. Refuses a directory, a pipe, and a Git LFS pointer left in a file's place.
+ */
 int pt_file_open(const char *path, int flags, struct pt_file *file, struct pt_error *error);
 void pt_file_close(struct pt_file *file);
 
@@ -41,7 +42,7 @@ int pt_file_read_text(const char *path, int64_t limit, char **text, struct pt_er
 
 /* False only if nothing is there, so that opening the path can explain any other trouble. */
 bool pt_path_exists(const char *path);
-bool pt_path_is_folder(const char *path);
+bool pt_path_is_directory(const char *path);
 
 /* Formats a path into PATH_MAX bytes, and refuses a longer one. */
 int pt_path_format(char *path, struct pt_error *error, const char *format, ...) PT_PRINTF(3, 4);

@@ -10,8 +10,9 @@
 int pt_own_path(char path[PATH_MAX], struct pt_error *error);
 
 /*
- * Writes the path that is to the running program's folder as `configured` is to `bindir`, so that
- * an installation works wherever it is staged or moved. It is `configured` if that cannot be told.
+ * Writes the path that is to the running program's directory as `configured` is to `bindir`, so
+ * that an installation works wherever it is staged or moved. It is `configured` if that cannot be
+ * told.
  */
 const char *pt_relocate(const char *bindir, const char *configured, char path[PATH_MAX]);
 

@@ -11,17 +11,17 @@ common_libbase_la_SOURCES = \
 	common/file.c common/file.h \
 	common/installation.c common/installation.h \
 	common/json_size.c common/json_size.h \
-	common/portions.c common/portions.h \
+	common/partition.c common/partition.h \
 	common/ports.c common/ports.h \
 	common/secret.c common/secret.h \
 	common/signals.c common/signals.h \
 	common/strategy.c common/strategy.h \
-	common/takers.c common/takers.h \
+	common/load_balance.c common/load_balance.h \
 	common/text.c common/text.h
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/text.test
-TESTS += tests/unit/text.test
-tests_unit_text_test_SOURCES = tests/unit/text.c
-tests_unit_text_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
+check_PROGRAMS += tests/common/text.test
+TESTS += tests/common/text.test
+tests_common_text_test_SOURCES = tests/common/text.c
+tests_common_text_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
 endif

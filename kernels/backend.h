@@ -1,4 +1,4 @@
-/* A back end: a module named pentad-backend-NAME.so that exports one `pentad_backend`. */
+/* A backend: a module named pentad-backend-NAME.so that exports one `pentad_backend`. */
 #ifndef PENTAD_KERNELS_BACKEND_H
 #define PENTAD_KERNELS_BACKEND_H
 
@@ -25,8 +25,8 @@ struct pt_backend {
 __attribute__((visibility("default"))) extern const struct pt_backend pentad_backend;
 
 /*
- * Loads a module for the life of the process: from the folders in PENTAD_BACKEND_PATH, else from
- * the installation that the running program belongs to.
+ * Loads a module for the life of the process: from the directories in PENTAD_BACKEND_PATH, else
+ * from the installation that the running program belongs to.
  */
 int pt_backend_load(const char *name, const struct pt_backend **backend, struct pt_error *error);
 

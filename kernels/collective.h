@@ -7,7 +7,7 @@
  * compute stream itself no wait is needed. Tensors are dense and not empty. They are of any type,
  * but only fp32 and the compute type can be summed. Failures stick to the device.
  *
- * A back end may block the host in any call until the peers make theirs. So callers issue
+ * A backend may block the host in any call until the peers make theirs. So callers issue
  * operations in an order that would not deadlock even if every call blocked, which is also the
  * one global order that NCCL asks of concurrent communicators. And a peer may need this rank's
  * next call to finish its last one, so a connected rank waits for others only here.
@@ -20,7 +20,7 @@
 #include "common/communicator.h"
 #include "kernels/device.h"
 
-struct pt_communicator; /* each back end defines its own */
+struct pt_communicator; /* each backend defines its own */
 
 /* A communicator is used on one stream only. */
 enum pt_stream {

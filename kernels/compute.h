@@ -1,7 +1,7 @@
 /*
  * The compute interface: every operation that a model needs, each with its exact meaning.
  *
- * Types. A tensor has the back end's compute type unless it is marked fp32, int32 or "any"
+ * Types. A tensor has the backend's compute type unless it is marked fp32, int32 or "any"
  * (compute type or fp32). Arithmetic is fp32 throughout, rounded once on the way out.
  *
  * Shapes. Any tensor may be a window (stride > cols) unless it is marked dense, and any may have
@@ -80,12 +80,12 @@ struct pt_norm_backward {
 };
 
 /*
- * Rotary embedding, in place, pairing element i of each head with element i + head_size / 2:
+ * Rotary embedding, in place, pairing element i of each head with element i + head_dim / 2:
  * (a, b) becomes (a cos - b sin, b cos + a sin). `inverse` negates sin, which is the backward pass.
  */
 struct pt_rope {
-    struct pt_tensor x;     /* [rows, heads * head_size]; row r uses table row r % table.rows */
-    struct pt_tensor table; /* [positions, head_size], fp32: the cosines, then the sines */
+    struct pt_tensor x;     /* [rows, heads * head_dim]; row r uses table row r % table.rows */
+    struct pt_tensor table; /* [positions, head_dim], fp32: the cosines, then the sines */
     bool inverse;
     struct pt_tensor positions; /* optional [1, rows], int32, packed: each row's row of the table */
 };
@@ -95,14 +95,14 @@ struct pt_head_norm {
     float epsilon;
     struct pt_tensor x, table;
     struct pt_tensor saved;  /* like x: receives x as it was */
-    struct pt_tensor weight; /* [1, head_size], for all heads */
+    struct pt_tensor weight; /* [1, head_dim], for all heads */
     struct pt_tensor positions;
 };
 
 /* `forward` is as above, but its x holds the output's gradient, and receives the input's. */
 struct pt_head_norm_backward {
     struct pt_head_norm forward; /* `saved` is only read */
-    struct pt_tensor dweight;    /* [1, head_size], fp32: added to */
+    struct pt_tensor dweight;    /* [1, head_dim], fp32: added to */
 };
 
 enum pt_activation_kind {
@@ -147,10 +147,10 @@ struct pt_attention_mask {
  * written. Query head h uses key and value head h / (heads / kv_heads), which is GQA.
  */
 struct pt_attention_block {
-    struct pt_tensor q; /* [rows, heads * head_size] */
-    struct pt_tensor k; /* [rows, kv_heads * head_size] */
+    struct pt_tensor q; /* [rows, heads * head_dim] */
+    struct pt_tensor k; /* [rows, kv_heads * head_dim] */
     struct pt_tensor v; /* [rows, kv_heads * value_size] */
-    int head_size, value_size;
+    int head_dim, value_size;
     float scale; /* above 0: a score is scale * q . k */
     int length;  /* rows per sequence */
     struct pt_row_range queries, keys;

@@ -1,5 +1,5 @@
 /*
- * A back end's device: its memory, and the one compute stream that runs its operations in order.
+ * A backend's device: its memory, and the one compute stream that runs its operations in order.
  *
  * Operations may run after their call returns, so they return nothing. The first failure sticks
  * to the device, turns later work into no-ops, and is reported by the next synchronize().
@@ -10,7 +10,7 @@
 #include "common/error.h"
 #include "kernels/tensor.h"
 
-struct pt_device; /* each back end defines its own */
+struct pt_device; /* each backend defines its own */
 
 struct pt_device_options {
     int local_rank; /* picks the GPU among those visible */

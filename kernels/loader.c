@@ -1,4 +1,4 @@
-/* Finds a back end's module and loads it. */
+/* Finds a backend's module and loads it. */
 #include "kernels/backend.h"
 
 #include <dirent.h>
@@ -16,16 +16,16 @@
 #define SUFFIX ".so"
 
 /* Takes the next entry off a colon-separated list, passing over empty ones. */
-static bool next_folder(const char **list, char folder[PATH_MAX])
+static bool next_directory(const char **list, char directory[PATH_MAX])
 {
     *list += strspn(*list, ":");
     size_t length = strcspn(*list, ":");
-    snprintf(folder, PATH_MAX, "%.*s", (int)length, *list);
+    snprintf(directory, PATH_MAX, "%.*s", (int)length, *list);
     *list += length;
     return length > 0;
 }
 
-/* All the folders to try, colon-separated. The caller frees it. */
+/* All the directories to try, colon-separated. The caller frees it. */
 static char *search_path(void)
 {
     const char *chosen = getenv("PENTAD_BACKEND_PATH");
@@ -38,7 +38,7 @@ static char *search_path(void)
 
 static bool find_module(const char *path, const char *name, char file[PATH_MAX])
 {
-    while (!strchr(name, '/') && next_folder(&path, file)) {
+    while (!strchr(name, '/') && next_directory(&path, file)) {
         pt_append(file, PATH_MAX, "/" PREFIX "%s" SUFFIX, name);
         if (access(file, F_OK) == 0)
             return true;
@@ -51,11 +51,11 @@ static int is_module(const struct dirent *entry)
     return !strncmp(entry->d_name, PREFIX, strlen(PREFIX)) && pt_ends_with(entry->d_name, SUFFIX);
 }
 
-/* Appends " NAME," for each module in the folder that `names` lacks. */
-static void list_modules(const char *folder, char *names, size_t size)
+/* Appends " NAME," for each module in the directory that `names` lacks. */
+static void list_modules(const char *directory, char *names, size_t size)
 {
     struct dirent **entries;
-    int count = scandir(folder, &entries, is_module, alphasort);
+    int count = scandir(directory, &entries, is_module, alphasort);
     if (count < 0)
         return;
     for (int i = 0; i < count; i++) {
@@ -71,15 +71,15 @@ static void list_modules(const char *folder, char *names, size_t size)
 
 static int refuse_unknown(const char *path, const char *name, struct pt_error *error)
 {
-    char folder[PATH_MAX], folders[512] = "", names[256] = "";
-    while (next_folder(&path, folder)) {
-        pt_append(folders, sizeof folders, "%s%s", folders[0] ? ", " : "", folder);
-        list_modules(folder, names, sizeof names);
+    char directory[PATH_MAX], directories[512] = "", names[256] = "";
+    while (next_directory(&path, directory)) {
+        pt_append(directories, sizeof directories, "%s%s", directories[0] ? ", " : "", directory);
+        list_modules(directory, names, sizeof names);
     }
     return pt_refuse(error,
-                     "there is no back end '%s' in %s; %s%s or add its folder to "
+                     "there is no backend '%s' in %s; %s%s or add its directory to "
                      "PENTAD_BACKEND_PATH",
-                     name, folders, names[0] ? "give --backend one of" : "run make install,",
+                     name, directories, names[0] ? "give --backend one of" : "run make install,",
                      names);
 }
 
@@ -87,7 +87,7 @@ static int check_module(const char *file, const struct pt_backend *backend, stru
 {
     if (!backend)
         return pt_refuse(error,
-                         "%s is not a back end: it exports no pentad_backend; choose another "
+                         "%s is not a backend: it exports no pentad_backend; choose another "
                          "--backend, or correct PENTAD_BACKEND_PATH",
                          file);
     if (strcmp(backend->version, PACKAGE_VERSION) != 0)

@@ -1,31 +1,31 @@
 # From the tasks' records to a placement. Needs no Slurm, PMIx or hardware.
 noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
-	launcher/step/absence.c launcher/step/absence.h \
-	launcher/step/blob.c launcher/step/blob.h \
-	launcher/step/bundle.c launcher/step/bundle.h \
-	launcher/step/census.c launcher/step/census.h \
-	launcher/step/device_variables.c launcher/step/device_variables.h \
-	launcher/step/devices.c launcher/step/devices.h \
-	launcher/step/gpu_use.c launcher/step/gpu_use.h \
-	launcher/step/paths.c launcher/step/paths.h \
-	launcher/step/record.c launcher/step/record.h \
-	launcher/step/step.c launcher/step/step.h \
-	launcher/step/summary.c launcher/step/summary.h
+	launcher/launch/absence.c launcher/launch/absence.h \
+	launcher/launch/blob.c launcher/launch/blob.h \
+	launcher/launch/bundle.c launcher/launch/bundle.h \
+	launcher/launch/census.c launcher/launch/census.h \
+	launcher/launch/device_variables.c launcher/launch/device_variables.h \
+	launcher/launch/devices.c launcher/launch/devices.h \
+	launcher/launch/gpu_use.c launcher/launch/gpu_use.h \
+	launcher/launch/paths.c launcher/launch/paths.h \
+	launcher/launch/record.c launcher/launch/record.h \
+	launcher/launch/step.c launcher/launch/step.h \
+	launcher/launch/summary.c launcher/launch/summary.h
 
 dist_doc_DATA += docs/slurm-versions.md
 
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
-	launcher/errand.c launcher/errand.h \
-	launcher/hostfile.c launcher/hostfile.h \
+	common/subprocess.c common/subprocess.h \
+	launcher/launch/hostfile.c launcher/launch/hostfile.h \
 	launcher/main.c \
-	launcher/meet.c launcher/meet.h \
-	launcher/mpirun.c launcher/mpirun.h \
+	launcher/launch/meet.c launcher/launch/meet.h \
+	launcher/launch/mpirun.c launcher/launch/mpirun.h \
 	launcher/options.c launcher/options.h \
 	launcher/process.c launcher/process.h \
-	launcher/run.c launcher/run.h \
+	launcher/launch/run.c launcher/launch/run.h \
 	launcher/sandbox/cgroups.c launcher/sandbox/cgroups.h \
 	launcher/sandbox/cluster.c launcher/sandbox/cluster.h \
 	launcher/sandbox/daemons.c launcher/sandbox/daemons.h \
@@ -36,32 +36,32 @@ pentad_SOURCES = \
 	launcher/sandbox/sandbox.c launcher/sandbox/sandbox.h \
 	launcher/sandbox/slurm.c launcher/sandbox/slurm.h \
 	launcher/sandbox/subnet.c launcher/sandbox/subnet.h \
-	launcher/step/announce.c launcher/step/announce.h \
-	launcher/step/choice.c launcher/step/choice.h \
-	launcher/step/endpoint.c launcher/step/endpoint.h \
-	launcher/step/environment.c launcher/step/environment.h \
-	launcher/step/exchange.c launcher/step/exchange.h \
-	launcher/step/gate.c launcher/step/gate.h \
-	launcher/step/job_topology.c launcher/step/job_topology.h \
-	launcher/step/launch.c launcher/step/launch.h \
-	launcher/step/leader.c launcher/step/leader.h \
-	launcher/step/own_gpus.c launcher/step/own_gpus.h \
-	launcher/step/pmix.h \
-	launcher/step/request.h \
-	launcher/step/survey.c launcher/step/survey.h \
-	launcher/step/tcp.c launcher/step/tcp.h
-pentad_SOURCES += launcher/supervisor.c launcher/supervisor.h
+	launcher/launch/announce.c launcher/launch/announce.h \
+	launcher/launch/choice.c launcher/launch/choice.h \
+	launcher/launch/endpoint.c launcher/launch/endpoint.h \
+	launcher/launch/environment.c launcher/launch/environment.h \
+	launcher/launch/exchange.c launcher/launch/exchange.h \
+	launcher/launch/gate.c launcher/launch/gate.h \
+	launcher/launch/job_topology.c launcher/launch/job_topology.h \
+	launcher/launch/launch.c launcher/launch/launch.h \
+	launcher/launch/leader.c launcher/launch/leader.h \
+	launcher/launch/own_gpus.c launcher/launch/own_gpus.h \
+	launcher/launch/pmix.h \
+	launcher/launch/request.h \
+	launcher/launch/survey.c launcher/launch/survey.h \
+	launcher/launch/tcp.c launcher/launch/tcp.h
+pentad_SOURCES += launcher/launch/supervisor.c launcher/launch/supervisor.h
 if HAVE_PMIX
 pentad_SOURCES += \
-	launcher/step/latch.c launcher/step/latch.h \
-	launcher/step/pmix.c \
-	launcher/step/pmix_client.c launcher/step/pmix_client.h \
-	launcher/step/roll_call.c launcher/step/roll_call.h
+	launcher/launch/latch.c launcher/launch/latch.h \
+	launcher/launch/pmix.c \
+	launcher/launch/pmix_client.c launcher/launch/pmix_client.h \
+	launcher/launch/roll_call.c launcher/launch/roll_call.h
 endif
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"' \
 	-DPT_SLURM_BINDIR='"$(SLURM_BINDIR)"'
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la common/model/libshard.la common/model/libconfig.la \
-	common/store/libstore.la common/libbase.la $(PMIX_LIBS)
+	topology/libspec.la model/libshard.la model/libconfig.la \
+	common/rendezvous/libstore.la common/libbase.la $(PMIX_LIBS)

@@ -5,14 +5,14 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "launcher/charts/command.h"
 #include "launcher/doctor/doctor.h"
-#include "launcher/hostfile.h"
-#include "launcher/meet.h"
+#include "launcher/launch/hostfile.h"
+#include "launcher/launch/meet.h"
+#include "launcher/launch/run.h"
 #include "launcher/plan/plan.h"
-#include "launcher/run.h"
+#include "launcher/report/command.h"
 #include "launcher/sandbox/sandbox.h"
-#include "launcher/topo.h"
+#include "launcher/topo/topo.h"
 
 static const struct command {
     const char *name, *summary;

@@ -17,16 +17,16 @@ static bool is_program(const char *path)
     return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
 }
 
-static bool search(const char *folders, const char *name, char path[PATH_MAX])
+static bool search(const char *directories, const char *name, char path[PATH_MAX])
 {
-    while (folders) {
-        int length = (int)strcspn(folders, ":");
-        /* An empty entry means the current folder. */
-        if (snprintf(path, PATH_MAX, "%.*s%s/%s", length, folders, length ? "" : ".", name) <
+    while (directories) {
+        int length = (int)strcspn(directories, ":");
+        /* An empty entry means the current directory. */
+        if (snprintf(path, PATH_MAX, "%.*s%s/%s", length, directories, length ? "" : ".", name) <
                 PATH_MAX &&
             is_program(path))
             return true;
-        folders = folders[length] ? folders + length + 1 : NULL;
+        directories = directories[length] ? directories + length + 1 : NULL;
     }
     return false;
 }
@@ -35,8 +35,9 @@ bool pt_find_program(const char *name, const char *more, char path[PATH_MAX])
 {
     if (strchr(name, '/'))
         return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path);
-    const char *folders = getenv("PATH");
-    return search(folders ? folders : "/bin:/usr/bin", name, path) || search(more, name, path);
+    const char *directories = getenv("PATH");
+    return search(directories ? directories : "/bin:/usr/bin", name, path) ||
+           search(more, name, path);
 }
 
 int pt_check_command(const char *name, struct pt_error *error)

@@ -10,7 +10,7 @@
 #include "common/error.h"
 #include "topology/node/cpuset.h"
 
-/* Looks `name` up as execvp would, and then in the folders of `more`, which may be NULL. */
+/* Looks `name` up as execvp would, and then in the directories of `more`, which may be NULL. */
 bool pt_find_program(const char *name, const char *more, char path[PATH_MAX]);
 
 /* Refuses a command that exec would not find, before anything is started for it. */

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/store/system.h"
+#include "common/rendezvous/system.h"
 #include "common/text.h"
 
 /*

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/rendezvous/system.h"
 #include "common/signals.h"
-#include "common/store/system.h"
 #include "common/text.h"
 #include "plugin/options.h"
 

@@ -21,7 +21,7 @@ plugin_pentad_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 # The export list alone decides what Slurm sees.
 plugin_pentad_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
 plugin_pentad_la_LDFLAGS = $(MODULE_LINK_FLAGS) -export-symbols $(srcdir)/plugin/exports.txt
-plugin_pentad_la_LIBADD = topology/libspec.la common/store/libstore.la common/libbase.la
+plugin_pentad_la_LIBADD = topology/libspec.la common/rendezvous/libstore.la common/libbase.la
 EXTRA_plugin_pentad_la_DEPENDENCIES = plugin/exports.txt
 
 pkglib_LTLIBRARIES += plugin/pentad-apply.la

@@ -29,7 +29,8 @@ static int review_launcher(const struct pt_site *site, struct pt_error *error)
     return 0;
 }
 
-/* SPANK does not tell slurmd's plugins the node's name, so only the folder above a %n is seen. */
+/* SPANK does not tell slurmd's plugins the node's name, so only the directory above a %n is seen.
+ */
 static const char *flaw_of_node(const char *what)
 {
     char path[PT_SITE_LONGEST_ARGUMENT + 1];

@@ -68,7 +68,7 @@ static void register_options(spank_t spank)
         [PT_OPTION_LAYOUT] = {"SPEC", "Place the ranks of a training job on NVLink and the switch "
                                       "fabric, as in tp=8,pp=4. 'help' prints the grammar."},
         [PT_OPTION_MODEL] = {"PATH", "Check the layout against this Hugging Face config.json, or "
-                                     "the one in this folder."},
+                                     "the one in this directory."},
         [PT_OPTION_REPORT] = {"FILE",
                               "Write the placement: as JSON to a .json file, as a page to an "
                               ".html file, as text to any other, or to stderr for '-'."},

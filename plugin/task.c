@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/store/meeting.h"
+#include "common/rendezvous/meeting.h"
 #include "plugin/child.h"
 #include "plugin/container.h"
 #include "plugin/relay.h"

@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/store/meeting.h"
+#include "common/rendezvous/meeting.h"
 
 /*
  * slurm.conf as srun has read it. The type is public, and the plugin loads only into the release

@@ -2,7 +2,7 @@
 #ifndef PENTAD_PLUGIN_VENUE_H
 #define PENTAD_PLUGIN_VENUE_H
 
-#include "common/store/hub.h"
+#include "common/rendezvous/hub.h"
 #include "topology/site.h"
 
 /*

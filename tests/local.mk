@@ -1,12 +1,12 @@
 # Every test speaks TAP: cmocka programs are named *.test, and bats files *.bats. They run the
-# product as users get it, from an installation staged inside the build folder.
+# product as users get it, from an installation staged inside the build directory.
 
 STAGE = $(abs_builddir)/stage
 TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/build-aux/gnu/tap-driver.sh
 
 TEST_EXTENSIONS = .test .bats .fuzz
 TEST_LOG_DRIVER = $(TAP_DRIVER)
-TEST_LOG_COMPILER = $(srcdir)/tests/unit/run-cmocka
+TEST_LOG_COMPILER = $(srcdir)/tests/common/run-cmocka
 BATS_LOG_DRIVER = $(TAP_DRIVER)
 BATS_LOG_COMPILER = $(BATS_WRAPPER) $(BATS) --tap --print-output-on-failure
 AM_TESTS_ENVIRONMENT = \
@@ -20,7 +20,7 @@ BATS_WRAPPER = $(srcdir)/tests/sanitized
 endif
 
 check_DATA += stage
-EXTRA_DIST += tests/sanitized tests/unit/run-cmocka tests/unit/unit.h
+EXTRA_DIST += tests/sanitized tests/common/run-cmocka tests/common/unit.h
 
 .PHONY: stage
 stage: all

@@ -15,7 +15,7 @@ noinst_LTLIBRARIES += topology/libtopology.la
 topology_libtopology_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(LIBXML_CFLAGS) $(YAML_CFLAGS)
 topology_libtopology_la_LIBADD = $(HWLOC_LIBS) $(YAML_LIBS) -ldl
 topology_libtopology_la_SOURCES = \
-	common/model/traffic.c common/model/traffic.h \
+	model/traffic.c model/traffic.h \
 	topology/fabric/conf.c \
 	topology/fabric/document.c topology/fabric/document.h \
 	topology/fabric/fabric.c topology/fabric/fabric.h \
@@ -28,29 +28,29 @@ topology_libtopology_la_SOURCES = \
 	topology/fabric/tree.c topology/fabric/tree.h \
 	topology/fabric/yaml.c \
 	topology/input.c topology/input.h \
-	topology/layout/allocation.c \
-	topology/layout/binding.c topology/layout/binding.h \
-	topology/layout/crossing.c topology/layout/crossing.h \
-	topology/layout/flows.c topology/layout/flows.h \
-	topology/layout/gpu_order.c \
-	topology/layout/host.c topology/layout/host.h \
-	topology/layout/kinds.c topology/layout/kinds.h \
-	topology/layout/levels.c topology/layout/levels.h \
-	topology/layout/odd_nodes.c topology/layout/odd_nodes.h \
-	topology/layout/order/anneal.c \
-	topology/layout/order/by_kind.c \
-	topology/layout/order/construct.c \
-	topology/layout/order/exhaust.c \
-	topology/layout/order/order.c \
-	topology/layout/order/packing.c topology/layout/order/packing.h \
-	topology/layout/order/problem.c topology/layout/order/problem.h \
-	topology/layout/order/search.c topology/layout/order/search.h \
-	topology/layout/order/straddle.c topology/layout/order/straddle.h \
-	topology/layout/placement.c topology/layout/placement.h \
-	topology/layout/racks.c \
-	topology/layout/review.c \
-	topology/layout/steps.h \
-	topology/layout/warnings.c topology/layout/warnings.h \
+	topology/placement/allocation.c \
+	topology/placement/binding.c topology/placement/binding.h \
+	topology/placement/crossing.c topology/placement/crossing.h \
+	topology/placement/flows.c topology/placement/flows.h \
+	topology/placement/gpu_order.c \
+	topology/placement/host.c topology/placement/host.h \
+	topology/placement/kinds.c topology/placement/kinds.h \
+	topology/placement/levels.c topology/placement/levels.h \
+	topology/placement/odd_nodes.c topology/placement/odd_nodes.h \
+	topology/placement/order/anneal.c \
+	topology/placement/order/by_kind.c \
+	topology/placement/order/construct.c \
+	topology/placement/order/exhaust.c \
+	topology/placement/order/order.c \
+	topology/placement/order/packing.c topology/placement/order/packing.h \
+	topology/placement/order/problem.c topology/placement/order/problem.h \
+	topology/placement/order/search.c topology/placement/order/search.h \
+	topology/placement/order/straddle.c topology/placement/order/straddle.h \
+	topology/placement/placement.c topology/placement/placement.h \
+	topology/placement/racks.c \
+	topology/placement/review.c \
+	topology/placement/steps.h \
+	topology/placement/warnings.c topology/placement/warnings.h \
 	topology/node/amd_smi.c \
 	topology/node/capture.c \
 	topology/node/cpuset.c topology/node/cpuset.h \
@@ -77,10 +77,10 @@ topology_libtopology_la_SOURCES = \
 	topology/node/usable.h \
 	topology/node/words.c topology/node/words.h \
 	topology/node/xml.c topology/node/xml.h \
-	topology/plan/nodes.c topology/plan/nodes.h
+	topology/placement/nodes.c topology/placement/nodes.h
 
-include topology/plan/cost.mk
-include topology/plan/search.mk
+include planner/local.mk
+include planner/search/local.mk
 include topology/api/local.mk
 include tests/topology/local.mk
 include tests/topology/placement.mk

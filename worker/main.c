@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "worker/benchmark/benchmark.h"
 #include "worker/checkpoint/export.h"
-#include "worker/console.h"
-#include "worker/links/links.h"
-#include "worker/rehearsal/dry_run.h"
-#include "worker/run.h"
-#include "worker/selftest/selftest.h"
-#include "worker/stop.h"
+#include "worker/monitor/console.h"
+#include "worker/tools/benchmark/benchmark.h"
+#include "worker/tools/dry_run/dry_run.h"
+#include "worker/tools/links/links.h"
+#include "worker/tools/selftest/selftest.h"
+#include "worker/train/run.h"
+#include "worker/train/stop.h"
 
 /* No clean-up: the main thread may be inside a collective that will never finish. */
 static _Noreturn void end_with(const struct pt_error *failure, bool report)

@@ -67,7 +67,7 @@ static const struct option {
     const char *help;
 } table[] = {
     {"--model", "PATH", TEXT, UNRECORDED, AT(model),
-     "a Hugging Face folder, or a config.json to start anew"},
+     "a Hugging Face directory, or a config.json to start anew"},
     {"--data", "PATH", SOURCE, UNRECORDED, AT(sources),
      "tokens or text: files or a directory; repeat as PATH@WEIGHT to mix"},
     {"--seq", "N", COUNT, MATHEMATICAL, AT(seq),
@@ -128,13 +128,13 @@ static const struct option {
     {"--stall-timeout", "SECONDS", WHOLE, POLICY, AT(stall_timeout),
      "fail after this long without progress (600; 0 for never)"},
     {"--export", "DIR", TEXT, UNRECORDED, AT(export),
-     "write a Hugging Face folder; without --data, only that"},
+     "write a Hugging Face directory; without --data, only that"},
     {"--export-shard", "MB", COUNT, POLICY, AT(export_shard),
      "largest file of weights in it (5000)"},
     {"--gradients", "FILE", TEXT, UNRECORDED, AT(gradients),
      "write the first step's gradients as safetensors"},
     {"--self-test", "", FLAG, UNRECORDED, AT(self_test),
-     "check the back end against the cpu one, and exit"},
+     "check the backend against the cpu one, and exit"},
     {"--self-test-size", "SIZE", SIZE, UNRECORDED, AT(self_test_size),
      "short, standard, or with training shapes too (standard)"},
     {"--benchmark", "", FLAG, UNRECORDED, AT(benchmark),
@@ -186,7 +186,7 @@ static bool parse_name(const char *text, const char *const *names, int count, un
     return false;
 }
 
-/* The back ends compute with these as fp32, so that is the range that counts. */
+/* The backends compute with these as fp32, so that is the range that counts. */
 static bool parse_real(const char *text, enum kind kind, double *value)
 {
     if (!pt_parse_real(text, value) || *value < 0 || *value > FLT_MAX)
@@ -277,7 +277,7 @@ static int parse_source(const char *first, char **argv, int *next, struct pt_sou
 {
     if (sources->count == PT_MAX_SOURCES)
         return pt_refuse(error,
-                         "a mixture has at most %d sources; give the shards of one as a folder",
+                         "a mixture has at most %d sources; give the shards of one as a directory",
                          PT_MAX_SOURCES);
     struct pt_source_words *words = &sources->words[sources->count++];
     *words = (struct pt_source_words){.first = first, .others = argv + *next};
@@ -329,7 +329,7 @@ static int check_mode(const struct pt_options *options, struct pt_error *error)
                          options->benchmark ? "--benchmark" : "--dry-run",
                          options->metrics ? "--metrics" : "--gradients");
     if (reports && !options->model)
-        return pt_refuse(error, "--model is missing; give a config.json or its folder");
+        return pt_refuse(error, "--model is missing; give a config.json or its directory");
     return 0;
 }
 

@@ -6,8 +6,8 @@
 
 #include "worker/data/sources.h"
 #include "worker/optim/adamw.h"
-#include "worker/optim/rate.h"
-#include "worker/selftest/selftest.h"
+#include "worker/optim/lr_schedule.h"
+#include "worker/tools/selftest/selftest.h"
 
 /* Whose kernels run attention, as bits. */
 enum pt_attention_path {

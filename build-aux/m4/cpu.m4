@@ -1,16 +1,16 @@
 # PENTAD_CPU
-# Finds what the worker's loader and cpu back end need. Only MPI is optional, because the cpu back
-# end is also the reference that --self-test holds the others to.
+# Finds what the worker's loader and cpu backend need. Only MPI is optional, because the cpu backend
+# is also the reference that --self-test holds the others to.
 AC_DEFUN([PENTAD_CPU], [
   AC_ARG_WITH([mpi],
-    [AS_HELP_STRING([--without-mpi], [build the cpu back end for one rank only])],
+    [AS_HELP_STRING([--without-mpi], [build the cpu backend for one rank only])],
     [], [with_mpi=check])
   have_mpi=no
   dnl Without the worker, MPI serves only the tests that launch an MPI program.
   AS_IF([test "$enable_worker" = yes || test "$with_mpi" != check], [PENTAD_CPU_MPI])
   AS_IF([test "$enable_worker" = yes], [
     PENTAD_CPU_COMPUTE
-    PENTAD_SUMMARY([CPU back end], [OpenBLAS, OpenMP, MPI: $have_mpi])
+    PENTAD_SUMMARY([CPU backend], [OpenBLAS, OpenMP, MPI: $have_mpi])
   ])
   AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
 ])
@@ -39,7 +39,7 @@ AC_DEFUN([PENTAD_CPU_MPI], [
   AS_IF([test "$with_mpi" != no],
     [PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])])
   AS_IF([test "$have_mpi" = yes],
-    [AC_DEFINE([HAVE_MPI], [1], [Define if the cpu back end has collectives.])],
+    [AC_DEFINE([HAVE_MPI], [1], [Define if the cpu backend has collectives.])],
     [test "$with_mpi" != no && test "$with_mpi" != check],
-    [AC_MSG_ERROR([Open MPI was not found; add the folder of its ompi-c.pc to PKG_CONFIG_PATH, or set MPI_CFLAGS and MPI_LIBS])])
+    [AC_MSG_ERROR([Open MPI was not found; add the directory of its ompi-c.pc to PKG_CONFIG_PATH, or set MPI_CFLAGS and MPI_LIBS])])
 ])

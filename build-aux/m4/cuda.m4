@@ -1,11 +1,11 @@
 # PENTAD_CUDA
-# Finds nvcc, the CUDA runtime, cuBLASLt, NVTX and NCCL. Without them the cuda back end is left out,
+# Finds nvcc, the CUDA runtime, cuBLASLt, NVTX and NCCL. Without them the cuda backend is left out,
 # unless one of its options asked for it. Sets have_cuda, HAVE_CUDA, NVCC, CUDA_CPPFLAGS,
 # CUDA_LIBS, CUDA_ARCH_FLAGS and CUDA_WARNING_FLAGS.
 AC_DEFUN([PENTAD_CUDA], [
   AC_ARG_WITH([cuda],
     [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
-      [build the cuda back end, with the toolkit in DIR @<:@default: if nvcc is found@:>@])],
+      [build the cuda backend, with the toolkit in DIR @<:@default: if nvcc is found@:>@])],
     [], [with_cuda=check])
   AC_ARG_WITH([nccl],
     [AS_HELP_STRING([--with-nccl=DIR], [where NCCL is, if not with the toolkit or the system])])
@@ -49,13 +49,13 @@ AC_DEFUN([_PENTAD_CUDA_COMPILER], [
     [cuda_path="$with_cuda/bin"])
   AC_PATH_PROG([NVCC], [nvcc], [no], [$cuda_path])
   AS_IF([test "$NVCC" = no],
-    [cuda_problem="nvcc was not found; name the CUDA toolkit's folder with --with-cuda=DIR"],
+    [cuda_problem="nvcc was not found; name the CUDA toolkit's directory with --with-cuda=DIR"],
     [AS_CASE([$with_cuda],
       [yes|check], [cuda_root=$(dirname "$(dirname "$(readlink -f "$(command -v "$NVCC")")")")],
       [cuda_root=$with_cuda])])
 ])
 
-# Sets CUDA_CPPFLAGS and CUDA_LIBS. The libraries' folders go into the module's run path, so that a
+# Sets CUDA_CPPFLAGS and CUDA_LIBS. The libraries' directories go into the module's run path, so that a
 # job finds them with no environment module loaded.
 AC_DEFUN([_PENTAD_CUDA_LIBRARIES], [
   cuda_nccl_root=
@@ -93,7 +93,7 @@ AC_DEFUN([_PENTAD_CUDA_LIBRARY], [
     [AC_LANG_PROGRAM([[#include <$2>]], [[_Static_assert($4, "too old"); return (int)$5;]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
-     cuda_problem="$1 or later was not found; name its folder with $6"])
+     cuda_problem="$1 or later was not found; name its directory with $6"])
 ])
 
 # Sets CUDA_ARCH_FLAGS: machine code for each architecture, and PTX for the newest, which the

@@ -12,5 +12,5 @@ AC_DEFUN([PENTAD_LIBXML], [
     [AC_MSG_ERROR([cannot link with a shared libxml2; install libxml2-dev and binutils])])
   AC_DEFINE_UNQUOTED([PT_LIBXML_SONAME], ["$pentad_cv_libxml_soname"], [libxml2's soname.])
   AC_DEFINE_UNQUOTED([PT_LIBXML_DIR], ["$($PKG_CONFIG --variable=libdir libxml-2.0)"],
-    [The folder that held libxml2.])
+    [The directory that held libxml2.])
 ])

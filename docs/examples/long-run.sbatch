@@ -1,9 +1,9 @@
 #!/bin/bash
 # A run that carries on by itself across time limits, preemption and failures. It requeues, so it
 # keeps its job id and sbatch options, and one scancel ends it. The layout leaves dp open, so the
-# same command with another --nodes goes on from the same folder.
-# RUN: in pentad's sandbox, on the cpu back end, by `make check-long`. Not run on GPUs.
-# usage: sbatch long-run.sbatch FOLDER --model PATH --data PATH --steps N [OPTION]...
+# same command with another --nodes goes on from the same directory.
+# RUN: in pentad's sandbox, on the cpu backend, by `make check-long`. Not run on GPUs.
+# usage: sbatch long-run.sbatch DIRECTORY --model PATH --data PATH --steps N [OPTION]...
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4
@@ -13,9 +13,9 @@
 #SBATCH --parallel-layout=tp=4,stack=pentad
 set -uo pipefail
 
-folder=${1:?give a folder for the checkpoints}
+directory=${1:?give a directory for the checkpoints}
 retries=${RETRIES:-3} # starts in a row that may follow one that saved nothing new
-record=$folder/retries-$SLURM_JOB_ID
+record=$directory/retries-$SLURM_JOB_ID
 log=/proc/$$/fd/2
 
 finish() {
@@ -25,7 +25,7 @@ finish() {
 
 # Counted at the start, since after a node failure Slurm requeues the job without a word to it.
 count_retry() {
-    local saved=("$folder"/step-[0-9]*) latest before='' count=0
+    local saved=("$directory"/step-[0-9]*) latest before='' count=0
     latest=${saved[-1]##*/}
     [[ -e $record ]] && read -r before count <"$record"
     if [[ $latest == "$before" ]]; then count=$((count + 1)); else count=0; fi
@@ -33,7 +33,7 @@ count_retry() {
         echo "giving up: $count starts in a row have saved no new checkpoint" >&2
         finish 1
     fi
-    mkdir -p "$folder" && echo "$latest $count" >"$record" || exit 1
+    mkdir -p "$directory" && echo "$latest $count" >"$record" || exit 1
 }
 
 # Otherwise the user has cancelled the job, or Slurm is requeueing it already.
@@ -56,7 +56,7 @@ count_retry
 log_size=$(stat --dereference --format=%s "$log")
 trap : TERM USR1 # the ranks get these too, and need this script to live while they save
 
-srun pentad-train --checkpoint "$folder" --metrics "$folder/metrics.jsonl" "${@:2}"
+srun pentad-train --checkpoint "$directory" --metrics "$directory/metrics.jsonl" "${@:2}"
 status=$?
 trap '' TERM USR1 # Slurm's may be yet to come, and must not hit the commands below
 

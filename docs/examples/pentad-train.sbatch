@@ -1,6 +1,6 @@
 #!/bin/bash
 # A small mixture of experts in five dimensions, with pentad's own worker.
-# RUN: in pentad's sandbox, on the cpu back end, by `make check-long`. Not run on GPUs.
+# RUN: in pentad's sandbox, on the cpu backend, by `make check-long`. Not run on GPUs.
 # usage: sbatch pentad-train.sbatch tiny-moe.json TEXT.txt [OPTION]...
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=4

@@ -1,8 +1,8 @@
 /*
- * The bridge: a back end that wraps a rank's own, for a job whose ranks have different ones.
+ * The bridge: a backend that wraps a rank's own, for a job whose ranks have different ones.
  *
  * A group within one kind goes straight to that kind's library. Any other group uses the library
- * within each kind, and between kinds the collectives of a back end that works in host memory.
+ * within each kind, and between kinds the collectives of a backend that works in host memory.
  *
  * Beyond collective.h, members may differ in type: where one has its compute type, each has its
  * own. Values are rounded only where they arrive in a narrower type.
@@ -27,7 +27,7 @@ struct pt_bridge_options {
 };
 
 /*
- * The result stands in for the options' back end and device, and its close() closes that device
+ * The result stands in for the options' backend and device, and its close() closes that device
  * too. It has no open(), and `*backend` lasts as long as `*device`.
  */
 int pt_bridge_open(const struct pt_bridge_options *options, const struct pt_backend **backend,

@@ -1,7 +1,7 @@
-/* The bridge's collectives: each goes to the own back end, unless its group has several kinds. */
+/* The bridge's collectives: each goes to the own backend, unless its group has several kinds. */
 #include "kernels/bridge/state.h"
 
-/* Runs an operation of the own back end, whose arguments after the stream are given. */
+/* Runs an operation of the own backend, whose arguments after the stream are given. */
 #define WITHIN_KIND(group, operation, stream, ...)                                                 \
     (pt_bridge_make_way((group)->bridge, stream)                                                   \
          ? pt_bridge_event((group)->bridge, (group)->bridge->own.backend->collective->operation(   \
@@ -20,7 +20,7 @@ static int connect_both(struct pt_device *device, const struct pt_rendezvous *re
     pt_bridge_start_errand(bridge, (struct pt_errand){PT_ERRAND_CONNECT, .rendezvous = rendezvous});
     if (!pt_bridge_finish_errand(bridge)) {
         *error = bridge->failure;
-        pt_error_prefix(error, "ranks with different back ends meet through the host");
+        pt_error_prefix(error, "ranks with different backends meet through the host");
         return -1;
     }
     if (pt_bridge_on_host(bridge))

@@ -1,4 +1,4 @@
-/* The bridge computes nothing itself: each operation goes to the own back end. */
+/* The bridge computes nothing itself: each operation goes to the own backend. */
 #include "kernels/bridge/state.h"
 
 #define PASS_ON(device, member, ...)                                                               \

@@ -1,8 +1,8 @@
 /*
- * The host back end, doing one errand at a time while the caller goes on.
+ * The host backend, doing one errand at a time while the caller goes on.
  *
  * A device's library may block the caller in any call, and MPI moves data only inside its own. So
- * the host back end gets a thread, which makes all its calls. If it is the rank's own back end, it
+ * the host backend gets a thread, which makes all its calls. If it is the rank's own backend, it
  * needs none and must not have one: it moves all its streams whenever it waits for any.
  */
 #ifndef PENTAD_KERNELS_BRIDGE_COURIER_H

@@ -6,7 +6,7 @@
  */
 #include "kernels/bridge/state.h"
 
-/* A ticket is the own back end's latest on that stream, and below it the crossings since then. */
+/* A ticket is the own backend's latest on that stream, and below it the crossings since then. */
 enum { CROSSING_BITS = 24, CROSSINGS = (1 << CROSSING_BITS) - 1 };
 
 struct pt_event pt_bridge_event(struct pt_bridge *bridge, struct pt_event own)

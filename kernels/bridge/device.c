@@ -1,4 +1,4 @@
-/* The bridge's device: the own back end's, but for the failures and the memory that it adds. */
+/* The bridge's device: the own backend's, but for the failures and the memory that it adds. */
 #include <stdlib.h>
 
 #include "kernels/bridge/state.h"

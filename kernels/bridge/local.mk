@@ -16,23 +16,23 @@ kernels_bridge_libbridge_la_SOURCES = \
 kernels_bridge_libbridge_la_LIBADD = -lpthread
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/kinds.test
-TESTS += tests/unit/kinds.test
-tests_unit_kinds_test_SOURCES = tests/unit/kinds.c
-tests_unit_kinds_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/worker/train/kinds.test
+TESTS += tests/worker/train/kinds.test
+tests_worker_train_kinds_test_SOURCES = tests/worker/train/kinds.c
+tests_worker_train_kinds_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif
 
-EXTRA_DIST += tests/training/mixed.bats tests/unit/bridge.bats
+EXTRA_DIST += tests/worker/mixed.bats tests/kernels/bridge.bats
 if HAVE_BATS
 if HAVE_PMIX
 if HAVE_MPI
-check_PROGRAMS += tests/unit/bridge-ranks
-TESTS += tests/unit/bridge.bats
-tests_unit_bridge_ranks_SOURCES = tests/unit/bridge-ranks.c
-tests_unit_bridge_ranks_LDADD = worker/selftest/libselftest.la $(TRAINER_LIBS)
+check_PROGRAMS += tests/kernels/bridge-ranks
+TESTS += tests/kernels/bridge.bats
+tests_kernels_bridge_ranks_SOURCES = tests/kernels/bridge-ranks.c
+tests_kernels_bridge_ranks_LDADD = worker/tools/selftest/libselftest.la $(TRAINER_LIBS)
 if HAVE_SLURM
 if HAVE_GPUSIM
-TESTS += tests/training/mixed.bats
+TESTS += tests/worker/mixed.bats
 endif
 endif
 endif

@@ -8,7 +8,7 @@
 struct pt_bridge_group {
     struct pt_bridge *bridge;
     struct pt_bridge_group *next;
-    struct pt_communicator *near; /* the own back end's, of this kind's members; NULL if alone */
+    struct pt_communicator *near; /* the own backend's, of this kind's members; NULL if alone */
     struct pt_communicator *far;  /* the host's, of all members; NULL if they are of one kind */
     int size, index;
     int kind;   /* this rank's */
@@ -58,9 +58,9 @@ struct pt_bridge {
     uint64_t latest[PT_STREAM_COUNT]; /* tickets */
 
     void *scratch; /* on the device: one chunk */
-    char *staging; /* pinned, if the back end can do that */
+    char *staging; /* pinned, if the backend can do that */
     int64_t staging_bytes;
-    /* An exchange as the caller gave it, as the courier has it, and as the own back end does. */
+    /* An exchange as the caller gave it, as the courier has it, and as the own backend does. */
     struct pt_message *asked, *posted, *near;
     int message_capacity; /* of each */
 };
@@ -75,7 +75,7 @@ static inline bool pt_bridge_failed(const struct pt_bridge *bridge)
     return bridge->failure.status != PT_OK;
 }
 
-/* Whether the rank's own back end is the host's, and its memory therefore host memory. */
+/* Whether the rank's own backend is the host's, and its memory therefore host memory. */
 static inline bool pt_bridge_on_host(const struct pt_bridge *bridge)
 {
     return bridge->own.backend == bridge->own.host;
@@ -107,12 +107,12 @@ void pt_bridge_upload(struct pt_bridge *bridge, struct pt_tensor to, struct pt_t
 
 /* crossing.c */
 
-/* The caller's event for one of the own back end's. */
+/* The caller's event for one of the own backend's. */
 struct pt_event pt_bridge_event(struct pt_bridge *bridge, struct pt_event own);
 void pt_bridge_wait(struct pt_bridge *bridge, struct pt_event event);
 /* Finishes the crossing, if there is one. */
 bool pt_bridge_settle(struct pt_bridge *bridge);
-/* Finishes it only if the own back end could not work on this stream before that. */
+/* Finishes it only if the own backend could not work on this stream before that. */
 bool pt_bridge_make_way(struct pt_bridge *bridge, enum pt_stream stream);
 /* These bracket a crossing's start, which leaves an errand under way unless it fails. */
 bool pt_bridge_begin(struct pt_bridge *bridge, enum pt_stream stream);

@@ -1,7 +1,7 @@
 /* All-reduce across kinds. */
 #include "kernels/bridge/state.h"
 
-enum { PART_MULTIPLE = 64 }; /* elements: aligned for any back end, and worth a message */
+enum { PART_MULTIPLE = 64 }; /* elements: aligned for any backend, and worth a message */
 
 /* In one step through the host, among all members. It suits a loss, or what a sweep leaves over. */
 static void sum_directly(struct pt_bridge_group *group, enum pt_stream stream, struct pt_tensor x)

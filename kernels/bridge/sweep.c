@@ -18,7 +18,7 @@
 enum {
     DEFAULT_WIDTH = 1 << 18, /* elements: messages of 1 MiB */
     MOST_ELEMENTS = 1 << 24, /* in a chunk, which a large group therefore makes narrower */
-    ALIGNMENT = 8,           /* a multiple of every back end's */
+    ALIGNMENT = 8,           /* a multiple of every backend's */
     SLOTS = 2,               /* of staging memory: the courier has one, and the device the other */
 };
 

@@ -25,7 +25,7 @@ struct tile {
 
 PT_INLINE int64_t heads_of(const struct pt_attention_block *block)
 {
-    return block->q.cols / block->head_size;
+    return block->q.cols / block->head_dim;
 }
 
 /* The query heads that share a key head. */
@@ -50,13 +50,13 @@ PT_INLINE int64_t head_cost(const struct pt_attention_block *block)
     int64_t keys = block->keys.count;
     if (block->mask.window)
         keys = pt_min(keys, (int64_t)block->mask.window + QUERY_TILE);
-    return block->queries.count * keys * (2 + (block->head_size + block->value_size) / 16);
+    return block->queries.count * keys * (2 + (block->head_dim + block->value_size) / 16);
 }
 
 /* False, with the device's failure, if a tile of such heads has no room. */
 PT_INLINE bool heads_fit(struct pt_device *device, const struct pt_attention_block *block)
 {
-    int size = (int)pt_max(block->head_size, block->value_size);
+    int size = (int)pt_max(block->head_dim, block->value_size);
     if (size > MAX_HEAD_SIZE)
         pt_cpu_fail(device,
                     "the cpu backend has no attention for heads of size %d, only up to "
@@ -127,7 +127,7 @@ PT_INLINE struct pt_tensor at_queries(const struct tile *tile, struct pt_tensor 
 
 PT_INLINE struct pt_tensor at_keys(const struct tile *tile, struct pt_tensor tensor)
 {
-    int64_t width = tensor.cols / (tile->block->k.cols / tile->block->head_size);
+    int64_t width = tensor.cols / (tile->block->k.cols / tile->block->head_dim);
     int64_t head = tile->head / group_of(tile->block);
     int64_t first = tile->sequence * tile->block->length + tile->first_key;
     return pt_cols(pt_rows(tensor, first, tile->keys), head * width, width);

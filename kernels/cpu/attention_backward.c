@@ -67,7 +67,7 @@ PT_INLINE void load_queries(const struct pt_attention_backward *op, const struct
     queries->dout = packed(at_queries(tile, op->dout), 1, queries->rows[1]);
     queries->q_t = transposed(tile, op->block.q, scale, queries->columns[0]);
     queries->dout_t = transposed(tile, op->dout, 1, queries->columns[1]);
-    queries->dq_t = by_query(tile, op->block.head_size, queries->columns[2]);
+    queries->dq_t = by_query(tile, op->block.head_dim, queries->columns[2]);
     pt_clear(queries->dq_t.data, queries->dq_t.rows * QUERY_STRIDE);
     transposed(tile, op->lse, 1, queries->lse);
     transposed(tile, op->delta, 1, queries->delta);

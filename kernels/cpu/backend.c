@@ -1,4 +1,4 @@
-/* The cpu back end: fp32 on OpenBLAS, OpenMP and MPI, and the reference for every other one. */
+/* The cpu backend: fp32 on OpenBLAS, OpenMP and MPI, and the reference for every other one. */
 #include "kernels/backend.h"
 
 #include "kernels/cpu/device.h"

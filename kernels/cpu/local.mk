@@ -40,30 +40,30 @@ CPU_TEST_LIBS = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS) -lm
 
 if HAVE_CMOCKA
 CPU_TESTS = \
-	tests/unit/cpu-attention.test tests/unit/cpu-compute.test tests/unit/cpu-device.test \
-	tests/unit/cpu-experts.test tests/unit/cpu-layers.test tests/unit/cpu-vocabulary.test
+	tests/kernels/cpu-attention.test tests/kernels/cpu-compute.test tests/kernels/cpu-device.test \
+	tests/kernels/cpu-experts.test tests/kernels/cpu-layers.test tests/kernels/cpu-vocabulary.test
 check_PROGRAMS += $(CPU_TESTS)
 TESTS += $(CPU_TESTS)
-tests_unit_cpu_attention_test_SOURCES = tests/unit/cpu-attention.c tests/unit/matrix.h
-tests_unit_cpu_attention_test_LDADD = $(CPU_TEST_LIBS)
-tests_unit_cpu_compute_test_SOURCES = tests/unit/cpu-compute.c tests/unit/matrix.h
-tests_unit_cpu_compute_test_LDADD = $(CPU_TEST_LIBS)
-tests_unit_cpu_device_test_SOURCES = tests/unit/cpu-device.c tests/unit/cpu.h
-tests_unit_cpu_device_test_LDADD = $(CPU_TEST_LIBS)
-tests_unit_cpu_experts_test_SOURCES = tests/unit/cpu-experts.c tests/unit/matrix.h
-tests_unit_cpu_experts_test_LDADD = $(CPU_TEST_LIBS)
-tests_unit_cpu_layers_test_SOURCES = tests/unit/cpu-layers.c tests/unit/matrix.h
-tests_unit_cpu_layers_test_LDADD = $(CPU_TEST_LIBS)
-tests_unit_cpu_vocabulary_test_SOURCES = tests/unit/cpu-vocabulary.c tests/unit/matrix.h
-tests_unit_cpu_vocabulary_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_attention_test_SOURCES = tests/kernels/cpu-attention.c tests/kernels/matrix.h
+tests_kernels_cpu_attention_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_compute_test_SOURCES = tests/kernels/cpu-compute.c tests/kernels/matrix.h
+tests_kernels_cpu_compute_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_device_test_SOURCES = tests/kernels/cpu-device.c tests/kernels/cpu.h
+tests_kernels_cpu_device_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_experts_test_SOURCES = tests/kernels/cpu-experts.c tests/kernels/matrix.h
+tests_kernels_cpu_experts_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_layers_test_SOURCES = tests/kernels/cpu-layers.c tests/kernels/matrix.h
+tests_kernels_cpu_layers_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_vocabulary_test_SOURCES = tests/kernels/cpu-vocabulary.c tests/kernels/matrix.h
+tests_kernels_cpu_vocabulary_test_LDADD = $(CPU_TEST_LIBS)
 endif
 
-EXTRA_DIST += tests/unit/cpu-mpi.bats
+EXTRA_DIST += tests/kernels/cpu-mpi.bats
 if HAVE_MPI
 if HAVE_BATS
-check_PROGRAMS += tests/unit/cpu-ranks
-TESTS += tests/unit/cpu-mpi.bats
-tests_unit_cpu_ranks_SOURCES = tests/unit/cpu-ranks.c
-tests_unit_cpu_ranks_LDADD = worker/selftest/libselftest.la kernels/libloader.la common/libbase.la
+check_PROGRAMS += tests/kernels/cpu-ranks
+TESTS += tests/kernels/cpu-mpi.bats
+tests_kernels_cpu_ranks_SOURCES = tests/kernels/cpu-ranks.c
+tests_kernels_cpu_ranks_LDADD = worker/tools/selftest/libselftest.la kernels/libloader.la common/libbase.la
 endif
 endif

@@ -33,7 +33,7 @@ static int start_mpi(struct pt_device *device, struct pt_error *error)
 {
     /* Without a process manager, MPI_Init aborts, or makes each rank a world of its own. */
     if (!getenv("PMIX_RANK") && !getenv("PMI_RANK") && !getenv("OMPI_COMM_WORLD_RANK"))
-        return pt_refuse(error, "the cpu back end joins ranks through MPI, and this task has no "
+        return pt_refuse(error, "the cpu backend joins ranks through MPI, and this task has no "
                                 "PMIx or PMI; start it with srun --mpi=pmix or pentad run -n");
     expose_mpi_symbols();
     int provided;

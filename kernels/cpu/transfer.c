@@ -47,7 +47,7 @@ void pt_cpu_start_piece(struct pt_piece *piece)
     enum pt_transfer_kind kind = piece->transfer.kind;
     bool sums = kind == PT_ALL_REDUCE || kind == PT_ADD_TERM;
     if (sums && piece->transfer.tensor.type == PT_BF16)
-        pt_cpu_fail(device, "the cpu back end cannot do %s in bf16; use fp32", names[kind]);
+        pt_cpu_fail(device, "the cpu backend cannot do %s in bf16; use fp32", names[kind]);
     else /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Test */
         pt_cpu_check(device, names[kind], post(piece));
 }

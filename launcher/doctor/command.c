@@ -7,7 +7,7 @@
 #include "launcher/doctor/print.h"
 #include "launcher/doctor/step/step.h"
 #include "launcher/options.h"
-#include "launcher/report/parts.h"
+#include "launcher/render/parts.h"
 
 static const char usage[] =
     "Usage: pentad doctor [OPTION]...\n"
@@ -23,7 +23,7 @@ static const char usage[] =
     "  --root DIR         read /sys and /proc, and seek slurm.conf, in DIR; %n is the node's name\n"
     "  --layout SPEC      measure the groups of this layout\n"
     "  --model PATH       a config.json or its folder, for a layout that needs one\n"
-    "  --backend NAME     measure with this back end's collectives\n"
+    "  --backend NAME     measure with this backend's collectives\n"
     "  --folder DIR       measure how fast DIR is written and read\n\n"
     "Exit status: 0 nothing is faulty, 1 something is, 2 wrong usage.\n";
 

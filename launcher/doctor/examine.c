@@ -18,7 +18,7 @@
 #include "common/text.h"
 #include "launcher/doctor/checks.h"
 #include "launcher/doctor/doctor.h"
-#include "launcher/node_name.h"
+#include "launcher/launch/node_name.h"
 
 enum { DEFAULT_SECONDS = 30 }; /* slurmd kills its HealthCheckProgram after 60 */
 
@@ -78,7 +78,7 @@ int pt_doctor_validate(const struct pt_doctor_options *options, struct pt_error 
 {
     char root[PATH_MAX];
     expand_root(options, root);
-    if (options->root && !pt_path_is_folder(root))
+    if (options->root && !pt_path_is_directory(root))
         return pt_refuse(error, "--root: '%s' is no folder; name one that holds sys and proc",
                          root);
     return validate_skip(options->skip, error);

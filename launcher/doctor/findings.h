@@ -30,7 +30,7 @@ struct pt_fact {
 /* A rate that was measured, beside what the topology promises. Bytes per second. */
 struct pt_rate {
     char subject[32];   /* a dimension, as "tp", or "read" or "write" for the folder */
-    char method[128];   /* the operation, its size and the back end */
+    char method[128];   /* the operation, its size and the backend */
     char slowest[512];  /* the nodes of the slowest group, as a hostlist */
     double median, low; /* over the groups, or the nodes */
     double promised;    /* 0 if the topology promises nothing */

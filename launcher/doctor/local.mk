@@ -23,7 +23,7 @@ pentad_SOURCES += \
 	launcher/doctor/slurm/plugstack.c launcher/doctor/slurm/plugstack.h \
 	launcher/doctor/slurm/pmix.c \
 	launcher/doctor/slurm/setup.c launcher/doctor/slurm/setup.h \
-	launcher/node_name.c launcher/node_name.h
+	launcher/launch/node_name.c launcher/launch/node_name.h
 
 dist_doc_DATA += docs/doctor.md
-include tests/doctor/local.mk
+include tests/launcher/doctor/local.mk

@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "launcher/report/parts.h"
+#include "launcher/render/parts.h"
 
 enum { LINE_WIDTH = 100, VERDICT_WIDTH = 9, SUMMARY_SIZE = 200 };
 

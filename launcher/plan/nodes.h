@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_PLAN_NODES_H
 #define PENTAD_LAUNCHER_PLAN_NODES_H
 
-#include "topology/plan/nodes.h"
+#include "topology/placement/nodes.h"
 
 struct pt_plan_request {
     const char **groups; /* each is WHO:WHAT, and becomes one kind */

@@ -21,7 +21,7 @@ void pt_plan_print_usage(void)
            "                      file: 32:dgx-h100, 'n[1-4]:node.xml'. May be repeated\n"
            "  --fabric FILE       topology.conf, topology.yaml[:NAME] or ibnetdiscover's\n"
            "                      output. A count then means its first nodes\n"
-           "  --model PATH        a Hugging Face config.json, or its folder\n"
+           "  --model PATH        a Hugging Face config.json, or its directory\n"
            "  --tasks-per-node N  default: one per GPU, or one on a node without any\n"
            "  --json              write JSON\n"
            "  --html FILE         also save the plan as a web page\n"

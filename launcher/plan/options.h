@@ -4,7 +4,7 @@
 
 #include "launcher/plan/nodes.h"
 #include "launcher/plan/replay.h"
-#include "topology/plan/sweep.h"
+#include "planner/search/sweep.h"
 
 /* The strings are NULL if not given. */
 struct pt_plan_options {

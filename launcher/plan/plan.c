@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 #include "launcher/plan/options.h"
-#include "launcher/report/report.h"
+#include "launcher/render/report.h"
 
 struct plan {
     struct pt_plan_options options;

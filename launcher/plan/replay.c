@@ -1,8 +1,8 @@
 #include "launcher/plan/replay.h"
 
-#include "launcher/report/replay.h"
-#include "launcher/report/report.h"
-#include "topology/plan/fit.h"
+#include "launcher/render/replay.h"
+#include "launcher/render/report.h"
+#include "planner/calibrate/fit.h"
 
 /* Writes the fitted stacks, and predicts with them from here on. */
 static int calibrate(const struct pt_replay_request *request, struct pt_replay *replay,

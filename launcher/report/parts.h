@@ -1,46 +1,53 @@
-/* What the forms of the report share. */
+/*
+ * The parts of a run's report. Each takes the steps in rising order, in memory that does not grow
+ * with their number, and then gives JSON, or NULL if memory has run out.
+ */
 #ifndef PENTAD_LAUNCHER_REPORT_PARTS_H
 #define PENTAD_LAUNCHER_REPORT_PARTS_H
 
-#include <jansson.h>
-#include <stdio.h>
+#include "launcher/report/history.h"
 
-#include "launcher/report/json_values.h"
-#include "launcher/report/report.h"
-#include "launcher/report/table.h"
-#include "launcher/report/words.h"
-#include "topology/layout/crossing.h"
-#include "topology/layout/levels.h"
+/* Every number that a line may have, over runs of `stride` steps. */
+struct pt_series;
+struct pt_series *pt_series_new(int64_t first_step, int64_t stride); /* free() it */
+void pt_series_add(struct pt_series *series, const struct pt_step_line *line);
+json_t *pt_series_json(const struct pt_series *series);
 
-struct pt_report_dimension {
-    const char *key, *name; /* "tp", "tensor" */
-    enum pt_grid_group group;
+enum { PT_SERIES_POINTS = 600, PT_HEAT_COLUMNS = 100, PT_HEAT_ROWS = 128, PT_HEAT_MEASURES = 3 };
+
+/* The per-rank figures, as columns of the worst among neighbouring ranks. */
+struct pt_heat_chart {
+    int64_t stride; /* the steps that a column should cover. Set it, and zero the rest */
+    json_t *columns;
+    int64_t first, last, steps; /* of the open column, which is empty if `steps` is 0 */
+    int world;
+    double *sums; /* [PT_HEAT_MEASURES][world], weighted by steps */
 };
 
-/* From the most demanding of bandwidth to the least. */
-extern const struct pt_report_dimension pt_dimensions[PT_DIMENSION_COUNT];
+int pt_heat_chart_add(struct pt_heat_chart *heat, const struct pt_step_line *line,
+                      struct pt_error *error);
+json_t *pt_heat_chart_finish(struct pt_heat_chart *heat); /* frees the rest */
 
-/* "domain", "node", "rail", "leaf" and "spine". */
-extern const char *const pt_level_keys[PT_LEVEL_COUNT];
+/* Runs of steps with the same diagnosis. Only the costliest are kept. All zeros is empty. */
+enum { PT_MAX_EPISODES = 50 };
 
-/* The table of switches, nodes, ranks and GPUs. */
-int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error);
+struct pt_episodes {
+    int64_t seen;
+    int count;
+    struct pt_episode {
+        json_t *diagnosis; /* its first, with the first text */
+        int64_t first, last, steps;
+        double lost; /* the sum over its steps */
+    } list[PT_MAX_EPISODES + 1];
+};
 
-/* The kinds of device, and where they meet. The text is empty if there is one kind. */
-void pt_report_kinds(FILE *out, const struct pt_placement *placement);
-json_t *pt_json_kind(const struct pt_gpu_kind *kind);
-const char *pt_meeting_key(enum pt_meeting meeting);
+void pt_episodes_add(struct pt_episodes *episodes, const struct pt_step_line *line);
+json_t *pt_episodes_finish(struct pt_episodes *episodes); /* likewise */
 
-/* The prediction, other layouts, the cost and the sweeps. These three need a forecast. */
-void pt_report_forecast(FILE *out, const struct pt_report *report);
-json_t *pt_report_forecast_json(const struct pt_report *report); /* members for the top level */
-struct pt_bill pt_report_bill(const struct pt_report *report);
+/* All of them together: the report that docs/monitoring.md describes. */
+int pt_digest_metrics(const char *path, json_t **report, struct pt_error *error);
 
-/* Whether mixing kinds pays. These need the report's `mixing`. */
-void pt_report_mixing(FILE *out, const struct pt_report *report);
-json_t *pt_report_mixing_json(const struct pt_report *report);
-
-json_t *pt_json_outcome(const struct pt_outcome *outcome);
-json_t *pt_json_memory(const struct pt_footprint *memory); /* in GiB */
+/* That report in a few lines of text. */
+void pt_digest_print(FILE *out, const json_t *report);
 
 #endif

@@ -78,7 +78,7 @@ int pt_cgroups_make(struct pt_cgroups *cgroups, const struct pt_cluster *cluster
                              "--cgroups needs the %s controller of cgroup v1, which this machine "
                              "does not mount; leave the option out",
                              controllers[i]);
-        if (pt_path_format(path, error, "%s%s", parent, strrchr(cluster->folder, '/')) ||
+        if (pt_path_format(path, error, "%s%s", parent, strrchr(cluster->directory, '/')) ||
             make_group(path, error))
             return -1;
         memcpy(cgroups->paths[i], path, sizeof path);

@@ -116,7 +116,7 @@ int pt_cluster_ranks(const struct pt_cluster *cluster)
 char *pt_cluster_path(const struct pt_cluster *cluster, char path[PATH_MAX], const char *format,
                       ...)
 {
-    int length = snprintf(path, PATH_MAX, "%s/", cluster->folder);
+    int length = snprintf(path, PATH_MAX, "%s/", cluster->directory);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(path + length, (size_t)(PATH_MAX - length), format, arguments);
@@ -124,33 +124,33 @@ char *pt_cluster_path(const struct pt_cluster *cluster, char path[PATH_MAX], con
     return path;
 }
 
-int pt_cluster_make_folder(struct pt_cluster *cluster, struct pt_error *error)
+int pt_cluster_make_directory(struct pt_cluster *cluster, struct pt_error *error)
 {
     static const char name[] = "/pentad-XXXXXX";
     /* Slurm's files have no quoting to speak of, so an awkward TMPDIR is passed over. */
     const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/' || strlen(parent) + sizeof name > PT_SANDBOX_FOLDER_SIZE ||
+    if (!parent || parent[0] != '/' || strlen(parent) + sizeof name > PT_SANDBOX_DIRECTORY_SIZE ||
         !has_only(parent, NAME_LETTERS "/"))
         parent = "/tmp";
 
-    snprintf(cluster->folder, sizeof cluster->folder, "%s%s", parent, name);
-    if (mkdtemp(cluster->folder))
+    snprintf(cluster->directory, sizeof cluster->directory, "%s%s", parent, name);
+    if (mkdtemp(cluster->directory))
         return 0;
-    cluster->folder[0] = '\0';
-    return pt_fail(error, "cannot make a folder in %s: %s; set TMPDIR to one that you can write",
+    cluster->directory[0] = '\0';
+    return pt_fail(error, "cannot make a directory in %s: %s; set TMPDIR to one that you can write",
                    parent, strerror(errno));
 }
 
 int pt_cluster_cannot_make(const char *path, struct pt_error *error)
 {
-    return pt_fail(error, "cannot make %s: %s; set TMPDIR to a folder with room", path,
+    return pt_fail(error, "cannot make %s: %s; set TMPDIR to a directory with room", path,
                    strerror(errno));
 }
 
 void pt_cluster_free(struct pt_cluster *cluster)
 {
-    if (cluster->folder[0])
-        pt_remove_tree(cluster->folder);
+    if (cluster->directory[0])
+        pt_remove_tree(cluster->directory);
     for (int i = 0; i < cluster->count; i++)
         free(cluster->nodes[i].what);
     pt_fabric_free(cluster->tree);

@@ -1,4 +1,4 @@
-/* A sandbox's cluster: its pretend nodes, and the folder that holds all of its files. */
+/* A sandbox's cluster: its pretend nodes, and the directory that holds all of its files. */
 #ifndef PENTAD_LAUNCHER_SANDBOX_CLUSTER_H
 #define PENTAD_LAUNCHER_SANDBOX_CLUSTER_H
 
@@ -10,7 +10,7 @@
 enum {
     PT_SANDBOX_MAX_NODES = 256, /* each is a slurmd */
     /* Slurm's sockets lie under both names, and a socket's path has at most 107 bytes. */
-    PT_SANDBOX_FOLDER_SIZE = 40,
+    PT_SANDBOX_DIRECTORY_SIZE = 40,
     PT_SANDBOX_NAME_SIZE = 24,
 };
 
@@ -47,7 +47,7 @@ struct pt_cluster {
     bool loopback_only; /* the host name is 127.0.0.1, so Slurm can be told to bind to that */
     int controller_port;
     struct pt_slurm slurm;
-    char folder[PT_SANDBOX_FOLDER_SIZE]; /* "" until it exists */
+    char directory[PT_SANDBOX_DIRECTORY_SIZE]; /* "" until it exists */
 };
 
 /* Nodes mean what they do to `pentad plan`. With no groups, these are the default ones. */
@@ -57,16 +57,16 @@ int pt_cluster_describe(struct pt_cluster *cluster, const struct pt_plan_request
 /* One rank per GPU, or per node without any. */
 int pt_cluster_ranks(const struct pt_cluster *cluster);
 
-/* The path of something in the folder. Returns `path`. */
+/* The path of something in the directory. Returns `path`. */
 char *pt_cluster_path(const struct pt_cluster *cluster, char path[PATH_MAX], const char *format,
                       ...) PT_PRINTF(3, 4);
 
-int pt_cluster_make_folder(struct pt_cluster *cluster, struct pt_error *error);
+int pt_cluster_make_directory(struct pt_cluster *cluster, struct pt_error *error);
 
-/* Words errno for something in the folder. Returns -1. */
+/* Words errno for something in the directory. Returns -1. */
 int pt_cluster_cannot_make(const char *path, struct pt_error *error);
 
-/* Removes the folder too. */
+/* Removes the directory too. */
 void pt_cluster_free(struct pt_cluster *cluster);
 
 #endif

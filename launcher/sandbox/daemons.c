@@ -17,7 +17,7 @@ enum { START_SECONDS = 60, LOG_NAME_SIZE = 64 };
 
 struct daemon {
     const char *program;
-    char log[LOG_NAME_SIZE]; /* within the folder */
+    char log[LOG_NAME_SIZE]; /* within the directory */
     pid_t pid;
 };
 
@@ -87,7 +87,7 @@ static int search_log(const struct pt_cluster *cluster, const char *log, const c
     return count;
 }
 
-/* The folder is about to go, so the message carries what the log has to say. */
+/* The directory is about to go, so the message carries what the log has to say. */
 static int blame(const struct startup *startup, const struct daemon *daemon, const char *what,
                  struct pt_error *error)
 {

@@ -47,7 +47,7 @@ static const char confining_settings[] = "ProctrackType=proctrack/cgroup\n"
                                          "TaskPluginParam=None\n";
 
 /* Each slurmd needs its own of these; PMIx keeps a node's files in TmpFS. */
-static const char *const folder_settings[][2] = {
+static const char *const directory_settings[][2] = {
     {"AuthInfo=socket", "munge.socket"},  {"PlugStackConfig", "plugstack.conf"},
     {"StateSaveLocation", "state"},       {"SlurmctldPidFile", "slurmctld.pid"},
     {"SlurmdSpoolDir", "n/%n"},           {"SlurmdPidFile", "n/%n/slurmd.pid"},
@@ -68,8 +68,9 @@ static void write_slurm_conf(FILE *out, const struct pt_cluster *cluster)
 
     fputs(fixed_settings, out);
     fputs(cluster->cgroups ? confining_settings : lax_settings, out);
-    for (int i = 0; i < PT_COUNT(folder_settings); i++)
-        fprintf(out, "%s=%s/%s\n", folder_settings[i][0], cluster->folder, folder_settings[i][1]);
+    for (int i = 0; i < PT_COUNT(directory_settings); i++)
+        fprintf(out, "%s=%s/%s\n", directory_settings[i][0], cluster->directory,
+                directory_settings[i][1]);
     fprintf(out, "SlurmctldHost=%s(%s)\nSlurmctldPort=%d\n", host,
             address_of(cluster, PT_SUBNET_LOGIN, address), cluster->controller_port);
     fprintf(out, "SlurmUser=%u\nSlurmdUser=%u\n", getuid(), getuid());
@@ -97,7 +98,7 @@ static void write_gres_conf(FILE *out, const struct pt_cluster *cluster)
     for (int i = 0; i < cluster->count; i++)
         for (int gpu = 0; gpu < cluster->nodes[i].gpus; gpu++)
             fprintf(out, "NodeName=%s Name=gpu File=%s/dev/gpu%d\n", cluster->nodes[i].name,
-                    cluster->folder, gpu);
+                    cluster->directory, gpu);
 }
 
 /*
@@ -111,7 +112,7 @@ static void write_cgroup_conf(FILE *out, const struct pt_cluster *cluster)
         fprintf(out,
                 "CgroupPlugin=cgroup/v1\nCgroupMountpoint=%s/cgroup\n"
                 "ConstrainDevices=yes\nConstrainCores=yes\n",
-                cluster->folder);
+                cluster->directory);
         return;
     }
     bool can_disable = cluster->slurm.release >= PT_SLURM_RELEASE(24, 5);
@@ -129,16 +130,16 @@ static void write_topology_conf(FILE *out, const struct pt_cluster *cluster)
         pt_fabric_write_tree(cluster->tree, out);
 }
 
-/* Through links in the folder, because this file cannot hold a path with a space. */
+/* Through links in the directory, because this file cannot hold a path with a space. */
 static void write_plugstack_conf(FILE *out, const struct pt_cluster *cluster)
 {
     fprintf(out, "optional %s/pentad.so launcher=%s/pentad exchange=%s node=%s/n/%%n/node",
-            cluster->folder, cluster->folder,
-            SPEAKS_PMIX && cluster->slurm.has_pmix ? "pmix" : "auto", cluster->folder);
+            cluster->directory, cluster->directory,
+            SPEAKS_PMIX && cluster->slurm.has_pmix ? "pmix" : "auto", cluster->directory);
     if (!cluster->node_addresses)
         fputs(" interface=lo", out);
     if (cluster->fabric == PT_SANDBOX_OTHER_FABRIC)
-        fprintf(out, " fabric=%s/fabric%s", cluster->folder, cluster->topology);
+        fprintf(out, " fabric=%s/fabric%s", cluster->directory, cluster->topology);
     fputc('\n', out);
 }
 

@@ -4,7 +4,7 @@
 
 #include "launcher/sandbox/cluster.h"
 
-/* Fills the cluster's folder. Its ports have been chosen, and its Slurm identified. */
+/* Fills the cluster's directory. Its ports have been chosen, and its Slurm identified. */
 int pt_sandbox_write_files(const struct pt_cluster *cluster, struct pt_error *error);
 
 #endif

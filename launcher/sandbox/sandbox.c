@@ -91,12 +91,12 @@ static int read_options(int argc, char **argv, struct sandbox *sandbox, struct p
 /* So that pentad-train is the one that came with this pentad, however that was started. */
 static int add_siblings_to_path(struct pt_error *error)
 {
-    char folder[PATH_MAX], *joined;
-    if (pt_own_path(folder, error))
+    char directory[PATH_MAX], *joined;
+    if (pt_own_path(directory, error))
         return -1;
-    *strrchr(folder, '/') = '\0';
+    *strrchr(directory, '/') = '\0';
     const char *path = getenv("PATH");
-    if (asprintf(&joined, "%s:%s", folder, path ? path : "/usr/bin:/bin") < 0)
+    if (asprintf(&joined, "%s:%s", directory, path ? path : "/usr/bin:/bin") < 0)
         return pt_out_of_memory(error);
     int failed = setenv("PATH", joined, 1);
     free(joined);
@@ -189,7 +189,7 @@ static int run_sandbox(struct sandbox *sandbox, struct pt_error *error)
     if (add_siblings_to_path(error) || pt_check_command(sandbox->command[0], error))
         return -1;
     pt_keeper_hold_signals(&keeper);
-    if (pt_cluster_make_folder(&sandbox->cluster, error) ||
+    if (pt_cluster_make_directory(&sandbox->cluster, error) ||
         (sandbox->cluster.cgroups &&
          pt_cgroups_make(&sandbox->cgroups, &sandbox->cluster, error)) ||
         pt_keeper_fork(&keeper, error))

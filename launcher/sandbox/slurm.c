@@ -10,7 +10,7 @@
 #include "common/text.h"
 #include "launcher/process.h"
 
-#define SYSTEM_FOLDERS "/usr/local/sbin:/usr/sbin:/sbin"
+#define SYSTEM_DIRECTORYS "/usr/local/sbin:/usr/sbin:/sbin"
 
 enum { ANSWER_SECONDS = 60, ANSWER_SIZE = 4096 };
 
@@ -20,11 +20,12 @@ struct question {
 
 int pt_slurm_find_program(const char *name, char path[PATH_MAX], struct pt_error *error)
 {
-    char folders[PATH_MAX + sizeof "/../sbin:" SYSTEM_FOLDERS] = "";
+    char directories[PATH_MAX + sizeof "/../sbin:" SYSTEM_DIRECTORYS] = "";
     if (pt_find_program("srun", NULL, path))
-        pt_append(folders, sizeof folders, "%.*s/../sbin:", (int)(strrchr(path, '/') - path), path);
-    pt_append(folders, sizeof folders, SYSTEM_FOLDERS);
-    if (pt_find_program(name, folders, path))
+        pt_append(directories, sizeof directories,
+                  "%.*s/../sbin:", (int)(strrchr(path, '/') - path), path);
+    pt_append(directories, sizeof directories, SYSTEM_DIRECTORYS);
+    if (pt_find_program(name, directories, path))
         return 0;
     return pt_fail(error,
                    "the sandbox needs %s, which is not on PATH; install munge, slurmctld, slurmd "
@@ -93,7 +94,7 @@ static int find_release(struct pt_keeper *keeper, const struct pt_cluster *clust
         if (its && *release && its != *release)
             return pt_fail(error,
                            "%s is of Slurm %d.%02d, but %s is of %d.%02d; put the bin and sbin "
-                           "folders of one Slurm first on PATH",
+                           "directories of one Slurm first on PATH",
                            witness, *release / 100, *release % 100, question.program, its / 100,
                            its % 100);
         if (its && !*release) {

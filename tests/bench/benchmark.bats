@@ -1,7 +1,7 @@
 # pentad-train --benchmark: its structure and its arithmetic, never its timings.
 # shellcheck disable=SC2016 # jq expands these
 
-load ../training/training
+load ../worker/training
 
 # No width is padded, so the products' FLOPs are exactly the model's. 8 layers and 9 micro-batches
 # make more calls of one shape than are timed.

@@ -3,7 +3,7 @@
 bats_require_minimum_version 1.5.0
 
 setup_file() {
-    export BUNDLE="$BATS_FILE_TMPDIR/some folder/pentad-gpu"
+    export BUNDLE="$BATS_FILE_TMPDIR/some directory/pentad-gpu"
     local bin modules
     bin=$(dirname "$(command -v pentad-train)")
     modules=$(find "$PENTAD_BUILDDIR/stage" -name pentad-backend-cuda.so -printf %h)
@@ -16,7 +16,7 @@ setup() {
     cd "$BATS_TEST_TMPDIR" || return
     unset LD_LIBRARY_PATH
     export PYTHON=false CUDA_VISIBLE_DEVICES=0
-    JOB=(--model "$PENTAD_SRCDIR/tests/training/models/gpu-llama.json" --seq 16 --batch 2 --mbs 1)
+    JOB=(--model "$PENTAD_SRCDIR/tests/worker/models/gpu-llama.json" --seq 16 --batch 2 --mbs 1)
     mkdir host
     PATH=$PWD/host:$PATH
 }

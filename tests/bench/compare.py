@@ -79,7 +79,7 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"--model takes a config.json with a vocab_size: {error}")
     for program in ["pentad-train"] + ["pentad"] * ("pentad-dp" in options.modes):
         if not shutil.which(program):
-            parser.error(f"{program} is not on PATH; add the folder that it was installed in")
+            parser.error(f"{program} is not on PATH; add the directory that it was installed in")
     if not find_spec("torch"):
         parser.error(f"{sys.executable} has no torch; run this with a Python that has")
     return options
@@ -190,9 +190,9 @@ def print_table(report: dict[str, Any]) -> None:
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="pentad-compare-") as folder:
+    with tempfile.TemporaryDirectory(prefix="pentad-compare-") as directory:
         sizes = (options.seq, options.batch, options.mbs, options.ranks, options.threads)
-        job = Job(Path(folder), options.model, options.backend, *sizes)
+        job = Job(Path(directory), options.model, options.backend, *sizes)
         software = []
         if not options.no_check:
             try:

@@ -25,10 +25,10 @@ class Command:
 def descendants(roots: list[int]) -> list[int]:
     """With the roots, parents first. mpirun gives each rank a process group of its own."""
     children: dict[int, list[int]] = {}
-    for folder in Path("/proc").glob("[0-9]*"):
+    for directory in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            parent = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(folder.name))
+            parent = int((directory / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(directory.name))
     found = list(roots)
     for pid in found:
         found += children.get(pid, [])

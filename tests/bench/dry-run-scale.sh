@@ -1,12 +1,12 @@
 #!/bin/bash
 # The time and memory that --dry-run takes for 2,048 ranks of two large models. Fails above 60 s of
 # CPU time or 4 GB. Needs pentad-train in PATH, GNU time and jq.
-# Usage: dry-run-scale.sh FOLDER [ITEMS]...
-# FOLDER holds llama-3.1-405b.json and qwen3-235b-a22b.json, the models' config.json files. Each
+# Usage: dry-run-scale.sh DIRECTORY [ITEMS]...
+# DIRECTORY holds llama-3.1-405b.json and qwen3-235b-a22b.json, the models' config.json files. Each
 # ITEMS is added to both layouts for one more run.
 set -euo pipefail
 
-folder=${1:?usage: dry-run-scale.sh FOLDER [ITEMS]...}
+directory=${1:?usage: dry-run-scale.sh DIRECTORY [ITEMS]...}
 shift
 (($# > 0)) || set -- zero=1 vpp=2,recompute=selective,zero=2 vpp=2,recompute=full,zero=3 \
     schedule=zero-bubble
@@ -22,7 +22,7 @@ printf '%-16s %-34s %9s %6s %5s\n' model layout calls 'CPU s' MB
 for model in llama-3.1-405b qwen3-235b-a22b; do
     for items; do
         calls=$(command time --format='%U %S %M' --output="$usage" pentad-train --dry-run --json \
-            --model "$folder/$model.json" --layout "${layouts[$model]},world=2048,$items" | jq .calls)
+            --model "$directory/$model.json" --layout "${layouts[$model]},world=2048,$items" | jq .calls)
         awk -v model=$model -v items="$items" -v calls="$calls" '{
             seconds = $1 + $2; megabytes = $3 * 1024 / 1e6
             printf "%-16s %-34s %9d %6.1f %5.0f\n", model, items, calls, seconds, megabytes

@@ -11,18 +11,18 @@ if [[ -z ${PENTAD_BENCH_INSIDE:-} ]]; then
     PENTAD_BENCH_INSIDE=1 exec pentad sandbox -- "$0" "$rounds"
 fi
 
-folder=${SLURM_CONF%/*}
-cp "$SLURM_CONF" "$folder/with.conf"
-: >"$folder/no-plugins.conf"
-sed 's/plugstack\.conf/no-plugins.conf/' "$SLURM_CONF" >"$folder/without.conf"
-[[ $(SLURM_CONF=$folder/with.conf srun --help) == *--parallel-layout* ]]
-[[ $(SLURM_CONF=$folder/without.conf srun --help) != *--parallel-layout* ]]
+directory=${SLURM_CONF%/*}
+cp "$SLURM_CONF" "$directory/with.conf"
+: >"$directory/no-plugins.conf"
+sed 's/plugstack\.conf/no-plugins.conf/' "$SLURM_CONF" >"$directory/without.conf"
+[[ $(SLURM_CONF=$directory/with.conf srun --help) == *--parallel-layout* ]]
+[[ $(SLURM_CONF=$directory/without.conf srun --help) != *--parallel-layout* ]]
 
 declare -A times
 for ((round = 0; round < rounds; round++)); do
     for name in with without; do
         start=${EPOCHREALTIME//[.,]/}
-        SLURM_CONF=$folder/$name.conf srun --version >/dev/null
+        SLURM_CONF=$directory/$name.conf srun --version >/dev/null
         times[$name]+="$((${EPOCHREALTIME//[.,]/} - start))"$'\n'
     done
 done

@@ -7,7 +7,7 @@ set -euo pipefail
 kills=${1:-100} steps=12
 RANDOM=${2:-1}
 tests=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-options=(--model "$tests/training/models/llama.json" --data "$tests/fixtures/text.txt" --seq 16
+options=(--model "$tests/worker/models/llama.json" --data "$tests/fixtures/text.txt" --seq 16
     --batch 2 --lr 1e-3 --backend cpu)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -36,11 +36,11 @@ save_often() {
     train --checkpoint c --checkpoint-every 2 --keep 2
 }
 
-# latest KIND: the highest step of a step-* or partial-* folder, or 0.
+# latest KIND: the highest step of a step-* or partial-* directory, or 0.
 latest() {
-    local folders=(c/"$1"-*) name
-    name=${folders[-1]#*-}
-    if [[ -d ${folders[-1]} ]]; then echo $((10#${name%-*})); else echo 0; fi
+    local directories=(c/"$1"-*) name
+    name=${directories[-1]#*-}
+    if [[ -d ${directories[-1]} ]]; then echo $((10#${name%-*})); else echo 0; fi
 }
 
 # has_done STEPS: or for 0, both ranks have started.
@@ -75,17 +75,17 @@ kill_once() {
 }
 
 check_restart() {
-    local step folder
+    local step directory
     step=$(latest step)
     ((step >= seen)) || fail "step $seen was committed, and is gone"
-    for folder in c/step-*; do
-        [[ ! -d $folder ]] || pentad-train "${options[@]}" --steps 1 --no-save --resume-from "$folder" \
-            >verify.log 2>&1 || fail "$folder is damaged"
+    for directory in c/step-*; do
+        [[ ! -d $directory ]] || pentad-train "${options[@]}" --steps 1 --no-save --resume-from "$directory" \
+            >verify.log 2>&1 || fail "$directory is damaged"
     done
     save_often >restart.log 2>&1 || fail "the restart failed"
     ((step == 0)) || grep -q "resuming after step $step," restart.log || fail "step $step was not used"
     results | cmp -s - unbroken || fail "the losses differ from the unbroken run's"
-    [[ $(latest step) == "$steps" && $(latest partial) == 0 ]] || fail "the folder is left untidy"
+    [[ $(latest step) == "$steps" && $(latest partial) == 0 ]] || fail "the directory is left untidy"
 }
 
 trial=0 writing=0 deleting=0

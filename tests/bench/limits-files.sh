@@ -4,7 +4,7 @@
 set -euo pipefail
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 build=$(realpath "${PENTAD_BUILDDIR:-build}")
-# The worker finds its back ends only where it is installed.
+# The worker finds its backends only where it is installed.
 worker=$(find "$build/stage" -path '*/bin/pentad-train' -print -quit)
 PATH=$(dirname "${worker:?run make check first}"):$PATH
-LIMITS_INPUTS=$here/../training/limits.bash exec "$here/limits-launch.sh" "$@"
+LIMITS_INPUTS=$here/../worker/limits.bash exec "$here/limits-launch.sh" "$@"

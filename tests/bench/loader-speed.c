@@ -1,6 +1,7 @@
 /*
- * The data loader's start-up time, speed and memory, on files that it writes in FOLDER and removes.
- * It goes through the batcher of a first pipeline stage, so the speed includes sorting the tokens.
+ * The data loader's start-up time, speed and memory, on files that it writes in DIRECTORY and
+ * removes. It goes through the batcher of a first pipeline stage, so the speed includes sorting the
+ * tokens.
  */
 #include <fcntl.h>
 #include <malloc.h>
@@ -11,8 +12,8 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/model/memory.h"
-#include "tests/unit/host_engine.h"
+#include "model/memory.h"
+#include "tests/worker/host_engine.h"
 #include "worker/data/batch.h"
 
 enum { SEQ = 2048, BATCH = 32, VOCABULARY = 50257, STEPS = 1000, HEADER_BYTES = 1024 };
@@ -124,9 +125,9 @@ static int measure(const struct trial *trial, struct pt_error *error)
 
 int main(int argc, char **argv)
 {
-    char folder[] = "loader-speed.XXXXXX";
-    if (argc != 2 || chdir(argv[1]) || !mkdtemp(folder) || chdir(folder)) {
-        fputs("usage: loader-speed FOLDER, which must be writable\n", stderr);
+    char directory[] = "loader-speed.XXXXXX";
+    if (argc != 2 || chdir(argv[1]) || !mkdtemp(directory) || chdir(directory)) {
+        fputs("usage: loader-speed DIRECTORY, which must be writable\n", stderr);
         return PT_BAD_INPUT;
     }
     printf("%-28s %14s %16s %9s\n", "Data", "First batch ms", "M tokens / CPU s", "Heap KiB");
@@ -139,5 +140,5 @@ int main(int argc, char **argv)
     }
     if (status)
         fprintf(stderr, "loader-speed: %s\n", error.message);
-    return chdir("..") || rmdir(folder) || status;
+    return chdir("..") || rmdir(directory) || status;
 }

@@ -21,8 +21,8 @@ endif
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/observer.test
-TESTS += tests/unit/observer.test
-tests_unit_observer_test_SOURCES = tests/unit/observer.c
-tests_unit_observer_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/kernels/tracer.test
+TESTS += tests/kernels/tracer.test
+tests_kernels_tracer_test_SOURCES = tests/kernels/tracer.c
+tests_kernels_tracer_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif

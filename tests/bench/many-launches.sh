@@ -9,20 +9,20 @@ if [[ -z ${PENTAD_BENCH_INSIDE:-} ]]; then
     PENTAD_BENCH_INSIDE=1 exec pentad sandbox -- "$0" "$program" "$launches"
 fi
 
-folder=${SLURM_CONF%/*}
-cat >"$folder/late-launcher" <<END
+directory=${SLURM_CONF%/*}
+cat >"$directory/late-launcher" <<END
 #!/bin/bash
 [[ \$LATE != before:\$SLURM_PROCID ]] || sleep 0.5
 $(printf %q "$(command -v pentad)") "\$@" || exit
 [[ \$LATE != after:\$SLURM_PROCID ]] || sleep 0.5
 END
-chmod +x "$folder/late-launcher"
-line="$(<"$folder/plugstack.conf") launcher=$folder/late-launcher"
+chmod +x "$directory/late-launcher"
+line="$(<"$directory/plugstack.conf") launcher=$directory/late-launcher"
 
 exchanges=(pmix tcp) delays=(before after never never) succeeded=0
 for ((launch = 0; launch < launches; launch++)); do
     exchange=${exchanges[launch % 2]} late=${delays[launch / 2 % 4]}:$((launch / 8 % 8))
-    echo "$line exchange=$exchange" >"$folder/plugstack.conf"
+    echo "$line exchange=$exchange" >"$directory/plugstack.conf"
     if said=$(LATE=$late timeout 120 srun -Q -N2 --ntasks-per-node=4 --gpus-per-node=4 --mpi=pmix \
         --parallel-layout=tp=4 "$program" 2>&1) && grep -qx 'sum 28' <<<"$said"; then
         succeeded=$((succeeded + 1))

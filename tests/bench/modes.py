@@ -35,7 +35,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 
 @dataclass(frozen=True)
 class Job:
-    folder: Path  # for the tokens and the logs
+    directory: Path  # for the tokens and the logs
     config: Path
     backend: str
     seq: int
@@ -58,10 +58,10 @@ class Job:
         vocabulary = range(json.loads(self.config.read_text())["vocab_size"])
         tokens = array("I", random.Random(0).choices(vocabulary, k=count))
         header = struct.pack("<3I", 20240801, 7, count).ljust(1024, b"\0")
-        (self.folder / "tokens.bin").write_bytes(header + tokens.tobytes())
+        (self.directory / "tokens.bin").write_bytes(header + tokens.tobytes())
 
     def commands(self, mode: Mode) -> list[Command]:
-        shared = [f"--data={self.folder / 'tokens.bin'}", f"--lr={self.rate}"]
+        shared = [f"--data={self.directory / 'tokens.bin'}", f"--lr={self.rate}"]
         shared += [f"--{name}={getattr(self, name)}" for name in ("seq", "batch", "mbs", "steps")]
         if mode.ours:
             launcher = ["pentad", "run", f"--layout=dp={self.ranks}", "-n", str(self.ranks), "--"]
@@ -80,7 +80,7 @@ class Job:
         if mode.compiled:
             words += ["--compile"]
         if mode.parallel:
-            words += [f"--meet={tempfile.mkdtemp(dir=self.folder)}/store"]
+            words += [f"--meet={tempfile.mkdtemp(dir=self.directory)}/store"]
         elif self.weights:
             words += [f"--save={self.weights}"]
         world = self.ranks if mode.parallel else 1
@@ -90,7 +90,7 @@ class Job:
         ]
 
     def start(self, name: str) -> Contestant:
-        return Contestant(self.commands(MODES[name]), self.folder / f"{name}.log")
+        return Contestant(self.commands(MODES[name]), self.directory / f"{name}.log")
 
     @property
     def on_gpu(self) -> bool:
@@ -99,8 +99,8 @@ class Job:
 
 def shrunk(job: Job) -> Job:
     """The same architecture, tiny, with weights and a rate large enough that any slip shows."""
-    folder = job.folder / "tiny"
-    folder.mkdir()
+    directory = job.directory / "tiny"
+    directory.mkdir()
     sizes = {
         "num_hidden_layers": 2,
         "hidden_size": 128,
@@ -113,9 +113,9 @@ def shrunk(job: Job) -> Job:
     }
     config = json.loads(job.config.read_text()) | sizes
     config.pop("layer_types", None)
-    (folder / "config.json").write_text(json.dumps(config))
-    job = replace(job, folder=folder, config=folder / "config.json", seq=32, batch=2 * job.ranks)
-    return replace(job, mbs=1, steps=3, rate=3e-3, weights=folder / "model.safetensors")
+    (directory / "config.json").write_text(json.dumps(config))
+    job = replace(job, directory=directory, config=directory / "config.json", seq=32, batch=2 * job.ranks)
+    return replace(job, mbs=1, steps=3, rate=3e-3, weights=directory / "model.safetensors")
 
 
 def check_same_model(job: Job, names: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 /*
  * save-stall OPTION...: how long a save holds up training, against a memcpy() of the same state.
- * It takes pentad-train's options, with --checkpoint a new folder, and runs alone or as each rank.
+ * It takes pentad-train's options, with --checkpoint a new directory, and runs alone or as each
+ * rank.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include "common/clock.h"
 #include "worker/checkpoint/resume.h"
 #include "worker/checkpoint/saver.h"
-#include "worker/console.h"
+#include "worker/monitor/console.h"
 
 enum { ROUNDS = 7 };
 enum measure { COPY, STALL, STEP, STEP_WHILE_WRITING, MEASURE_COUNT };
@@ -90,7 +91,7 @@ int main(int argc, char **argv)
             !pt_job_join(&job, end_with, &error) &&
             !pt_engine_open(&engine, options.backend, &job.local, &error) &&
             !pt_resume_choose(&resume, &error) && !pt_trainer_plan(&trainer, &error));
-    pt_error_set(&error, PT_BAD_INPUT, "give --checkpoint a new folder");
+    pt_error_set(&error, PT_BAD_INPUT, "give --checkpoint a new directory");
     require(options.checkpoint && !trainer.resuming);
     require(!pt_resume_claim(&resume, &error) && !pt_agreement_open(&agreement, &job, &error) &&
             !pt_saver_open(&saver, &resume, &agreement, &error) &&

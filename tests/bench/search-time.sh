@@ -1,6 +1,6 @@
 #!/bin/bash
 # The time of a whole `pentad plan --layout auto`: the slowest of five runs, under any stack.
-# usage: search-time.sh [FOLDER of configs], with pentad in PATH. Fails if a bound is missed.
+# usage: search-time.sh [DIRECTORY of configs], with pentad in PATH. Fails if a bound is missed.
 set -euo pipefail
 
 models=${1:-../shared/data/models}

@@ -1,7 +1,7 @@
 /* What a build without cuDNN has in its place, kept compiling by the builds that have cuDNN. */
-#include "tests/unit/unit.h"
+#include "tests/common/unit.h"
 
-#include "kernels/cuda/cudnn_graph.h"
+#include "kernels/gpu/cuda/cudnn_graph.h"
 
 static void opening_gives_the_cause_and_the_fix(void **state)
 {

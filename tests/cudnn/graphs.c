@@ -4,16 +4,16 @@
  * Nothing is executed. The published models take longer than all the rest, so only CI asks for
  * them.
  */
-#include "tests/unit/unit.h"
+#include "tests/common/unit.h"
 
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "common/model/shard.h"
-#include "kernels/cuda/cudnn_graph.h"
-#include "tests/unit/scratch.h"
+#include "kernels/gpu/cuda/cudnn_graph.h"
+#include "model/shard.h"
+#include "tests/common/scratch.h"
 
 enum { SEQUENCES = 2, LENGTH = 1024, LONGEST = 8192 };
 
@@ -24,7 +24,7 @@ static const struct pt_model qwen = {
     .vocabulary = 512,
     .heads = 12,
     .kv_heads = 2,
-    .head_size = 128,
+    .head_dim = 128,
     .ffn = 512,
 };
 
@@ -56,15 +56,15 @@ static void require_cudnn(void)
 /* Gradients that are staged in the workspace are not fused. */
 static void unfuse_gradients(struct pt_cudnn_problem *problem)
 {
-    problem->strides[PT_CUDNN_DQ] = (int64_t)problem->heads * problem->head_size;
-    problem->strides[PT_CUDNN_DK] = (int64_t)problem->kv_heads * problem->head_size;
+    problem->strides[PT_CUDNN_DQ] = (int64_t)problem->heads * problem->head_dim;
+    problem->strides[PT_CUDNN_DK] = (int64_t)problem->kv_heads * problem->head_dim;
     problem->strides[PT_CUDNN_DV] = (int64_t)problem->kv_heads * problem->value_size;
 }
 
 /* Causal, with the queries, keys and values side by side in each row, and so their gradients. */
 static struct pt_cudnn_problem problem_of(const struct pt_model *model, int sequences, int length)
 {
-    int size = model->head_size;
+    int size = model->head_dim;
     int value_size = model->latent.kv_rank ? model->latent.value_size : size;
     int64_t fused = (int64_t)model->heads * size + (int64_t)model->kv_heads * (size + value_size);
     int64_t out = (int64_t)model->heads * value_size;
@@ -77,7 +77,7 @@ static struct pt_cudnn_problem problem_of(const struct pt_model *model, int sequ
         .keys = length,
         .heads = model->heads,
         .kv_heads = model->kv_heads,
-        .head_size = size,
+        .head_dim = size,
         .value_size = value_size,
         .strides = {fused, fused, fused, out, model->heads, out, fused, fused, fused},
     };
@@ -91,7 +91,7 @@ static int64_t build(struct pt_cudnn_problem problem, bool backward)
     require_cudnn();
     problem.backward = backward;
     if (pt_cudnn_build(cudnn, &problem, &graph, &error))
-        fail_msg("%d heads of %d, %s: %s", problem.heads, problem.head_size,
+        fail_msg("%d heads of %d, %s: %s", problem.heads, problem.head_dim,
                  backward ? "backward" : "forward", error.message);
     int64_t bytes = pt_cudnn_workspace(graph);
     pt_cudnn_free(graph);
@@ -194,7 +194,7 @@ static void smaller_values_and_an_odd_length_compile(void **state)
 {
     (void)state;
     struct pt_model latent = qwen;
-    latent.head_size = 192;
+    latent.head_dim = 192;
     latent.latent = (struct pt_latent_attention){.kv_rank = 512, .value_size = 128};
     assert_true(build_both(problem_of(&latent, SEQUENCES, 77)) > 0);
 }
@@ -214,7 +214,7 @@ static void a_refusal_gives_the_reason(void **state)
 
 static bool same_attention(const struct pt_model *a, const struct pt_model *b)
 {
-    return a->heads == b->heads && a->kv_heads == b->kv_heads && a->head_size == b->head_size;
+    return a->heads == b->heads && a->kv_heads == b->kv_heads && a->head_dim == b->head_dim;
 }
 
 /* The worker has no latent attention, and so no plan for its workspace. */

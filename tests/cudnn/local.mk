@@ -23,13 +23,13 @@ CLEANFILES += tests/cudnn/stubs.c
 
 check_PROGRAMS += tests/cudnn/graphs.test tests/cudnn/absent.test
 TESTS += tests/cudnn/graphs.test tests/cudnn/absent.test
-tests_cudnn_graphs_test_SOURCES = tests/cudnn/graphs.c tests/unit/scratch.c tests/unit/scratch.h
+tests_cudnn_graphs_test_SOURCES = tests/cudnn/graphs.c tests/common/scratch.c tests/common/scratch.h
 tests_cudnn_graphs_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 tests_cudnn_graphs_test_LDFLAGS = -no-install -Wl,--no-as-needed
-tests_cudnn_graphs_test_LDADD = tests/cudnn/libcuda.la kernels/cuda/libgraph.la \
-	$(tests_unit_shard_test_LDADD) $(CUDNN_LIBS) $(CUDA_LIBS)
+tests_cudnn_graphs_test_LDADD = tests/cudnn/libcuda.la kernels/gpu/cuda/libgraph.la \
+	$(tests_model_shard_test_LDADD) $(CUDNN_LIBS) $(CUDA_LIBS)
 
-tests_cudnn_absent_test_SOURCES = tests/cudnn/absent.c kernels/cuda/cudnn_absent.c
+tests_cudnn_absent_test_SOURCES = tests/cudnn/absent.c kernels/gpu/cuda/cudnn_absent.c
 tests_cudnn_absent_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 tests_cudnn_absent_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
 endif

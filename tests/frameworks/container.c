@@ -1,7 +1,7 @@
 /*
  * A stand-in for pyxis, which does to a task what pyxis does for a PyTorch image: it lays the
  * image's variables over the task's, copies Slurm's task numbers into RANK and LOCAL_RANK, and
- * moves the task into a mount namespace. There the folder that is its one argument is empty.
+ * moves the task into a mount namespace. There the directory that is its one argument is empty.
  */
 #include <sched.h>
 #include <slurm/spank.h>
@@ -27,11 +27,11 @@ static bool overwrite_variables(spank_t spank)
            copy_variable(spank, "SLURM_LOCALID", "LOCAL_RANK");
 }
 
-static bool hide(const char *folder)
+static bool hide(const char *directory)
 {
     return !unshare(CLONE_NEWUSER | CLONE_NEWNS) &&
            !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
-           !mount("tmpfs", folder, "tmpfs", MS_RDONLY, NULL);
+           !mount("tmpfs", directory, "tmpfs", MS_RDONLY, NULL);
 }
 
 int slurm_spank_task_init(spank_t spank, int ac, char *argv[])

@@ -10,7 +10,7 @@ export SHOW='echo $SLURM_PROCID $RANK $LOCAL_RANK $MASTER_ADDR ${ROCR_VISIBLE_DE
     ${PENTAD_KEPT+kept} $(ls host)'
 
 # For scripts in a sandbox: plugins pentad|container|apply... rewrites plugstack.conf in that order.
-# The launcher moves into the folder that the container hides.
+# The launcher moves into the directory that the container hides.
 plugins() {
     local sandbox=${SLURM_CONF%/*} name ours
     ours=$(grep -m1 '/pentad\.so' "$sandbox/plugstack.conf")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The sbatch scripts in docs/examples. tests/training/requeue.bats runs long-run.sbatch.
+# The sbatch scripts in docs/examples. tests/worker/requeue.bats runs long-run.sbatch.
 # shellcheck disable=SC2016 # shells in the sandbox expand these
 
 load ../slurm/helpers

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "common/model/memory.h"
-#include "common/model/sent.h"
+#include "model/memory.h"
+#include "model/sent.h"
+#include "planner/cost/terms.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
-#include "topology/plan/terms.h"
 
 /* Of layers times experts, and of micro-batches times layers. More would only slow the search. */
 enum { MOST_WORK = 2048 };

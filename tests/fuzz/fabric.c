@@ -100,8 +100,9 @@ static void read_files(const uint8_t *data, size_t size)
     pt_fabric_free(fabric);
 }
 
-/* No path may lead out of our folder. ibnetdiscover's output has slashes, but includes nothing. */
-static bool stays_in_folder(const uint8_t *data, size_t size)
+/* No path may lead out of our directory. ibnetdiscover's output has slashes, but includes nothing.
+ */
+static bool stays_in_directory(const uint8_t *data, size_t size)
 {
     static const char start[] = "vendid=";
     return !memchr(data, '/', size) ||
@@ -115,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         char *text = fuzz_string(data + 1, size - 1);
         read_address(text);
         free(text);
-    } else if (stays_in_folder(data, size) && !fuzz_lists_many(data, size)) {
+    } else if (stays_in_directory(data, size) && !fuzz_lists_many(data, size)) {
         read_files(data, size);
     }
     return 0;

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static char folder[PATH_MAX];
+static char directory[PATH_MAX];
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
@@ -31,22 +31,23 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static void remove_folder(void)
+static void remove_directory(void)
 {
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-static void enter_folder(void)
+static void enter_directory(void)
 {
     const char *parent = getenv("TMPDIR");
-    snprintf(folder, sizeof folder, "%s/pentad-fuzz-XXXXXX", parent && *parent ? parent : "/tmp");
-    FUZZ_REQUIRE(mkdtemp(folder) && !chdir(folder) && !atexit(remove_folder));
+    snprintf(directory, sizeof directory, "%s/pentad-fuzz-XXXXXX",
+             parent && *parent ? parent : "/tmp");
+    FUZZ_REQUIRE(mkdtemp(directory) && !chdir(directory) && !atexit(remove_directory));
 }
 
 const char *fuzz_file(const char *name, const void *data, size_t size)
 {
-    if (!folder[0])
-        enter_folder();
+    if (!directory[0])
+        enter_directory();
     /* ext4 flushes a file that is truncated and written again. */
     unlink(name);
     int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

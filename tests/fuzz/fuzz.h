@@ -16,8 +16,8 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
 char *fuzz_string(const uint8_t *data, size_t size);
 
 /*
- * Writes a file in the working folder, and returns its name. The first call moves the process into
- * a temporary folder of its own, which is removed at exit.
+ * Writes a file in the working directory, and returns its name. The first call moves the process
+ * into a temporary directory of its own, which is removed at exit.
  */
 const char *fuzz_file(const char *name, const void *data, size_t size);
 

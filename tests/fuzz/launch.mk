@@ -2,7 +2,7 @@
 check_LTLIBRARIES += tests/fuzz/libplacing.la
 tests_fuzz_libplacing_la_SOURCES = tests/fuzz/placing.c tests/fuzz/placing.h
 LAUNCH_FUZZ_LIBS = tests/fuzz/libplacing.la tests/fuzz/libfuzz.la launcher/libstep.la \
-	topology/libtopology.la topology/libspec.la common/store/libstore.la common/libbase.la
+	topology/libtopology.la topology/libspec.la common/rendezvous/libstore.la common/libbase.la
 
 launch_fuzz_targets = \
 	tests/fuzz/capture.fuzz \
@@ -46,7 +46,7 @@ tests_fuzz_store_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
 
 generated_step_sources = tests/topology/steps.c tests/topology/steps.h
 step_libraries = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/store/libstore.la common/libbase.la
+	common/rendezvous/libstore.la common/libbase.la
 check_PROGRAMS += tests/bench/launch-scale tests/topology/exchange
 tests_bench_launch_scale_SOURCES = tests/bench/launch-scale.c tests/bench/cpu-time.h \
 	$(generated_step_sources)
@@ -54,10 +54,10 @@ tests_bench_launch_scale_LDADD = $(step_libraries)
 tests_topology_exchange_SOURCES = tests/topology/exchange.c $(generated_step_sources)
 tests_topology_exchange_LDADD = $(step_libraries)
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/census.test
-TESTS += tests/unit/census.test
-tests_unit_census_test_SOURCES = tests/unit/census.c $(generated_step_sources)
-tests_unit_census_test_LDADD = $(step_libraries) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/launcher/census.test
+TESTS += tests/launcher/census.test
+tests_launcher_census_test_SOURCES = tests/launcher/census.c $(generated_step_sources)
+tests_launcher_census_test_LDADD = $(step_libraries) $(CMOCKA_LIBS)
 endif
 if HAVE_BATS
 TESTS += tests/topology/limits.bats

@@ -7,11 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/charts/parts.h"
+#include "launcher/report/parts.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
-#include "worker/metrics.h"
-#include "worker/time_limit.h"
+#include "worker/monitor/metrics.h"
+#include "worker/train/time_limit.h"
 
 #define METRICS "metrics.jsonl"
 

@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "tests/fuzz/fuzz.h"
-#include "topology/layout/binding.h"
+#include "topology/placement/binding.h"
 
 void fuzz_check_exchange(const struct pt_host *host)
 {

@@ -2,7 +2,7 @@
 #ifndef PENTAD_TESTS_FUZZ_PLACING_H
 #define PENTAD_TESTS_FUZZ_PLACING_H
 
-#include "topology/layout/placement.h"
+#include "topology/placement/placement.h"
 
 /* Requires that the host's record decodes, and encodes to the same bytes again. */
 void fuzz_check_exchange(const struct pt_host *host);

@@ -13,7 +13,7 @@
 
 static const char *const names[] = {"main", "d/a.conf", "d/b.conf"};
 
-/* A slash stays only after a 'd', so that no `include` leads out of the folder. */
+/* A slash stays only after a 'd', so that no `include` leads out of the directory. */
 static void write_files(char *text, size_t size)
 {
     for (size_t i = 0; i < size; i++)

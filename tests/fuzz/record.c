@@ -12,9 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/step/absence.h"
-#include "launcher/step/bundle.h"
-#include "launcher/step/step.h"
+#include "launcher/launch/absence.h"
+#include "launcher/launch/bundle.h"
+#include "launcher/launch/step.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/placing.h"
 #include "tests/fuzz/reply.h"

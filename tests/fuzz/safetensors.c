@@ -1,5 +1,5 @@
 /*
- * A Hugging Face folder. The parts are config.json, the index, model.safetensors, and the shards
+ * A Hugging Face directory. The parts are config.json, the index, model.safetensors, and the shards
  * a and b. A part that starts with a line of JSON gets its length put before it. A box of a tensor
  * must hold what the whole has there.
  */

@@ -4,9 +4,9 @@
  */
 #include <math.h>
 
+#include "planner/calibrate/score.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
-#include "topology/plan/score.h"
 
 static void check_score(const struct pt_runs *runs, const struct pt_calibration *calibration)
 {

@@ -26,13 +26,14 @@ static void check_round_trip(const struct pt_spec *spec)
     FUZZ_REQUIRE(!strcmp(pt_spec_format(&again, second), first));
 }
 
-static void check_portions(const struct pt_portions *portions, int total)
+static void check_portions(const struct pt_partition *portions, int total)
 {
-    int length = pt_portions_length(portions);
+    int length = pt_partition_length(portions);
     if (!length)
         return;
-    FUZZ_REQUIRE(pt_portions_at(portions, length - 1) == portions->runs[portions->count - 1].value);
-    FUZZ_REQUIRE(pt_portions_share(portions, length, total) == total);
+    FUZZ_REQUIRE(pt_partition_at(portions, length - 1) ==
+                 portions->runs[portions->count - 1].value);
+    FUZZ_REQUIRE(pt_partition_share(portions, length, total) == total);
 }
 
 static void check_resolved(struct pt_spec spec, int world)

@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/store/meeting.h"
-#include "common/store/roster.h"
+#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/membership.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "secret"
@@ -179,7 +179,7 @@ static void explain(const struct pt_inquiry *inquiry, struct pt_error *failure)
 {
     for (int i = 0; i < inquiry->count; i++) {
         const struct pt_testimony *rank = &inquiry->ranks[i];
-        FUZZ_REQUIRE(rank->report.size <= PT_PULSE_MAX_REPORT);
+        FUZZ_REQUIRE(rank->report.size <= PT_HEARTBEAT_MAX_REPORT);
         pt_error_prefix(failure, "%s", rank->node);
     }
 }

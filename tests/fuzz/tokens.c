@@ -14,8 +14,8 @@
 
 enum { MOST_WORDS = 16, SEQ = 3, VOCABULARY = 200, SAMPLES = 12 };
 
-/* So that no pattern walks the machine's own folders. */
-static bool stays_in_folder(const char *word)
+/* So that no pattern walks the machine's own directories. */
+static bool stays_in_directory(const char *word)
 {
     return !strpbrk(word, "/~\\") && (word[0] != '.' || !word[1]);
 }
@@ -27,7 +27,7 @@ static void split_words(char *text, char *words[MOST_WORDS], struct pt_sources *
     for (char *line; (line = strsep(&text, "\n"));) {
         int first = count;
         for (char *word; count < MOST_WORDS && (word = strsep(&line, " "));)
-            if (*word && stays_in_folder(word))
+            if (*word && stays_in_directory(word))
                 words[count++] = word;
         if (count > first)
             sources->words[sources->count++] =

@@ -18,11 +18,11 @@ tests_fuzz_sheet_fuzz_SOURCES = tests/fuzz/sheet.c
 tests_fuzz_sheet_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_sheet_fuzz_LDADD = $(FILE_FUZZ_LIBS) $(cost_libraries)
 
-EXTRA_DIST += tests/bench/limits-files.sh tests/training/limits.bash tests/training/limits.bats
+EXTRA_DIST += tests/bench/limits-files.sh tests/worker/limits.bash tests/worker/limits.bats
 
 if BUILD_WORKER
 if HAVE_BATS
-TESTS += tests/training/limits.bats
+TESTS += tests/worker/limits.bats
 endif
 
 check_PROGRAMS += tests/fuzz/tokens.fuzz
@@ -30,7 +30,7 @@ TESTS += tests/fuzz/tokens.fuzz
 tests_fuzz_tokens_fuzz_SOURCES = tests/fuzz/tokens.c
 tests_fuzz_tokens_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_tokens_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
-	worker/data/libdata.la common/store/libstore.la common/libbase.la -lm
+	worker/data/libdata.la common/rendezvous/libstore.la common/libbase.la -lm
 
 check_PROGRAMS += tests/fuzz/safetensors.fuzz
 TESTS += tests/fuzz/safetensors.fuzz
@@ -48,7 +48,7 @@ tests_fuzz_checkpoint_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
 
 check_PROGRAMS += tests/fuzz/metrics.fuzz
 TESTS += tests/fuzz/metrics.fuzz
-tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c worker/metrics.c worker/metrics_file.c
+tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c worker/monitor/metrics.c worker/monitor/metrics_file.c
 tests_fuzz_metrics_fuzz_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_fuzz_metrics_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_metrics_fuzz_LDADD = $(FILE_FUZZ_LIBS) \

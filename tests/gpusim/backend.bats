@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The cuda back end on the simulator, against the cpu one. These are also the mutants' controls.
+# The cuda backend on the simulator, against the cpu one. These are also the mutants' controls.
 
 load self_test
 
@@ -37,7 +37,7 @@ sanitized_self_test() {
     for architecture in 80 90; do
         PENTAD_SIM_ARCH=$architecture PENTAD_SIM_TRACE=$BATS_TEST_TMPDIR timeout 300 \
             pentad run --layout dp=1 -n 1 -- pentad-train --backend cuda-sim --attention builtin \
-            --model "$PENTAD_SRCDIR/tests/training/models/gpu-llama.json" \
+            --model "$PENTAD_SRCDIR/tests/worker/models/gpu-llama.json" \
             --data "$PENTAD_SRCDIR/tests/fixtures/text.txt" --seq 16 --batch 1 --steps 1
         launches+=("$(grep -c '"attention_backward".*"layer 0"' "$BATS_TEST_TMPDIR/rank-0.jsonl")")
     done
@@ -49,7 +49,7 @@ sanitized_self_test() {
 @test "a pipeline with one micro-batch connects" {
     for seed in 1 2; do
         PENTAD_SIM_SEED=$seed timeout 300 pentad run --layout pp=2 -n 2 -- pentad-train \
-            --backend cuda-sim --model "$PENTAD_SRCDIR/tests/training/models/gpu-gpt2.json" \
+            --backend cuda-sim --model "$PENTAD_SRCDIR/tests/worker/models/gpu-gpt2.json" \
             --data "$PENTAD_SRCDIR/tests/fixtures/text.txt" --seq 16 --batch 1 --steps 1
     done
 }

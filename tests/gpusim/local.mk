@@ -34,7 +34,7 @@ GPUSIM_FILES = \
 	tests/gpusim/runtime/ranges.cc \
 	tests/gpusim/runtime/streams.cc \
 	tests/gpusim/runtime/transfers.cc \
-	tests/gpusim/twin/kernels/cuda/ptx.cuh \
+	tests/gpusim/twin/kernels/gpu/cuda/ptx.cuh \
 	tests/gpusim/twin/language.h
 
 # These need cuDNN's headers.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The real back end with one fault put in by a script in mutants/. Unchanged, it passes the same
+# The real backend with one fault put in by a script in mutants/. Unchanged, it passes the same
 # self-test on the same seed in backend.bats.
 
 load self_test

@@ -5,7 +5,7 @@ GPUSIM_CPPFLAGS = -I$(srcdir)/tests/gpusim/twin $(DEFS) -I. $(AM_CPPFLAGS) $(CUD
 	$(CUDA_CPPFLAGS) $(CPPFLAGS) -fmacro-prefix-map=$(srcdir)/= -MMD -MP
 GPUSIM_CXX = $(CXX) $(GPUSIM_CPPFLAGS) $(AM_CXXFLAGS) -fPIC -fno-strict-aliasing $(CXXFLAGS)
 
-# Keeps the back end's functions on the stack and lets dladdr() name them, for the trace.
+# Keeps the backend's functions on the stack and lets dladdr() name them, for the trace.
 GPUSIM_NAMED = -fvisibility=protected -fno-optimize-sibling-calls
 
 # By the source's suffix. A GPU faults on a misaligned access, where a CPU might not.
@@ -18,7 +18,7 @@ GPUSIM_COMPILE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GPUSIM_COMPILE$(suffix $<)) -c
 # With -z defs, a call that has no stand-in fails the link. The attention graphs are the very object
 # that the real module has, from libtool's archive.
 GPUSIM_LINK = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread \
-	-fsanitize=alignment -Wl,-z,defs -o $@ $(^:kernels/cuda/%.la=kernels/cuda/.libs/%.a) \
+	-fsanitize=alignment -Wl,-z,defs -o $@ $(^:kernels/gpu/cuda/%.la=kernels/gpu/cuda/.libs/%.a) \
 	-lboost_context -ldl
 
 # A fiber is abandoned when its thread ends, which would leak a stack kept on the heap.
@@ -36,10 +36,10 @@ endif
 GPUSIM_AWARE = tests/gpusim/kernel/fiber.cc tests/gpusim/machine/pages.cc
 
 # $(call gpusim_objects,SOURCES) and $(call gpusim_asan_objects,SOURCES), each with the simulator
-gpusim_objects = $(patsubst %,sim/objects/%.o,$1 $(GPUSIM_CORE)) kernels/cuda/libgraph.la
+gpusim_objects = $(patsubst %,sim/objects/%.o,$1 $(GPUSIM_CORE)) kernels/gpu/cuda/libgraph.la
 gpusim_asan_objects = $(patsubst %,sim/asan/%.o,$1 $(GPUSIM_AWARE)) \
 	$(patsubst %,sim/objects/%.o,$(filter-out $(GPUSIM_AWARE),$(GPUSIM_CORE))) \
-	kernels/cuda/libgraph.la
+	kernels/gpu/cuda/libgraph.la
 
 sim/objects/%.o: %
 	$(GPUSIM_COMPILE)
@@ -63,7 +63,7 @@ sim/asan/probe: $(patsubst %,sim/objects/%.o,$(filter %.cc,$(GPUSIM_PROBE))) \
 gpusim_script = $(srcdir)/tests/gpusim/mutants/$1.sed
 gpusim_victim = $(shell sed -n '1s/^. //p' $(call gpusim_script,$1))
 
-# $(call gpusim_mutant,NAME,SOURCE): the back end with that one source changed by the script
+# $(call gpusim_mutant,NAME,SOURCE): the backend with that one source changed by the script
 define gpusim_mutant
 sim/mutants/$1/$(notdir $2): $(srcdir)/$2 $(call gpusim_script,$1)
 	$$(AM_V_GEN)$$(MKDIR_P) $$(@D) && sed -f $(call gpusim_script,$1) $$< >$$@.new

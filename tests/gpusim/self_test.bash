@@ -5,12 +5,12 @@ setup() {
     unset CUDA_VISIBLE_DEVICES
 }
 
-# self_test FOLDER SEED RANKS [VARIABLE=VALUE]...: the folder is relative to sim/
+# self_test DIRECTORY SEED RANKS [VARIABLE=VALUE]...: the directory is relative to sim/
 self_test() {
-    local folder=$1 seed=$2 ranks=$3 launcher=()
+    local directory=$1 seed=$2 ranks=$3 launcher=()
     shift 3
     ((ranks == 1)) || launcher=(pentad run --layout "dp=$ranks" -n "$ranks" --)
-    echo "sim/$folder, seed $seed, $ranks ranks"
-    run timeout 600 "${launcher[@]}" env PENTAD_BACKEND_PATH="$PENTAD_BUILDDIR/sim/$folder" \
+    echo "sim/$directory, seed $seed, $ranks ranks"
+    run timeout 600 "${launcher[@]}" env PENTAD_BACKEND_PATH="$PENTAD_BUILDDIR/sim/$directory" \
         PENTAD_SIM_SEED="$seed" "$@" pentad-train --self-test --backend cuda-sim
 }

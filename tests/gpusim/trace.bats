@@ -47,7 +47,7 @@ traced() {
     [[ $output == '[[1,1,3,4000,0],[2,2,3,4000,1]]' ]]
 }
 
-@test "a folder that does not exist is refused" {
+@test "a directory that does not exist is refused" {
     PENTAD_SIM_TRACE=$BATS_TEST_TMPDIR/none run "$PENTAD_BUILDDIR/sim/probe" barrier sound
     [[ $status -eq 2 && $output == *"cannot write $BATS_TEST_TMPDIR/none/"*PENTAD_SIM_TRACE* ]]
 }

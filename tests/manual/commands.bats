@@ -18,7 +18,7 @@ need_worker() {
     need_mpi_program
 }
 
-# take PAGE [CONFIG]: enters a folder with its commands, and what a reader would bring to them.
+# take PAGE [CONFIG]: enters a directory with its commands, and what a reader would bring to them.
 take() {
     mkdir "$BATS_TEST_TMPDIR/${1##*/}"
     cd "$BATS_TEST_TMPDIR/${1##*/}" || return
@@ -109,7 +109,7 @@ srun --help >after'
 @test "Slurm's messages are those that the troubleshooting page quotes" {
     need_plugin
     in_sandbox <<'END'
-for line in '' "required "{"$PENTAD_BUILDDIR/tests/doctor/.libs/old-plugin.so","$PWD/absent.so"}; do
+for line in '' "required "{"$PENTAD_BUILDDIR/tests/launcher/doctor/.libs/old-plugin.so","$PWD/absent.so"}; do
     echo "$line" >"${SLURM_CONF%/*}/plugstack.conf"
     srun --parallel-layout=dp=1 true 2>&1 || true
 done

@@ -1,4 +1,4 @@
-# Writes the commands of a Markdown page or a man page into the current folder, in their order.
+# Writes the commands of a Markdown page or a man page into the current directory, in their order.
 #
 #   ```sh, .EX   commands                 NNN.command for each
 #   ```console   commands after "$ "      the same, and what follows each in NNN.output

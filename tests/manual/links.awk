@@ -1,10 +1,10 @@
 # Prints "anchor FILE#NAME" for each heading of some Markdown files, with the name that GitHub gives
-# it, and "link FILE:LINE TARGET" for each relative link, with the file's folder put before it.
+# it, and "link FILE:LINE TARGET" for each relative link, with the file's directory put before it.
 
 FNR == 1 {
     fenced = 0
-    folder = FILENAME
-    sub(/[^\/]*$/, "", folder)
+    directory = FILENAME
+    sub(/[^\/]*$/, "", directory)
 }
 /^ *```/ { fenced = !fenced }
 fenced { next }
@@ -22,6 +22,6 @@ fenced { next }
     for (rest = $0; match(rest, /\]\([^) ]*\)/); rest = substr(rest, RSTART + RLENGTH)) {
         target = substr(rest, RSTART + 2, RLENGTH - 3)
         if (target !~ /^[a-z]+:/)
-            print "link", FILENAME ":" FNR, (target ~ /^#/ ? FILENAME : folder) target
+            print "link", FILENAME ":" FNR, (target ~ /^#/ ? FILENAME : directory) target
     }
 }

@@ -39,7 +39,7 @@ broken_links() {
 @test "the troubleshooting page quotes messages that the source has" {
     local literals=$BATS_TEST_TMPDIR/literals message pattern
     # One string literal on each line, with adjacent ones joined.
-    find common kernels launcher plugin topology worker -name '*.[ch]' -exec cat {} + |
+    find common kernels launcher model planner plugin topology worker -name '*.[ch]' -exec cat {} + |
         tr -d '\n' | sed 's/" *"//g' | tr '"' '\n' >"$literals"
     sed -n '/^| Message /,/^$/s/^| `\([^`]*\)`.*/\1/p' docs/troubleshooting.md >"$literals.quoted"
     [[ -s $literals.quoted ]]

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/unit/unit.h"
+#include "tests/common/unit.h"
 #include "topology/api/pentad.h"
 
 enum { THREADS = 4 };

@@ -7,7 +7,7 @@ load "$PENTAD_BUILDDIR/tests/package/settings"
 
 export STAGE SNIPPETS=$STAGE$DATADIR/pentad
 
-# For scripts in a sandbox: enable_snippets FILE... copies them into a folder that plugstack.conf
+# For scripts in a sandbox: enable_snippets FILE... copies them into a directory that plugstack.conf
 # includes, with the staged paths, and with the sandbox's own arguments for pentad.so.
 enable_snippets() {
     local conf=${SLURM_CONF%/*}/plugstack.conf arguments name

@@ -89,9 +89,9 @@ def train_pentad(model: Path, tokens: list[int], layout: str, ranks: int) -> lis
         return [json.loads(line)["loss"] for line in metrics.read_text().splitlines()]
 
 
-def train_transformers(folder: Path, tokens: list[int]) -> list[float]:
+def train_transformers(directory: Path, tokens: list[int]) -> list[float]:
     # Evaluation mode turns dropout off and leaves gradients on.
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    model = AutoModelForCausalLM.from_pretrained(directory, dtype=torch.float32).eval()
     groups = [
         {"params": [p for p in model.parameters() if p.ndim >= 2], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in model.parameters() if p.ndim < 2], "weight_decay": 0.0},

@@ -40,9 +40,9 @@ def groups_in(report: dict[str, Any]) -> list[dict[str, list[list[object]]]]:
     ]
 
 
-def launch(exchange: str, start: str, folder: Path) -> bool:
+def launch(exchange: str, start: str, directory: Path) -> bool:
     tasks, word, program = STARTS[start]
-    report, found = folder / "report.json", folder / "found.json"
+    report, found = directory / "report.json", directory / "found.json"
     layout = ",".join(f"{name}={degree}" for name, degree in DEGREES.items()) + word
     srun = ["srun", "-N4", "--gpus-per-node=2", tasks, f"--time={TIME_LIMIT_MINUTES}"]
     srun += [
@@ -69,8 +69,8 @@ def launch(exchange: str, start: str, folder: Path) -> bool:
 def main() -> int:
     results = []
     for exchange, start in itertools.product(EXCHANGES, STARTS):
-        with tempfile.TemporaryDirectory() as folder:
-            results.append(launch(exchange, start, Path(folder)))
+        with tempfile.TemporaryDirectory() as directory:
+            results.append(launch(exchange, start, Path(directory)))
     return 0 if all(results) else 1
 
 

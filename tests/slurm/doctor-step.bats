@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# pentad doctor under srun, but for the collectives: see tests/training/links.bats.
+# pentad doctor under srun, but for the collectives: see tests/worker/links.bats.
 # shellcheck disable=SC2154 # bats sets stderr
 
 load helpers
@@ -51,7 +51,7 @@ EOF
 }
 
 @test "a folder that hangs is a finding, outside a step too" {
-    local slow=$PENTAD_BUILDDIR/tests/training/.libs/slow-files.so
+    local slow=$PENTAD_BUILDDIR/tests/worker/.libs/slow-files.so
     [[ -e $slow ]] || skip "built without the worker"
     [[ $PENTAD_SANITIZERS == no ]] || skip "AddressSanitizer must be loaded first"
     mkdir data

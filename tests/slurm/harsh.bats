@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The launch tests again, under cgroups and with an address for each node.
-# shellcheck disable=SC2154 # start_busy_sandbox sets folder
+# shellcheck disable=SC2154 # start_busy_sandbox sets directory
 
 load helpers
 load sandbox
@@ -43,9 +43,9 @@ again() {
         # shellcheck disable=SC2086 # two options
         start_busy_sandbox $HARSH
         mapfile -t pids < <(descendants "$front")
-        mapfile -t groups < <(find /sys/fs/cgroup -name "${folder##*/}" 2>/dev/null)
+        mapfile -t groups < <(find /sys/fs/cgroup -name "${directory##*/}" 2>/dev/null)
         ((${#groups[@]} == 3))
-        SLURM_CONF=$folder/slurm.conf nsenter --net --target "${pids[0]}" scontrol suspend 1
+        SLURM_CONF=$directory/slurm.conf nsenter --net --target "${pids[0]}" scontrol suspend 1
         # shellcheck disable=SC2086
         in_sandbox $HARSH <<<'srun -N2 hostname'
         printed n1 n3
@@ -53,7 +53,7 @@ again() {
         if [[ $target == front ]]; then kill -KILL "$front"; else kill -KILL "${pids[0]}"; fi
         if wait "$front"; then false; fi
         front=
-        wait_for all_gone "$folder" "${pids[@]}"
+        wait_for all_gone "$directory" "${pids[@]}"
         [[ -z $(ls -d "${groups[@]}" 2>/dev/null) ]]
     done
 }

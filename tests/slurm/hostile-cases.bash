@@ -1,6 +1,6 @@
 # Hostile and broken values. A case is a function of the seed and its number alone.
 #
-# Every path stays below the current folder, which `furnish` prepares, and no value can name another
+# Every path stays below the current directory, which `furnish` prepares, and no value can name another
 # host, a real interface but lo, or a meeting to call. A shell that ran one would make `executed`.
 # shellcheck disable=SC2016,SC2034,SC2154 # nothing here is to expand; `take` sets the case
 
@@ -16,13 +16,13 @@ KEYS=(dp tp pp cp ep etp world seq batch mbs zero vpp split shares order dtype s
 PLAUSIBLE=(dp=2 tp=2 pp=2 cp=2 ep=2 ' TP = 2 ,,' 'pp=2,split=1:1' 'shares=1:1000' 'pp=2,vpp=1024' auto
     per-node 'tp=2,strict' 'seq=1048576,batch=1048576' 'tp=2,stack=megatron' 'zero=3,stack=deepspeed'
     'order=pp-dp-cp-tp' 'bind=none,dtype=fp8' 'auto,seq=1,batch=2' 'pp=2,schedule=zero-bubble')
-THINGS=(fifo null full zero folder loop dangling gone gone/deeper empty binary deep.json cut.json
+THINGS=(fifo null full zero directory loop dangling gone gone/deeper empty binary deep.json cut.json
     vast.json sparse config.json config.json/below)
 LAUNCHERS=(silent fails crashes floods babbles half meddles stalls)
 
 # All are made here, so that no case can spoil anything else.
 furnish() {
-    mkdir -p files/folder launchers
+    mkdir -p files/directory launchers
     mkfifo files/fifo
     ln -s /dev/null /dev/full /dev/zero files
     ln -s loop files/loop

@@ -50,23 +50,23 @@ tests_slurm_sum_ranks_LDADD = common/libbase.la $(MPI_LIBS)
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/step.test
-TESTS += tests/unit/step.test
-tests_unit_step_test_SOURCES = tests/unit/step.c
-tests_unit_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/store/libstore.la common/libbase.la $(CMOCKA_LIBS)
+check_PROGRAMS += tests/launcher/step.test
+TESTS += tests/launcher/step.test
+tests_launcher_step_test_SOURCES = tests/launcher/step.c
+tests_launcher_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+	common/rendezvous/libstore.la common/libbase.la $(CMOCKA_LIBS)
 
-check_PROGRAMS += tests/unit/devices.test
-TESTS += tests/unit/devices.test
-tests_unit_devices_test_SOURCES = tests/unit/devices.c tests/unit/scratch.c tests/unit/scratch.h \
+check_PROGRAMS += tests/launcher/devices.test
+TESTS += tests/launcher/devices.test
+tests_launcher_devices_test_SOURCES = tests/launcher/devices.c tests/common/scratch.c tests/common/scratch.h \
 	plugin/gres.c
-tests_unit_devices_test_CPPFLAGS = $(AM_CPPFLAGS)
-tests_unit_devices_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
+tests_launcher_devices_test_CPPFLAGS = $(AM_CPPFLAGS)
+tests_launcher_devices_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
 	common/libbase.la $(CMOCKA_LIBS)
 
-check_PROGRAMS += tests/unit/hub.test
-TESTS += tests/unit/hub.test
-tests_unit_hub_test_SOURCES = tests/unit/hub.c
-tests_unit_hub_test_LDADD = launcher/libstep.la topology/libtopology.la common/store/libstore.la \
+check_PROGRAMS += tests/common/hub.test
+TESTS += tests/common/hub.test
+tests_common_hub_test_SOURCES = tests/common/hub.c
+tests_common_hub_test_LDADD = launcher/libstep.la topology/libtopology.la common/rendezvous/libstore.la \
 	common/libbase.la $(CMOCKA_LIBS)
 endif

@@ -21,7 +21,7 @@ let_nobody_in() {
     local file
     SANDBOX=${SLURM_CONF%/*} THEIRS=${SLURM_CONF%/*}/theirs
     plugin optional pentad-apply.so
-    for file in pentad pentad.so; do # the build folder may be closed to others
+    for file in pentad pentad.so; do # the build directory may be closed to others
         cp --remove-destination "$(readlink -f "$SANDBOX/$file")" "$SANDBOX/$file"
     done
     mkdir "$THEIRS"

@@ -1,5 +1,5 @@
 # For tests that watch a sandbox from outside.
-# shellcheck disable=SC2016,SC2034 # a shell in the sandbox expands that; the tests read folder
+# shellcheck disable=SC2016,SC2034 # a shell in the sandbox expands that; the tests read directory
 
 teardown() {
     [[ -z ${front-} ]] || kill "$front" 2>/dev/null || true
@@ -13,7 +13,7 @@ start_busy_sandbox() {
         exec srun -N2 sh -c "setsid sleep 600 & touch busy; exec sleep 600"' &>log 3>&- &
     front=$!
     wait_for test -e busy
-    folder=$(dirname "$(<conf)")
+    directory=$(dirname "$(<conf)")
 }
 
 descendants() {
@@ -24,7 +24,7 @@ descendants() {
     done
 }
 
-# all_gone FOLDER PID... A process that is waiting to be reaped has gone, for our purposes.
+# all_gone DIRECTORY PID... A process that is waiting to be reaped has gone, for our purposes.
 all_gone() {
     [[ ! -e $1 && $(ps -o state= -p "${*:2}" | tr -d 'Z\n') == '' ]]
 }

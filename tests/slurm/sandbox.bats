@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # pentad sandbox itself.
 # shellcheck disable=SC2016 # shells in the sandbox expand these
-# shellcheck disable=SC2154 # start_busy_sandbox sets folder
+# shellcheck disable=SC2154 # start_busy_sandbox sets directory
 
 load helpers
 load sandbox
@@ -22,11 +22,11 @@ END
 }
 
 @test "nodes of several kinds, on the user's switches" {
-    mkdir 'a folder'
-    cp "$PENTAD_SRCDIR/tests/topology/node.xml" 'a folder'
-    printf 'SwitchName=%s\n' 'x Nodes=big1,small' 'y Nodes=big2' 'top Switches=x,y' >'a folder/tree'
-    in_sandbox --nodes 'big[1-2]:dgx-h100' --nodes 'small:a folder/node.xml' \
-        --fabric 'a folder/tree' <<'END'
+    mkdir 'a directory'
+    cp "$PENTAD_SRCDIR/tests/topology/node.xml" 'a directory'
+    printf 'SwitchName=%s\n' 'x Nodes=big1,small' 'y Nodes=big2' 'top Switches=x,y' >'a directory/tree'
+    in_sandbox --nodes 'big[1-2]:dgx-h100' --nodes 'small:a directory/node.xml' \
+        --fabric 'a directory/tree' <<'END'
 sinfo -h -N -o '%N %G' | grep big
 srun -N3 --chdir=/ --parallel-layout=dp=3 sh -c 'echo $SLURM_TOPOLOGY_ADDR $RANK'
 END
@@ -47,11 +47,11 @@ END
     in_sandbox --host-network <<END
 squeue -h
 srun -N4 --parallel-layout=dp=4 true
-munge -n -S "\${SLURM_CONF%/*}/munge.socket" | unmunge -S "$folder/munge.socket" || echo refused
+munge -n -S "\${SLURM_CONF%/*}/munge.socket" | unmunge -S "$directory/munge.socket" || echo refused
 END
     succeeded_quietly
     printed refused
-    [[ $(stat -c %a "$folder" "$folder/munge.key") == $'700\n600' ]]
+    [[ $(stat -c %a "$directory" "$directory/munge.key") == $'700\n600' ]]
 }
 
 @test "Slurm listens on loopback alone, srun and slurmstepd included" {
@@ -104,7 +104,7 @@ END
         esac
         if wait "$front"; then false; fi
         front=
-        wait_for all_gone "$folder" "${pids[@]}"
+        wait_for all_gone "$directory" "${pids[@]}"
     done
 }
 
@@ -169,6 +169,6 @@ END
     refused '--cgroups'
 
     start_busy_sandbox
-    run ! "${as_nobody[@]}" munge -n -S "$folder/munge.socket"
+    run ! "${as_nobody[@]}" munge -n -S "$directory/munge.socket"
     [[ $output == *'Permission denied'* ]]
 }

@@ -5,7 +5,7 @@
 load helpers
 
 # under_each_exchange <SCRIPT: as in_sandbox, but runs the script once per exchange, in
-# a folder of its own and with $MPI set to srun's option. All must print the same; `output` has it once.
+# a directory of its own and with $MPI set to srun's option. All must print the same; `output` has it once.
 under_each_exchange() {
     cat >script
     in_sandbox <<'END'

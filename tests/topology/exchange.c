@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "common/store/meeting.h"
-#include "common/store/roster.h"
+#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/membership.h"
 #include "common/text.h"
 #include "tests/topology/steps.h"
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_TESTS_TOPOLOGY_HELPERS_H
 #define PENTAD_TESTS_TOPOLOGY_HELPERS_H
 
-#include "tests/unit/unit.h"
+#include "tests/common/unit.h"
 
 #include "tests/topology/draw.h"
 

@@ -1,6 +1,6 @@
 # Inputs past each limit on what the launcher reads, and ordinary ones of any size. Shared by
 # limits.bats and tests/bench/limits-launch.sh. Each function writes its files in the working
-# folder, and leaves in `command` what reads them.
+# directory, and leaves in `command` what reads them.
 # shellcheck disable=SC2034 # those two read the variables
 
 MEMORY_CAP_KIB=$((1024 * 1024))

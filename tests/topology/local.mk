@@ -20,34 +20,34 @@ EXTRA_DIST += \
 
 if HAVE_CMOCKA
 topology_unit_tests = \
-	tests/unit/binding.test \
-	tests/unit/fabric.test \
-	tests/unit/grid.test \
-	tests/unit/host.test \
-	tests/unit/node.test \
-	tests/unit/placement.test \
-	tests/unit/spec.test
+	tests/topology/binding.test \
+	tests/topology/fabric.test \
+	tests/topology/grid.test \
+	tests/topology/host.test \
+	tests/topology/node.test \
+	tests/topology/placement.test \
+	tests/topology/spec.test
 check_PROGRAMS += $(topology_unit_tests)
 TESTS += $(topology_unit_tests)
 
 spec_test_libraries = topology/libspec.la common/libbase.la $(CMOCKA_LIBS)
-tests_unit_grid_test_SOURCES = tests/unit/grid.c
-tests_unit_grid_test_LDADD = $(spec_test_libraries)
-tests_unit_spec_test_SOURCES = tests/unit/spec.c
-tests_unit_spec_test_LDADD = $(spec_test_libraries)
+tests_topology_grid_test_SOURCES = tests/topology/grid.c
+tests_topology_grid_test_LDADD = $(spec_test_libraries)
+tests_topology_spec_test_SOURCES = tests/topology/spec.c
+tests_topology_spec_test_LDADD = $(spec_test_libraries)
 
 topology_test_libraries = topology/libtopology.la $(spec_test_libraries)
-tests_unit_binding_test_SOURCES = tests/unit/binding.c
-tests_unit_binding_test_LDADD = $(topology_test_libraries)
-tests_unit_fabric_test_SOURCES = tests/unit/fabric.c
-tests_unit_fabric_test_LDADD = $(topology_test_libraries)
-tests_unit_host_test_SOURCES = tests/unit/host.c
-tests_unit_host_test_LDADD = $(topology_test_libraries)
-tests_unit_node_test_SOURCES = tests/unit/node.c tests/unit/scratch.c tests/unit/scratch.h
-tests_unit_node_test_CPPFLAGS = $(AM_CPPFLAGS) $(LIBXML_CFLAGS)
-tests_unit_node_test_LDADD = $(topology_test_libraries)
-tests_unit_placement_test_SOURCES = tests/unit/placement.c
-tests_unit_placement_test_LDADD = $(topology_test_libraries)
+tests_topology_binding_test_SOURCES = tests/topology/binding.c
+tests_topology_binding_test_LDADD = $(topology_test_libraries)
+tests_topology_fabric_test_SOURCES = tests/topology/fabric.c
+tests_topology_fabric_test_LDADD = $(topology_test_libraries)
+tests_topology_host_test_SOURCES = tests/topology/host.c
+tests_topology_host_test_LDADD = $(topology_test_libraries)
+tests_topology_node_test_SOURCES = tests/topology/node.c tests/common/scratch.c tests/common/scratch.h
+tests_topology_node_test_CPPFLAGS = $(AM_CPPFLAGS) $(LIBXML_CFLAGS)
+tests_topology_node_test_LDADD = $(topology_test_libraries)
+tests_topology_placement_test_SOURCES = tests/topology/placement.c
+tests_topology_placement_test_LDADD = $(topology_test_libraries)
 endif
 
 # -rpath makes libtool build a shared library. It is never installed.

@@ -104,20 +104,20 @@ sealed() {
 }
 
 @test "a job script runs nothing from a name, and hands over its model's path byte for byte" {
-    local folder=$ODD$SHELL_WORDS
-    mkdir "$folder" bin
-    cp "$MODEL/config.json" "$folder"
+    local directory=$ODD$SHELL_WORDS
+    mkdir "$directory" bin
+    cp "$MODEL/config.json" "$directory"
     printf '#!/bin/bash\nprintf "%%s\\0" "$@" >arguments\n' >bin/srun
     chmod +x bin/srun
     echo 'SwitchName=$(touch${IFS}marker) Nodes=`touch${IFS}marker`' >fabric
     for stack in pentad megatron torchtitan deepspeed; do
-        (cd "$folder" && pentad plan --layout "tp=2,stack=$stack" --nodes 1:dgx-h100 \
+        (cd "$directory" && pentad plan --layout "tp=2,stack=$stack" --nodes 1:dgx-h100 \
             --fabric ../fabric --model . --sbatch) >job
         plain job
         [[ $(grep -c '^#SBATCH --hold' job) == 0 ]]
         PATH=$PWD/bin:$PATH bash job
         mapfile -d '' arguments <arguments
-        [[ ${arguments[1]} == "--parallel-layout-model=$PWD/$folder/." && ! -e marker ]]
+        [[ ${arguments[1]} == "--parallel-layout-model=$PWD/$directory/." && ! -e marker ]]
     done
 }
 

@@ -15,12 +15,12 @@ TESTS += tests/topology/placement.bats
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/placement-kinds.test tests/unit/placement-quality.test tests/unit/traffic.test
-TESTS += tests/unit/placement-kinds.test tests/unit/placement-quality.test tests/unit/traffic.test
-tests_unit_placement_kinds_test_SOURCES = tests/unit/placement-kinds.c
-tests_unit_placement_kinds_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
-tests_unit_placement_quality_test_SOURCES = tests/unit/placement-quality.c $(trial_sources)
-tests_unit_placement_quality_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
-tests_unit_traffic_test_SOURCES = tests/unit/traffic.c
-tests_unit_traffic_test_LDADD = common/model/libshard.la $(trial_libraries) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/topology/placement-kinds.test tests/topology/placement-quality.test tests/model/traffic.test
+TESTS += tests/topology/placement-kinds.test tests/topology/placement-quality.test tests/model/traffic.test
+tests_topology_placement_kinds_test_SOURCES = tests/topology/placement-kinds.c
+tests_topology_placement_kinds_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
+tests_topology_placement_quality_test_SOURCES = tests/topology/placement-quality.c $(trial_sources)
+tests_topology_placement_quality_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
+tests_model_traffic_test_SOURCES = tests/model/traffic.c
+tests_model_traffic_test_LDADD = model/libshard.la $(trial_libraries) $(CMOCKA_LIBS)
 endif

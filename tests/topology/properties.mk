@@ -5,12 +5,12 @@ TESTS += tests/topology/names.bats
 endif
 
 if HAVE_CMOCKA
-property_sources = tests/unit/properties.c tests/unit/properties.h
-check_PROGRAMS += tests/unit/properties-layout.test tests/unit/properties-placement.test
-TESTS += tests/unit/properties-layout.test tests/unit/properties-placement.test
-tests_unit_properties_layout_test_SOURCES = tests/unit/properties-layout.c $(property_sources)
-tests_unit_properties_layout_test_LDADD = $(spec_test_libraries)
-tests_unit_properties_placement_test_SOURCES = tests/unit/properties-placement.c \
-	tests/unit/properties-jobs.c tests/unit/properties-jobs.h $(property_sources)
-tests_unit_properties_placement_test_LDADD = $(topology_test_libraries)
+property_sources = tests/topology/properties.c tests/topology/properties.h
+check_PROGRAMS += tests/topology/properties-layout.test tests/topology/properties-placement.test
+TESTS += tests/topology/properties-layout.test tests/topology/properties-placement.test
+tests_topology_properties_layout_test_SOURCES = tests/topology/properties-layout.c $(property_sources)
+tests_topology_properties_layout_test_LDADD = $(spec_test_libraries)
+tests_topology_properties_placement_test_SOURCES = tests/topology/properties-placement.c \
+	tests/topology/properties-jobs.c tests/topology/properties-jobs.h $(property_sources)
+tests_topology_properties_placement_test_LDADD = $(topology_test_libraries)
 endif

@@ -48,7 +48,7 @@ with() {
 @test "the built-in calibration is the fit to the published runs" {
     use_captures
     pentad plan --replay data/runs/measured.csv --calibrate fitted.csv >/dev/null
-    paste -d, fitted.csv "$PENTAD_SRCDIR/topology/plan/calibration.csv" | tee both
+    paste -d, fitted.csv "$PENTAD_SRCDIR/planner/calibrate/calibration.csv" | tee both
     awk -F, 'NR > 2 { if ($2 != $8 || $3 != $9) exit 1
                       for (i = 4; i <= 6; i++) if (($i / $(i + 6) - 1) ^ 2 > 1e-4) exit 1 }' both
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/store/protocol.h"
+#include "common/rendezvous/protocol.h"
 #include "common/text.h"
-#include "launcher/step/bundle.h"
+#include "launcher/launch/bundle.h"
 
 enum { GPUS = 8, NODES_PER_LEAF = 32, LEAVES_PER_SPINE = 8 };
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_TESTS_TOPOLOGY_STEPS_H
 #define PENTAD_TESTS_TOPOLOGY_STEPS_H
 
-#include "launcher/step/step.h"
+#include "launcher/launch/step.h"
 
 /* DGX H100s, each with its own UUIDs and 8 tasks that name the GPUs by those. */
 struct generated_step {

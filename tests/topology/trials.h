@@ -5,7 +5,7 @@
 #ifndef PENTAD_TESTS_TOPOLOGY_TRIALS_H
 #define PENTAD_TESTS_TOPOLOGY_TRIALS_H
 
-#include "topology/layout/placement.h"
+#include "topology/placement/placement.h"
 
 enum trial_nodes {
     WHOLE_NODES,

@@ -4,8 +4,8 @@
 
 #include <locale.h>
 
-#include "topology/plan/device.h"
-#include "topology/plan/nodes.h"
+#include "planner/cost/device.h"
+#include "topology/placement/nodes.h"
 
 /* All else is compiled hidden. exports.map then gives these their versions. */
 #pragma GCC visibility push(default)

@@ -99,8 +99,8 @@ bool pt_spec_is_foreign(const struct pt_spec *spec)
 {
     if (spec->stack)
         return spec->stack != PT_STACK_PENTAD;
-    return spec->other_program && !pt_portions_given(&spec->split) &&
-           !pt_portions_given(&spec->shares);
+    return spec->other_program && !pt_partition_given(&spec->split) &&
+           !pt_partition_given(&spec->shares);
 }
 
 static int check_experts(const struct pt_spec *spec, struct pt_error *error)

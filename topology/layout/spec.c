@@ -9,7 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/text.h"
 
-enum { MAX_ITEM = 16 + PT_PORTIONS_TEXT_SIZE, MAX_VPP = 1024, MAX_TIMEOUT = 24 * 60 * 60 };
+enum { MAX_ITEM = 16 + PT_PARTITION_TEXT_SIZE, MAX_VPP = 1024, MAX_TIMEOUT = 24 * 60 * 60 };
 
 struct key {
     const char *name;
@@ -138,7 +138,7 @@ static int read_recompute(const struct key *key, const char *value, struct pt_sp
 static int read_portions(const struct key *key, const char *value, struct pt_spec *spec,
                          struct pt_error *error)
 {
-    if (pt_portions_parse(value, (struct pt_portions *)((char *)spec + key->field)))
+    if (pt_partition_parse(value, (struct pt_partition *)((char *)spec + key->field)))
         return 0;
     return pt_refuse(error,
                      "%s=%.64s is not a list of whole numbers from 1 to %d, in at most %d runs of "
@@ -334,11 +334,11 @@ const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SI
         pt_append(text, size, ",schedule=%s", pt_schedule_name(spec->schedule));
     if (spec->recompute)
         pt_append(text, size, ",recompute=%s", pt_recompute_name(spec->recompute));
-    char portions[PT_PORTIONS_TEXT_SIZE];
-    if (pt_portions_given(&spec->split))
-        pt_append(text, size, ",split=%s", pt_portions_format(&spec->split, portions));
-    if (pt_portions_given(&spec->shares))
-        pt_append(text, size, ",shares=%s", pt_portions_format(&spec->shares, portions));
+    char portions[PT_PARTITION_TEXT_SIZE];
+    if (pt_partition_given(&spec->split))
+        pt_append(text, size, ",split=%s", pt_partition_format(&spec->split, portions));
+    if (pt_partition_given(&spec->shares))
+        pt_append(text, size, ",shares=%s", pt_partition_format(&spec->shares, portions));
     if (spec->stack)
         pt_append(text, size, ",stack=%s", stack_names[spec->stack]);
     pt_append(text, size, "%s%s%s", spec->per_node ? ",per-node" : "",

@@ -7,13 +7,13 @@
 #include "common/degrees.h"
 #include "common/dtype.h"
 #include "common/error.h"
-#include "common/portions.h"
+#include "common/partition.h"
 #include "common/strategy.h"
 
 enum {
-    PT_SPEC_TEXT_SIZE = 400 + 2 * PT_PORTIONS_TEXT_SIZE, /* holds any formatted spec */
-    PT_DEFAULT_TIMEOUT = 120,                            /* seconds */
-    PT_MAX_WORLD = 1 << 22,                              /* ranks */
+    PT_SPEC_TEXT_SIZE = 400 + 2 * PT_PARTITION_TEXT_SIZE, /* holds any formatted spec */
+    PT_DEFAULT_TIMEOUT = 120,                             /* seconds */
+    PT_MAX_WORLD = 1 << 22,                               /* ranks */
 };
 
 /* The dimensions that factorise the world, and so take part in rank numbering. */
@@ -44,8 +44,8 @@ struct pt_spec {
     int timeout; /* seconds; 0 if not given */
     enum pt_recompute recompute;
     enum pt_schedule_kind schedule;
-    int vpp;                          /* 0 if not given: ask pt_spec_vpp */
-    struct pt_portions split, shares; /* layers by stage; a ratio of micro-batches by replica */
+    int vpp;                           /* 0 if not given: ask pt_spec_vpp */
+    struct pt_partition split, shares; /* layers by stage; a ratio of micro-batches by replica */
     enum pt_stack stack;
     bool automatic; /* `auto`: the planner has yet to choose what is left open */
     bool per_node;  /* each node has one task, which starts a rank for each GPU */

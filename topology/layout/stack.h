@@ -2,7 +2,7 @@
 #ifndef PENTAD_TOPOLOGY_LAYOUT_STACK_H
 #define PENTAD_TOPOLOGY_LAYOUT_STACK_H
 
-#include "common/model/model.h"
+#include "model/model.h"
 #include "topology/layout/spec.h"
 
 /* What pentad-train takes if it is told nothing. A model made for shorter sequences gets those. */

@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_AGREEMENT_H
 #define PENTAD_WORKER_CHECKPOINT_AGREEMENT_H
 
-#include "worker/job.h"
+#include "worker/parallel/job.h"
 
 /* It uses the store's blocking calls, so one thread at a time may. Every rank makes every call. */
 struct pt_agreement {

@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "worker/checkpoint/folder.h"
+#include "worker/checkpoint/directory.h"
 #include "worker/checkpoint/manifest.h"
 
 const char *pt_candidates_source(const struct pt_candidates *candidates,
@@ -18,14 +18,14 @@ int pt_candidates_path(const struct pt_candidates *candidates, const struct pt_o
 {
     const char *source = pt_candidates_source(candidates, options);
     int64_t step = candidates->steps[index];
-    return step ? pt_folder_committed_path(path, source, step, error)
+    return step ? pt_directory_committed_path(path, source, step, error)
                 : pt_path_format(path, error, "%s", source);
 }
 
-static int list(struct pt_candidates *candidates, const char *folder, struct pt_error *error)
+static int list(struct pt_candidates *candidates, const char *directory, struct pt_error *error)
 {
     struct pt_steps all;
-    int status = pt_folder_list(folder, &all, error);
+    int status = pt_directory_list(directory, &all, error);
     candidates->count = (int)pt_min(all.count, PT_MOST_CANDIDATES);
     for (int i = 0; i < candidates->count; i++)
         candidates->steps[i] = all.steps[i];
@@ -33,10 +33,10 @@ static int list(struct pt_candidates *candidates, const char *folder, struct pt_
     return status;
 }
 
-static int find_manifest(const char *folder, bool *found, struct pt_error *error)
+static int find_manifest(const char *directory, bool *found, struct pt_error *error)
 {
     char path[PATH_MAX];
-    if (pt_path_format(path, error, "%s/" PT_MANIFEST_FILE, folder))
+    if (pt_path_format(path, error, "%s/" PT_MANIFEST_FILE, directory))
         return -1;
     *found = pt_path_exists(path);
     return 0;
@@ -53,10 +53,11 @@ int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_optio
         return -1;
     /* A run would find no step in it, and begin anew there. */
     if (has_manifest && pt_path_exists(index))
-        return pt_refuse(error,
-                         "--checkpoint %s is one checkpoint; name the folder above it, or give it "
-                         "to --resume-from",
-                         options->checkpoint);
+        return pt_refuse(
+            error,
+            "--checkpoint %s is one checkpoint; name the directory above it, or give it "
+            "to --resume-from",
+            options->checkpoint);
     return pt_path_exists(options->checkpoint) ? list(candidates, options->checkpoint, error) : 0;
 }
 
@@ -65,7 +66,7 @@ static int choose_step(struct pt_candidates *candidates, const struct pt_options
 {
     char path[PATH_MAX], steps[128] = "";
     if (pt_candidates_latest(candidates, options, error) ||
-        pt_folder_committed_path(path, options->checkpoint, step, error))
+        pt_directory_committed_path(path, options->checkpoint, step, error))
         return -1;
     for (int i = 0; i < candidates->count; i++)
         pt_append(steps, sizeof steps, "%s%lld", i ? ", " : "", (long long)candidates->steps[i]);
@@ -89,10 +90,11 @@ int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_op
     if (!is_one && list(candidates, options->resume_from, error))
         return -1;
     if (candidates->count == 0)
-        return pt_refuse(error,
-                         "--resume-from %s holds no checkpoint; name a step-N folder, the folder "
-                         "that has those, or a step of --checkpoint",
-                         options->resume_from);
+        return pt_refuse(
+            error,
+            "--resume-from %s holds no checkpoint; name a step-N directory, the directory "
+            "that has those, or a step of --checkpoint",
+            options->resume_from);
     return 0;
 }
 

@@ -20,7 +20,7 @@ struct pt_candidates {
 int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_options *options,
                          struct pt_error *error);
 
-/* --resume-from is a step of --checkpoint, a checkpoint, or another run's folder. */
+/* --resume-from is a step of --checkpoint, a checkpoint, or another run's directory. */
 int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_options *options,
                             struct pt_error *error);
 

@@ -28,7 +28,7 @@ int pt_disk_fail(const char *verb, const char *path, struct pt_error *error)
                    strerror(errno));
 }
 
-int pt_disk_make_folders(const char *path, const char *option, struct pt_error *error)
+int pt_disk_make_directories(const char *path, const char *option, struct pt_error *error)
 {
     char prefix[PATH_MAX];
     if (pt_path_format(prefix, error, "%s/", path))
@@ -37,27 +37,28 @@ int pt_disk_make_folders(const char *path, const char *option, struct pt_error *
         *slash = '\0';
         /* Looked for afterwards, since the jobs of an array make the same parents at once. */
         int cause = mkdir(prefix, 0777) ? errno : 0;
-        if (cause && !pt_path_is_folder(prefix))
-            return pt_refuse(error, "cannot make the folder %s: %s; give %s a writable folder",
+        if (cause && !pt_path_is_directory(prefix))
+            return pt_refuse(error,
+                             "cannot make the directory %s: %s; give %s a writable directory",
                              prefix, strerror(cause), option);
         *slash = '/';
     }
     return 0;
 }
 
-int pt_disk_write(const char *folder, const char *name, const void *data, size_t size,
+int pt_disk_write(const char *directory, const char *name, const void *data, size_t size,
                   struct pt_error *error)
 {
     char path[PATH_MAX];
     struct pt_file file = {0};
-    bool failed = pt_path_format(path, error, "%s/%s", folder, name) ||
+    bool failed = pt_path_format(path, error, "%s/%s", directory, name) ||
                   pt_file_open(path, O_WRONLY | O_CREAT | O_EXCL, &file, error) ||
                   pt_file_write(&file, 0, data, (int64_t)size, error) || pt_file_sync(&file, error);
     pt_file_close(&file);
     return failed ? -1 : 0;
 }
 
-int pt_disk_sync_folder(const char *path, struct pt_error *error)
+int pt_disk_sync_directory(const char *path, struct pt_error *error)
 {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* Some network file systems cannot, and have no need to. */
@@ -103,13 +104,13 @@ int64_t pt_disk_usage(const char *path)
 int pt_disk_set_aside(const char *path, char aside[PATH_MAX], struct pt_error *error)
 {
     struct stat status;
-    bool is_folder = !lstat(path, &status) && S_ISDIR(status.st_mode);
+    bool is_directory = !lstat(path, &status) && S_ISDIR(status.st_mode);
     for (int number = 1; !pt_path_format(aside, error, "%s.set-aside-%d", path, number); number++) {
-        int made = is_folder ? mkdir(aside, 0700)
-                             : open(aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        int made = is_directory ? mkdir(aside, 0700)
+                                : open(aside, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (made < 0 && errno == EEXIST)
             continue;
-        if (made >= 0 && !is_folder)
+        if (made >= 0 && !is_directory)
             close(made);
         if (made >= 0 && !rename(path, aside))
             return 0;

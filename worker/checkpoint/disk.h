@@ -16,21 +16,22 @@ int pt_disk_token(uint64_t *token, struct pt_error *error);
 int pt_disk_fail(const char *verb, const char *path, struct pt_error *error);
 
 /* As mkdir -p. `option` is the one that named the path. */
-int pt_disk_make_folders(const char *path, const char *option, struct pt_error *error);
+int pt_disk_make_directories(const char *path, const char *option, struct pt_error *error);
 
-/* These return once the file, or the folder's entries, are stored. The file must be new. */
-int pt_disk_write(const char *folder, const char *name, const void *data, size_t size,
+/* These return once the file, or the directory's entries, are stored. The file must be new. */
+int pt_disk_write(const char *directory, const char *name, const void *data, size_t size,
                   struct pt_error *error);
-int pt_disk_sync_folder(const char *path, struct pt_error *error);
+int pt_disk_sync_directory(const char *path, struct pt_error *error);
 
-/* Deletes a folder of files. It goes no deeper and follows no link: a user may have put one there.
+/* Deletes a directory of files. It goes no deeper and follows no link: a user may have put one
+ * there.
  */
 int pt_disk_remove(const char *path, struct pt_error *error);
 
 /* As realpath(), for a path whose last parts need not exist. */
 int pt_disk_resolve(const char *path, char resolved[PATH_MAX], struct pt_error *error);
 
-/* The bytes that a folder of files takes. */
+/* The bytes that a directory of files takes. */
 int64_t pt_disk_usage(const char *path);
 
 /* Renames a file or a directory to the first free PATH.set-aside-N. */

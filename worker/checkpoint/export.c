@@ -6,8 +6,8 @@
 #include "common/arithmetic.h"
 #include "worker/checkpoint/changes.h"
 #include "worker/checkpoint/disk.h"
+#include "worker/checkpoint/export_directory.h"
 #include "worker/checkpoint/export_files.h"
-#include "worker/checkpoint/export_folder.h"
 #include "worker/checkpoint/identity.h"
 #include "worker/checkpoint/room.h"
 
@@ -19,7 +19,7 @@ enum {
 struct draft {
     const struct pt_options *options;
     const struct pt_origin *origin;
-    struct pt_export_folder folder;
+    struct pt_export_directory directory;
     struct pt_output output;
 };
 
@@ -35,15 +35,15 @@ static struct draft describe(const struct pt_options *options, const struct pt_o
         receipt.bytes = manifest->byte_sources ? PT_BYTES_YES : PT_BYTES_NO;
     return (struct draft){.options = options,
                           .origin = origin,
-                          .folder = {.given = options->export, .receipt = receipt}};
+                          .directory = {.given = options->export, .receipt = receipt}};
 }
 
-/* The partial folder, with all that does not depend on the weights. */
+/* The partial directory, with all that does not depend on the weights. */
 static int begin(struct draft *draft, struct pt_error *error)
 {
     const struct pt_origin *origin = draft->origin;
-    const char *partial = draft->folder.partial;
-    bool failed = pt_export_folder_begin(&draft->folder, error) ||
+    const char *partial = draft->directory.partial;
+    bool failed = pt_export_directory_begin(&draft->directory, error) ||
                   pt_export_write_config(origin->config, &origin->model, partial, error) ||
                   pt_companions_write(&origin->companions, partial, error) ||
                   pt_export_adapt_tokenizer(partial, error);
@@ -56,24 +56,24 @@ static int plan(struct draft *draft, struct pt_error *error)
     if (pt_output_plan(&draft->output, &draft->origin->model,
                        (megabytes ? megabytes : DEFAULT_FILE_MEGABYTES) * 1000000, error))
         return -1;
-    return pt_export_name_weights(&draft->output, draft->folder.partial, error);
+    return pt_export_name_weights(&draft->output, draft->directory.partial, error);
 }
 
 static int create(struct draft *draft, struct pt_error *error)
 {
     bool failed = begin(draft, error) || plan(draft, error) ||
                   pt_output_create(&draft->output, error) ||
-                  pt_export_write_index(&draft->output, draft->folder.partial, error);
+                  pt_export_write_index(&draft->output, draft->directory.partial, error);
     return failed ? -1 : 0;
 }
 
 static int commit(const struct draft *draft, void (*tell)(const struct pt_error *note),
                   struct pt_error *error)
 {
-    if (pt_export_folder_commit(&draft->folder, tell, error))
+    if (pt_export_directory_commit(&draft->directory, tell, error))
         return -1;
     PT_TELL(tell, "exported the weights after step %lld to %s",
-            (long long)draft->folder.receipt.step, draft->options->export);
+            (long long)draft->directory.receipt.step, draft->options->export);
     return 0;
 }
 
@@ -81,7 +81,7 @@ static int commit(const struct draft *draft, void (*tell)(const struct pt_error 
 static int check_outside(const struct draft *draft, const char *option, const char *given,
                          struct pt_error *error)
 {
-    const char *export = draft->folder.path;
+    const char *export = draft->directory.path;
     char path[PATH_MAX];
     if (!given)
         return 0;
@@ -103,8 +103,8 @@ static int check(struct draft *draft, bool since, struct pt_error *error)
                   begin(draft, error) ||
                   check_outside(draft, "--checkpoint", options->checkpoint, error) ||
                   check_outside(draft, "--metrics", options->metrics, error) ||
-                  (!since && pt_export_folder_check(&draft->folder, error));
-    pt_export_folder_abandon(&draft->folder);
+                  (!since && pt_export_directory_check(&draft->directory, error));
+    pt_export_directory_abandon(&draft->directory);
     return failed ? -1 : 0;
 }
 
@@ -122,7 +122,7 @@ int pt_export_check(const struct pt_resume *resume, struct pt_error *error)
     pt_resume_describe(resume, &now);
     bool again = !resume->then.damaged && resume->then.manifest.export == now.export &&
                  resume->then.manifest.lineage.run == now.lineage.run;
-    return check(&draft, again && pt_path_is_folder(resume->options->export), error);
+    return check(&draft, again && pt_path_is_directory(resume->options->export), error);
 }
 
 int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
@@ -133,12 +133,12 @@ int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agree
     struct draft draft = describe_trained(resume);
     bool failed =
         pt_agree(agreement, first && create(&draft, error), error) ||
-        pt_share(trainer->job, "export", draft.folder.partial, PATH_MAX, error) ||
+        pt_share(trainer->job, "export", draft.directory.partial, PATH_MAX, error) ||
         (!first && plan(&draft, error)) ||
         pt_output_write_owned(&draft.output, &trainer->replica, &trainer->optimizer, error);
     if (pt_agree(agreement, pt_output_close(&draft.output, failed ? -1 : 0, error), error)) {
         if (first)
-            pt_export_folder_abandon(&draft.folder);
+            pt_export_directory_abandon(&draft.directory);
         return -1;
     }
     return pt_agree(agreement, first && commit(&draft, resume->tell, error), error);
@@ -184,7 +184,8 @@ static int take_companions(const struct pt_options *options, const struct pt_che
     if (!status && *changes.message)
         status = pt_refuse(error, "the config of --model %s differs in %s; leave --model out",
                            options->model, changes.message);
-    if (!status && pt_path_is_folder(options->model) && !pt_identity_is_in_place(options, then)) {
+    if (!status && pt_path_is_directory(options->model) &&
+        !pt_identity_is_in_place(options, then)) {
         uint64_t now = pt_identity_digest_alone(&checkpoint->model, options->model);
         uint64_t first = pt_identity_first_weights(checkpoint, &given, now);
         /* A run from a directory's config.json may well be given that directory. */
@@ -222,7 +223,7 @@ static int read_origin(const struct pt_options *options, struct pt_checkpoint *c
         return pt_refuse(error, "its tokenizer fails its checksum");
     }
     if (!status && then->format == 1 && !companions->checksum && *then->model_path &&
-        !pt_path_is_folder(then->model_path))
+        !pt_path_is_directory(then->model_path))
         PT_TELL(tell,
                 "the model came from %s, which is gone, so the export has no tokenizer; give "
                 "--model if it has moved",
@@ -263,7 +264,7 @@ static int write_stored(const struct pt_options *options, struct pt_checkpoint *
                   pt_checkpoint_each(checkpoint, transfer_tensor, &transfer, error);
     if (!pt_output_close(&draft.output, failed ? -1 : 0, error))
         return commit(&draft, tell, error);
-    pt_export_folder_abandon(&draft.folder);
+    pt_export_directory_abandon(&draft.directory);
     return -1;
 }
 

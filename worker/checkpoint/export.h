@@ -1,4 +1,4 @@
-/* --export: the weights as a Hugging Face folder. */
+/* --export: the weights as a Hugging Face directory. */
 #ifndef PENTAD_WORKER_CHECKPOINT_EXPORT_H
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_H
 
@@ -15,7 +15,7 @@ int pt_export_check(const struct pt_resume *resume, struct pt_error *error);
 int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
                       struct pt_error *error);
 
-/* Those of a checkpoint, in one process that needs no back end and little memory. */
+/* Those of a checkpoint, in one process that needs no backend and little memory. */
 int pt_export_stored(const struct pt_options *options, void (*tell)(const struct pt_error *note),
                      struct pt_error *error);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "common/model/portable.h"
+#include "model/portable.h"
 #include "worker/checkpoint/disk.h"
 
 /* Servers such as vLLM find the class by this, and a config written by hand may lack it. */
@@ -15,7 +15,8 @@ static const char *const architectures[] = {
     [PT_QWEN3_MOE] = "Qwen3MoeForCausalLM", [PT_DEEPSEEK_V3] = "DeepseekV3ForCausalLM",
 };
 
-int pt_export_write_json(const char *folder, const char *name, json_t *json, struct pt_error *error)
+int pt_export_write_json(const char *directory, const char *name, json_t *json,
+                         struct pt_error *error)
 {
     /* With the default of 17 digits, 1e-05 would become 1.0000000000000001e-5. */
     char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
@@ -24,19 +25,19 @@ int pt_export_write_json(const char *folder, const char *name, json_t *json, str
         return pt_out_of_memory(error);
     size_t length = strlen(text);
     text[length] = '\n';
-    int status = pt_disk_write(folder, name, text, length + 1, error);
+    int status = pt_disk_write(directory, name, text, length + 1, error);
     free(text);
     return status;
 }
 
-int pt_export_name_weights(struct pt_output *output, const char *folder, struct pt_error *error)
+int pt_export_name_weights(struct pt_output *output, const char *directory, struct pt_error *error)
 {
     int count = output->file_count;
     for (int i = 0; i < count; i++) {
         char path[PATH_MAX], part[32] = "";
         if (count > 1)
             snprintf(part, sizeof part, "-%05d-of-%05d", i + 1, count);
-        if (pt_path_format(path, error, "%s/model%s.safetensors", folder, part))
+        if (pt_path_format(path, error, "%s/model%s.safetensors", directory, part))
             return -1;
         output->files[i].path = strdup(path);
         if (!output->files[i].path)
@@ -45,7 +46,7 @@ int pt_export_name_weights(struct pt_output *output, const char *folder, struct 
     return 0;
 }
 
-int pt_export_write_index(const struct pt_output *output, const char *folder,
+int pt_export_write_index(const struct pt_output *output, const char *directory,
                           struct pt_error *error)
 {
     if (output->file_count == 1)
@@ -63,10 +64,10 @@ int pt_export_write_index(const struct pt_output *output, const char *folder,
     }
     json_t *index = json_pack("{s:{s:I}, s:o}", "metadata", "total_size", (json_int_t)output->bytes,
                               "weight_map", map);
-    return pt_export_write_json(folder, "model.safetensors.index.json", index, error);
+    return pt_export_write_json(directory, "model.safetensors.index.json", index, error);
 }
 
-int pt_export_write_config(const char *text, const struct pt_model *model, const char *folder,
+int pt_export_write_config(const char *text, const struct pt_model *model, const char *directory,
                            struct pt_error *error)
 {
     json_error_t problem;
@@ -85,5 +86,5 @@ int pt_export_write_config(const char *text, const struct pt_model *model, const
         json_decref(config);
         return -1;
     }
-    return pt_export_write_json(folder, "config.json", config, error);
+    return pt_export_write_json(directory, "config.json", config, error);
 }

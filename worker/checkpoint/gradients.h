@@ -1,8 +1,8 @@
-/* Saving a step's gradients, to compare one layout or back end with another. */
+/* Saving a step's gradients, to compare one layout or backend with another. */
 #ifndef PENTAD_WORKER_CHECKPOINT_GRADIENTS_H
 #define PENTAD_WORKER_CHECKPOINT_GRADIENTS_H
 
-#include "worker/parallel/data.h"
+#include "worker/parallel/data_zero.h"
 
 /*
  * All ranks write the reduced gradients that they own into one new safetensors file, under the

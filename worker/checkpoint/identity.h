@@ -5,8 +5,8 @@
 #include "worker/checkpoint/import.h"
 #include "worker/checkpoint/origin.h"
 #include "worker/checkpoint/reader.h"
-#include "worker/job.h"
 #include "worker/options.h"
+#include "worker/parallel/job.h"
 
 /*
  * Refuses a config of another shape, and lists in `changes` how its mathematics differs; "" if it

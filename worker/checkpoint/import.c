@@ -53,13 +53,13 @@ static int refuse_missing(const struct pt_import *import, const struct pt_storag
             return pt_refuse(error,
                              "the weights in %s have %.120s for %s, so they were saved from a "
                              "module around the model; call save_pretrained on the model itself",
-                             import->folder, name, storage->name);
+                             import->directory, name, storage->name);
     }
     return pt_refuse(
         error,
         "the weights in %s have no %s, which its config.json calls for; use the config "
         "that they were saved with",
-        import->folder, storage->name);
+        import->directory, storage->name);
 }
 
 static int check_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
@@ -75,7 +75,7 @@ static int check_tensor(void *context, struct pt_canonical tensor, struct pt_err
         return pt_refuse(error,
                          "%s in %s is %lld by %lld, but config.json makes it %lld by %lld; use "
                          "the config that the weights were saved with",
-                         stored->name, import->folder, (long long)stored->rows,
+                         stored->name, import->directory, (long long)stored->rows,
                          (long long)stored->cols, (long long)storage.shape.rows,
                          (long long)storage.shape.cols);
     audit->used[index] = true;
@@ -108,7 +108,7 @@ static int check_unused(const struct audit *audit, struct pt_error *error)
         "the config.json of %s has no place for %d of its tensors, such as %.120s, and "
         "without them it is another model; use the config that they were saved with, "
         "or if this is it, another stack",
-        import->folder, count, pt_safetensors_tensor(import->files, first)->name);
+        import->directory, count, pt_safetensors_tensor(import->files, first)->name);
 }
 
 /* Says what such weights are, where the audit could only name a tensor that is missing or spare. */
@@ -129,7 +129,7 @@ static int check_kind(const struct pt_import *import, struct pt_error *error)
         const char *name = pt_safetensors_tensor(import->files, i)->name;
         for (int j = 0; j < PT_COUNT(signs); j++)
             if (strstr(name, signs[j].part))
-                return pt_refuse(error, "%.120s shows that %s holds %s", name, import->folder,
+                return pt_refuse(error, "%.120s shows that %s holds %s", name, import->directory,
                                  signs[j].meaning);
     }
     return 0;
@@ -149,16 +149,16 @@ static int check_no_adapter(const char *directory, struct pt_error *error)
 static int open_files(struct pt_import *import, const struct pt_model *model, const char *directory,
                       struct pt_error *error)
 {
-    *import = (struct pt_import){.model = model, .folder = directory};
+    *import = (struct pt_import){.model = model, .directory = directory};
     if (check_no_adapter(directory, error))
         return -1;
     return pt_safetensors_open(directory, &import->files, error);
 }
 
-int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *folder,
+int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *directory,
                    struct pt_error *error)
 {
-    if (open_files(import, model, folder, error) || check_kind(import, error))
+    if (open_files(import, model, directory, error) || check_kind(import, error))
         return -1;
     struct audit audit = {import, calloc(pt_safetensors_count(import->files) + 1, sizeof(bool))};
     if (!audit.used)

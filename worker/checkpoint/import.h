@@ -1,4 +1,4 @@
-/* Starting from the weights in a Hugging Face folder. Each rank reads only what it updates. */
+/* Starting from the weights in a Hugging Face directory. Each rank reads only what it updates. */
 #ifndef PENTAD_WORKER_CHECKPOINT_IMPORT_H
 #define PENTAD_WORKER_CHECKPOINT_IMPORT_H
 
@@ -6,7 +6,7 @@
 
 struct pt_import {
     const struct pt_model *model;
-    const char *folder;
+    const char *directory;
     struct pt_safetensors *files;
 };
 
@@ -14,7 +14,7 @@ struct pt_import {
  * Checks that every tensor of the model is there, in its shape, and nothing else that counts but a
  * tied model's head: see pt_import_has_own_head. Close it even if this fails.
  */
-int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *folder,
+int pt_import_open(struct pt_import *import, const struct pt_model *model, const char *directory,
                    struct pt_error *error);
 void pt_import_close(struct pt_import *import);
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_INDEX_H
 #define PENTAD_WORKER_CHECKPOINT_INDEX_H
 
-#include "common/model/parameters.h"
+#include "model/parameters.h"
 #include "topology/layout/spec.h"
 
 enum { PT_RANKS_PER_FILE = 16, PT_MAX_PIECES = 1 << 26 };

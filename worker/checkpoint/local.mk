@@ -2,7 +2,7 @@
 noinst_LTLIBRARIES += worker/checkpoint/libsafetensors.la
 worker_checkpoint_libsafetensors_la_SOURCES = \
 	worker/checkpoint/safetensors.c worker/checkpoint/safetensors.h \
-	worker/checkpoint/safetensors_folder.c \
+	worker/checkpoint/safetensors_directory.c \
 	worker/checkpoint/safetensors_header.c \
 	worker/checkpoint/safetensors_output.c \
 	worker/checkpoint/safetensors_set.h
@@ -16,13 +16,13 @@ worker_checkpoint_libcheckpoint_la_SOURCES = \
 	worker/checkpoint/blocks.c worker/checkpoint/blocks.h \
 	worker/checkpoint/candidates.c worker/checkpoint/candidates.h \
 	worker/checkpoint/changes.c worker/checkpoint/changes.h \
-	worker/checkpoint/default_folder.c worker/checkpoint/default_folder.h \
+	worker/checkpoint/default_directory.c worker/checkpoint/default_directory.h \
 	worker/checkpoint/disk.c worker/checkpoint/disk.h \
 	worker/checkpoint/export.c worker/checkpoint/export.h \
 	worker/checkpoint/export_files.c worker/checkpoint/export_files.h \
-	worker/checkpoint/export_folder.c worker/checkpoint/export_folder.h \
+	worker/checkpoint/export_directory.c worker/checkpoint/export_directory.h \
 	worker/checkpoint/export_tokenizer.c \
-	worker/checkpoint/folder.c worker/checkpoint/folder.h \
+	worker/checkpoint/directory.c worker/checkpoint/directory.h \
 	worker/checkpoint/identity.c worker/checkpoint/identity.h \
 	worker/checkpoint/index.c worker/checkpoint/index.h \
 	worker/checkpoint/manifest.c worker/checkpoint/manifest.h \
@@ -37,15 +37,15 @@ worker_checkpoint_libcheckpoint_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $
 worker_checkpoint_libcheckpoint_la_LIBADD = $(JANSSON_LIBS) $(XXHASH_LIBS) -lpthread
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/safetensors.test
-TESTS += tests/unit/safetensors.test
-tests_unit_safetensors_test_SOURCES = \
-	tests/unit/safetensors.c tests/unit/scratch.c tests/unit/scratch.h
-tests_unit_safetensors_test_LDADD = \
+check_PROGRAMS += tests/worker/checkpoint/safetensors.test
+TESTS += tests/worker/checkpoint/safetensors.test
+tests_worker_checkpoint_safetensors_test_SOURCES = \
+	tests/worker/checkpoint/safetensors.c tests/common/scratch.c tests/common/scratch.h
+tests_worker_checkpoint_safetensors_test_LDADD = \
 	worker/checkpoint/libsafetensors.la common/libbase.la $(CMOCKA_LIBS)
 
-check_PROGRAMS += tests/unit/import.test
-TESTS += tests/unit/import.test
-tests_unit_import_test_SOURCES = tests/unit/import.c $(config_test_helpers)
-tests_unit_import_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/worker/checkpoint/import.test
+TESTS += tests/worker/checkpoint/import.test
+tests_worker_checkpoint_import_test_SOURCES = tests/worker/checkpoint/import.c $(config_test_helpers)
+tests_worker_checkpoint_import_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 #include "topology/layout/spec.h"
+#include "worker/checkpoint/position.h"
 #include "worker/options.h"
-#include "worker/position.h"
 
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_INDEX_FILE "index.bin"

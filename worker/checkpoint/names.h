@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_NAMES_H
 #define PENTAD_WORKER_CHECKPOINT_NAMES_H
 
-#include "common/model/parameters.h"
+#include "model/parameters.h"
 #include "worker/checkpoint/safetensors.h"
 
 enum { PT_TENSOR_NAME_SIZE = 96 };

@@ -109,7 +109,7 @@ static void find_directory(const char *model, char directory[PATH_MAX])
     /* The name goes before links are followed: Hugging Face's cache keeps each file elsewhere. */
     if (!strcmp(slash ? slash + 1 : model, CONFIG))
         model = dirname(copy);
-    if (!pt_path_is_folder(model) || !realpath(model, directory))
+    if (!pt_path_is_directory(model) || !realpath(model, directory))
         *directory = '\0';
 }
 
@@ -120,7 +120,7 @@ int pt_origin_read(struct pt_origin *origin, const char *model, struct pt_error 
     find_directory(model, origin->directory);
     /* The first read is for its refusals. The model must be that of the very text that is kept. */
     if (pt_model_read(model, &origin->model, error) ||
-        pt_path_format(path, error, "%s%s", model, pt_path_is_folder(model) ? "/" CONFIG : "") ||
+        pt_path_format(path, error, "%s%s", model, pt_path_is_directory(model) ? "/" CONFIG : "") ||
         pt_model_read_text(path, &origin->config, error) ||
         pt_model_parse(origin->config, path, &origin->model, error))
         return -1;

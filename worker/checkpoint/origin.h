@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "common/model/model.h"
+#include "model/model.h"
 
 enum { PT_MOST_COMPANIONS = 32 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "worker/staging.h"
+#include "worker/optim/staging.h"
 
 /* Until the list is allocated, it only counts. */
 static int list_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)

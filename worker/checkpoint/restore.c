@@ -103,22 +103,22 @@ static int load_best(struct pt_resume *resume, struct pt_error *error)
 
 static int tidy(const struct pt_resume *resume, struct pt_error *error)
 {
-    const struct pt_folder *folder = &resume->folder;
+    const struct pt_directory *directory = &resume->directory;
     char partial[NAME_MAX + 1];
     int later = 0;
     const struct pt_manifest *then = &resume->then.manifest;
     bool branches = resume->trainer->resuming && then->id == resume->lineage.parent;
     /* If it has been deleted meanwhile, the first save makes it again. */
-    if (pt_folder_sweep(folder, partial, error) ||
-        (branches && pt_folder_keep(folder, then, error)) ||
-        pt_folder_set_aside(folder, resume->trainer->position.step, &later, error))
-        return pt_path_is_folder(folder->path) && resume->trainer->resuming ? -1 : 0;
+    if (pt_directory_sweep(directory, partial, error) ||
+        (branches && pt_directory_keep(directory, then, error)) ||
+        pt_directory_set_aside(directory, resume->trainer->position.step, &later, error))
+        return pt_path_is_directory(directory->path) && resume->trainer->resuming ? -1 : 0;
     if (*partial)
-        PT_TELL(resume->tell, "removed %s/%s, which an earlier job left unfinished", folder->path,
-                partial);
+        PT_TELL(resume->tell, "removed %s/%s, which an earlier job left unfinished",
+                directory->path, partial);
     if (later)
         PT_TELL(resume->tell, "%d later checkpoint%s now named %s/set-aside-*", later,
-                later == 1 ? " is" : "s are", folder->path);
+                later == 1 ? " is" : "s are", directory->path);
     return 0;
 }
 

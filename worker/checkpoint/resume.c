@@ -7,7 +7,7 @@
 
 #include "worker/checkpoint/agreement.h"
 #include "worker/checkpoint/changes.h"
-#include "worker/checkpoint/default_folder.h"
+#include "worker/checkpoint/default_directory.h"
 #include "worker/checkpoint/disk.h"
 #include "worker/checkpoint/identity.h"
 
@@ -61,7 +61,7 @@ static int carry_on(struct pt_resume *resume, const struct pt_error *changes,
     resume->lineage.run = then->lineage.run;
     resume->lineage.parent = then->id;
     /* Otherwise a job went back here and saved nothing, and the new branch is still to begin. */
-    if (!pt_folder_went_back_to(&resume->folder, then))
+    if (!pt_directory_went_back_to(&resume->directory, then))
         resume->lineage = then->lineage;
     resume->continues_format_1 = then->format == 1;
     return 0;
@@ -94,16 +94,16 @@ static int lock_existing(struct pt_resume *resume, struct pt_error *error)
     struct pt_options *options = resume->options;
     if (!options->checkpoint) {
         if (pt_options_save(options) &&
-            pt_default_folder_find(&resume->folder, options, resume->trainer->job, error))
+            pt_default_directory_find(&resume->directory, options, resume->trainer->job, error))
             return -1;
-        options->checkpoint = *resume->folder.path ? resume->folder.path : NULL;
+        options->checkpoint = *resume->directory.path ? resume->directory.path : NULL;
         return 0;
     }
     /* Listed first to refuse what is no directory of checkpoints, before a lock is put in it. */
     if (pt_candidates_latest(&resume->candidates, options, error))
         return -1;
     return pt_path_exists(options->checkpoint)
-               ? pt_folder_lock(&resume->folder, options->checkpoint, error)
+               ? pt_directory_lock(&resume->directory, options->checkpoint, error)
                : 0;
 }
 
@@ -112,7 +112,7 @@ static int find_own_head(struct pt_resume *resume, struct pt_error *error)
 {
     const char *model = resume->options->model;
     bool own = false;
-    if (pt_path_is_folder(model) &&
+    if (pt_path_is_directory(model) &&
         pt_import_has_own_head(&resume->origin.model, model, &own, error))
         return -1;
     if (!own)
@@ -314,13 +314,13 @@ int pt_resume_verify(struct pt_resume *resume, struct pt_error *error)
     return 0;
 }
 
-static int make_folder(struct pt_resume *resume, struct pt_error *error)
+static int make_directory(struct pt_resume *resume, struct pt_error *error)
 {
     const struct pt_options *options = resume->options;
     struct pt_candidates others;
     if (!options->checkpoint)
-        return pt_default_folder_make(&resume->folder, options, resume->trainer->job, error);
-    if (pt_folder_lock(&resume->folder, options->checkpoint, error) ||
+        return pt_default_directory_make(&resume->directory, options, resume->trainer->job, error);
+    if (pt_directory_lock(&resume->directory, options->checkpoint, error) ||
         pt_candidates_latest(&others, options, error))
         return -1;
     if (others.count > 0)
@@ -335,17 +335,18 @@ int pt_resume_claim(struct pt_resume *resume, struct pt_error *error)
 {
     const struct pt_job *job = resume->trainer->job;
     struct pt_options *options = resume->options;
-    struct pt_folder *folder = &resume->folder;
-    if (job->rank == 0 &&
-        ((!*folder->path && make_folder(resume, error)) || pt_folder_claim(folder, error)))
+    struct pt_directory *directory = &resume->directory;
+    if (job->rank == 0 && ((!*directory->path && make_directory(resume, error)) ||
+                           pt_directory_claim(directory, error)))
         return -1;
-    if (pt_folder_share(folder, job, "saves", resume->named ? options->checkpoint : NULL, error))
+    if (pt_directory_share(directory, job, "saves", resume->named ? options->checkpoint : NULL,
+                           error))
         return -1;
-    options->checkpoint = folder->path;
+    options->checkpoint = directory->path;
     if (job->rank == 0 && !resume->named)
         PT_TELL(resume->tell, "checkpoints go to %s; --checkpoint names another place",
-                folder->path);
-    return job->local.local_rank == 0 ? pt_folder_check_visible(folder, job->node, error) : 0;
+                directory->path);
+    return job->local.local_rank == 0 ? pt_directory_check_visible(directory, job->node, error) : 0;
 }
 
 void pt_resume_describe(const struct pt_resume *resume, struct pt_manifest *manifest)
@@ -383,17 +384,18 @@ void pt_resume_describe(const struct pt_resume *resume, struct pt_manifest *mani
 
 void pt_resume_withdraw(const struct pt_resume *resume)
 {
-    const struct pt_folder *folder = &resume->folder;
+    const struct pt_directory *directory = &resume->directory;
     struct pt_steps list = {0};
     struct pt_error unreadable;
-    if (!resume->named && folder->lock.path && !pt_folder_list(folder->path, &list, &unreadable) &&
-        list.count == 0 && !unlink(folder->lock.path))
-        rmdir(folder->path);
+    if (!resume->named && directory->lock.path &&
+        !pt_directory_list(directory->path, &list, &unreadable) && list.count == 0 &&
+        !unlink(directory->lock.path))
+        rmdir(directory->path);
     free(list.steps);
 }
 
 void pt_resume_close(struct pt_resume *resume)
 {
-    pt_folder_close(&resume->folder);
+    pt_directory_close(&resume->directory);
     pt_origin_free(&resume->origin);
 }

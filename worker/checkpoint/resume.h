@@ -3,9 +3,9 @@
 #define PENTAD_WORKER_CHECKPOINT_RESUME_H
 
 #include "worker/checkpoint/candidates.h"
-#include "worker/checkpoint/folder.h"
+#include "worker/checkpoint/directory.h"
 #include "worker/checkpoint/origin.h"
-#include "worker/trainer.h"
+#include "worker/train/trainer.h"
 
 struct pt_resume {
     /* The caller sets these three. `tell` hears what the user should know, on one rank. */
@@ -13,9 +13,9 @@ struct pt_resume {
     struct pt_options *options; /* the trainer's, which gain what the checkpoint records */
     void (*tell)(const struct pt_error *note);
 
-    struct pt_origin origin; /* other ranks than 0 have only its model */
-    struct pt_folder folder; /* locked on rank 0 */
-    bool named;              /* by --checkpoint */
+    struct pt_origin origin;       /* other ranks than 0 have only its model */
+    struct pt_directory directory; /* locked on rank 0 */
+    bool named;                    /* by --checkpoint */
     /* Rank 0 decides these for all, since their views of a shared directory can lag. */
     struct pt_candidates candidates;
 

@@ -8,8 +8,8 @@
 
 #include "common/arithmetic.h"
 #include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/default_folder.h"
-#include "worker/checkpoint/export_folder.h"
+#include "worker/checkpoint/default_directory.h"
+#include "worker/checkpoint/export_directory.h"
 
 struct volume {
     dev_t device;
@@ -48,7 +48,7 @@ static struct amount amount(double bytes)
 static struct volume export_volume(const char *export)
 {
     char parent[PATH_MAX];
-    pt_export_folder_parent(export, parent);
+    pt_export_directory_parent(export, parent);
     return volume_of(parent);
 }
 
@@ -92,20 +92,20 @@ int pt_room_check(struct pt_saver *saver, struct pt_error *error)
 {
     const struct pt_trainer *trainer = saver->trainer;
     const struct pt_options *options = trainer->options;
-    const struct pt_folder *folder = &saver->resume->folder;
+    const struct pt_directory *directory = &saver->resume->directory;
     char place[PATH_MAX];
     if (trainer->position.step >= trainer->steps)
         return 0;
-    pt_default_folder_parent(options, place);
+    pt_default_directory_parent(options, place);
     const char *path = options->checkpoint ? options->checkpoint : place;
     struct volume volume = volume_of(path);
     bool shared = options->export && export_volume(options->export).device == volume.device;
     double each = (double)pt_saver_size(saver), free = volume.free;
     double export = shared ? export_bytes(&saver->resume->origin) : 0;
     int64_t present = 0;
-    if (*folder->path) {
-        free += (double)pt_folder_partial_bytes(folder);
-        present = pt_folder_count_rolling(folder, saver->resume->lineage.branch);
+    if (*directory->path) {
+        free += (double)pt_directory_partial_bytes(directory);
+        present = pt_directory_count_rolling(directory, saver->resume->lineage.branch);
     }
 
     int64_t wanted = saver->keep, needed = count_needed(trainer, saver->keep, present);

@@ -21,7 +21,7 @@ struct pt_stored_box {
 struct pt_safetensors;
 
 /*
- * Opens a file, or a Hugging Face folder with model.safetensors or model.safetensors.index.json.
+ * Opens a file, or a Hugging Face directory with model.safetensors or model.safetensors.index.json.
  * Checks every header against its file's size.
  */
 int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct pt_error *error);

@@ -8,7 +8,7 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/default_folder.h"
+#include "worker/checkpoint/default_directory.h"
 #include "worker/checkpoint/disk.h"
 
 enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
@@ -90,7 +90,7 @@ static int write_region(const struct pt_saver *saver, const char *partial, struc
     return failed ? -1 : 0;
 }
 
-static int commit(struct pt_saver *saver, struct pt_folder *folder, const char *partial,
+static int commit(struct pt_saver *saver, struct pt_directory *directory, const char *partial,
                   struct pt_error *error)
 {
     const struct pt_origin *origin = &saver->resume->origin;
@@ -109,24 +109,24 @@ static int commit(struct pt_saver *saver, struct pt_folder *folder, const char *
                   pt_disk_write(partial, PT_CONFIG_FILE, origin->config, config_size, error) ||
                   pt_companions_write(&origin->companions, partial, error) ||
                   pt_disk_write(partial, PT_MANIFEST_FILE, text, strlen(text), error) ||
-                  pt_folder_commit(folder, step, every && step % every == 0, error);
+                  pt_directory_commit(directory, step, every && step % every == 0, error);
     free(text);
     return failed ? -1 : 0;
 }
 
 /* It has the same outcome on all ranks. */
-static int write_checkpoint(struct pt_saver *saver, struct pt_folder *folder,
+static int write_checkpoint(struct pt_saver *saver, struct pt_directory *directory,
                             struct pt_error *error)
 {
     struct pt_agreement *all = saver->agreement;
     bool first = saver->trainer->job->rank == 0;
     int64_t step = saver->manifest.position.step;
     char partial[PATH_MAX] = "";
-    bool failed = pt_folder_partial_path(partial, folder, step, error) ||
-                  (first && pt_folder_begin(folder, step, error));
+    bool failed = pt_directory_partial_path(partial, directory, step, error) ||
+                  (first && pt_directory_begin(directory, step, error));
     failed = pt_agree(all, failed, error) ||
              pt_agree(all, write_region(saver, partial, error), error) ||
-             pt_agree(all, first && commit(saver, folder, partial, error), error);
+             pt_agree(all, first && commit(saver, directory, partial, error), error);
     struct pt_error ignored;
     if (failed && first)
         pt_disk_remove(partial, &ignored);
@@ -139,8 +139,9 @@ static void conclude(const struct pt_saver *saver)
     struct pt_error error;
     if (saver->failures && !saver->quiet)
         PT_TELL(resume->tell, "%s; training goes on", saver->failure.message);
-    if (!saver->failures && pt_folder_prune(&resume->folder, resume->lineage.branch, saver->keep,
-                                            saver->trainer->options->keep_every, &error))
+    if (!saver->failures &&
+        pt_directory_prune(&resume->directory, resume->lineage.branch, saver->keep,
+                           saver->trainer->options->keep_every, &error))
         resume->tell(&error);
 }
 
@@ -151,7 +152,7 @@ static void *writer(void *context)
     bool failed = true;
     /* The second attempt is for a directory that was deleted under the first. */
     for (int attempt = 0; attempt < 2 && failed; attempt++)
-        failed = write_checkpoint(saver, &saver->resume->folder, &saver->failure);
+        failed = write_checkpoint(saver, &saver->resume->directory, &saver->failure);
     saver->failures = failed ? saver->failures + 1 : 0;
     saver->culprit = saver->agreement->culprit;
     if (failed)
@@ -188,7 +189,7 @@ int pt_saver_start(struct pt_saver *saver, bool quiet, struct pt_error *error)
     if (take_snapshot(saver, error))
         return -1;
     pt_resume_describe(saver->resume, manifest);
-    manifest->id = pt_mix64(saver->resume->folder.token + (uint64_t)manifest->position.step);
+    manifest->id = pt_mix64(saver->resume->directory.token + (uint64_t)manifest->position.step);
     saver->quiet = quiet;
     int failure = pthread_create(&saver->writer, NULL, writer, saver);
     if (failure)
@@ -209,18 +210,18 @@ void pt_saver_finish(struct pt_saver *saver)
 void pt_saver_rescue(struct pt_saver *saver, struct pt_error *error)
 {
     const struct pt_job *job = saver->trainer->job;
-    struct pt_folder folder = {0};
-    bool failed =
-        job->rank == 0 && pt_default_folder_make(&folder, saver->trainer->options, job, error);
+    struct pt_directory directory = {0};
+    bool failed = job->rank == 0 &&
+                  pt_default_directory_make(&directory, saver->trainer->options, job, error);
     failed = pt_agree(saver->agreement, failed, error) ||
-             pt_folder_share(&folder, job, "rescue", NULL, error) ||
-             write_checkpoint(saver, &folder, error);
-    if (failed && job->rank == 0 && *folder.path)
-        pt_disk_remove(folder.path, error);
+             pt_directory_share(&directory, job, "rescue", NULL, error) ||
+             write_checkpoint(saver, &directory, error);
+    if (failed && job->rank == 0 && *directory.path)
+        pt_disk_remove(directory.path, error);
     if (!failed && job->rank == 0)
         PT_TELL(saver->resume->tell, "saved step %lld in %s instead; --resume-from goes on from it",
-                (long long)saver->manifest.position.step, folder.path);
-    pt_folder_close(&folder);
+                (long long)saver->manifest.position.step, directory.path);
+    pt_directory_close(&directory);
     *error = saver->failure;
     error->status = PT_FAILED;
 }

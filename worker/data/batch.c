@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/model/memory.h"
-#include "worker/parallel/context.h"
+#include "model/memory.h"
+#include "worker/parallel/ring_attention.h"
 
 /* All that the prefetcher's thread touches, since it may outlive the batcher. */
 struct reader {

@@ -2,10 +2,10 @@
 #ifndef PENTAD_WORKER_DATA_BATCH_H
 #define PENTAD_WORKER_DATA_BATCH_H
 
-#include "common/model/shard.h"
+#include "model/shard.h"
 #include "worker/data/dataset.h"
 #include "worker/data/prefetch.h"
-#include "worker/engine.h"
+#include "worker/parallel/engine.h"
 
 struct pt_batcher {
     struct pt_tensor device; /* PT_BATCH; it has no rows on a stage that needs none */

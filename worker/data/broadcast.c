@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/arithmetic.h"
-#include "common/store/store.h"
+#include "common/rendezvous/store.h"
 
 int pt_broadcast(const struct pt_rendezvous *peers, const char *key, const char *what, void *data,
                  int64_t size, struct pt_error *error)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "common/store/system.h"
+#include "common/rendezvous/system.h"
 
 enum { NOTHING = -1 };
 

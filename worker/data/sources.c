@@ -53,43 +53,43 @@ static bool is_text(const char *name)
     return pt_text_kind(name) != PT_NOT_TEXT;
 }
 
-static int add_entries(struct pt_source *source, const char *folder, bool (*wanted)(const char *),
-                       struct pt_error *error)
+static int add_entries(struct pt_source *source, const char *directory,
+                       bool (*wanted)(const char *), struct pt_error *error)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(directory);
     if (!listing)
-        return pt_refuse(error, "cannot list %s: %s; check the path and its permissions", folder,
+        return pt_refuse(error, "cannot list %s: %s; check the path and its permissions", directory,
                          strerror(errno));
-    const char *slash = pt_ends_with(folder, "/") ? "" : "/";
+    const char *slash = pt_ends_with(directory, "/") ? "" : "/";
     int status = 0;
     for (struct dirent *entry; !status && (errno = 0, entry = readdir(listing));) {
         char path[PATH_MAX], data[PATH_MAX];
         if (entry->d_name[0] != '.' && wanted(entry->d_name) &&
-            (pt_path_format(path, error, "%s%s%s", folder, slash, entry->d_name) ||
+            (pt_path_format(path, error, "%s%s%s", directory, slash, entry->d_name) ||
              pt_tokens_locate(path, data, error) || add_file(source, data, error)))
             status = -1;
     }
     if (!status && errno)
-        status = pt_fail(error, "cannot list %s: %s", folder, strerror(errno));
+        status = pt_fail(error, "cannot list %s: %s", directory, strerror(errno));
     closedir(listing);
     return status;
 }
 
 /* Text counts only where there are no tokens: beside them, it is their origin or a README. */
-static int add_folder(struct pt_source *source, const char *folder, bool tokenizer,
-                      struct pt_error *error)
+static int add_directory(struct pt_source *source, const char *directory, bool tokenizer,
+                         struct pt_error *error)
 {
     bool (*const choices[])(const char *) = {is_tokenised,
                                              tokenizer ? is_surely_text : is_plain_text, is_text};
     int before = source->count;
     for (int i = 0; i < PT_COUNT(choices) && source->count == before; i++)
-        if (add_entries(source, folder, choices[i], error))
+        if (add_entries(source, directory, choices[i], error))
             return -1;
     if (source->count == before)
         return pt_refuse(error,
                          "%s has no .bin, .txt or .jsonl file directly in it; name the directory "
                          "that has them, or a quoted pattern such as 'corpus/*/*.bin'",
-                         folder);
+                         directory);
     return 0;
 }
 
@@ -100,15 +100,15 @@ static int add_path(struct pt_source *source, const char *path, bool tokenizer,
     char data[PATH_MAX];
     if (pt_tokens_locate(path, data, error))
         return -1;
-    if (!is_tokenised(data) && pt_path_is_folder(data))
-        return add_folder(source, data, tokenizer, error);
+    if (!is_tokenised(data) && pt_path_is_directory(data))
+        return add_directory(source, data, tokenizer, error);
     return add_file(source, data, error);
 }
 
-/* A folder that cannot be read would otherwise drop out of the data unnoticed. */
-static int stop_listing(const char *folder, int cause)
+/* A directory that cannot be read would otherwise drop out of the data unnoticed. */
+static int stop_listing(const char *directory, int cause)
 {
-    (void)folder;
+    (void)directory;
     return cause != ENOENT && cause != ENOTDIR;
 }
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_MONITOR_BLAME_H
 #define PENTAD_WORKER_MONITOR_BLAME_H
 
-#include "common/store/pulse.h"
+#include "common/rendezvous/heartbeat.h"
 
 /* A pt_explainer for reports that are trails. It depends on nothing but the inquiry. */
 void pt_blame(const struct pt_inquiry *inquiry, struct pt_error *failure);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "topology/plan/device.h"
-#include "worker/benchmark/exercise.h"
+#include "planner/cost/device.h"
+#include "worker/tools/benchmark/exercise.h"
 
 enum { WORDS = sizeof(struct pt_card) / sizeof(int32_t) };
 

@@ -3,7 +3,7 @@
 #define PENTAD_WORKER_MONITOR_CARDS_H
 
 #include "worker/monitor/figures.h"
-#include "worker/trainer.h"
+#include "worker/train/trainer.h"
 
 /* Sets the card's peak. Where that takes a measurement, it needs some of the device's memory. */
 int pt_card_find_peak(struct pt_card *card, const struct pt_engine *engine, struct pt_error *error);

@@ -18,31 +18,31 @@ worker_monitor_libmonitor_la_SOURCES = \
 	worker/monitor/peers.c worker/monitor/peers.h \
 	worker/monitor/review_json.c worker/monitor/review_json.h \
 	worker/monitor/signs.c \
-	worker/monitor/watch.c worker/monitor/watch.h \
+	worker/monitor/watchdog.c worker/monitor/watchdog.h \
 	worker/monitor/wording.c
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/blame.test tests/unit/diagnosis.test
-TESTS += tests/unit/blame.test tests/unit/diagnosis.test
-tests_unit_blame_test_SOURCES = tests/unit/blame.c
-tests_unit_blame_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-tests_unit_diagnosis_test_SOURCES = tests/unit/diagnosis.c
-tests_unit_diagnosis_test_LDADD = worker/monitor/libmonitor.la $(TRAINER_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/worker/monitor/blame.test tests/worker/monitor/diagnosis.test
+TESTS += tests/worker/monitor/blame.test tests/worker/monitor/diagnosis.test
+tests_worker_monitor_blame_test_SOURCES = tests/worker/monitor/blame.c
+tests_worker_monitor_blame_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+tests_worker_monitor_diagnosis_test_SOURCES = tests/worker/monitor/diagnosis.c
+tests_worker_monitor_diagnosis_test_LDADD = worker/monitor/libmonitor.la $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif
 
-check_LTLIBRARIES += tests/training/pentad-backend-slow.la tests/training/slow-files.la
-tests_training_pentad_backend_slow_la_SOURCES = tests/training/slow-backend.c tests/training/slow.h
-tests_training_pentad_backend_slow_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
-tests_training_pentad_backend_slow_la_LIBADD = kernels/libloader.la common/libbase.la
-tests_training_slow_files_la_SOURCES = tests/training/slow-files.c tests/training/slow.h
-tests_training_slow_files_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
-tests_training_slow_files_la_LIBADD = -ldl
+check_LTLIBRARIES += tests/worker/pentad-backend-slow.la tests/worker/slow-files.la
+tests_worker_pentad_backend_slow_la_SOURCES = tests/worker/slow-backend.c tests/worker/slow.h
+tests_worker_pentad_backend_slow_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
+tests_worker_pentad_backend_slow_la_LIBADD = kernels/libloader.la common/libbase.la
+tests_worker_slow_files_la_SOURCES = tests/worker/slow-files.c tests/worker/slow.h
+tests_worker_slow_files_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
+tests_worker_slow_files_la_LIBADD = -ldl
 
-EXTRA_DIST += tests/training/diagnosis.bats tests/training/slow.bash tests/training/stall.bats
+EXTRA_DIST += tests/worker/diagnosis.bats tests/worker/slow.bash tests/worker/stall.bats
 if HAVE_BATS
 if HAVE_PMIX
 if HAVE_MPI
-TESTS += tests/training/diagnosis.bats tests/training/stall.bats
+TESTS += tests/worker/diagnosis.bats tests/worker/stall.bats
 endif
 endif
 endif

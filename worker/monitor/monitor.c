@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 
 #include "common/arithmetic.h"
-#include "worker/benchmark/figures.h"
 #include "worker/monitor/cards.h"
+#include "worker/tools/benchmark/figures.h"
 
 enum {
     DEFAULT_STALL_TIMEOUT = 600,

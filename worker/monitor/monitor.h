@@ -4,8 +4,8 @@
 
 #include "worker/monitor/diagnosis.h"
 #include "worker/monitor/heat.h"
-#include "worker/monitor/watch.h"
-#include "worker/trainer.h"
+#include "worker/monitor/watchdog.h"
+#include "worker/train/trainer.h"
 
 /* What stays the same throughout. */
 struct pt_setting {

@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_MONITOR_TALLY_H
 #define PENTAD_WORKER_MONITOR_TALLY_H
 
-#include "worker/model/stage.h"
+#include "worker/layers/stage.h"
 #include "worker/monitor/figures.h"
 
 struct pt_tally {

@@ -10,9 +10,9 @@
 #ifndef PENTAD_WORKER_MONITOR_TRACKER_H
 #define PENTAD_WORKER_MONITOR_TRACKER_H
 
-#include "worker/engine.h"
 #include "worker/monitor/figures.h"
 #include "worker/monitor/trail.h"
+#include "worker/parallel/engine.h"
 
 int pt_tracker_open(struct pt_tracker **tracker, const struct pt_engine *engine, int world,
                     struct pt_error *error);

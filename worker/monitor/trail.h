@@ -1,8 +1,8 @@
-/* Where a rank has got to. It is the report in the rank's pulse, and what blame goes by. */
+/* Where a rank has got to. It is the report in the rank's heartbeat, and what blame goes by. */
 #ifndef PENTAD_WORKER_MONITOR_TRAIL_H
 #define PENTAD_WORKER_MONITOR_TRAIL_H
 
-#include "common/model/parameters.h"
+#include "model/parameters.h"
 
 enum pt_activity {
     PT_ACTIVITY_STARTING,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
-#include "worker/staging.h"
+#include "worker/optim/staging.h"
 
 int pt_optimizer_open(struct pt_optimizer *optimizer, struct pt_replica *replica,
                       const struct pt_adamw_settings *settings, struct pt_error *error)

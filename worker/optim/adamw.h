@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_OPTIM_ADAMW_H
 #define PENTAD_WORKER_OPTIM_ADAMW_H
 
-#include "worker/parallel/data.h"
+#include "worker/parallel/data_zero.h"
 
 struct pt_adamw_settings {
     double beta1, beta2, epsilon;

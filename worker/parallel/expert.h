@@ -11,7 +11,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_EXPERT_H
 #define PENTAD_WORKER_PARALLEL_EXPERT_H
 
-#include "worker/model/pass.h"
+#include "worker/layers/pass.h"
 
 /* The host's memory for dispatching. A dense model has none, and gets NULL. */
 int pt_dispatcher_open(struct pt_dispatcher **dispatcher, const struct pt_shard *shard,

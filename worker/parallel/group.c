@@ -9,7 +9,7 @@ static const struct pt_collective_api *api(const struct pt_group *group)
     return group->engine->backend->collective;
 }
 
-/* These two bracket the back end's call. */
+/* These two bracket the backend's call. */
 static void begin(const struct pt_group *group, struct pt_collective collective, int64_t sent)
 {
     if (group->sent)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "common/model/groups.h"
+#include "model/groups.h"
 #include "topology/layout/grid.h"
 #include "worker/monitor/tracker.h"
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_MESH_H
 #define PENTAD_WORKER_PARALLEL_MESH_H
 
-#include "common/model/parameters.h"
+#include "model/parameters.h"
 #include "topology/layout/spec.h"
 #include "worker/parallel/group.h"
 

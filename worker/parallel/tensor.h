@@ -8,7 +8,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_TENSOR_H
 #define PENTAD_WORKER_PARALLEL_TENSOR_H
 
-#include "worker/model/linear.h"
+#include "worker/layers/linear.h"
 
 /* All tokens' rows, in PT_ALL_TOKENS; or `own` itself if there is one tensor rank. */
 struct pt_tensor pt_gather_tokens(const struct pt_pass *pass, struct pt_tensor own);

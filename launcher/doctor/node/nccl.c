@@ -5,7 +5,7 @@
 #include "launcher/doctor/checks.h"
 #include "launcher/doctor/node/bus.h"
 
-enum { OLDEST_CODE = 21800 }; /* 2.18, which configure demands for the cuda back end */
+enum { OLDEST_CODE = 21800 }; /* 2.18, which configure demands for the cuda backend */
 
 /* Until 2.8 the major number counted thousands. */
 static struct pt_phrase format_version(int code)

@@ -5,8 +5,8 @@
 #include "common/file.h"
 #include "launcher/doctor/checks.h"
 #include "launcher/doctor/slurm/setup.h"
-#include "launcher/node_name.h"
-#include "launcher/step/endpoint.h"
+#include "launcher/launch/endpoint.h"
+#include "launcher/launch/node_name.h"
 #include "topology/fabric/fabric.h"
 #include "topology/node/node.h"
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/errand.h"
-#include "launcher/step/step.h"
-#include "launcher/step/survey.h"
+#include "common/subprocess.h"
+#include "launcher/launch/step.h"
+#include "launcher/launch/survey.h"
 
 /* A leader's chart is the GPU behind each of its node's visible devices, and then its record. */
 enum { GPU_LIST_SIZE = PT_MAX_GPUS };

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/store/meeting.h"
+#include "common/rendezvous/meeting.h"
 #include "common/text.h"
-#include "launcher/node_name.h"
+#include "launcher/launch/node_name.h"
 
 enum { KEY_SIZE = 48 };
 

@@ -2,8 +2,8 @@
 #ifndef PENTAD_LAUNCHER_DOCTOR_STEP_CIRCLE_H
 #define PENTAD_LAUNCHER_DOCTOR_STEP_CIRCLE_H
 
-#include "common/store/store.h"
-#include "launcher/step/exchange.h"
+#include "common/rendezvous/store.h"
+#include "launcher/launch/exchange.h"
 #include "topology/fabric/hostlist.h"
 
 /*

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "common/installation.h"
+#include "common/subprocess.h"
 #include "common/text.h"
 #include "launcher/doctor/step/chart.h"
 #include "launcher/doctor/step/naming.h"
-#include "launcher/errand.h"
-#include "launcher/step/endpoint.h"
+#include "launcher/launch/endpoint.h"
 
 #define WORKER "pentad-train"
 
@@ -100,7 +100,7 @@ static int locate_ranks(struct measurement *m, struct pt_error *error)
 
 /*
  * One rank tells of a failure of the job, and the others end in silence. Their findings would add
- * nothing, unless no one tells. A refusal means that the step lacks what the back end needs.
+ * nothing, unless no one tells. A refusal means that the step lacks what the backend needs.
  */
 static void note_failure(const struct measurement *m, struct pt_findings *found)
 {

@@ -19,12 +19,12 @@ pentad_SOURCES += $(DOCTOR_JUDGE_FILES) \
 	launcher/doctor/step/step.c launcher/doctor/step/step.h
 dist_doc_DATA += docs/doctor-step.md
 
-check_LTLIBRARIES += tests/unit/libjudge.la
-tests_unit_libjudge_la_SOURCES = $(DOCTOR_JUDGE_FILES) launcher/doctor/findings.c \
-	tests/unit/doctor-step.h
-tests_unit_libjudge_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-JUDGE_TEST_LIBS = tests/unit/libjudge.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la common/model/libshard.la common/model/libconfig.la common/libbase.la
+check_LTLIBRARIES += tests/launcher/doctor/libjudge.la
+tests_launcher_doctor_libjudge_la_SOURCES = $(DOCTOR_JUDGE_FILES) launcher/doctor/findings.c \
+	tests/launcher/doctor/doctor-step.h
+tests_launcher_doctor_libjudge_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+JUDGE_TEST_LIBS = tests/launcher/doctor/libjudge.la launcher/libreport.la topology/libtopology.la \
+	topology/libspec.la model/libshard.la model/libconfig.la common/libbase.la
 
 check_PROGRAMS += tests/fuzz/survey.fuzz
 TESTS += tests/fuzz/survey.fuzz
@@ -33,12 +33,12 @@ tests_fuzz_survey_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_survey_fuzz_LDADD = tests/fuzz/libfuzz.la $(JUDGE_TEST_LIBS)
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/doctor-links.test tests/unit/doctor-nodes.test
-TESTS += tests/unit/doctor-links.test tests/unit/doctor-nodes.test
-tests_unit_doctor_links_test_SOURCES = tests/unit/doctor-links.c
-tests_unit_doctor_links_test_LDADD = $(JUDGE_TEST_LIBS) $(CMOCKA_LIBS)
-tests_unit_doctor_nodes_test_SOURCES = tests/unit/doctor-nodes.c
-tests_unit_doctor_nodes_test_LDADD = $(JUDGE_TEST_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/launcher/doctor/doctor-links.test tests/launcher/doctor/doctor-nodes.test
+TESTS += tests/launcher/doctor/doctor-links.test tests/launcher/doctor/doctor-nodes.test
+tests_launcher_doctor_doctor_links_test_SOURCES = tests/launcher/doctor/doctor-links.c
+tests_launcher_doctor_doctor_links_test_LDADD = $(JUDGE_TEST_LIBS) $(CMOCKA_LIBS)
+tests_launcher_doctor_doctor_nodes_test_SOURCES = tests/launcher/doctor/doctor-nodes.c
+tests_launcher_doctor_doctor_nodes_test_LDADD = $(JUDGE_TEST_LIBS) $(CMOCKA_LIBS)
 endif
 
 EXTRA_DIST += tests/slurm/doctor-step.bash tests/slurm/doctor-step.bats

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "topology/plan/transfer.h"
+#include "planner/cost/transfer.h"
 
 static struct pt_reach reach_of(const struct pt_placement *placement, const int *ranks, int size)
 {

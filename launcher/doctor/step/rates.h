@@ -3,9 +3,9 @@
 #define PENTAD_LAUNCHER_DOCTOR_STEP_RATES_H
 
 #include "launcher/doctor/findings.h"
-#include "launcher/step/exchange.h"
-#include "topology/layout/crossing.h"
-#include "topology/plan/device.h"
+#include "launcher/launch/exchange.h"
+#include "planner/cost/device.h"
+#include "topology/placement/crossing.h"
 
 /* Rates are bus bandwidth, in bytes a second. */
 struct pt_group_rate {
@@ -44,7 +44,7 @@ void pt_link_rates_free(struct pt_link_rates *rates);
 int pt_link_rates_promise(struct pt_link_rates *rates, const struct pt_placement *placement,
                           const struct pt_device_kinds *devices, struct pt_error *error);
 
-/* `nodes` has each rank's. Reorders the groups. Only the cuda back end is held to the promises. */
+/* `nodes` has each rank's. Reorders the groups. Only the cuda backend is held to the promises. */
 void pt_link_rates_judge(struct pt_link_rates *rates, const char *const *nodes,
                          struct pt_findings *findings);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "launcher/doctor/step/naming.h"
-#include "launcher/report/json_values.h"
+#include "launcher/render/json_values.h"
 
 enum { FORMAT = 1 };
 

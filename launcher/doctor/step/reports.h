@@ -3,7 +3,7 @@
 #define PENTAD_LAUNCHER_DOCTOR_STEP_REPORTS_H
 
 #include "launcher/doctor/findings.h"
-#include "launcher/step/exchange.h"
+#include "launcher/launch/exchange.h"
 #include "topology/fabric/hostlist.h"
 
 /* Of its findings the nodes do not travel, and of its rates only the subject and the median. */

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "common/store/meeting.h"
+#include "common/rendezvous/meeting.h"
+#include "common/subprocess.h"
 #include "launcher/doctor/step/compare.h"
 #include "launcher/doctor/step/naming.h"
-#include "launcher/errand.h"
 
 static int look_and_write(const void *context)
 {

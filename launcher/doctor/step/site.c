@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/subprocess.h"
 #include "launcher/doctor/slurm/setup.h"
-#include "launcher/errand.h"
-#include "launcher/run.h"
+#include "launcher/launch/run.h"
 
 /* Each ends in a NUL. In a child, since Slurm's files are often on a server. */
 static int write_settings(const void *unused)

@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_DOCTOR_STEP_SITE_H
 #define PENTAD_LAUNCHER_DOCTOR_STEP_SITE_H
 
-#include "launcher/step/request.h"
+#include "launcher/launch/request.h"
 
 /*
  * Fills in the node, the fabric, the interface and the ports: from PENTAD_SITE_*, or else from

@@ -10,7 +10,7 @@
 #include "launcher/doctor/step/naming.h"
 #include "launcher/doctor/step/round.h"
 #include "launcher/doctor/step/site.h"
-#include "launcher/step/launch.h"
+#include "launcher/launch/launch.h"
 
 enum {
     GRACE_SECONDS = 5, /* for a node to give up on its work, before the others give up on it */

@@ -48,10 +48,11 @@ static std::vector<std::string> read_devices()
 
 static std::string read_trace()
 {
-    const char *folder = variable("PENTAD_SIM_TRACE", ""), *rank = getenv("RANK");
-    if (!*folder)
+    const char *directory = variable("PENTAD_SIM_TRACE", ""), *rank = getenv("RANK");
+    if (!*directory)
         return "";
-    return folder + (rank ? format("/rank-%s.jsonl", rank) : format("/process-%d.jsonl", getpid()));
+    return directory +
+           (rank ? format("/rank-%s.jsonl", rank) : format("/process-%d.jsonl", getpid()));
 }
 
 static Architecture read_architecture()

@@ -21,7 +21,7 @@ constexpr size_t max_argument_bytes = 4096;
 constexpr int multiprocessors = 2; /* few, so that small inputs wrap a grid-stride loop */
 constexpr size_t memory_bytes = size_t{8} << 30;
 
-/* What the device says of itself, where the back end chooses by that. The limits above stay. */
+/* What the device says of itself, where the backend chooses by that. The limits above stay. */
 struct Architecture {
     int number;          /* 86 for sm_86 */
     size_t shared_bytes; /* of an SM */

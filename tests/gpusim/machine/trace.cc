@@ -29,7 +29,7 @@ std::string json_array(const std::vector<std::string> &items)
     return '[' + text + ']';
 }
 
-/* The outermost of the back end's named functions on the stack, without its prefix; or null. */
+/* The outermost of the backend's named functions on the stack, without its prefix; or null. */
 static std::string operation()
 {
     constexpr std::string_view prefix = "pt_cuda_";
@@ -49,7 +49,7 @@ Trace::Trace(const std::string &path)
         return;
     file = fopen(path.c_str(), "we");
     if (!file) {
-        report(format("cannot write %s: %s; set PENTAD_SIM_TRACE to a folder that you can write",
+        report(format("cannot write %s: %s; set PENTAD_SIM_TRACE to a directory that you can write",
                       path.c_str(), strerror(errno)));
         exit(PT_BAD_INPUT);
     }

@@ -1,3 +1,3 @@
-# kernels/cuda/sum.cu
+# kernels/gpu/sum.cu
 # Reads the other threads' sums without waiting for them.
 /^ *__syncthreads();/d

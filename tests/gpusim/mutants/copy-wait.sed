@@ -1,3 +1,3 @@
-# kernels/cuda/attention.cu
+# kernels/gpu/attention.cu
 # Multiplies tiles whose copies may not have landed.
 /^ *wait_copies<.*>();/d

@@ -1,3 +1,3 @@
-# kernels/cuda/collective.c
+# kernels/gpu/cuda/collective.c
 # Leaves each collective to connect on its first use.
 /setenv("NCCL_RUNTIME_CONNECT"/d

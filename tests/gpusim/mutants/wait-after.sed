@@ -1,3 +1,3 @@
-# kernels/cuda/tickets.c
+# kernels/gpu/cuda/tickets.c
 # Lets the compute stream go on without waiting for a collective.
 s/cudaStreamWaitEvent(device->stream, [^)]*)/cudaSuccess/

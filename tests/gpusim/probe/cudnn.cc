@@ -5,7 +5,7 @@
 #include <cudnn.h>
 
 #include "common/arithmetic.h"
-#include "kernels/cuda/cudnn_graph.h"
+#include "kernels/gpu/cuda/cudnn_graph.h"
 #include "tests/gpusim/probe/probe.h"
 
 namespace
@@ -57,7 +57,7 @@ struct Attention {
         problem.length = problem.queries = problem.keys = length;
         problem.heads = heads;
         problem.kv_heads = kv_heads;
-        problem.head_size = size;
+        problem.head_dim = size;
         problem.value_size = value_size;
         const int64_t strides[] = {fused, fused, fused, width, heads, width, fused, fused, fused};
         void *const operands[] = {qkv.data,  qkv.data + k_col,  qkv.data + v_col,

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "kernels/cuda/ptx.cuh"
+#include "kernels/gpu/cuda/ptx.cuh"
 
 struct Probe {
     const char *name;

@@ -1,0 +1,276 @@
+#include "common/rendezvous/server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/rendezvous/membership.h"
+#include "common/rendezvous/system.h"
+
+enum {
+    SPARE_PEERS = 32, /* beyond the ranks; with more callers, the oldest stranger makes way */
+    EVENTS_AT_ONCE = 64,
+    LISTENER = -1, /* in place of a peer's index */
+    OWN_PEER = 0,
+};
+
+struct peer {
+    int fd;                 /* -1 if the slot is free */
+    int rank;               /* or PT_ROSTER_STRANGER, until it has greeted */
+    int64_t serial;         /* orders the peers by age */
+    struct pt_inbox *inbox; /* apart, so that looking through the slots stays cheap */
+};
+
+struct pt_server {
+    pthread_t thread;
+    int listener, epoll;
+    struct pt_roster *roster;
+    struct pt_stopwatch watch;
+    size_t largest_part;
+    void (*end_job)(void);
+    bool is_hub;
+    int64_t accepted;
+    int capacity;
+    struct peer *peers;
+};
+
+static int watch_socket(const struct pt_server *server, int fd, int index)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = index};
+    return epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event);
+}
+
+static void close_socket(const struct pt_server *server, int *fd)
+{
+    if (*fd < 0)
+        return;
+    /* close() alone does neither while a forked child has a copy. */
+    epoll_ctl(server->epoll, EPOLL_CTL_DEL, *fd, NULL);
+    shutdown(*fd, SHUT_RDWR);
+    close(*fd);
+    *fd = -1;
+}
+
+static void close_peer(const struct pt_server *server, struct peer *peer)
+{
+    close_socket(server, &peer->fd);
+    if (peer->inbox)
+        pt_inbox_reset(peer->inbox);
+    free(peer->inbox);
+    peer->inbox = NULL;
+}
+
+static void drop(struct pt_server *server, struct peer *peer)
+{
+    close_peer(server, peer);
+    if (peer->rank >= 0)
+        pt_roster_lose(server->roster, peer->rank, server->watch.elapsed);
+}
+
+/* Gives every rank a slot and a file. It moves the peers. */
+static int make_room(struct pt_server *server, struct pt_error *error)
+{
+    int capacity = pt_roster_world(server->roster) + SPARE_PEERS;
+    if (capacity == server->capacity)
+        return 0;
+    struct peer *peers = realloc(server->peers, (size_t)capacity * sizeof *peers);
+    if (!peers)
+        return pt_out_of_memory(error);
+    server->peers = peers;
+    while (server->capacity < capacity)
+        peers[server->capacity++] = (struct peer){.fd = -1};
+    /* srun's limits pass to its tasks, so a hub leaves them alone until those have started. */
+    return capacity > SPARE_PEERS ? pt_socket_reserve(capacity, error) : 0;
+}
+
+/* Frees a slot and a file. If that was a slow rank after all, it will call again. */
+static struct peer *evict_stranger(struct pt_server *server)
+{
+    struct peer *oldest = NULL;
+    for (int i = OWN_PEER + 1; i < server->capacity; i++) {
+        struct peer *peer = &server->peers[i];
+        if (peer->fd >= 0 && peer->rank == PT_ROSTER_STRANGER &&
+            (!oldest || peer->serial < oldest->serial))
+            oldest = peer;
+    }
+    if (oldest)
+        drop(server, oldest);
+    return oldest;
+}
+
+static struct peer *find_slot(struct pt_server *server)
+{
+    for (int i = 0; i < server->capacity; i++) {
+        struct peer *peer = &server->peers[(server->accepted + i) % server->capacity];
+        if (peer->fd < 0)
+            return peer;
+    }
+    return evict_stranger(server);
+}
+
+/* Closes the socket if it cannot. */
+static int add_peer(struct pt_server *server, int fd)
+{
+    struct peer *peer = find_slot(server);
+    struct pt_inbox *inbox = calloc(1, sizeof *inbox);
+    if (!peer || !inbox || watch_socket(server, fd, (int)(peer - server->peers)) < 0) {
+        free(inbox);
+        close(fd);
+        return -1;
+    }
+    *peer = (struct peer){
+        .fd = fd, .rank = PT_ROSTER_STRANGER, .serial = server->accepted++, .inbox = inbox};
+    return 0;
+}
+
+/* One a round, so that a flood of callers cannot evict a rank whose greeting waits to be read. */
+static void accept_one(struct pt_server *server)
+{
+    int fd = pt_socket_accept(server->listener);
+    if (fd >= 0)
+        add_peer(server, fd);
+    else if ((errno == EMFILE || errno == ENFILE) && !evict_stranger(server))
+        poll(NULL, 0, PT_TICK_MS); /* the listener stays ready, and we would spin */
+}
+
+static void read_one(struct pt_server *server, struct peer *peer, int64_t now)
+{
+    if (peer->fd < 0) /* evicted earlier in this round */
+        return;
+    struct pt_frame frame;
+    enum pt_receipt receipt = pt_frame_receive(peer->fd, peer->inbox, &frame);
+    if (receipt == PT_RECEIPT_PENDING)
+        return;
+
+    if (receipt == PT_RECEIPT_FRAME && peer->rank >= 0)
+        pt_roster_handle(server->roster, peer->rank, &frame, now);
+    else if (receipt == PT_RECEIPT_FRAME && peer->rank == PT_ROSTER_STRANGER)
+        peer->rank = pt_roster_admit(server->roster, peer->fd, &frame, now);
+    if (receipt == PT_RECEIPT_CLOSED || peer->rank == PT_ROSTER_STRANGER)
+        drop(server, peer);
+    else if (peer->rank >= 0)
+        peer->inbox->limit = server->largest_part;
+}
+
+/* With all ranks in, nobody else has business here; and a stand-in may need the port. */
+static void close_doors(struct pt_server *server)
+{
+    close_socket(server, &server->listener);
+    while (evict_stranger(server))
+        continue;
+}
+
+static void close_from(struct pt_server *server, int first_peer)
+{
+    close_socket(server, &server->listener);
+    for (int i = first_peer; i < server->capacity; i++)
+        close_peer(server, &server->peers[i]);
+}
+
+static void serve_round(struct pt_server *server)
+{
+    /* A hub may wait for days in the queue, or for a step that uses PMIx after all. */
+    int patience = pt_roster_world(server->roster) ? PT_TICK_MS : -1;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(server->epoll, events, EVENTS_AT_ONCE, patience);
+    int64_t now = pt_stopwatch_read(&server->watch);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.fd == LISTENER)
+            accept_one(server);
+        else
+            read_one(server, &server->peers[events[i].data.fd], now);
+    }
+
+    struct pt_error error;
+    if (make_room(server, &error) < 0)
+        pt_roster_fail(server->roster, &error);
+    pt_roster_advance(server->roster, now);
+    if (server->listener >= 0 && !pt_roster_expects_more(server->roster))
+        close_doors(server);
+}
+
+static bool hub_is_closed(const struct pt_server *server)
+{
+    return server->is_hub && server->peers[OWN_PEER].fd < 0;
+}
+
+static void *serve(void *argument)
+{
+    struct pt_server *server = argument;
+    pt_stopwatch_read(&server->watch);
+    while (!pt_roster_is_over(server->roster) && !hub_is_closed(server))
+        serve_round(server);
+
+    if (server->end_job && pt_roster_has_failed(server->roster) && !hub_is_closed(server)) {
+        close_from(server, OWN_PEER + 1);
+        struct pollfd closed = {.fd = server->peers[OWN_PEER].fd, .events = POLLIN};
+        if (poll(&closed, 1, PT_GRACE_MS) == 0)
+            server->end_job();
+    }
+    close_from(server, OWN_PEER);
+    return NULL;
+}
+
+static void free_server(struct pt_server *server)
+{
+    close_from(server, OWN_PEER);
+    if (server->epoll >= 0)
+        close(server->epoll);
+    pt_roster_free(server->roster);
+    free(server->peers);
+    free(server);
+}
+
+/* Sets `own` even if it fails later. */
+static int open_sockets(struct pt_server *server, int *own, struct pt_error *error)
+{
+    int pair[2] = {-1, -1};
+    server->epoll = epoll_create1(EPOLL_CLOEXEC);
+    bool done = server->epoll >= 0 && watch_socket(server, server->listener, LISTENER) == 0 &&
+                socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 &&
+                add_peer(server, pair[0]) == 0;
+    *own = pair[1];
+    if (!done)
+        return pt_fail(error, "cannot open the store's sockets: %s; check `ulimit -n`",
+                       strerror(errno));
+    return 0;
+}
+
+int pt_server_start(const struct pt_server_options *options, struct pt_server **server,
+                    struct pt_error *error)
+{
+    struct pt_server *fresh = malloc(sizeof *fresh);
+    if (!fresh) {
+        close(options->listener);
+        return pt_out_of_memory(error);
+    }
+    *fresh = (struct pt_server){.listener = options->listener,
+                                .epoll = -1,
+                                .roster = pt_roster_new(options->store, options->loss),
+                                .largest_part = options->largest_part,
+                                .end_job = options->end_job,
+                                .is_hub = options->store->hub != NULL};
+    int own = -1;
+    if ((fresh->roster ? make_room(fresh, error) : pt_out_of_memory(error)) < 0 ||
+        open_sockets(fresh, &own, error) < 0 ||
+        pt_thread_start(&fresh->thread, serve, fresh, error) < 0) {
+        if (own >= 0)
+            close(own);
+        free_server(fresh);
+        return -1;
+    }
+    *server = fresh;
+    return own;
+}
+
+void pt_server_join(struct pt_server *server)
+{
+    if (!server)
+        return;
+    pthread_join(server->thread, NULL);
+    free_server(server);
+}

@@ -1,0 +1,67 @@
+#include "common/rendezvous/table.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/rendezvous/store.h"
+
+enum { OVERHEAD = 80 }; /* bytes that an item takes beyond its key and value, roughly */
+
+struct item {
+    const char *key;
+    size_t size;
+    char bytes[]; /* the value, then the key */
+};
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(((const struct item *)a)->key, ((const struct item *)b)->key);
+}
+
+int pt_table_put(struct pt_table *table, const char *key, const void *value, size_t size,
+                 struct pt_error *error)
+{
+    size_t key_size = strlen(key) + 1;
+    size_t before = 0, bytes = table->bytes + size;
+    bytes = pt_table_get(table, key, &before) ? bytes - before : bytes + key_size + OVERHEAD;
+    if (bytes > PT_STORE_MAX_KEPT)
+        return pt_fail(error,
+                       "the store's keys and values exceed %d MiB together; check that all nodes "
+                       "have the same version of pentad",
+                       PT_STORE_MAX_KEPT >> 20);
+    struct item *item = malloc(sizeof *item + size + key_size);
+    if (!item)
+        return pt_out_of_memory(error);
+    if (size > 0)
+        memcpy(item->bytes, value, size);
+    item->key = memcpy(item->bytes + size, key, key_size);
+    item->size = size;
+
+    struct item **slot = tsearch(item, &table->root, compare);
+    if (!slot) {
+        free(item);
+        return pt_out_of_memory(error);
+    }
+    if (*slot != item) {
+        free(*slot);
+        *slot = item;
+    }
+    table->bytes = bytes;
+    return 0;
+}
+
+const void *pt_table_get(const struct pt_table *table, const char *key, size_t *size)
+{
+    struct item *const *slot = tfind(&(struct item){.key = key}, &table->root, compare);
+    if (!slot)
+        return NULL;
+    *size = (*slot)->size;
+    return (*slot)->bytes;
+}
+
+void pt_table_clear(struct pt_table *table)
+{
+    tdestroy(table->root, free);
+    *table = (struct pt_table){0};
+}

@@ -1,0 +1,165 @@
+/* Attention's forward pass. */
+#include <float.h>
+
+#include "kernels/gpu/attention.cuh"
+
+using namespace pt;
+
+template <int Slabs, int Width>
+struct running_softmax {
+    using output = fragment<Slabs, Width>;
+    output out;              /* the weighted sum of the values, not yet divided by `sum` */
+    float top[output::ROWS]; /* the largest exponent so far */
+    float sum[output::ROWS]; /* of this lane's weights alone, until finish() */
+
+    /* `top` is always finite, so a hidden score has a weight of 0 even in a row that sees none. */
+    PT_DEVICE running_softmax() : out{}, sum{}
+    {
+        out.each_row([&](int r) { top[r] = -FLT_MAX; });
+    }
+
+    /* Turns products into weights. */
+    template <int Keys>
+    PT_DEVICE void weigh(fragment<Slabs, Keys> &scores, float exponent_scale)
+    {
+        scores.each_row([&](int r) {
+            float largest = -INFINITY;
+            scores.each_col([&](int c) { largest = fmaxf(largest, scores(r, c)); });
+            largest = fmaxf(top[r], warp_reduce(largest, maximum(), 4) * exponent_scale);
+            const float shrink = fast_exp2(top[r] - largest);
+            top[r] = largest;
+            sum[r] *= shrink;
+            out.each_col([&](int c) { out(r, c) *= shrink; });
+            scores.each_col([&](int c) {
+                scores(r, c) = fast_exp2(scores(r, c) * exponent_scale - largest);
+                sum[r] += scores(r, c);
+            });
+        });
+    }
+
+    /*
+     * Completes row r of `out` and returns its log-sum-exp, both merged with the sink and with the
+     * attention over other keys, whose log-sum-exp is `earlier`. Either may be -infinity. That
+     * attention's output is to be scaled by `keep`.
+     */
+    PT_DEVICE float finish(int r, float sink, float earlier, float &keep)
+    {
+        const float larger = fmaxf(top[r], fmaxf(sink, earlier) * LOG2_E);
+        const float own_scale = fast_exp2(top[r] - larger);
+        const float other_sum = fast_exp2(earlier * LOG2_E - larger);
+        const float total = own_scale * warp_reduce(sum[r], plus(), 4) + other_sum +
+                            fast_exp2(sink * LOG2_E - larger);
+        const float inverse = total == 0 ? 0 : fast_reciprocal(total), scale = own_scale * inverse;
+        out.each_col([&](int c) { out(r, c) *= scale; });
+        keep = other_sum * inverse;
+        return (larger + log2f(total)) * (1 / LOG2_E);
+    }
+};
+
+template <int Queries, int Slabs, int Width>
+static PT_DEVICE void write_results(const pt_attention &op, const query_task<Queries> &task,
+                                    running_softmax<Slabs, Width> &softmax, tile<Width> scratch)
+{
+    const int row = task.row + task.warp_offset(), rows = task.queries - task.warp_offset();
+    const int size = op.block.value_size;
+    const pt_tensor &sinks = op.block.sinks;
+    if (rows <= 0)
+        return;
+    const float sink = sinks.data ? to_float(*at(sinks, 0, task.head)) : -INFINITY;
+    float keep[2 * Slabs];
+    softmax.out.each_row([&](int r) {
+        const bool valid = softmax.out.row_of(r) < rows;
+        float *lse = at<float>(op.lse, row + softmax.out.row_of(r), task.head);
+        const float earlier = op.accumulate && valid ? *lse : -INFINITY;
+        const float merged = softmax.finish(r, sink, earlier, keep[r]);
+        __syncwarp(); /* all four lanes have read the old value */
+        if (valid && lane_index() % 4 == 0)
+            *lse = merged;
+    });
+    if (op.accumulate)
+        add_rows(
+            head_at<float>(op.out, row, task.head, size), op.out.stride, rows, softmax.out,
+            [&](int r) { return keep[r]; }, size);
+    else
+        write_rows(head_at(op.out, row, task.head, size), op.out.stride, rows, softmax.out, scratch,
+                   size);
+}
+
+/*
+ * Tiles of keys and of values take turns in a ring, so two are on their way while one is
+ * multiplied. A fourth stage would leave no room for a second block on an SM of sm_80.
+ */
+constexpr int STAGES = 3;
+
+template <typename Widths>
+struct forward_tiling {
+    static constexpr int SLABS = Widths::VALUE <= 128 ? 2 : 1; /* at most 128 registers of out */
+    static constexpr int QUERIES = TILE_WARPS * SLABS * SLAB;  /* in a block */
+    static constexpr int KEYS = Widths::HEAD <= 128 ? 64 : 32; /* in a step */
+    static constexpr int TILE_BYTES = (QUERIES + STAGES * KEYS) * tile<Widths::HEAD>::ROW_BYTES;
+    static constexpr int SHARED = TILE_BYTES + query_task<QUERIES>::all_spans::BYTES;
+    static_assert(SHARED <= SHARED_LIMIT);
+};
+
+template <typename Widths>
+static __global__ void __launch_bounds__(TILE_THREADS)
+    attention_kernel(pt_attention op, query_work work)
+{
+    using tiling = forward_tiling<Widths>;
+    using key_tile = tile<Widths::HEAD>;
+    using value_tile = tile<Widths::VALUE>;
+    constexpr int SLABS = tiling::SLABS, QUERIES = tiling::QUERIES, KEYS = tiling::KEYS;
+    const pt_attention_block &block = op.block;
+    const key_tile q = {shared_memory<char>()}, ring = q.from(QUERIES);
+    const query_task<QUERIES> task(block, work, blockIdx.x, q.bytes + tiling::TILE_BYTES);
+    if (task.keys.empty() && op.accumulate && !block.sinks.data)
+        return;
+    auto fetch = [&](auto to, const pt_tensor &from, int size, int first) {
+        if (first < task.keys.end)
+            task.template fetch_keys<KEYS>(to, from, size, first);
+        commit_copies(); /* even if empty, since the wait counts them */
+    };
+    /* As a pointer and not a number, it leaves the compiler less to work out for each ldmatrix. */
+    const key_tile last = ring.from((STAGES - 1) * KEYS);
+    key_tile stage = last; /* the one that was multiplied last */
+    /* Returns the next tile, and starts to fetch the one after the next, both of `like`'s type. */
+    auto advance = [&](auto like, const pt_tensor &from, int size, int first) {
+        wait_copies<STAGES - 2>();
+        __syncthreads(); /* the next stage is full, and every warp is done with this one */
+        fetch(decltype(like){stage.bytes}, from, size, first);
+        stage = stage.bytes == last.bytes ? ring : stage.from(KEYS);
+        return decltype(like){stage.bytes};
+    };
+    if (!task.keys.empty())
+        task.fetch_queries(q, block.q, block.head_dim);
+    fetch(ring, block.k, block.head_dim, task.keys.first);
+    fetch(value_tile{ring.from(KEYS).bytes}, block.v, block.value_size, task.keys.first);
+
+    const key_tile own_q = q.from(task.warp_offset());
+    running_softmax<SLABS, Widths::VALUE> softmax;
+    for (int first = task.keys.first; first < task.keys.end; first += KEYS) {
+        const bool active = task.warp_keys.overlaps(first, KEYS);
+        const key_tile k = advance(key_tile{}, block.k, block.head_dim, first + KEYS);
+        operand<SLABS, KEYS> weights; /* set, and used, only if active */
+        if (active) {
+            auto scores = multiply_transposed<SLABS, KEYS>(own_q, k);
+            task.warp.mask(scores, first);
+            softmax.weigh(scores, work.exponent_scale);
+            weights = to_operand(scores);
+        }
+        const value_tile v = advance(value_tile{}, block.v, block.value_size, first + KEYS);
+        if (active)
+            multiply_add(softmax.out, weights, v);
+    }
+    write_results(op, task, softmax, value_tile{own_q.bytes});
+}
+
+void pt_cuda_builtin_attention(pt_device *device, const pt_attention *op)
+{
+    with_widths(device, op->block, [&](auto chosen) {
+        using tiling = forward_tiling<decltype(chosen)>;
+        const query_work work = query_work::of(op->block, tiling::QUERIES);
+        run(device, "attention", kernel<attention_kernel<decltype(chosen)>>,
+            {work.order.blocks, TILE_THREADS, tiling::SHARED}, *op, work);
+    });
+}

@@ -1,0 +1,358 @@
+/* Collectives through NCCL, with one CUDA stream for each pt_stream. See docs/nccl.md. */
+#include <nccl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/gpu/cuda/device.h"
+#include "kernels/gpu/cuda/tickets.h"
+
+/* A stream beside the compute stream. */
+struct side_stream {
+    cudaStream_t stream;
+    struct pt_cuda_tickets tickets;
+};
+
+struct pt_communicator {
+    struct pt_device *device;
+    struct pt_communicator *next;
+    ncclComm_t nccl; /* NULL until joined, and once destroyed */
+    char name[64];
+    enum pt_usage usage;
+    int size, index;
+};
+
+struct pt_cuda_network {
+    const struct pt_rendezvous *rendezvous;
+    struct pt_communicator *communicators;     /* newest first, so all ranks agree on the order */
+    struct side_stream sides[PT_STREAM_COUNT]; /* the compute stream's entry is unused */
+    cudaEvent_t ready;  /* a wait holds on to the record that it saw, so one event serves all */
+    cudaEvent_t latest; /* the end of the last operation; NULL if NCCL keeps the order itself */
+};
+
+enum { FIRST_SIDE = PT_STREAM_COMPUTE + 1 };
+enum { OLDEST_NCCL = NCCL_VERSION(2, 18, 0), FIRST_WITH_LAUNCH_ORDER = NCCL_VERSION(2, 26, 0) };
+
+/*
+ * As the module loads, because setenv() is not safe beside the worker's later threads. NCCL prefers
+ * the environment to nccl.conf. The second makes a communicator connect all of its algorithms when
+ * it is made, and not each on first use.
+ */
+__attribute__((constructor)) static void choose_defaults(void)
+{
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
+    setenv("NCCL_RUNTIME_CONNECT", "0", 0);
+}
+
+/* Whether NCCL starts the kernels of all communicators in the order of the host's calls. */
+static bool nccl_keeps_order(int version)
+{
+    const char *implicit = getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+    return version >= FIRST_WITH_LAUNCH_ORDER && implicit && strcmp(implicit, "1") == 0;
+}
+
+/* Of the library that was loaded, which need not be the one that this was built with. */
+static int read_version(int *version, struct pt_error *error)
+{
+    if (ncclGetVersion(version) == ncclSuccess && *version >= OLDEST_NCCL)
+        return 0;
+    int major = *version < NCCL_VERSION(2, 9, 0) ? 1000 : 10000; /* the code gained a digit */
+    return pt_refuse(error,
+                     "NCCL %d.%d.%d is loaded, and several ranks need 2.18 or later; "
+                     "put a newer libnccl.so.2 first on LD_LIBRARY_PATH",
+                     *version / major, *version % major / 100, *version % 100);
+}
+
+static bool check(struct pt_communicator *group, ncclResult_t result, const char *what)
+{
+    if (result == ncclSuccess || pt_cuda_failed(group->device))
+        return !pt_cuda_failed(group->device);
+    const char *detail = ncclGetLastError(group->nccl);
+    if (detail && strcasestr(detail, "duplicate GPU"))
+        pt_error_set(&group->device->failure, PT_BAD_INPUT,
+                     "each rank needs a GPU of its own, and two share one; start as many ranks as "
+                     "there are GPUs, or use --backend cpu");
+    else
+        pt_cuda_fail(group->device,
+                     "NCCL failed in %s of the %s group: %s; set NCCL_DEBUG=WARN for more", what,
+                     group->name, detail && *detail ? detail : ncclGetErrorString(result));
+    return false;
+}
+
+void pt_cuda_network_poll(struct pt_device *device)
+{
+    if (!device->network)
+        return;
+    for (struct pt_communicator *group = device->network->communicators;
+         group && !pt_cuda_failed(device); group = group->next) {
+        if (!group->nccl)
+            continue;
+        ncclResult_t state = ncclSuccess;
+        ncclResult_t result = ncclCommGetAsyncError(group->nccl, &state);
+        if (result == ncclSuccess && state != ncclInProgress)
+            result = state;
+        check(group, result, "a transfer");
+    }
+}
+
+/* As one group: each abort waits for the whole GPU, so alone it would hang on another's kernel. */
+static void abort_all(struct pt_cuda_network *network)
+{
+    ncclGroupStart();
+    for (struct pt_communicator *group = network->communicators; group; group = group->next)
+        if (group->nccl)
+            ncclCommAbort(group->nccl);
+    ncclGroupEnd();
+}
+
+void pt_cuda_network_close(struct pt_device *device)
+{
+    struct pt_cuda_network *network = device->network;
+    if (!network)
+        return;
+    abort_all(network);
+    while (network->communicators) {
+        struct pt_communicator *group = network->communicators;
+        network->communicators = group->next;
+        free(group);
+    }
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++) {
+        struct side_stream *side = &network->sides[i];
+        pt_cuda_tickets_close(&side->tickets);
+        if (side->stream)
+            cudaStreamDestroy(side->stream);
+    }
+    if (network->ready)
+        cudaEventDestroy(network->ready);
+    if (network->latest)
+        cudaEventDestroy(network->latest);
+    free(network);
+    device->network = NULL;
+}
+
+/* At the highest priority, so that a transfer need not queue behind a large kernel's blocks. */
+static cudaError_t open_side(struct side_stream *side)
+{
+    int lowest = 0, highest = 0;
+    cudaError_t status = cudaDeviceGetStreamPriorityRange(&lowest, &highest);
+    if (!status)
+        status = cudaStreamCreateWithPriority(&side->stream, cudaStreamNonBlocking, highest);
+    return status;
+}
+
+static int connect_device(struct pt_device *device, const struct pt_rendezvous *rendezvous,
+                          struct pt_error *error)
+{
+    int version = 0;
+    if (read_version(&version, error))
+        return -1;
+    struct pt_cuda_network *network = device->network = calloc(1, sizeof *network);
+    if (!network)
+        return pt_out_of_memory(error);
+    network->rendezvous = rendezvous;
+    cudaError_t status = cudaEventCreateWithFlags(&network->ready, cudaEventDisableTiming);
+    if (!status && !nccl_keeps_order(version))
+        status = cudaEventCreateWithFlags(&network->latest, cudaEventDisableTiming);
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT && !status; i++)
+        status = open_side(&network->sides[i]);
+    pt_cuda_check(device, status, "creating the streams for communication");
+    return pt_cuda_report(device, error);
+}
+
+static void disconnect_device(struct pt_device *device)
+{
+    struct pt_cuda_network *network = device->network;
+    pt_cuda_finish(device, device->stream);
+    for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++)
+        pt_cuda_finish(device, network->sides[i].stream);
+    for (struct pt_communicator *group = network->communicators; group && !pt_cuda_failed(device);
+         group = group->next) {
+        ncclResult_t result = ncclCommDestroy(group->nccl);
+        group->nccl = NULL;
+        check(group, result, "the shutdown");
+    }
+    pt_cuda_network_close(device);
+}
+
+/* The group's first member makes the id, and listens at the address inside it. */
+static int share_id(struct pt_communicator *group, const struct pt_membership *members,
+                    ncclUniqueId *id, struct pt_error *error)
+{
+    const struct pt_rendezvous *rendezvous = group->device->network->rendezvous;
+    char key[128];
+    snprintf(key, sizeof key, "nccl/%d/%s", members->ranks[0], members->name);
+    if (members->index != 0)
+        return rendezvous->get(rendezvous->store, key, id, sizeof *id, error);
+    if (!check(group, ncclGetUniqueId(id), "the set-up"))
+        return pt_cuda_report(group->device, error);
+    return rendezvous->put(rendezvous->store, key, id, sizeof *id, error);
+}
+
+static cudaStream_t stream_of(const struct pt_device *device, enum pt_stream which)
+{
+    return which == PT_STREAM_COMPUTE ? device->stream : device->network->sides[which].stream;
+}
+
+/*
+ * Puts the stream behind the compute stream, and behind the last operation where NCCL does not.
+ * Returns it, or NULL if the device has failed.
+ */
+static cudaStream_t begin(struct pt_device *device, enum pt_stream which)
+{
+    if (pt_cuda_failed(device))
+        return NULL;
+    const struct pt_cuda_network *network = device->network;
+    cudaStream_t stream = stream_of(device, which);
+    cudaError_t status = cudaSuccess;
+    if (which != PT_STREAM_COMPUTE) {
+        status = cudaEventRecord(network->ready, device->stream);
+        if (!status)
+            status = cudaStreamWaitEvent(stream, network->ready, 0);
+    }
+    if (!status && network->latest)
+        status = cudaStreamWaitEvent(stream, network->latest, 0);
+    return pt_cuda_check(device, status, "ordering two streams") ? stream : NULL;
+}
+
+static struct pt_event end(struct pt_device *device, enum pt_stream which)
+{
+    struct pt_cuda_network *network = device->network;
+    if (!pt_cuda_failed(device) && network->latest)
+        pt_cuda_check(device, cudaEventRecord(network->latest, stream_of(device, which)),
+                      "recording an event");
+    if (which == PT_STREAM_COMPUTE || pt_cuda_failed(device))
+        return (struct pt_event){0};
+    struct side_stream *side = &network->sides[which];
+    uint64_t ticket = pt_cuda_ticket_issue(device, &side->tickets, side->stream);
+    return (struct pt_event){which, ticket};
+}
+
+/*
+ * NCCL connects each direction to a peer on its first use, and both ends must ask for the same
+ * connections in the same group. So all members pass one element, of no meaning, over each at once.
+ */
+static void connect_peers(struct pt_communicator *group)
+{
+    static const char what[] = "the set-up";
+    struct pt_device *device = group->device;
+    int32_t *by_member = device->workspace;
+    int size = group->size, self = group->index;
+    cudaStream_t stream = begin(device, PT_STREAM_COMPUTE);
+    if (!stream || !check(group, ncclGroupStart(), what))
+        return;
+    for (int step = 1; step < size && !pt_cuda_failed(device); step++) {
+        int peer = (self + step) % size;
+        if (pt_usage_sends(group->usage, size, self, peer))
+            check(group, ncclSend(by_member + self, 1, ncclInt32, peer, group->nccl, stream), what);
+        if (pt_usage_sends(group->usage, size, peer, self))
+            check(group, ncclRecv(by_member + peer, 1, ncclInt32, peer, group->nccl, stream), what);
+    }
+    check(group, ncclGroupEnd(), what);
+    end(device, PT_STREAM_COMPUTE);
+    pt_cuda_finish(device, stream);
+}
+
+static int join(struct pt_device *device, const struct pt_membership *members,
+                struct pt_communicator **joined, struct pt_error *error)
+{
+    struct pt_communicator *group = malloc(sizeof *group);
+    if (!group)
+        return pt_out_of_memory(error);
+    *group = (struct pt_communicator){.device = device,
+                                      .next = device->network->communicators,
+                                      .usage = members->usage,
+                                      .size = members->size,
+                                      .index = members->index};
+    device->network->communicators = group;
+    snprintf(group->name, sizeof group->name, "%s", members->name);
+
+    ncclUniqueId id;
+    if (pt_cuda_report(device, error) || share_id(group, members, &id, error))
+        return -1;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.maxCTAs = pt_usage_channels(group->usage);
+    if (check(group, ncclCommInitRankConfig(&group->nccl, group->size, id, group->index, &config),
+              "the set-up"))
+        connect_peers(group);
+    *joined = group;
+    return pt_cuda_report(device, error);
+}
+
+static void wait_for(struct pt_device *device, struct pt_event event)
+{
+    if (event.stream != PT_STREAM_COMPUTE && event.ticket != 0 && !pt_cuda_failed(device))
+        pt_cuda_ticket_await(device, &device->network->sides[event.stream].tickets, event.ticket);
+}
+
+static ncclDataType_t type_of(struct pt_tensor tensor)
+{
+    return tensor.type == PT_BF16 ? ncclBfloat16 : tensor.type == PT_INT32 ? ncclInt32 : ncclFloat;
+}
+
+static struct pt_event all_reduce(struct pt_communicator *group, enum pt_stream which,
+                                  struct pt_tensor x)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclAllReduce(x.data, x.data, pt_tensor_count(x), type_of(x), ncclSum, group->nccl,
+                            stream),
+              "an all-reduce");
+    return end(group->device, which);
+}
+
+/* Here and below, the interface allows just the overlap that NCCL takes as in place. */
+static struct pt_event all_gather(struct pt_communicator *group, enum pt_stream which,
+                                  struct pt_tensor whole, struct pt_tensor part)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclAllGather(part.data, whole.data, pt_tensor_count(part), type_of(part),
+                            group->nccl, stream),
+              "an all-gather");
+    return end(group->device, which);
+}
+
+static struct pt_event reduce_scatter(struct pt_communicator *group, enum pt_stream which,
+                                      struct pt_tensor part, struct pt_tensor whole)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream)
+        check(group,
+              ncclReduceScatter(whole.data, part.data, pt_tensor_count(part), type_of(part),
+                                ncclSum, group->nccl, stream),
+              "a reduce-scatter");
+    return end(group->device, which);
+}
+
+static ncclResult_t post(const struct pt_message *message, ncclComm_t nccl, cudaStream_t stream)
+{
+    struct pt_tensor x = message->tensor;
+    if (message->send)
+        return ncclSend(x.data, pt_tensor_count(x), type_of(x), message->peer, nccl, stream);
+    return ncclRecv(x.data, pt_tensor_count(x), type_of(x), message->peer, nccl, stream);
+}
+
+static struct pt_event exchange(struct pt_communicator *group, enum pt_stream which,
+                                const struct pt_message *messages, int count)
+{
+    cudaStream_t stream = begin(group->device, which);
+    if (stream && check(group, ncclGroupStart(), "an exchange")) {
+        for (int i = 0; i < count && !pt_cuda_failed(group->device); i++)
+            check(group, post(&messages[i], group->nccl, stream), "an exchange");
+        check(group, ncclGroupEnd(), "an exchange");
+    }
+    return end(group->device, which);
+}
+
+const struct pt_collective_api pt_cuda_collective_api = {
+    .connect = connect_device,
+    .disconnect = disconnect_device,
+    .join = join,
+    .all_reduce = all_reduce,
+    .all_gather = all_gather,
+    .reduce_scatter = reduce_scatter,
+    .exchange = exchange,
+    .wait = wait_for,
+};

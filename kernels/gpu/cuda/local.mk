@@ -1,0 +1,114 @@
+# The simulator builds these two lists a second time.
+CUDA_HOST_FILES = \
+	kernels/gpu/cuda/backend.c \
+	kernels/gpu/cuda/collective.c \
+	kernels/gpu/cuda/cudnn_attention.c \
+	kernels/gpu/cuda/cudnn_choice.c \
+	kernels/gpu/cuda/device.c \
+	kernels/gpu/cuda/library.c \
+	kernels/gpu/cuda/matmul.c \
+	kernels/gpu/cuda/matmul_choice.c \
+	kernels/gpu/cuda/stamps.c \
+	kernels/gpu/cuda/tickets.c \
+	kernels/gpu/cuda/transfer.c
+CUDA_KERNEL_FILES = \
+	kernels/gpu/activation.cu \
+	kernels/gpu/adamw.cu \
+	kernels/gpu/attention.cu \
+	kernels/gpu/attention_backward.cu \
+	kernels/gpu/attention_delta.cu \
+	kernels/gpu/builtin_matmul.cu \
+	kernels/gpu/cuda/cudnn_staging.cu \
+	kernels/gpu/dispatch.cu \
+	kernels/gpu/elementwise.cu \
+	kernels/gpu/embed.cu \
+	kernels/gpu/grouped.cu \
+	kernels/gpu/loss.cu \
+	kernels/gpu/norm.cu \
+	kernels/gpu/rope.cu \
+	kernels/gpu/route.cu \
+	kernels/gpu/sample.cu \
+	kernels/gpu/sum.cu
+
+if HAVE_CUDA
+# One object serves the module, the simulator and the tests, because it is slow to compile.
+noinst_LTLIBRARIES += kernels/gpu/cuda/libgraph.la
+kernels_gpu_cuda_libgraph_la_SOURCES = kernels/gpu/cuda/cudnn_graph.h
+kernels_gpu_cuda_libgraph_la_CPPFLAGS = -I$(srcdir) $(CUDNN_CPPFLAGS) $(CUDA_CPPFLAGS)
+if HAVE_CUDNN
+kernels_gpu_cuda_libgraph_la_SOURCES += kernels/gpu/cuda/cudnn_graph.cc
+else
+kernels_gpu_cuda_libgraph_la_SOURCES += kernels/gpu/cuda/cudnn_absent.c
+endif
+# Any more doubles the time, for code that only fills in descriptors. The target is a pattern, which
+# automake does not take for a rule in place of its own.
+%-cudnn_graph.lo: override CXXFLAGS += -O1 -g0
+
+pkglib_LTLIBRARIES += kernels/gpu/cuda/pentad-backend-cuda.la
+kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \
+	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
+	kernels/gpu/attention.cuh \
+	kernels/gpu/cuda/cudnn_attention.h \
+	kernels/gpu/cuda/cudnn_staging.h \
+	kernels/gpu/cuda/device.h \
+	kernels/gpu/grid.cuh \
+	kernels/gpu/cuda/library.h \
+	kernels/gpu/cuda/matmul.h \
+	kernels/gpu/operations.h \
+	kernels/gpu/cuda/ptx.cuh \
+	kernels/gpu/sample.h \
+	kernels/gpu/strip.cuh \
+	kernels/gpu/swizzle.cuh \
+	kernels/gpu/cuda/tickets.h \
+	kernels/gpu/tile.cuh \
+	kernels/gpu/vector.cuh
+kernels_gpu_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+# The C++ library's templates ignore -fvisibility.
+kernels_gpu_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS) -Wl,--exclude-libs,libgraph.a
+kernels_gpu_cuda_pentad_backend_cuda_la_LIBADD = kernels/gpu/cuda/libgraph.la common/libbase.la \
+	$(CUDNN_LIBS) $(CUDA_LIBS)
+endif
+
+# Without exceptions and guarded statics, nvcc's launch stubs need nothing of the C++ library.
+NVCC_COMPILE = $(NVCC) --forward-unknown-to-host-compiler -std=c++17 -I$(srcdir) \
+	-fvisibility=hidden -fno-exceptions -fno-threadsafe-statics \
+	$(CUDA_ARCH_FLAGS) $(CUDA_WARNING_FLAGS) $(NVCCFLAGS)
+
+PT_V_NVCC = $(PT_V_NVCC_@AM_V@)
+PT_V_NVCC_ = $(PT_V_NVCC_@AM_DEFAULT_V@)
+PT_V_NVCC_0 = @echo "  NVCC    " $@;
+
+SUFFIXES = .cu
+.cu.lo:
+	$(PT_V_NVCC)$(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile $(NVCC_COMPILE) \
+		-MMD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
+
+-include $(CUDA_KERNEL_FILES:.cu=.d)
+CLEANFILES += $(CUDA_KERNEL_FILES:.cu=.d)
+
+EXTRA_DIST += build-aux/check-ptxas tests/kernels/cuda-fixture.h tests/kernels/cuda-module.bats
+if HAVE_CUDA
+if HAVE_BATS
+TESTS += tests/kernels/cuda-module.bats
+endif
+endif
+
+if HAVE_GPUSIM
+if HAVE_CMOCKA
+CUDA_UNIT_TESTS = tests/kernels/cuda-masks.test \
+	tests/kernels/cuda-banks.test tests/kernels/cuda-host.test tests/kernels/cuda-step.test
+check_PROGRAMS += $(CUDA_UNIT_TESTS)
+TESTS += $(CUDA_UNIT_TESTS)
+tests_kernels_cuda_banks_test_SOURCES = tests/kernels/cuda-banks.cc
+tests_kernels_cuda_banks_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+tests_kernels_cuda_banks_test_LDADD = $(CMOCKA_LIBS)
+tests_kernels_cuda_host_test_SOURCES = tests/kernels/cuda-host.c
+tests_kernels_cuda_host_test_LDADD = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS)
+tests_kernels_cuda_masks_test_SOURCES = tests/kernels/cuda-masks.c
+tests_kernels_cuda_masks_test_LDADD = $(tests_kernels_cuda_host_test_LDADD)
+tests_kernels_cuda_step_test_SOURCES = tests/kernels/cuda-step.c
+tests_kernels_cuda_step_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+tests_kernels_cuda_step_test_LDFLAGS = -export-dynamic
+tests_kernels_cuda_step_test_LDADD = $(tests_kernels_cuda_host_test_LDADD)
+endif
+endif

@@ -1,0 +1,120 @@
+#include "kernels/gpu/sample.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+#include "kernels/gpu/grid.cuh"
+
+using namespace pt;
+
+pt_tensor pt_cuda_blank(pt_cuda_samples *samples, pt_tensor like)
+{
+    pt_device *device = samples->device;
+    if (!like.data || pt_cuda_failed(device))
+        return like;
+    const int64_t skipped = (int64_t)(reinterpret_cast<uintptr_t>(like.data) % 256);
+    const int64_t elements = pt_max(like.rows - 1, 0) * like.stride + like.cols;
+    void *data = nullptr;
+    if (samples->count == PT_COUNT(samples->allocations))
+        pt_cuda_fail(device, "a check of a library has too many operands");
+    else if (!pt_cuda_device_api.allocate(device, skipped + elements * pt_dtype_size(like.type),
+                                          &data, &device->failure))
+        like.data = static_cast<char *>(samples->allocations[samples->count++] = data) + skipped;
+    return like;
+}
+
+static PT_DEVICE float draw(uint32_t seed, int64_t index)
+{
+    uint64_t bits = ((uint64_t)index + ((uint64_t)seed << 48)) * 0x9e3779b97f4a7c15U;
+    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93U;
+    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93U;
+    return (float)(uint32_t)(bits >> 40) * 0x1p-23F - 1;
+}
+
+/* By element, here and below, since some operands are packed. */
+static __global__ void random_kernel(pt_tensor out, float spread, uint32_t seed)
+{
+    for_each_row(out.rows, [&](int64_t row) {
+        for (int col = thread_index(); col < out.cols; col += block_threads()) {
+            const float value = spread * draw(seed, row * out.cols + col);
+            if (out.type == PT_BF16)
+                at(out, row, col)->bits = (uint16_t)pack_bf16(value, 0);
+            else
+                *at<float>(out, row, col) = value;
+        }
+    });
+}
+
+pt_tensor pt_cuda_sample(pt_cuda_samples *samples, pt_tensor like, float spread, uint32_t seed)
+{
+    const pt_tensor out = pt_cuda_blank(samples, like);
+    if (out.data)
+        run(samples->device, "a check", kernel<random_kernel>,
+            per_row(samples->device, out.rows, threads_for(out.cols, VECTOR)), out, spread, seed);
+    return out;
+}
+
+static PT_DEVICE float element(const pt_tensor &x, int64_t row, int col)
+{
+    return x.type == PT_BF16 ? to_float(*at(x, row, col)) : *at<float>(x, row, col);
+}
+
+/* Each row of `peaks` receives the largest difference, and the largest magnitude. */
+static __global__ void compare_kernel(pt_tensor peaks, pt_tensor got, pt_tensor wanted)
+{
+    for_each_row(got.rows, [&](int64_t row) {
+        float difference = 0, magnitude = 0;
+        for (int col = thread_index(); col < got.cols; col += block_threads()) {
+            const float right = element(wanted, row, col);
+            const float gap = fabsf(element(got, row, col) - right);
+            difference = gap <= FLT_MAX ? fmaxf(difference, gap) : INFINITY;
+            magnitude = fmaxf(magnitude, fminf(fabsf(right), FLT_MAX));
+        }
+        difference = block_reduce(difference, maximum());
+        magnitude = block_reduce(magnitude, maximum());
+        if (thread_index() == 0)
+            *reinterpret_cast<float2 *>(at<float>(peaks, row)) = {difference, magnitude};
+    });
+}
+
+static double worst_row(const float2 *peaks, int64_t rows)
+{
+    double typical = FLT_MIN, worst = 0;
+    for (int64_t row = 0; row < rows; row++)
+        typical += peaks[row].y / (double)rows;
+    for (int64_t row = 0; row < rows; row++)
+        worst = fmax(worst, peaks[row].x / (peaks[row].y + typical));
+    return worst;
+}
+
+void pt_cuda_compare(pt_cuda_samples *samples, pt_tensor got, pt_tensor wanted, double tolerance)
+{
+    pt_device *device = samples->device;
+    if (!got.data || got.rows == 0)
+        return;
+    auto *host = static_cast<float2 *>(calloc(got.rows, sizeof(float2)));
+    if (!host) {
+        (void)pt_out_of_memory(&device->failure);
+        return;
+    }
+    const pt_tensor peaks = pt_cuda_blank(samples, pt_tensor_at(host, PT_FP32, got.rows, 2));
+    run(device, "a check", kernel<compare_kernel>,
+        per_row(device, got.rows, threads_for(got.cols, VECTOR)), peaks, got, wanted);
+    pt_cuda_download(device, host, peaks);
+    pt_cuda_drain(device);
+    samples->error = fmax(samples->error, worst_row(host, got.rows) / tolerance);
+    free(host);
+}
+
+void pt_cuda_require_repeatable(pt_device *device, double error)
+{
+    if (error > 0)
+        pt_cuda_fail(device, "one kernel gave two results for the same inputs; the GPU is faulty, "
+                             "so exclude its node");
+}
+
+void pt_cuda_samples_free(pt_cuda_samples *samples)
+{
+    while (samples->count > 0)
+        pt_cuda_device_api.release(samples->device, samples->allocations[--samples->count]);
+}

@@ -1,0 +1,91 @@
+/* How the tasks of a step tell each other things before any of them starts. */
+#ifndef PENTAD_LAUNCHER_LAUNCH_EXCHANGE_H
+#define PENTAD_LAUNCHER_LAUNCH_EXCHANGE_H
+
+#include <stddef.h>
+#include <stdio.h>
+
+#include "common/error.h"
+#include "launcher/launch/blob.h"
+#include "launcher/launch/gate.h"
+#include "launcher/launch/request.h"
+#include "launcher/process.h"
+
+#define PT_SLURM_NAMESPACE "slurm.pmix." /* how a step's name in PMIx starts */
+
+struct pt_exchange;
+
+/* What a task waits for. Returns whether it has come by the deadline; may be called again. */
+typedef bool pt_awaited(struct pt_exchange *exchange, double deadline, void *subject);
+
+/*
+ * Tasks are numbered by whatever started them. Ranks come later, from the placement.
+ *
+ * A node's first task is its leader, and speaks for it to the other nodes. Every task makes the
+ * same calls in the same order, starting with pt_exchange_collect. If the others have not come in
+ * `timeout` seconds, one task names them, in its error or straight to the log. After a failure only
+ * abort may follow. The caller frees the data that it is given, even then.
+ */
+struct pt_exchange {
+    int task, tasks;
+    int leader;
+    int local_task, local_tasks; /* the position among this node's tasks, and their number */
+    int *peers;                  /* [local_tasks] those tasks, in rising order */
+    struct pt_setting needed; /* by the task's program, after this exchange; the name may be NULL */
+    struct pt_gate gate;
+
+    /*
+     * Gives every leader what each leader passed, in all[tasks], where the other tasks' entries
+     * stay empty. Those tasks only wait, and their arguments are not used.
+     */
+    int (*gather)(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
+                  int timeout, struct pt_error *error);
+
+    /* For what is to come through the gate. */
+    int (*await)(struct pt_exchange *exchange, pt_awaited *event, void *subject, int timeout,
+                 struct pt_error *error);
+
+    /* Ends every task of the step, and perhaps the caller. */
+    void (*abort)(struct pt_exchange *exchange);
+
+    /* Every task calls it, after at least one gather. Frees the exchange. */
+    int (*close)(struct pt_exchange *exchange, int timeout, struct pt_error *error);
+};
+
+static inline bool pt_exchange_leads(const struct pt_exchange *exchange)
+{
+    return exchange->task == exchange->leader;
+}
+
+/*
+ * Opens the exchange that this step has. If there is none, all tasks fail, and the message is empty
+ * on all but the first.
+ */
+int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
+                     struct pt_error *error);
+
+/* Gives the leader what each task of its node passed, in ours[local_tasks]. */
+int pt_exchange_collect(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *ours,
+                        int timeout, struct pt_error *error);
+
+/*
+ * Gives each task of a node its own of the leader's parts; or if `count` is 1, the only one.
+ * `mine` lasts as long as the parts, and until the next call.
+ */
+int pt_exchange_scatter(struct pt_exchange *exchange, const struct pt_blob *parts, int count,
+                        struct pt_bytes *mine, int timeout, struct pt_error *error);
+
+/* The rest is for an implementation, whose exchange starts zeroed. */
+
+/* Once `task` is set. `peers` lists its node's tasks, as in "4,5,6,7". False if it lacks this one.
+ */
+bool pt_exchange_learn_peers(struct pt_exchange *exchange, const char *peers);
+
+/* Fills in the numbers, which for a heterogeneous step count the whole. False if Slurm's are gone.
+ */
+bool pt_exchange_learn_from_slurm(struct pt_exchange *exchange);
+
+/* Frees all but the struct itself. */
+void pt_exchange_release(struct pt_exchange *exchange);
+
+#endif

@@ -1,0 +1,13 @@
+/* Starting ranks on this machine, through Open MPI's mpirun. */
+#ifndef PENTAD_LAUNCHER_LAUNCH_MPIRUN_H
+#define PENTAD_LAUNCHER_LAUNCH_MPIRUN_H
+
+#include "common/error.h"
+
+/*
+ * Runs mpirun, with `prefix` followed by `command` as each rank; both end with NULL. Returns its
+ * exit status, or -1.
+ */
+int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct pt_error *error);
+
+#endif

@@ -1,0 +1,50 @@
+/* The whole step, put together from its nodes' records, and placed. */
+#ifndef PENTAD_LAUNCHER_LAUNCH_STEP_H
+#define PENTAD_LAUNCHER_LAUNCH_STEP_H
+
+#include "launcher/launch/census.h"
+#include "topology/placement/placement.h"
+
+struct pt_step_node {
+    const struct pt_record *leader;
+    struct pt_node hardware; /* like nodes share its arrays */
+    bool owns_hardware;
+    int gpu_count;         /* that its tasks were given between them */
+    bool granted;          /* by Slurm */
+    struct pt_cpuset cpus; /* that its tasks may use between them */
+    bool pretend;          /* described as a machine that it is not */
+};
+
+struct pt_step {
+    int layers; /* of the model; 0 if there is none */
+    int host_count;
+    struct pt_host *hosts;            /* in the order of their first tasks */
+    struct pt_step_node *nodes;       /* parallel to `hosts` */
+    int own;                          /* the caller's host */
+    const struct pt_devices *devices; /* of that one */
+    struct pt_placement placement;    /* its warnings are all those of the launch */
+};
+
+/* The first half of pt_step_place: all but the placement. Free the step even after a failure. */
+int pt_step_assemble(const struct pt_spec *spec, const struct pt_census *census,
+                     struct pt_step *step, struct pt_error *error);
+
+/*
+ * Depends on its arguments alone, so every node gets the same result, or the same failure. The step
+ * borrows the census. Free it even after a failure.
+ */
+int pt_step_place(const struct pt_spec *spec, const struct pt_census *census, struct pt_step *step,
+                  struct pt_error *error);
+
+/*
+ * Here a task is its position among those of the caller's node. With per-node, this is the first of
+ * the ranks that it starts.
+ */
+int pt_step_rank(const struct pt_step *step, int task);
+
+/* The CPUs to bind a task to, for all of its ranks; empty if it is to stay as it is. */
+void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus);
+
+void pt_step_free(struct pt_step *step);
+
+#endif

@@ -1,0 +1,42 @@
+/* Finding out what this task has to tell the others. */
+#ifndef PENTAD_LAUNCHER_LAUNCH_SURVEY_H
+#define PENTAD_LAUNCHER_LAUNCH_SURVEY_H
+
+#include "common/secret.h"
+#include "launcher/launch/endpoint.h"
+#include "launcher/launch/exchange.h"
+#include "launcher/launch/job_topology.h"
+#include "launcher/launch/own_gpus.h"
+#include "launcher/launch/summary.h"
+#include "model/traffic.h"
+
+/* A task's record, and all that it points to. Start from all zeros. */
+struct pt_survey {
+    struct pt_record record;
+    struct pt_own_gpus gpus;
+    char layout[PT_SPEC_TEXT_SIZE], cpus[3 * PT_MAX_CPUS];
+};
+
+/* A leader's, likewise. Free it even after a failure. */
+struct pt_node_survey {
+    struct pt_summary summary; /* with the fields that the node's tasks have no part in */
+    struct pt_host host;
+    struct pt_node node;
+    struct pt_endpoint endpoint;
+
+    /* On task 0. */
+    struct pt_model model; /* if one was asked for */
+    struct pt_job_topology topology;
+    char secret[PT_SECRET_SIZE], model_path[PATH_MAX], sizes[PT_SIZES_TEXT_SIZE];
+};
+
+void pt_survey_task(const struct pt_request *request, struct pt_survey *survey);
+
+/* `own` is the caller's record as a task. */
+int pt_survey_node(const struct pt_request *request, const struct pt_exchange *exchange,
+                   const struct pt_record *own, struct pt_node_survey *survey,
+                   struct pt_error *error);
+
+void pt_node_survey_free(struct pt_node_survey *survey);
+
+#endif

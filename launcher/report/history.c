@@ -1,0 +1,203 @@
+#include "launcher/report/history.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/file.h"
+#include "common/json_size.h"
+
+enum {
+    FORMAT = 1,
+    LINE_BYTES = 16 << 20, /* a million ranks' figures */
+    PATIENCE = 20,         /* unreadable lines before the first step */
+    MOST_LEGS = 1 << 20,
+};
+
+static int refuse_file(const struct pt_history *history, struct pt_error *error)
+{
+    return pt_refuse(error,
+                     "%s holds no steps; give a file that pentad-train --metrics has written, "
+                     "with one JSON object a line, in UTF-8",
+                     history->path);
+}
+
+/* The report builds trees of these two, and keeps several of each. A job takes three per node. */
+static int check_trees(const struct pt_members *fields, struct pt_error *error)
+{
+    static const struct {
+        const char *key;
+        int most_values;
+    } trees[] = {{"job", 1 << 19}, {"diagnosis", 1 << 10}};
+    for (int i = 0; i < PT_COUNT(trees); i++) {
+        const struct pt_member *member = pt_skim_find(fields, trees[i].key);
+        if (member && pt_json_check_size(trees[i].key, member->value, member->value_size,
+                                         trees[i].most_values, error))
+            return -1;
+    }
+    return 0;
+}
+
+/* Returns 1 if the line is a step's, 0 if not, or -1. */
+static int parse_line(const char *text, struct pt_step_line *line, struct pt_error *error)
+{
+    const char *rest = pt_skim(text, &line->fields);
+    if (!rest || *rest)
+        return 0;
+    double format = pt_skim_number(pt_skim_find(&line->fields, "format"));
+    if (format > FORMAT)
+        return pt_refuse(error, "format %g is newer than %d; use a newer pentad", format, FORMAT);
+    double step = pt_skim_number(pt_skim_find(&line->fields, "step"));
+    if (!(step >= 0 && step < 0x1p53) || step != floor(step))
+        return 0;
+    line->step = (int64_t)step;
+    return check_trees(&line->fields, error) ? -1 : 1;
+}
+
+static int widen_line(struct pt_history *history, struct pt_error *error)
+{
+    if (history->room == LINE_BYTES)
+        return pt_refuse(error,
+                         "%s, line %" PRId64 " has over %d bytes; check that it is the right file",
+                         history->path, history->line_number + 1, LINE_BYTES);
+    int room = history->room ? 2 * history->room : 1024;
+    char *line = realloc(history->line, (size_t)room + 1);
+    if (!line)
+        return pt_out_of_memory(error);
+    history->line = line;
+    history->room = room;
+    return 0;
+}
+
+/* Returns 1 with a line, 0 at the end, or -1. Not getline(), which has no limit. */
+static int read_line(struct pt_history *history, struct pt_error *error)
+{
+    for (int used = 0;; used = history->room) {
+        if (used == history->room && widen_line(history, error))
+            return -1;
+        /* A crash can leave null bytes in a line, so this, not strlen(), shows a full buffer. */
+        char *last = &history->line[history->room];
+        *last = '\n';
+        if (!fgets(history->line + used, history->room - used + 1, history->file))
+            return used > 0;
+        if (*last || last[-1] == '\n')
+            return 1;
+    }
+}
+
+/* Returns as pt_history_next() does, but with every step. */
+static int read_record(struct pt_history *history, struct pt_step_line *line, bool first_pass,
+                       struct pt_error *error)
+{
+    for (int got; (got = read_line(history, error));) {
+        if (got < 0)
+            return -1;
+        history->line_number++;
+        const char *text = history->line + (strncmp(history->line, "\xef\xbb\xbf", 3) ? 0 : 3);
+        int found = parse_line(text, line, error);
+        if (found < 0)
+            pt_error_prefix(error, "%s, line %" PRId64, history->path, history->line_number);
+        if (found)
+            return found;
+        /* A running job may be half way through its last line, and may finish it any moment. */
+        if (feof(history->file))
+            break;
+        bool blank = *text && !text[strspn(text, " \t\r\n")];
+        if (!first_pass || blank)
+            continue;
+        if (history->unreadable++ == 0)
+            history->first_unreadable = history->line_number;
+        if (history->records == 0 && history->unreadable > PATIENCE)
+            return refuse_file(history, error);
+    }
+    if (ferror(history->file))
+        return pt_fail(error, "cannot read %s: %s", history->path, strerror(errno));
+    return 0;
+}
+
+static bool begins_leg(const struct pt_step_line *line, int64_t previous_step)
+{
+    return line->step <= previous_step || pt_skim_find(&line->fields, "job");
+}
+
+static int add_leg(struct pt_history *history, int64_t step, struct pt_error *error)
+{
+    int64_t count = history->leg_count;
+    if (count == MOST_LEGS)
+        return pt_refuse(error, "%s holds over %d jobs; check that its steps are in rising order",
+                         history->path, MOST_LEGS);
+    if ((count & (count - 1)) == 0) {
+        struct pt_leg *legs = reallocarray(history->legs, pt_max(2 * count, 1), sizeof *legs);
+        if (!legs)
+            return pt_out_of_memory(error);
+        history->legs = legs;
+    }
+    history->legs[history->leg_count++] = (struct pt_leg){.first = step};
+    return 0;
+}
+
+static int find_legs(struct pt_history *history, struct pt_error *error)
+{
+    struct pt_step_line line;
+    for (int found; (found = read_record(history, &line, true, error)); history->records++) {
+        if (found < 0 || ((history->records == 0 || begins_leg(&line, history->last_step)) &&
+                          add_leg(history, line.step, error)))
+            return -1;
+        history->legs[history->leg_count - 1].last = history->last_step = line.step;
+    }
+    history->first_step = INT64_MAX;
+    for (int64_t i = history->leg_count - 1; i >= 0; i--) {
+        history->legs[i].undone = history->first_step;
+        history->first_step = pt_min(history->first_step, history->legs[i].first);
+    }
+    return history->records ? 0 : refuse_file(history, error);
+}
+
+int pt_history_open(struct pt_history *history, const char *path, struct pt_error *error)
+{
+    *history = (struct pt_history){.path = path, .leg = -1};
+    struct pt_file file;
+    if (pt_file_open(path, O_RDONLY, &file, error))
+        return -1;
+    if (!(history->file = fdopen(file.descriptor, "r"))) {
+        pt_file_close(&file);
+        return pt_out_of_memory(error);
+    }
+    free(file.path);
+    if (find_legs(history, error))
+        return -1;
+    rewind(history->file);
+    history->line_number = 0;
+    return 0;
+}
+
+void pt_history_close(struct pt_history *history)
+{
+    if (history->file)
+        fclose(history->file);
+    free(history->line);
+    free(history->legs);
+}
+
+/* Lines that were added since the first pass are left out. */
+int pt_history_next(struct pt_history *history, struct pt_step_line *line, struct pt_error *error)
+{
+    while (history->record++ < history->records) {
+        int found = read_record(history, line, false, error);
+        if (found < 0)
+            return -1;
+        history->leg += history->leg < 0 || (found && begins_leg(line, history->previous_step));
+        const struct pt_leg *leg = &history->legs[pt_min(history->leg, history->leg_count - 1)];
+        if (!found || history->leg == history->leg_count || line->step < leg->first ||
+            line->step > leg->last)
+            return pt_fail(error, "%s was rewritten while it was read; try again", history->path);
+        history->previous_step = line->step;
+        if (line->step < leg->undone)
+            return 1;
+    }
+    return 0;
+}

@@ -1,0 +1,248 @@
+#include "model/shard.h"
+
+#include "common/arithmetic.h"
+
+enum {
+    VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest product in the model */
+    MAX_TOKENS = 1 << 24,     /* per micro-batch: experts count them in fp32 */
+    MAX_ROUTED = 1 << 30,     /* those tokens times the experts that each goes to */
+    /* Enough for the head's products to hide the traffic of adding to its fp32 gradient. */
+    MAX_HEAD_ROWS = 4096,
+};
+
+/* Far beyond any device, and low enough that no count of bytes overflows 64 bits. */
+#define MAX_ACTIVATIONS 1e16
+
+static struct pt_span replica_micro_batches(const struct pt_workload *job, int replica)
+{
+    int all = job->batch / job->mbs, each = all / job->degrees.dp;
+    if (job->shares.count < 2)
+        return (struct pt_span){replica * each, each};
+    int first = pt_partition_share(&job->shares, replica, all);
+    return (struct pt_span){first, pt_partition_share(&job->shares, replica + 1, all) - first};
+}
+
+/* Shares are rounded, unless that could leave a replica idle or an expert group out of step. */
+static int check_shares(const struct pt_workload *job, struct pt_error *error)
+{
+    int64_t sum = pt_partition_sum(&job->shares, job->degrees.dp);
+    int least = PT_LARGEST_PORTION, divisor = 0, all = job->batch / job->mbs;
+    for (int i = 0; i < job->shares.count; i++) {
+        least = (int)pt_min(least, job->shares.runs[i].value);
+        divisor = pt_greatest_common_divisor(divisor, job->shares.runs[i].value);
+    }
+    int64_t unit = sum / pt_max(divisor, 1) * job->mbs;
+    if (job->batch % unit == 0 ||
+        (job->batch % job->mbs == 0 && job->degrees.ep == 1 && (int64_t)least * all >= sum))
+        return 0;
+    char text[PT_PARTITION_TEXT_SIZE];
+    return pt_refuse(error,
+                     "a batch of %d sequences cannot be divided as shares=%s in micro-batches of "
+                     "mbs=%d; use a multiple of %lld, such as --batch %lld",
+                     job->batch, pt_partition_format(&job->shares, text), job->mbs, (long long)unit,
+                     (long long)pt_round_up(job->batch, unit));
+}
+
+int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *error)
+{
+    int64_t unit = (int64_t)job->degrees.dp * job->mbs;
+    if (job->shares.count > 1 && check_shares(job, error))
+        return -1;
+    if (job->shares.count < 2 && job->batch % unit)
+        return pt_refuse(error,
+                         "a batch of %d sequences cannot be shared out to dp=%d replicas in "
+                         "micro-batches of mbs=%d; use a multiple of %lld, such as --batch %lld",
+                         job->batch, job->degrees.dp, job->mbs, (long long)unit,
+                         (long long)pt_round_up(job->batch, unit));
+    if ((int64_t)job->mbs * job->seq > MAX_TOKENS)
+        return pt_refuse(error,
+                         "mbs=%d sequences of seq=%d make a micro-batch of over %d tokens; "
+                         "lower mbs, or else seq",
+                         job->mbs, job->seq, MAX_TOKENS);
+    if ((int64_t)job->mbs * job->seq * job->model.top_k > MAX_ROUTED)
+        return pt_refuse(error,
+                         "mbs=%d sequences of seq=%d, with %d experts for each token, route over "
+                         "%d tokens at once; lower mbs or seq",
+                         job->mbs, job->seq, job->model.top_k, MAX_ROUTED);
+    return 0;
+}
+
+static bool splits_evenly(const struct pt_workload *job, int seq)
+{
+    int tp = job->degrees.tp, cp = job->degrees.cp;
+    return (cp == 1 || seq % (2 * (int64_t)cp) == 0) && (int64_t)job->mbs * (seq / cp) % tp == 0;
+}
+
+static int check_sequence(const struct pt_workload *job, struct pt_error *error)
+{
+    const struct pt_model *model = &job->model;
+    if (model->learned_positions && job->seq > model->positions)
+        return pt_refuse(error,
+                         "seq=%d is longer than the model's %d learned positions; use --seq %d "
+                         "or less",
+                         job->seq, model->positions, model->positions);
+    if (splits_evenly(job, job->seq))
+        return 0;
+
+    int fitting = job->seq;
+    while (fitting > 0 && !splits_evenly(job, fitting))
+        fitting--;
+    while (fitting == 0 || !splits_evenly(job, fitting))
+        fitting++;
+    return pt_refuse(error,
+                     "seq=%d cannot be split by tp=%d and cp=%d: cp cuts a sequence into 2*cp "
+                     "equal parts, and tp must divide mbs*seq/cp; use --seq %d, for example",
+                     job->seq, job->degrees.tp, job->degrees.cp, fitting);
+}
+
+int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *error)
+{
+    int layers = job->model.layers, stages = job->degrees.pp;
+    char text[PT_PARTITION_TEXT_SIZE];
+    if (job->split.count && pt_partition_sum(&job->split, stages) != layers)
+        return pt_refuse(error,
+                         "split=%s has %lld layers in all, and the model has %d; correct split",
+                         pt_partition_format(&job->split, text),
+                         (long long)pt_partition_sum(&job->split, stages), layers);
+    if ((int64_t)stages * job->vpp <= layers)
+        return 0;
+    return pt_refuse(error,
+                     "pp=%d stages of vpp=%d chunks need at least %lld layers, and the model has "
+                     "%d; %s",
+                     stages, job->vpp, (long long)stages * job->vpp, layers,
+                     layers / stages > 1 ? "lower vpp"
+                                         : "lower pp, or use schedule=1f1b without vpp");
+}
+
+/* The layers in the first `chunks` chunks of stages `first` up to `end`, under a split. */
+static int split_layers(const struct pt_shard *shard, int chunks, int first, int end)
+{
+    const struct pt_partition *split = &shard->job.split;
+    int64_t layers = 0;
+    for (int i = 0, stage = 0; i < split->count; stage += split->runs[i++].repeat) {
+        int64_t stages = pt_min(stage + split->runs[i].repeat, end) - pt_max(stage, first);
+        layers += pt_max(stages, 0) *
+                  pt_ceil_div((int64_t)split->runs[i].value * chunks, shard->pipeline.chunks);
+    }
+    return (int)layers;
+}
+
+/* Without a split, spare layers go to the pieces before the last, which has the head to run as
+ * well. */
+struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk)
+{
+    int stage = shard->at.pp, stages = shard->pipeline.stages;
+    if (shard->job.split.count)
+        return (struct pt_span){
+            split_layers(shard, chunk + 1, 0, stage) + split_layers(shard, chunk, stage, stages),
+            split_layers(shard, chunk + 1, stage, stage + 1) -
+                split_layers(shard, chunk, stage, stage + 1),
+        };
+    int layers = shard->job.model.layers, pieces = stages * shard->pipeline.chunks;
+    int piece = chunk * stages + stage;
+    int each = layers / pieces, first_long = pieces - 1 - layers % pieces;
+    bool is_long = piece >= first_long && piece < pieces - 1;
+    return (struct pt_span){piece * each + (int)pt_max(piece - first_long, 0), each + is_long};
+}
+
+static struct pt_span share(int total, int parts, int index, int multiple)
+{
+    int count = (int)pt_round_up(pt_ceil_div(total, parts), multiple);
+    return (struct pt_span){index * count, count};
+}
+
+/* A quarter more than balanced routing brings, but no more than the worst routing can. */
+static int expert_capacity(const struct pt_shard *shard)
+{
+    int64_t tokens = shard->own_tokens.count, top_k = shard->job.model.top_k;
+    int64_t worst = shard->job.degrees.ep * tokens * pt_min(top_k, shard->experts.count);
+    return (int)pt_min(pt_ceil_div(5 * tokens * top_k, 4), worst);
+}
+
+/* Equal parts, and at least two. */
+static int head_rows(int tokens)
+{
+    return (int)pt_ceil_div(tokens, pt_max(pt_ceil_div(tokens, MAX_HEAD_ROWS), 2));
+}
+
+/*
+ * What cuDNN's backward pass takes on an H100: dq in fp32, two statistics, and under GQA dk and dv
+ * for each query head, which take fp32 if documents are packed. Then, and in a ring, the gradients
+ * also pass through in bf16.
+ */
+static int64_t attention_workspace(const struct pt_shard *shard)
+{
+    int64_t heads = shard->heads.count, kv_heads = shard->kv_heads.count;
+    int64_t size = shard->job.model.head_dim;
+    bool packed = shard->job.document_mask;
+    int64_t bytes = heads * (4 * size + 8);
+    if (heads > kv_heads)
+        bytes += heads * 2 * size * (packed ? 4 : 2);
+    if (packed || shard->job.degrees.cp > 1)
+        bytes += (heads + 2 * kv_heads) * 2 * size;
+    return shard->job.dtype == PT_FP32 ? 0 : shard->tokens * bytes;
+}
+
+/* The numbers that a full pipeline holds, to within a small factor, if no rank shared them. */
+static int check_activations(const struct pt_workload *job, struct pt_error *error)
+{
+    const struct pt_model *model = &job->model;
+    double width = (double)(model->hidden + model->ffn) * (model->top_k + 1) +
+                   (double)model->heads * model->head_dim +
+                   (double)model->experts * job->degrees.ep;
+    double count = width * job->mbs * job->seq * model->layers * job->degrees.pp;
+    if (count <= MAX_ACTIVATIONS)
+        return 0;
+    return pt_refuse(error,
+                     "mbs=%d sequences of seq=%d make %.1e activations in this model, over the "
+                     "limit of %.0e; lower mbs or seq",
+                     job->mbs, job->seq, count, MAX_ACTIVATIONS);
+}
+
+int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
+                  const struct pt_degrees *at, struct pt_error *error)
+{
+    const struct pt_model *model = &job->model;
+    const struct pt_degrees *degrees = &job->degrees;
+    if (pt_model_check_degrees(model, degrees, error) || pt_workload_check_chunks(job, error) ||
+        pt_workload_check_batch(job, error) || check_sequence(job, error) ||
+        check_activations(job, error))
+        return -1;
+
+    int kv_copies = (int)pt_max(degrees->tp / model->kv_heads, 1);
+    int length = job->seq / degrees->cp;
+    struct pt_span micro_batches = replica_micro_batches(job, at->dp);
+    *shard = (struct pt_shard){
+        .job = *job,
+        .at = *at,
+        .first_stage = at->pp == 0,
+        .last_stage = at->pp == degrees->pp - 1,
+        .pipeline = {job->schedule, degrees->pp, (int)pt_max(job->vpp, 1), micro_batches.count},
+        .heads = share(model->heads, degrees->tp, at->tp, 1),
+        .kv_heads = share(model->kv_heads, degrees->tp, at->tp / kv_copies, 1),
+        .experts = share(model->experts, degrees->ep, at->ep, 1),
+        .ffn = model->experts ? share(model->ffn, 1, 0, PT_WIDTH_MULTIPLE)
+                              : share(model->ffn, degrees->tp, at->tp, PT_WIDTH_MULTIPLE),
+        .vocabulary = share(model->vocabulary, degrees->tp, at->tp, VOCABULARY_MULTIPLE),
+        .kv_copies = kv_copies,
+        .micro_batches = micro_batches.count,
+        .first_micro_batch = micro_batches.first,
+        .length = length,
+        .tokens = job->mbs * length,
+        .own_tokens = share(job->mbs * length, degrees->tp, at->tp, 1),
+    };
+    shard->expert_capacity = expert_capacity(shard);
+    shard->attention_workspace = attention_workspace(shard);
+    shard->head_rows = head_rows(shard->tokens);
+    for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {
+        int layers = pt_chunk_layers(shard, chunk).count;
+        shard->layers += layers;
+        shard->chunk_layers = (int)pt_max(shard->chunk_layers, layers);
+    }
+    return 0;
+}
+
+int pt_span_valid(struct pt_span span, int total)
+{
+    return (int)pt_max(pt_min(span.count, total - span.first), 0);
+}

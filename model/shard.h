@@ -1,0 +1,69 @@
+/* One rank's share of a training job: which layers, heads, experts and tokens are its own. */
+#ifndef PENTAD_MODEL_SHARD_H
+#define PENTAD_MODEL_SHARD_H
+
+#include "common/dtype.h"
+#include "common/partition.h"
+#include "model/model.h"
+#include "model/schedule.h"
+
+/* Widths are padded with zeros to this many elements, which is 16 bytes of bf16. */
+enum { PT_WIDTH_MULTIPLE = 8 };
+
+/* The same on all ranks, but for the type where backends differ. */
+struct pt_workload {
+    struct pt_model model;
+    struct pt_degrees degrees;
+    int seq, batch, mbs;
+    int zero;
+    enum pt_recompute recompute;
+    enum pt_schedule_kind schedule;
+    int vpp;                           /* chunks of layers on each stage; 0 counts as 1 */
+    struct pt_partition split, shares; /* as in the spec, but never still to be measured */
+    enum pt_dtype dtype;
+    bool document_mask; /* each document starts at position 0, and attends only to itself */
+};
+
+struct pt_span {
+    int first, count;
+};
+
+struct pt_shard {
+    struct pt_workload job;
+    struct pt_degrees at; /* this rank's coordinates */
+    bool first_stage, last_stage;
+
+    struct pt_pipeline pipeline;
+    int layers;       /* in all of the stage's chunks */
+    int chunk_layers; /* in the longest of them */
+    struct pt_span heads, kv_heads, experts;
+    /* These two are padded, and so may reach past the model's end. */
+    struct pt_span ffn, vocabulary;
+    int kv_copies; /* tensor ranks that hold each key-value head */
+
+    int micro_batches, first_micro_batch; /* this replica's, of all those in a step */
+    int length;                           /* tokens of each sequence: seq / cp */
+    int tokens;                           /* in a micro-batch: mbs * length */
+    /* Between matrix products, tensor ranks divide those tokens too (sequence parallelism). */
+    struct pt_span own_tokens;
+    int expert_capacity; /* tokens that this rank's experts take in one round */
+    int head_rows;       /* tokens whose logits exist at one time */
+    /* Bytes for a library's attention: a prediction, until the backend has been asked. */
+    int64_t attention_workspace;
+};
+
+/* Refuses a workload that cannot be split as it asks. The verdict is the same on every rank. */
+int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
+                  const struct pt_degrees *at, struct pt_error *error);
+
+/* Two of its checks: whether the batch goes into the replicas, and the layers into the stages. */
+int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *error);
+int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *error);
+
+/* The model's layers that make up one of the stage's chunks. */
+struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk);
+
+/* How much of a padded span lies below `total`. */
+int pt_span_valid(struct pt_span span, int total);
+
+#endif

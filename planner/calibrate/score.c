@@ -1,0 +1,193 @@
+#include "planner/calibrate/score.h"
+
+#include <math.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "planner/calibrate/fit.h"
+
+static bool is_scored(const struct pt_run *run)
+{
+    return run->step_seconds > 0 && run->setup.spec.mbs && run->setup.precision == PT_PRECISION_16;
+}
+
+static void note(struct pt_mean *mean, double predicted, double measured)
+{
+    if (measured > 0) {
+        mean->sum += fabs(predicted / measured - 1);
+        mean->count++;
+    }
+}
+
+static struct pt_prediction predict(const struct pt_run *run,
+                                    const struct pt_calibration *calibration)
+{
+    struct pt_software software = pt_run_software(&run->setup, calibration);
+    return pt_run_predict(&run->setup, &software);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    const struct pt_source_score *x = a, *y = b;
+    return strcasecmp(x->name, y->name);
+}
+
+/* `known` is a tree of the sources so far. NULL if memory is short. */
+static struct pt_errors *errors_of(struct pt_score *score, void **known, const char *source)
+{
+    struct pt_source_score *next = &score->sources[score->source_count];
+    next->name = source;
+    struct pt_source_score **found = tsearch(next, known, by_name);
+    if (!found)
+        return NULL;
+    score->source_count += *found == next;
+    return &(*found)->errors;
+}
+
+static void keep_source(void *source)
+{
+    (void)source;
+}
+
+static void score_run(const struct pt_run *run, const struct pt_prediction *prediction,
+                      struct pt_errors *errors, struct pt_score *score)
+{
+    note(is_scored(run) ? &errors->step : &errors->other, prediction->step_seconds,
+         run->step_seconds);
+    note(&errors->memory, prediction->peak_memory, run->peak_memory);
+    ++*(run->ran ? &score->ran : &score->others);
+    *(run->ran ? &score->ran_and_fit : &score->others_fit) += prediction->fits;
+}
+
+static int score_each(const struct pt_runs *runs, const struct pt_calibration *calibration,
+                      struct pt_score *score, struct pt_error *error)
+{
+    void *known = NULL;
+    int done = 0;
+    for (struct pt_errors *errors;
+         done < runs->count && (errors = errors_of(score, &known, runs->runs[done].source));
+         done++) {
+        score->predictions[done] = predict(&runs->runs[done], calibration);
+        score_run(&runs->runs[done], &score->predictions[done], errors, score);
+    }
+    tdestroy(known, keep_source);
+    return done == runs->count ? 0 : pt_out_of_memory(error);
+}
+
+static int leave_out(const struct pt_runs *runs, struct pt_source_score *source,
+                     struct pt_error *error)
+{
+    struct pt_calibration calibration;
+    if (pt_calibration_fit(runs, source->name, &calibration, error))
+        return -1;
+    for (const struct pt_run *run = runs->runs; run < runs->runs + runs->count; run++)
+        if (is_scored(run) && !strcasecmp(run->source, source->name))
+            note(&source->errors.left_out, predict(run, &calibration).step_seconds,
+                 run->step_seconds);
+    return 0;
+}
+
+static void pool(struct pt_mean part, struct pt_mean *rows, struct pt_mean *sources)
+{
+    rows->sum += part.sum;
+    rows->count += part.count;
+    sources->sum += pt_mean_value(part);
+    sources->count += part.count > 0;
+}
+
+static int compare_sweeps(const struct pt_run *a, const struct pt_run *b)
+{
+    const int orders[] = {
+        strcasecmp(a->source, b->source),
+        strcasecmp(a->model_name, b->model_name),
+        strcmp(a->setup.device.name, b->setup.device.name),
+        a->setup.spec.world - b->setup.spec.world,
+        a->setup.spec.seq - b->setup.spec.seq,
+        a->setup.loss_scaling - b->setup.loss_scaling,
+    };
+    for (size_t i = 0; i < sizeof orders / sizeof *orders; i++)
+        if (orders[i])
+            return orders[i];
+    return 0;
+}
+
+struct entrant {
+    const struct pt_run *run;
+    double predicted, measured; /* sequences a second */
+};
+
+static int by_sweep(const void *a, const void *b)
+{
+    const struct pt_run *x = ((const struct entrant *)a)->run,
+                        *y = ((const struct entrant *)b)->run;
+    int order = compare_sweeps(x, y);
+    return order ? order : (x > y) - (x < y);
+}
+
+static struct pt_sweep_score rank_sweep(const struct entrant *entrants, int count)
+{
+    const struct entrant *chosen = entrants, *fastest = entrants;
+    for (const struct entrant *entrant = entrants; entrant < entrants + count; entrant++) {
+        chosen = entrant->predicted > chosen->predicted ? entrant : chosen;
+        fastest = entrant->measured > fastest->measured ? entrant : fastest;
+    }
+    return (struct pt_sweep_score){chosen->run, fastest->run, count,
+                                   1 - chosen->measured / fastest->measured};
+}
+
+static int score_sweeps(const struct pt_runs *runs, struct pt_score *score, struct pt_error *error)
+{
+    struct entrant *entrants = calloc(runs->count, sizeof *entrants);
+    if (!entrants)
+        return pt_out_of_memory(error);
+    int count = 0;
+    for (int i = 0; i < runs->count; i++) {
+        const struct pt_run *run = &runs->runs[i];
+        double batch = run->setup.spec.batch;
+        if (is_scored(run))
+            entrants[count++] = (struct entrant){run, batch / score->predictions[i].step_seconds,
+                                                 batch / run->step_seconds};
+    }
+    qsort(entrants, count, sizeof *entrants, by_sweep);
+    for (int first = 0, end = 0; first < count; first = end) {
+        while (end < count && !compare_sweeps(entrants[first].run, entrants[end].run))
+            end++;
+        if (end - first >= PT_FEWEST_IN_SWEEP)
+            score->sweeps[score->sweep_count++] = rank_sweep(entrants + first, end - first);
+    }
+    free(entrants);
+    return 0;
+}
+
+int pt_score_runs(const struct pt_runs *runs, const struct pt_calibration *calibration,
+                  struct pt_score *score, struct pt_error *error)
+{
+    *score = (struct pt_score){.predictions = calloc(runs->count, sizeof *score->predictions),
+                               .sources = calloc(runs->count, sizeof *score->sources),
+                               .sweeps = calloc(runs->count, sizeof *score->sweeps)};
+    if (!score->predictions || !score->sources || !score->sweeps)
+        return pt_out_of_memory(error);
+    if (score_each(runs, calibration, score, error))
+        return -1;
+    bool several = score->source_count > 1 && score->source_count <= PT_MOST_LEFT_OUT;
+    for (int i = 0; i < score->source_count; i++) {
+        const struct pt_errors *errors = &score->sources[i].errors;
+        if (several && errors->step.count && leave_out(runs, &score->sources[i], error))
+            return -1;
+        pool(errors->step, &score->rows.step, &score->over_sources.step);
+        pool(errors->left_out, &score->rows.left_out, &score->over_sources.left_out);
+        pool(errors->other, &score->rows.other, &score->over_sources.other);
+        pool(errors->memory, &score->rows.memory, &score->over_sources.memory);
+    }
+    return score_sweeps(runs, score, error);
+}
+
+void pt_score_free(struct pt_score *score)
+{
+    free(score->predictions);
+    free(score->sources);
+    free(score->sweeps);
+    *score = (struct pt_score){0};
+}

@@ -1,0 +1,58 @@
+/* How well the cost model predicts a table of runs. */
+#ifndef PENTAD_PLANNER_CALIBRATE_SCORE_H
+#define PENTAD_PLANNER_CALIBRATE_SCORE_H
+
+#include "planner/calibrate/runs.h"
+
+enum {
+    PT_FEWEST_IN_SWEEP = 4,
+    PT_MOST_LEFT_OUT = 32, /* sources; each costs a fit */
+};
+
+/* The mean of some relative errors' sizes. */
+struct pt_mean {
+    double sum;
+    int count;
+};
+
+static inline double pt_mean_value(struct pt_mean mean)
+{
+    return mean.count ? mean.sum / mean.count : 0;
+}
+
+/* Step times are scored on runs in bf16 or fp16 that give a step time and a micro-batch. */
+struct pt_errors {
+    struct pt_mean step;
+    struct pt_mean left_out; /* with constants fitted to the table's other sources alone */
+    struct pt_mean other;    /* step times of the remaining runs: fp8, fp32, no micro-batch */
+    struct pt_mean memory;
+};
+
+struct pt_source_score {
+    const char *name;
+    struct pt_errors errors;
+};
+
+/* Scored runs with one source, model, GPU, count, sequence and precision. */
+struct pt_sweep_score {
+    const struct pt_run *chosen, *fastest; /* by tokens a second: as predicted, and as measured */
+    int runs;
+    double loss; /* the share of the fastest's speed that the chosen one lacks */
+};
+
+struct pt_score {
+    struct pt_prediction *predictions; /* one for each run */
+    struct pt_source_score *sources;
+    struct pt_sweep_score *sweeps;
+    int source_count, sweep_count;
+    struct pt_errors rows, over_sources;
+    int ran, ran_and_fit;   /* runs with a measurement, and those predicted to fit */
+    int others, others_fit; /* likewise for runs with none */
+};
+
+/* Points into `runs`. Free the result even if this fails. */
+int pt_score_runs(const struct pt_runs *runs, const struct pt_calibration *calibration,
+                  struct pt_score *score, struct pt_error *error);
+void pt_score_free(struct pt_score *score);
+
+#endif

@@ -1,0 +1,197 @@
+/* Puts the parts together: stages into a pipeline, and micro-batches into a step. */
+#include "planner/cost/cost.h"
+
+#include <math.h>
+
+#include "common/arithmetic.h"
+#include "model/canonical.h"
+#include "planner/cost/uneven.h"
+
+static double duration(const struct pt_work *work)
+{
+    return work->forward + work->backward + work->stall;
+}
+
+/* Where layers do not divide, the last stage has one fewer, and then the first. Returns how many.
+ */
+static int share_layers(const struct pt_terms *terms, const struct pt_parts *parts,
+                        struct pt_stage_share stages[PT_STAGE_KINDS])
+{
+    int pp = terms->by.pp, layers = terms->layers;
+    if (pp == 1) {
+        stages[0] = (struct pt_stage_share){0, layers, true, true};
+        return 1;
+    }
+    int last = layers / pp;
+    if (terms->habits->balances_head) {
+        double head = duration(&parts->head) / duration(&parts->layer);
+        last = (int)fmax(0, round((layers + head) / pp - head));
+    }
+    int most = (int)pt_ceil_div(layers - last, pp - 1), first = (layers - last) / (pp - 1);
+    stages[0] = (struct pt_stage_share){0, first, true, false};
+    stages[1] = (struct pt_stage_share){pp - 1, last, false, true};
+    stages[2] = (struct pt_stage_share){1, most, false, false};
+    return (int)pt_min(pp, PT_STAGE_KINDS);
+}
+
+struct pt_parts pt_parts_of(const struct pt_terms *terms)
+{
+    struct pt_parts parts = {.layer = pt_layer_work(terms),
+                             .embedding = pt_embedding_work(terms),
+                             .head = pt_head_work(terms)};
+    parts.layer_talk = pt_layer_talk(terms, &parts.layer);
+    return parts;
+}
+
+struct pt_turn pt_take_turn(const struct pt_terms *terms, const struct pt_parts *parts,
+                            const struct pt_stage_share *stage)
+{
+    struct pt_turn turn = {0};
+    pt_work_add(&turn.work, &parts->layer, stage->layers);
+    pt_work_add(&turn.work, &parts->embedding, stage->embedding);
+    pt_work_add(&turn.work, &parts->head, stage->head);
+    turn.talk = pt_stage_talk(terms, stage, &turn.work);
+    double layer = duration(&parts->layer);
+    turn.seconds = duration(&turn.work);
+    for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
+        turn.talk.exposed[d] += stage->layers * parts->layer_talk.exposed[d];
+        turn.talk.bytes[d] += stage->layers * parts->layer_talk.bytes[d];
+        turn.seconds += turn.talk.exposed[d];
+        layer += parts->layer_talk.exposed[d];
+    }
+    /* The host works ahead of the device, so only the slower counts; but not past a router. */
+    if (terms->sparse > 0)
+        turn.seconds += stage->layers * fmax(0, parts->layer.host - layer);
+    turn.seconds = fmax(turn.seconds, turn.work.host);
+    return turn;
+}
+
+/*
+ * The slowest stage is idle while the first micro-batch reaches it and the last one leaves: for
+ * one turn of each other stage, or of one of its chunks.
+ */
+double pt_bubble_seconds(const struct pt_terms *terms, const struct pt_turn *slowest, double others)
+{
+    int pp = terms->by.pp;
+    if (pp == 1)
+        return 0;
+    /* Weight gradients leave the critical path, and fill as much idle time again. */
+    if (terms->schedule == PT_SCHEDULE_ZERO_BUBBLE && terms->micro_batches >= pp)
+        others *= fmax(0, 1 - 2 * slowest->work.weights / slowest->seconds);
+    /* With fewer micro-batches than stages, each round of chunks waits for the one before. */
+    double short_by = fmax(0, pp - terms->micro_batches) * (terms->vpp - 1);
+    return (others + short_by * slowest->seconds) / terms->vpp;
+}
+
+static void predict_time(const struct pt_terms *terms, const struct pt_parts *parts,
+                         const struct pt_stage_share *stages, int count,
+                         struct pt_prediction *prediction)
+{
+    struct pt_turn turns[PT_STAGE_KINDS] = {0};
+    int slowest = 0;
+    for (int i = 0; i < count; i++) {
+        turns[i] = pt_take_turn(terms, parts, &stages[i]);
+        slowest = turns[i].seconds > turns[slowest].seconds ? i : slowest;
+    }
+    /* The first stage ends last, so its reduction and update are the ones that all wait for. */
+    struct pt_talk once = pt_step_talk(terms, &stages[0], &turns[0].work);
+    struct pt_holding held = pt_stage_holding(terms, &stages[0]);
+    struct pt_step_time *time = &prediction->time;
+    double repeats = terms->micro_batches;
+    time->compute = repeats * turns[slowest].seconds;
+    double others = turns[0].seconds + turns[1].seconds - turns[slowest].seconds;
+    if (terms->by.pp > 2)
+        others += turns[2].seconds * (terms->layers - stages[0].layers - stages[1].layers) /
+                  fmax(stages[2].layers, 1);
+    time->bubble = pt_bubble_seconds(terms, &turns[slowest], others);
+    time->optimizer = pt_optimizer_seconds(terms, &held);
+    prediction->step_seconds = time->compute + time->bubble + time->optimizer;
+    for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
+        time->compute -= repeats * turns[slowest].talk.exposed[d];
+        time->exposed[d] = repeats * turns[slowest].talk.exposed[d] + once.exposed[d];
+        prediction->step_seconds += once.exposed[d];
+        prediction->bytes[d] = repeats * turns[0].talk.bytes[d] + once.bytes[d];
+    }
+}
+
+static void predict_memory(const struct pt_terms *terms, const struct pt_stage_share *stages,
+                           int count, struct pt_prediction *prediction)
+{
+    for (int i = 0; i < count; i++) {
+        struct pt_footprint footprint = pt_stage_footprint(terms, &stages[i]);
+        if (pt_footprint_total(&footprint) > pt_footprint_total(&prediction->memory))
+            prediction->memory = footprint;
+    }
+}
+
+/* 6N + 6LdT, where N leaves out an embedding that is only looked up. */
+static double token_flops(const struct pt_terms *terms)
+{
+    const struct pt_model *model = terms->model;
+    double looked_up = model->tied ? 0 : (double)model->vocabulary * model->hidden;
+    double width = (terms->attention.queries + terms->attention.attended) / 2 /
+                   terms->attention.heads * model->heads;
+    return 6 * (pt_cost_active_parameters(model) - looked_up + model->layers * width * terms->seq);
+}
+
+int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error)
+{
+    if (job->device->peak[job->precision] > 0)
+        return 0;
+    return pt_refuse(error, "%s has no %s rate; use bf16, or give one in a file for --devices",
+                     job->device->name, pt_precision_name(job->precision));
+}
+
+static int predict_even(const struct pt_terms *terms, struct pt_prediction *prediction,
+                        struct pt_error *error)
+{
+    const struct pt_cost_job *job = terms->job;
+    if (pt_check_precision(job, error))
+        return -1;
+    struct pt_parts parts = pt_parts_of(terms);
+    struct pt_stage_share stages[PT_STAGE_KINDS];
+    int count = share_layers(terms, &parts, stages);
+    predict_time(terms, &parts, stages, count, prediction);
+    predict_memory(terms, stages, count, prediction);
+    if (!job->exact || !terms->habits->ours)
+        return 0;
+    prediction->memory = (struct pt_footprint){0};
+    for (int stage = 0; stage < terms->by.pp; stage++)
+        if (pt_worker_weigh(terms, stage, &prediction->memory, error))
+            return -1;
+    return pt_worker_bytes(terms, prediction->bytes, error);
+}
+
+int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
+               struct pt_error *error)
+{
+    const struct pt_spec *spec = job->spec;
+    if (spec->seq < 1 || spec->batch < 1)
+        return pt_refuse(error, "a prediction needs the size of a step; add seq= and batch=");
+    struct pt_terms terms = pt_terms_of(job);
+    if (job->exact && terms.habits->ours && pt_model_check_trainable(job->model, error))
+        return -1;
+
+    *prediction = (struct pt_prediction){.capacity = job->device->memory};
+    double peak = job->device->peak[job->precision] * pt_world_size(&terms.by);
+    bool uneven = job->mix || pt_partition_given(&spec->split) || pt_partition_given(&spec->shares);
+    if (uneven ? pt_predict_uneven(job, prediction, &peak, error)
+               : predict_even(&terms, prediction, error))
+        return -1;
+    prediction->peak_memory = pt_footprint_total(&prediction->memory);
+    prediction->headroom = pt_headroom_bytes(&terms);
+    prediction->fits = prediction->peak_memory + prediction->headroom <= prediction->capacity;
+    prediction->tokens_per_second = (double)spec->batch * spec->seq / prediction->step_seconds;
+    prediction->utilisation = prediction->tokens_per_second * token_flops(&terms) / peak;
+    return 0;
+}
+
+double pt_cost_parameters(const struct pt_model *model)
+{
+    return (double)pt_model_parameter_count(model);
+}
+
+double pt_cost_active_parameters(const struct pt_model *model)
+{
+    return (double)pt_model_active_parameter_count(model);
+}

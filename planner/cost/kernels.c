@@ -1,0 +1,341 @@
+/* How long one rank's kernels take: matrix products, attention, and passes over memory. */
+#include <math.h>
+
+#include "planner/cost/terms.h"
+
+/* What a streaming kernel gets of the memory's rate, and the idle time between two kernels. */
+#define MEMORY_EFFICIENCY 0.85
+#define KERNEL_GAP 3e-6
+
+enum {
+    TILE = 128,         /* the side of the output that a processor works on */
+    SPLIT_DEPTH = 4096, /* a product deeper than this is shared out along its depth too */
+    /*
+     * From FlashAttention's published rates. Starting and ending a row of tiles costs as much as
+     * this many more keys; and the softmax, as much as this many more columns in each head.
+     */
+    ROW_KEYS = 200,
+    SOFTMAX_WIDTH = 40,
+    BEST_HEAD_SIZE = 128, /* at which the devices' rates are given */
+};
+
+/* FlashAttention's backward pass does 2.5 times the arithmetic, at 0.87 of the rate. */
+#define ATTENTION_BACKWARD (2.5 / 0.87)
+
+/* Operations that the host issues in a forward pass. Backward has half as many again. */
+enum {
+    ATTENTION_OPERATIONS = 12,
+    SCORE_OPERATIONS = 5, /* unfused: two products, a softmax, dropout and a copy */
+    MLP_OPERATIONS = 8,
+    ROUTING_OPERATIONS = 40,
+    HEAD_OPERATIONS = 16,
+    COLLECTIVE_OPERATIONS = 4, /* what one collective counts as: events, a buffer, the call */
+};
+#define BACKWARD_OPERATIONS 1.5
+
+static double memory_seconds(const struct pt_terms *terms, double bytes)
+{
+    return bytes / (MEMORY_EFFICIENCY * terms->job->device->memory_bandwidth);
+}
+
+/* A stack's shapes and kernels fall short of the best `rate`. Anyone can stream from memory. */
+static double arithmetic_seconds(const struct pt_terms *terms, double flop, double rate)
+{
+    return flop / (rate * terms->job->software->constants[PT_KERNEL_SPEED]);
+}
+
+/* For reading or writing this many activations. */
+static double pass_seconds(const struct pt_terms *terms, double elements)
+{
+    return memory_seconds(terms, elements * terms->element);
+}
+
+static double operation_seconds(const struct pt_terms *terms)
+{
+    return terms->habits->operation_seconds / terms->job->software->constants[PT_LAUNCH_SPEED];
+}
+
+static void add_operations(const struct pt_terms *terms, struct pt_work *work, double operations)
+{
+    double again = terms->recompute == PT_RECOMPUTE_FULL;
+    work->forward += operations * KERNEL_GAP;
+    work->backward += BACKWARD_OPERATIONS * operations * KERNEL_GAP;
+    work->host += (1 + again + BACKWARD_OPERATIONS) * operations * operation_seconds(terms);
+}
+
+/* `count` products of [rows, depth] and [depth, cols], in one kernel. */
+struct gemm {
+    double count, rows, cols, depth;
+    double result_bytes; /* moved for each element of the result */
+    enum pt_precision precision;
+};
+
+/*
+ * Tiles are whole. The last wave of them would leave half the processors idle on average, and the
+ * library's choice among tile shapes halves that. Arithmetic and memory traffic overlap in part:
+ * the larger decides, and where they are equal both count.
+ */
+static double gemm_seconds(const struct pt_terms *terms, struct gemm g)
+{
+    const struct pt_device_kind *device = terms->job->device;
+    double rows = ceil(g.rows / (TILE / 2.0)) / 2, cols = ceil(g.cols / (TILE / 2.0)) / 2;
+    double tiles = g.count * rows * cols, pieces = tiles * fmax(1, g.depth / SPLIT_DEPTH);
+    double waves = fmax(pieces + device->processors / 4.0, device->processors) / pieces;
+    double arithmetic = arithmetic_seconds(terms, 2 * tiles * TILE * TILE * g.depth * waves,
+                                           device->sustained[g.precision]);
+    double operand = g.precision == PT_PRECISION_8 ? 1 : terms->element;
+    double moving = memory_seconds(terms, g.count * ((g.rows + g.cols) * g.depth * operand +
+                                                     g.rows * g.cols * g.result_bytes));
+    return sqrt(arithmetic * arithmetic + moving * moving);
+}
+
+/* Adds `count` weights, which each take `tokens`. Returns the forward pass's seconds. */
+static double add_linear(const struct pt_terms *terms, struct pt_work *work, double count,
+                         double tokens, struct pt_product weight, enum pt_precision precision)
+{
+    double in = weight.inputs, out = weight.outputs, element = terms->element;
+    /* Unless fused, the gradient is written, read back, and added to a sum or a bucket. */
+    double sum = 2 * terms->gradient;
+    bool fused = terms->habits->fused_accumulation;
+    double written = fused ? fmax(sum, element) : element;
+    double forward = gemm_seconds(terms, (struct gemm){count, tokens, out, in, element, precision});
+    double inputs = gemm_seconds(terms, (struct gemm){count, tokens, in, out, element, precision});
+    double weights = gemm_seconds(terms, (struct gemm){count, out, in, tokens, written, precision});
+    if (!fused)
+        weights += memory_seconds(terms, count * in * out * (element + sum));
+    if (precision == PT_PRECISION_8) {
+        /* An operand is read once more, and written in 8 bits both ways round. */
+        forward += pass_seconds(terms, 2 * count * tokens * in);
+        inputs += pass_seconds(terms, 2 * count * tokens * out);
+        add_operations(terms, work, count);
+    }
+    work->forward += forward;
+    work->backward += inputs + weights;
+    work->weights += weights;
+    return forward;
+}
+
+/* Elements that are read or written in each direction. Returns the forward pass's seconds. */
+static double add_passes(const struct pt_terms *terms, struct pt_work *work, double forward,
+                         double backward)
+{
+    work->forward += pass_seconds(terms, forward);
+    work->backward += pass_seconds(terms, backward);
+    return pass_seconds(terms, forward);
+}
+
+/* Done as several kernels, an operation moves about twice the bytes. */
+static double unfused(const struct pt_terms *terms)
+{
+    return terms->habits->fused ? 1 : 2;
+}
+
+static void add_recomputed(const struct pt_terms *terms, struct pt_work *work, double cheap,
+                           double products)
+{
+    if (terms->recompute != PT_RECOMPUTE_SELECTIVE || terms->job->unfused_attention)
+        return;
+    work->backward += cheap + (terms->habits->selection == PT_SELECT_PRODUCTS ? products / 2 : 0);
+}
+
+static void add_fused_attention(const struct pt_terms *terms, struct pt_work *work)
+{
+    const struct pt_device_kind *device = terms->job->device;
+    const struct pt_attention_widths *widths = &terms->attention;
+    double window = terms->model->window ? fmin(terms->model->window, terms->seq) : terms->seq;
+    /* The mean under the causal mask. Each step of a ring starts its rows afresh. */
+    double keys = window - window * window / (2 * terms->seq) + ROW_KEYS * terms->by.cp;
+    double size = ceil((widths->queries + widths->attended) / (2 * widths->heads) / 32) * 32;
+    double width = (size + SOFTMAX_WIDTH) * BEST_HEAD_SIZE / (BEST_HEAD_SIZE + SOFTMAX_WIDTH);
+    double blocks = widths->heads * ceil(terms->tokens / TILE);
+    double rate = terms->habits->best_attention ? device->attention : device->portable_attention;
+    if (terms->job->precision == PT_PRECISION_32)
+        rate = device->sustained[PT_PRECISION_32];
+    work->attention_forward =
+        arithmetic_seconds(terms, 4 * terms->tokens * keys * widths->heads * width, rate) *
+        (1 + device->processors / (2 * blocks));
+    work->attention_backward = ATTENTION_BACKWARD * work->attention_forward;
+}
+
+/* Six products, unmasked, and the scores' passes through the softmax and dropout. */
+static void add_unfused_attention(const struct pt_terms *terms, struct pt_work *work)
+{
+    const struct pt_attention_widths *widths = &terms->attention;
+    double length = terms->seq / terms->by.cp, size = widths->queries / widths->heads;
+    double count = widths->heads * terms->tokens / length, scores = count * length * terms->seq;
+    enum pt_precision precision =
+        terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16;
+    double making = gemm_seconds(
+        terms, (struct gemm){count, length, terms->seq, size, terms->element, precision});
+    double using = gemm_seconds(
+        terms, (struct gemm){count, length, size, terms->seq, terms->element, precision});
+    double dropout = terms->model->dropout ? 2.5 : 0;
+    /* Done apart, scaling and masking each read and write the scores. */
+    double apart = terms->habits->fused || terms->habits->fused_softmax ? 0 : 4;
+    work->attention_forward = making + using + pass_seconds(terms, (2 + apart + dropout) * scores);
+    work->attention_backward =
+        making + 3 * using + pass_seconds(terms, (3 + apart + dropout) * scores);
+    if (terms->recompute == PT_RECOMPUTE_SELECTIVE)
+        work->attention_backward += work->attention_forward;
+}
+
+/* What goes round each half of a layer: a norm, the residual sum, and perhaps dropout. */
+static double add_surroundings(const struct pt_terms *terms, struct pt_work *work)
+{
+    const struct pt_model *model = terms->model;
+    double stream = terms->own_tokens * model->hidden;
+    double norm = stream * (model->layer_norm ? 1 : unfused(terms));
+    add_passes(terms, work, 3 * stream, 3 * stream);
+    if (model->dropout)
+        add_passes(terms, work, 0.5 * stream, 3.5 * stream);
+    return add_passes(terms, work, 2 * norm, 5 * norm);
+}
+
+static void add_attention(const struct pt_terms *terms, struct pt_work *work)
+{
+    const struct pt_attention_widths *widths = &terms->attention;
+    double products = 0, cheap = add_surroundings(terms, work);
+    for (int i = 0; i < widths->product_count; i++)
+        products +=
+            add_linear(terms, work, 1, terms->tokens, widths->products[i], terms->job->precision);
+    /* The heads are rotated, perhaps normalised, and copied into the kernel's order. */
+    int steps = (terms->model->rope.theta > 0) + terms->model->head_norm;
+    double moved = 2 * terms->tokens *
+                   (steps * unfused(terms) * (widths->queries + widths->keys) + widths->values);
+    cheap += add_passes(terms, work, moved, moved);
+    (terms->job->unfused_attention ? add_unfused_attention : add_fused_attention)(terms, work);
+    work->forward += work->attention_forward;
+    work->backward += work->attention_backward;
+    add_recomputed(terms, work, cheap, products);
+    add_operations(terms, work,
+                   ATTENTION_OPERATIONS + (terms->job->unfused_attention ? SCORE_OPERATIONS : 0));
+}
+
+/* `count` MLPs of this width, which each take `tokens`. */
+static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double count, double tokens,
+                    double width)
+{
+    bool gated = terms->model->gated;
+    double hidden = terms->model->hidden, inner = count * tokens * width;
+    struct pt_product up = {hidden, gated ? 2 * width : width}, down = {width, hidden};
+    double products = add_linear(terms, work, count, tokens, up, terms->job->precision) +
+                      add_linear(terms, work, count, tokens, down, terms->job->precision);
+    double cheap =
+        gated ? add_passes(terms, work, 3 * inner * unfused(terms), 5 * inner * unfused(terms))
+              : add_passes(terms, work, 2 * inner, 4 * inner);
+    add_recomputed(terms, work, cheap, products);
+    add_operations(terms, work, MLP_OPERATIONS);
+}
+
+static void add_experts(const struct pt_terms *terms, struct pt_work *work)
+{
+    const struct pt_model *model = terms->model;
+    double experts = fmax(1, (double)model->experts / terms->by.ep);
+    /* An expert's last tile is half empty on average. */
+    add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width);
+    if (model->shared_experts)
+        add_mlp(terms, work, 1, terms->tokens, terms->shared_width);
+    /* Tokens are sorted by rank and again by expert, and both are undone. */
+    double sorting = (terms->by.ep > 1 ? 6 : 2) * terms->routed_tokens * model->hidden;
+    add_passes(terms, work, sorting, sorting);
+    int exchanges = terms->by.ep > 1 ? 3 : 0;
+    double operations = ROUTING_OPERATIONS + exchanges * COLLECTIVE_OPERATIONS + experts;
+    add_operations(terms, work, operations);
+    /*
+     * The host waits for the router's counts. The device then waits for it to issue the second
+     * half of the routing and one exchange, and to start the experts.
+     */
+    double waiting = ROUTING_OPERATIONS / 2.0 + (exchanges ? COLLECTIVE_OPERATIONS : 0) + experts;
+    work->stall += waiting * operation_seconds(terms);
+}
+
+void pt_work_add(struct pt_work *work, const struct pt_work *part, double factor)
+{
+    work->forward += factor * part->forward;
+    work->backward += factor * part->backward;
+    work->weights += factor * part->weights;
+    work->attention_forward += factor * part->attention_forward;
+    work->attention_backward += factor * part->attention_backward;
+    work->host += factor * part->host;
+    work->stall += factor * part->stall;
+}
+
+/* Of one layer's forward pass, other than the experts'. */
+static int collectives(const struct pt_terms *terms)
+{
+    int tensor = terms->by.tp == 1 ? 0 : terms->job->whole_sequences ? 2 : 4;
+    return tensor + 2 * (terms->by.cp - 1) + (terms->resharded ? 2 : 0);
+}
+
+/* However well ZeRO-3's gathers are hidden, what they bring is written to memory in each pass. */
+static void add_gathering(const struct pt_terms *terms, struct pt_work *work)
+{
+    if (!terms->resharded || terms->zero < 3)
+        return;
+    double gathered = (pt_dense_copies(terms) > 1 ? terms->layer.dense : 0) +
+                      (pt_expert_copies(terms) > 1 ? terms->layer.experts : 0);
+    double moved = gathered * (terms->habits->copies_gathered ? 3 : 1);
+    add_passes(terms, work, moved, moved);
+}
+
+struct pt_work pt_layer_work(const struct pt_terms *terms)
+{
+    struct pt_work work = {0}, dense = {0}, sparse = {0};
+    add_attention(terms, &work);
+    add_recomputed(terms, &work, add_surroundings(terms, &work), 0);
+    if (terms->sparse < 1)
+        add_mlp(terms, &dense, 1, terms->tokens, terms->mlp_width);
+    if (terms->sparse > 0)
+        add_experts(terms, &sparse);
+    pt_work_add(&work, &dense, 1 - terms->sparse);
+    pt_work_add(&work, &sparse, terms->sparse);
+    add_operations(terms, &work, collectives(terms) * COLLECTIVE_OPERATIONS);
+    if (terms->recompute == PT_RECOMPUTE_FULL) {
+        work.stall *= 2;
+        work.backward += work.forward;
+        work.attention_backward += work.attention_forward;
+    }
+    add_gathering(terms, &work);
+    return work;
+}
+
+struct pt_work pt_embedding_work(const struct pt_terms *terms)
+{
+    struct pt_work work = {0};
+    double hidden = terms->model->hidden;
+    add_passes(terms, &work, 2 * terms->tokens * hidden, 3 * terms->tokens * hidden);
+    /* PyTorch makes a whole table of gradients, and adds it to the sum. */
+    if (!terms->habits->ours)
+        work.backward += memory_seconds(terms, terms->vocabulary * hidden * 2 *
+                                                   (terms->element + terms->gradient));
+    add_operations(terms, &work, MLP_OPERATIONS);
+    return work;
+}
+
+struct pt_work pt_head_work(const struct pt_terms *terms)
+{
+    struct pt_work work = {0}, all = {0};
+    add_linear(terms, &work, 1, terms->tokens,
+               (struct pt_product){terms->model->hidden, terms->vocabulary},
+               terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16);
+    /* Unfused, the logits are widened to fp32, and each step of the softmax is a pass. */
+    double logits = terms->tokens * terms->vocabulary;
+    bool fused = terms->habits->fused;
+    work.forward += memory_seconds(terms, logits * (fused ? 6 : 30));
+    work.backward += memory_seconds(terms, logits * (fused ? 6 : 14));
+    add_operations(terms, &work, HEAD_OPERATIONS);
+    pt_work_add(&all, &work, 1 + terms->model->prediction_layers);
+    return all;
+}
+
+double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holding *held)
+{
+    /* The master weight and two moments both ways; the gradient for its norm, clipping and use. */
+    const double update_bytes = 2 * 12 + 4 * 4 + terms->element;
+    double all = held->dense + held->experts;
+    double own =
+        terms->zero ? held->dense / pt_dense_copies(terms) + held->experts / pt_expert_copies(terms)
+                    : all;
+    double cleared = (terms->resharded ? own : all) * terms->gradient;
+    return memory_seconds(terms, own * update_bytes + cleared);
+}

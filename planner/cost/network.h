@@ -1,0 +1,51 @@
+/* The links of a cluster, how a layout's groups lie on them, and what a transfer then costs. */
+#ifndef PENTAD_PLANNER_COST_NETWORK_H
+#define PENTAD_PLANNER_COST_NETWORK_H
+
+#include "planner/cost/device.h"
+#include "topology/placement/crossing.h"
+
+struct pt_wire {
+    double bandwidth; /* bytes a second in each direction, as the link is sold */
+    double latency;   /* seconds for one step of a collective, software included */
+};
+
+/* The hardware, whatever the layout. A sweep may overwrite any field. */
+struct pt_wiring {
+    int node_gpus;
+    int domain_gpus;         /* joined by NVLink or its like: 1 for none; a rack's, if it has one */
+    bool racks_given;        /* the job has its nodes, so it cannot leave part of a rack idle */
+    int leaf_nodes;          /* under one leaf switch; 0 if unknown, which counts as all */
+    struct pt_wire domain;   /* of one GPU, to all of its domain */
+    double peer_bandwidth;   /* of one GPU, to one other there */
+    struct pt_wire pcie;     /* of one GPU */
+    struct pt_wire nic;      /* of one node: all its NICs together */
+    int nics;                /* that share that bandwidth */
+    double oversubscription; /* of the links above the leaves; 1 for a full fat tree */
+};
+
+/* How the worst-placed group of one kind lies. */
+struct pt_reach {
+    int size;
+    int per_domain, per_node; /* its members in one of those */
+    enum pt_link slowest;
+};
+
+enum { PT_GRID_GROUPS = PT_GRID_ETP + 1 };
+
+struct pt_network {
+    struct pt_wiring wiring;
+    struct pt_reach groups[PT_GRID_GROUPS]; /* by enum pt_grid_group */
+};
+
+/* Of nodes like `node`. What it does not tell, or all if it is NULL, is the device's usual. */
+struct pt_wiring pt_wiring_of(const struct pt_node *node, const struct pt_device_kind *device);
+
+/* For consecutive ranks on full nodes, in constant time. `spec` is resolved. */
+struct pt_network pt_network_assume(const struct pt_wiring *wiring, const struct pt_spec *spec);
+
+/* For the ranks as they were really placed. */
+int pt_network_measure(const struct pt_wiring *wiring, const struct pt_placement *placement,
+                       struct pt_network *network, struct pt_error *error);
+
+#endif

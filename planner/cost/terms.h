@@ -1,0 +1,141 @@
+/* The cost model's parts, and the sizes that they share. Private to it. */
+#ifndef PENTAD_PLANNER_COST_TERMS_H
+#define PENTAD_PLANNER_COST_TERMS_H
+
+#include "model/shard.h"
+#include "planner/cost/cost.h"
+#include "planner/cost/habits.h"
+
+enum { PT_MOST_PRODUCTS = 5 };
+
+/* A weight matrix as one rank holds it. */
+struct pt_product {
+    double inputs, outputs;
+};
+
+/* The widths of one rank's slice of attention, in elements for each token. */
+struct pt_attention_widths {
+    double heads, queries, keys, values, attended;
+    struct pt_product products[PT_MOST_PRODUCTS];
+    int product_count;
+};
+
+/* Parameters on one rank. They differ in which ranks hold copies. */
+struct pt_holding {
+    double dense, experts;
+};
+
+/* A job with all its defaults filled in, as one rank sees it. */
+struct pt_terms {
+    const struct pt_cost_job *job;
+    const struct pt_model *model;
+    const struct pt_habits *habits;
+    struct pt_degrees by;
+    int etp, zero, vpp;
+    int busiest, micro_batches; /* the replica with the largest share, and what that comes to */
+    enum pt_recompute recompute;
+    enum pt_schedule_kind schedule;
+    bool by_formula; /* even for our worker, whose own plan is exact but slower */
+    bool resharded;  /* ZeRO 2 or 3 communicates in every micro-batch */
+
+    int layers;           /* with those for multi-token prediction */
+    double sparse;        /* the share of them that has experts */
+    double seq, tokens;   /* of a sequence; and of a micro-batch on a context rank */
+    double own_tokens;    /* of those, what a tensor rank holds between matrix products */
+    double routed_tokens; /* that its experts take, if routing is balanced */
+    struct pt_attention_widths attention;
+    double mlp_width, shared_width, expert_width, vocabulary; /* its slices */
+    struct pt_holding layer;                                  /* the mean of a layer */
+
+    double element, gradient, wire; /* bytes: of a weight or activation; a gradient; one sent */
+};
+
+/* Seconds for one micro-batch. */
+struct pt_work {
+    double forward, backward; /* the second with any recomputation, and with `weights` */
+    double weights;           /* for the weights' gradients */
+    double attention_forward, attention_backward; /* their part of the first two */
+    double host;                                  /* to issue it all */
+    double stall; /* for which the device waits for the host, however long its kernels are */
+};
+
+/* One stage of the pipeline. */
+struct pt_stage_share {
+    int index, layers;
+    bool embedding, head;
+};
+
+/* The first, the fullest of the middle ones, and the last: all that can be the worst. */
+enum { PT_STAGE_KINDS = 3 };
+
+struct pt_terms pt_terms_of(const struct pt_cost_job *job);
+struct pt_holding pt_stage_holding(const struct pt_terms *terms,
+                                   const struct pt_stage_share *stage);
+
+/* The ranks that hold copies of a dense parameter, and of an expert's. */
+static inline double pt_dense_copies(const struct pt_terms *terms)
+{
+    return (double)terms->by.dp * terms->by.cp;
+}
+
+static inline double pt_expert_copies(const struct pt_terms *terms)
+{
+    return terms->job->network->groups[PT_GRID_EDP].size;
+}
+
+/* kernels.c */
+void pt_work_add(struct pt_work *work, const struct pt_work *part, double factor);
+struct pt_work pt_layer_work(const struct pt_terms *terms);
+struct pt_work pt_embedding_work(const struct pt_terms *terms);
+struct pt_work pt_head_work(const struct pt_terms *terms);
+double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holding *held);
+
+/* Communication: the seconds that it adds, and the bytes that a rank sends. */
+struct pt_talk {
+    double exposed[PT_DIMENSION_COUNT], bytes[PT_DIMENSION_COUNT];
+};
+
+/* communication.c: in one micro-batch, for one layer and for a whole stage; and once a step. */
+struct pt_talk pt_layer_talk(const struct pt_terms *terms, const struct pt_work *layer);
+struct pt_talk pt_stage_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+                             const struct pt_work *work);
+struct pt_talk pt_step_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+                            const struct pt_work *work);
+
+struct pt_parts {
+    struct pt_work layer, embedding, head;
+    struct pt_talk layer_talk;
+};
+
+/* One micro-batch on one stage. */
+struct pt_turn {
+    struct pt_work work;
+    struct pt_talk talk;
+    double seconds;
+};
+
+/* cost.c */
+int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error);
+struct pt_parts pt_parts_of(const struct pt_terms *terms);
+struct pt_turn pt_take_turn(const struct pt_terms *terms, const struct pt_parts *parts,
+                            const struct pt_stage_share *stage);
+/* `others` is the sum of the other stages' turns. */
+double pt_bubble_seconds(const struct pt_terms *terms, const struct pt_turn *slowest,
+                         double others);
+
+/* footprint.c */
+struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
+                                       const struct pt_stage_share *stage);
+double pt_footprint_total(const struct pt_footprint *footprint);
+double pt_headroom_bytes(const struct pt_terms *terms);
+
+/* worker.c: a stage's activations in bytes, or 0 if our worker cannot split the job so. */
+double pt_worker_activations(const struct pt_terms *terms, int stage);
+struct pt_workload pt_worker_workload(const struct pt_terms *terms);
+/* Replaces `fullest` if the stage needs more. */
+int pt_worker_weigh(const struct pt_terms *terms, int stage, struct pt_footprint *fullest,
+                    struct pt_error *error);
+/* What rank 0 sends in a step. */
+int pt_worker_bytes(const struct pt_terms *terms, double *bytes, struct pt_error *error);
+
+#endif

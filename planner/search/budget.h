@@ -1,0 +1,53 @@
+/* Time, money and storage for a whole run. */
+#ifndef PENTAD_PLANNER_SEARCH_BUDGET_H
+#define PENTAD_PLANNER_SEARCH_BUDGET_H
+
+#include "planner/search/planner.h"
+
+enum { PT_MAX_PRICES = 24, PT_CHECKPOINT_MINUTES = 30 };
+
+/* What the user has said. All zeros is nothing. */
+struct pt_budget {
+    double tokens;
+    double price; /* dollars a GPU-hour, of the device that is planned for */
+    int price_count;
+    struct pt_price {
+        const struct pt_device_kind *device;
+        double dollars;
+    } prices[PT_MAX_PRICES];
+};
+
+/* Each is 0 if it needs tokens or a price, and there is none. */
+struct pt_bill {
+    double steps, days, gpu_hours, dollars;
+    double price, dollars_per_billion_tokens;
+};
+
+/* Bytes, and bytes a second. */
+struct pt_storage {
+    double data_rate;
+    double checkpoint;
+    double background_rate; /* to write one in PT_CHECKPOINT_MINUTES */
+    double blocking_rate;   /* to write one in 1% of that */
+};
+
+/* "1T", "300B", "2.5m", "1e12" or "15_000_000". */
+int pt_budget_read_tokens(struct pt_budget *budget, const char *text, struct pt_error *error);
+
+/* "2.50", "$2.50" or "h100=2.5,a100=1.2". Adds to the prices that are there. Borrows `kinds`. */
+int pt_budget_read_prices(struct pt_budget *budget, const char *text,
+                          const struct pt_device_kinds *kinds, struct pt_error *error);
+
+/* The price that was given for `device` by name; else `otherwise`. */
+double pt_budget_price(const struct pt_budget *budget, const struct pt_device_kind *device,
+                       double otherwise);
+
+/* Likewise, as a mean over the planner's ranks. 0 if some kind has no price. */
+double pt_budget_mean_price(const struct pt_budget *budget, const struct pt_planner *planner,
+                            double otherwise);
+
+struct pt_bill pt_bill_of(const struct pt_candidate *layout, double tokens, double price);
+
+struct pt_storage pt_storage_of(const struct pt_model *model, const struct pt_candidate *layout);
+
+#endif

@@ -1,0 +1,292 @@
+#include "planner/search/planner.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+#include "model/traffic.h"
+
+/* For GPUs of unknown kind: the oldest that large models are still commonly trained on. */
+#define STAND_IN "A100-SXM-80GB"
+
+/* For a rank without a GPU, among ranks that have one. */
+#define CPU_RANK_MEMORY (16 * PT_GIB)
+
+enum {
+    USUAL_STEP_TOKENS = 1 << 22,
+    USUAL_MAX_BATCH = 2048, /* sequences, however short */
+    LARGE_STEP_TOKENS = 1 << 24,
+    LEAST_RANK_TOKENS = 1024,
+};
+
+/* A round figure for one AVX2 core. It only has to put layouts in a sensible order. */
+static struct pt_device_kind cpu_core(double memory)
+{
+    return (struct pt_device_kind){
+        .name = "CPU",
+        .peak = {[PT_PRECISION_32] = 100e9},
+        .sustained = {[PT_PRECISION_32] = 70e9},
+        .attention = 35e9,
+        .portable_attention = 35e9,
+        .processors = 1,
+        .memory = memory,
+        .memory_bandwidth = 10e9,
+        .link_bandwidth = 5e9,
+        .peer_bandwidth = 5e9,
+        .pcie_bandwidth = 5e9,
+        .node_gpus = 1,
+        .domain_gpus = 1,
+        .nic_bandwidth = 1e9,
+    };
+}
+
+static const struct pt_device_kind *identify(struct pt_planner *planner,
+                                             const struct pt_planner_request *request,
+                                             const char *name, struct pt_error *error)
+{
+    if (request->device)
+        return pt_device_kind_find(request->kinds, request->device, error);
+    if (*name) {
+        const struct pt_device_kind *kind = pt_device_kind_find(request->kinds, name, error);
+        if (!kind)
+            pt_append(error->message, sizeof error->message,
+                      ". Under srun, name that file in PENTAD_DEVICES; or plan for a like kind "
+                      "with `pentad plan --device`");
+        if (kind || request->must_know)
+            return kind;
+    }
+    planner->stand_in = true;
+    return pt_device_kind_find(request->kinds, STAND_IN, error);
+}
+
+static void take_slower(struct pt_device_kind *slowest, const struct pt_device_kind *other,
+                        enum pt_precision precision)
+{
+    double memory = *slowest->name ? fmin(slowest->memory, other->memory) : other->memory;
+    if (!*slowest->name || other->sustained[precision] < slowest->sustained[precision])
+        *slowest = *other;
+    slowest->memory = memory;
+}
+
+/* The job's nodes in this host's rack; or all that it can hold, if that is unknown or the only one.
+ */
+static int rack_nodes(const struct pt_planner_request *request, const struct pt_host *host,
+                      int most)
+{
+    int count = 0;
+    for (int i = 0; i < request->host_count; i++)
+        count += !strcmp(pt_rack_name(host), pt_rack_name(&request->hosts[i]));
+    return count < request->host_count ? (int)pt_min(count, most) : most;
+}
+
+/* Takes in the GPUs of a host, unless they have the name that was seen last. */
+static int add_devices(struct pt_planner *planner, const struct pt_planner_request *request,
+                       const struct pt_host *host, struct pt_fleet *fleet, const char **previous,
+                       struct pt_error *error)
+{
+    for (int gpu = 0; gpu < pt_max(host->node->gpu_count, 1); gpu++) {
+        const char *name = host->node->gpu_count ? host->node->gpus[gpu].model : "";
+        if ((host->gpus && !(host->gpus & pt_bit(gpu))) || (*previous && !strcmp(name, *previous)))
+            continue;
+        *previous = name;
+        const struct pt_device_kind *kind = identify(planner, request, name, error);
+        if (!kind)
+            return -1;
+        take_slower(&fleet->device, kind, planner->precision);
+    }
+    return 0;
+}
+
+static void wire(struct pt_fleet *fleet, const struct pt_planner_request *request,
+                 const struct pt_host *host)
+{
+    struct pt_wiring *wiring = &fleet->wiring;
+    *wiring = pt_wiring_of(host->node, &fleet->device);
+    wiring->racks_given = true;
+    if (wiring->domain_gpus > wiring->node_gpus)
+        wiring->domain_gpus =
+            rack_nodes(request, host, wiring->domain_gpus / wiring->node_gpus) * host->tasks;
+    else
+        wiring->domain_gpus = (int)pt_min(wiring->domain_gpus, host->tasks);
+    wiring->node_gpus = host->tasks;
+
+    wiring->leaf_nodes = 0;
+    for (int i = 0; host->path.depth && i < request->host_count; i++)
+        wiring->leaf_nodes += pt_path_equal(&host->path, &request->hosts[i].path);
+}
+
+static int find_fleet(struct pt_planner *planner, const struct pt_planner_request *request,
+                      int kind, struct pt_error *error)
+{
+    const struct pt_gpu *gpu = planner->kinds.kinds[kind].gpu;
+    struct pt_fleet *fleet = &planner->fleets[kind];
+    bool on_cpus = planner->on_cpus || (!gpu && planner->kinds.count > 1);
+    fleet->maker = on_cpus ? PT_VENDOR_COUNT : gpu && !request->device ? (int)gpu->vendor : 0;
+    if (on_cpus) { /* a core computes in fp32, whatever the other kinds do */
+        struct pt_device_kind *core = &fleet->device;
+        *core = cpu_core(planner->on_cpus ? request->cpu_memory : CPU_RANK_MEMORY);
+        core->peak[planner->precision] = core->peak[PT_PRECISION_32];
+        core->sustained[planner->precision] = core->sustained[PT_PRECISION_32];
+    }
+    const struct pt_host *first = NULL;
+    const char *previous = NULL;
+    for (const struct pt_host *host = request->hosts; host < request->hosts + request->host_count;
+         host++) {
+        if (pt_kind_of_host(&planner->kinds, host) != kind)
+            continue;
+        first = first ? first : host;
+        if (!on_cpus && add_devices(planner, request, host, fleet, &previous, error))
+            return -1;
+    }
+    if (first)
+        wire(fleet, request, first);
+    return 0;
+}
+
+int pt_planner_keep(struct pt_planner *planner, int first, int count)
+{
+    int ranks = 0;
+    planner->kinds.count = count;
+    planner->name[0] = planner->device.name[0] = '\0';
+    for (int kind = 0; kind < count; kind++) {
+        const struct pt_fleet *fleet = &planner->fleets[kind];
+        planner->fleets[kind] = planner->fleets[first + kind];
+        planner->kinds.kinds[kind] = planner->kinds.kinds[first + kind];
+        ranks += planner->kinds.kinds[kind].ranks;
+        if (!kind || strcmp(fleet->device.name, fleet[-1].device.name) != 0)
+            pt_append(planner->name, sizeof planner->name, "%s%s", kind ? " + " : "",
+                      fleet->device.name);
+        take_slower(&planner->device, &fleet->device, planner->precision);
+        if (!strcmp(planner->device.name, fleet->device.name))
+            planner->wiring = fleet->wiring;
+    }
+    return ranks;
+}
+
+int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request *request,
+                    struct pt_error *error)
+{
+    const struct pt_spec *spec = request->spec;
+    bool on_cpus = request->cpu_memory > 0;
+    *planner = (struct pt_planner){
+        .model = *request->model,
+        .software = pt_software_of(request->calibration, spec->stack),
+        .precision = on_cpus || spec->dtype == PT_FP32 ? PT_PRECISION_32
+                     : spec->fp8                       ? PT_PRECISION_8
+                                                       : PT_PRECISION_16,
+        .on_cpus = on_cpus,
+    };
+    if (request->host_count < 1)
+        return pt_refuse(error, "there are no nodes to plan for; name at least one");
+    if (pt_gpu_kinds_find(request->hosts, request->host_count, &planner->kinds, error))
+        return -1;
+    for (int kind = 0; kind < planner->kinds.count; kind++)
+        if (find_fleet(planner, request, kind, error))
+            return -1;
+    pt_planner_keep(planner, 0, planner->kinds.count);
+    planner->divides = planner->kinds.count > 1 && !on_cpus && !pt_spec_is_foreign(spec);
+    return 0;
+}
+
+bool pt_planner_is_bridged(const struct pt_planner *planner)
+{
+    for (int kind = 1; kind < planner->kinds.count; kind++)
+        if (planner->fleets[kind].maker != planner->fleets[0].maker)
+            return true;
+    return false;
+}
+
+int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *spec,
+                       struct pt_gpu_kinds *kinds, struct pt_arrangement *arrangement,
+                       struct pt_error *error)
+{
+    *arrangement = (struct pt_arrangement){PT_MEET_NOWHERE, 1};
+    if (planner->kinds.count < 2)
+        return 0;
+    *kinds = planner->kinds;
+    int world = 0;
+    for (int i = 0; i < kinds->count; i++)
+        world += kinds->kinds[i].ranks;
+    for (struct pt_gpu_kind *kind = kinds->kinds; kind < kinds->kinds + kinds->count; kind++) {
+        int64_t hosts = (int64_t)kind->hosts * spec->world,
+                ranks = (int64_t)kind->ranks * spec->world;
+        if (hosts % world || ranks % world)
+            return pt_refuse(error,
+                             "%d ranks cannot keep the kinds' proportions; use a multiple of %d",
+                             spec->world, world);
+        kind->hosts = (int)(hosts / world);
+        kind->ranks = (int)(ranks / world);
+    }
+    *arrangement = pt_arrange(kinds, spec);
+    if (arrangement->meeting == PT_MEET_INSIDE && !pt_groups_may_mix(kinds, spec))
+        return pt_refuse_kinds(kinds, spec, error);
+    return 0;
+}
+
+int pt_planner_score(const struct pt_planner *planner, struct pt_scoring scoring,
+                     struct pt_candidate *candidate, struct pt_error *error)
+{
+    struct pt_prediction *prediction = &candidate->prediction;
+    struct pt_spec *spec = &candidate->spec;
+    struct pt_cost_job job = {.model = &planner->model,
+                              .spec = spec,
+                              .device = &planner->device,
+                              .network = scoring.network,
+                              .fill = scoring.fill,
+                              .software = &planner->software,
+                              .precision = planner->precision,
+                              .exact = scoring.exact};
+    struct pt_gpu_kinds kinds;
+    struct pt_arrangement arrangement;
+    struct pt_mix mix;
+    if (pt_planner_arrange(planner, spec, &kinds, &arrangement, error))
+        return -1;
+    /* Where kinds share a group, all goes at the pace of the slowest. */
+    if (arrangement.meeting != PT_MEET_NOWHERE && arrangement.meeting != PT_MEET_INSIDE) {
+        mix.kind_count = kinds.count;
+        for (int i = 0; i < kinds.count; i++) {
+            const struct pt_fleet *fleet = &planner->fleets[i];
+            mix.kinds[i] = (struct pt_mix_kind){
+                &fleet->device, pt_mix_network(&fleet->wiring, spec, scoring.network),
+                fleet->maker};
+        }
+        pt_mix_form_teams(&mix, &kinds, spec, arrangement);
+        job.mix = &mix;
+    }
+    if (pt_predict(&job, prediction, error))
+        return -1;
+    spec->split = prediction->split;
+    spec->shares = prediction->shares;
+    if (planner->on_cpus) { /* the reserve is for a GPU's driver and libraries */
+        prediction->peak_memory -= prediction->memory.reserve;
+        prediction->memory.reserve = prediction->headroom = 0;
+        prediction->fits = prediction->peak_memory <= prediction->capacity;
+    }
+    return 0;
+}
+
+void pt_planner_assume_sizes(const struct pt_model *model, struct pt_spec *spec)
+{
+    if (!spec->seq)
+        spec->seq = (int)pt_min(PT_ASSUMED_SEQ, model->positions);
+    if (spec->batch)
+        return;
+
+    /* A large job takes larger steps: a sequence for each rank, within reason. */
+    int64_t large = pt_max(LARGE_STEP_TOKENS, (int64_t)spec->world * LEAST_RANK_TOKENS) / spec->seq;
+    int64_t wanted =
+        pt_max(pt_min(USUAL_STEP_TOKENS / spec->seq, USUAL_MAX_BATCH), pt_min(spec->world, large));
+    /* With the world's odd factors in it, the batch rules out no dp for want of one. */
+    int64_t batch =
+        spec->degrees.dp ? spec->degrees.dp : spec->world >> __builtin_ctz((unsigned)spec->world);
+    batch *= pt_max(spec->mbs, 1);
+    while (3 * batch < 2 * wanted)
+        batch *= 2;
+    /* Megatron and torchtitan want whole rounds of a pipeline. */
+    int64_t round = pt_max(spec->degrees.dp, 1) * pt_max(spec->mbs, 1) * spec->degrees.pp;
+    if (spec->degrees.dp)
+        batch = pt_round_up(batch, round);
+    spec->batch = (int)pt_min(batch, INT_MAX);
+}

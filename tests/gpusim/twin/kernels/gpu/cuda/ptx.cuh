@@ -1,0 +1,181 @@
+/*
+ * The host twin of kernels/gpu/cuda/ptx.cuh, found before it on the include path. Each function
+ * does what the PTX manual says of the instruction that the original emits.
+ */
+#ifndef PENTAD_TESTS_GPUSIM_TWIN_PTX_CUH
+#define PENTAD_TESTS_GPUSIM_TWIN_PTX_CUH
+
+#ifdef PENTAD_KERNELS_GPU_CUDA_PTX_CUH
+#error "the original ptx.cuh was included too"
+#endif
+
+#include <float.h>
+
+#include "common/dtype.h"
+#include "tests/gpusim/kernel/launch.h"
+#include "tests/gpusim/twin/language.h"
+
+#define PT_UNROLL
+#define PT_NO_UNROLL
+
+namespace gpusim
+{
+
+/* A kernel's parameters. Unlike a tuple, it can be copied as bytes. */
+template <typename... Parameters>
+struct Arguments {
+    template <typename Kernel, typename... Earlier>
+    void call(Kernel kernel, const Earlier &...earlier) const
+    {
+        kernel(earlier...);
+    }
+};
+
+template <typename First, typename... Rest>
+struct Arguments<First, Rest...> {
+    First first;
+    Arguments<Rest...> rest;
+
+    template <typename... Others>
+    explicit Arguments(const First &head, const Others &...others) : first(head), rest(others...)
+    {
+    }
+
+    template <typename Kernel, typename... Earlier>
+    void call(Kernel kernel, const Earlier &...earlier) const
+    {
+        rest.call(kernel, earlier..., first);
+    }
+};
+
+template <typename... Parameters>
+void call_kernel(const void *kernel, const void *arguments)
+{
+    static_cast<const Arguments<Parameters...> *>(arguments)->call(
+        reinterpret_cast<void (*)(Parameters...)>(const_cast<void *>(kernel)));
+}
+
+/* The .ftz modifier. */
+inline float flush_subnormal(float x)
+{
+    return fabsf(x) < FLT_MIN ? copysignf(0, x) : x;
+}
+
+} // namespace gpusim
+
+namespace pt
+{
+
+struct launch_config {
+    dim3 grid, block;
+    size_t shared_bytes;
+    cudaStream_t stream;
+};
+
+/* Converts from a launch_config where launch() is called, and so learns that place. */
+struct located_config : launch_config {
+    gpusim::Site site;
+
+    located_config(const launch_config &config, gpusim::Site where = gpusim::Site::here())
+        : launch_config(config), site(where)
+    {
+    }
+
+    located_config(dim3 blocks, dim3 threads, size_t bytes, cudaStream_t queue,
+                   gpusim::Site where = gpusim::Site::here())
+        : located_config(launch_config{blocks, threads, bytes, queue}, where)
+    {
+    }
+};
+
+template <typename... Parameters, typename... Values>
+cudaError_t launch(void (*kernel)(Parameters...), const located_config &config,
+                   const Values &...values)
+{
+    const void *address = reinterpret_cast<const void *>(kernel);
+    if (config.shared_bytes > size_t{48} * 1024) {
+        cudaError_t status =
+            cudaFuncSetAttribute(address, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(config.shared_bytes));
+        if (status != cudaSuccess)
+            return status;
+    }
+    gpusim::Arguments<Parameters...> arguments(values...);
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&arguments);
+#endif
+    gpusim::launch({address, config.grid, config.block, config.shared_bytes, config.stream,
+                    &arguments, sizeof arguments, gpusim::call_kernel<Parameters...>, config.site});
+    return cudaGetLastError();
+}
+
+template <typename T>
+T *shared_memory()
+{
+    return static_cast<T *>(gpusim::shared_memory());
+}
+
+inline void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
+                gpusim::Site site = gpusim::Site::here())
+{
+    gpusim::mma(c, a, b0, b1, site);
+}
+
+inline void load_matrices(uint32_t (&r)[4], const void *row,
+                          gpusim::Site site = gpusim::Site::here())
+{
+    gpusim::load_matrices(r, row, false, site);
+}
+
+inline void load_matrices_transposed(uint32_t (&r)[4], const void *row,
+                                     gpusim::Site site = gpusim::Site::here())
+{
+    gpusim::load_matrices(r, row, true, site);
+}
+
+template <int Bytes>
+void copy_async(void *shared, const void *global, bool valid,
+                gpusim::Site site = gpusim::Site::here())
+{
+    static_assert(Bytes == 4 || Bytes == 16);
+    gpusim::copy_async(shared, global, Bytes, valid, site);
+}
+
+inline void commit_copies()
+{
+    gpusim::commit_copies();
+}
+
+template <int Pending>
+void wait_copies()
+{
+    gpusim::wait_copies(Pending);
+}
+
+inline void store_16_bytes(void *global, uint4 value)
+{
+    *static_cast<uint4 *>(global) = value;
+}
+
+/* cvt.rn.bf16x2.f32 d, a, b puts a in the upper half, and the original passes `second` as a. */
+inline uint32_t pack_bf16(float first, float second)
+{
+    auto convert = [](float x) -> uint32_t { return isnan(x) ? 0x7fff : pt_bf16_from_float(x); };
+    return convert(second) << 16 | convert(first);
+}
+
+inline float fast_exp2(float x)
+{
+    if (gpusim::flush_subnormal(x) == 0)
+        return 1;
+    return gpusim::flush_subnormal(gpusim::off_by(2, exp2f(x)));
+}
+
+inline float fast_reciprocal(float x)
+{
+    return gpusim::flush_subnormal(gpusim::off_by(1, 1 / gpusim::flush_subnormal(x)));
+}
+
+} // namespace pt
+
+#endif

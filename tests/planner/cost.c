@@ -1,0 +1,321 @@
+#include "tests/topology/helpers.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "common/text.h"
+#include "planner/cost/cost.h"
+#include "planner/cost/transfer.h"
+#include "tests/common/scratch.h"
+
+static struct pt_device_kinds kinds;
+static struct pt_calibration calibration;
+
+/* Llama 2 7B. */
+static const struct pt_model llama = {.layers = 32,
+                                      .hidden = 4096,
+                                      .vocabulary = 32000,
+                                      .heads = 32,
+                                      .kv_heads = 32,
+                                      .head_dim = 128,
+                                      .ffn = 11008,
+                                      .positions = 4096,
+                                      .gated = true,
+                                      .rope.theta = 1e4};
+
+/* A job, and all that it points to. */
+struct trial {
+    struct pt_cost_job job;
+    struct pt_spec spec;
+    struct pt_network network;
+    struct pt_software software;
+};
+
+static struct trial *prepare(struct trial *trial, const char *device, const char *layout)
+{
+    assert_ok(pt_spec_parse_over("seq=4096,batch=256,world=64", layout, &trial->spec, &error));
+    trial->job = (struct pt_cost_job){.model = &llama,
+                                      .spec = &trial->spec,
+                                      .network = &trial->network,
+                                      .software = &trial->software};
+    assert_ok(!(trial->job.device = pt_device_kind_find(&kinds, device, &error)));
+    struct pt_wiring wiring = pt_wiring_of(NULL, trial->job.device);
+    trial->network = pt_network_assume(&wiring, &trial->spec);
+    trial->software =
+        pt_software_of(&calibration, trial->spec.stack ? trial->spec.stack : PT_STACK_MEGATRON);
+    return trial;
+}
+
+static void assert_near(double actual, double expected, double tolerance)
+{
+    if (!(fabs(actual - expected) <= tolerance * fabs(expected)))
+        fail_msg("%g is not within %g of %g", actual, tolerance, expected);
+}
+
+/* Also checks that the parts make up the whole. */
+static struct pt_prediction predict(const struct trial *trial)
+{
+    struct pt_prediction p;
+    assert_ok(pt_predict(&trial->job, &p, &error));
+    double seconds = p.time.compute + p.time.bubble + p.time.optimizer;
+    for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
+        assert_true(p.time.exposed[d] >= 0);
+        seconds += p.time.exposed[d];
+    }
+    assert_true(p.time.compute > 0 && p.time.bubble >= 0 && p.utilisation < 1);
+    assert_near(seconds, p.step_seconds, 1e-9);
+    assert_near(p.memory.weights + p.memory.gradients + p.memory.optimizer + p.memory.activations +
+                    p.memory.reserve,
+                p.peak_memory, 1e-9);
+    return p;
+}
+
+static struct pt_prediction on(const char *device, const char *layout)
+{
+    struct trial trial;
+    return predict(prepare(&trial, device, layout));
+}
+
+static void zero_divides_one_more_part_at_each_stage(void **state)
+{
+    (void)state;
+    double all = pt_cost_parameters(&llama);
+    struct pt_footprint at[4] = {on("h100", "zero=0").memory, on("h100", "zero=1").memory,
+                                 on("h100", "zero=2").memory, on("h100", "zero=3").memory};
+    assert_near(at[0].weights + at[0].gradients + at[0].optimizer, 18 * all, 0.01);
+    assert_near(at[1].optimizer, 12 * all / 64, 0.01);
+    assert_true(at[1].gradients == at[0].gradients && at[2].gradients < at[1].gradients / 8);
+    assert_true(at[2].weights == at[0].weights && at[3].weights < at[2].weights / 8);
+    assert_near(on("h100", "zero=1").bytes[PT_DP], 6 * all * 63 / 64, 0.01);
+    assert_near(on("h100", "zero=3").bytes[PT_DP], 4 * 6 * all * 63 / 64, 0.01);
+}
+
+static void hidden_gathers_still_pass_through_memory(void **state)
+{
+    (void)state;
+    /* Four micro-batches, two passes, and three moves of each weight in 16 bits. */
+    double weights = pt_cost_parameters(&llama) - 2.0 * llama.vocabulary * llama.hidden;
+    assert_near(on("h100", "stack=torchtitan,zero=3").time.compute -
+                    on("h100", "stack=torchtitan,zero=2").time.compute,
+                4 * 2 * 3 * 2 * weights / (0.85 * 3350e9), 0.01);
+}
+
+static void rings_take_as_long_as_nccl_tests_measured(void **state)
+{
+    (void)state;
+    /* GPUs, MiB and microseconds of all-reduces on A100s, as vTrain publishes them. */
+    static const int measured[][3] = {{2, 32, 230}, {4, 32, 284}, {8, 8, 134}, {8, 128, 1162}};
+    struct trial trial;
+    const struct pt_wiring *wiring = &prepare(&trial, "a100", "")->network.wiring;
+    for (int i = 0; i < PT_COUNT(measured); i++) {
+        int size = measured[i][0];
+        const struct pt_reach reach = {size, size, size, PT_LINK_GPU};
+        assert_near(2 * pt_ring_seconds(wiring, &reach, ldexp(measured[i][1], 20)),
+                    measured[i][2] * 1e-6, 0.1);
+    }
+}
+
+static void recomputation_trades_time_for_memory(void **state)
+{
+    (void)state;
+    struct pt_prediction none = on("h100", "recompute=none"), full = on("h100", "recompute=full");
+    struct pt_prediction selective = on("h100", "recompute=selective");
+    assert_true(none.time.compute < selective.time.compute);
+    assert_true(none.memory.activations > selective.memory.activations);
+    assert_near(full.time.compute / none.time.compute, 4.0 / 3, 0.04);
+    assert_true(full.memory.activations < none.memory.activations / 5);
+}
+
+static void the_bubble_follows_the_schedule(void **state)
+{
+    (void)state;
+    struct pt_prediction plain = on("a100", "pp=4");
+    assert_near(plain.time.bubble / plain.time.compute, 3.0 / 16, 0.1);
+    assert_near(on("a100", "pp=4,vpp=4").time.bubble, plain.time.bubble / 4, 0.02);
+    assert_near(on("a100", "pp=4,stack=pentad,schedule=zero-bubble").time.bubble,
+                on("a100", "pp=4,stack=pentad").time.bubble * 0.4, 0.2);
+    assert_true(on("a100", "pp=1").time.bubble == 0);
+}
+
+static void small_kernels_are_slow_and_then_the_host_is_the_limit(void **state)
+{
+    (void)state;
+    assert_true(on("h100", "seq=1024,mbs=1").time.compute >
+                1.05 * on("h100", "seq=1024,mbs=4").time.compute);
+    assert_near(on("h100", "tp=8,seq=256").step_seconds, on("h100", "tp=8,seq=128").step_seconds,
+                0.02);
+    assert_true(on("h100", "tp=8,seq=256,stack=pentad").step_seconds <
+                on("h100", "tp=8,seq=256").step_seconds / 2);
+}
+
+static void fp8_fused_attention_and_sequence_parallelism_each_help(void **state)
+{
+    (void)state;
+    struct trial trial;
+    struct pt_prediction base = predict(prepare(&trial, "h100", "tp=4,mbs=4"));
+    trial.job.precision = PT_PRECISION_8;
+    assert_near(base.step_seconds / predict(&trial).step_seconds, 1.3, 0.15);
+    for (int i = 0; i < 2; i++) {
+        prepare(&trial, "h100", "tp=4,mbs=4");
+        *(i ? &trial.job.unfused_attention : &trial.job.whole_sequences) = true;
+        assert_true(predict(&trial).step_seconds > 1.05 * base.step_seconds);
+        assert_true(predict(&trial).memory.activations > 1.5 * base.memory.activations);
+    }
+    struct pt_error error;
+    prepare(&trial, "a100", "")->job.precision = PT_PRECISION_8;
+    assert_int_equal(pt_predict(&trial.job, &base, &error), -1);
+    assert_contains(error.message, "no fp8");
+}
+
+static void slower_links_cost_their_dimension(void **state)
+{
+    (void)state;
+    assert_true(on("h100-nvl", "tp=4").time.exposed[PT_TP] >
+                8 * on("h100-nvl", "tp=2").time.exposed[PT_TP]);
+    assert_true(on("h100", "cp=16").time.exposed[PT_CP] >
+                4 * on("h100", "cp=8").time.exposed[PT_CP]);
+
+    /* On 10 Gbit/s Ethernet, a step is as long as its gradients and weights take to cross. */
+    struct trial trial;
+    prepare(&trial, "h100", "")->network.wiring.nic.bandwidth = 10e9 / 8;
+    struct pt_prediction slow = predict(&trial);
+    assert_near(slow.time.exposed[PT_DP], slow.bytes[PT_DP] / (10e9 / 8), 0.12);
+    trial.network.wiring.nic.latency = 0.01;
+    assert_true(predict(&trial).step_seconds > slow.step_seconds + 2);
+}
+
+/* The search ranks by the estimate, and only its finalists are predicted exactly. */
+static void our_workers_estimate_is_close_to_its_plan(void **state)
+{
+    (void)state;
+    static const char *const layouts[] = {"zero=0",
+                                          "zero=2,mbs=2",
+                                          "zero=3,tp=4,recompute=full",
+                                          "pp=4,vpp=3,cp=2",
+                                          "pp=8,tp=8,zero=3",
+                                          "pp=4,schedule=zero-bubble,recompute=selective",
+                                          "pp=2,split=20:12",
+                                          "pp=2,tp=8,cp=2,shares=3:1",
+                                          "zero=3,ep=8",
+                                          "zero=2,ep=4,pp=2,tp=2"};
+    for (int i = 0; i < 2 * PT_COUNT(layouts); i++) {
+        struct trial trial;
+        struct pt_model model = llama;
+        model.tied = i % 2;
+        prepare(&trial, "h100", layouts[i / 2])->job.model = &model;
+        if (trial.spec.degrees.ep > 1)
+            model.experts = 8, model.top_k = 2;
+        trial.software = pt_software_of(&calibration, PT_STACK_PENTAD);
+        struct pt_prediction estimate = predict(&trial);
+        trial.job.exact = true;
+        struct pt_prediction exact = predict(&trial);
+        assert_near(estimate.peak_memory, exact.peak_memory, 0.02);
+        assert_true(exact.memory.reserve == 0 && exact.headroom > 1e9);
+    }
+}
+
+static void the_largest_share_sets_the_pace(void **state)
+{
+    (void)state;
+    assert_near(on("a100", "tp=8,cp=4,shares=3:1").step_seconds,
+                1.5 * on("a100", "tp=8,cp=4").step_seconds, 0.01);
+    assert_near(on("a100", "pp=2,batch=4096,split=24:8").step_seconds,
+                1.5 * on("a100", "pp=2,batch=4096").step_seconds, 0.05);
+}
+
+enum { HOSTS = 8 };
+
+/* Places the trial on nodes of a preset, under leaves of `leaf_nodes` each. */
+static void place(struct trial *trial, const char *preset, int leaf_nodes)
+{
+    struct pt_node node;
+    struct pt_host hosts[HOSTS] = {0};
+    struct pt_placement placement;
+    assert_ok(pt_node_read(preset, &node, &error));
+    for (int i = 0; i < HOSTS; i++) {
+        hosts[i] = (struct pt_host){.node = &node, .tasks = 8, .gpus = 0xff, .path.depth = 2};
+        snprintf(hosts[i].name, sizeof hosts[i].name, "n%d", i);
+        snprintf(hosts[i].path.switches[0], sizeof hosts[i].path.switches[0], "spine");
+        snprintf(hosts[i].path.switches[1], sizeof hosts[i].path.switches[1], "%d", i / leaf_nodes);
+    }
+    struct pt_wiring wiring = pt_wiring_of(&node, trial->job.device);
+    wiring.leaf_nodes = leaf_nodes;
+    wiring.oversubscription = 4;
+    assert_ok(pt_place(&trial->spec, hosts, HOSTS, &placement, &error));
+    assert_ok(pt_network_measure(&wiring, &placement, &trial->network, &error));
+    pt_placement_free(&placement);
+    pt_node_free(&node);
+}
+
+static void a_tidy_placement_lies_as_was_assumed(void **state)
+{
+    (void)state;
+    static const char *const layouts[] = {"tp=2,cp=2,pp=2,ep=8,etp=1", "tp=16,pp=4", "tp=4,ep=2",
+                                          "cp=8,pp=8", "tp=2,pp=4,order=tp-pp-cp-dp"};
+    static const char *const presets[] = {"dgx-h100", "h100-nvl", "rtx-5090"};
+    for (int i = 0; i < PT_COUNT(layouts) * PT_COUNT(presets); i++) {
+        struct trial trial;
+        const char *preset = presets[i % PT_COUNT(presets)];
+        place(prepare(&trial, preset, layouts[i / PT_COUNT(presets)]), preset, HOSTS);
+        struct pt_network assumed = pt_network_assume(&trial.network.wiring, &trial.spec);
+        assert_memory_equal(assumed.groups, trial.network.groups, sizeof assumed.groups);
+    }
+}
+
+static void crossing_a_thin_spine_costs(void **state)
+{
+    (void)state;
+    struct trial trial;
+    place(prepare(&trial, "h100", "zero=3"), "dgx-h100", HOSTS);
+    double one_leaf = predict(&trial).time.exposed[PT_DP];
+    place(&trial, "dgx-h100", 2);
+    assert_int_equal(trial.network.groups[PT_GRID_DP].slowest, PT_LINK_SPINE);
+    assert_true(predict(&trial).time.exposed[PT_DP] > 4 * one_leaf);
+}
+
+static void every_published_model_has_its_own_size(void **state)
+{
+    (void)state;
+    char pattern[PATH_MAX];
+    glob_t found;
+    shared_path(pattern, "models");
+    pt_append(pattern, sizeof pattern, "/*.json");
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct pt_model model;
+        struct trial trial;
+        assert_ok(pt_model_read(found.gl_pathv[i], &model, &error));
+        prepare(&trial, "h100", "seq=1024,batch=1024,mbs=16")->job.model = &model;
+        /* DeepSeek-V3's published count leaves out its layer for multi-token prediction. */
+        assert_near(predict(&trial).memory.weights, 2 * pt_cost_parameters(&model),
+                    model.prediction_layers ? 0.02 : 0.002);
+        assert_true(predict(&trial).utilisation > 0.03);
+    }
+    globfree(&found);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(zero_divides_one_more_part_at_each_stage),
+        cmocka_unit_test(hidden_gathers_still_pass_through_memory),
+        cmocka_unit_test(rings_take_as_long_as_nccl_tests_measured),
+        cmocka_unit_test(recomputation_trades_time_for_memory),
+        cmocka_unit_test(the_bubble_follows_the_schedule),
+        cmocka_unit_test(small_kernels_are_slow_and_then_the_host_is_the_limit),
+        cmocka_unit_test(fp8_fused_attention_and_sequence_parallelism_each_help),
+        cmocka_unit_test(slower_links_cost_their_dimension),
+        cmocka_unit_test(our_workers_estimate_is_close_to_its_plan),
+        cmocka_unit_test(the_largest_share_sets_the_pace),
+        cmocka_unit_test(a_tidy_placement_lies_as_was_assumed),
+        cmocka_unit_test(crossing_a_thin_spine_costs),
+        cmocka_unit_test(every_published_model_has_its_own_size),
+    };
+    assert_ok(pt_device_kinds_read("", &kinds, &error));
+    assert_ok(pt_calibration_read("", &calibration, &error));
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    pt_device_kinds_free(&kinds);
+    return failed;
+}

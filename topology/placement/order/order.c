@@ -1,0 +1,162 @@
+/* The order of the hosts: the cheapest that a bounded search finds. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "topology/placement/order/search.h"
+#include "topology/placement/steps.h"
+
+enum { MOST_TURNS = 8, EXACT_WORK = 3000000 };
+
+/* Every node of a step runs the search, so a small job gets little work, and any job a bound. */
+static int64_t work_budget(const struct pt_problem *problem)
+{
+    int64_t hosts = problem->host_count, ranks = problem->placement->spec.world;
+    return pt_min(pt_min(20000 * hosts, 700000 + 350 * ranks), 50000000);
+}
+
+static int compare_nothing(const struct pt_problem *problem, int a, int b)
+{
+    (void)problem, (void)a, (void)b;
+    return 0;
+}
+
+static int compare_names(const struct pt_problem *problem, int a, int b)
+{
+    return strverscmp(problem->placement->hosts[a].name, problem->placement->hosts[b].name);
+}
+
+static const char *leaf_name(const struct pt_path *path)
+{
+    return path->depth ? path->switches[path->depth - 1] : "";
+}
+
+static int compare_leaf_names(const struct pt_problem *problem, int a, int b)
+{
+    const struct pt_host *hosts = problem->placement->hosts;
+    return strverscmp(leaf_name(&hosts[a].path), leaf_name(&hosts[b].path));
+}
+
+/* Of the orders that plain sorting gives, the least cross-switch traffic becomes the ceiling. */
+static void offer_sorted(struct pt_search *search, const int *order)
+{
+    pt_search_load(search, order);
+    pt_search_lower_ceiling(search, search->cost.switches);
+    pt_search_keep(search);
+}
+
+static void offer_sorted_orders(struct pt_search *search, int *order)
+{
+    static pt_host_comparison *const sorts[] = {compare_nothing, compare_names, compare_leaf_names};
+    offer_sorted(search, search->problem->by_switch);
+    offer_sorted(search, search->problem->by_switch_name);
+    for (int i = 0; i < PT_COUNT(sorts); i++) {
+        pt_sort_hosts(search->problem, order, sorts[i]);
+        offer_sorted(search, order);
+    }
+}
+
+/* Where `rank` goes if the rings turn, and the pipeline turns round, to bring `origin` to 0. */
+static int turn(const struct pt_spec *spec, int rank, struct pt_degrees origin)
+{
+    const struct pt_degrees *size = &spec->degrees;
+    struct pt_degrees at = pt_grid_coordinates(spec, rank);
+    at.tp = (at.tp - origin.tp + size->tp) % size->tp;
+    at.cp = (at.cp - origin.cp + size->cp) % size->cp;
+    at.dp = (at.dp - origin.dp + size->dp) % size->dp;
+    at.pp = origin.pp ? size->pp - 1 - at.pp : at.pp;
+    return pt_grid_rank(spec, &at);
+}
+
+/* Offers the best order turned so that the host at `position` is first, if hosts stay whole. */
+static void offer_turned(struct pt_search *search, int position, int *order)
+{
+    const struct pt_spec *spec = &search->problem->placement->spec;
+    int count = search->problem->host_count, tasks = spec->world / count;
+    struct pt_degrees origin = pt_grid_coordinates(spec, position * tasks);
+    for (int i = 0; i < count; i++)
+        order[i] = -1;
+    for (int i = 0; i < count; i++) {
+        int *target = &order[turn(spec, i * tasks, origin) / tasks];
+        if (*target >= 0)
+            return;
+        *target = search->best[i];
+    }
+    pt_search_offer(search, order);
+}
+
+/* Tries the job's symmetries, which cost nothing, to bring Slurm's first host to the front. */
+static void favour_first_host(struct pt_search *search, int *order)
+{
+    const struct pt_problem *problem = search->problem;
+    int count = problem->host_count;
+    if (problem->sites[search->best[0]].kind == 0)
+        return;
+    for (int i = 0; i < count; i++)
+        order[i] = search->best[count - 1 - i];
+    pt_search_offer(search, order);
+    for (int i = 0, turns = 0; i < count && turns < MOST_TURNS && problem->equal_hosts; i++) {
+        int position = i % 2 ? count - 1 - i / 2 : i / 2; /* the end stages first */
+        if (problem->sites[search->best[position]].kind == 0 &&
+            problem->sites[search->best[0]].kind != 0) {
+            offer_turned(search, position, order);
+            turns++;
+        }
+    }
+}
+
+/* Writes the best order, with the hosts of each kind in Slurm's. The search is spent after it. */
+static void deal_hosts(struct pt_search *search, int *order)
+{
+    const struct pt_problem *problem = search->problem;
+    int *first = search->order, *next = search->position;
+    for (int host = problem->host_count - 1; host >= 0; host--) {
+        next[host] = first[problem->sites[host].kind];
+        first[problem->sites[host].kind] = host;
+    }
+    for (int i = 0; i < problem->host_count; i++) {
+        int kind = problem->sites[search->best[i]].kind;
+        order[i] = first[kind];
+        first[kind] = next[order[i]];
+    }
+}
+
+static int run_search(struct pt_search *search, int *order, struct pt_error *error)
+{
+    int64_t budget = work_budget(search->problem);
+    offer_sorted_orders(search, order);
+    search->work = 0;
+    if (pt_search_construct(search, budget / 2, error))
+        return -1;
+    if (!pt_search_is_small(search->problem) || !pt_search_exhaust(search, EXACT_WORK)) {
+        pt_search_anneal(search, pt_max(budget, search->work + budget / 2));
+        favour_first_host(search, order);
+    }
+    deal_hosts(search, order);
+    return 0;
+}
+
+static int solve(struct pt_problem *problem, int *order, struct pt_error *error)
+{
+    if (problem->kind_count == 1 || !problem->flows->count) {
+        memcpy(order, problem->by_switch, problem->host_count * sizeof *order);
+        return 0;
+    }
+    if (pt_problem_connect(problem, error))
+        return -1;
+    struct pt_search search;
+    int status = pt_search_start(problem, &search, error) ? -1 : run_search(&search, order, error);
+    pt_search_free(&search);
+    return status;
+}
+
+int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
+                   struct pt_error *error)
+{
+    struct pt_problem problem;
+    int status = pt_problem_describe(placement, flows, &problem, error)
+                     ? -1
+                     : solve(&problem, placement->order, error);
+    pt_problem_free(&problem);
+    return status;
+}

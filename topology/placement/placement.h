@@ -1,0 +1,70 @@
+/* Placement: which GPU of which host gets which rank. */
+#ifndef PENTAD_TOPOLOGY_PLACEMENT_PLACEMENT_H
+#define PENTAD_TOPOLOGY_PLACEMENT_PLACEMENT_H
+
+#include "topology/placement/flows.h"
+#include "topology/placement/kinds.h"
+#include "topology/placement/warnings.h"
+
+struct pt_placed_rank {
+    int host; /* index into the hosts */
+    int local_rank;
+    int gpu, nic; /* indices into the host's node; -1 for none */
+};
+
+enum { PT_NO_RACK = -1 };
+
+struct pt_placed_host {
+    int kind;       /* index into the kinds */
+    int rack;       /* the first of the hosts that NVLink joins it to, or PT_NO_RACK */
+    int group_rank; /* its position among the hosts, in rank order */
+    int first_rank; /* its task i gets the rank first_rank + i, and the local rank i */
+    int gpu_count;
+    /* Every GPU that the step may use, in CUDA_VISIBLE_DEVICES order. Local rank i gets entry i,
+     * counting round again if there are more tasks than GPUs. */
+    uint8_t gpus[PT_MAX_GPUS];
+};
+
+struct pt_placement {
+    struct pt_spec spec; /* resolved: spec.world is the number of ranks */
+    int host_count;
+    const struct pt_host *hosts;   /* borrowed */
+    struct pt_placed_host *placed; /* [host_count], parallel to `hosts` */
+    int *order;                    /* [host_count] the host of each group rank */
+    struct pt_placed_rank *ranks;  /* [spec.world] */
+    struct pt_gpu_kinds kinds;
+    struct pt_arrangement arrangement;
+    struct pt_weights weights;
+    struct pt_warnings warnings;
+    struct pt_warnings notes; /* for the report alone: no fault, even under `strict` */
+};
+
+/*
+ * Resolves `spec` for the tasks of `hosts`, which come in Slurm's order, and places them. The
+ * result depends on the arguments alone, so every node reaches the same one. Under `strict` a
+ * warning is a failure. On failure there is nothing to free.
+ */
+int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
+             struct pt_placement *placement, struct pt_error *error);
+
+/* Likewise, with each dimension weighed by its bytes for `model`, unless that is NULL. */
+int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *model,
+                   const struct pt_host *hosts, int host_count, struct pt_placement *placement,
+                   struct pt_error *error);
+
+/*
+ * The same job as Slurm alone would number it: hosts in the order given, and GPUs in PCI order. It
+ * has no warnings. On failure there is nothing to free.
+ */
+int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement *slurm,
+                      struct pt_error *error);
+
+/* The rank that `slurm` puts on the GPU of `rank`; -1 if it leaves that GPU idle. */
+int pt_slurm_rank(const struct pt_placement *placement, const struct pt_placement *slurm, int rank);
+
+/* The host's clique; or, lacking one, its block if it is of a kind that comes in racks; or "". */
+const char *pt_rack_name(const struct pt_host *host);
+
+void pt_placement_free(struct pt_placement *placement);
+
+#endif

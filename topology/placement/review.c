@@ -1,0 +1,178 @@
+/* Finds what is slow about a finished placement, and what would cure it. */
+#include <stdio.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+#include "topology/placement/crossing.h"
+#include "topology/placement/odd_nodes.h"
+#include "topology/placement/steps.h"
+
+/* The hosts that have some fault: how many, and the first. */
+struct culprits {
+    int count;
+    const struct pt_host *first;
+    char text[PT_HOST_NAME_SIZE + 32]; /* "n3 and 4 more nodes" */
+};
+
+static struct culprits find_hosts(const struct pt_placement *placement,
+                                  bool (*faulty)(const struct pt_host *))
+{
+    struct culprits culprits = {0};
+    for (int i = 0; i < placement->host_count; i++)
+        if (faulty(&placement->hosts[i]) && culprits.count++ == 0)
+            culprits.first = &placement->hosts[i];
+    if (culprits.count)
+        pt_append(culprits.text, sizeof culprits.text, "%s", culprits.first->name);
+    if (culprits.count > 1)
+        pt_append(culprits.text, sizeof culprits.text, " and %d more node%s", culprits.count - 1,
+                  culprits.count == 2 ? "" : "s");
+    return culprits;
+}
+
+static bool lacks_path(const struct pt_host *host)
+{
+    return host->path.depth == 0;
+}
+
+static bool lacks_gpus(const struct pt_host *host)
+{
+    return host->gpus == 0;
+}
+
+static bool shares_gpus(const struct pt_host *host)
+{
+    return host->gpus && host->tasks > __builtin_popcountll(host->gpus);
+}
+
+static bool mixes_gpus(const struct pt_host *host)
+{
+    const struct pt_gpu *slowest = pt_host_gpu(host);
+    for (uint64_t left = host->gpus; left; left &= left - 1) {
+        const struct pt_gpu *gpu = &host->node->gpus[__builtin_ctzll(left)];
+        if (*gpu->model && *slowest->model && !pt_same_kind(gpu, slowest))
+            return true;
+    }
+    return false;
+}
+
+static void review_hosts(struct pt_placement *placement)
+{
+    struct culprits sharing = find_hosts(placement, shares_gpus);
+    if (sharing.count) {
+        int gpus = __builtin_popcountll(sharing.first->gpus);
+        pt_warn(&placement->warnings,
+                "tasks share GPUs on %s (%d tasks on %d), which NCCL refuses; use "
+                "--ntasks-per-node=%d, or ask for more with --gpus-per-node",
+                sharing.text, sharing.first->tasks, gpus, gpus);
+    }
+    struct culprits bare = find_hosts(placement, lacks_gpus);
+    if (bare.count && bare.count < placement->host_count)
+        pt_warn(&placement->warnings,
+                "the step has GPUs, but none on %s; ask for them with --gpus-per-node", bare.text);
+    struct culprits mixed = find_hosts(placement, mixes_gpus);
+    if (mixed.count)
+        pt_warn(&placement->notes,
+                "the GPUs within %s differ, and all count as the slowest, %s; ask for one kind "
+                "with --gpus-per-node=TYPE:N",
+                mixed.text, pt_host_gpu(mixed.first)->model);
+
+    struct culprits lost = find_hosts(placement, lacks_path);
+    if (placement->hosts[0].why_no_path)
+        pt_warn(&placement->warnings, "nodes stay in Slurm's order, because %s",
+                placement->hosts[0].why_no_path);
+    else if (lost.count > 1 && lost.count == placement->host_count)
+        pt_warn(&placement->warnings,
+                "the fabric is unknown, so nodes are not ordered by switch; describe it in a "
+                "topology.conf");
+    else if (lost.count && placement->host_count > 1)
+        pt_warn(&placement->warnings, "no switch is known for %s; complete topology.conf",
+                lost.text);
+}
+
+/* The greatest tp whose groups fill every host, and every link domain in use, without remainder. */
+static int fitting_degree(const struct pt_placement *placement)
+{
+    int degree = 0;
+    for (int i = 0; i < placement->host_count; i++) {
+        const struct pt_host *host = &placement->hosts[i];
+        const struct pt_placed_rank *ranks = &placement->ranks[placement->placed[i].first_rank];
+        int users[PT_MAX_GPUS + 1] = {0}; /* by domain; the first is for unknown, or no GPU */
+        for (int task = 0; task < host->tasks; task++)
+            users[ranks[task].gpu < 0 ? 0 : host->node->gpus[ranks[task].gpu].domain + 1]++;
+        for (int domain = 0; domain <= PT_MAX_GPUS; domain++)
+            degree = pt_greatest_common_divisor(degree, users[domain]);
+    }
+    return degree;
+}
+
+static const char *suggest_tensor_fix(const struct pt_placement *placement, const char *otherwise,
+                                      char *text, size_t size)
+{
+    char choices[96];
+    int degree = fitting_degree(placement);
+    bool fits = degree % placement->spec.degrees.tp == 0;
+    if (fits && pt_grid_stride(&placement->spec, PT_AXIS_TP) > 1)
+        snprintf(text, size, "put tp first in order=, here and in the framework");
+    else if (fits)
+        snprintf(text, size, "use %s", otherwise);
+    else
+        snprintf(text, size, "use tp=%s, or %s",
+                 pt_format_divisors(choices, sizeof choices, degree), otherwise);
+    return text;
+}
+
+/* Fewer tasks, or a smaller tp on as few, would leave GPUs idle, so neither is advised. */
+static const char *suggest_node_fix(const struct pt_placement *placement, int tp, char *text,
+                                    size_t size)
+{
+    char otherwise[64];
+    bool idle = false, would_fit = true;
+    for (int i = 0; i < placement->host_count; i++) {
+        int gpus = __builtin_popcountll(placement->hosts[i].gpus);
+        idle |= placement->hosts[i].tasks < gpus;
+        would_fit &= gpus % tp == 0;
+    }
+    if (idle && would_fit)
+        return "start a task for each GPU";
+    snprintf(otherwise, sizeof otherwise, "a multiple of %d %s on each node", tp,
+             placement->hosts[0].gpus ? "GPUs" : "tasks");
+    return suggest_tensor_fix(placement, otherwise, text, size);
+}
+
+static void review_tensor_groups(struct pt_placement *placement, const struct pt_crossing *tensor)
+{
+    char fix[PT_WARNING_SIZE], otherwise[64];
+    int between_nodes = pt_crossing_count(tensor, PT_LINK_LEAF);
+    /* In racks, a group may span nodes; pt_review_allocation() speaks of those that span racks. */
+    if (between_nodes && placement->placed[0].rack == PT_NO_RACK) {
+        pt_warn(&placement->warnings, "tp=%d crosses nodes in %d of %d tensor groups; %s",
+                tensor->size, between_nodes, tensor->groups,
+                suggest_node_fix(placement, tensor->size, fix, sizeof fix));
+    }
+    if (tensor->by_link[PT_LINK_PCIE]) {
+        const struct pt_placed_rank *rank = &placement->ranks[tensor->example[PT_LINK_PCIE]];
+        const struct pt_host *host = &placement->hosts[rank->host];
+        snprintf(otherwise, sizeof otherwise, "GPUs that are linked in sets of %d", tensor->size);
+        pt_warn(&placement->warnings,
+                "tp=%d leaves its %s domain for PCIe in %d of %d tensor groups, first on %s; %s",
+                tensor->size, pt_vendor_link_name(host->node->gpus[rank->gpu].vendor),
+                tensor->by_link[PT_LINK_PCIE], tensor->groups, host->name,
+                suggest_tensor_fix(placement, otherwise, fix, sizeof fix));
+    }
+    if (tensor->by_link[PT_LINK_NODE])
+        pt_warn(&placement->warnings,
+                "the links between the GPUs of %s are unknown, so tensor groups follow PCI order; "
+                "describe the node by a preset, or by a capture that lists its links",
+                placement->hosts[placement->ranks[tensor->example[PT_LINK_NODE]].host].name);
+}
+
+int pt_review_placement(struct pt_placement *placement, struct pt_error *error)
+{
+    struct pt_crossing tensor;
+    if (pt_crossing_measure(placement, PT_GRID_TP, &tensor, error))
+        return -1;
+    review_tensor_groups(placement, &tensor);
+    review_hosts(placement);
+    pt_warn_of_odd_nodes(placement->hosts, placement->host_count, &placement->warnings);
+    return 0;
+}

@@ -1,0 +1,378 @@
+#include "worker/checkpoint/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "worker/checkpoint/agreement.h"
+#include "worker/checkpoint/disk.h"
+
+#define COMMITTED "step-%08" PRId64
+#define SET_ASIDE "set-aside"
+#define KEPT "kept"
+#define MARKED "%s-%08" PRId64 "-%016" PRIx64
+
+enum { CLAIM_SIZE = 256, JOB_SIZE = 48 };
+
+/* The lock file's one line, or "": the token, and who has it. Read past any cache of a client. */
+static int read_claim(const struct pt_directory *directory, char claim[CLAIM_SIZE],
+                      struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_path_format(path, error, "%s/lock", directory->path))
+        return -1;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = descriptor < 0 ? -1 : read(descriptor, claim, CLAIM_SIZE - 1);
+    int status = size < 0 && errno != ENOENT ? pt_disk_fail("read", path, error) : 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    claim[size < 0 ? 0 : size] = '\0';
+    claim[strcspn(claim, "\n")] = '\0';
+    return status;
+}
+
+static const char *claimant(const char *claim)
+{
+    return strlen(claim) > PT_TOKEN_DIGITS ? claim + PT_TOKEN_DIGITS + 1 : "another job";
+}
+
+/* "job N, ", or "" outside Slurm. */
+static const char *name_job(char text[JOB_SIZE])
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    snprintf(text, JOB_SIZE, job ? "job %.32s, " : "%s", job ? job : "");
+    return text;
+}
+
+int pt_directory_claim(const struct pt_directory *directory, struct pt_error *error)
+{
+    char claim[CLAIM_SIZE], job[JOB_SIZE], host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    snprintf(claim, sizeof claim, "%016" PRIx64 " %sprocess %d on %s\n", directory->token,
+             name_job(job), (int)getpid(), host);
+    int64_t size = (int64_t)strlen(claim);
+    if (pt_file_write(&directory->lock, 0, claim, size, error))
+        return -1;
+    if (ftruncate(directory->lock.descriptor, size))
+        return pt_disk_fail("write", directory->lock.path, error);
+    return pt_file_sync(&directory->lock, error);
+}
+
+/*
+ * The kernel drops the lock when its holder dies, so none is ever stale. Where locks do not work
+ * or do not reach other nodes, as on Lustre without the flock option, the claim decides: the
+ * later job takes the directory, and the earlier one notices before it changes anything more.
+ */
+static int take_lock(struct pt_directory *directory, struct pt_error *error)
+{
+    char lock[PATH_MAX], claim[CLAIM_SIZE], job[JOB_SIZE];
+    const char *path = directory->path;
+    pt_file_close(&directory->lock);
+    if (pt_disk_make_directories(path, "--checkpoint", error) ||
+        pt_path_format(lock, error, "%s/lock", path) ||
+        pt_file_open(lock, O_RDWR | O_CREAT, &directory->lock, error))
+        return -1;
+    struct flock all = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (!fcntl(directory->lock.descriptor, F_OFD_SETLK, &all) ||
+        (errno != EAGAIN && errno != EACCES))
+        return 0;
+    if (read_claim(directory, claim, error))
+        return -1;
+    /* A file server keeps a lost node's lock for a while, so a requeued job should try again. */
+    bool own = *name_job(job) && !strncmp(claimant(claim), job, strlen(job));
+    pt_error_set(error, own ? PT_FAILED : PT_BAD_INPUT,
+                 "%s is in use by %s; wait for that to end, or name another --checkpoint", path,
+                 claimant(claim));
+    return -1;
+}
+
+int pt_directory_lock(struct pt_directory *directory, const char *path, struct pt_error *error)
+{
+    *directory = (struct pt_directory){0};
+    if (pt_path_format(directory->path, error, "%s", path) ||
+        pt_disk_token(&directory->token, error))
+        return -1;
+    return take_lock(directory, error);
+}
+
+int pt_directory_share(struct pt_directory *directory, const struct pt_job *job, const char *key,
+                       const char *own_path, struct pt_error *error)
+{
+    _Static_assert(PATH_MAX <= PT_STORE_MAX_VALUE, "a path is one value");
+    char path_key[32], token_key[32];
+    snprintf(path_key, sizeof path_key, "%s/path", key);
+    snprintf(token_key, sizeof token_key, "%s/token", key);
+    if (pt_share(job, token_key, &directory->token, sizeof directory->token, error) ||
+        pt_share(job, path_key, directory->path, sizeof directory->path, error))
+        return -1;
+    return own_path ? pt_path_format(directory->path, error, "%s", own_path) : 0;
+}
+
+int pt_directory_check_visible(const struct pt_directory *directory, const char *node,
+                               struct pt_error *error)
+{
+    char claim[CLAIM_SIZE];
+    if (read_claim(directory, claim, error))
+        return -1;
+    if (strtoull(claim, NULL, 16) == directory->token)
+        return 0;
+    return pt_refuse(error,
+                     "%s on %s is not the directory that rank 0 has by that name; give "
+                     "--checkpoint one that all nodes share",
+                     directory->path, node);
+}
+
+void pt_directory_close(struct pt_directory *directory)
+{
+    pt_file_close(&directory->lock);
+}
+
+static int check_claim(struct pt_directory *directory, struct pt_error *error)
+{
+    char claim[CLAIM_SIZE];
+    if (read_claim(directory, claim, error))
+        return -1;
+    if (!*claim)
+        return take_lock(directory, error) ? -1 : pt_directory_claim(directory, error);
+    if (strtoull(claim, NULL, 16) != directory->token)
+        return pt_refuse(error, "%s has been taken over by %s; give each job its own --checkpoint",
+                         directory->path, claimant(claim));
+    return 0;
+}
+
+static int64_t committed_step(const char *name)
+{
+    char canonical[NAME_MAX + 1];
+    int64_t step;
+    const char *dash = strchr(name, '-');
+    if (!dash || !pt_parse_integer(dash + 1, 1, INT64_MAX, &step))
+        return 0;
+    snprintf(canonical, sizeof canonical, COMMITTED, step);
+    return strcmp(name, canonical) ? 0 : step;
+}
+
+static int is_committed(const struct dirent *entry)
+{
+    return committed_step(entry->d_name) > 0;
+}
+
+static int latest_first(const struct dirent **a, const struct dirent **b)
+{
+    return committed_step((*a)->d_name) < committed_step((*b)->d_name) ? 1 : -1;
+}
+
+static int is_partial(const struct dirent *entry)
+{
+    int length = 0;
+    (void)sscanf(entry->d_name, "partial-%*[0-9]-%*[0-9a-f]%n", &length);
+    return length && !entry->d_name[length];
+}
+
+static int is_set_aside(const struct dirent *entry)
+{
+    return !strncmp(entry->d_name, SET_ASIDE "-", sizeof SET_ASIDE);
+}
+
+int pt_directory_list(const char *path, struct pt_steps *list, struct pt_error *error)
+{
+    struct dirent **entries;
+    *list = (struct pt_steps){0};
+    int count = scandir(path, &entries, is_committed, latest_first);
+    if (count < 0)
+        return pt_refuse(error, "cannot read the directory %s: %s; name a directory of checkpoints",
+                         path, strerror(errno));
+    list->steps = calloc(count + 1, sizeof *list->steps);
+    for (; list->steps && list->count < count; list->count++)
+        list->steps[list->count] = committed_step(entries[list->count]->d_name);
+    pt_disk_free_entries(entries, count);
+    return list->steps ? 0 : pt_out_of_memory(error);
+}
+
+int pt_directory_committed_path(char path[PATH_MAX], const char *directory, int64_t step,
+                                struct pt_error *error)
+{
+    return pt_path_format(path, error, "%s/" COMMITTED, directory, step);
+}
+
+int pt_directory_read_manifest(const char *directory, int64_t step, struct pt_manifest *manifest,
+                               struct pt_error *error)
+{
+    char path[PATH_MAX];
+    bool newer;
+    if (pt_directory_committed_path(path, directory, step, error))
+        return -1;
+    return pt_manifest_read(path, manifest, &newer, error);
+}
+
+int pt_directory_partial_path(char path[PATH_MAX], const struct pt_directory *directory,
+                              int64_t step, struct pt_error *error)
+{
+    return pt_path_format(path, error, "%s/" MARKED, directory->path, "partial", step,
+                          directory->token);
+}
+
+int pt_directory_sweep(const struct pt_directory *directory, char name[NAME_MAX + 1],
+                       struct pt_error *error)
+{
+    struct dirent **entries;
+    int count = scandir(directory->path, &entries, is_partial, alphasort), status = 0;
+    if (count < 0)
+        return pt_disk_fail("read", directory->path, error);
+    snprintf(name, NAME_MAX + 1, "%s", count ? entries[count - 1]->d_name : "");
+    for (int i = 0; i < count && !status; i++) {
+        char path[PATH_MAX];
+        status = pt_path_format(path, error, "%s/%s", directory->path, entries[i]->d_name) ||
+                 pt_disk_remove(path, error);
+    }
+    pt_disk_free_entries(entries, count);
+    return status ? -1 : 0;
+}
+
+int64_t pt_directory_partial_bytes(const struct pt_directory *directory)
+{
+    struct dirent **entries;
+    int64_t bytes = 0;
+    int count = scandir(directory->path, &entries, is_partial, NULL);
+    for (int i = 0; i < count; i++) {
+        char path[PATH_MAX];
+        struct pt_error too_long;
+        if (!pt_path_format(path, &too_long, "%s/%s", directory->path, entries[i]->d_name))
+            bytes += pt_disk_usage(path);
+    }
+    if (count >= 0)
+        pt_disk_free_entries(entries, count);
+    return bytes;
+}
+
+int pt_directory_begin(struct pt_directory *directory, int64_t step, struct pt_error *error)
+{
+    char partial[PATH_MAX];
+    if (check_claim(directory, error) || pt_directory_partial_path(partial, directory, step, error))
+        return -1;
+    return mkdir(partial, 0777) ? pt_disk_fail("make", partial, error) : 0;
+}
+
+int pt_directory_commit(struct pt_directory *directory, int64_t step, bool kept,
+                        struct pt_error *error)
+{
+    char partial[PATH_MAX], committed[PATH_MAX];
+    if (pt_directory_partial_path(partial, directory, step, error) ||
+        pt_directory_committed_path(committed, directory->path, step, error) ||
+        (kept && pt_disk_write(partial, KEPT, "", 0, error)) || check_claim(directory, error) ||
+        pt_disk_sync_directory(partial, error))
+        return -1;
+    if (rename(partial, committed))
+        return pt_disk_fail("commit", committed, error);
+    return pt_disk_sync_directory(directory->path, error);
+}
+
+/* Renames a committed checkpoint in one step, so that none is ever half deleted. */
+static int withdraw(const struct pt_directory *directory, int64_t step, const char *mark,
+                    char marked[PATH_MAX], struct pt_error *error)
+{
+    char committed[PATH_MAX];
+    if (pt_directory_committed_path(committed, directory->path, step, error) ||
+        pt_path_format(marked, error, "%s/" MARKED, directory->path, mark, step, directory->token))
+        return -1;
+    return rename(committed, marked) ? pt_disk_fail("rename", committed, error) : 0;
+}
+
+/* A link is the user's, and so is whatever cannot be read. */
+static bool is_rolling(const struct pt_directory *directory, int64_t step, uint64_t branch)
+{
+    char path[PATH_MAX], mark[PATH_MAX];
+    struct pt_manifest manifest;
+    struct pt_error unreadable;
+    struct stat status;
+    return !pt_directory_committed_path(path, directory->path, step, &unreadable) &&
+           !pt_path_format(mark, &unreadable, "%s/" KEPT, path) && !pt_path_exists(mark) &&
+           !lstat(path, &status) && S_ISDIR(status.st_mode) &&
+           !pt_directory_read_manifest(directory->path, step, &manifest, &unreadable) &&
+           manifest.format > 1 && manifest.lineage.branch == branch;
+}
+
+static int mark_kept(const struct pt_directory *directory, int64_t step, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_directory_committed_path(path, directory->path, step, error))
+        return -1;
+    return pt_disk_write(path, KEPT, "", 0, error);
+}
+
+int pt_directory_keep(const struct pt_directory *directory, const struct pt_manifest *manifest,
+                      struct pt_error *error)
+{
+    int64_t step = manifest->position.step;
+    return is_rolling(directory, step, manifest->lineage.branch) ? mark_kept(directory, step, error)
+                                                                 : 0;
+}
+
+int64_t pt_directory_count_rolling(const struct pt_directory *directory, uint64_t branch)
+{
+    struct pt_steps list;
+    struct pt_error unreadable;
+    int64_t count = 0;
+    pt_directory_list(directory->path, &list, &unreadable);
+    for (int i = 0; i < list.count; i++)
+        count += is_rolling(directory, list.steps[i], branch);
+    free(list.steps);
+    return count;
+}
+
+int pt_directory_prune(const struct pt_directory *directory, uint64_t branch, int64_t keep,
+                       int64_t every, struct pt_error *error)
+{
+    struct pt_steps list;
+    bool failed = pt_directory_list(directory->path, &list, error);
+    for (int i = 0; i < list.count && !failed; i++) {
+        char path[PATH_MAX];
+        int64_t step = list.steps[i];
+        if (!is_rolling(directory, step, branch))
+            continue;
+        if (every && step % every == 0)
+            failed = mark_kept(directory, step, error);
+        else if (i >= keep)
+            failed =
+                withdraw(directory, step, "partial", path, error) || pt_disk_remove(path, error);
+    }
+    free(list.steps);
+    return failed ? -1 : 0;
+}
+
+bool pt_directory_went_back_to(const struct pt_directory *directory,
+                               const struct pt_manifest *manifest)
+{
+    struct dirent **entries;
+    bool found = false, newer;
+    int count = scandir(directory->path, &entries, is_set_aside, NULL);
+    for (int i = 0; i < count && !found; i++) {
+        char path[PATH_MAX];
+        struct pt_manifest other;
+        struct pt_error unreadable;
+        found = !pt_path_format(path, &unreadable, "%s/%s", directory->path, entries[i]->d_name) &&
+                !pt_manifest_read(path, &other, &newer, &unreadable) &&
+                other.position.step > manifest->position.step &&
+                pt_manifest_leads_to(manifest, &other);
+    }
+    if (count >= 0)
+        pt_disk_free_entries(entries, count);
+    return found;
+}
+
+int pt_directory_set_aside(const struct pt_directory *directory, int64_t step, int *count,
+                           struct pt_error *error)
+{
+    struct pt_steps list;
+    char marked[PATH_MAX];
+    bool failed = pt_directory_list(directory->path, &list, error);
+    for (*count = 0; !failed && *count < list.count && list.steps[*count] > step; ++*count)
+        failed = withdraw(directory, list.steps[*count], SET_ASIDE, marked, error);
+    free(list.steps);
+    return failed ? -1 : pt_disk_sync_directory(directory->path, error);
+}

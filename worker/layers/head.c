@@ -1,0 +1,66 @@
+/*
+ * The head and the vocabulary-parallel loss. Tensor ranks trade two numbers a token, not logits.
+ * Each run of tokens goes forward and back before the next, so its logits are all that ever exist.
+ */
+#include "common/arithmetic.h"
+#include "worker/layers/units.h"
+#include "worker/parallel/tensor.h"
+
+static const struct pt_norm_site norm = {PT_SLOT_FINAL_NORM, PT_FINAL_NORMED, PT_FINAL_STATS};
+
+/* Replaces the logits, which are those of the tokens from `first` on, by their gradient. */
+static void cross_entropy(const struct pt_pass *pass, struct pt_tensor logits, int64_t first)
+{
+    const struct pt_shard *shard = pass->shard;
+    const struct pt_group *group = &pass->mesh->tensor;
+    int64_t rows = logits.rows;
+    struct pt_cross_entropy loss = {
+        .logits = {.values = logits,
+                   .targets = pt_cols(pt_pass_batch(pass, PT_BATCH_TARGETS), first, rows),
+                   .first_id = shard->vocabulary.first,
+                   .valid = pt_span_valid(shard->vocabulary, shard->job.model.vocabulary)},
+        .stats = pt_rows(pass->buffer[PT_LOGIT_STATS], 0, group->size * rows),
+        .losses = pt_cols(pass->buffer[PT_TOKEN_LOSSES], first, rows),
+        /* Over the whole step's tokens, so that every later reduction is a plain sum. */
+        .scale = (float)(1 / ((double)shard->job.batch * shard->job.seq)),
+    };
+    struct pt_tensor own_stats = pt_rows(loss.stats, group->index * rows, rows);
+    pass->ops->logit_stats(pass->device, &(struct pt_logit_stats){loss.logits, own_stats});
+    pt_wait(pass->engine, pt_all_gather(group, loss.stats, own_stats));
+    pass->ops->cross_entropy(pass->device, &loss);
+}
+
+/* Adds to the loss; with `backward`, also to the weights' gradient and the partial sums of dx. */
+static void run_tokens(const struct pt_pass *pass, bool backward)
+{
+    const struct pt_shard *shard = pass->shard;
+    const struct pt_linear *head = &pass->linear[PT_SLOT_HEAD];
+    pt_norm_forward(pass, norm, pass->input);
+    struct pt_tensor x = pt_gather_tokens(pass, pass->buffer[norm.normed]);
+    struct pt_tensor dx = pt_partial_sums(pass, pass->buffer[PT_BRANCH]);
+    for (int64_t first = 0; first < shard->tokens; first += shard->head_rows) {
+        int64_t rows = pt_min(shard->head_rows, shard->tokens - first);
+        struct pt_tensor logits = pt_rows(pass->buffer[PT_LOGITS], 0, rows);
+        pt_linear_forward(pass, head, logits, pt_rows(x, first, rows));
+        cross_entropy(pass, logits, first);
+        if (!backward)
+            continue;
+        pt_linear_backward_input(pass, head, pt_rows(dx, first, rows), logits, false);
+        pt_linear_backward_weights(pass, head, logits, pt_rows(x, first, rows));
+    }
+    pt_pass_tally(
+        pass, PT_TOTAL_LOSS,
+        pt_cols(pass->buffer[PT_TOKEN_LOSSES], shard->own_tokens.first, shard->own_tokens.count));
+}
+
+void pt_head_evaluate(const struct pt_pass *pass)
+{
+    run_tokens(pass, false);
+}
+
+void pt_head_train(const struct pt_pass *pass)
+{
+    run_tokens(pass, true);
+    pt_reduce_tokens(pass, pass->buffer[PT_BRANCH]);
+    pt_norm_backward(pass, norm, pass->dinput, pass->input, (struct pt_tensor){0});
+}

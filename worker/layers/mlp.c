@@ -1,0 +1,74 @@
+/* The MLP half of a dense layer. Tensor ranks divide its width. */
+#include "worker/layers/units.h"
+#include "worker/parallel/tensor.h"
+
+static enum pt_activation_kind activation_kind(const struct pt_pass *pass)
+{
+    return pass->shard->job.model.gated ? PT_SWIGLU : PT_GELU_TANH;
+}
+
+void pt_activation_forward(const struct pt_pass *pass, int64_t rows)
+{
+    struct pt_activation activation = {
+        .kind = activation_kind(pass),
+        .out = pt_rows(pass->buffer[PT_ACTIVATED], 0, rows),
+        .x = pt_rows(pass->buffer[PT_UP], 0, rows),
+    };
+    pass->ops->activation(pass->device, &activation);
+}
+
+void pt_activation_backward(const struct pt_pass *pass, int64_t rows)
+{
+    struct pt_activation_backward activation = {
+        .kind = activation_kind(pass),
+        .dx = pt_rows(pass->buffer[PT_D_UP], 0, rows),
+        .dout = pt_rows(pass->buffer[PT_D_ACTIVATED], 0, rows),
+        .x = pt_rows(pass->buffer[PT_UP], 0, rows),
+    };
+    pass->ops->activation_backward(pass->device, &activation);
+}
+
+static struct pt_block block_of(const struct pt_pass *pass)
+{
+    return (struct pt_block){
+        .norm = {PT_SLOT_MLP_NORM, PT_MLP_NORMED, PT_MLP_STATS},
+        .columns = &pass->linear[PT_SLOT_UP],
+        .column_count = 1,
+        .row = &pass->linear[PT_SLOT_DOWN],
+        .x = pass->buffer[PT_MIDDLE],
+        .dx = pass->buffer[PT_D_MIDDLE],
+        .dy = pass->doutput,
+        .wide = pass->buffer[PT_UP],
+        .dwide = pass->buffer[PT_D_UP],
+        .inner = pass->buffer[PT_ACTIVATED],
+        .dinner = pass->buffer[PT_D_ACTIVATED],
+        .follows_block = true,
+    };
+}
+
+void pt_mlp_forward(const struct pt_pass *pass)
+{
+    struct pt_block block = block_of(pass);
+    pt_block_forward_begin(pass, &block);
+    pt_activation_forward(pass, pass->shard->tokens);
+    if (!pass->replaying)
+        pt_block_forward_end(pass, &block);
+}
+
+void pt_mlp_backward(const struct pt_pass *pass)
+{
+    struct pt_block block = block_of(pass);
+    if (pt_pass_selective(pass) && !pass->deferring)
+        pt_activation_forward(pass, pass->shard->tokens);
+    pt_block_backward_begin(pass, &block);
+    pt_activation_backward(pass, pass->shard->tokens);
+    pt_block_backward_end(pass, &block);
+}
+
+void pt_mlp_backward_weights(const struct pt_pass *pass)
+{
+    struct pt_block block = block_of(pass);
+    if (pt_pass_selective(pass))
+        pt_activation_forward(pass, pass->shard->tokens);
+    pt_block_backward_weights(pass, &block);
+}

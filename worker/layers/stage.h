@@ -1,0 +1,41 @@
+/* This rank's pipeline stage: its units in order, and the memory that they run in. */
+#ifndef PENTAD_WORKER_LAYERS_STAGE_H
+#define PENTAD_WORKER_LAYERS_STAGE_H
+
+#include "worker/layers/pass.h"
+
+struct pt_stage {
+    /* The caller sets these. */
+    const struct pt_shard *shard;
+    const struct pt_memory_plan *memory;
+    const struct pt_schedule *schedule;
+    struct pt_replica *replica;
+    double balance_weight;
+    bool evaluating;      /* forward passes end with the loss, and no backward pass follows */
+    const int *documents; /* optional: pt_batcher.documents of the batch in PT_BATCH */
+
+    struct pt_tensor arena;
+    struct pt_dispatcher *dispatcher;
+    struct pt_event *in_transit; /* for each boundary buffer, its latest transfer */
+};
+
+/* Close it even if this fails. */
+int pt_stage_open(struct pt_stage *stage, struct pt_error *error);
+void pt_stage_close(struct pt_stage *stage);
+
+/* A buffer of which there is only one. */
+struct pt_tensor pt_stage_buffer(const struct pt_stage *stage, enum pt_buffer buffer);
+
+struct pt_tensor pt_stage_boundary(const struct pt_stage *stage, int number);
+
+/* Runs one computation of the schedule. `next` is the one after it, or NULL. */
+int pt_stage_run(struct pt_stage *stage, const struct pt_action *action,
+                 const struct pt_action *next, struct pt_error *error);
+
+/*
+ * What turns PT_TOTAL_BALANCE into the balance loss: the mean, over layers and sequences, of
+ * experts * the sum over e of (the share of tokens that chose e) * (the mean probability of e).
+ */
+double pt_balance_factor(const struct pt_workload *job);
+
+#endif

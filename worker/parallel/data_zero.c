@@ -1,0 +1,305 @@
+#include "worker/parallel/data_zero.h"
+
+#include <stdlib.h>
+
+static struct pt_tensor flat(struct pt_tensor array, int64_t first, int64_t count)
+{
+    return pt_reshape(pt_cols(array, first, count), 1, count);
+}
+
+static int open_array(const struct pt_replica *replica, struct pt_replica_array *array,
+                      enum pt_dtype type, int64_t stored, int64_t window, struct pt_error *error)
+{
+    array->in_transit = calloc(replica->parameters->bucket_count, sizeof *array->in_transit);
+    if (!array->in_transit)
+        return pt_out_of_memory(error);
+    if (pt_engine_allocate(replica->engine, type, stored + PT_WINDOWS * window, &array->memory,
+                           error))
+        return -1;
+    for (int i = 0; i < PT_WINDOWS; i++)
+        array->windows[i] = (struct pt_window){
+            .memory = flat(array->memory, stored + i * window, window), .unit = PT_NO_UNIT};
+    return 0;
+}
+
+int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
+                    const struct pt_shard *shard, const struct pt_parameters *parameters,
+                    struct pt_error *error)
+{
+    *replica = (struct pt_replica){
+        .engine = mesh->world.engine,
+        .mesh = mesh,
+        .parameters = parameters,
+        .experts = shard->job.model.experts > 0,
+        .unwritten = calloc(parameters->unit_count, sizeof *replica->unwritten),
+        .summed = calloc(parameters->bucket_count, sizeof *replica->summed),
+    };
+    if (!replica->unwritten || !replica->summed)
+        return pt_out_of_memory(error);
+    if (open_array(replica, &replica->weights, shard->job.dtype, parameters->weight_size,
+                   parameters->weight_window, error))
+        return -1;
+    return open_array(replica, &replica->gradients, PT_FP32, parameters->gradient_size,
+                      parameters->gradient_window, error);
+}
+
+void pt_replica_close(struct pt_replica *replica)
+{
+    pt_engine_release(replica->engine, replica->weights.memory);
+    pt_engine_release(replica->engine, replica->gradients.memory);
+    free(replica->weights.in_transit);
+    free(replica->gradients.in_transit);
+    free(replica->unwritten);
+    free(replica->summed);
+}
+
+static const struct pt_group *holders(const struct pt_replica *replica,
+                                      const struct pt_bucket *bucket)
+{
+    return &replica->mesh->copies[bucket->copies];
+}
+
+struct pt_extent pt_replica_owned(const struct pt_replica *replica, const struct pt_bucket *bucket)
+{
+    return pt_bucket_part(bucket, holders(replica, bucket)->index);
+}
+
+/* What `stored` holds, as an extent of the flat array. */
+static struct pt_extent held(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                             struct pt_extent stored)
+{
+    return pt_bucket_is_cut(bucket, stored) ? pt_replica_owned(replica, bucket) : bucket->extent;
+}
+
+struct pt_extent pt_replica_updated(const struct pt_replica *replica,
+                                    const struct pt_bucket *bucket)
+{
+    return held(replica, bucket, bucket->state);
+}
+
+struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                                 struct pt_tensor array, struct pt_extent stored,
+                                 struct pt_extent extent)
+{
+    return flat(array, stored.first + extent.first - held(replica, bucket, stored).first,
+                extent.count);
+}
+
+struct pt_tensor pt_replica_weights(const struct pt_replica *replica,
+                                    const struct pt_bucket *bucket, struct pt_extent extent)
+{
+    return pt_replica_find(replica, bucket, replica->weights.memory, bucket->weights, extent);
+}
+
+struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
+                                      const struct pt_bucket *bucket, struct pt_extent extent)
+{
+    return pt_replica_find(replica, bucket, replica->gradients.memory, bucket->gradients, extent);
+}
+
+/* All of a bucket while its unit runs: as it is stored, or else in the current window. */
+static struct pt_tensor whole(const struct pt_replica_array *array, const struct pt_bucket *bucket,
+                              struct pt_extent stored)
+{
+    if (!pt_bucket_is_cut(bucket, stored))
+        return flat(array->memory, stored.first, stored.count);
+    return flat(array->windows[array->current].memory, bucket->window_offset, bucket->extent.count);
+}
+
+static void settle(const struct pt_replica *replica, struct pt_event *event)
+{
+    pt_wait(replica->engine, *event);
+    *event = (struct pt_event){0};
+}
+
+/* Starts to gather what is cut of a unit's weights, unless a window has it, and says which does. */
+static int gather(struct pt_replica *replica, int unit)
+{
+    struct pt_replica_array *array = &replica->weights;
+    int chosen = array->current, other = (array->current + 1) % PT_WINDOWS;
+    if (array->windows[chosen].unit == unit || array->windows[other].unit == unit)
+        return array->windows[chosen].unit == unit ? chosen : other;
+
+    struct pt_window *window = &array->windows[other];
+    struct pt_span buckets = replica->parameters->units[unit].buckets;
+    for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        if (!pt_bucket_is_cut(bucket, bucket->weights))
+            continue;
+        chosen = other;
+        window->unit = unit;
+        array->in_transit[i] =
+            pt_all_gather(holders(replica, bucket),
+                          flat(window->memory, bucket->window_offset, bucket->extent.count),
+                          pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
+    }
+    return chosen;
+}
+
+/* Leaves the two tensors alone unless the parameter is in this bucket. */
+static void find(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                 struct pt_parameter parameter, struct pt_tensor *value, struct pt_tensor *gradient)
+{
+    int64_t first = parameter.offset - bucket->extent.first;
+    if (parameter.shape.rows == 0 || first < 0 || first >= bucket->extent.count)
+        return;
+    /* Vectors are described as columns, and computed with as rows. */
+    int64_t rows = parameter.vector ? 1 : parameter.shape.rows;
+    int64_t cols = parameter.vector ? parameter.shape.rows : parameter.shape.cols;
+    struct pt_tensor weights = whole(&replica->weights, bucket, bucket->weights);
+    struct pt_tensor gradients = whole(&replica->gradients, bucket, bucket->gradients);
+    *value = pt_reshape(pt_cols(weights, first, 0), rows, cols);
+    *gradient = pt_reshape(pt_cols(gradients, first, 0), rows, cols);
+}
+
+void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
+                        struct pt_linear linears[PT_SLOT_COUNT])
+{
+    const struct pt_unit *described = &replica->parameters->units[unit];
+    replica->weights.current = gather(replica, unit);
+    for (int slot = 0; slot < PT_SLOT_COUNT; slot++)
+        linears[slot] = (struct pt_linear){.unwritten = &replica->unwritten[unit][slot]};
+    for (int i = 0; i < described->buckets.count; i++) {
+        int index = described->buckets.first + i;
+        const struct pt_bucket *bucket = &replica->parameters->buckets[index];
+        settle(replica, &replica->weights.in_transit[index]);
+        for (int slot = 0; slot < PT_SLOT_COUNT; slot++) {
+            struct pt_linear *linear = &linears[slot];
+            find(replica, bucket, described->weights[slot], &linear->weight, &linear->dweight);
+            find(replica, bucket, described->biases[slot], &linear->bias, &linear->dbias);
+        }
+    }
+    if (next != PT_NO_UNIT)
+        gather(replica, next);
+}
+
+void pt_replica_publish(struct pt_replica *replica, int bucket)
+{
+    struct pt_replica_array *array = &replica->weights;
+    const struct pt_bucket *described = &replica->parameters->buckets[bucket];
+    for (int i = 0; i < PT_WINDOWS; i++)
+        array->windows[i].unit = PT_NO_UNIT;
+    if (pt_bucket_is_cut(described, described->state) &&
+        !pt_bucket_is_cut(described, described->weights))
+        array->in_transit[bucket] = pt_all_gather(
+            holders(replica, described), whole(array, described, described->weights),
+            pt_replica_weights(replica, described, pt_replica_owned(replica, described)));
+}
+
+/* Whether one matmul makes a micro-batch's whole gradient. An expert may have no tokens at all. */
+static bool is_written_whole(const struct pt_replica *replica, enum pt_slot slot)
+{
+    if (slot == PT_SLOT_UP || slot == PT_SLOT_DOWN)
+        return !replica->experts;
+    return slot == PT_SLOT_QKV || slot == PT_SLOT_KV || slot == PT_SLOT_PROJECTION ||
+           slot == PT_SLOT_HEAD;
+}
+
+/* Zeroes a bucket's gradient, but for the matrices that will be written whole. */
+static void clear_bucket(struct pt_replica *replica, int unit, const struct pt_bucket *bucket)
+{
+    const struct pt_engine *engine = replica->engine;
+    const struct pt_parameter *weights = replica->parameters->units[unit].weights;
+    struct pt_tensor all = whole(&replica->gradients, bucket, bucket->gradients);
+    int64_t done = 0;
+    for (enum pt_slot slot = 0; slot < PT_SLOT_COUNT; slot++) {
+        int64_t first = weights[slot].offset - bucket->extent.first;
+        int64_t count = (int64_t)weights[slot].shape.rows * weights[slot].shape.cols;
+        if (count == 0 || first < done || first >= all.cols || !is_written_whole(replica, slot))
+            continue;
+        if (first > done)
+            engine->ops->fill(engine->device, flat(all, done, first - done), 0);
+        done = first + count;
+        replica->unwritten[unit][slot] = true;
+    }
+    if (done < all.cols)
+        engine->ops->fill(engine->device, flat(all, done, all.cols - done), 0);
+}
+
+void pt_replica_clear_gradients(struct pt_replica *replica)
+{
+    for (int unit = 0; unit < replica->parameters->unit_count; unit++) {
+        struct pt_span buckets = replica->parameters->units[unit].buckets;
+        for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+            const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+            replica->summed[i] = false;
+            if (!pt_bucket_is_cut(bucket, bucket->gradients))
+                clear_bucket(replica, unit, bucket);
+        }
+    }
+}
+
+void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
+{
+    struct pt_replica_array *array = &replica->gradients;
+    struct pt_span buckets = replica->parameters->units[unit].buckets;
+    int window = (array->current + 1) % PT_WINDOWS;
+    for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        if (!pt_bucket_is_cut(bucket, bucket->gradients))
+            continue;
+        array->current = window;
+        settle(replica, &array->windows[window].in_transit);
+        settle(replica, &array->in_transit[i]);
+        clear_bucket(replica, unit, bucket);
+    }
+}
+
+/* Our part's sum so far joins the window, so that the reduction also accumulates. */
+static void add_earlier(struct pt_replica *replica, int index)
+{
+    const struct pt_bucket *bucket = &replica->parameters->buckets[index];
+    struct pt_extent owned = pt_replica_owned(replica, bucket);
+    struct pt_tensor own = flat(whole(&replica->gradients, bucket, bucket->gradients),
+                                owned.first - bucket->extent.first, owned.count);
+    struct pt_add add = {.out = own, .a = own, .b = pt_replica_gradients(replica, bucket, owned)};
+    if (replica->summed[index])
+        replica->engine->ops->add(replica->engine->device, &add);
+    replica->summed[index] = true;
+}
+
+static void reduce(struct pt_replica *replica, int index)
+{
+    struct pt_replica_array *array = &replica->gradients;
+    const struct pt_bucket *bucket = &replica->parameters->buckets[index];
+    const struct pt_group *group = holders(replica, bucket);
+    struct pt_tensor all = whole(array, bucket, bucket->gradients);
+    struct pt_tensor part =
+        pt_replica_gradients(replica, bucket, pt_replica_owned(replica, bucket));
+    if (pt_bucket_is_cut(bucket, bucket->gradients))
+        add_earlier(replica, index);
+    array->in_transit[index] = pt_bucket_is_cut(bucket, bucket->state)
+                                   ? pt_reduce_scatter(group, part, all)
+                                   : pt_all_reduce(group, all);
+    if (pt_bucket_is_cut(bucket, bucket->gradients))
+        array->windows[array->current].in_transit = array->in_transit[index];
+}
+
+/*
+ * A tied embedding waits until the end. The first stage cannot join its reduction before the last
+ * stage has sent its final gradient, so starting earlier there would deadlock.
+ */
+static bool reduced_last(const struct pt_bucket *bucket)
+{
+    return bucket->copies == PT_COPIES_TIED;
+}
+
+void pt_replica_end_gradients(struct pt_replica *replica, int unit, bool final)
+{
+    struct pt_span buckets = replica->parameters->units[unit].buckets;
+    for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        if (pt_bucket_is_cut(bucket, bucket->gradients) || (final && !reduced_last(bucket)))
+            reduce(replica, i);
+    }
+}
+
+void pt_replica_finish_gradients(struct pt_replica *replica)
+{
+    int count = replica->parameters->bucket_count;
+    for (int i = 0; i < count; i++)
+        if (reduced_last(&replica->parameters->buckets[i]))
+            reduce(replica, i);
+    for (int i = 0; i < count; i++)
+        settle(replica, &replica->gradients.in_transit[i]);
+}

@@ -1,0 +1,90 @@
+/*
+ * Data parallelism: the weights and gradients, kept in step with the ranks that hold copies.
+ *
+ *   zero=0  Each bucket's gradient is all-reduced, and every holder updates all of it.
+ *   zero=1  It is reduce-scattered, its owners update their parts, and the weights are gathered.
+ *   zero=2  It is reduce-scattered after every micro-batch, so that only the parts need be stored.
+ *   zero=3  The weights are gathered for every use too, one unit ahead.
+ *
+ * All of that runs on a stream of its own, while other units compute.
+ */
+#ifndef PENTAD_WORKER_PARALLEL_DATA_ZERO_H
+#define PENTAD_WORKER_PARALLEL_DATA_ZERO_H
+
+#include "worker/parallel/mesh.h"
+
+enum { PT_NO_UNIT = -1 };
+
+/* A weight and a bias with their fp32 gradients. What the model lacks has no data. */
+struct pt_linear {
+    struct pt_tensor weight, dweight, bias, dbias;
+    /* While this is true, dweight was not zeroed: its first matmul writes it, and resets this. */
+    bool *unwritten;
+};
+
+/* The weights, or the gradients. */
+struct pt_replica_array {
+    struct pt_tensor memory;     /* what is stored, and then the windows */
+    struct pt_event *in_transit; /* for each bucket, its latest collective */
+    struct pt_window {
+        struct pt_tensor memory;
+        int unit;
+        struct pt_event in_transit;
+    } windows[PT_WINDOWS];
+    int current; /* the window that was last computed with */
+};
+
+struct pt_replica {
+    const struct pt_engine *engine;
+    const struct pt_mesh *mesh;
+    const struct pt_parameters *parameters;
+    struct pt_replica_array weights, gradients;
+    bool experts;
+    bool (*unwritten)[PT_SLOT_COUNT]; /* for each unit: see pt_linear */
+    bool *summed; /* for each bucket whose gradient is cut: our part holds some of this step's */
+};
+
+/* Close it even if this fails. */
+int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
+                    const struct pt_shard *shard, const struct pt_parameters *parameters,
+                    struct pt_error *error);
+void pt_replica_close(struct pt_replica *replica);
+
+/* The part of a bucket that this rank, and no other, answers for. */
+struct pt_extent pt_replica_owned(const struct pt_replica *replica, const struct pt_bucket *bucket);
+/* The part that it updates: the same, or with zero=0 all. */
+struct pt_extent pt_replica_updated(const struct pt_replica *replica,
+                                    const struct pt_bucket *bucket);
+
+/* Finds `extent` of the flat array in an array that has the bucket, or our part, at `stored`. */
+struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                                 struct pt_tensor array, struct pt_extent stored,
+                                 struct pt_extent extent);
+/* The same, in the replica's own two arrays. */
+struct pt_tensor pt_replica_weights(const struct pt_replica *replica,
+                                    const struct pt_bucket *bucket, struct pt_extent extent);
+struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
+                                      const struct pt_bucket *bucket, struct pt_extent extent);
+
+/*
+ * Waits until a unit's weights are whole and up to date, and finds them. They last until the next
+ * call, which should be for the unit `next`, if that is not PT_NO_UNIT.
+ */
+void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
+                        struct pt_linear linears[PT_SLOT_COUNT]);
+
+/* Begins a step. */
+void pt_replica_clear_gradients(struct pt_replica *replica);
+/*
+ * These two bracket a unit's backward pass, with its pt_replica_acquire(). `final` says that this
+ * step will add no more to its gradients.
+ */
+void pt_replica_begin_gradients(struct pt_replica *replica, int unit);
+void pt_replica_end_gradients(struct pt_replica *replica, int unit, bool final);
+/* After the last unit: every rank then has the whole gradient of the parts that it updates. */
+void pt_replica_finish_gradients(struct pt_replica *replica);
+
+/* Spreads a bucket's weights, once this rank has updated its part. Every holder calls it. */
+void pt_replica_publish(struct pt_replica *replica, int bucket);
+
+#endif

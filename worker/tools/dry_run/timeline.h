@@ -1,0 +1,13 @@
+/* A replay as a trace in Chrome's JSON format, which Perfetto opens. */
+#ifndef PENTAD_WORKER_TOOLS_DRY_RUN_TIMELINE_H
+#define PENTAD_WORKER_TOOLS_DRY_RUN_TIMELINE_H
+
+#include "worker/tools/dry_run/rehearsal.h"
+
+/* Refuses a path that holds anything but an earlier timeline. It changes nothing. */
+int pt_timeline_check(const char *path, struct pt_error *error);
+
+/* Replays a recorded rehearsal into that file. After a fault, it holds what led up to it. */
+int pt_timeline_write(const char *path, struct pt_rehearsal *rehearsal, struct pt_error *error);
+
+#endif

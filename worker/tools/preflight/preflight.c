@@ -1,0 +1,183 @@
+#include "worker/tools/preflight/preflight.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "worker/tools/preflight/calls.h"
+#include "worker/tools/selftest/selftest.h"
+
+/*
+ * A library may take this many times the workspace that was predicted, and a little more, before
+ * our own kernel is the better choice. cuDNN's deterministic one grows with the square of seq.
+ */
+enum { WORKSPACE_FACTOR = 4, WORKSPACE_SLACK = 16 << 20 };
+
+struct check {
+    struct pt_observer observer;
+    struct pt_preflight *result;
+    struct pt_trainer *trainer;
+    void (*tell)(const struct pt_error *);
+    struct pt_library_request request;
+    char who[384]; /* "rank 3 on n2 (NVIDIA H100 80GB HBM3)" */
+    bool out_of_memory;
+
+    int attention;                    /* pt_attention_path's bits */
+    int64_t workspace;                /* the most that a chosen plan needs */
+    struct pt_library_choice refusal; /* why some attention runs without the library */
+};
+
+static void keep(struct check *check, const struct pt_call *call,
+                 const struct pt_library_choice *choice)
+{
+    struct pt_preflight *result = check->result;
+    if (choice->repeated)
+        return;
+    void *entries = reallocarray(result->entries, result->count + 1, sizeof *result->entries);
+    check->out_of_memory |= !entries;
+    if (!entries)
+        return;
+    result->entries = entries;
+    result->entries[result->count] = (struct pt_preflight_entry){*call, *choice};
+    result->entries[result->count++].call.arguments = NULL;
+}
+
+static void note_attention(struct check *check, const struct pt_library_choice *choice)
+{
+    check->attention |= choice->verdict ? PT_ATTENTION_BUILTIN : PT_ATTENTION_CUDNN;
+    check->workspace = pt_max(check->workspace, choice->workspace);
+    if (choice->verdict > check->refusal.verdict)
+        check->refusal = *choice;
+}
+
+static void notice(struct pt_observer *observer, const struct pt_call *call)
+{
+    struct check *check = (struct check *)observer;
+    const struct pt_trainer *trainer = check->trainer;
+    const struct pt_library_api *library = trainer->engine->backend->library;
+    struct pt_device *device = trainer->engine->device;
+    const char *name = call->operation->name;
+    bool backward = !strcmp(name, "attention_backward");
+    struct pt_library_choice choice;
+    if (!strcmp(name, "matmul")) {
+        library->prepare_matmul(device, call->arguments, &check->request, &choice);
+    } else if (!strcmp(name, "grouped_matmul")) {
+        library->prepare_grouped_matmul(device, call->arguments, trainer->shard.expert_capacity,
+                                        &choice);
+    } else if ((backward || !strcmp(name, "attention")) &&
+               trainer->options->attention != PT_ATTENTION_BUILTIN) {
+        if (backward)
+            library->prepare_attention_backward(device, call->arguments, &check->request, &choice);
+        else
+            library->prepare_attention(device, call->arguments, &check->request, &choice);
+        note_attention(check, &choice);
+    } else {
+        return;
+    }
+    keep(check, call, &choice);
+}
+
+static int check_kernels(const struct check *check, struct pt_error *error)
+{
+    const struct pt_engine *engine = check->trainer->engine;
+    const struct pt_backend *cpu;
+    /* A container for GPUs may lack OpenBLAS or MPI. */
+    if (pt_backend_load("cpu", &cpu, error)) {
+        if (check->trainer->job->rank == 0)
+            PT_TELL(check->tell, "the GPU's kernels are not compared with the CPU's: %s",
+                    error->message);
+        return 0;
+    }
+    struct pt_self_test test = {
+        .backend = engine->backend,
+        .device = engine->device,
+        .size = PT_SELF_TEST_SHORT,
+        .world = 1,
+        .local_size = check->trainer->job->local.local_size,
+    };
+    return pt_self_test_run(&test, error);
+}
+
+static int check_libraries(struct check *check, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = check->trainer;
+    const struct pt_engine *engine = trainer->engine;
+    struct pt_device_info device;
+    engine->backend->device->describe(engine->device, &device);
+    int64_t predicted = trainer->shard.attention_workspace;
+    check->request = (struct pt_library_request){
+        .deterministic = trainer->options->deterministic,
+        .most_workspace = device.free_bytes - trainer->memory.total + predicted,
+    };
+    if (trainer->options->attention != PT_ATTENTION_CUDNN)
+        check->request.most_workspace =
+            pt_min(check->request.most_workspace, WORKSPACE_FACTOR * predicted + WORKSPACE_SLACK);
+    if (pt_observe_calls(trainer, &check->observer, error))
+        return -1;
+    engine->backend->library->load_kernels(engine->device);
+    return check->out_of_memory ? pt_out_of_memory(error)
+                                : engine->backend->device->synchronize(engine->device, error);
+}
+
+static int settle_attention(struct check *check, struct pt_error *error)
+{
+    struct pt_trainer *trainer = check->trainer;
+    const struct pt_library_choice *refusal = &check->refusal;
+    if (refusal->verdict && trainer->options->attention == PT_ATTENTION_CUDNN)
+        return pt_refuse(error,
+                         "--attention cudnn cannot run this job's attention: %s; use "
+                         "--attention auto",
+                         refusal->reason);
+    bool used = refusal->verdict != PT_LIBRARY_WRONG && check->attention & PT_ATTENTION_CUDNN;
+    if (used && pt_trainer_plan_memory(trainer, check->workspace, error)) {
+        if (trainer->options->attention == PT_ATTENTION_CUDNN)
+            return -1;
+        check->refusal = (struct pt_library_choice){
+            PT_LIBRARY_UNSUPPORTED, .reason = "cuDNN's workspace does not fit beside the job"};
+        used = false;
+    }
+    trainer->attention = used ? check->attention : PT_ATTENTION_BUILTIN;
+    if (!used && pt_trainer_plan_memory(trainer, 0, error))
+        return -1;
+    if (refusal->verdict == PT_LIBRARY_UNSUPPORTED && trainer->job->rank == 0)
+        PT_TELL(check->tell, "pentad's own kernels run %s attention: %s",
+                used ? "part of the" : "the", refusal->reason);
+    return 0;
+}
+
+int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
+                     void (*tell)(const struct pt_error *), struct pt_error *error)
+{
+    const struct pt_engine *engine = trainer->engine;
+    *preflight = (struct pt_preflight){0};
+    trainer->attention = PT_ATTENTION_BUILTIN;
+    if (!engine->backend->library)
+        return 0;
+
+    double start = pt_now();
+    struct check check = {
+        .observer = {notice}, .result = preflight, .trainer = trainer, .tell = tell};
+    struct pt_device_info device;
+    engine->backend->device->describe(engine->device, &device);
+    pt_append(check.who, sizeof check.who, "rank %d on %s (GPU %d, %s)", trainer->job->rank,
+              trainer->job->node, trainer->job->local.local_rank, device.name);
+    /* In this order, so that the CPU judges what will run, and not a library that is dropped. */
+    if (check_libraries(&check, error) || check_kernels(&check, error)) {
+        pt_error_prefix(error, "%s failed its check before the first step", check.who);
+        return -1;
+    }
+    for (int i = 0; i < preflight->count; i++)
+        if (preflight->entries[i].choice.verdict == PT_LIBRARY_WRONG)
+            PT_TELL(tell, "%s: %s, and so is not used; install another release of it", check.who,
+                    preflight->entries[i].choice.reason);
+    engine->backend->library->describe(engine->device, &preflight->libraries);
+    preflight->seconds = pt_now() - start;
+    return settle_attention(&check, error);
+}
+
+void pt_preflight_free(struct pt_preflight *preflight)
+{
+    free(preflight->entries);
+}

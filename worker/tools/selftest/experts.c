@@ -1,0 +1,199 @@
+/* Cases for routing, dispatch and the experts' products. */
+#include <math.h>
+
+#include "worker/tools/selftest/suites.h"
+
+enum { DISTINCT, TIES, NOT_A_NUMBER, RAW_WEIGHTS };
+enum { UNWEIGHTED, WEIGHTED };
+
+static const struct router {
+    int rows, experts, k, first_row, length, sequences;
+} routers[] = {
+    {0, 4, 2, 0, 4, 1},    {1, 1, 1, 0, 1, 1},    {37, 5, 2, 11, 8, 8}, {131, 8, 8, 0, 131, 1},
+    {9, 33, 3, 20, 16, 2}, {5, 130, 40, 0, 2, 3}, {3, 600, 8, 1, 2, 2},
+};
+
+/* Logits are equal or well apart, so that no rounding can change a choice. */
+static float router_logit(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    if (t->mode == NOT_A_NUMBER && (row % 2 == 0 || col == row % 3))
+        return NAN;
+    float center = row % 4 == 3 ? 100 : 0; /* overflows unless it is shifted */
+    return center + (t->mode == TIES ? roundf(draw) : roundf(draw * 1024) / 256);
+}
+
+static bool different_experts(const struct pt_trial *t, const union pt_word *choices)
+{
+    const struct router *router = &routers[t->shape];
+    for (int i = 0; i < router->k; i++) {
+        if (choices[i].integer < 0 || choices[i].integer >= router->experts)
+            return false;
+        for (int j = 0; j < i; j++)
+            if (choices[j].integer == choices[i].integer)
+                return false;
+    }
+    return true;
+}
+
+static bool whole_tokens(const struct pt_trial *t, const union pt_word *counts)
+{
+    const struct router *router = &routers[t->shape];
+    float total = 0;
+    for (int expert = 0; expert < router->experts; expert++)
+        total += counts[expert].real;
+    return fmodf(total, (float)router->k) == 0;
+}
+
+static struct pt_routing routing_operands(struct pt_trial *t, bool forward)
+{
+    const struct router *router = &routers[t->shape];
+    enum pt_role role = forward ? PT_WRITTEN : PT_READ;
+    bool loose = t->mode == NOT_A_NUMBER;
+    struct pt_tolerance noise = {.relative = 4 * PT_NOISE};
+    struct pt_routing op = {.first_row = router->first_row,
+                            .length = router->length,
+                            .raw_weights = t->mode == RAW_WEIGHTS};
+    op.probabilities =
+        PT_OPERAND(t, forward ? PT_UPDATED : PT_READ, "probabilities", router->rows,
+                   router->experts, .type = PT_FP32, .packed = true, .value = router_logit,
+                   .tolerance = noise, .accept = loose ? pt_accept_anything : NULL);
+    op.choices =
+        PT_OPERAND(t, role, "choices", router->rows, router->k, .type = PT_INT32, .dense = true,
+                   .packed = true, .accept = loose ? different_experts : NULL);
+    op.weights =
+        PT_OPERAND(t, role, "weights", router->rows, router->k, .type = PT_FP32, .dense = true,
+                   .packed = true, .tolerance = noise, .accept = loose ? pt_accept_anything : NULL);
+    op.counts = PT_OPERAND(t, role, "counts", router->sequences, router->experts, .type = PT_FP32,
+                           .dense = true, .packed = true, .tolerance.exact = true,
+                           .accept = loose ? whole_tokens : NULL);
+    return op;
+}
+
+static void route(struct pt_trial *t)
+{
+    struct pt_routing op = routing_operands(t, true);
+    PT_CALL(t, route, &op);
+}
+
+static void route_backward(struct pt_trial *t)
+{
+    const struct router *router = &routers[t->shape];
+    struct pt_route_backward op = {.routing = routing_operands(t, false), .balance_scale = 0.05F};
+    if (t->on_reference) {
+        PT_CALL(t, route, &op.routing);
+        pt_trial_freeze(t);
+    }
+    op.dweights = PT_OPERAND(t, PT_READ, "dweights", router->rows, router->k, .type = PT_FP32,
+                             .dense = true, .packed = true);
+    op.dlogits = PT_OPERAND(t, PT_WRITTEN, "dlogits", router->rows, pt_round_up(router->experts, 8),
+                            .tolerance.absolute = 4 * PT_NOISE);
+    op.balance = PT_OPERAND(t, PT_WRITTEN, "balance", 1, router->rows, .type = PT_FP32,
+                            .packed = true, .tolerance.relative = 2 * PT_NOISE);
+    PT_CALL(t, route_backward, &op);
+}
+
+static const struct {
+    int rows, cols, k;
+} batches[] = {{0, 8, 2}, {1, 8, 1}, {67, 24, 2}, {5, 264, 8}, {2, 4104, 3}};
+
+/* A permutation, since the prime divides no batch's number of copies. */
+static float slot(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    (void)draw;
+    int64_t k = batches[t->shape].k;
+    return (float)(((row * k + col) * 101 + 3) % (batches[t->shape].rows * k));
+}
+
+static struct pt_dispatch dispatch_operands(struct pt_trial *t, enum pt_role tokens,
+                                            enum pt_role copies, enum pt_role weights)
+{
+    int64_t rows = batches[t->shape].rows, k = batches[t->shape].k;
+    int64_t cols = pt_trial_width(t, batches[t->shape].cols);
+    struct pt_dispatch op = {0};
+    op.tokens = PT_OPERAND(t, tokens, "tokens", rows, cols, .tolerance.absolute = 2 * PT_NOISE);
+    op.copies = PT_OPERAND(t, copies, "copies", rows * k, cols, .tolerance.exact = true);
+    op.slots = PT_OPERAND(t, PT_READ, "slots", rows, k, .type = PT_INT32, .dense = true,
+                          .packed = true, .value = slot);
+    if (t->mode == WEIGHTED)
+        op.weights = PT_OPERAND(t, weights, "weights", rows, k, .type = PT_FP32, .dense = true,
+                                .packed = true, .tolerance.absolute = PT_NOISE * (double)cols);
+    return op;
+}
+
+static void scatter(struct pt_trial *t)
+{
+    struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_WRITTEN, PT_READ);
+    PT_CALL(t, scatter, &op);
+}
+
+static void combine(struct pt_trial *t)
+{
+    struct pt_dispatch op = dispatch_operands(t, PT_WRITTEN, PT_READ, PT_READ);
+    PT_CALL(t, combine, &op);
+}
+
+static void combine_backward(struct pt_trial *t)
+{
+    struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_READ, PT_WRITTEN);
+    PT_CALL(t, combine_backward, &op);
+}
+
+enum { MOST_GROUPS = 600 }; /* more than the cuda backend puts in one launch */
+
+/* The groups' row counts go round `pattern`. */
+static const struct grouping {
+    int groups, inputs, outputs;
+    int32_t pattern[5];
+} groupings[] = {
+    {3, 8, 8, {0}},
+    {1, 8, 16, {1}},
+    {5, 72, 24, {0, 33, 1, 0, 130}},
+    {2, 136, 264, {7, 200}}, /* several tiles each way, and more steps than a pipeline has stages */
+    {MOST_GROUPS, 8, 8, {[4] = 2}},
+    /* Few and long, which a backend may treat differently; their sizes round or not. */
+    {4, 16, 24, {1031, 0, 1, 3080}},
+    {2, 16, 24, {1030, 1024}},
+};
+
+static void grouped_matmul(struct pt_trial *t)
+{
+    const struct grouping *shape = &groupings[t->shape];
+    int32_t counts[MOST_GROUPS];
+    int64_t rows = 0, longest = 0;
+    for (int i = 0; i < shape->groups; i++) {
+        counts[i] = shape->pattern[i % PT_COUNT(shape->pattern)];
+        rows += counts[i];
+        longest = pt_max(longest, counts[i]);
+    }
+    int64_t inputs = pt_trial_width(t, shape->inputs), outputs = pt_trial_width(t, shape->outputs);
+    struct pt_grouped_matmul op = {.product = t->mode, .counts = counts, .groups = shape->groups};
+    bool weights = op.product == PT_GROUPED_WEIGHTS;
+    op.x = PT_OPERAND(t, op.product == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
+                      .tolerance.absolute = PT_NOISE * (double)outputs);
+    op.y = PT_OPERAND(t, op.product == PT_GROUPED_FORWARD ? PT_WRITTEN : PT_READ, "y", rows,
+                      outputs, .tolerance.absolute = PT_NOISE * (double)inputs);
+    op.weights = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "weights", shape->groups * outputs,
+                            inputs, .type = weights ? PT_FP32 : PT_NO_DTYPE,
+                            .tolerance.absolute = PT_NOISE * (double)(longest + 1));
+    PT_CALL(t, grouped_matmul, &op);
+}
+
+const struct pt_suite pt_expert_suites[] = {
+    {"route", route, PT_COUNT(routers),
+     .modes = {{"plain", DISTINCT},
+               {"ties", TIES},
+               {"NaN", NOT_A_NUMBER},
+               {"raw weights", RAW_WEIGHTS}}},
+    {"route_backward", route_backward, PT_COUNT(routers),
+     .modes = {{"plain", DISTINCT}, {"raw weights", RAW_WEIGHTS}}},
+    {"scatter", scatter, PT_COUNT(batches),
+     .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}},
+    {"combine", combine, PT_COUNT(batches),
+     .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}},
+    {"combine_backward", combine_backward, PT_COUNT(batches), .modes = {{"plain", WEIGHTED}}},
+    {"grouped_matmul", grouped_matmul, PT_COUNT(groupings),
+     .modes = {{"forward", PT_GROUPED_FORWARD},
+               {"input", PT_GROUPED_INPUT},
+               {"weights", PT_GROUPED_WEIGHTS}}},
+    {0},
+};

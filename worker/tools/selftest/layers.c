@@ -1,0 +1,118 @@
+/* Cases for norms and activations. */
+#include "worker/tools/selftest/suites.h"
+
+enum { LAYER = 1, RESIDUAL = 2, INTO_DOUT = 4, INTO_RESIDUAL = 8, BRANCH = 16 };
+
+static const struct {
+    int rows, cols;
+} matrices[] = {{0, 8}, {1, 8}, {5, 264}, {33, 72}, {261, 16}, {3, 2056}, {2, 16392}, {8704, 1024}};
+
+/* The mean is not near 0, nor epsilon negligible, so that leaving either out shows. */
+static struct pt_norm norm_operands(struct pt_trial *t, enum pt_role results)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_norm op = {.kind = t->mode & LAYER ? PT_LAYER_NORM : PT_RMS_NORM, .epsilon = 0.02F};
+    op.x = PT_OPERAND(t, PT_READ, "x", rows, cols, .center = 1, .spread = 2);
+    op.weight = PT_OPERAND(t, PT_READ, "weight", 1, cols);
+    if (t->mode & LAYER)
+        op.bias = PT_OPERAND(t, PT_READ, "bias", 1, cols);
+    op.out = PT_OPERAND(t, results, "out", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
+    op.stats = PT_OPERAND(t, results, "stats", rows, 2, .type = PT_FP32, .packed = true,
+                          .tolerance = {.absolute = 2 * PT_NOISE, .relative = 2 * PT_NOISE});
+    return op;
+}
+
+static void norm(struct pt_trial *t)
+{
+    struct pt_norm op = norm_operands(t, PT_WRITTEN);
+    if (t->mode & BRANCH) {
+        op.branch = PT_OPERAND(t, PT_READ, "branch", op.x.rows, op.x.cols);
+        op.sum = PT_OPERAND(t, PT_WRITTEN, "sum", op.x.rows, op.x.cols, .tolerance.exact = true);
+    }
+    if (t->mode & BRANCH && t->on_reference) {
+        /* What is normed is the sum as the tested backend rounds it. */
+        PT_CALL(t, add, &(struct pt_add){.out = op.sum, .a = op.x, .b = op.branch});
+        pt_trial_round(t, "sum");
+        op.x = op.sum;
+        op.branch = op.sum = (struct pt_tensor){0};
+    }
+    PT_CALL(t, norm, &op);
+}
+
+static void norm_backward(struct pt_trial *t)
+{
+    struct pt_norm forward = norm_operands(t, PT_READ);
+    if (t->on_reference) {
+        PT_CALL(t, norm, &forward);
+        pt_trial_freeze(t);
+    }
+    int64_t rows = forward.x.rows, cols = forward.x.cols;
+    struct pt_tolerance column = {.absolute = 2 * PT_NOISE * (double)rows};
+    struct pt_norm_backward op = {
+        .kind = forward.kind, .x = forward.x, .stats = forward.stats, .weight = forward.weight};
+    op.dx = PT_OPERAND(t, t->mode & (INTO_DOUT | INTO_RESIDUAL) ? PT_UPDATED : PT_WRITTEN, "dx",
+                       rows, cols, .tolerance.absolute = 8 * PT_NOISE);
+    op.dout = t->mode & INTO_DOUT ? op.dx : PT_OPERAND(t, PT_READ, "dout", rows, cols);
+    if (t->mode & INTO_RESIDUAL)
+        op.residual = op.dx;
+    else if (t->mode & RESIDUAL)
+        op.residual = PT_OPERAND(t, PT_READ, "residual", rows, cols);
+    op.dweight =
+        PT_OPERAND(t, PT_UPDATED, "dweight", 1, cols, .type = PT_FP32, .tolerance = column);
+    if (t->mode & LAYER)
+        op.dbias =
+            PT_OPERAND(t, PT_UPDATED, "dbias", 1, cols, .type = PT_FP32, .tolerance = column);
+    PT_CALL(t, norm_backward, &op);
+}
+
+/* A few are so large that their exponential overflows. */
+static float preactivation(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+{
+    (void)t;
+    return (row + col) % 37 == 5 ? 200 * draw : 4 * draw;
+}
+
+/* 1 + tanh(u) is right only to an ulp of 1, and a factor of up to 200 follows. */
+static const struct pt_tolerance gate_noise = {.absolute = 32 * PT_NOISE,
+                                               .relative = 16 * PT_NOISE};
+
+static void activation(struct pt_trial *t)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_activation op = {.kind = t->mode};
+    op.x = PT_OPERAND(t, PT_READ, "x", rows, op.kind == PT_SWIGLU ? 2 * cols : cols,
+                      .value = preactivation);
+    op.out = PT_OPERAND(t, PT_WRITTEN, "out", rows, cols, .tolerance = gate_noise);
+    PT_CALL(t, activation, &op);
+}
+
+static void activation_backward(struct pt_trial *t)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_activation_backward op = {.kind = t->mode};
+    op.x = PT_OPERAND(t, PT_READ, "x", rows, op.kind == PT_SWIGLU ? 2 * cols : cols,
+                      .value = preactivation);
+    op.dout = PT_OPERAND(t, PT_READ, "dout", rows, cols);
+    op.dx = PT_OPERAND(t, PT_WRITTEN, "dx", rows, op.x.cols, .tolerance = gate_noise);
+    PT_CALL(t, activation_backward, &op);
+}
+
+const struct pt_suite pt_layer_suites[] = {
+    {"norm", norm, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"RMS", 0},
+               {"layer", LAYER},
+               {"RMS, branch", BRANCH},
+               {"layer, branch", LAYER | BRANCH}}},
+    {"norm_backward", norm_backward, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"RMS", 0},
+               {"RMS, into the residual", INTO_RESIDUAL},
+               {"RMS, residual, into dout", RESIDUAL | INTO_DOUT},
+               {"layer, residual", LAYER | RESIDUAL},
+               {"layer, into the residual", LAYER | INTO_RESIDUAL},
+               {"layer, into dout", LAYER | INTO_DOUT}}},
+    {"activation", activation, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
+    {"activation_backward", activation_backward, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
+    {0},
+};

@@ -1,0 +1,210 @@
+#include "worker/train/inputs.h"
+
+#include <fcntl.h>
+#include <jansson.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/file.h"
+#include "common/json_size.h"
+#include "worker/data/broadcast.h"
+#include "worker/data/overlap.h"
+#include "worker/data/token_cache.h"
+#include "worker/monitor/console.h"
+#include "worker/monitor/tracker.h"
+#include "worker/train/stop.h"
+
+enum {
+    MOST_BYTE_VOCABULARY = 384, /* ByT5's: the bytes, and 128 special tokens */
+    MOST_RECEIPT_BYTES = 16 << 20,
+    MOST_RECEIPT_VALUES = 1 << 18,
+};
+
+struct inputs {
+    struct pt_trainer *trainer;
+    const struct pt_rendezvous *peers;
+    char directory[PATH_MAX]; /* the model's, or "" for a config under another name */
+    char tokenizer[PATH_MAX]; /* its tokenizer.json, or "" */
+    struct pt_listing data, held_out;
+    struct pt_vocabulary *vocabulary;
+};
+
+static bool has_file(const char *directory, const char *name, char path[PATH_MAX])
+{
+    struct pt_error too_long;
+    return *directory && !pt_path_format(path, &too_long, "%s/%s", directory, name) &&
+           pt_path_exists(path);
+}
+
+static void find_tokenizer(struct inputs *inputs)
+{
+    const char *model = inputs->trainer->options->model;
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", model);
+    const char *slash = strrchr(model, '/');
+    if (pt_path_is_directory(model))
+        snprintf(inputs->directory, PATH_MAX, "%s", model);
+    else if (!strcmp(slash ? slash + 1 : model, "config.json"))
+        snprintf(inputs->directory, PATH_MAX, "%s", dirname(copy));
+    if (has_file(inputs->directory, "tokenizer.json", inputs->tokenizer))
+        return;
+    if (has_file(inputs->trainer->resumed.path, "tokenizer.json", inputs->tokenizer))
+        memcpy(inputs->directory, inputs->trainer->resumed.path, PATH_MAX);
+    else
+        *inputs->tokenizer = '\0';
+}
+
+/* An export says so if it was not. Those of the first release do not, and all could train on text.
+ */
+static bool was_trained_on_bytes(const struct inputs *inputs)
+{
+    char path[PATH_MAX], *text;
+    struct pt_error unreadable;
+    if (!has_file(inputs->directory, "pentad-export.json", path) ||
+        pt_json_read_text(path, MOST_RECEIPT_BYTES, MOST_RECEIPT_VALUES, &text, &unreadable))
+        return false;
+    json_t *receipt = json_loads(text, 0, NULL);
+    bool bytes = receipt && !json_is_false(json_object_get(receipt, "bytes"));
+    json_decref(receipt);
+    free(text);
+    return bytes;
+}
+
+static int check_reads_bytes(const struct inputs *inputs, const struct pt_source *source,
+                             struct pt_error *error)
+{
+    static const char *const others[] = {"tokenizer.model", "tekken.json", "merges.txt",
+                                         "tokenizer_config.json"};
+    const struct pt_trainer *trainer = inputs->trainer;
+    char path[PATH_MAX];
+    for (int i = 0; i < PT_COUNT(others); i++)
+        if (has_file(inputs->directory, others[i], path))
+            return pt_refuse(
+                error,
+                "%s is text, and %s has a %s but no tokenizer.json; in that directory, run "
+                "`python3 -c 'from transformers import AutoTokenizer as T; "
+                "T.from_pretrained(\".\").backend_tokenizer.save(\"tokenizer.json\")'`",
+                source->name, inputs->directory, others[i]);
+    int vocabulary = trainer->shard.job.model.vocabulary;
+    bool weights = pt_path_is_directory(trainer->options->model) && !was_trained_on_bytes(inputs) &&
+                   (has_file(inputs->directory, "model.safetensors", path) ||
+                    has_file(inputs->directory, "model.safetensors.index.json", path));
+    if (vocabulary <= MOST_BYTE_VOCABULARY || !(weights || trainer->resumed.tokenized))
+        return 0;
+    return pt_refuse(
+        error,
+        "%s is text, and %s has weights for %d tokens but no tokenizer.json; give "
+        "--model a directory that has it, or run `pentad-tokenize -t TOKENIZER -o "
+        "tokens FILE...` with the model's name on the Hub, and give tokens.bin instead",
+        source->name, weights ? inputs->directory : trainer->resumed.path, vocabulary);
+}
+
+/* Moves the stall watchdog on. A stop cannot wait for the first step, which may be hours away. */
+static int keep_waiting(void *context, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = context;
+    pt_tracker_enter(trainer->engine->tracker, PT_ACTIVITY_STARTING);
+    const char *reason = pt_stop_signal();
+    if (reason)
+        return pt_fail(error, "stopped for %s while tokenizing; the same command starts it again",
+                       reason);
+    return 0;
+}
+
+static int prepare_text(struct inputs *inputs, struct pt_listing *listing, const char *name,
+                        struct pt_error *error)
+{
+    const struct pt_tokenizing how = {inputs->directory, pt_console_tell, keep_waiting,
+                                      inputs->trainer};
+    for (int i = 0; i < listing->count; i++) {
+        struct pt_source *source = &listing->sources[i];
+        char key[64];
+        snprintf(key, sizeof key, "%s/%d", name, i);
+        if (source->text &&
+            (*inputs->tokenizer
+                 ? pt_token_cache_substitute(source, &how, inputs->peers, key, error)
+                 : pt_surveys(inputs->peers) && check_reads_bytes(inputs, source, error)))
+            return -1;
+    }
+    return 0;
+}
+
+/* Only routing and documents make a step's time depend on its tokens, and a dry run times none. */
+static int spare_tokenizing(struct inputs *inputs, struct pt_error *error)
+{
+    const struct pt_trainer *trainer = inputs->trainer;
+    const struct pt_workload *job = &trainer->shard.job;
+    bool needless = trainer->rehearsal ||
+                    (trainer->options->benchmark && !job->model.experts && !job->document_mask);
+    const struct pt_source *text = NULL;
+    for (int i = 0; needless && *inputs->tokenizer && i < inputs->data.count; i++) {
+        const struct pt_source *source = &inputs->data.sources[i];
+        text = source->text ? source : text;
+        for (int j = 0; trainer->job->rank == 0 && j < source->count; j++) {
+            struct pt_file file;
+            if (pt_file_open(source->paths[j], O_RDONLY, &file, error))
+                return -1;
+            pt_file_close(&file);
+        }
+    }
+    if (text && trainer->job->rank == 0)
+        PT_TELL(pt_console_tell, "training will tokenize %s; random tokens give the same figures",
+                text->name);
+    if (text)
+        pt_listing_free(&inputs->data);
+    return 0;
+}
+
+static int open_datasets(struct inputs *inputs, struct pt_error *error)
+{
+    struct pt_trainer *trainer = inputs->trainer;
+    const struct pt_options *options = trainer->options;
+    const struct pt_workload *job = &trainer->shard.job;
+    if (trainer->job->rank == 0 &&
+        pt_vocabulary_open(*inputs->tokenizer ? inputs->tokenizer : NULL, job->model.vocabulary,
+                           &inputs->vocabulary, error))
+        return -1;
+    struct pt_dataset_options data = {
+        .listing = &inputs->data,
+        .seq = job->seq,
+        .vocabulary = job->model.vocabulary,
+        .meanings = inputs->vocabulary,
+        .verified_bytes = trainer->rehearsal ? 0 : PT_VERIFIED_BYTES,
+        .documents = job->document_mask,
+        .shuffle = !options->no_shuffle,
+        .seed = options->seed,
+        .peers = inputs->peers,
+        .key = "data",
+    };
+    if (prepare_text(inputs, data.listing, data.key, error) ||
+        pt_dataset_open(&data, &trainer->dataset, error))
+        return -1;
+    if (inputs->held_out.count == 0)
+        return 0;
+    data.listing = &inputs->held_out;
+    data.key = "eval-data";
+    data.seed = 0; /* so that runs with different seeds are judged on the same samples */
+    if (prepare_text(inputs, data.listing, data.key, error))
+        return -1;
+    return pt_dataset_open(&data, &trainer->held_out, error);
+}
+
+int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    bool alone = trainer->rehearsal || trainer->job->spec.world == 1;
+    struct inputs inputs = {.trainer = trainer, .peers = alone ? NULL : &trainer->job->rendezvous};
+    find_tokenizer(&inputs);
+    bool failed =
+        pt_listing_make(&options->sources, *inputs.tokenizer, &inputs.data, error) ||
+        pt_listing_make(&options->eval_sources, *inputs.tokenizer, &inputs.held_out, error) ||
+        pt_overlap_remove(&inputs.data, &inputs.held_out, inputs.peers, pt_console_tell, error) ||
+        spare_tokenizing(&inputs, error) || open_datasets(&inputs, error);
+    pt_vocabulary_close(inputs.vocabulary);
+    pt_listing_free(&inputs.data);
+    pt_listing_free(&inputs.held_out);
+    return failed ? -1 : 0;
+}

@@ -1,0 +1,11 @@
+/* A training run, from its first step or a checkpoint to its last step or a stop. */
+#ifndef PENTAD_WORKER_TRAIN_RUN_H
+#define PENTAD_WORKER_TRAIN_RUN_H
+
+#include "worker/train/trainer.h"
+
+/* Every rank calls it. If it does not fail, `ending` is PT_OK or PT_RESUMABLE. */
+int pt_run(const struct pt_options *options, const struct pt_job *job, struct pt_engine *engine,
+           enum pt_status *ending, struct pt_error *error);
+
+#endif

@@ -1,0 +1,297 @@
+#include "worker/train/trainer.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/file.h"
+#include "topology/layout/grid.h"
+#include "worker/checkpoint/gradients.h"
+#include "worker/layers/initial.h"
+#include "worker/monitor/tracker.h"
+#include "worker/parallel/pipeline.h"
+#include "worker/train/balance/measure.h"
+#include "worker/train/inputs.h"
+#include "worker/train/memory_check.h"
+#include "worker/train/workload.h"
+
+enum { DEFAULT_EVAL_BATCHES = 16 };
+
+void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position)
+{
+    int64_t left =
+        position.first + pt_dataset_describe(trainer->dataset).samples - position.samples;
+    int64_t one_pass = pt_max(position.step + pt_max(left, 0) / trainer->shard.job.batch, 1);
+    trainer->position = position;
+    trainer->steps = trainer->options->steps ? trainer->options->steps : one_pass;
+}
+
+static int open_weights(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const char *model = trainer->options->model;
+    if (trainer->rehearsal || !pt_path_is_directory(model))
+        return 0;
+    return pt_import_open(&trainer->import, &trainer->shard.job.model, model, error);
+}
+
+int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error)
+{
+    trainer->shard.attention_workspace = workspace;
+    pt_memory_plan(&trainer->memory, &trainer->shard, &trainer->parameters, &trainer->schedule);
+    return pt_check_memory(trainer, error);
+}
+
+static int fit_attention(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_shard *shard = &trainer->shard;
+    enum pt_attention_path asked = trainer->options->attention;
+    if (asked == PT_ATTENTION_CUDNN && !shard->attention_workspace)
+        return pt_refuse(error,
+                         "--attention cudnn needs an NVIDIA GPU, and this rank's backend is "
+                         "%s; use --attention auto",
+                         trainer->engine->name);
+    if (asked != PT_ATTENTION_BUILTIN &&
+        !pt_trainer_plan_memory(trainer, shard->attention_workspace, error))
+        return 0;
+    /* Our own attention needs no workspace. */
+    return asked == PT_ATTENTION_CUDNN ? -1 : pt_trainer_plan_memory(trainer, 0, error);
+}
+
+int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const char *gradients = trainer->options->gradients;
+    if (gradients && pt_path_exists(gradients))
+        return pt_refuse(error, "--gradients %s exists already; name a new file", gradients);
+
+    struct pt_workload workload;
+    struct pt_degrees at = pt_grid_coordinates(&trainer->job->spec, trainer->job->rank);
+    struct pt_shard *shard = &trainer->shard;
+    if (pt_workload_resolve(&workload, trainer->model, trainer->options, trainer->job,
+                            trainer->engine, error) ||
+        pt_balance(&workload, trainer->job, trainer->engine, error) ||
+        pt_shard_init(shard, &workload, &at, error) || open_weights(trainer, error) ||
+        pt_parameters_describe(&trainer->parameters, shard, error) ||
+        pt_schedule_build(&trainer->schedule, &shard->pipeline, at.pp, error) ||
+        fit_attention(trainer, error))
+        return -1;
+    /* Last, since it may take long to prepare. */
+    if (pt_inputs_open(trainer, error))
+        return -1;
+    pt_trainer_seek(trainer, (struct pt_position){0});
+    return 0;
+}
+
+static int load_weights(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_initializer initializer = {&trainer->shard.job.model, trainer->options->seed};
+    struct pt_weight_source source = {pt_initial_weights, &initializer};
+    if (trainer->import.files)
+        source = (struct pt_weight_source){pt_imported_weights, &trainer->import};
+    return pt_optimizer_load(&trainer->optimizer, PT_STATE_MASTER, source, error);
+}
+
+void pt_trainer_publish(struct pt_trainer *trainer)
+{
+    for (int i = 0; i < trainer->parameters.bucket_count; i++)
+        pt_replica_publish(&trainer->replica, i);
+}
+
+static int open_batchers(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_tensor batch = pt_stage_buffer(&trainer->stage, PT_BATCH);
+    if (pt_batcher_open(&trainer->batcher, &trainer->shard, trainer->dataset, batch, error))
+        return -1;
+    if (!trainer->held_out)
+        return 0;
+    return pt_batcher_open(&trainer->held_out_batcher, &trainer->shard, trainer->held_out, batch,
+                           error);
+}
+
+static int join(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_engine *engine = trainer->engine;
+    pt_tracker_enter(engine->tracker, PT_ACTIVITY_JOINING);
+    if (pt_engine_connect(engine, &trainer->job->rendezvous, error) ||
+        pt_mesh_join(&trainer->mesh, engine, &trainer->job->spec, &trainer->shard,
+                     &trainer->parameters, error))
+        return -1;
+    pt_tracker_enter(engine->tracker, PT_ACTIVITY_STARTING);
+    return 0;
+}
+
+int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_shard *shard = &trainer->shard;
+    trainer->stage = (struct pt_stage){
+        .shard = shard,
+        .memory = &trainer->memory,
+        .schedule = &trainer->schedule,
+        .replica = &trainer->replica,
+        .balance_weight =
+            options->aux_loss < 0 ? shard->job.model.balance_weight : options->aux_loss,
+    };
+    if (join(trainer, error) ||
+        pt_replica_open(&trainer->replica, &trainer->mesh, shard, &trainer->parameters, error) ||
+        pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw, error) ||
+        pt_stage_open(&trainer->stage, error) || open_batchers(trainer, error))
+        return -1;
+    if (!trainer->rehearsal && !trainer->resuming && load_weights(trainer, error))
+        return -1;
+    pt_import_close(&trainer->import);
+    /* Only now, so that no rank waits in a collective while it has files left to read. */
+    if (!trainer->resuming)
+        pt_trainer_publish(trainer);
+    return 0;
+}
+
+static void cast_votes(const struct pt_trainer *trainer, struct pt_tensor totals)
+{
+    const struct pt_engine *engine = trainer->engine;
+    struct pt_votes votes = trainer->vote ? trainer->vote(trainer->voter) : (struct pt_votes){0};
+    if (votes.save)
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_SAVE_VOTES, 1), 1);
+    if (votes.stop)
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_STOP_VOTES, 1), 1);
+}
+
+/*
+ * In a run that saves, a rank that cannot read its part of a batch goes through the pass on blanks,
+ * so that its peers hear of it at the end. A loss that is not finite holds the update back.
+ */
+static int load_batch(struct pt_trainer *trainer, struct pt_batcher *batcher, int64_t first,
+                      struct pt_tensor totals, struct pt_error *error)
+{
+    const struct pt_engine *engine = trainer->engine;
+    bool failed = pt_batcher_load(batcher, engine, first, error);
+    if (failed && !trainer->vote)
+        return -1;
+    trainer->stage.documents = batcher->documents;
+    engine->ops->fill(engine->device, totals, 0);
+    if (failed) {
+        trainer->data_fault = *error;
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_DATA_FAULTS, 1), 1);
+        engine->ops->fill(engine->device, pt_cols(totals, PT_TOTAL_LOSS, 1), NAN);
+    }
+    return 0;
+}
+
+/* Leaves the reduced gradients in the replica, and the whole job's sums in `totals`. */
+static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals,
+                             struct pt_error *error)
+{
+    const struct pt_engine *engine = trainer->engine;
+    pt_tracker_enter(engine->tracker, PT_ACTIVITY_DATA);
+    if (load_batch(trainer, &trainer->batcher, trainer->position.samples, totals, error))
+        return -1;
+    pt_tracker_enter(engine->tracker, PT_ACTIVITY_COMPUTING);
+    pt_replica_clear_gradients(&trainer->replica);
+    if (pt_pipeline_run(&trainer->stage, trainer->tally, error))
+        return -1;
+    pt_replica_finish_gradients(&trainer->replica);
+    pt_optimizer_add_squares(&trainer->optimizer, pt_cols(totals, PT_TOTAL_SQUARES, 1));
+    cast_votes(trainer, totals);
+    pt_all_reduce(&trainer->mesh.world, totals);
+    if (trainer->ledger)
+        pt_ledger_send(trainer->ledger);
+    return 0;
+}
+
+static int fetch_totals(struct pt_trainer *trainer, float sums[PT_TOTAL_COUNT],
+                        struct pt_error *error)
+{
+    if (pt_engine_fetch(trainer->engine, sums, pt_stage_buffer(&trainer->stage, PT_TOTALS), error))
+        return -1;
+    trainer->starved = sums[PT_TOTAL_DATA_FAULTS] > 0;
+    return 0;
+}
+
+static int write_gradients(struct pt_trainer *trainer, struct pt_error *error)
+{
+    float sums[PT_TOTAL_COUNT];
+    struct pt_tensor spare = pt_cols(pt_stage_buffer(&trainer->stage, PT_TOKEN_LOSSES), 0, 1);
+    if (fetch_totals(trainer, sums, error))
+        return -1;
+    return trainer->starved
+               ? 0
+               : pt_gradients_save(trainer->options->gradients, &trainer->shard.job.model,
+                                   &trainer->replica, spare, error);
+}
+
+int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
+                    struct pt_error *error)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
+    pt_tracker_begin_step(trainer->engine->tracker, step);
+    memset(trainer->mesh.sent, 0, sizeof trainer->mesh.sent);
+    if (compute_gradients(trainer, totals, error))
+        return -1;
+    if (trainer->steps_here++ == 0 && options->gradients && write_gradients(trainer, error))
+        return -1;
+    double rate = pt_learning_rate(&options->rate, step, trainer->steps);
+    pt_engine_begin(trainer->engine, "optimizer", -1);
+    pt_optimizer_step(&trainer->optimizer, trainer->position.updates + 1, rate,
+                      pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
+    pt_engine_end(trainer->engine);
+
+    float sums[PT_TOTAL_COUNT];
+    if (fetch_totals(trainer, sums, error))
+        return -1;
+    *result = (struct pt_step_result){
+        .step = step,
+        .loss = sums[PT_TOTAL_LOSS] / ((double)job->batch * job->seq),
+        .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(job),
+        .gradient_norm = sqrt((double)sums[PT_TOTAL_SQUARES]),
+        .rate = rate,
+        .skipped = !isfinite(sums[PT_TOTAL_LOSS]) || !isfinite(sums[PT_TOTAL_SQUARES]),
+        .votes = {sums[PT_TOTAL_SAVE_VOTES] > 0, sums[PT_TOTAL_STOP_VOTES] > 0},
+    };
+    memcpy(result->sent, trainer->mesh.sent, sizeof result->sent);
+    if (trainer->starved)
+        return 0;
+    trainer->position.step = step;
+    trainer->position.updates += !result->skipped;
+    trainer->position.samples += job->batch;
+    return 0;
+}
+
+int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_error *error)
+{
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
+    int64_t whole = pt_max(pt_dataset_describe(trainer->held_out).samples / job->batch, 1);
+    int64_t batches = trainer->options->eval_batches;
+    if (!batches)
+        batches = pt_min(whole, DEFAULT_EVAL_BATCHES);
+
+    *loss = 0;
+    trainer->stage.evaluating = true;
+    for (int64_t i = 0; i < batches && !trainer->starved; i++) {
+        float sums[PT_TOTAL_COUNT];
+        if (load_batch(trainer, &trainer->held_out_batcher, i * job->batch, totals, error) ||
+            pt_pipeline_run(&trainer->stage, NULL, error))
+            return -1;
+        pt_all_reduce(&trainer->mesh.world, totals);
+        if (fetch_totals(trainer, sums, error))
+            return -1;
+        *loss += sums[PT_TOTAL_LOSS] / ((double)batches * job->batch * job->seq);
+    }
+    trainer->stage.evaluating = false;
+    return 0;
+}
+
+void pt_trainer_close(struct pt_trainer *trainer)
+{
+    pt_engine_disconnect(trainer->engine);
+    pt_batcher_close(&trainer->batcher);
+    pt_batcher_close(&trainer->held_out_batcher);
+    pt_stage_close(&trainer->stage);
+    pt_optimizer_close(&trainer->optimizer);
+    pt_replica_close(&trainer->replica);
+    pt_dataset_close(trainer->dataset);
+    pt_dataset_close(trainer->held_out);
+    pt_schedule_free(&trainer->schedule);
+    pt_parameters_free(&trainer->parameters);
+}

@@ -1,0 +1,96 @@
+/* One rank of a training run: all its parts, and the step that ties them together. */
+#ifndef PENTAD_WORKER_TRAIN_TRAINER_H
+#define PENTAD_WORKER_TRAIN_TRAINER_H
+
+#include <limits.h>
+
+#include "model/schedule.h"
+#include "worker/checkpoint/import.h"
+#include "worker/checkpoint/position.h"
+#include "worker/data/batch.h"
+#include "worker/layers/stage.h"
+#include "worker/monitor/ledger.h"
+#include "worker/monitor/tally.h"
+#include "worker/options.h"
+#include "worker/parallel/job.h"
+
+/* What any one rank may ask all to do after a step. */
+struct pt_votes {
+    bool save, stop;
+};
+
+struct pt_trainer {
+    /* The caller sets these, and zeroes the rest. */
+    const struct pt_options *options;
+    const struct pt_job *job;
+    struct pt_engine *engine;
+    const struct pt_model *model; /* NULL to read it from --model */
+    bool rehearsal; /* the backend computes nothing, so no weights are read or made up */
+    bool resuming;  /* the caller loads the optimizer, and then calls pt_trainer_publish() */
+    /* Of the checkpoint that it resumes, which knows its tokens even if --model does not. */
+    struct {
+        char path[PATH_MAX];
+        bool tokenized; /* on rank 0: it has read no text as bytes */
+    } resumed;
+    /* Optional. Asked late in each step; the votes travel with the loss, and so cost nothing. */
+    struct pt_votes (*vote)(void *voter);
+    void *voter;
+    /* Optional: a monitor's. Each step adds to the one, and sends what is posted in the other. */
+    struct pt_tally *tally;
+    struct pt_ledger *ledger;
+
+    /* From pt_trainer_plan(). */
+    struct pt_shard shard;
+    struct pt_parameters parameters;
+    struct pt_schedule schedule;
+    struct pt_memory_plan memory;
+    struct pt_dataset *dataset, *held_out;
+    struct pt_import import; /* has no files if the model starts from scratch */
+    int64_t steps;
+    enum pt_attention_path attention; /* from pt_preflight_run() */
+
+    /* From pt_trainer_start(). */
+    struct pt_mesh mesh;
+    struct pt_replica replica;
+    struct pt_optimizer optimizer;
+    struct pt_stage stage;
+    struct pt_batcher batcher, held_out_batcher;
+    struct pt_position position;
+    int64_t steps_here; /* begun by this process */
+    /* Only with `vote`, and on all ranks: the last step or evaluation lacked data, and has changed
+     * nothing. */
+    bool starved;
+    struct pt_error data_fault; /* why, on the ranks that met it; PT_OK on the others */
+};
+
+/* All but `sent` is the same on all ranks. */
+struct pt_step_result {
+    int64_t step;
+    double loss;         /* cross-entropy, before the update */
+    double balance_loss; /* unweighted; 0 in a dense model */
+    double gradient_norm, rate;
+    bool skipped; /* the loss or the gradient was not finite, so nothing was updated */
+    struct pt_votes votes;
+    int64_t sent[PT_DIMENSION_COUNT]; /* bytes */
+};
+
+/* Checks all the input that can be checked up front. Waits only for rank 0 to survey the data. */
+int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error);
+/* Plans the memory again, for so many bytes of attention's workspace, and checks that it fits. */
+int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error);
+/* Sets the position and, unless --steps is given, as many steps as finish one pass over the data.
+ */
+void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position);
+/* Joins the other ranks, allocates, and loads the first weights. */
+int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error);
+/* Spreads the weights that each rank has loaded. Every rank calls it. */
+void pt_trainer_publish(struct pt_trainer *trainer);
+/* Steps count from 1. */
+int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
+                    struct pt_error *error);
+/* The mean cross-entropy of the first batches of --eval-data. Every rank calls it. */
+int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_error *error);
+/* Every rank calls it, after a run that went well. After a failure, peers may never answer. */
+void pt_trainer_close(struct pt_trainer *trainer);
+
+#endif

@@ -1,0 +1,116 @@
+#include "worker/train/workload.h"
+
+#include "common/arithmetic.h"
+#include "topology/layout/stack.h"
+#include "worker/train/backend_limits.h"
+
+enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
+
+static int check_layout(const struct pt_options *options, const struct pt_spec *layout,
+                        struct pt_error *error)
+{
+    struct pt_spec spec = *layout;
+    if (spec.stack && spec.stack != PT_STACK_PENTAD)
+        return pt_refuse(error,
+                         "the layout says stack=%s, but this is pentad-train; use stack=pentad",
+                         pt_stack_name(spec.stack));
+    if (options->recompute && spec.recompute && options->recompute != spec.recompute)
+        return pt_refuse(error,
+                         "--recompute %s conflicts with recompute=%s in the layout; drop one",
+                         pt_recompute_name(options->recompute), pt_recompute_name(spec.recompute));
+    if (options->recompute)
+        spec.recompute = options->recompute;
+    return pt_stack_check_worker(&spec, error);
+}
+
+static int check_layout_model(const struct pt_model *model, const struct pt_options *options,
+                              const struct pt_job *job, struct pt_error *error)
+{
+    struct pt_model planned = {0};
+    if (!job->layout_model)
+        return 0;
+    bool failed = pt_model_read(job->layout_model, &planned, error);
+    planned.tied &= model->tied; /* the saved weights may have a head of their own */
+    if (failed || pt_model_compare(model, &planned, error)) {
+        pt_error_prefix(error, "--model %s and --parallel-layout-model %s", options->model,
+                        job->layout_model);
+        return -1;
+    }
+    return 0;
+}
+
+/* No default depends on the layout, or the layout would change the mathematics. */
+static int choose_sizes(struct pt_workload *workload, const struct pt_options *options,
+                        const struct pt_spec *spec, struct pt_error *error)
+{
+    const struct {
+        const char *name;
+        int64_t option, layout, otherwise;
+        int *size;
+    } sizes[] = {
+        {"seq", options->seq, spec->seq, pt_min(PT_WORKER_SEQ, workload->model.positions),
+         &workload->seq},
+        {"batch", options->batch, spec->batch, PT_WORKER_BATCH, &workload->batch},
+        {"mbs", options->mbs, spec->mbs, DEFAULT_MBS, &workload->mbs},
+    };
+    for (int i = 0; i < PT_COUNT(sizes); i++) {
+        int64_t option = sizes[i].option, layout = sizes[i].layout;
+        if (option && layout && option != layout)
+            return pt_refuse(error, "--%s %lld conflicts with %s=%lld in the layout; drop one",
+                             sizes[i].name, (long long)option, sizes[i].name, (long long)layout);
+        *sizes[i].size = (int)(option ? option : layout ? layout : sizes[i].otherwise);
+    }
+    return 0;
+}
+
+static int check_trainable(const struct pt_workload *workload, const struct pt_options *options,
+                           struct pt_error *error)
+{
+    int status = pt_model_check_trainable(&workload->model, error);
+    if (status)
+        pt_error_prefix(error, "%s", options->model);
+    return status;
+}
+
+static int check_dtype(const struct pt_options *options, const struct pt_spec *spec,
+                       const struct pt_engine *engine, struct pt_error *error)
+{
+    if (options->dtype && spec->dtype && options->dtype != spec->dtype)
+        return pt_refuse(error, "--dtype %s conflicts with dtype=%s in the layout; drop one",
+                         pt_dtype_name(options->dtype), pt_dtype_name(spec->dtype));
+    enum pt_dtype asked = options->dtype ? options->dtype : spec->dtype;
+    if (asked && asked != engine->backend->compute_type)
+        return pt_refuse(error,
+                         "the %s backend computes in %s, not %s; leave the dtype out, or choose "
+                         "another --backend",
+                         engine->name, pt_dtype_name(engine->backend->compute_type),
+                         pt_dtype_name(asked));
+    return 0;
+}
+
+int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
+                        const struct pt_options *options, const struct pt_job *job,
+                        const struct pt_engine *engine, struct pt_error *error)
+{
+    *workload = (struct pt_workload){
+        .degrees = job->spec.degrees,
+        .zero = job->spec.zero < 0 ? DEFAULT_ZERO : job->spec.zero,
+        .recompute = options->recompute ? options->recompute : job->spec.recompute,
+        .schedule = pt_spec_schedule(&job->spec),
+        .vpp = pt_spec_vpp(&job->spec),
+        .split = job->spec.split,
+        .shares = job->spec.shares,
+        .document_mask = options->document_mask,
+        .dtype = engine->backend->compute_type,
+    };
+    if (model)
+        workload->model = *model;
+    if (check_layout(options, &job->spec, error) ||
+        (!model && pt_model_read(options->model, &workload->model, error)) ||
+        check_layout_model(&workload->model, options, job, error) ||
+        choose_sizes(workload, options, &job->spec, error) ||
+        check_trainable(workload, options, error) ||
+        check_dtype(options, &job->spec, engine, error))
+        return -1;
+    return pt_check_backend_limits(workload, engine, error);
+}

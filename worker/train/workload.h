@@ -1,0 +1,13 @@
+/* Settling what to train, from the command line, the layout and the backend. */
+#ifndef PENTAD_WORKER_TRAIN_WORKLOAD_H
+#define PENTAD_WORKER_TRAIN_WORKLOAD_H
+
+#include "worker/options.h"
+#include "worker/parallel/job.h"
+
+/* Refuses any conflict among the three. The verdict is the same on every rank. */
+int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
+                        const struct pt_options *options, const struct pt_job *job,
+                        const struct pt_engine *engine, struct pt_error *error);
+
+#endif
