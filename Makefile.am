@@ -20,6 +20,7 @@ dist_pkgdata_DATA =
 pkgdata_DATA =
 TESTS =
 LONG_TESTS =
+TIMED_TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE
 

@@ -33,6 +33,12 @@ check-long:
 	$(MKDIR_P) long
 	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(LONG_TESTS)' TEST_SUITE_LOG=long/test-suite.log
 
+# Those that depend on the clock run one at a time, and want an idle machine.
+.PHONY: check-timed
+check-timed:
+	$(MKDIR_P) timed
+	$(MAKE) $(AM_MAKEFLAGS) -j1 check TESTS='$(TIMED_TESTS)' TEST_SUITE_LOG=timed/test-suite.log
+
 CLEANFILES += stage.log
 clean-local:
-	rm -rf '$(STAGE)' long sim
+	rm -rf '$(STAGE)' long timed sim
