@@ -55,7 +55,6 @@ include tests/bench/local.mk
 include tests/cudnn/local.mk
 include tests/gpusim/local.mk
 include tests/worker/local.mk
-include tests/worker/checkpoint.mk
 endif
 include tests/fixtures/local.mk
 include tests/frameworks/local.mk

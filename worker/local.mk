@@ -44,24 +44,6 @@ worker_pentad_train_LDADD = worker/tools/links/liblinks.la worker/monitor/libmon
 	worker/tools/benchmark/libbenchmark.la worker/tools/dry_run/librehearsal.la \
 	worker/checkpoint/libcheckpoint.la worker/tools/selftest/libselftest.la $(TRAINER_LIBS)
 
-if HAVE_CMOCKA
-check_PROGRAMS += tests/worker/train/uneven.test
-TESTS += tests/worker/train/uneven.test
-tests_worker_train_uneven_test_SOURCES = tests/worker/train/uneven.c
-tests_worker_train_uneven_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/worker/train/default-backend.test
-TESTS += tests/worker/train/default-backend.test
-tests_worker_train_default_backend_test_SOURCES = \
-	tests/worker/train/default-backend.c tests/common/scratch.c tests/common/scratch.h
-tests_worker_train_default_backend_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/worker/optim/lr_schedule.test
-TESTS += tests/worker/optim/lr_schedule.test
-tests_worker_optim_lr_schedule_test_SOURCES = tests/worker/optim/lr_schedule.c
-tests_worker_optim_lr_schedule_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-endif
-
 check_LTLIBRARIES += tests/worker/pentad-backend-garbling.la
 tests_worker_pentad_backend_garbling_la_SOURCES = tests/worker/garbling-backend.c
 tests_worker_pentad_backend_garbling_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests of attention alone share: see ring.c.
 
-export RING=$PENTAD_BUILDDIR/tests/worker/ring CASES=$FIXTURES/attention
+export RING=$PENTAD_BUILDDIR/tests/worker/parallel/ring CASES=$FIXTURES/attention
 export PENTAD_BACKEND_PATH=$PENTAD_BUILDDIR/sim:$PENTAD_BUILDDIR/kernels/cpu/.libs
 
 # ring RANKS BACKEND builtin|library: every rank passes every case. Leaves their lines in ring.out.

@@ -1,54 +1,55 @@
+# What the worker's tests share, and those that span its directories.
 check_PROGRAMS += tests/worker/tensors
 tests_worker_tensors_SOURCES = tests/worker/tensors.c
 tests_worker_tensors_LDADD = worker/checkpoint/libsafetensors.la common/libbase.la -lm
 
-check_PROGRAMS += tests/worker/ring
-tests_worker_ring_SOURCES = tests/worker/ring.c
-tests_worker_ring_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-tests_worker_ring_LDADD = $(TRAINER_LIBS) $(JANSSON_LIBS)
+check_LTLIBRARIES += tests/worker/pentad-backend-slow.la tests/worker/slow-files.la
+tests_worker_pentad_backend_slow_la_SOURCES = tests/worker/slow-backend.c tests/worker/slow.h
+tests_worker_pentad_backend_slow_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
+tests_worker_pentad_backend_slow_la_LIBADD = kernels/libloader.la common/libbase.la
+tests_worker_slow_files_la_SOURCES = tests/worker/slow-files.c tests/worker/slow.h
+tests_worker_slow_files_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
+tests_worker_slow_files_la_LIBADD = -ldl
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/worker/optim/lr_schedule.test
+TESTS += tests/worker/optim/lr_schedule.test
+tests_worker_optim_lr_schedule_test_SOURCES = tests/worker/optim/lr_schedule.c
+tests_worker_optim_lr_schedule_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+endif
 
 if HAVE_BATS
-TESTS += tests/worker/weights.bats tests/worker/oracle.bats tests/worker/worker.bats
-if HAVE_GPUSIM
-TESTS += tests/worker/nccl.bats tests/worker/overlap.bats
-endif
+TESTS += tests/worker/oracle.bats
 if HAVE_PMIX
 if HAVE_MPI
-TESTS += tests/worker/layouts.bats tests/worker/strategies.bats tests/worker/uneven.bats
-TESTS += tests/worker/families.bats tests/worker/masks.bats
-TESTS += tests/worker/predictions.bats tests/worker/attention.bats
-if HAVE_GPUSIM
-TESTS += tests/worker/attention-gpu.bats
-if HAVE_CUDNN
-LONG_TESTS += tests/worker/preflight.bats
-endif
-endif
-if HAVE_SLURM
-LONG_TESTS += tests/worker/job.bats
-if HAVE_GPUSIM
-LONG_TESTS += tests/worker/gpu.bats
-endif
-endif
+TESTS += tests/worker/families.bats
 endif
 endif
 endif
 
 EXTRA_DIST += \
-	tests/worker/attention-gpu.bats \
 	tests/worker/attention.bash \
-	tests/worker/attention.bats \
 	tests/worker/families.bats \
-	tests/worker/gpu.bats \
-	tests/worker/job.bats \
-	tests/worker/layouts.bats \
-	tests/worker/masks.bats \
 	tests/worker/models \
-	tests/worker/nccl.bats \
 	tests/worker/oracle.bats \
-	tests/worker/overlap.bats \
-	tests/worker/preflight.bats \
-	tests/worker/strategies.bats \
-	tests/worker/training.bash \
-	tests/worker/uneven.bats \
-	tests/worker/weights.bats \
-	tests/worker/worker.bats
+	tests/worker/slow.bash \
+	tests/worker/training.bash
+
+include tests/worker/checkpoint/local.mk
+include tests/worker/data/local.mk
+include tests/worker/monitor/local.mk
+include tests/worker/parallel/local.mk
+include tests/worker/train/local.mk
+
+EXTRA_DIST += tests/worker/preflight.bats
+if HAVE_BATS
+if HAVE_PMIX
+if HAVE_MPI
+if HAVE_GPUSIM
+if HAVE_CUDNN
+LONG_TESTS += tests/worker/preflight.bats
+endif
+endif
+endif
+endif
+endif

@@ -35,17 +35,3 @@ worker_checkpoint_libcheckpoint_la_SOURCES = \
 	worker/checkpoint/saver.c worker/checkpoint/saver.h
 worker_checkpoint_libcheckpoint_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
 worker_checkpoint_libcheckpoint_la_LIBADD = $(JANSSON_LIBS) $(XXHASH_LIBS) -lpthread
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/worker/checkpoint/safetensors.test
-TESTS += tests/worker/checkpoint/safetensors.test
-tests_worker_checkpoint_safetensors_test_SOURCES = \
-	tests/worker/checkpoint/safetensors.c tests/common/scratch.c tests/common/scratch.h
-tests_worker_checkpoint_safetensors_test_LDADD = \
-	worker/checkpoint/libsafetensors.la common/libbase.la $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/worker/checkpoint/import.test
-TESTS += tests/worker/checkpoint/import.test
-tests_worker_checkpoint_import_test_SOURCES = tests/worker/checkpoint/import.c $(config_test_helpers)
-tests_worker_checkpoint_import_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-endif

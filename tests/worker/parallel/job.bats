@@ -1,6 +1,6 @@
 # The whole path: pentad-train under a real Slurm, behind the plugin.
 
-load training
+load ../training
 
 MAIN_JOB=(srun -N4 --ntasks-per-node=4 --gpus-per-node=4
     '--parallel-layout=dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad')

@@ -1,6 +1,6 @@
 # One job with some ranks on cuda-sim, in bf16, and the rest on cpu, in fp32.
 
-load training
+load ../training
 
 OPTIONS=(--model "$BATS_FILE_TMPDIR/model.json" --seq 32 --batch 6 --steps 3 --lr 1e-3
     --data "$TEXT")

@@ -2,7 +2,7 @@
 # Each claim is also put to a mutant that breaks it and still trains.
 # shellcheck disable=SC2016 # the variables are jq's
 
-load training
+load ../training
 
 # trace BACKEND_DIRECTORY RANKS LAYOUT OPTION...: leaves a file for each rank in trace/.
 trace() {

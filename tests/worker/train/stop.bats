@@ -1,8 +1,8 @@
 # Signals and time limits, with a stand-in for squeue.
 # shellcheck disable=SC2016,SC2154 # inner shells expand these; bats sets output
 
-load checkpoint
-load slow
+load ../checkpoint/checkpoint
+load ../slow
 
 ENDLESS=("${TINY[@]}" --steps 1000000 --checkpoint c --metrics m.jsonl --export out)
 

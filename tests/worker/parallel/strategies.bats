@@ -1,6 +1,6 @@
 # Nor do schedules, ZeRO stages and recomputation change the mathematics.
 
-load training
+load ../training
 
 setup_file() {
     train_references llama llama-tied gpt2 mixtral qwen2 qwen3-moe

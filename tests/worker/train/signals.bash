@@ -2,7 +2,7 @@
 # Runs that go on until something stops them, for the tests of signals.
 # shellcheck disable=SC2016 # inner shells expand these
 
-load checkpoint
+load ../checkpoint/checkpoint
 
 # shellcheck disable=SC2034 # the tests use it
 WORKER=(pentad-train "${TINY[@]}" --steps 1000000 --checkpoint c --metrics m.jsonl)

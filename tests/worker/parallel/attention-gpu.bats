@@ -1,7 +1,7 @@
 # Each feature of attention on the simulator, against the cpu backend.
 
-load training
-load attention
+load ../training
+load ../attention
 
 @test "our kernels match the cpu round rings of 1, 2 and 3" {
     for ranks in 1 2 3; do

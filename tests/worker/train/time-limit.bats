@@ -1,7 +1,7 @@
 # Real time limits. Slurm's shortest is a minute, so three jobs share one wait, and mostly idle.
 
 load requeue
-load slow
+load ../slow
 
 @test "jobs stop for the limit, for sbatch --signal or by force, and are requeued and finish" {
     local options=("${TINY[@]}" --seq 4 --batch 1 --steps 2000)

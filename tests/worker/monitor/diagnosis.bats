@@ -1,8 +1,8 @@
 # Where the time went. The delays are long and the claims loose, to hold on a busy machine too.
 # shellcheck disable=SC2016 # the variables are the ranks' or jq's
 
-load training
-load slow
+load ../training
+load ../slow
 
 # diagnosed FILTER: some step before the tenth has a diagnosis that is news, and passes.
 # The ranks' figures arrive a step late, so that is within ten steps.

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016,SC2154 # inner shells expand these; start sets pid
 
 load signals
-load slow
+load ../slow
 
 TWO=(pentad run -n 2 --layout dp=2 --)
 NOTE_PID=(bash -c 'echo $$ >"rank-$RANK" && exec "$@"' -)

@@ -1,6 +1,6 @@
 # pentad-train on one rank: its options, its output, and bad input.
 
-load training
+load ../training
 
 LLAMA_WITHOUT_DATA=(--model "$MODELS/llama.json" --seq 16 --batch 2 --steps 2)
 LLAMA=("${LLAMA_WITHOUT_DATA[@]}" --data "$TEXT")

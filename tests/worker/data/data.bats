@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Shards, mixtures and prefetching, through pentad-train.
 
-load training
+load ../training
 
 SMALL=(--model "$MODELS/llama.json" --seq 16 --batch 4)
 

@@ -2,7 +2,7 @@
 # pentad-train's own runs of pentad-tokenize, and their cache.
 # shellcheck disable=SC2016,SC2034 # other shells expand the quotes, and `losses` reads LAUNCHER
 
-load training
+load ../training
 load tokenizer
 
 # eventually COMMAND...

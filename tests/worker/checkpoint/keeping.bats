@@ -263,5 +263,5 @@ saves_before_bad_token() {
 }
 
 @test "random sequences of train, kill, resume, go back and export lose nothing" {
-    "$PENTAD_SRCDIR/tests/worker/sequences.py" 20
+    "$PENTAD_SRCDIR/tests/worker/checkpoint/sequences.py" 20
 }

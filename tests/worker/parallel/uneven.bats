@@ -1,6 +1,6 @@
 # Uneven layers and shares of the batch leave the mathematics as it is.
 
-load training
+load ../training
 
 setup_file() {
     train_references llama llama-tied mixtral

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016,SC2154 # inner shells expand these; start sets pid
 
 load signals
-load slow
+load ../slow
 
 @test "each signal that would kill a rank makes it save" {
     for signal in INT TERM HUP QUIT USR1 USR2 XCPU ALRM; do

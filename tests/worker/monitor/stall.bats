@@ -1,8 +1,8 @@
 # Ranks that die, freeze or stall: the job ends, with one message that blames the right one.
 # shellcheck disable=SC2016 # the variables are the ranks'
 
-load training
-load slow
+load ../training
+load ../slow
 
 # ends RANKS LAYOUT SCRIPT OPTION...: the hindrances begin after the first steps.
 ends() {

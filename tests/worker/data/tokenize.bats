@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # pentad-tokenize, and the record that it leaves of the tokenizer.
 
-load training
+load ../training
 load tokenizer
 
 # tokens WIDTH ARGUMENT...: on one line.

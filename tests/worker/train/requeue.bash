@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For scripts that run docs/examples/long-run.sbatch in a sandbox.
 
-load checkpoint
+load ../checkpoint/checkpoint
 
 export LONG_RUN=$PENTAD_SRCDIR/docs/examples/long-run.sbatch
 

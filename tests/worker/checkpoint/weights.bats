@@ -1,7 +1,7 @@
 # Saved models load as in transformers, or are refused. The losses are those of transformers.
 # shellcheck disable=SC2154 # bats sets output
 
-load training
+load ../training
 
 RUN=(pentad-train --model model --data model/text.txt --seq 32 --no-shuffle --batch 1 --steps 1)
 

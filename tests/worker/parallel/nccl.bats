@@ -1,7 +1,7 @@
 # The cuda backend's use of NCCL, and the choice of that backend, on the simulator.
 # shellcheck disable=SC2016 # the variables are jq's
 
-load training
+load ../training
 
 # simulate DIRECTORY RANKS LAYOUT OPTION...: one step of a model with experts, on that build.
 simulate() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests of checkpoints, stops and exports share.
 
-load training
+load ../training
 
 # shellcheck disable=SC2034 # the tests use it
 TINY=(--model "$MODELS/llama.json" --data "$TEXT" --seq 24 --batch 12 --lr 1e-3)

@@ -1,6 +1,6 @@
 # The cuda backend, on the simulator, against the cpu one.
 
-load training
+load ../training
 
 # like_cpu NAME: bf16 against fp32, in every tensor of the first gradient and in the metrics.
 like_cpu() {

@@ -1,6 +1,6 @@
 # No layout changes the mathematics: each is compared with one rank, in fp32, over three steps.
 
-load training
+load ../training
 
 setup_file() {
     train_references llama llama-tied gpt2 mixtral

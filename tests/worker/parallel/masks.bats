@@ -1,6 +1,6 @@
 # Whole models with a document mask or a sliding window, against transformers: see tests/fixtures.
 
-load training
+load ../training
 
 # by_document MODEL RANKS LAYOUT OPTION...
 by_document() {

@@ -1,6 +1,6 @@
 # What `pentad plan` predicts for our worker, against what the worker allocates and sends.
 
-load training
+load ../training
 
 # plan MODEL LAYOUT RANKS: leaves the prediction in plan.json.
 plan() {

@@ -1,7 +1,7 @@
 # Each feature of attention, alone and all together, against PyTorch.
 
-load training
-load attention
+load ../training
+load ../attention
 
 @test "the cpu backend matches PyTorch round rings of 1, 2 and 3" {
     for ranks in 1 2 3; do

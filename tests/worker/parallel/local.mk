@@ -1,0 +1,38 @@
+check_PROGRAMS += tests/worker/parallel/ring
+tests_worker_parallel_ring_SOURCES = tests/worker/parallel/ring.c
+tests_worker_parallel_ring_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+tests_worker_parallel_ring_LDADD = $(TRAINER_LIBS) $(JANSSON_LIBS)
+
+if HAVE_BATS
+if HAVE_GPUSIM
+TESTS += tests/worker/parallel/nccl.bats tests/worker/parallel/overlap.bats
+endif
+if HAVE_PMIX
+if HAVE_MPI
+TESTS += tests/worker/parallel/attention.bats tests/worker/parallel/layouts.bats
+TESTS += tests/worker/parallel/masks.bats tests/worker/parallel/strategies.bats
+TESTS += tests/worker/parallel/uneven.bats
+if HAVE_GPUSIM
+TESTS += tests/worker/parallel/attention-gpu.bats
+endif
+if HAVE_SLURM
+LONG_TESTS += tests/worker/parallel/job.bats
+if HAVE_GPUSIM
+TESTS += tests/worker/parallel/mixed.bats
+endif
+endif
+endif
+endif
+endif
+
+EXTRA_DIST += \
+	tests/worker/parallel/attention-gpu.bats \
+	tests/worker/parallel/attention.bats \
+	tests/worker/parallel/job.bats \
+	tests/worker/parallel/layouts.bats \
+	tests/worker/parallel/masks.bats \
+	tests/worker/parallel/mixed.bats \
+	tests/worker/parallel/nccl.bats \
+	tests/worker/parallel/overlap.bats \
+	tests/worker/parallel/strategies.bats \
+	tests/worker/parallel/uneven.bats
