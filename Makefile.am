@@ -30,6 +30,7 @@ archive_check = distcheck
 $(archive_check): export CI =
 
 include common/local.mk
+include common/cli.mk
 include model/local.mk
 include model/shard.mk
 include common/rendezvous/local.mk

@@ -1,39 +1,61 @@
 #include "common/table.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 
+enum { GAP = 2 };
+
+static bool reserve_row(struct pt_table *table)
+{
+    if (table->row < table->allocated)
+        return true;
+    int rows = 2 * table->row + 16;
+    void *cells = reallocarray(table->cells, rows, sizeof *table->cells);
+    if (!cells)
+        return false;
+    table->cells = cells;
+    memset(table->cells + table->allocated, 0, (rows - table->allocated) * sizeof *table->cells);
+    table->allocated = rows;
+    return true;
+}
+
 void pt_table_cell(struct pt_table *table, const char *format, ...)
 {
-    if (table->row == PT_TABLE_ROWS || table->column == PT_TABLE_COLUMNS)
+    if (table->column >= PT_TABLE_COLUMNS)
         return;
-    char *cell = table->cells[table->row][table->column++];
+    char *cell = NULL;
     va_list arguments;
     va_start(arguments, format);
-    bool cut = vsnprintf(cell, PT_CELL_SIZE, format, arguments) >= PT_CELL_SIZE;
+    int length = reserve_row(table) ? vasprintf(&cell, format, arguments) : -1;
     va_end(arguments);
-    if (cut) {
+    if (length < 0) {
+        table->out_of_memory = true;
+        return;
+    }
+    if (length >= PT_CELL_SIZE && !table->uncut) {
         char *end = cell + PT_CELL_SIZE - sizeof "...";
         while (end > cell && !pt_plain_character(end))
             end--;
         memcpy(end, "...", sizeof "...");
     }
-    pt_make_plain(cell);
+    table->cells[table->row][table->column++] = pt_make_plain(cell);
 }
 
 void pt_table_end_row(struct pt_table *table)
 {
-    table->row = (int)pt_min(table->row + 1, PT_TABLE_ROWS);
+    table->row++;
     table->column = 0;
 }
 
 void pt_table_row(struct pt_table *table, const char *cells)
 {
-    while (*cells) {
+    while (*cells && table->column < PT_TABLE_COLUMNS) {
+        table->to_right[table->column] |= *cells == '>';
+        cells += *cells == '>';
         int length = (int)strcspn(cells, "|");
         pt_table_cell(table, "%.*s", length, cells);
         cells += length + (cells[length] == '|');
@@ -41,34 +63,55 @@ void pt_table_row(struct pt_table *table, const char *cells)
     pt_table_end_row(table);
 }
 
+static const char *cell_at(const struct pt_table *table, int row, int column)
+{
+    return row < table->allocated && table->cells[row][column] ? table->cells[row][column] : "";
+}
+
 static int column_width(const struct pt_table *table, int column)
 {
     int64_t width = 0;
     for (int row = 1; row < table->row; row++)
-        width = pt_max(width, pt_text_width(table->cells[row][column]));
-    return width ? (int)pt_max(width, pt_text_width(table->cells[0][column])) : 0;
+        width = pt_max(width, pt_text_width(cell_at(table, row, column)));
+    return width ? (int)pt_max(width, pt_text_width(cell_at(table, 0, column))) : 0;
 }
 
-void pt_table_print(const struct pt_table *table, FILE *out)
+static void print_row(const struct pt_table *table, int row, const int *widths, FILE *out)
 {
-    const int gap = 2;
+    int spaces = table->flush_left ? 0 : GAP; /* held back, so that no line ends in any */
+    for (int column = 0; column < PT_TABLE_COLUMNS; column++) {
+        if (!widths[column])
+            continue;
+        const char *cell = cell_at(table, row, column);
+        int padding = widths[column] - pt_text_width(cell);
+        int before = table->to_right[column] ? padding : 0;
+        spaces += before;
+        if (*cell) {
+            fprintf(out, "%*s%s", spaces, "", cell);
+            spaces = 0;
+        }
+        spaces += padding - before + GAP;
+    }
+    fputc('\n', out);
+}
+
+void pt_table_print(struct pt_table *table, FILE *out)
+{
     int widths[PT_TABLE_COLUMNS];
     for (int column = 0; column < PT_TABLE_COLUMNS; column++)
         widths[column] = column_width(table, column);
+    for (int row = 0; row < table->row && !table->out_of_memory; row++)
+        print_row(table, row, widths, out);
+    if (table->out_of_memory)
+        fputs("(a table is missing here: out of host memory)\n", out);
+    pt_table_free(table);
+}
 
-    for (int row = 0; row < table->row; row++) {
-        int spaces = 0; /* held back, so that no line ends in any */
-        for (int column = 0; column < PT_TABLE_COLUMNS; column++) {
-            const char *cell = table->cells[row][column];
-            if (!widths[column])
-                continue;
-            spaces += gap;
-            if (*cell) {
-                fprintf(out, "%*s%s", spaces, "", cell);
-                spaces = 0;
-            }
-            spaces += widths[column] - pt_text_width(cell);
-        }
-        fputc('\n', out);
-    }
+void pt_table_free(struct pt_table *table)
+{
+    for (int row = 0; row < table->allocated; row++)
+        for (int column = 0; column < PT_TABLE_COLUMNS; column++)
+            free(table->cells[row][column]);
+    free(table->cells);
+    *table = (struct pt_table){0};
 }

@@ -2,27 +2,36 @@
 #ifndef PENTAD_COMMON_TABLE_H
 #define PENTAD_COMMON_TABLE_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "common/error.h"
 
-enum { PT_TABLE_ROWS = 72, PT_TABLE_COLUMNS = 9, PT_CELL_SIZE = 64 };
+enum { PT_TABLE_COLUMNS = 12, PT_CELL_SIZE = 64 };
 
 /* All zeros is an empty table. The first row holds the headings. */
 struct pt_table {
-    int row, column; /* the cell that comes next */
-    char cells[PT_TABLE_ROWS][PT_TABLE_COLUMNS][PT_CELL_SIZE];
+    bool flush_left; /* or else it is indented by two spaces */
+    bool uncut;      /* or else a cell that outgrows PT_CELL_SIZE ends in "..." */
+    int row, column; /* the cell that comes next; raise `column` to leave cells empty */
+
+    bool to_right[PT_TABLE_COLUMNS], out_of_memory;
+    int allocated; /* rows */
+    char *(*cells)[PT_TABLE_COLUMNS];
 };
 
-/* Adds a cell of plain text to the current row. Text that does not fit ends in "...". */
+/* Adds a cell, made plain, to the current row. */
 void pt_table_cell(struct pt_table *table, const char *format, ...) PT_PRINTF(2, 3);
 
 void pt_table_end_row(struct pt_table *table);
 
-/* Adds a whole row, from text with '|' between the cells. */
+/* Adds cells from text with '|' between them, and ends the row. ">GiB" aligns its column right. */
 void pt_table_row(struct pt_table *table, const char *cells);
 
-/* Leaves out a column that has nothing under its heading. */
-void pt_table_print(const struct pt_table *table, FILE *out);
+/* Prints the table, and frees it. Leaves out a column that has nothing under its heading. */
+void pt_table_print(struct pt_table *table, FILE *out);
+
+/* For a table that is not to be printed after all. Leaves it empty. */
+void pt_table_free(struct pt_table *table);
 
 #endif

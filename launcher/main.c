@@ -16,7 +16,8 @@
 
 static const struct command {
     const char *name, *summary;
-    /* Returns the exit status, or -1. An empty message means that the failure has been reported. */
+    /* Returns the exit status, or -1. An empty message means that all has been said, as by --help.
+     */
     int (*run)(int argc, char **argv, struct pt_error *error);
 } commands[] = {
     {"topo", "show one node's GPUs, link domains, NICs and cores", pt_command_topo},
@@ -73,6 +74,8 @@ int main(int argc, char **argv)
     }
     struct pt_error error = {.status = PT_FAILED};
     int status = dispatch(argc - 1, argv + 1, &error);
+    if (status < 0 && error.status == PT_OK)
+        status = PT_OK;
     if (status == PT_OK && (fflush(stdout) || ferror(stdout)))
         status = pt_fail(&error, "cannot write to standard output: %s", strerror(errno));
     if (status >= 0)

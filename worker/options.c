@@ -42,7 +42,7 @@ static const char *const expectations[] = {
 /* As any setting's value, it means what a new run would have without the option. */
 #define DEFAULT "default"
 
-static const struct pt_options defaults = {
+const struct pt_options pt_default_options = {
     .rate = {.shape = PT_RATE_CONSTANT, .peak = 3e-4},
     .adamw = {.beta1 = 0.9, .beta2 = 0.95, .epsilon = 1e-8, .weight_decay = 0.1, .clip = 1},
     .aux_loss = -1,
@@ -236,7 +236,7 @@ static int set_value(const struct option *option, const char *value, struct pt_o
 {
     void *field = (char *)options + option->offset;
     if (option->role && value && !strcasecmp(value, DEFAULT))
-        memcpy(field, (const char *)&defaults + option->offset, size_of(option->kind));
+        memcpy(field, (const char *)&pt_default_options + option->offset, size_of(option->kind));
     else if (option->kind == FLAG && value)
         return pt_refuse(error, "%s takes no value; leave out =%s", option->name, value);
     else if (option->kind != FLAG && (!value || !*value))
@@ -421,7 +421,7 @@ static int check_together(const struct pt_options *options, struct pt_error *err
 
 int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error)
 {
-    *options = defaults;
+    *options = pt_default_options;
     options->words = argv + 1;
     for (int next = 1; next < argc;)
         if (parse_option(argv, &next, options, error))

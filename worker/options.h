@@ -45,6 +45,8 @@ struct pt_options {
     char *const *words; /* the command line, after the program's name */
 };
 
+extern const struct pt_options pt_default_options;
+
 /* The result points into `argv`. */
 int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error);
 

@@ -35,6 +35,12 @@ static int put_list(FILE *out, const struct subject *subject, const char *key,
     return 0;
 }
 
+json_t *pt_json_degrees(const struct pt_degrees *degrees)
+{
+    return json_pack("{si si si si si}", "dp", degrees->dp, "tp", degrees->tp, "pp", degrees->pp,
+                     "cp", degrees->cp, "ep", degrees->ep);
+}
+
 static json_t *index_json(int index)
 {
     return index < 0 ? json_null() : json_integer(index);

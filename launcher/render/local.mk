@@ -2,7 +2,7 @@
 # model.
 noinst_LTLIBRARIES += launcher/libreport.la
 launcher_libreport_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-launcher_libreport_la_LIBADD = $(JANSSON_LIBS)
+launcher_libreport_la_LIBADD = common/libjson.la
 launcher_libreport_la_SOURCES = \
 	launcher/plan/nodes.c launcher/plan/nodes.h \
 	launcher/plan/options.c launcher/plan/options.h \
@@ -15,7 +15,7 @@ launcher_libreport_la_SOURCES = \
 	launcher/render/forecast_json.c \
 	launcher/render/html.c \
 	launcher/render/json.c \
-	launcher/render/json_values.c launcher/render/json_values.h \
+	launcher/render/json_values.h \
 	launcher/render/kinds.c \
 	launcher/render/map.c \
 	launcher/render/mixing.c \
@@ -25,7 +25,6 @@ launcher_libreport_la_SOURCES = \
 	launcher/render/replay.c launcher/render/replay.h \
 	launcher/render/replay_json.c \
 	launcher/render/sbatch.c \
-	common/table.c common/table.h \
 	launcher/render/words.c launcher/render/words.h \
 	launcher/topo/topo.c launcher/topo/topo.h
 
