@@ -34,6 +34,7 @@ include common/cli.mk
 include model/local.mk
 include model/shard.mk
 include common/rendezvous/local.mk
+include common/subprocess.mk
 include topology/local.mk
 include plugin/local.mk
 include launcher/local.mk

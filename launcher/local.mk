@@ -13,12 +13,9 @@ launcher_libstep_la_SOURCES = \
 	launcher/launch/step.c launcher/launch/step.h \
 	launcher/launch/summary.c launcher/launch/summary.h
 
-dist_doc_DATA += docs/slurm-versions.md
-
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	common/handoff.h \
-	common/subprocess.c common/subprocess.h \
 	launcher/launch/hostfile.c launcher/launch/hostfile.h \
 	launcher/main.c \
 	launcher/launch/meet.c launcher/launch/meet.h \

@@ -2,7 +2,6 @@ if HAVE_SLURM
 pkglib_LTLIBRARIES += plugin/pentad.la
 plugin_pentad_la_SOURCES = \
 	common/handoff.h \
-	plugin/child.c plugin/child.h \
 	plugin/client.c plugin/client.h \
 	plugin/container.c plugin/container.h \
 	plugin/forward.c plugin/forward.h \

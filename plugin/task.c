@@ -5,18 +5,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/handoff.h"
 #include "common/rendezvous/meeting.h"
-#include "plugin/child.h"
+#include "common/subprocess.h"
 #include "plugin/container.h"
 #include "plugin/relay.h"
 #include "plugin/reply.h"
 #include "topology/layout/spec.h"
 #include "topology/site.h"
 
+#define REPLY_FD 3
 #define QUOTED(x) #x
 #define TEXT_OF(x) QUOTED(x)
 
@@ -103,10 +104,10 @@ static int command_to_show(spank_t spank, char ***words)
 }
 
 static int run_launcher(spank_t spank, const struct pt_site *site, const struct relayed *relayed,
-                        int seconds, struct pt_child *child, struct pt_error *error)
+                        int seconds, struct pt_subprocess_result *child, struct pt_error *error)
 {
     const char *const options[][2] = {
-        {"--reply-fd", TEXT_OF(PT_CHILD_REPLY_FD)},
+        {"--reply-fd", TEXT_OF(REPLY_FD)},
         {"--layout", relayed->layout},
         {"--model", relayed->model},
         {"--report", relayed->report},
@@ -121,57 +122,65 @@ static int run_launcher(spank_t spank, const struct pt_site *site, const struct 
         return pt_fail(error, "Slurm withholds the task's environment; rebuild pentad.so against "
                               "this Slurm");
     int word_count = command_to_show(spank, &words), argc = 0;
-    char **argv = calloc(2 * (size_t)PT_COUNT(options) + (size_t)word_count + 4, sizeof *argv);
+    const char **argv =
+        calloc(2 * (size_t)PT_COUNT(options) + (size_t)word_count + 4, sizeof *argv);
     if (!argv)
         return pt_out_of_memory(error);
-    argv[argc++] = (char *)site->launcher;
+    argv[argc++] = site->launcher;
     argv[argc++] = "run";
     for (int i = 0; i < PT_COUNT(options); i++) {
         if (options[i][1] && options[i][1][0]) {
-            argv[argc++] = (char *)options[i][0];
-            argv[argc++] = (char *)options[i][1];
+            argv[argc++] = options[i][0];
+            argv[argc++] = options[i][1];
         }
     }
     if (word_count) {
         argv[argc++] = "--";
         memcpy(argv + argc, words, (size_t)word_count * sizeof *argv);
     }
-    int result = pt_child_run(argv, environment, seconds, child, error);
+    /* What slurmstepd or another plugin opened as root is not for it, nor is the task's input. */
+    struct pt_subprocess launcher = {.argv = argv,
+                                     .environment = environment,
+                                     .output_fd = REPLY_FD,
+                                     .isolated = true,
+                                     .output_limit = PT_HANDOFF_SIZE,
+                                     .timeout = seconds};
+    int result = pt_subprocess_run(&launcher, child, error);
     free(argv);
+    if (child->start_errno)
+        return pt_fail(
+            error, "cannot run %s: %s; install pentad there, or set launcher= in plugstack.conf",
+            site->launcher, strerror(child->start_errno));
     return result;
 }
 
-static int conclude(spank_t spank, const char *launcher, int seconds, struct pt_child *child,
-                    struct pt_error *error)
+static int conclude(spank_t spank, const char *launcher, int seconds,
+                    struct pt_subprocess_result *child, struct pt_error *error)
 {
-    if (child->fate == PT_CHILD_LATE)
+    if (child->late)
         return pt_fail(error,
                        "the task was not started, because %s stalled for %d s; check the report's "
                        "file system and launcher= in plugstack.conf, or raise timeout=",
                        launcher, seconds);
-    if (child->fate == PT_CHILD_FLOODED)
+    if (child->flooded)
         return pt_fail(
             error,
             "the task was not started, because %s replied with over %d bytes; " PT_CHECK_LAUNCHER,
             launcher, PT_HANDOFF_SIZE);
 
-    int status = child->wait_status;
     /* A cancel reaches the launcher and may spare us. The task shares its fate, without comment. */
-    if (WIFSIGNALED(status) &&
-        (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGINT))
+    if (child->signal == SIGKILL || child->signal == SIGTERM || child->signal == SIGINT)
         kill(getpid(), SIGKILL);
-    if (WIFSIGNALED(status))
-        return pt_fail(
-            error,
-            "the task was not started, because %s ended on signal %d (%s); " PT_CHECK_LAUNCHER,
-            launcher, WTERMSIG(status), strsignal(WTERMSIG(status)));
-    if (WEXITSTATUS(status) == PT_OK)
-        return pt_reply_apply(spank, child->reply, child->length, error);
-    if (child->reply[0] == PT_HANDOFF_REPORTED)
-        return fail_silently(error, WEXITSTATUS(status) == PT_BAD_INPUT ? PT_BAD_INPUT : PT_FAILED);
+    if (child->signal)
+        return pt_fail(error, "the task was not started, because %s %s; " PT_CHECK_LAUNCHER,
+                       launcher, child->ending);
+    if (child->exit_status == PT_OK)
+        return pt_reply_apply(spank, child->output, child->size, error);
+    if (child->output[0] == PT_HANDOFF_REPORTED)
+        return fail_silently(error, child->exit_status == PT_BAD_INPUT ? PT_BAD_INPUT : PT_FAILED);
     return pt_fail(error,
                    "the task was not started, because %s exited with status %d; " PT_CHECK_LAUNCHER,
-                   launcher, WEXITSTATUS(status));
+                   launcher, child->exit_status);
 }
 
 /* srun's text is the user's to forge, so it stays out of the log. */
@@ -197,15 +206,13 @@ static int place_task(spank_t spank, int argc, char **argv, const struct relayed
     if (pt_site_parse(argc, argv, &site, error))
         return -1;
     compare_policy(spank, &site, relayed->policy);
-    struct pt_child *child = calloc(1, sizeof *child);
-    if (!child)
-        return pt_out_of_memory(error);
+    struct pt_subprocess_result child = {0};
     int seconds = seconds_allowed(spank, &site, relayed->layout);
-    int result = run_launcher(spank, &site, relayed, seconds, child, error);
+    int result = run_launcher(spank, &site, relayed, seconds, &child, error);
     spank_unsetenv(spank, PT_MEETING_VARIABLE);
     if (!result)
-        result = conclude(spank, site.launcher, seconds, child, error);
-    free(child);
+        result = conclude(spank, site.launcher, seconds, &child, error);
+    free(child.output);
     /* The launcher is missing there, or lacks its libraries. */
     if (result && error->message[0] && pt_container_entered())
         return pt_fail(error,

@@ -17,22 +17,10 @@
 #include "common/arithmetic.h"
 
 enum {
-    LONGEST_STEP_MS = 2 * PT_TICK_MS, /* more between two readings means that we were stopped */
-    CONNECT_MS = 4000,                /* for one address: enough to send a lost SYN twice more */
-    OTHER_FILES_WANTED = 1024,        /* what the rest of the program would normally have had */
+    CONNECT_MS = 4000,         /* for one address: enough to send a lost SYN twice more */
+    OTHER_FILES_WANTED = 1024, /* what the rest of the program would normally have had */
     OTHER_FILES_NEEDED = 64,
 };
-
-int64_t pt_stopwatch_read(struct pt_stopwatch *watch)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t reading = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-    if (watch->last_reading != 0)
-        watch->elapsed += pt_min(reading - watch->last_reading, LONGEST_STEP_MS);
-    watch->last_reading = reading;
-    return watch->elapsed;
-}
 
 static int resolve(const char *address, int port, struct addrinfo **list, struct pt_error *error)
 {

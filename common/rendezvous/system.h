@@ -1,27 +1,14 @@
-/* The store's sockets, threads and time. Sockets are non-blocking, and closed on exec. */
+/* The store's sockets and threads. Sockets are non-blocking, and closed on exec. */
 #ifndef PENTAD_COMMON_RENDEZVOUS_SYSTEM_H
 #define PENTAD_COMMON_RENDEZVOUS_SYSTEM_H
 
 #include <pthread.h>
 #include <stdint.h>
 
+#include "common/clock.h"
 #include "common/error.h"
 
-enum {
-    PT_TICK_MS = 250,   /* the longest that a thread of the store sleeps */
-    PT_GRACE_MS = 3000, /* how long the end of a job waits for ranks that may be gone */
-};
-
-/*
- * Counts the milliseconds for which its thread was running; read it at least once a tick. So a
- * job that Slurm suspends for an hour does not wake to find that all its ranks have timed out.
- * Starts zeroed.
- */
-struct pt_stopwatch {
-    int64_t elapsed, last_reading;
-};
-
-int64_t pt_stopwatch_read(struct pt_stopwatch *watch);
+enum { PT_GRACE_MS = 3000 }; /* how long the end of a job waits for ranks that may be gone */
 
 /* These return a socket, or -1 with errno set. To listen, `address` may be NULL for all. */
 int pt_socket_listen(const char *address, int port, struct pt_error *error);

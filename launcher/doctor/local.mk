@@ -25,5 +25,4 @@ pentad_SOURCES += \
 	launcher/doctor/slurm/setup.c launcher/doctor/slurm/setup.h \
 	launcher/launch/node_name.c launcher/launch/node_name.h
 
-dist_doc_DATA += docs/doctor.md
 include tests/launcher/doctor/local.mk

@@ -56,16 +56,18 @@ static int show(const struct pt_request *request, const char *what, const char *
 {
     char program[PATH_MAX];
     const char *const words[] = {program, "--all", "--oneliner", "show", what, name, NULL};
-    struct pt_errand errand = {become_scontrol, words,
-                               (int)pt_max(1, pt_request_timeout(request) / PART_OF_TIMEOUT),
-                               false};
-    struct pt_errand_result result;
+    struct pt_subprocess child = {
+        .function = become_scontrol,
+        .context = words,
+        .stderr_mode = PT_STDERR_TEE,
+        .timeout = (int)pt_max(1, pt_request_timeout(request) / PART_OF_TIMEOUT)};
+    struct pt_subprocess_result result;
     if (!find_scontrol(program))
         return pt_fail(error, "scontrol, which tells the job's topology, is not in PATH; add it, "
                               "or " NAME_IT);
-    int status = pt_errand_run(&errand, &result, error);
-    *text = result.output.data;
-    if (status || (result.exit_status == 0 && (result.output.size || !result.said[0])))
+    int status = pt_subprocess_call(&child, &result, error);
+    *text = result.output;
+    if (status || (result.exit_status == 0 && (result.size || !result.errors[0])))
         return status;
     return pt_fail(error, "`scontrol show %s` %s; see that it works on the nodes, or " NAME_IT,
                    what, result.exit_status ? result.ending : "failed");

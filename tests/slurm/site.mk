@@ -1,6 +1,4 @@
 # The site's policy, and what the plugin may and may not do to a cluster.
-dist_doc_DATA += docs/security.md
-
 SITE_TESTS = \
 	tests/slurm/linkage.bats \
 	tests/slurm/privileges.bats

@@ -72,10 +72,13 @@ int pt_chart_describe(const struct pt_consultation *consultation, struct pt_blob
     *chart = (struct pt_blob){0};
     if (!pt_leads_node(consultation))
         return 0;
-    struct pt_errand errand = {write_chart, consultation, consultation->timeout, false};
-    struct pt_errand_result result;
-    int status = pt_errand_run(&errand, &result, error);
-    *chart = result.output;
+    struct pt_subprocess child = {.function = write_chart,
+                                  .context = consultation,
+                                  .stderr_mode = PT_STDERR_TEE,
+                                  .timeout = consultation->timeout};
+    struct pt_subprocess_result result;
+    int status = pt_subprocess_call(&child, &result, error);
+    *chart = (struct pt_blob){result.output, result.size};
     if (status || result.exit_status == PT_OK)
         return status;
     free(chart->data);

@@ -9,6 +9,7 @@
 #include "launcher/doctor/step/chart.h"
 #include "launcher/doctor/step/naming.h"
 #include "launcher/launch/endpoint.h"
+#include "launcher/process.h"
 
 #define WORKER "pentad-train"
 
@@ -21,7 +22,7 @@ struct worker {
 struct measurement {
     struct pt_consultation *consultation;
     struct worker worker;
-    struct pt_errand_result result;
+    struct pt_subprocess_result result;
     struct pt_blob *records, *nodes; /* on task 0: each rank's */
 };
 
@@ -104,8 +105,8 @@ static int locate_ranks(struct measurement *m, struct pt_error *error)
  */
 static void note_failure(const struct measurement *m, struct pt_findings *found)
 {
-    const struct pt_errand_result *result = &m->result;
-    const char *said = strstr(result->said, WORKER ": ");
+    const struct pt_subprocess_result *result = &m->result;
+    const char *said = strstr(result->errors, WORKER ": ");
     bool refused = result->exit_status == PT_BAD_INPUT && !m->worker.backend;
     if (result->late)
         add(found, pt_finding_of("link-rate", PT_FAULTY,
@@ -147,7 +148,8 @@ static int conclude(struct measurement *m, bool explained, struct pt_error *erro
     struct pt_link_rates rates;
     struct pt_error failure;
     int status = 0;
-    if (!pt_link_rates_read(m->result.output, m->consultation->circle.tasks, &rates, &failure))
+    struct pt_blob output = {m->result.output, m->result.size};
+    if (!pt_link_rates_read(output, m->consultation->circle.tasks, &rates, &failure))
         status = judge(m, &rates, error);
     else if (!explained)
         add(m->consultation->findings,
@@ -162,8 +164,12 @@ static int conclude(struct measurement *m, bool explained, struct pt_error *erro
 static int measure(struct measurement *m, struct pt_error *error)
 {
     struct pt_consultation *consultation = m->consultation;
-    struct pt_errand errand = {become_worker, &m->worker, consultation->timeout, .spared = true};
-    if (locate_ranks(m, error) || pt_errand_run(&errand, &m->result, error))
+    struct pt_subprocess child = {.function = become_worker,
+                                  .context = &m->worker,
+                                  .stderr_mode = PT_STDERR_TEE,
+                                  .timeout = consultation->timeout,
+                                  .spared = true};
+    if (locate_ranks(m, error) || pt_subprocess_call(&child, &m->result, error))
         return -1;
     struct pt_findings found = {0};
     struct pt_node_reports failures;
@@ -182,7 +188,7 @@ int pt_survey_links(struct pt_consultation *consultation, struct pt_error *error
     int status = agree_to_run(&m, error);
     if (!status && m.worker.endpoint.port[0])
         status = measure(&m, error);
-    free(m.result.output.data);
+    free(m.result.output);
     pt_circle_free_blobs(&consultation->circle, m.records);
     pt_circle_free_blobs(&consultation->circle, m.nodes);
     return status;

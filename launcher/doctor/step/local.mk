@@ -17,8 +17,6 @@ pentad_SOURCES += $(DOCTOR_JUDGE_FILES) \
 	launcher/doctor/step/round.c launcher/doctor/step/round.h \
 	launcher/doctor/step/site.c launcher/doctor/step/site.h \
 	launcher/doctor/step/step.c launcher/doctor/step/step.h
-dist_doc_DATA += docs/doctor-step.md
-
 check_LTLIBRARIES += tests/launcher/doctor/libjudge.la
 tests_launcher_doctor_libjudge_la_SOURCES = $(DOCTOR_JUDGE_FILES) launcher/doctor/findings.c \
 	tests/launcher/doctor/doctor-step.h

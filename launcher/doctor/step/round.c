@@ -24,19 +24,23 @@ static int look_and_write(const void *context)
 
 int pt_visit(const struct pt_visit *visit, struct pt_findings *found, struct pt_error *error)
 {
-    struct pt_errand errand = {look_and_write, visit, visit->timeout, false};
-    struct pt_errand_result result;
+    struct pt_subprocess child = {.function = look_and_write,
+                                  .context = visit,
+                                  .stderr_mode = PT_STDERR_TEE,
+                                  .timeout = visit->timeout};
+    struct pt_subprocess_result result;
     struct pt_node_report report = {0};
-    int status = pt_errand_run(&errand, &result, error);
+    int status = pt_subprocess_call(&child, &result, error);
     if (!status && result.exit_status == PT_OK) {
-        status = pt_node_report_decode(result.output, &report, error);
+        status =
+            pt_node_report_decode((struct pt_blob){result.output, result.size}, &report, error);
     } else if (!status) {
         struct pt_finding finding =
             pt_finding_of(visit->check, PT_FAULTY, visit->fix, "%s %s", visit->work, result.ending);
         pt_findings_add(&report.found, &finding);
     }
     *found = report.found;
-    free(result.output.data);
+    free(result.output);
     return status;
 }
 

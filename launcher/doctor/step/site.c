@@ -28,10 +28,11 @@ int pt_take_site(struct pt_request *request, int timeout, char **texts, struct p
     const char **const settings[] = {&request->node, &request->fabric, &request->interface, &ports};
     pt_take_site_defaults(request, &ports);
 
-    struct pt_errand_result result;
-    int status =
-        pt_errand_run(&(struct pt_errand){write_settings, .timeout = timeout}, &result, error);
-    const char *text = *texts = result.output.data;
+    struct pt_subprocess_result result;
+    struct pt_subprocess child = {
+        .function = write_settings, .stderr_mode = PT_STDERR_TEE, .timeout = timeout};
+    int status = pt_subprocess_call(&child, &result, error);
+    const char *text = *texts = result.output;
     if (status)
         return -1;
     for (int i = 0; result.exit_status == PT_OK && i < PT_COUNT(settings); i++) {
