@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(
     build-essential autoconf automake libtool pkg-config
-    libhwloc-dev libhwloc-plugins libjansson-dev libpmix-dev libxml2-dev libyaml-dev
+    libcsv-dev libhwloc-dev libhwloc-plugins libjansson-dev libpmix-dev libxml2-dev libyaml-dev
     libopenblas-openmp-dev libopenmpi-dev libxxhash-dev openmpi-bin
     bats libboost-context-dev libcmocka-dev iproute2 jq locales mandoc procps strace
 )

@@ -1,6 +1,5 @@
 # What is installed for admins and programmers, and the packages.
 
-dist_doc_DATA += docs/library.md docs/packages.md
 dist_examples_DATA += docs/examples/groups.c docs/examples/place.c
 
 # Installed where Slurm does not look: to enable the plugin is the admin's decision.

@@ -67,7 +67,7 @@ def gpu_rate(work: int, run: Callable[[], object]) -> float:
 
 
 def describe_gpu() -> str:
-    """With ceilings that owe nothing to pentad's kernels, to hold its own against."""
+    """With peak rates that owe nothing to pentad's kernels, to hold its own against."""
     side = 8192
     a, b, out = torch.randn(3, side, side, dtype=torch.bfloat16, device="cuda")
     flops = gpu_rate(2 * side**3, lambda: torch.mm(a, b.T, out=out))
@@ -75,7 +75,7 @@ def describe_gpu() -> str:
     bandwidth = gpu_rate(2 * source.nbytes, lambda: target.copy_(source))
     return (
         f"{torch.cuda.get_device_name()}, bf16 autocast, "
-        f"product {flops / 1e12:.0f} TFLOP/s, copy {bandwidth / 1e9:.0f} GB/s"
+        f"matmul {flops / 1e12:.0f} TFLOP/s, copy {bandwidth / 1e9:.0f} GB/s"
     )
 
 

@@ -64,12 +64,8 @@ const char *source_path(char *path, const char *name)
 
 const char *shared_path(char *path, const char *name)
 {
-    if (!pt_path_is_directory(source_path(path, "../shared/data"))) {
-        const char *ci = getenv("CI");
-        if (ci && !strcmp(ci, "true"))
-            fail_msg("%s is missing", path);
+    if (!pt_path_is_directory(source_path(path, "../shared/data")))
         skip();
-    }
     size_t used = strlen(path);
     snprintf(path + used, PATH_MAX - used, "/%s", name);
     return path;

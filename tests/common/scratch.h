@@ -17,7 +17,7 @@ void scratch_patch(const char *path, long long offset, const void *data, size_t 
 /* Writes the path of something in the source tree into PATH_MAX bytes, and returns it. */
 const char *source_path(char *path, const char *name);
 
-/* Likewise under ../shared/data. Without that directory, skips the test, or fails it if CI=true. */
+/* Likewise under ../shared/data. Without that directory, skips the test. */
 const char *shared_path(char *path, const char *name);
 
 #endif

@@ -66,12 +66,7 @@ salloc -Q -N2 --gpus-per-node=2 --exclusive sh -ec 'pentad hostfile --layout dp=
 END
 }
 
-@test "Megatron-LM's parser and checks accept our flags" {
-    run -0 "$PYTHON_BIN/python" -B "$PEERS/parse_flags.py" "$PENTAD_BUILDDIR/tests/peers/groups" megatron
-    [[ $output == *'megatron accepts 8 layouts'* ]]
-}
-
-@test "torchtitan's do too" {
-    run -0 "$PYTHON_BIN/python" -B "$PEERS/parse_flags.py" "$PENTAD_BUILDDIR/tests/peers/groups" torchtitan
-    [[ $output == *'torchtitan accepts 7 layouts'* ]]
+@test "PyTorch's device mesh has the report's groups, under srun and torchrun, with and without PMIx" {
+    need_pmix
+    "$PYTHON_BIN/python" -B "$PEERS/launch_pytorch.py"
 }

@@ -41,8 +41,8 @@ CASES = [
     ("fixtures/qwen3", 2, "dp=2"),
     ("fixtures/qwen3-moe-fused", 2, "dp=2,ep=2"),
     ("fixtures/gpt2", 4, "tp=2,pp=2"),
-    ("training/models/gpt2.json", 2, "dp=2"),
-    ("training/models/gpu-llama.json", 2, "tp=2"),  # large enough for two shards
+    ("worker/models/gpt2.json", 2, "dp=2"),
+    ("worker/models/gpu-llama.json", 2, "tp=2"),  # large enough for two shards
 ]
 
 # A model's directory, and changes to its config.

@@ -1,22 +1,28 @@
-# Comparisons with other software, outside `make check`: docs/formats.md and docs/frameworks.md say
-# how to run them.
+# Comparisons with other software. They download it and GPT-2, and so are outside `make check`.
+PEER_TESTS = tests/peers/frameworks.bats tests/peers/groups.bats
+if BUILD_WORKER
+PEER_TESTS += tests/peers/transformers.bats
+endif
+
 EXTRA_DIST += \
+	tests/peers/check_fixtures.py \
 	tests/peers/compare_groups.py \
 	tests/peers/finetune_gpt2.py \
 	tests/peers/frameworks.bats \
+	tests/peers/groups.bats \
 	tests/peers/install \
 	tests/peers/launch_pytorch.py \
 	tests/peers/load_export.py \
 	tests/peers/mesh.py \
 	tests/peers/parse_flags.py \
 	tests/peers/requirements.txt \
-	tests/peers/train.py
+	tests/peers/train.py \
+	tests/peers/transformers.bats
 
 .PHONY: check-peers
 check-peers:
 	$(srcdir)/tests/peers/install peers/prefix
-	$(MAKE) $(AM_MAKEFLAGS) check TESTS=tests/peers/frameworks.bats \
-		TEST_SUITE_LOG=peers/test-suite.log
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(PEER_TESTS)' TEST_SUITE_LOG=peers/test-suite.log
 
 check_PROGRAMS += tests/peers/groups
 tests_peers_groups_SOURCES = tests/peers/groups.c

@@ -1,0 +1,32 @@
+#!/usr/bin/env bats
+# The worker, against PyTorch and transformers themselves. `make check-peers` runs this.
+
+load ../slurm/helpers
+
+python() {
+    "$PENTAD_BUILDDIR/peers/prefix/bin/python" -B "$@"
+}
+
+@test "the fixtures hold what transformers and PyTorch compute" {
+    python "$BATS_TEST_DIRNAME/check_fixtures.py"
+}
+
+@test "transformers loads each family's export, and gets our loss on the next batch" {
+    need_mpi_program
+    python "$BATS_TEST_DIRNAME/load_export.py"
+}
+
+@test "fine-tuning the real GPT-2 on four ranks follows transformers' losses" {
+    need_mpi_program
+    python "$BATS_TEST_DIRNAME/finetune_gpt2.py"
+}
+
+# Its times mean nothing beside other tests. Its check that both sides train one model does.
+@test "the comparison of speed with PyTorch is between equal models" {
+    jq '.num_hidden_layers = 2 | .vocab_size = 512' "$PENTAD_SRCDIR/tests/bench/smollm2-135m.json" >model.json
+    run -0 --separate-stderr python "$PENTAD_SRCDIR/tests/bench/compare.py" --model model.json \
+        --seq 32 --batch 2 --mbs 2 --threads 1 --modes pentad,eager --rounds 1 --json
+    # shellcheck disable=SC2154 # bats sets it
+    [[ $stderr == *'the losses and gradient norms agree'* ]]
+    jq -e '.failed == [] and (.ratios[0] | .to == "eager" and .speed > 0 and .memory > 0)' <<<"$output"
+}
