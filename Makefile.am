@@ -48,10 +48,9 @@ include kernels/cpu/local.mk
 include kernels/gpu/cuda/local.mk
 include worker/local.mk
 include worker/data/local.mk
-include worker/tools/benchmark/local.mk
 include worker/checkpoint/local.mk
 include worker/monitor/local.mk
-include worker/tools/dry_run/local.mk
+include worker/tools/local.mk
 include worker/tools/selftest/local.mk
 include tests/bench/local.mk
 include tests/cudnn/local.mk

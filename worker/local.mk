@@ -26,34 +26,9 @@ TRAINER_LIBS = \
 	kernels/bridge/libbridge.la kernels/libloader.la topology/libtopology.la topology/libspec.la \
 	model/libshard.la model/libconfig.la common/rendezvous/libstore.la common/libbase.la -lm
 
-noinst_LTLIBRARIES += worker/tools/links/liblinks.la
-worker_tools_links_liblinks_la_SOURCES = \
-	worker/tools/links/links.c worker/tools/links/links.h \
-	worker/tools/links/report.c worker/tools/links/report.h \
-	worker/tools/links/transfers.c worker/tools/links/transfers.h
-worker_tools_links_liblinks_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-worker_tools_links_liblinks_la_LIBADD = $(JANSSON_LIBS)
-
 bin_PROGRAMS += worker/pentad-train
 worker_pentad_train_SOURCES = \
 	worker/main.c worker/monitor/metrics.c worker/monitor/metrics.h \
-	worker/monitor/metrics_file.c worker/monitor/metrics_file.h worker/train/run.c worker/train/run.h \
-	worker/tools/preflight/calls.c worker/tools/preflight/calls.h \
-	worker/tools/preflight/preflight.c worker/tools/preflight/preflight.h
-worker_pentad_train_LDADD = worker/tools/links/liblinks.la worker/monitor/libmonitor.la \
-	worker/tools/benchmark/libbenchmark.la worker/tools/dry_run/librehearsal.la \
+	worker/monitor/metrics_file.c worker/monitor/metrics_file.h worker/train/run.c worker/train/run.h
+worker_pentad_train_LDADD = worker/tools/libtools.la worker/monitor/libmonitor.la \
 	worker/checkpoint/libcheckpoint.la worker/tools/selftest/libselftest.la $(TRAINER_LIBS)
-
-check_LTLIBRARIES += tests/worker/pentad-backend-garbling.la
-tests_worker_pentad_backend_garbling_la_SOURCES = tests/worker/garbling-backend.c
-tests_worker_pentad_backend_garbling_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
-tests_worker_pentad_backend_garbling_la_LIBADD = kernels/libloader.la common/libbase.la
-
-EXTRA_DIST += tests/worker/links.bats
-if HAVE_BATS
-if HAVE_PMIX
-if HAVE_MPI
-TESTS += tests/worker/links.bats
-endif
-endif
-endif

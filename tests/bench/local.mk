@@ -1,9 +1,9 @@
 # docs/performance.md says how to run the comparison with PyTorch, which is outside `make check`.
 EXTRA_DIST += \
-	tests/bench/benchmark.bats \
 	tests/bench/bundle.bats \
 	tests/bench/compare.py \
 	tests/bench/contestant.py \
+	tests/bench/dry-run-scale.sh \
 	tests/bench/llama-8b-layer.json \
 	tests/bench/mixed-efficiency.sh \
 	tests/bench/modes.py \
@@ -14,7 +14,6 @@ EXTRA_DIST += \
 	tests/bench/torch_train.py
 
 if HAVE_BATS
-TESTS += tests/bench/benchmark.bats
 if HAVE_GPUSIM
 TESTS += tests/bench/bundle.bats
 endif

@@ -39,17 +39,5 @@ include tests/worker/checkpoint/local.mk
 include tests/worker/data/local.mk
 include tests/worker/monitor/local.mk
 include tests/worker/parallel/local.mk
+include tests/worker/tools/local.mk
 include tests/worker/train/local.mk
-
-EXTRA_DIST += tests/worker/preflight.bats
-if HAVE_BATS
-if HAVE_PMIX
-if HAVE_MPI
-if HAVE_GPUSIM
-if HAVE_CUDNN
-LONG_TESTS += tests/worker/preflight.bats
-endif
-endif
-endif
-endif
-endif

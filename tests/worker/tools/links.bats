@@ -2,10 +2,10 @@
 # pentad-train --measure-links, and the doctor's use of it.
 # shellcheck disable=SC2154,SC2016 # bats sets stderr; the scripts expand on the nodes
 
-load ../slurm/helpers
-load ../slurm/doctor-step
+load ../../slurm/helpers
+load ../../slurm/doctor-step
 
-export PENTAD_BACKEND_PATH=$PENTAD_BUILDDIR/tests/worker/.libs:$PENTAD_BACKEND_PATH
+export PENTAD_BACKEND_PATH=$PENTAD_BUILDDIR/tests/worker/tools/.libs:$PENTAD_BUILDDIR/tests/worker/.libs:$PENTAD_BACKEND_PATH
 
 export ASAN_OPTIONS=detect_leaks=0 # Open MPI leaks
 

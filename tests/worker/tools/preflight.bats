@@ -1,8 +1,8 @@
 # cuDNN's attention, and the check before the first step, on the simulator.
 # shellcheck disable=SC2030,SC2031 # each test sets its own
 
-load training
-load attention
+load ../training
+load ../attention
 
 export PENTAD_SIM_ARCH=90
 JOB=(--model "$MODELS/gpu-llama.json" --seq 32 --batch 4 --mbs 2 --steps 2)

@@ -1,9 +1,9 @@
 # pentad-train --benchmark: its structure and its arithmetic, never its timings.
 # shellcheck disable=SC2016 # jq expands these
 
-load ../worker/training
+load ../training
 
-# No width is padded, so the products' FLOPs are exactly the model's. 8 layers and 9 micro-batches
+# No width is padded, so the matmuls' FLOPs are exactly the model's. 8 layers and 9 micro-batches
 # make more calls of one shape than are timed.
 dense_model() {
     jq -n '{model_type: "llama", vocab_size: 128, hidden_size: 64, intermediate_size: 96,

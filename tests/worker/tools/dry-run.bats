@@ -1,6 +1,6 @@
 # --dry-run, on the worker's real code. Nothing is computed, so the models can be large.
 
-load training
+load ../training
 
 # Layers so much heavier than the embedding and the head that the stages are all but equal.
 setup_file() {
@@ -10,8 +10,8 @@ setup_file() {
     export EVEN=$BATS_FILE_TMPDIR/even.json
 }
 
-# rehearse MODEL LAYOUT OPTION...: leaves report.json.
-rehearse() {
+# dry_run MODEL LAYOUT OPTION...: leaves report.json.
+dry_run() {
     timeout 120 pentad-train --dry-run --json --model "$1" --layout "$2" "${@:3}" >report.json
 }
 
@@ -22,7 +22,7 @@ holds() {
 
 # idle_time LAYOUT TEST: with $F, $B, $W and $idle of the last stage, which the head makes the slowest.
 idle_time() {
-    rehearse "$EVEN" "$1"
+    dry_run "$EVEN" "$1"
     holds '[.stages[].seconds | .forward + .backward + .backward_weights] | max < 1.005 * min'
     holds "(.stages | length) as \$p | .stages[-1].seconds |
         . as {forward: \$F, backward: \$B, backward_weights: \$W, idle: \$idle} | $2"
@@ -55,36 +55,36 @@ idle_time() {
 }
 
 @test "it allocates what the plan says, in bf16 unless told otherwise" {
-    rehearse "$EVEN" tp=2,pp=2,world=8
+    dry_run "$EVEN" tp=2,pp=2,world=8
     holds '.world == 8 and .backend == "cuda" and all(.stages[].memory_bytes;
         .allocated == .weights + .gradients + .optimizer + .activations and
         .gradients == 2 * .weights and .communicators > 0)'
     holds '.peak_memory_bytes == .stages[0].memory_bytes.allocated'
     for how in "tp=2,dtype=fp32" "tp=2 --dtype fp32" "tp=2 --backend cpu"; do
         # shellcheck disable=SC2086 # a layout, and options
-        rehearse "$EVEN" $how
+        dry_run "$EVEN" $how
         holds '.backend == "cpu" and (.stages[0].memory_bytes | .gradients == .weights)'
     done
 }
 
 @test "NCCL's memory grows with the peers that a rank has, and not with the pipeline" {
     local mib='[.stages[].memory_bytes.communicators / 1048576]'
-    rehearse "$EVEN" pp=8
+    dry_run "$EVEN" pp=8
     holds "$mib | .[1] - .[0] == 96 and .[7] == .[0] and (.[1:7] | unique | length) == 1"
-    rehearse "$EVEN" pp=8,vpp=2
+    dry_run "$EVEN" pp=8,vpp=2
     holds "$mib | unique | length == 1"
     # 384 MiB for each of seven peers, besides the collectives of the experts, replicas and world.
     jq '.num_experts = 8' "$MODELS/gpu-qwen3-moe.json" >moe.json
-    rehearse moe.json dp=8,ep=8,seq=8
+    dry_run moe.json dp=8,ep=8,seq=8
     holds "$mib == [7 * 384 + 1024 + 640 + 126]"
 }
 
 @test "bytes are counted for each dimension" {
     # 8 micro-batches of 1,024 tokens by 4,096 in bf16, one way from the ends and both from the middle.
-    rehearse "$EVEN" pp=3
+    dry_run "$EVEN" pp=3
     holds '[.stages[].sent_bytes | .pp / 67108864, add - .pp] == [1, 0, 2, 0, 1, 0]'
     # Three quarters of the gradients go out, and three quarters of the weights.
-    rehearse "$EVEN" dp=4
+    dry_run "$EVEN" dp=4
     holds '.stages[0] | .sent_bytes.dp == 0.75 * (.memory_bytes | .gradients + .weights)'
 }
 
@@ -93,7 +93,7 @@ idle_time() {
     for schedule in 1f1b interleaved zero-bubble; do
         for memory in zero=0 zero=1,recompute=selective zero=2 zero=3,recompute=full; do
             [[ $schedule != zero-bubble || $memory == zero=[01]* ]] || continue
-            rehearse moe.json "tp=2,cp=2,dp=3,pp=3,ep=6,seq=8,batch=18,schedule=$schedule,$memory" \
+            dry_run moe.json "tp=2,cp=2,dp=3,pp=3,ep=6,seq=8,batch=18,schedule=$schedule,$memory" \
                 --backend cpu
             holds '.calls > 0 and .routing == "balanced" and all(.stages[].sent_bytes[]; . > 0)'
         done
@@ -101,12 +101,12 @@ idle_time() {
 }
 
 @test "a dense step waits for the device once" {
-    rehearse "$EVEN" tp=2,cp=2,pp=2,dp=2,zero=3
+    dry_run "$EVEN" tp=2,cp=2,pp=2,dp=2,zero=3
     holds 'all(.stages[]; .host_synchronizations == 1)'
 }
 
 @test "the layout comes from --layout, else from the environment, else is one rank" {
-    PENTAD_LAYOUT=tp=4 rehearse "$EVEN" tp=2
+    PENTAD_LAYOUT=tp=4 dry_run "$EVEN" tp=2
     holds '.world == 2'
     run -0 env PENTAD_LAYOUT=tp=4 RANK=0 pentad-train --dry-run --model "$EVEN"
     [[ $output == *"on 4 ranks"*"cannot deadlock"*"a model, not a measurement"* ]]
@@ -119,7 +119,7 @@ idle_time() {
 # shellcheck disable=SC2016
 @test "the timeline has a track for each stream, whose slices nest" {
     jq '.num_hidden_layers = 2' "$EVEN" >short.json
-    rehearse short.json tp=2,cp=2,pp=2,dp=2,batch=4 --timeline trace.json
+    dry_run short.json tp=2,cp=2,pp=2,dp=2,batch=4 --timeline trace.json
     holds '.traceEvents | map(select(.ph == "X")) | group_by(.tid) | length == 10 and all(
         map([(.ts * 1000 | round), ((.ts + .dur) * 1000 | round)]) | . as $all |
         all(. as [$start, $stop] | $all | all(.[0] <= $start or .[0] >= $stop or .[1] <= $stop)))' \
@@ -129,26 +129,26 @@ idle_time() {
 }
 
 @test "a long step's timeline keeps every pass, and details only some" {
-    rehearse "$EVEN" tp=2,pp=2,batch=256,seq=64 --timeline trace.json
+    dry_run "$EVEN" tp=2,pp=2,batch=256,seq=64 --timeline trace.json
     holds '.droppedSlices == 0 and (.traceEvents | length > 100000 and length < 200100 and
         (map(select(.name | startswith("forward "))) | length) == 512)' trace.json
 }
 
-@test "a timeline replaces only a timeline, and only after a good rehearsal" {
+@test "a timeline replaces only a timeline, and only after a good dry run" {
     cp --no-preserve=mode "$EVEN" model.json
     refused 2 "holds no timeline" pentad-train --dry-run --model model.json --timeline model.json
     cmp model.json "$EVEN"
-    rehearse "$EVEN" batch=1 --timeline trace.json
+    dry_run "$EVEN" batch=1 --timeline trace.json
     cp trace.json first.json
     refused 2 "tp=3" pentad-train --dry-run --model "$EVEN" --layout tp=3 --timeline trace.json
     cmp trace.json first.json
-    rehearse "$EVEN" batch=2 --timeline trace.json
+    dry_run "$EVEN" batch=2 --timeline trace.json
     holds 'any(.traceEvents[]; .name == "forward 1")' trace.json
     refused 2 "writable directory" pentad-train --dry-run --model "$EVEN" --timeline missing/trace.json
     refused 1 "No space" pentad-train --dry-run --model "$EVEN" --timeline /dev/full
 }
 
-@test "what a real run would refuse, or a rehearsal ignore, is refused" {
+@test "what a real run would refuse, or a dry run ignore, is refused" {
     local dry=(pentad-train --dry-run --model "$EVEN")
     refused 2 "--layout: .*pq" "${dry[@]}" --layout pq=2
     refused 2 "dp is 1 unless" "${dry[@]}" --layout tp=2,ep=4
