@@ -9,9 +9,16 @@
 extern "C" {
 #endif
 
+/* Raise the number when a struct of these headers changes within a release. */
+#define PT_BACKEND_VERSION PACKAGE_VERSION " (backend interface 2)"
+
+#define PT_OPERATION_NAME(name, ...) #name " "
+#define PT_BACKEND_OPERATIONS PT_OPERATIONS(PT_OPERATION_NAME, PT_OPERATION_NAME)
+
 struct pt_backend {
-    /* PACKAGE_VERSION. Stays the first field, so that any release can refuse another's module. */
+    /* PT_BACKEND_VERSION. Stays first, so that any release can refuse another's module. */
     const char *version;
+    const char *operations; /* PT_BACKEND_OPERATIONS: the layout of `compute` */
     enum pt_dtype compute_type;
     int alignment;    /* in elements, a divisor of 8: see compute.h */
     int largest_head; /* of queries, keys and values, which are multiples of the alignment */

@@ -16,8 +16,17 @@
 #define PENTAD_KERNELS_COMPUTE_H
 
 #include "kernels/device.h"
+#include "kernels/operations.h"
 
-/* out = op(a) op(b), plus bias, plus the old out if `accumulate`. */
+/*
+ * Three operations take their arguments directly:
+ *
+ *   fill(out, value)    `out` is any type, dense and packed
+ *   copy(out, x)        between tensors of one shape, each of any type
+ *   sum_rows(out, x)    out ([1, cols], fp32) += the sum of x's rows
+ */
+
+/* out = op(a) op(b), plus bias, plus the old out if `accumulate`. Only then may k be 0. */
 struct pt_matmul {
     struct pt_tensor out;  /* [m, n], any */
     struct pt_tensor a, b; /* [m, k] and [k, n] once transposed as asked; never both transposed */
@@ -27,7 +36,7 @@ struct pt_matmul {
 };
 
 /*
- * One product for each group of rows. The groups' rows follow each other from row 0 in the tensors
+ * One matmul for each group of rows. The groups' rows follow each other from row 0 in the tensors
  * of `rows` rows, and their matrices are stacked in `weights`.
  */
 struct pt_grouped_matmul {
@@ -47,11 +56,25 @@ struct pt_add {
     struct pt_tensor out, a, b; /* any, but all of one type */
 };
 
+/* out = factor * x. `out` may be `x`. */
+struct pt_scale {
+    struct pt_tensor out, x;
+    float factor;
+};
+
 /* total += the sum of x's elements, or of their squares. */
 struct pt_sum {
     struct pt_tensor total; /* [1, 1], fp32, packed */
     struct pt_tensor x;     /* fp32, dense, packed */
     bool squares;
+};
+
+/* out[r] = factor * the sum over c of a[r, c] * b[r, c] * weight[c]. `a` may be `b`. */
+struct pt_row_dots {
+    struct pt_tensor out; /* [rows, 1], fp32, packed */
+    struct pt_tensor a, b;
+    struct pt_tensor weight; /* [1, cols]; if left out, all 1 */
+    float factor;
 };
 
 enum pt_norm_kind { PT_RMS_NORM, PT_LAYER_NORM };
@@ -77,6 +100,25 @@ struct pt_norm_backward {
     struct pt_tensor residual; /* optional: the gradient that went around the norm */
     struct pt_tensor dout, x, stats, weight;
     struct pt_tensor dweight, dbias; /* [1, cols], fp32; dbias as the bias above */
+};
+
+/*
+ * In place, the RMS norm of rows of which this rank holds only some columns:
+ * x = x * rstd * weight, where rstd = 1 / sqrt(mean_squares[r] + epsilon).
+ */
+struct pt_sliced_norm {
+    float epsilon;
+    struct pt_tensor x;
+    struct pt_tensor saved;        /* like x: receives x as it was */
+    struct pt_tensor weight;       /* [1, cols] */
+    struct pt_tensor mean_squares; /* [rows, 1], fp32, packed: of the whole row */
+};
+
+/* dx = rstd * (dout * weight - saved * slopes[r] * rstd^2) */
+struct pt_sliced_norm_backward {
+    struct pt_sliced_norm forward; /* x holds dout, and receives dx; `saved` is only read */
+    struct pt_tensor slopes;       /* like mean_squares: the mean of dout * weight * saved */
+    struct pt_tensor dweight;      /* [1, cols], fp32: added to */
 };
 
 /*
@@ -224,7 +266,11 @@ struct pt_cross_entropy {
     float scale;
 };
 
-/* Where a router sends each token. All its tensors are packed. */
+/*
+ * Where a router sends each token. All its tensors are packed. route() finds the router's logits in
+ * `probabilities`, leaves their softmax there, and overwrites the rest. The choices are k different
+ * experts even if the logits are NaN.
+ */
 struct pt_routing {
     struct pt_tensor probabilities; /* [rows, experts], fp32 */
     struct pt_tensor choices; /* [rows, k], int32, dense: best first, ties to the lower index */
@@ -246,7 +292,13 @@ struct pt_route_backward {
     float balance_scale;
 };
 
-/* Tokens, and their k copies sorted by expert. */
+/*
+ * Tokens, and their k copies sorted by expert.
+ *
+ *   scatter           copies[slots[r, j]] = weights[r, j] * tokens[r]
+ *   combine           tokens[r] = the sum over j of weights[r, j] * copies[slots[r, j]]
+ *   combine_backward  weights[r, j] = tokens[r] . copies[slots[r, j]]: the weights' gradient
+ */
 struct pt_dispatch {
     struct pt_tensor tokens;  /* [rows, cols] */
     struct pt_tensor copies;  /* [rows * k, cols] */
@@ -267,49 +319,16 @@ struct pt_adamw {
     float correction1, correction2; /* 1 - beta^step */
 };
 
+/* pt_NAME_fn is the type of the operation NAME. */
+#define PT_OPERATION_TYPE(name, tag, ...)                                                          \
+    typedef void pt_##name##_fn(struct pt_device *device, const struct pt_##tag *op);
+#define PT_PLAIN_OPERATION_TYPE(name, type, second, ...)                                           \
+    typedef void pt_##name##_fn(struct pt_device *device, struct pt_tensor out, type second);
+PT_OPERATIONS(PT_OPERATION_TYPE, PT_PLAIN_OPERATION_TYPE)
+
+#define PT_OPERATION_MEMBER(name, ...) pt_##name##_fn *name;
 struct pt_compute_api {
-    /* `out` is any type, dense and packed. */
-    void (*fill)(struct pt_device *, struct pt_tensor out, float value);
-    /* Between tensors of one shape, each of any type. */
-    void (*copy)(struct pt_device *, struct pt_tensor out, struct pt_tensor x);
-    void (*add)(struct pt_device *, const struct pt_add *);
-    void (*sum)(struct pt_device *, const struct pt_sum *);
-    /* total ([1, cols], fp32) += the sum of x's rows. */
-    void (*sum_rows)(struct pt_device *, struct pt_tensor total, struct pt_tensor x);
-    /* m and k may be 0; k only with `accumulate`. */
-    void (*matmul)(struct pt_device *, const struct pt_matmul *);
-    void (*grouped_matmul)(struct pt_device *, const struct pt_grouped_matmul *);
-
-    void (*norm)(struct pt_device *, const struct pt_norm *);
-    void (*norm_backward)(struct pt_device *, const struct pt_norm_backward *);
-    void (*rope)(struct pt_device *, const struct pt_rope *);
-    void (*head_norm)(struct pt_device *, const struct pt_head_norm *);
-    void (*head_norm_backward)(struct pt_device *, const struct pt_head_norm_backward *);
-    void (*activation)(struct pt_device *, const struct pt_activation *);
-    void (*activation_backward)(struct pt_device *, const struct pt_activation_backward *);
-
-    void (*attention)(struct pt_device *, const struct pt_attention *);
-    void (*attention_backward)(struct pt_device *, const struct pt_attention_backward *);
-
-    void (*embed)(struct pt_device *, const struct pt_embed *);
-    void (*embed_backward)(struct pt_device *, const struct pt_embed_backward *);
-    void (*logit_stats)(struct pt_device *, const struct pt_logit_stats *);
-    void (*cross_entropy)(struct pt_device *, const struct pt_cross_entropy *);
-
-    /*
-     * `probabilities` holds the router's logits on entry, and their softmax after. The rest is
-     * overwritten. The choices are k different experts even if the logits are NaN.
-     */
-    void (*route)(struct pt_device *, const struct pt_routing *);
-    void (*route_backward)(struct pt_device *, const struct pt_route_backward *);
-    /* copies[slots[r, j]] = weights[r, j] * tokens[r] */
-    void (*scatter)(struct pt_device *, const struct pt_dispatch *);
-    /* tokens[r] = the sum over j of weights[r, j] * copies[slots[r, j]] */
-    void (*combine)(struct pt_device *, const struct pt_dispatch *);
-    /* weights[r, j] = tokens[r] . copies[slots[r, j]], which is combine's gradient for weights */
-    void (*combine_backward)(struct pt_device *, const struct pt_dispatch *);
-
-    void (*adamw)(struct pt_device *, const struct pt_adamw *);
+    PT_OPERATIONS(PT_OPERATION_MEMBER, PT_OPERATION_MEMBER)
 };
 
 #endif

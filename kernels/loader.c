@@ -90,11 +90,16 @@ static int check_module(const char *file, const struct pt_backend *backend, stru
                          "%s is not a backend: it exports no pentad_backend; choose another "
                          "--backend, or correct PENTAD_BACKEND_PATH",
                          file);
-    if (strcmp(backend->version, PACKAGE_VERSION) != 0)
+    if (strcmp(backend->version, PT_BACKEND_VERSION) != 0)
         return pt_refuse(error,
-                         "%s belongs to pentad %s, and this is " PACKAGE_VERSION
+                         "%s belongs to pentad %s, and this is " PT_BACKEND_VERSION
                          "; reinstall it, or correct PENTAD_BACKEND_PATH",
                          file, backend->version);
+    if (strcmp(backend->operations, PT_BACKEND_OPERATIONS) != 0)
+        return pt_refuse(error,
+                         "%s was built for another list of operations; reinstall it, or correct "
+                         "PENTAD_BACKEND_PATH",
+                         file);
     return 0;
 }
 

@@ -77,7 +77,7 @@ PT_INLINE void finish(const struct pt_attention *op, const struct tile *tile,
     transpose(out, softmax->out, 1, false);
     for (int64_t row = 0; row < out.rows; row++) {
         double sum = softmax->sum[row];
-        pt_scale(pt_row(out, row), pt_row(out, row), sum == 0 ? 0 : (float)(1 / sum), out.cols);
+        pt_scale_row(pt_row(out, row), pt_row(out, row), sum == 0 ? 0 : (float)(1 / sum), out.cols);
         *pt_row(lse, row) = (float)(softmax->largest[row] + log(sum));
     }
 }

@@ -143,7 +143,7 @@ PT_INLINE struct pt_tensor by_query(const struct tile *tile, int64_t rows, float
 PT_INLINE struct pt_tensor packed(struct pt_tensor x, float factor, float *room)
 {
     for (int64_t row = 0; row < x.rows; row++)
-        pt_scale(room + row * x.cols, pt_row(x, row), factor, x.cols);
+        pt_scale_row(room + row * x.cols, pt_row(x, row), factor, x.cols);
     return pt_tensor_at(room, PT_FP32, x.rows, x.cols);
 }
 

@@ -1,4 +1,4 @@
-/* Filling, copying, adding and summing. */
+/* Filling, copying, adding, scaling and summing. */
 #include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/threads.h"
@@ -81,6 +81,18 @@ void pt_cpu_add(struct pt_device *device, const struct pt_add *op)
     for_pieces(device, op->out, add_piece, op);
 }
 
+PT_LOOP(scale_piece, item)
+{
+    const struct pt_scale *op = operation;
+    struct piece piece = piece_of(op->out, item);
+    pt_scale_row(start_of(op->out, piece), start_of(op->x, piece), op->factor, piece.count);
+}
+
+void pt_cpu_scale(struct pt_device *device, const struct pt_scale *op)
+{
+    for_pieces(device, op->out, scale_piece, op);
+}
+
 /* The parts depend on the length alone, so the sum does not depend on the number of threads. */
 struct partial_sums {
     const struct pt_sum *op;
@@ -119,8 +131,30 @@ PT_LOOP(sum_strip, strip)
     pt_strip_finish(pt_row(op->out, 0) + first, totals, count);
 }
 
-void pt_cpu_sum_rows(struct pt_device *device, struct pt_tensor total, struct pt_tensor x)
+void pt_cpu_sum_rows(struct pt_device *device, struct pt_tensor out, struct pt_tensor x)
 {
     pt_cpu_for(device, pt_ceil_div(x.cols, PT_STRIP), x.rows * PT_STRIP, sum_strip,
-               &(struct unary){total, x});
+               &(struct unary){out, x});
+}
+
+PT_INLINE double weighted_dot(const float *a, const float *b, const float *weight, int64_t count)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += (double)a[i] * b[i] * weight[i];
+    return sum;
+}
+
+PT_LOOP(dot_row, row)
+{
+    const struct pt_row_dots *op = operation;
+    const float *a = pt_row(op->a, row), *b = pt_row(op->b, row), *weight = op->weight.data;
+    double dot = weight ? weighted_dot(a, b, weight, op->a.cols) : pt_dot(a, b, op->a.cols);
+    *pt_row(op->out, row) = (float)(op->factor * dot);
+}
+
+void pt_cpu_row_dots(struct pt_device *device, const struct pt_row_dots *op)
+{
+    pt_cpu_for(device, op->a.rows, op->a.cols, dot_row, op);
 }

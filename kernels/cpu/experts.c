@@ -36,7 +36,7 @@ PT_LOOP(route_row, row)
     int32_t *choices = pt_int_row(op->choices, row);
     int64_t experts = op->probabilities.cols, k = op->choices.cols;
     double sum = pt_exponentiate(p, experts, pt_largest(p, experts));
-    pt_scale(p, p, (float)(1 / sum), experts);
+    pt_scale_row(p, p, (float)(1 / sum), experts);
 
     double chosen = 0;
     for (int64_t j = 0; j < k; j++) {
@@ -102,7 +102,7 @@ PT_LOOP(scatter_row, row)
     const struct pt_dispatch *op = operation;
     const float *token = pt_row(op->tokens, row);
     for (int64_t j = 0; j < op->slots.cols; j++)
-        pt_scale(copy_of(op, row, j), token, weight_of(op, row, j), op->tokens.cols);
+        pt_scale_row(copy_of(op, row, j), token, weight_of(op, row, j), op->tokens.cols);
 }
 
 void pt_cpu_scatter(struct pt_device *device, const struct pt_dispatch *op)

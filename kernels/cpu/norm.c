@@ -1,4 +1,4 @@
-/* RMS norm and layer norm. */
+/* RMS norm and layer norm, and the RMS norm of a slice of each row. */
 #include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/threads.h"
@@ -94,4 +94,53 @@ void pt_cpu_norm_backward(struct pt_device *device, const struct pt_norm_backwar
     if (op->kind == PT_LAYER_NORM)
         pt_cpu_sum_rows(device, op->dbias, op->dout);
     pt_cpu_for(device, op->x.rows, 2 * op->x.cols, dx_row, op);
+}
+
+PT_INLINE float sliced_rstd(const struct pt_sliced_norm *op, int64_t row)
+{
+    return (float)(1 / sqrt((double)*pt_row(op->mean_squares, row) + op->epsilon));
+}
+
+PT_LOOP(sliced_row, row)
+{
+    const struct pt_sliced_norm *op = operation;
+    const float *weight = pt_row(op->weight, 0);
+    float *x = pt_row(op->x, row), *saved = pt_row(op->saved, row), rstd = sliced_rstd(op, row);
+    int64_t cols = op->x.cols;
+#pragma omp simd
+    for (int64_t i = 0; i < cols; i++) {
+        saved[i] = x[i];
+        x[i] = x[i] * rstd * weight[i];
+    }
+}
+
+void pt_cpu_sliced_norm(struct pt_device *device, const struct pt_sliced_norm *op)
+{
+    pt_cpu_for(device, op->x.rows, op->x.cols, sliced_row, op);
+}
+
+PT_LOOP(sliced_backward_strip, strip)
+{
+    const struct pt_sliced_norm_backward *op = operation;
+    const struct pt_sliced_norm *forward = &op->forward;
+    int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, forward->x.cols - first);
+    const float *weight = pt_row(forward->weight, 0) + first;
+    double totals[PT_STRIP] = {0};
+    for (int64_t row = 0; row < forward->x.rows; row++) {
+        const float *x = pt_row(forward->saved, row) + first;
+        float *gradient = pt_row(forward->x, row) + first;
+        float rstd = sliced_rstd(forward, row), slope = *pt_row(op->slopes, row) * rstd * rstd;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) {
+            totals[i] += gradient[i] * (x[i] * rstd);
+            gradient[i] = rstd * (gradient[i] * weight[i] - x[i] * slope);
+        }
+    }
+    pt_strip_finish(pt_row(op->dweight, 0) + first, totals, count);
+}
+
+void pt_cpu_sliced_norm_backward(struct pt_device *device, const struct pt_sliced_norm_backward *op)
+{
+    struct pt_tensor x = op->forward.x;
+    pt_cpu_for(device, pt_ceil_div(x.cols, PT_STRIP), x.rows * PT_STRIP, sliced_backward_strip, op);
 }

@@ -108,7 +108,7 @@ PT_INLINE double pt_dot(const float *a, const float *b, int64_t count)
 }
 
 /* `out` may be x. */
-PT_INLINE void pt_scale(float *out, const float *x, float factor, int64_t count)
+PT_INLINE void pt_scale_row(float *out, const float *x, float factor, int64_t count)
 {
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)

@@ -69,13 +69,13 @@ static __global__ void gelu_backward_kernel(pt_activation_backward op)
     });
 }
 
-void pt_cuda_activation(pt_device *device, const pt_activation *op)
+void pt_gpu_activation(pt_device *device, const pt_activation *op)
 {
     run(device, "activation", op->kind == PT_SWIGLU ? kernel<swiglu_kernel> : kernel<gelu_kernel>,
         per_vector(device, op->out), *op);
 }
 
-void pt_cuda_activation_backward(pt_device *device, const pt_activation_backward *op)
+void pt_gpu_activation_backward(pt_device *device, const pt_activation_backward *op)
 {
     run(device, "activation_backward",
         op->kind == PT_SWIGLU ? kernel<swiglu_backward_kernel> : kernel<gelu_backward_kernel>,

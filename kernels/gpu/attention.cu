@@ -154,7 +154,7 @@ static __global__ void __launch_bounds__(TILE_THREADS)
     write_results(op, task, softmax, value_tile{own_q.bytes});
 }
 
-void pt_cuda_builtin_attention(pt_device *device, const pt_attention *op)
+void pt_gpu_builtin_attention(pt_device *device, const pt_attention *op)
 {
     with_widths(device, op->block, [&](auto chosen) {
         using tiling = forward_tiling<decltype(chosen)>;

@@ -412,9 +412,9 @@ static void attention_backward(pt_device *device, const pt_attention_backward &o
             per_vector(device, key_rows, op.block.k.cols + op.block.v.cols), op, keys, key_rows);
 }
 
-void pt_cuda_builtin_attention_backward(pt_device *device, const pt_attention_backward *op)
+void pt_gpu_builtin_attention_backward(pt_device *device, const pt_attention_backward *op)
 {
-    pt_cuda_attention_delta(device, op);
+    pt_gpu_attention_delta(device, op);
     with_widths(device, op->block,
                 [&](auto chosen) { attention_backward<decltype(chosen)>(device, *op); });
 }

@@ -49,7 +49,7 @@ static __global__ void sinks_kernel(pt_attention_backward op, int queries)
     });
 }
 
-void pt_cuda_attention_delta(pt_device *device, const pt_attention_backward *op)
+void pt_gpu_attention_delta(pt_device *device, const pt_attention_backward *op)
 {
     const pt_attention_block &block = op->block;
     if (!check_head_dim(device, block.value_size))

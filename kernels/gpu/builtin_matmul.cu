@@ -39,7 +39,7 @@ static __global__ void __launch_bounds__(TILE_THREADS) matmul_kernel(pt_matmul o
     });
 }
 
-void pt_cuda_builtin_matmul(pt_device *device, const pt_matmul *op)
+void pt_gpu_builtin_matmul(pt_device *device, const pt_matmul *op)
 {
     const int64_t blocks = pt_ceil_div(op->out.rows, SIDE) * pt_ceil_div(op->out.cols, SIDE);
     run(device, "matmul",

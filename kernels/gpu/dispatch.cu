@@ -22,7 +22,7 @@ static __global__ void scatter_kernel(pt_dispatch op)
     });
 }
 
-void pt_cuda_scatter(pt_device *device, const pt_dispatch *op)
+void pt_gpu_scatter(pt_device *device, const pt_dispatch *op)
 {
     run(device, "scatter", kernel<scatter_kernel>, per_vector(device, op->tokens), *op);
 }
@@ -37,7 +37,7 @@ static __global__ void combine_kernel(pt_dispatch op)
     });
 }
 
-void pt_cuda_combine(pt_device *device, const pt_dispatch *op)
+void pt_gpu_combine(pt_device *device, const pt_dispatch *op)
 {
     run(device, "combine", kernel<combine_kernel>, per_vector(device, op->tokens), *op);
 }
@@ -57,7 +57,7 @@ static __global__ void combine_backward_kernel(pt_dispatch op)
     });
 }
 
-void pt_cuda_combine_backward(pt_device *device, const pt_dispatch *op)
+void pt_gpu_combine_backward(pt_device *device, const pt_dispatch *op)
 {
     run(device, "combine_backward", kernel<combine_backward_kernel>,
         per_row(device, op->tokens.rows, threads_for(op->tokens.cols / VECTOR, 4)), *op);

@@ -1,4 +1,4 @@
-/* Fill, copy, add and the outer product. */
+/* Fill, copy, add, scale and the outer product. */
 #include "kernels/gpu/grid.cuh"
 
 using namespace pt;
@@ -21,7 +21,7 @@ static __global__ void fill_kernel(pt_tensor out, float value)
         fill_bits<uint32_t>(out, __float_as_uint(value));
 }
 
-void pt_cuda_fill(pt_device *device, pt_tensor out, float value)
+void pt_gpu_fill(pt_device *device, pt_tensor out, float value)
 {
     int64_t words = pt_ceil_div(pt_tensor_bytes(out), 16);
     int threads = threads_for(words, 1);
@@ -35,7 +35,7 @@ static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
         out, [&](int64_t row, int64_t col) { store_any(out, row, col, load_any(x, row, col)); });
 }
 
-void pt_cuda_copy(pt_device *device, pt_tensor out, pt_tensor x)
+void pt_gpu_copy(pt_device *device, pt_tensor out, pt_tensor x)
 {
     run(device, "copy", kernel<copy_kernel>, per_vector(device, out), out, x);
 }
@@ -48,11 +48,23 @@ static __global__ void add_kernel(pt_add op)
     });
 }
 
-void pt_cuda_add(pt_device *device, const pt_add *op)
+void pt_gpu_add(pt_device *device, const pt_add *op)
 {
     run(device, "add",
         op->out.type == PT_BF16 ? kernel<add_kernel<bf16>> : kernel<add_kernel<float>>,
         per_vector(device, op->out), *op);
+}
+
+static __global__ void scale_kernel(pt_scale op)
+{
+    for_each_vector(op.out, [&](int64_t row, int64_t col) {
+        store(at(op.out, row, col), op.factor * load(at(op.x, row, col)));
+    });
+}
+
+void pt_gpu_scale(pt_device *device, const pt_scale *op)
+{
+    run(device, "scale", kernel<scale_kernel>, per_vector(device, op->out), *op);
 }
 
 static __global__ void outer_product_kernel(pt_matmul op)
@@ -66,7 +78,7 @@ static __global__ void outer_product_kernel(pt_matmul op)
     });
 }
 
-void pt_cuda_outer_product(pt_device *device, const pt_matmul *op)
+void pt_gpu_outer_product(pt_device *device, const pt_matmul *op)
 {
     run(device, "matmul", kernel<outer_product_kernel>, per_vector(device, op->out), *op);
 }

@@ -13,7 +13,7 @@ static __global__ void embed_kernel(pt_embed op)
     });
 }
 
-void pt_cuda_embed(pt_device *device, const pt_embed *op)
+void pt_gpu_embed(pt_device *device, const pt_embed *op)
 {
     run(device, "embed", kernel<embed_kernel>, per_vector(device, op->out), *op);
 }
@@ -56,7 +56,7 @@ static __global__ void embed_backward_kernel(pt_embed_backward op)
     });
 }
 
-void pt_cuda_embed_backward(pt_device *device, const pt_embed_backward *op)
+void pt_gpu_embed_backward(pt_device *device, const pt_embed_backward *op)
 {
     run(device, "embed_backward", kernel<embed_backward_kernel>, per_vector(device, op->dout), *op);
 }

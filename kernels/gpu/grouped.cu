@@ -136,7 +136,7 @@ static void multiply_apart(pt_device *device, const pt_grouped_matmul &op)
     for (int group = 0; group < op.groups; first += op.counts[group++]) {
         const pt_matmul product = product_of(op, group, first, op.counts[group]);
         const pt_matmul model = product_of(op, group, first, size_class(op.counts[group]));
-        pt_cuda_matmul_like(device, &product, &model);
+        pt_gpu_matmul_like(device, &product, &model);
     }
 }
 
@@ -146,7 +146,7 @@ static void multiply_apart(pt_device *device, const pt_grouped_matmul &op)
  */
 constexpr int LONG_GROUP = 1024;
 
-void pt_cuda_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
+void pt_gpu_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
 {
     int64_t used = 0;
     for (int group = 0; group < op->groups; group++)

@@ -68,7 +68,7 @@ static __global__ void __launch_bounds__(ROW_THREADS) logit_stats_kernel(pt_logi
     });
 }
 
-void pt_cuda_logit_stats(pt_device *device, const pt_logit_stats *op)
+void pt_gpu_logit_stats(pt_device *device, const pt_logit_stats *op)
 {
     run(device, "logit_stats", kernel<logit_stats_kernel>, per_logit_row(device, op->logits), *op);
 }
@@ -109,7 +109,7 @@ static __global__ void __launch_bounds__(ROW_THREADS) cross_entropy_kernel(pt_cr
     });
 }
 
-void pt_cuda_cross_entropy(pt_device *device, const pt_cross_entropy *op)
+void pt_gpu_cross_entropy(pt_device *device, const pt_cross_entropy *op)
 {
     run(device, "cross_entropy", kernel<cross_entropy_kernel>, per_logit_row(device, op->logits),
         *op);

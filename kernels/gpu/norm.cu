@@ -85,7 +85,7 @@ static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op
     });
 }
 
-void pt_cuda_norm(pt_device *device, const pt_norm *op)
+void pt_gpu_norm(pt_device *device, const pt_norm *op)
 {
     const int threads = threads_for(op->x.cols / VECTOR, FORWARD_HELD, FORWARD_THREADS);
     run(device, "norm",
@@ -208,16 +208,21 @@ static __global__ void __launch_bounds__(BACKWARD_THREADS<Centred>)
     for_each_held<HELD>(cols, [&](int i, int col) { write_sums(col, dweight[i], dbias[i]); });
 }
 
+/* How many rows of `width` partial sums the workspace holds. If none, the device has failed. */
+static int64_t room_for_sums(pt_device *device, int64_t cols, int64_t width)
+{
+    const int64_t room = PT_CUDA_WORKSPACE_BYTES / (int64_t)sizeof(float) / width;
+    if (room == 0)
+        pt_cuda_fail(device, "a norm over %lld columns is too wide for the cuda backend",
+                     (long long)cols);
+    return room;
+}
+
 template <bool Centred>
 static void norm_backward(pt_device *device, const pt_norm_backward &op)
 {
     const int64_t cols = op.x.cols, width = Centred ? 2 * cols : cols;
-    const int64_t room = PT_CUDA_WORKSPACE_BYTES / (int64_t)sizeof(float) / width;
-    if (room == 0) {
-        pt_cuda_fail(device, "a norm over %lld columns is too wide for the cuda backend",
-                     (long long)cols);
-        return;
-    }
+    const int64_t room = room_for_sums(device, cols, width);
     /* Only the blocks that can run at once, because each leaves a row of sums to be added up. */
     constexpr int LIMIT = BACKWARD_THREADS<Centred>;
     const int threads = threads_for(cols / VECTOR, BACKWARD_HELD, LIMIT);
@@ -226,15 +231,68 @@ static void norm_backward(pt_device *device, const pt_norm_backward &op)
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, size.grid.x, width);
 
     run(device, "norm_backward", kernel<norm_backward_kernel<Centred>>, size, op, partial);
-    pt_cuda_sum_rows(device, op.dweight, pt_cols(partial, 0, cols));
+    pt_gpu_sum_rows(device, op.dweight, pt_cols(partial, 0, cols));
     if (Centred)
-        pt_cuda_sum_rows(device, op.dbias, pt_cols(partial, cols, cols));
+        pt_gpu_sum_rows(device, op.dbias, pt_cols(partial, cols, cols));
 }
 
-void pt_cuda_norm_backward(pt_device *device, const pt_norm_backward *op)
+void pt_gpu_norm_backward(pt_device *device, const pt_norm_backward *op)
 {
     if (op->kind == PT_LAYER_NORM)
         norm_backward<true>(device, *op);
     else
         norm_backward<false>(device, *op);
+}
+
+/* A sliced norm is given each row's sums, so it reduces nothing along the rows. */
+static PT_DEVICE float sliced_rstd(const pt_sliced_norm &op, int64_t row)
+{
+    return rsqrtf(*at<float>(op.mean_squares, row) + op.epsilon);
+}
+
+static __global__ void sliced_norm_kernel(pt_sliced_norm op)
+{
+    for_each_vector(op.x, [&](int64_t row, int64_t col) {
+        const uint4 x = load_packed(at(op.x, row, col));
+        const vector out = sliced_rstd(op, row) * unpack(x) * load(at(op.weight, 0, col));
+        store_16_bytes(at(op.saved, row, col), x);
+        store(at(op.x, row, col), out);
+    });
+}
+
+void pt_gpu_sliced_norm(pt_device *device, const pt_sliced_norm *op)
+{
+    run(device, "sliced_norm", kernel<sliced_norm_kernel>, per_vector(device, op->x), *op);
+}
+
+/* A thread keeps to its columns. Row blockIdx.y of `partial` receives its part of dweight. */
+static __global__ void sliced_norm_backward_kernel(pt_sliced_norm op, pt_tensor slopes,
+                                                   pt_tensor partial)
+{
+    for_each_item(op.x.cols / VECTOR, [&](int64_t item) {
+        const int64_t col = item * VECTOR;
+        const vector weight = load(at(op.weight, 0, col));
+        vector dweight = {};
+        for (int64_t row = blockIdx.y; row < op.x.rows; row += gridDim.y) {
+            const float rstd = sliced_rstd(op, row), slope = *at<float>(slopes, row) * rstd;
+            const vector dout = load(at(op.x, row, col));
+            const vector normalised = rstd * load(at(op.saved, row, col));
+            dweight = dweight + dout * normalised;
+            store(at(op.x, row, col), rstd * (dout * weight + -slope * normalised));
+        }
+        store(at<float>(partial, blockIdx.y, col), dweight);
+    });
+}
+
+void pt_gpu_sliced_norm_backward(pt_device *device, const pt_sliced_norm_backward *op)
+{
+    const pt_tensor &x = op->forward.x;
+    const int threads = threads_for(x.cols / VECTOR, 1);
+    const int64_t across = pt_ceil_div(x.cols / VECTOR, threads);
+    const int64_t resident = pt_ceil_div((int64_t)device->multiprocessors * 1024, across * threads);
+    const int64_t parts = pt_min(x.rows, pt_min(resident, room_for_sums(device, x.cols, x.cols)));
+    const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, parts, x.cols);
+    run(device, "sliced_norm_backward", kernel<sliced_norm_backward_kernel>,
+        {dim3(across, parts), dim3(threads), 0}, op->forward, op->slopes, partial);
+    pt_gpu_sum_rows(device, op->dweight, partial);
 }

@@ -74,7 +74,7 @@ static __global__ void rope_kernel(pt_rope op, int64_t cols)
     });
 }
 
-void pt_cuda_rope(pt_device *device, const pt_rope *op)
+void pt_gpu_rope(pt_device *device, const pt_rope *op)
 {
     const int share = share_of(op->table);
     const int64_t cols = op->x.cols / 2 / share * VECTOR;
@@ -157,7 +157,7 @@ static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op
     });
 }
 
-void pt_cuda_head_norm(pt_device *device, const pt_head_norm *op)
+void pt_gpu_head_norm(pt_device *device, const pt_head_norm *op)
 {
     if (check_head_dim(device, op->table.cols))
         run(device, "head_norm",
@@ -198,7 +198,7 @@ static __global__ void __launch_bounds__(BLOCK)
     head.template write<float>(partial, blockIdx.x, head.within, dweight);
 }
 
-void pt_cuda_head_norm_backward(pt_device *device, const pt_head_norm_backward *op)
+void pt_gpu_head_norm_backward(pt_device *device, const pt_head_norm_backward *op)
 {
     const pt_head_norm &forward = op->forward;
     if (!check_head_dim(device, forward.table.cols))
@@ -210,5 +210,5 @@ void pt_cuda_head_norm_backward(pt_device *device, const pt_head_norm_backward *
         share_of(forward.table) == VECTOR ? kernel<head_norm_backward_kernel<VECTOR>>
                                           : kernel<head_norm_backward_kernel<VECTOR / 2>>,
         {dim3(blocks), BLOCK, BLOCK * sizeof(halves)}, forward, lanes_of(forward), partial);
-    pt_cuda_sum_rows(device, op->dweight, partial);
+    pt_gpu_sum_rows(device, op->dweight, partial);
 }

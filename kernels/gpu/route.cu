@@ -78,7 +78,7 @@ static __global__ void count_kernel(pt_routing op)
     });
 }
 
-void pt_cuda_route(pt_device *device, const pt_routing *op)
+void pt_gpu_route(pt_device *device, const pt_routing *op)
 {
     run(device, "route", kernel<route_kernel>, per_row(device, op->probabilities.rows, WARP), *op);
     const int threads = threads_for(op->length * op->choices.cols, 16);
@@ -126,7 +126,7 @@ static __global__ void route_backward_kernel(pt_route_backward op)
     });
 }
 
-void pt_cuda_route_backward(pt_device *device, const pt_route_backward *op)
+void pt_gpu_route_backward(pt_device *device, const pt_route_backward *op)
 {
     run(device, "route_backward", kernel<route_backward_kernel>,
         per_row(device, op->dlogits.rows, WARP), *op);

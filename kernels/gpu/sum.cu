@@ -1,6 +1,7 @@
 /*
- * Sums of all elements, and of rows. Atomics would add in a different order on every run, so large
- * inputs take two launches instead: partial sums into the workspace, and then the sum of those.
+ * Sums of all elements, down the rows, and along them. Atomics would add in a different order on
+ * every run, so large inputs take two launches instead: partial sums into the workspace, and then
+ * the sum of those.
  */
 #include "kernels/gpu/grid.cuh"
 
@@ -24,7 +25,7 @@ static __global__ void sum_kernel(pt_sum op, bool add)
         *out = add ? *out + sum : sum;
 }
 
-void pt_cuda_sum(pt_device *device, const pt_sum *op)
+void pt_gpu_sum(pt_device *device, const pt_sum *op)
 {
     constexpr int SHARE = 32; /* the fewest elements that are worth a thread */
     pt_sum rest = *op;
@@ -84,7 +85,7 @@ static void launch_sum_rows(pt_device *device, pt_tensor out, pt_tensor x, bool 
         out, x, add);
 }
 
-void pt_cuda_sum_rows(pt_device *device, pt_tensor total, pt_tensor x)
+void pt_gpu_sum_rows(pt_device *device, pt_tensor out, pt_tensor x)
 {
     if (pt_tensor_count(x) == 0)
         return;
@@ -97,5 +98,25 @@ void pt_cuda_sum_rows(pt_device *device, pt_tensor total, pt_tensor x)
         launch_sum_rows(device, partial, x, false);
         x = partial;
     }
-    launch_sum_rows(device, total, x, true);
+    launch_sum_rows(device, out, x, true);
+}
+
+static __global__ void row_dots_kernel(pt_row_dots op)
+{
+    for_each_row(op.a.rows, [&](int64_t row) {
+        float dot = 0;
+        for_each_column(0, op.a.cols, [&](int col) {
+            const vector terms = load(at(op.a, row, col)) * load(at(op.b, row, col));
+            dot += sum_of(op.weight.data ? terms * load(at(op.weight, 0, col)) : terms);
+        });
+        dot = block_reduce(dot, plus());
+        if (thread_index() == 0)
+            *at<float>(op.out, row) = op.factor * dot;
+    });
+}
+
+void pt_gpu_row_dots(pt_device *device, const pt_row_dots *op)
+{
+    run(device, "row_dots", kernel<row_dots_kernel>,
+        per_row(device, op->a.rows, threads_for(op->a.cols / VECTOR, 4)), *op);
 }

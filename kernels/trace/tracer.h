@@ -8,7 +8,7 @@ enum { PT_CALL_DIMENSIONS = 6 };
 
 /* One for each member of pt_compute_api, for the life of the process. */
 struct pt_operation {
-    const char *name;                           /* the member's */
+    const char *name;                           /* its label in operations.h */
     const char *dimensions[PT_CALL_DIMENSIONS]; /* what a call's shape counts, then NULL */
     void (*run)(const struct pt_compute_api *, struct pt_device *, const void *arguments);
 };
@@ -23,7 +23,7 @@ struct pt_call {
     const struct pt_operation *operation;
     const char *variant; /* a literal, such as "causal"; NULL for the plain form */
     int64_t shape[PT_CALL_DIMENSIONS];
-    /* Of matrix products alone, 2 per multiply-add, and none for scores that a mask hides. */
+    /* Of matmuls alone, 2 per multiply-add, and none for scores that a mask hides. */
     int64_t flops;
     /* The least traffic to device memory: each input read once, and each output written once. */
     int64_t bytes;

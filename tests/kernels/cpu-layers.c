@@ -137,6 +137,88 @@ static void head_norm_and_its_gradients(void **state)
     }
 }
 
+static void scale_multiplies_even_in_place(void **state)
+{
+    (void)state;
+    struct pt_scale op = {matrix(3, 20011), matrix(3, 20011), -0.3F};
+    cpu->scale(device, &op);
+    foreach (r, c, op.x)
+        assert_near(AT(op.out, r, c), (double)op.factor * AT(op.x, r, c), 1e-7);
+    cpu->scale(device, &(struct pt_scale){op.x, op.x, op.factor});
+    assert_same(op.x, op.out, 0);
+}
+
+static double row_dots_formula(const void *operation, int64_t r, int64_t c)
+{
+    (void)c;
+    const struct pt_row_dots *op = operation;
+    double sum = 0;
+    for (int64_t i = 0; i < op->a.cols; i++)
+        sum += (double)AT(op->a, r, i) * AT(op->b, r, i) *
+               (op->weight.data ? AT(op->weight, 0, i) : 1);
+    return op->factor * sum;
+}
+
+static void row_dots_fill_one_column(void **state)
+{
+    (void)state;
+    struct pt_tensor table = matrix(5, 3), before = copy_of(table), a = matrix(5, 131);
+    const struct pt_row_dots ops[] = {
+        {pt_cols(table, 0, 1), a, a, .factor = 0.25F},
+        {pt_cols(table, 2, 1), a, matrix(5, 131), matrix(1, 131), -3},
+    };
+    for (int i = 0; i < PT_COUNT(ops); i++) {
+        cpu->row_dots(device, &ops[i]);
+        assert_formula(ops[i].out, row_dots_formula, &ops[i], 1e-6);
+    }
+    assert_same(pt_cols(table, 1, 1), pt_cols(before, 1, 1), 0);
+}
+
+/* Each row's mean of a * b * weight, summed over two slices as tensor parallelism would. */
+static struct pt_tensor mean_over_slices(struct pt_tensor a, struct pt_tensor b,
+                                         struct pt_tensor weight, const int64_t bounds[3])
+{
+    struct pt_tensor means = matrix(a.rows, 2), first = pt_cols(means, 0, 1);
+    for (int i = 0; i < 2; i++) {
+        int64_t col = bounds[i], cols = bounds[i + 1] - col;
+        struct pt_row_dots op = {pt_cols(means, i, 1), pt_cols(a, col, cols), pt_cols(b, col, cols),
+                                 .factor = 1 / (float)a.cols};
+        if (weight.data)
+            op.weight = pt_cols(weight, col, cols);
+        cpu->row_dots(device, &op);
+    }
+    cpu->add(device, &(struct pt_add){first, first, pt_cols(means, 1, 1)});
+    return first;
+}
+
+static void sliced_norms_make_up_the_whole_norm_and_its_gradients(void **state)
+{
+    (void)state;
+    static const int64_t bounds[] = {0, 7, 140};
+    struct pt_norm whole = {PT_RMS_NORM, 0.01F, .x = matrix(3, 140), .weight = matrix(1, 140)};
+    struct loss loss = {norm_formula, &whole, matrix(3, 140)};
+    struct pt_tensor out = copy_of(whole.x), saved = matrix(3, 140), dx = copy_of(loss.dout);
+    struct pt_tensor dweight = matrix(1, 140), before = copy_of(dweight);
+    struct pt_tensor squares = mean_over_slices(out, out, (struct pt_tensor){0}, bounds);
+    struct pt_tensor slopes = mean_over_slices(dx, out, whole.weight, bounds);
+    for (int i = 0; i < 2; i++) {
+        int64_t col = bounds[i], cols = bounds[i + 1] - col;
+        struct pt_sliced_norm op = {whole.epsilon, pt_cols(out, col, cols),
+                                    pt_cols(saved, col, cols), pt_cols(whole.weight, col, cols),
+                                    squares};
+        cpu->sliced_norm(device, &op);
+        op.x = pt_cols(dx, col, cols);
+        cpu->sliced_norm_backward(
+            device, &(struct pt_sliced_norm_backward){op, slopes, pt_cols(dweight, col, cols)});
+    }
+    assert_same(saved, whole.x, 0);
+    assert_formula(out, norm_formula, &whole, 1e-6);
+    foreach (r, c, before)
+        AT(dweight, r, c) -= AT(before, r, c);
+    assert_gradient(dx, whole.x, &loss);
+    assert_gradient(dweight, whole.weight, &loss);
+}
+
 static double activation_formula(const void *operation, int64_t r, int64_t c)
 {
     const struct pt_activation *op = operation;
@@ -170,6 +252,9 @@ int main(void)
         cmocka_unit_test(a_branch_is_added_before_the_norm),
         cmocka_unit_test(rope_and_its_gradient),
         cmocka_unit_test(head_norm_and_its_gradients),
+        cmocka_unit_test(scale_multiplies_even_in_place),
+        cmocka_unit_test(row_dots_fill_one_column),
+        cmocka_unit_test(sliced_norms_make_up_the_whole_norm_and_its_gradients),
         cmocka_unit_test(activations_and_their_gradients),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));

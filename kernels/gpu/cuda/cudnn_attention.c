@@ -198,31 +198,31 @@ static void run(struct pt_device *device, const struct pt_attention_block *block
         pt_cuda_fail(device, "%s; use --attention builtin", error.message);
 }
 
-void pt_cuda_attention(struct pt_device *device, const struct pt_attention *op)
+void pt_gpu_attention(struct pt_device *device, const struct pt_attention *op)
 {
     struct pt_cuda_binding binding;
     const struct pt_cudnn_graph *graph =
         graph_for(device, (struct pt_cuda_attention_call){.forward = op}, &binding);
     if (!graph) {
-        pt_cuda_builtin_attention(device, op);
+        pt_gpu_builtin_attention(device, op);
         return;
     }
     run(device, &op->block, graph, &binding);
     pt_cuda_merge_attention(device, op, binding.tensors[PT_CUDNN_OUT], stats_of(&binding));
 }
 
-void pt_cuda_attention_backward(struct pt_device *device, const struct pt_attention_backward *op)
+void pt_gpu_attention_backward(struct pt_device *device, const struct pt_attention_backward *op)
 {
     const struct pt_attention_block *block = &op->block;
     struct pt_cuda_binding binding;
     const struct pt_cudnn_graph *graph =
         graph_for(device, (struct pt_cuda_attention_call){.backward = op}, &binding);
     if (!graph) {
-        pt_cuda_builtin_attention_backward(device, op);
+        pt_gpu_builtin_attention_backward(device, op);
         return;
     }
     if (block->sinks.data)
-        pt_cuda_attention_delta(device, op);
+        pt_gpu_attention_delta(device, op);
     pt_cuda_stage_stats(device, op, stats_of(&binding));
     run(device, block, graph, &binding);
     const struct pt_tensor gradients[] = {op->dq, op->dk, op->dv};

@@ -87,7 +87,7 @@ static struct pt_attention_block sample_block(struct pt_cuda_samples *samples,
     int64_t words = pt_ceil_div(graph->choice.workspace, sizeof(float));
     block.workspace =
         pt_cuda_blank(samples, pt_tensor_at(samples->device->workspace, PT_FP32, 1, words));
-    pt_cuda_fill(samples->device, block.workspace, NAN);
+    pt_gpu_fill(samples->device, block.workspace, NAN);
     return block;
 }
 
@@ -99,8 +99,8 @@ static void compare_forward(struct pt_cuda_samples *samples, const struct pt_att
         ops[i] = (struct pt_attention){block, pt_cuda_sample(samples, shape->out, 0.25F, 5),
                                        pt_cuda_sample(samples, shape->lse, 4 * SHARPNESS, 6),
                                        shape->accumulate};
-    pt_cuda_attention(samples->device, &ops[0]);
-    pt_cuda_builtin_attention(samples->device, &ops[1]);
+    pt_gpu_attention(samples->device, &ops[0]);
+    pt_gpu_builtin_attention(samples->device, &ops[1]);
     pt_cuda_compare(samples, ops[0].out, ops[1].out, TOLERANCE);
     pt_cuda_compare(samples, ops[0].lse, ops[1].lse, LSE_TOLERANCE);
 }
@@ -111,7 +111,7 @@ static void compare_backward(struct pt_cuda_samples *samples,
 {
     struct pt_attention forward = {block, pt_cuda_sample(samples, shape->out, 1, 5),
                                    pt_cuda_sample(samples, shape->lse, 1, 6), false};
-    pt_cuda_builtin_attention(samples->device, &forward);
+    pt_gpu_builtin_attention(samples->device, &forward);
     struct pt_attention_backward ops[2] = {{
         .block = block,
         .dsinks = pt_cuda_sample(samples, shape->dsinks, 1, 7),
@@ -127,8 +127,8 @@ static void compare_backward(struct pt_cuda_samples *samples,
         ops[i].dk = pt_cuda_sample(samples, shape->dk, 0.05F, 10);
         ops[i].dv = pt_cuda_sample(samples, shape->dv, 0.05F, 11);
     }
-    pt_cuda_attention_backward(samples->device, &ops[0]);
-    pt_cuda_builtin_attention_backward(samples->device, &ops[1]);
+    pt_gpu_attention_backward(samples->device, &ops[0]);
+    pt_gpu_builtin_attention_backward(samples->device, &ops[1]);
     pt_cuda_compare(samples, ops[0].dq, ops[1].dq, TOLERANCE);
     pt_cuda_compare(samples, ops[0].dk, ops[1].dk, TOLERANCE);
     pt_cuda_compare(samples, ops[0].dv, ops[1].dv, TOLERANCE);

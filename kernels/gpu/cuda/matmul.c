@@ -237,7 +237,7 @@ static cublasStatus_t multiply(struct pt_device *device, const struct pt_matmul 
     struct plan *plan;
     cublasStatus_t status = pt_cuda_blas_plan(device->blas, op, &plan);
     if (!status && plan->unsupported)
-        pt_cuda_builtin_matmul(device, op);
+        pt_gpu_builtin_matmul(device, op);
     else if (!status)
         status = pt_cuda_blas_execute(device, op, plan, plan->layouts);
     return status;
@@ -261,8 +261,8 @@ static cublasStatus_t multiply_like(struct pt_device *device, const struct pt_ma
     return status == CUBLAS_STATUS_NOT_SUPPORTED ? multiply(device, op) : status;
 }
 
-void pt_cuda_matmul_like(struct pt_device *device, const struct pt_matmul *op,
-                         const struct pt_matmul *model)
+void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
+                        const struct pt_matmul *model)
 {
     if (pt_cuda_failed(device) || pt_tensor_count(op->out) == 0)
         return;
@@ -271,11 +271,11 @@ void pt_cuda_matmul_like(struct pt_device *device, const struct pt_matmul *op,
         return;
     if (k <= 1) {
         /* cuBLASLt refuses an empty product, and has been known to refuse one over one token. */
-        pt_cuda_outer_product(device, op);
+        pt_gpu_outer_product(device, op);
         return;
     }
     if (device->blas->distrusted) {
-        pt_cuda_builtin_matmul(device, op);
+        pt_gpu_builtin_matmul(device, op);
         return;
     }
     cublasStatus_t status = model == op ? multiply(device, op) : multiply_like(device, op, model);
@@ -286,7 +286,7 @@ void pt_cuda_matmul_like(struct pt_device *device, const struct pt_matmul *op,
                      device->name, op->out.rows, op->out.cols, k, cublasLtGetStatusString(status));
 }
 
-void pt_cuda_matmul(struct pt_device *device, const struct pt_matmul *op)
+void pt_gpu_matmul(struct pt_device *device, const struct pt_matmul *op)
 {
-    pt_cuda_matmul_like(device, op, op);
+    pt_gpu_matmul_like(device, op, op);
 }

@@ -130,9 +130,9 @@ static void try_out(struct pt_device *device, const struct pt_matmul *shape, str
     /* The timing spoils the twin's old values, so it comes first, and they are copied back. */
     if (!pt_cuda_failed(device) && !pt_cuda_blas_plan(device->blas, &twin, &plan))
         choose(device, &twin, plan, by_timing, choice);
-    pt_cuda_copy(device, twin.out, op.out);
-    pt_cuda_matmul(device, &op);
-    pt_cuda_builtin_matmul(device, &twin);
+    pt_gpu_copy(device, twin.out, op.out);
+    pt_gpu_matmul(device, &op);
+    pt_gpu_builtin_matmul(device, &twin);
     pt_cuda_compare(&samples, op.out, twin.out,
                     op.out.type == PT_BF16 ? BF16_TOLERANCE : FP32_TOLERANCE);
     choice->error = samples.error;

@@ -32,13 +32,14 @@ std::string json_array(const std::vector<std::string> &items)
 /* The outermost of the backend's named functions on the stack, without its prefix; or null. */
 static std::string operation()
 {
-    constexpr std::string_view prefix = "pt_cuda_";
     void *frames[32];
     for (int i = backtrace(frames, std::size(frames)); i-- > 0;) {
         Dl_info place;
-        if (dladdr(frames[i], &place) && place.dli_sname &&
-            strncmp(place.dli_sname, prefix.data(), prefix.size()) == 0)
-            return json_string(place.dli_sname + prefix.size());
+        if (!dladdr(frames[i], &place) || !place.dli_sname)
+            continue;
+        for (std::string_view prefix : {"pt_gpu_", "pt_cuda_"})
+            if (strncmp(place.dli_sname, prefix.data(), prefix.size()) == 0)
+                return json_string(place.dli_sname + prefix.size());
     }
     return "null";
 }

@@ -13,6 +13,7 @@ enum {
     TRANSPOSE_A = 1 << 6,
     TRANSPOSE_B = 1 << 7,
     ACCUMULATE = 1 << 8,
+    WEIGHTED = 1 << 9,
 };
 
 static const struct {
@@ -57,6 +58,16 @@ static void add(struct pt_trial *t)
     PT_CALL(t, add, &op);
 }
 
+static void scale(struct pt_trial *t)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_scale op = {.factor = -0.3F};
+    op.out = PT_OPERAND(t, t->mode & INTO_A ? PT_UPDATED : PT_WRITTEN, "out", rows, cols,
+                        .tolerance.exact = true);
+    op.x = t->mode & INTO_A ? op.out : PT_OPERAND(t, PT_READ, "x", rows, cols);
+    PT_CALL(t, scale, &op);
+}
+
 /* Every term is at least 1/4, and the sum of the longest is allowed 1/6: each term counts. */
 static void sum(struct pt_trial *t)
 {
@@ -76,6 +87,19 @@ static void sum_rows(struct pt_trial *t)
                                         .tolerance.absolute = PT_NOISE * rows);
     struct pt_tensor x = PT_OPERAND(t, PT_READ, "x", rows, cols);
     PT_CALL(t, sum_rows, total, x);
+}
+
+static void row_dots(struct pt_trial *t)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_row_dots op = {.factor = 3.0F / (float)cols};
+    op.out = PT_OPERAND(t, PT_WRITTEN, "out", rows, 1, .type = PT_FP32, .packed = true,
+                        .tolerance.absolute = 2 * PT_NOISE);
+    op.a = PT_OPERAND(t, PT_READ, "a", rows, cols);
+    op.b = t->mode & SQUARES ? op.a : PT_OPERAND(t, PT_READ, "b", rows, cols);
+    if (t->mode & WEIGHTED)
+        op.weight = PT_OPERAND(t, PT_READ, "weight", 1, cols);
+    PT_CALL(t, row_dots, &op);
 }
 
 static const struct {
@@ -176,6 +200,10 @@ const struct pt_suite pt_basic_suites[] = {
                {"into b", INTO_B},
                {"fp32", FP32_OUT},
                {"fp32, into a", FP32_OUT | INTO_A}}},
+    {"scale", scale, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"plain", 0}, {"in place", INTO_A}}},
+    {"row_dots", row_dots, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"squares", SQUARES}, {"weighted", WEIGHTED}}},
     {"sum", sum, PT_COUNT(lengths), .modes = {{"plain", 0}, {"squares", SQUARES}}},
     {"sum_rows", sum_rows, PT_COUNT(matrices), .large_shapes = 1, .modes = {{"plain", 0}}},
     {"matmul", matmul, PT_COUNT(products), .short_shapes = {3}, .large_shapes = 1,

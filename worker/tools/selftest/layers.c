@@ -65,6 +65,34 @@ static void norm_backward(struct pt_trial *t)
     PT_CALL(t, norm_backward, &op);
 }
 
+static struct pt_sliced_norm sliced_norm_operands(struct pt_trial *t, enum pt_role saved)
+{
+    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    struct pt_sliced_norm op = {.epsilon = 0.02F};
+    op.x = PT_OPERAND(t, PT_UPDATED, "x", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
+    op.saved = PT_OPERAND(t, saved, "saved", rows, cols, .tolerance.exact = true);
+    op.weight = PT_OPERAND(t, PT_READ, "weight", 1, cols);
+    op.mean_squares = PT_OPERAND(t, PT_READ, "mean_squares", rows, 1, .type = PT_FP32,
+                                 .packed = true, .center = 1.25F);
+    return op;
+}
+
+static void sliced_norm(struct pt_trial *t)
+{
+    struct pt_sliced_norm op = sliced_norm_operands(t, PT_WRITTEN);
+    PT_CALL(t, sliced_norm, &op);
+}
+
+static void sliced_norm_backward(struct pt_trial *t)
+{
+    struct pt_sliced_norm_backward op = {.forward = sliced_norm_operands(t, PT_READ)};
+    int64_t rows = op.forward.x.rows;
+    op.slopes = PT_OPERAND(t, PT_READ, "slopes", rows, 1, .type = PT_FP32, .packed = true);
+    op.dweight = PT_OPERAND(t, PT_UPDATED, "dweight", 1, op.forward.x.cols, .type = PT_FP32,
+                            .tolerance.absolute = 2 * PT_NOISE * (double)rows);
+    PT_CALL(t, sliced_norm_backward, &op);
+}
+
 /* A few are so large that their exponential overflows. */
 static float preactivation(const struct pt_trial *t, int64_t row, int64_t col, float draw)
 {
@@ -110,6 +138,9 @@ const struct pt_suite pt_layer_suites[] = {
                {"layer, residual", LAYER | RESIDUAL},
                {"layer, into the residual", LAYER | INTO_RESIDUAL},
                {"layer, into dout", LAYER | INTO_DOUT}}},
+    {"sliced_norm", sliced_norm, PT_COUNT(matrices), .large_shapes = 1, .modes = {{"plain", 0}}},
+    {"sliced_norm_backward", sliced_norm_backward, PT_COUNT(matrices), .large_shapes = 1,
+     .modes = {{"plain", 0}}},
     {"activation", activation, PT_COUNT(matrices), .large_shapes = 1,
      .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
     {"activation_backward", activation_backward, PT_COUNT(matrices), .large_shapes = 1,
