@@ -12,9 +12,7 @@
 /* Refuses what could change only the values that a step computes. */
 static int check_options(const struct pt_options *given, struct pt_error *error)
 {
-    struct pt_options usual;
-    if (pt_options_parse(2, (char *[]){"pentad-train", "--help", NULL}, &usual, error))
-        return -1;
+    const struct pt_options usual = pt_default_options;
     const struct {
         const char *name;
         bool said;
