@@ -1,34 +1,27 @@
 dist_doc_DATA += \
 	docs/admins.md \
 	docs/architecture.md \
-	docs/bridge.md \
-	docs/checkpoint-format.md \
+	docs/backends.md \
 	docs/checkpoints.md \
 	docs/contributing.md \
 	docs/cost-model.md \
-	docs/cuda.md \
 	docs/data.md \
-	docs/dimensions.md \
 	docs/dimensions.svg \
-	docs/dry-run.md \
-	docs/fabric.md \
+	docs/doctor.md \
 	docs/formats.md \
 	docs/frameworks.md \
+	docs/install.md \
 	docs/launch.md \
-	docs/limits.md \
-	docs/mixed.md \
+	docs/library.md \
 	docs/monitoring.md \
-	docs/nccl.md \
-	docs/nodes.md \
 	docs/performance.md \
 	docs/placement.md \
+	docs/placement.svg \
 	docs/planner.md \
-	docs/reports.md \
-	docs/sandbox.md \
-	docs/simulator.md \
+	docs/security.md \
+	docs/topology.md \
 	docs/training.md \
-	docs/troubleshooting.md \
-	docs/users.md
+	docs/troubleshooting.md
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \

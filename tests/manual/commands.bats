@@ -50,8 +50,8 @@ follow() {
     grep -q 'match and cannot deadlock' ./*.log
 }
 
-@test "for users: both scripts run, and the second follows the switches" {
-    take docs/users.md "$PENTAD_SRCDIR/tests/bench/qwen2.5-1.5b.json"
+@test "launching: both scripts run, and the one with a layout follows the switches" {
+    take docs/launch.md "$PENTAD_SRCDIR/tests/bench/qwen2.5-1.5b.json"
     follow
     grep -q '^n2 .*--node-rank 1 .*--master-addr n1 ' torchruns
     [[ $(sort -nk2 ranks | cut -d' ' -f1 | uniq -c | xargs) == '4 n1 4 n3 4 n2 4 n4' ]]
@@ -80,7 +80,7 @@ srun --help >after'
 }
 
 @test "the other pages' commands work, and print what they show" {
-    for page in dimensions troubleshooting reports; do
+    for page in placement troubleshooting; do
         take "docs/$page.md"
         follow
     done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The manual's links, quotations and picture.
+# The manual's links, quotations and pictures.
 # shellcheck disable=SC2016 # backquotes are Markdown's
 
 bats_require_minimum_version 1.5.0
@@ -49,17 +49,23 @@ broken_links() {
     done <"$literals.quoted"
 }
 
-# drawn ID: the texts in that group of the picture.
+# drawn ID [PICTURE]: the texts in that group of the picture.
 drawn() {
     awk -v start="<g id=\"$1\"" 'index($0, start) { on = 1 } on; /<\/g>/ { on = 0 }' \
-        docs/dimensions.svg | sed 's/<[^>]*>/ /g' | xargs
+        "docs/${2:-dimensions}.svg" | sed 's/<[^>]*>/ /g' | xargs
+}
+
+# plan_as_drawn LAYOUT PRESET: the JSON report, for the nodes and switches of both pictures.
+plan_as_drawn() {
+    local fabric=$BATS_TEST_TMPDIR/topology.conf
+    printf 'SwitchName=%s\n' 'leaf0 Nodes=n[1,3]' 'leaf1 Nodes=n[2,4]' 'spine Switches=leaf[0-1]' >"$fabric"
+    pentad plan --layout "$1" --nodes "n[1-4]:$2" --fabric "$fabric" --json
 }
 
 @test "the picture of the dimensions is what pentad plan gives" {
-    local layout fabric=$BATS_TEST_TMPDIR/topology.conf plan=$BATS_TEST_TMPDIR/plan.json
+    local layout plan=$BATS_TEST_TMPDIR/plan.json
     layout=$(sed -n 's/.*<title>The groups of \([^ ]*\) .*/\1/p' docs/dimensions.svg)
-    printf 'SwitchName=%s\n' 'leaf0 Nodes=n[1,3]' 'leaf1 Nodes=n[2,4]' 'spine Switches=leaf[0-1]' >"$fabric"
-    pentad plan --layout "$layout,etp=1" --nodes 'n[1-4]:pretend' --fabric "$fabric" --json >"$plan"
+    plan_as_drawn "$layout,etp=1" pretend >"$plan"
 
     [[ $(drawn nodes) == "$(jq -r '.hosts[].host' "$plan" | xargs)" ]]
     [[ $(drawn leaves) == "$(jq -r '.hosts[].switches[-1]' "$plan" | uniq | xargs)" ]]
@@ -71,6 +77,28 @@ drawn() {
             ' "$plan" | awk '!($0 in letter) { letter[$0] = 65 + groups++ } { printf "%c\n", letter[$0] }' |
             xargs)
     done
+}
+
+@test "the README's picture is what pentad plan gives" {
+    local layout plan=$BATS_TEST_TMPDIR/plan.json
+    layout=$(sed -n 's/.*<title>The placement of \([^ ]*\) .*/\1/p' docs/placement.svg)
+    plan_as_drawn "$layout" dgx-h100 >"$plan"
+
+    # ask FILTER: about the order of this side of the picture.
+    ask() {
+        jq -r --arg side "$side" 'def rank: if $side == "slurm" then .slurm_rank else .rank end; '"$1" \
+            "$plan" | xargs
+    }
+    for side in slurm placed; do
+        [[ $(drawn $side-nodes placement) == "$(ask '.hosts[].host')" ]]
+        [[ $(drawn $side-leaves placement) == "$(ask '[.hosts[].switches[-1]] | unique[]')" ]]
+        [[ $(drawn $side-ranks placement) == "$(ask '.ranks[] | rank')" ]]
+        [[ $(drawn $side-stages placement) == "$(ask '.ranks as $all | $all[] | select(.gpu == 0)
+            | $all[rank].coordinates | "stage \(.pp) replica \(.dp)"')" ]]
+        [[ $(drawn $side-share placement) == "$(printf %.3g "$(ask '.traffic[$side].leaf * 100')")% "* ]]
+    done
+    [[ $(ask '.dimensions[] | select(.degree > 1) | .name, .slurm.slowest_link, .slowest_link') == \
+        'tp gpu gpu dp spine leaf pp leaf spine' ]]
 }
 
 @test "every file in docs/examples is used by a test" {
