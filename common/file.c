@@ -131,9 +131,15 @@ int pt_file_read_all(const struct pt_file *file, int64_t limit, void **data, str
 
 static int check_text(const struct pt_file *file, char *text, struct pt_error *error)
 {
-    if (memchr(text, '\0', (size_t)file->size))
-        return pt_refuse(error, "%s is binary or UTF-16; it must be text, saved as UTF-8",
-                         file->path);
+    if (strlen(text) < (size_t)file->size) {
+        int line = 1;
+        for (const char *at = text; *at; at++)
+            line += *at == '\n';
+        return pt_refuse(error,
+                         "%s:%d: a zero byte shows that this is binary or UTF-16; it must be "
+                         "text, saved as UTF-8 and not compressed",
+                         file->path, line);
+    }
     if (!strncmp(text, "\xef\xbb\xbf", 3))
         memmove(text, text + 3, (size_t)file->size - 2);
     return 0;

@@ -49,5 +49,3 @@ tests_planner_cost_test_LDADD = $(cost_libraries) $(CMOCKA_LIBS)
 tests_planner_device_kinds_test_SOURCES = tests/planner/device-kinds.c
 tests_planner_device_kinds_test_LDADD = $(cost_libraries) $(CMOCKA_LIBS)
 endif
-
-EXTRA_DIST += tests/worker/predictions.bats

@@ -57,7 +57,7 @@ static int check_ports(const char *range, struct pt_site *site, struct pt_error 
     return pt_ports_parse(range, &site->port_range, error);
 }
 
-static const struct setting {
+static const struct site_setting {
     const char *key;
     size_t field;
     int (*check)(const char *value, struct pt_site *site, struct pt_error *error); /* or NULL */

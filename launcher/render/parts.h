@@ -10,7 +10,6 @@
 #include "launcher/render/report.h"
 #include "launcher/render/words.h"
 #include "topology/placement/crossing.h"
-#include "topology/placement/levels.h"
 
 struct pt_report_dimension {
     const char *key, *name; /* "tp", "tensor" */

@@ -41,9 +41,6 @@ damaged() {
         mkdir "saved-$file"
         cd "saved-$file"
         { printf '\xef\xbb\xbf' && sed 's/$/\r/' "../$file"; } >windows
-        tr '\n' '\r' <"../$file" >mac
-        iconv -f UTF-8 -t UTF-16LE windows >powershell
-        iconv -f UTF-8 -t UTF-16BE "../$file" >no-mark
         sed 's/.*/\x1b[1;32m&\x1b(B\x1b[m/' "../$file" >coloured
         { printf '\e]0;me@n1\ame@n1:~$ cat <capture\n' && cat "../$file" &&
             printf 'caf\xe9 $ exit'; } >prompts
@@ -57,6 +54,17 @@ damaged() {
                 "$saved $(pentad topo --json --node "../$file")"
         done
         cd "$BATS_TEST_TMPDIR"
+    done
+}
+
+@test "UTF-16 and the line ends of classic Mac OS are refused, with the cause" {
+    for file in $(captures) amd-smi.txt rocm-smi.txt; do
+        tr '\n' '\r' <"$file" >mac
+        refuses "mac:1: a carriage return has no line feed after it; save a copy" topo --node mac
+        for encoding in UTF-16 UTF-16BE; do
+            iconv -f UTF-8 -t $encoding "$file" >wide
+            refuses "wide:1: a zero byte shows that this is binary or UTF-16; it must be text" topo --node wide
+        done
     done
 }
 

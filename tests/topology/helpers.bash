@@ -9,8 +9,8 @@ setup() {
 # Links the captures of real machines as ./data, or skips the test.
 use_captures() {
     local directory=$PENTAD_SRCDIR/../shared/data
-    [[ -d $directory || ${CI-} == true ]] || skip "no captures in ../shared/data"
-    [[ -d $directory ]] && ln -s "$directory" data
+    [[ -d $directory ]] || skip "no captures in ../shared/data"
+    ln -s "$directory" data
 }
 
 # same ACTUAL EXPECTED

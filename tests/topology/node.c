@@ -8,7 +8,7 @@
 #include "tests/common/scratch.h"
 #include "topology/input.h"
 #include "topology/node/sources.h"
-#include "topology/placement/odd_nodes.h"
+#include "topology/placement/steps.h"
 
 enum { HOSTS = 4 };
 
@@ -111,7 +111,7 @@ static void read_fixture(const char *name, struct pt_draft *draft)
 {
     char path[PATH_MAX], *text;
     *draft = (struct pt_draft){0};
-    assert_ok(pt_input_read(source_path(path, name), &text, &error));
+    assert_ok(pt_input_read(source_path(path, name), 1 << 20, &text, &error));
     assert_ok(pt_capture_read(text, draft, &error));
     free(text);
 }

@@ -2,12 +2,7 @@
 # raises the first and last numbers of -version-info, and PENTAD_API_VERSION.
 lib_LTLIBRARIES = topology/api/libpentad.la
 include_HEADERS = topology/api/pentad.h
-topology_api_libpentad_la_SOURCES = \
-	topology/api/call.c \
-	topology/api/cluster.c \
-	topology/api/internal.h \
-	topology/api/layout.c \
-	topology/api/placement.c
+topology_api_libpentad_la_SOURCES = topology/api/pentad.c
 topology_api_libpentad_la_LIBADD = $(cost_libraries) -lpthread
 # libtool takes in the archives whole; --gc-sections drops the planner again.
 topology_api_libpentad_la_LDFLAGS = -shared -version-info 1:0:0 -Wl,--gc-sections \

@@ -41,7 +41,7 @@ static const char *const key_names[KEY_COUNT] = {
     "RingSize",   "Dims",       "PlacementDims", "Anchors",
 };
 
-struct reader {
+struct conf_reader {
     struct pt_switches *switches;
     int64_t included_bytes;
     int depth;                               /* of includes */
@@ -230,7 +230,7 @@ static int find_included(char path[PATH_MAX], const char *file, const char *name
     return path_beside(path, target, name, error);
 }
 
-static int enter_file(struct reader *reader, const char *path, struct pt_error *error)
+static int enter_file(struct conf_reader *reader, const char *path, struct pt_error *error)
 {
     if (reader->depth == MAX_INCLUDE_DEPTH || reader->switches->files.count == MAX_FILES)
         return pt_refuse(error, "includes are over the limit of %d deep or %d files",
@@ -248,9 +248,9 @@ static int enter_file(struct reader *reader, const char *path, struct pt_error *
     return 0;
 }
 
-static int read_lines(struct reader *reader, char *text, struct pt_error *error);
+static int read_lines(struct conf_reader *reader, char *text, struct pt_error *error);
 
-static int include(struct reader *reader, const char *file, const char *name,
+static int include(struct conf_reader *reader, const char *file, const char *name,
                    struct pt_error *error)
 {
     char path[PATH_MAX], *text;
@@ -264,7 +264,7 @@ static int include(struct reader *reader, const char *file, const char *name,
 }
 
 /* `text` is that of the file that was loaded last. */
-static int read_lines(struct reader *reader, char *text, struct pt_error *error)
+static int read_lines(struct conf_reader *reader, char *text, struct pt_error *error)
 {
     const char *file = reader->switches->files.names[reader->switches->files.count - 1];
     for (int next = 1; *text;) {
@@ -284,7 +284,7 @@ static int read_lines(struct reader *reader, char *text, struct pt_error *error)
 
 int pt_switches_read_conf(char *text, struct pt_switches *switches, struct pt_error *error)
 {
-    struct reader reader = {.switches = switches};
+    struct conf_reader reader = {.switches = switches};
     stat(switches->files.names[0], &reader.open[0]);
     return read_lines(&reader, text, error);
 }

@@ -1,21 +1,335 @@
+/*
+ * From a list of switches to a forest. Real fabrics give a host several leaves, one per rail, and a
+ * leaf several spines. Switches that serve mostly the same things are therefore one group, and each
+ * host or group hangs under the group to which it has the most cables.
+ */
 #include "topology/fabric/fabric.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/fabric/formats.h"
-#include "topology/fabric/tree.h"
+#include "topology/fabric/names.h"
+#include "topology/fabric/switches.h"
+
+enum { MAX_HEIGHT = 64 }; /* levels of switches in a file */
+
+/* A group goes by the index of its first switch. */
+struct switch_tree {
+    int host_count;
+    struct pt_name *hosts; /* sorted; the index is that of the host's group */
+    int *parents;          /* [switches] the group above each group, or -1 */
+    char **names;          /* [switches] of each group; NULL for other switches */
+    int height;            /* the most groups above any host */
+    int torn;              /* hosts that more than one group lists */
+    const char *first_torn;
+};
+
+enum {
+    MAX_UPLINKS = 8,    /* groups, not switches, above one thing; further ones are passed over */
+    MAX_GROUP_NAME = 24 /* characters, beyond which a group is "first+N" */
+};
+
+/* A host or a group, as something under a switch. */
+struct tree_member {
+    int count;
+    struct uplink {
+        int group, cables;
+    } uplinks[MAX_UPLINKS];
+    int seen_by; /* the last switch to count it, plus one */
+};
+
+struct vertex {
+    int height; /* 1 for a leaf; 0 until it is known, and -1 while that is being found */
+    int group;
+    int size;         /* of a group: how many members its first switch has */
+    int votes, voter; /* of a group: how many members it shares with the switch `voter` */
+};
+
+struct tree_builder {
+    const struct pt_switches *switches;
+    struct switch_tree *tree;
+    struct pt_name *by_name;     /* the switches */
+    struct vertex *vertices;     /* [switches] */
+    struct tree_member *members; /* the groups [switches], then the hosts */
+};
+
+#define refuse_at(item, error, ...)                                                                \
+    (pt_error_set((error), PT_BAD_INPUT, __VA_ARGS__),                                             \
+     pt_error_prefix((error), "%s: line %d", (item)->file, (item)->line), -1)
+
+static int find_switch(const struct tree_builder *builder, const char *name)
+{
+    return pt_names_find(builder->by_name, builder->switches->count, name);
+}
+
+static int index_switches(struct tree_builder *builder, struct pt_error *error)
+{
+    const struct pt_switch *items = builder->switches->items;
+    struct pt_name *names = builder->by_name;
+    for (int i = 0; i < builder->switches->count; i++)
+        names[i] = (struct pt_name){items[i].name, i};
+    pt_names_sort(names, builder->switches->count);
+    for (int i = 1; i < builder->switches->count; i++) {
+        const struct pt_switch *first = &items[names[i - 1].index],
+                               *second = &items[names[i].index];
+        bool apart = first->file != second->file;
+        if (!strcmp(first->name, second->name))
+            return refuse_at(second, error, "%s %s is already defined on line %d%s%s; rename one",
+                             pt_switches_noun(builder->switches), second->name, first->line,
+                             apart ? " of " : "", apart ? first->file : "");
+    }
+    return 0;
+}
+
+/* Until the hosts are hung, a host's index is its position. */
+static void index_hosts(const struct pt_switches *switches, struct switch_tree *tree)
+{
+    int listed = 0;
+    for (int i = 0; i < switches->count; i++)
+        for (int j = 0; j < switches->items[i].hosts.count; j++)
+            tree->hosts[listed++].name = switches->items[i].hosts.names[j];
+    pt_names_sort(tree->hosts, listed);
+    for (int i = 0; i < listed; i++) {
+        if (i && !strcmp(tree->hosts[i].name, tree->hosts[tree->host_count - 1].name))
+            continue;
+        tree->hosts[tree->host_count] = (struct pt_name){tree->hosts[i].name, tree->host_count};
+        tree->host_count++;
+    }
+}
+
+/* `depth` counts the switches being measured, this one included, and so bounds the recursion. */
+static int measure(struct tree_builder *builder, int index, int depth, struct pt_error *error)
+{
+    const struct pt_switch *item = &builder->switches->items[index];
+    int64_t height = 1;
+    builder->vertices[index].height = -1;
+    for (int i = 0; i < item->lower.count; i++) {
+        const char *name = item->lower.names[i];
+        int child = find_switch(builder, name);
+        if (child < 0)
+            return refuse_at(item, error, "no line defines switch %s; add one, or fix the name",
+                             name);
+        const struct vertex *below = &builder->vertices[child];
+        if (below->height < 0)
+            return refuse_at(item, error,
+                             "the switches under %s form a cycle, which %s closes by "
+                             "listing it; let each switch list only those below it",
+                             name, item->name);
+        if (depth + pt_max(below->height, 1) > MAX_HEIGHT)
+            return refuse_at(item, error, "the tree is over the limit of %d levels", MAX_HEIGHT);
+        if (!below->height && measure(builder, child, depth + 1, error))
+            return -1;
+        height = pt_max(height, below->height + 1);
+    }
+    builder->vertices[index].height = (int)height;
+    return 0;
+}
+
+/* What cable `cable` of a switch leads to. Its hosts come first. */
+static struct tree_member *member_at(const struct tree_builder *builder,
+                                     const struct pt_switch *item, int cable)
+{
+    const struct switch_tree *tree = builder->tree;
+    if (cable < item->hosts.count)
+        return &builder->members[builder->switches->count +
+                                 pt_names_find(tree->hosts, tree->host_count,
+                                               item->hosts.names[cable])];
+    int child = find_switch(builder, item->lower.names[cable - item->hosts.count]);
+    return &builder->members[builder->vertices[child].group];
+}
+
+/* Counts a member that the switch `voter` shares with `group`. Returns the count so far. */
+static int vote(struct vertex *group, int voter)
+{
+    group->votes = group->voter == voter ? group->votes + 1 : 1;
+    group->voter = voter;
+    return group->votes;
+}
+
+/*
+ * A switch joins a group of its height if they share more than half of the members of each. So a
+ * dead cable does not split a group, and one node listed twice does not merge two.
+ */
+static int choose_group(struct tree_builder *builder, int index)
+{
+    const struct pt_switch *item = &builder->switches->items[index];
+    struct vertex *vertices = builder->vertices, *own = &vertices[index];
+    int best = index, most = 0;
+    for (int cable = 0; cable < item->hosts.count + item->lower.count; cable++) {
+        struct tree_member *member = member_at(builder, item, cable);
+        if (member->seen_by == index + 1)
+            continue;
+        member->seen_by = index + 1;
+        own->size++;
+        for (int i = 0; i < member->count; i++) {
+            struct vertex *group = &vertices[member->uplinks[i].group];
+            int votes = vote(group, index);
+            if (group->height == own->height && 2 * votes > group->size && votes > most) {
+                best = member->uplinks[i].group;
+                most = votes;
+            }
+        }
+    }
+    return 2 * most > own->size ? best : index;
+}
+
+static void add_cable(struct tree_member *member, int group)
+{
+    int i = 0;
+    while (i < member->count && member->uplinks[i].group != group)
+        i++;
+    if (i == MAX_UPLINKS)
+        return;
+    member->uplinks[i].group = group;
+    member->uplinks[i].cables++;
+    member->count += i == member->count;
+}
+
+/* From the leaves up, so that the groups below a switch are settled before it is. */
+static void form_groups(struct tree_builder *builder)
+{
+    const struct pt_switches *switches = builder->switches;
+    for (int height = 1; height <= MAX_HEIGHT; height++) {
+        for (int i = 0; i < switches->count; i++) {
+            const struct pt_switch *item = &switches->items[i];
+            if (builder->vertices[i].height != height)
+                continue;
+            int group = choose_group(builder, i);
+            builder->vertices[i].group = switches->kind == PT_FABRIC_BLOCKS ? i : group;
+            for (int cable = 0; cable < item->hosts.count + item->lower.count; cable++)
+                add_cable(member_at(builder, item, cable), builder->vertices[i].group);
+        }
+    }
+}
+
+/* Of the lowest groups above it, the one with the most cables, and then the first in the file. */
+static int parent_of(const struct tree_builder *builder, const struct tree_member *member)
+{
+    const struct uplink *best = member->uplinks;
+    for (const struct uplink *next = best + 1; next < member->uplinks + member->count; next++)
+        if (builder->vertices[next->group].height == builder->vertices[best->group].height &&
+            next->cables > best->cables)
+            best = next;
+    return member->count ? best->group : -1;
+}
+
+static void hang_members(const struct tree_builder *builder)
+{
+    struct switch_tree *tree = builder->tree;
+    int count = builder->switches->count;
+    for (int i = 0; i < count; i++)
+        tree->parents[i] = parent_of(builder, &builder->members[i]);
+    for (int i = 0; i < tree->host_count; i++) {
+        const struct tree_member *host = &builder->members[count + i];
+        tree->hosts[i].index = parent_of(builder, host);
+        if (host->count > 1 && !tree->torn++)
+            tree->first_torn = tree->hosts[i].name;
+        int height = 0;
+        for (int at = tree->hosts[i].index; at >= 0; at = tree->parents[at])
+            height++;
+        tree->height = (int)pt_max(tree->height, height);
+    }
+}
+
+/* "s[4-7]", as Slurm names such a level, or "first+3" where that is too long to read. */
+static char *name_group(const char *const *names, int count)
+{
+    char *name = pt_hostlist_compress(names, count);
+    if (!name || count == 1 || strlen(name) <= MAX_GROUP_NAME)
+        return name;
+    free(name);
+    return asprintf(&name, "%s+%d", names[0], count - 1) < 0 ? NULL : name;
+}
+
+static int name_groups(const struct tree_builder *builder, struct pt_error *error)
+{
+    int count = builder->switches->count;
+    struct pt_hostlist *lists = calloc(count, sizeof *lists);
+    int status = lists ? 0 : pt_out_of_memory(error);
+    for (const struct pt_name *at = builder->by_name; !status && at < builder->by_name + count;
+         at++)
+        status = pt_hostlist_add(&lists[builder->vertices[at->index].group], at->name, error);
+    for (int i = 0; lists && i < count; i++) {
+        if (!status && lists[i].count) {
+            builder->tree->names[i] =
+                name_group((const char *const *)lists[i].names, lists[i].count);
+            status = builder->tree->names[i] ? 0 : pt_out_of_memory(error);
+        }
+        pt_hostlist_free(&lists[i]);
+    }
+    free(lists);
+    return status;
+}
+
+static int build_groups(struct tree_builder *builder, struct pt_error *error)
+{
+    const struct pt_switches *switches = builder->switches;
+    if (index_switches(builder, error))
+        return -1;
+    for (int i = 0; i < switches->count; i++)
+        if (!builder->vertices[i].height && measure(builder, i, 1, error))
+            return -1;
+    index_hosts(switches, builder->tree);
+    if (!builder->tree->host_count)
+        return pt_refuse(error, "%s: no %s has a node under it; list the nodes",
+                         switches->files.names[0], pt_switches_noun(switches));
+    builder->members =
+        calloc(switches->count + builder->tree->host_count, sizeof *builder->members);
+    if (!builder->members)
+        return pt_out_of_memory(error);
+    form_groups(builder);
+    hang_members(builder);
+    return name_groups(builder, error);
+}
+
+/* The tree borrows from `switches`. Free it even after a failure. */
+static int build_tree(const struct pt_switches *switches, struct switch_tree *tree,
+                      struct pt_error *error)
+{
+    int count = switches->count;
+    *tree = (struct switch_tree){0};
+    if (!count)
+        return pt_refuse(error,
+                         "%s: no switch is defined; add lines like SwitchName=s0 Nodes=n[1-4]",
+                         switches->files.names[0]);
+    *tree = (struct switch_tree){.hosts = calloc(switches->cables + 1, sizeof *tree->hosts),
+                                 .parents = calloc(count, sizeof *tree->parents),
+                                 .names = calloc(count, sizeof *tree->names)};
+    struct tree_builder builder = {.switches = switches,
+                                   .tree = tree,
+                                   .by_name = calloc(count, sizeof *builder.by_name),
+                                   .vertices = calloc(count, sizeof *builder.vertices)};
+    int status = tree->hosts && tree->parents && tree->names && builder.by_name && builder.vertices
+                     ? build_groups(&builder, error)
+                     : pt_out_of_memory(error);
+    free(builder.by_name);
+    free(builder.vertices);
+    free(builder.members);
+    return status;
+}
+
+static void free_tree(struct switch_tree *tree, int switch_count)
+{
+    for (int i = 0; tree->names && i < switch_count; i++)
+        free(tree->names[i]);
+    free(tree->names);
+    free(tree->parents);
+    free(tree->hosts);
+    *tree = (struct switch_tree){0};
+}
 
 struct pt_fabric {
     struct pt_switches switches;
-    struct pt_tree tree;
+    struct switch_tree tree;
 };
 
 /* Cables to a second group are plain fact in a discovered fabric. In a typed one, they are a slip.
  */
-static void note_torn_hosts(struct pt_switches *switches, const struct pt_tree *tree)
+static void note_torn_hosts(struct pt_switches *switches, const struct switch_tree *tree)
 {
     if (tree->torn && switches->kind != PT_FABRIC_DISCOVERED)
         pt_append(switches->note, sizeof switches->note,
@@ -41,7 +355,7 @@ static int make(const char *source, char *shown, struct pt_fabric **fabric, stru
     if (!made)
         return pt_out_of_memory(error);
     if (read_switches(source, shown, &made->switches, error) ||
-        pt_tree_build(&made->switches, &made->tree, error)) {
+        build_tree(&made->switches, &made->tree, error)) {
         pt_fabric_free(made);
         return -1;
     }
@@ -66,7 +380,7 @@ const char *pt_fabric_note(const struct pt_fabric *fabric)
     return fabric->switches.note;
 }
 
-static int find_group(const struct pt_tree *tree, const char *host)
+static int find_group(const struct switch_tree *tree, const char *host)
 {
     char bare[PT_HOST_NAME_SIZE];
     snprintf(bare, sizeof bare, "%.*s", (int)strcspn(host, "."), host);
@@ -89,9 +403,9 @@ static void locate_block(const struct pt_switches *blocks, int index, struct pt_
     memcpy(path->block, path->switches[path->depth - 1], sizeof path->block);
 }
 
-static void locate_group(const struct pt_tree *tree, int group, struct pt_path *path)
+static void locate_group(const struct switch_tree *tree, int group, struct pt_path *path)
 {
-    const char *levels[PT_MAX_HEIGHT] = {""};
+    const char *levels[MAX_HEIGHT] = {""};
     int64_t depth = 0;
     do
         levels[depth++] = tree->names[group];
@@ -145,7 +459,7 @@ void pt_fabric_free(struct pt_fabric *fabric)
 {
     if (!fabric)
         return;
-    pt_tree_free(&fabric->tree, fabric->switches.count);
+    free_tree(&fabric->tree, fabric->switches.count);
     pt_switches_free(&fabric->switches);
     free(fabric);
 }

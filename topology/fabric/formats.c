@@ -8,7 +8,6 @@
 
 #include "common/arithmetic.h"
 #include "common/file.h"
-#include "topology/input.h"
 
 enum format { CONF, YAML, IBNETDISCOVER, OTHER };
 
@@ -16,32 +15,6 @@ static const char *after_line(const char *line)
 {
     line = strchrnul(line, '\n');
     return line + (*line != '\0');
-}
-
-/* "$ cat x", "me@login:~$ cat x", "[root@head etc]# cat x", or a Markdown fence. */
-static bool is_pasted_frame(const char *line)
-{
-    size_t length = strcspn(line, "\n"), prompt = strcspn(line, "$#%>=\"\n");
-    if (!strncmp(line, "```", 3))
-        return true;
-    if (prompt == length || strchr("=\"", line[prompt]) || !strchr(" \n", line[prompt + 1]))
-        return false;
-    if (line[prompt] == '$')
-        return true;
-    if (!prompt)
-        return *line != '#';
-    return memchr(line, '@', prompt) && !memmem(line, prompt, ": ", 2); /* not a line of YAML */
-}
-
-int pt_switches_load(struct pt_switches *switches, const char *file, char **text,
-                     struct pt_error *error)
-{
-    if (pt_hostlist_add(&switches->files, file, error) || pt_input_read(file, text, error))
-        return -1;
-    for (char *line = *text; *line; line += after_line(line) - line)
-        if (is_pasted_frame(line))
-            memset(line, ' ', strcspn(line, "\n"));
-    return 0;
 }
 
 #define USE_IBNETDISCOVER "save what plain `ibnetdiscover` prints, with `sudo ibnetdiscover >FILE`"

@@ -7,11 +7,6 @@
 /* Reads FILE or FILE:TOPOLOGY, in whichever format it is. Free the list even after a failure. */
 int pt_switches_read(const char *source, struct pt_switches *switches, struct pt_error *error);
 
-/* Adds `file` to the list's files, and gives its text, less shell prompts, for the caller to free.
- */
-int pt_switches_load(struct pt_switches *switches, const char *file, char **text,
-                     struct pt_error *error);
-
 /*
  * These take the text of the list's first file, and may overwrite it. Their messages start with
  * the file. `topology` is the name of the one to read, or NULL for the cluster's default.

@@ -24,7 +24,7 @@
 
 enum { MAX_PORTS = 255 }; /* InfiniBand numbers them in a byte */
 
-struct device {
+struct ib_switch {
     const char *id;               /* "S-" and its GUID */
     char name[PT_HOST_NAME_SIZE]; /* for people, and unique */
     int line, first_port, ports;
@@ -32,7 +32,7 @@ struct device {
     int level; /* 0 for a leaf; -1 until it is known */
 };
 
-struct port {
+struct ib_port {
     const char *peer; /* a switch's id, or a host's name */
     int line;
     bool to_switch;
@@ -40,8 +40,8 @@ struct port {
 };
 
 struct scan {
-    struct device *devices; /* the switches */
-    struct port *ports;
+    struct ib_switch *devices; /* the switches */
+    struct ib_port *ports;
     struct pt_name *index;
     int *queue;
     int device_count, port_count, nameless;
@@ -77,7 +77,7 @@ static int split_line(char *line, char **id, char **description, struct pt_error
 }
 
 /* "MF0;leaf1:MQM9701/U1" gives leaf1, and a director's "MF0;big:CS8500/L03/U1" big/L03. */
-static void name_switch(struct device *device, const char *description)
+static void name_switch(struct ib_switch *device, const char *description)
 {
     char name[PT_HOST_NAME_SIZE] = "";
     if (!strncasecmp(description, "MF0;", strlen("MF0;"))) {
@@ -88,8 +88,7 @@ static void name_switch(struct device *device, const char *description)
     } else {
         pt_append(name, sizeof name, "%s", description);
     }
-    const char *chosen = *name ? name : device->id;
-    pt_input_label(device->name, sizeof device->name, chosen, strlen(chosen));
+    pt_input_copy(device->name, sizeof device->name, *name ? name : device->id);
 }
 
 /* The host in "dgx01 mlx5_0", "dgx01.lab HCA-1" or "dgx01". NULL for a factory's description. */
@@ -120,8 +119,8 @@ static int read_port(struct scan *scan, char *line, int number, struct pt_error 
     if (!scan->in_switch || *id == 'R' || strcasestr(description, "Aggregation Node"))
         return 0;
 
-    struct device *device = &scan->devices[scan->device_count - 1];
-    struct port port = {.line = number, .to_switch = *id == 'S'};
+    struct ib_switch *device = &scan->devices[scan->device_count - 1];
+    struct ib_port port = {.line = number, .to_switch = *id == 'S'};
     port.peer = port.to_switch ? id : host_of(description);
     device->adapters += !port.to_switch;
     scan->nameless += !port.peer;
@@ -153,9 +152,9 @@ static int read_line(struct scan *scan, char *line, int number, struct pt_error 
             return pt_refuse(error, "the fabric is over the limit of %d switches", PT_MAX_SWITCHES);
         if (split_line(line, &id, &description, error))
             return -1;
-        struct device *device = &scan->devices[scan->device_count++];
-        *device =
-            (struct device){.id = id, .line = number, .first_port = scan->port_count, .level = -1};
+        struct ib_switch *device = &scan->devices[scan->device_count++];
+        *device = (struct ib_switch){
+            .id = id, .line = number, .first_port = scan->port_count, .level = -1};
         name_switch(device, description);
         scan->in_record = scan->in_switch = true;
     }
@@ -174,7 +173,7 @@ static int connect_ports(struct scan *scan, struct pt_error *error)
                              "line %d: switch %.40s is already on line %d; keep one run's output",
                              scan->devices[index[i].index].line, index[i].name,
                              scan->devices[index[i - 1].index].line);
-    for (struct port *port = scan->ports; port < scan->ports + scan->port_count; port++)
+    for (struct ib_port *port = scan->ports; port < scan->ports + scan->port_count; port++)
         if (port->to_switch &&
             (port->device = pt_names_find(index, scan->device_count, port->peer)) < 0)
             return pt_refuse(error,
@@ -196,19 +195,19 @@ static void make_names_unique(struct scan *scan)
         while (end < scan->device_count && !strcmp(index[end].name, index[first].name))
             end++;
         for (int i = first; end - first > 1 && i < end; i++) {
-            struct device *device = &scan->devices[index[i].index];
-            pt_input_label(device->name, sizeof device->name, device->id, strlen(device->id));
+            struct ib_switch *device = &scan->devices[index[i].index];
+            pt_input_copy(device->name, sizeof device->name, device->id);
         }
     }
 }
 
 /* A spine may carry a few managers or file servers, but more of its cables go to fuller switches.
  */
-static bool is_leaf(const struct scan *scan, const struct device *device)
+static bool is_leaf(const struct scan *scan, const struct ib_switch *device)
 {
     int fuller = 0;
     for (int i = 0; i < device->ports; i++) {
-        const struct port *port = &scan->ports[device->first_port + i];
+        const struct ib_port *port = &scan->ports[device->first_port + i];
         fuller += port->to_switch && scan->devices[port->device].adapters > 2 * device->adapters;
     }
     return device->adapters > fuller;
@@ -224,9 +223,9 @@ static void find_levels(struct scan *scan)
         }
     }
     for (int next = 0; next < queued; next++) {
-        const struct device *device = &scan->devices[scan->queue[next]];
+        const struct ib_switch *device = &scan->devices[scan->queue[next]];
         for (int i = 0; i < device->ports; i++) {
-            const struct port *port = &scan->ports[device->first_port + i];
+            const struct ib_port *port = &scan->ports[device->first_port + i];
             if (port->to_switch && scan->devices[port->device].level < 0) {
                 scan->devices[port->device].level = device->level + 1;
                 scan->queue[queued++] = port->device;
@@ -235,14 +234,14 @@ static void find_levels(struct scan *scan)
     }
 }
 
-static int add_switch(const struct scan *scan, const struct device *device,
+static int add_switch(const struct scan *scan, const struct ib_switch *device,
                       struct pt_switches *switches, struct pt_error *error)
 {
     struct pt_switch item = {.file = switches->files.names[0], .line = device->line};
     memcpy(item.name, device->name, sizeof item.name);
     int status = 0;
     for (int i = 0; i < device->ports && !status; i++) {
-        const struct port *port = &scan->ports[device->first_port + i];
+        const struct ib_port *port = &scan->ports[device->first_port + i];
         if (!port->to_switch)
             status = pt_hostlist_add(&item.hosts, port->peer, error);
         else if (scan->devices[port->device].level < device->level)

@@ -6,6 +6,9 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "topology/input.h"
+
+enum { MAX_FILE_BYTES = 32 << 20 };
 
 static const char *const nouns[] = {
     [PT_FABRIC_TREE] = "switch",       [PT_FABRIC_BLOCKS] = "block", [PT_FABRIC_RINGS] = "ring",
@@ -102,6 +105,36 @@ int pt_switches_add_block_size(struct pt_switches *switches, const char *text,
                              (int)size, (int)last, 2 * (long long)last);
     }
     switches->block_sizes[switches->block_size_count++] = (int)size;
+    return 0;
+}
+
+/* "$ cat x", "me@login:~$ cat x", "[root@head etc]# cat x", or a Markdown fence. */
+static bool is_pasted_frame(const char *line)
+{
+    size_t length = strcspn(line, "\n"), prompt = strcspn(line, "$#%>=\"\n");
+    if (!strncmp(line, "```", 3))
+        return true;
+    if (prompt == length || strchr("=\"", line[prompt]) || !strchr(" \n", line[prompt + 1]))
+        return false;
+    if (line[prompt] == '$')
+        return true;
+    if (!prompt)
+        return *line != '#';
+    return memchr(line, '@', prompt) && !memmem(line, prompt, ": ", 2); /* not a line of YAML */
+}
+
+int pt_switches_load(struct pt_switches *switches, const char *file, char **text,
+                     struct pt_error *error)
+{
+    if (pt_hostlist_add(&switches->files, file, error) ||
+        pt_input_read(file, MAX_FILE_BYTES, text, error))
+        return -1;
+    for (char *line = *text; *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        if (is_pasted_frame(line))
+            memset(line, ' ', length);
+        line += length;
+    }
     return 0;
 }
 

@@ -36,6 +36,10 @@ struct pt_switch_text {
     int line;
 };
 
+/* Adds `file` to the list's files. Gives its text, less shell prompts, for the caller to free. */
+int pt_switches_load(struct pt_switches *switches, const char *file, char **text,
+                     struct pt_error *error);
+
 /* Moves `item` into the list, unless this fails. */
 int pt_switches_add(struct pt_switches *switches, struct pt_switch *item, struct pt_error *error);
 

@@ -7,15 +7,15 @@
 
 enum { BARE = -1, MAX_SPELLED = PT_STACK_ARGS_SIZE / 2 };
 
-struct flag {
+struct stack_flag {
     const char *words;
     int number; /* that follows them, or BARE */
     bool wanted;
 };
 
-static void append(char *text, const struct flag *flags, int count)
+static void append(char *text, const struct stack_flag *flags, int count)
 {
-    for (const struct flag *flag = flags; flag < flags + count; flag++) {
+    for (const struct stack_flag *flag = flags; flag < flags + count; flag++) {
         if (!flag->wanted)
             continue;
         pt_append(text, PT_STACK_ARGS_SIZE, "%s%s", *text ? " " : "", flag->words);
@@ -27,7 +27,7 @@ static void append(char *text, const struct flag *flags, int count)
 /* pentad-train takes the degrees from PENTAD_LAYOUT, and has no flags for them. */
 static void write_pentad(const struct pt_spec *spec, char *text)
 {
-    const struct flag flags[] = {
+    const struct stack_flag flags[] = {
         {"--seq", spec->seq, spec->seq},
         {"--batch", spec->batch, spec->batch},
         {"--mbs", spec->mbs, spec->mbs},
@@ -40,7 +40,7 @@ static void write_pentad(const struct pt_spec *spec, char *text)
 /* What Megatron-DeepSpeed has kept from Megatron-LM. Both compute in fp32 unless told otherwise. */
 static void write_megatron_family(const struct pt_spec *spec, char *text)
 {
-    const struct flag flags[] = {
+    const struct stack_flag flags[] = {
         {"--tensor-model-parallel-size", spec->degrees.tp, true},
         {"--pipeline-model-parallel-size", spec->degrees.pp, true},
         {"--seq-length", spec->seq, spec->seq},
@@ -60,7 +60,7 @@ static void write_megatron(const struct pt_spec *spec, char *text)
     int etp = pt_spec_etp(spec);
     bool splits_experts = degrees->ep > 1 || etp != degrees->tp;
     bool experts = spec->experts || splits_experts;
-    const struct flag flags[] = {
+    const struct stack_flag flags[] = {
         {"--context-parallel-size", degrees->cp, true},
         {"--expert-model-parallel-size", degrees->ep, true},
         {"--expert-tensor-parallel-size", etp, splits_experts},
@@ -77,7 +77,7 @@ static void write_megatron(const struct pt_spec *spec, char *text)
 static void write_deepspeed(const struct pt_spec *spec, char *text)
 {
     const struct pt_degrees *degrees = &spec->degrees;
-    const struct flag flags[] = {
+    const struct stack_flag flags[] = {
         {"--ds-sequence-parallel-size", degrees->cp, true},
         {"--moe-expert-parallel-size", degrees->ep, true},
         {"--enable-expert-tensor-parallelism", BARE, pt_spec_etp(spec) > 1},
@@ -101,7 +101,7 @@ static void write_torchtitan(const struct pt_spec *spec, char *text)
     bool pipelined = degrees->pp > 1;
     int mbs = spec->mbs ? spec->mbs : spec->batch > 0;
     int local_batch = pipelined ? spec->batch / degrees->dp : mbs;
-    const struct flag flags[] = {
+    const struct stack_flag flags[] = {
         {"--parallelism.data_parallel_replicate_degree", replicates ? degrees->dp : 1, true},
         {"--parallelism.data_parallel_shard_degree", replicates ? 1 : degrees->dp, true},
         {"--parallelism.tensor_parallel_degree", degrees->tp, true},
@@ -135,7 +135,8 @@ static void write_megatron_chunks(const struct pt_spec *spec, int layers, char *
     const size_t size = PT_STACK_ARGS_SIZE;
     int vpp = pt_spec_vpp(spec), chunks = spec->degrees.pp * vpp, spare = layers % chunks;
     if (!spare || layers + chunks > MAX_SPELLED) {
-        append(text, &(struct flag){"--num-virtual-stages-per-pipeline-rank", vpp, vpp > 1}, 1);
+        append(text, &(struct stack_flag){"--num-virtual-stages-per-pipeline-rank", vpp, vpp > 1},
+               1);
         return;
     }
     pt_append(text, size, " --pipeline-model-parallel-layout E");

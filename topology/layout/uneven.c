@@ -19,11 +19,11 @@ int pt_uneven_block(const struct pt_spec *spec)
     return spec->degrees.dp % block ? spec->degrees.dp : block;
 }
 
-static int check_length(const struct pt_spec *spec, const struct pt_partition *portions,
+static int check_length(const struct pt_spec *spec, const struct pt_partition *partition,
                         enum pt_dimension dimension, struct pt_error *error)
 {
     char text[PT_PARTITION_TEXT_SIZE];
-    int length = pt_partition_length(portions);
+    int length = pt_partition_length(partition);
     int degree = dimension == PT_PP ? spec->degrees.pp : spec->degrees.dp;
     if (length == 0 || degree == 0 || length == degree || pt_spec_is_open(spec, dimension))
         return 0;
@@ -31,7 +31,7 @@ static int check_length(const struct pt_spec *spec, const struct pt_partition *p
     return pt_refuse(error,
                      "%s=%s has %d entries, and there is one for each %s of %s=%d; use %s=%d, or "
                      "give %d entries, writing 3x4 for four threes",
-                     dimension == PT_PP ? "split" : "shares", pt_partition_format(portions, text),
+                     dimension == PT_PP ? "split" : "shares", pt_partition_format(partition, text),
                      length, dimension == PT_PP ? "stage" : "replica", name, degree, name, length,
                      degree);
 }

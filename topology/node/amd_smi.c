@@ -7,18 +7,18 @@
 
 #include "common/arithmetic.h"
 #include "topology/node/pci.h"
+#include "topology/node/smi_table.h"
 #include "topology/node/sources.h"
-#include "topology/node/words.h"
 
 #define CAPTURE_AGAIN "use `amd-smi topology >node.txt` or `rocm-smi --showtopo >node.txt`"
 
-struct reader {
+struct amd_reader {
     struct pt_draft *draft;
     struct pt_error *error;
-    struct pt_lines lines;
-    struct pt_words header;
-    int gpus[PT_MAX_WORDS]; /* of each column; partitions share one */
-    bool xgmi[PT_MAX_WORDS][PT_MAX_WORDS];
+    struct pt_smi_text lines;
+    struct pt_smi_line header;
+    int gpus[PT_SMI_MAX_WORDS]; /* of each column; partitions share one */
+    bool xgmi[PT_SMI_MAX_WORDS][PT_SMI_MAX_WORDS];
 };
 
 bool pt_is_amd_smi(const char *text)
@@ -36,17 +36,17 @@ bool pt_is_amd_smi(const char *text)
     return false;
 }
 
-static bool is_title(const struct pt_words *line)
+static bool is_title(const struct pt_smi_line *line)
 {
-    int link = pt_words_find(line, "Link");
+    int link = pt_smi_find(line, "Link");
     return link >= 0 && link + 2 < line->count && !strcasecmp(line->words[link + 1], "Type") &&
            (!strncasecmp(line->words[link + 2], "TABLE", strlen("TABLE")) ||
-            pt_words_find(line, "two") == link + 3);
+            pt_smi_find(line, "two") == link + 3);
 }
 
 static bool names_gpu(const char *word)
 {
-    return pt_word_number(word, "GPU") >= 0 || pt_pci_locate(word, &(struct pt_pci_device){0});
+    return pt_smi_number(word, "GPU") >= 0 || pt_pci_locate(word, &(struct pt_pci_device){0});
 }
 
 /* The partitions of a GPU are the functions of its PCI device. */
@@ -58,13 +58,13 @@ static int find_device(const struct pt_draft *draft, const char *address)
     return -1;
 }
 
-static int add_column(struct reader *reader, int column)
+static int add_column(struct amd_reader *reader, int column)
 {
     struct pt_draft *draft = reader->draft;
     const char *name = reader->header.words[column];
     struct pt_pci_device device = {0};
-    if (pt_words_find(&reader->header, name) != column ||
-        (!pt_pci_locate(name, &device) && pt_word_number(name, "GPU") < 0))
+    if (pt_smi_find(&reader->header, name) != column ||
+        (!pt_pci_locate(name, &device) && pt_smi_number(name, "GPU") < 0))
         return pt_refuse(
             reader->error,
             "the header has '%.40s' in column %d, where another GPU belongs; " CAPTURE_AGAIN, name,
@@ -81,13 +81,13 @@ static int add_column(struct reader *reader, int column)
     return reader->gpus[column] < 0 ? -1 : 0;
 }
 
-static int read_header(struct reader *reader)
+static int read_header(struct amd_reader *reader)
 {
-    struct pt_words *header = &reader->header;
-    if (pt_words_next(&reader->lines, header))
+    struct pt_smi_line *header = &reader->header;
+    if (pt_smi_next_line(&reader->lines, header))
         reader->draft->line = header->number;
     while (header->count && !names_gpu(header->words[0]))
-        pt_words_drop(header, 1);
+        pt_smi_drop(header, 1);
     if (!header->count)
         return pt_refuse(reader->error, "the table of link types has no header; " CAPTURE_AGAIN);
     for (int column = 0; column < header->count; column++)
@@ -96,7 +96,7 @@ static int read_header(struct reader *reader)
     return 0;
 }
 
-static int read_cell(struct reader *reader, int row, int column, const char *word)
+static int read_cell(struct amd_reader *reader, int row, int column, const char *word)
 {
     char *const *names = reader->header.words;
     bool xgmi = reader->xgmi[row][column] = !strcasecmp(word, "XGMI");
@@ -115,15 +115,15 @@ static int read_cell(struct reader *reader, int row, int column, const char *wor
     return 0;
 }
 
-static int read_row(struct reader *reader, int row)
+static int read_row(struct amd_reader *reader, int row)
 {
     const char *name = reader->header.words[row];
     int columns = reader->header.count;
-    struct pt_words line;
-    bool more = pt_words_next(&reader->lines, &line);
+    struct pt_smi_line line;
+    bool more = pt_smi_next_line(&reader->lines, &line);
     if (more)
         reader->draft->line = line.number;
-    if (!more || !pt_words_start_at(&line, name))
+    if (!more || !pt_smi_start_at(&line, name))
         return pt_refuse(reader->error, "%s the link types of %.40s; " CAPTURE_AGAIN,
                          more ? "this should be" : "the file ends before", name);
     if (line.count - 1 != columns)
@@ -138,10 +138,10 @@ static int read_row(struct reader *reader, int row)
 }
 
 /* Returns whether there is a further table of link types. */
-static bool find_title(struct reader *reader)
+static bool find_title(struct amd_reader *reader)
 {
-    struct pt_words line;
-    while (pt_words_next(&reader->lines, &line) && !is_title(&line))
+    struct pt_smi_line line;
+    while (pt_smi_next_line(&reader->lines, &line) && !is_title(&line))
         continue;
     reader->draft->line = line.count ? line.number : 0;
     return line.count;
@@ -149,7 +149,7 @@ static bool find_title(struct reader *reader)
 
 int pt_amd_smi_read(char *text, struct pt_draft *draft, struct pt_error *error)
 {
-    struct reader reader = {.draft = draft, .error = error, .lines.rest = text};
+    struct amd_reader reader = {.draft = draft, .error = error, .lines.rest = text};
     if (!find_title(&reader))
         return pt_refuse(error, "this is from rocm-smi or amd-smi, but lacks their plain table of "
                                 "link types; " CAPTURE_AGAIN);

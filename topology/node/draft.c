@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "common/text.h"
-#include "topology/node/nics.h"
 
 int pt_draft_add_gpu(struct pt_draft *draft, const struct pt_gpu *gpu, struct pt_error *error)
 {
@@ -97,6 +97,145 @@ void pt_draft_sort(struct pt_draft *draft)
             SWAP(struct pt_draft_nic, nics[at - 1], nics[at]);
 }
 
+/* All the GPUs that `gpu` reaches, itself included. */
+static uint64_t reach(const struct pt_links *links, int count, int gpu)
+{
+    uint64_t found = pt_bit(gpu), before = 0;
+    while (found != before) {
+        before = found;
+        if (found & links->switched)
+            found |= links->switched;
+        for (int i = 0; i < count; i++)
+            if (found & (pt_bit(i) | links->peers[i]))
+                found |= pt_bit(i) | links->peers[i];
+    }
+    return found;
+}
+
+static uint64_t neighbours(const struct pt_links *links, int count, int gpu)
+{
+    uint64_t found = links->peers[gpu];
+    for (int i = 0; i < count; i++)
+        found |= links->peers[i] & pt_bit(gpu) ? pt_bit(i) : 0;
+    return found & ~pt_bit(gpu);
+}
+
+/*
+ * Sets every GPU's domain and peers. All of a node's NVSwitches count as one fabric, since no
+ * source lists the links between the switches of two boards.
+ */
+static void apply_links(const struct pt_links *links, struct pt_node *node)
+{
+    int domains = 0;
+    node->switched = links->switched != 0;
+    for (int gpu = 0; gpu < node->gpu_count; gpu++) {
+        uint64_t members = reach(links, node->gpu_count, gpu);
+        int first = __builtin_ctzll(members);
+        node->gpus[gpu].peers = neighbours(links, node->gpu_count, gpu);
+        if (!(members & links->known))
+            node->gpus[gpu].domain = PT_UNKNOWN_DOMAIN;
+        else
+            node->gpus[gpu].domain = first == gpu ? domains++ : node->gpus[first].domain;
+    }
+}
+
+/* How many times slower than the fastest a NIC must be, to lose its place. */
+enum { SLOWER_THAN_FABRIC = 4, SLOWER_THAN_NEIGHBOUR = 2 };
+
+/* Without RDMA a NIC is a last resort, and one with no address is probably a bridge or tunnel. */
+static int merit(const struct pt_nic *nic)
+{
+    if (nic->port == PT_PORT_DOWN)
+        return 0;
+    return nic->kind != PT_NIC_ETHERNET ? 3 : *nic->pci ? 2 : 1;
+}
+
+static uint64_t candidates(const struct pt_draft *draft)
+{
+    int best = 1;
+    uint64_t set = 0;
+    for (int i = 0; i < draft->nic_count; i++)
+        best = (int)pt_max(best, merit(&draft->nics[i].nic));
+    for (int i = 0; i < draft->nic_count; i++)
+        if (merit(&draft->nics[i].nic) == best)
+            set |= pt_bit(i);
+    return set;
+}
+
+static double pcie_share(const struct pt_draft *draft, uint64_t set, int nic)
+{
+    const char *pci = draft->nics[nic].nic.pci;
+    int functions = 1;
+    for (int i = 0; *pci && i < draft->nic_count; i++)
+        functions +=
+            i != nic && set & pt_bit(i) && !strncmp(draft->nics[i].nic.pci, pci, strcspn(pci, "."));
+    return draft->nics[nic].pcie_gbps / functions;
+}
+
+/* By the best measure that is known for the whole set. Other NICs get 0. */
+static void estimate_rates(const struct pt_draft *draft, uint64_t set, double rates[PT_MAX_NICS])
+{
+    bool ports = true, links = true;
+    for (int i = 0; i < draft->nic_count; i++) {
+        ports &= !(set & pt_bit(i)) || draft->nics[i].nic.gbps > 0;
+        links &= !(set & pt_bit(i)) || draft->nics[i].pcie_gbps > 0;
+    }
+    for (int i = 0; i < draft->nic_count; i++)
+        if (set & pt_bit(i))
+            rates[i] = ports ? draft->nics[i].nic.gbps : links ? pcie_share(draft, set, i) : 1;
+}
+
+static uint64_t widest_kind(const struct pt_draft *draft, const double rates[PT_MAX_NICS])
+{
+    double totals[PT_NIC_KIND_COUNT] = {0};
+    uint64_t sets[PT_NIC_KIND_COUNT] = {0};
+    for (int i = 0; i < draft->nic_count; i++) {
+        totals[draft->nics[i].nic.kind] += rates[i];
+        sets[draft->nics[i].nic.kind] |= rates[i] > 0 ? pt_bit(i) : 0;
+    }
+    int widest = 0;
+    for (int kind = 1; kind < PT_NIC_KIND_COUNT; kind++)
+        if (totals[kind] > totals[widest])
+            widest = kind;
+    return sets[widest];
+}
+
+static uint64_t without_slow(uint64_t set, const double rates[PT_MAX_NICS], int factor)
+{
+    double fastest = 0;
+    for (int i = 0; i < PT_MAX_NICS; i++)
+        if (set & pt_bit(i) && rates[i] > fastest)
+            fastest = rates[i];
+    /* The margin keeps rounded rates, such as 15.75 and 63.01, at their nominal ratio. */
+    for (int i = 0; i < PT_MAX_NICS; i++)
+        if (rates[i] * factor < fastest * 1.05)
+            set &= ~pt_bit(i);
+    return set;
+}
+
+/*
+ * The set of fabric NICs that are nearest to the GPU. The fabric is the kind of NIC that has the
+ * most bandwidth in all, less its dead ports and those too slow to be meant for it. Names play no
+ * part, since nodes differ in them.
+ */
+static uint64_t nearest_nics(const struct pt_draft *draft, int gpu)
+{
+    double rates[PT_MAX_NICS] = {0};
+    estimate_rates(draft, candidates(draft), rates);
+    uint64_t fabric = without_slow(widest_kind(draft, rates), rates, SLOWER_THAN_FABRIC);
+
+    uint64_t nearest = 0;
+    int best = 0;
+    for (int i = 0; i < draft->nic_count; i++) {
+        int nearness = draft->nics[i].nearness[gpu];
+        if (!(fabric & pt_bit(i)) || nearness < best)
+            continue;
+        nearest = (nearness == best ? nearest : 0) | pt_bit(i);
+        best = nearness;
+    }
+    return without_slow(nearest, rates, SLOWER_THAN_NEIGHBOUR);
+}
+
 /* Some sources name CPUs only as being near a GPU. */
 static int count_cpus(const struct pt_draft *draft)
 {
@@ -115,13 +254,13 @@ int pt_draft_finish(struct pt_draft *draft, struct pt_node *node, struct pt_erro
         return -1;
     for (int gpu = 0; gpu < node->gpu_count; gpu++) {
         node->gpus[gpu] = draft->gpus[gpu];
-        node->gpus[gpu].nics = pt_nics_nearest(draft, gpu);
+        node->gpus[gpu].nics = nearest_nics(draft, gpu);
     }
     for (int nic = 0; nic < node->nic_count; nic++)
         node->nics[nic] = draft->nics[nic].nic;
     for (int cpu = 0; cpu < node->cpu_count; cpu++)
         node->cores[cpu] = draft->cores[cpu] - 1;
-    pt_links_apply(&draft->links, node);
+    apply_links(&draft->links, node);
     node->rack_nodes = draft->rack_nodes;
     memcpy(node->clique, draft->clique, sizeof node->clique);
     if (*draft->notes && !(node->notes = strdup(draft->notes)))

@@ -2,7 +2,15 @@
 #ifndef PENTAD_TOPOLOGY_NODE_DRAFT_H
 #define PENTAD_TOPOLOGY_NODE_DRAFT_H
 
-#include "topology/node/links.h"
+#include "topology/node/node.h"
+
+/* The links that a source reports, as sets of GPUs. All zeros means that the source has no link
+ * data. */
+struct pt_links {
+    uint64_t known;              /* those whose links it lists, even if there are none */
+    uint64_t switched;           /* those with a link to any NVSwitch */
+    uint64_t peers[PT_MAX_GPUS]; /* those that each has a link to; one direction is enough */
+};
 
 struct pt_draft_nic {
     struct pt_nic nic;

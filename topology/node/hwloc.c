@@ -2,8 +2,6 @@
  * hwloc's XML, of versions 1 to 3. hwloc's own loader is not used: it refuses versions newer than
  * itself, drops the objects after a comment without a word, and names no line when it fails.
  */
-#include "topology/node/hwloc.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,20 +11,141 @@
 #include "topology/input.h"
 #include "topology/node/pci.h"
 #include "topology/node/sources.h"
+#include "topology/node/xml.h"
+
+enum { MAX_ENDS = 1024 };
+enum { NVSWITCH = -1, OTHER = -2 /* an end that joins no GPUs, such as a POWER machine's CPU */ };
+
+/* The objects at which a link may end: GPUs, their OS devices, and NVSwitches. */
+struct link_ends {
+    int count;
+    struct {
+        const char *id; /* its gp_index */
+        int gpu;        /* or NVSWITCH */
+    } objects[MAX_ENDS];
+};
+
+#define BLANKS " \t\n"
+
+/* The words of all of a matrix's children that have one name. */
+struct matrix_words {
+    const char *name;
+    const xmlNode *next;
+    const char *word;
+    size_t length;
+};
+
+static struct matrix_words words_of(const xmlNode *matrix, const char *name)
+{
+    return (struct matrix_words){.name = name, .next = matrix->children, .word = ""};
+}
+
+static bool next_word(struct matrix_words *words)
+{
+    words->word += words->length;
+    while (!*(words->word += strspn(words->word, BLANKS)) && words->next) {
+        const xmlNode *text = pt_xml_is(words->next, words->name) ? words->next->children : NULL;
+        if (text && text->content)
+            words->word = (const char *)text->content;
+        words->next = words->next->next;
+    }
+    words->length = strcspn(words->word, BLANKS);
+    return words->length;
+}
+
+/* What "802" or "OSDev:802" stands for. */
+static int find_end(const struct link_ends *ends, const struct matrix_words *index,
+                    struct pt_draft *draft)
+{
+    const char *colon = memchr(index->word, ':', index->length);
+    const char *id = colon ? colon + 1 : index->word;
+    size_t length = index->length - (id - index->word);
+    for (int i = 0; i < ends->count; i++)
+        if (!strncmp(ends->objects[i].id, id, length) && !ends->objects[i].id[length])
+            return ends->objects[i].gpu;
+    if (!colon || !strncasecmp(index->word, "OSDev", 5))
+        pt_draft_note(draft, "the link matrix has a GPU that is not among the PCI devices");
+    return OTHER;
+}
+
+static void add_link(struct pt_links *links, int from, int to)
+{
+    if (from >= 0 && to >= 0)
+        links->peers[from] |= pt_bit(to);
+    if (from >= 0 && to == NVSWITCH)
+        links->switched |= pt_bit(from);
+}
+
+static int read_matrix(const xmlNode *matrix, const struct link_ends *ends, struct pt_draft *draft,
+                       struct pt_error *error)
+{
+    int members[MAX_ENDS], size = 0, count = 0;
+    pt_xml_visit(matrix, draft);
+    for (struct matrix_words index = words_of(matrix, "indexes"); next_word(&index); size++) {
+        if (size == MAX_ENDS)
+            return pt_refuse(error,
+                             "this link matrix has more than %d objects, which is the limit; "
+                             "capture the node again",
+                             MAX_ENDS);
+        members[size] = find_end(ends, &index, draft);
+        if (members[size] >= 0)
+            draft->links.known |= pt_bit(members[size]);
+    }
+    for (struct matrix_words value = words_of(matrix, "u64values"); next_word(&value); count++) {
+        if (strspn(value.word, "0123456789") < value.length)
+            return pt_refuse(error,
+                             "this link matrix has '%.*s' for a number; capture the node again",
+                             (int)pt_min(value.length, 20), value.word);
+        if (count < size * size && strspn(value.word, "0") < value.length)
+            add_link(&draft->links, members[count / size], members[count % size]);
+    }
+    if (count != size * size)
+        return pt_refuse(error,
+                         "this link matrix has %d values, where its %d objects need %d; capture "
+                         "the node again",
+                         count, size, size * size);
+    return 0;
+}
+
+/* Without a matrix, an NVSwitch in the PCI tree still shows what kind of board this is. */
+static void infer_switched(const struct link_ends *ends, struct pt_draft *draft)
+{
+    bool found = false;
+    for (int i = 0; i < ends->count; i++)
+        found |= ends->objects[i].gpu == NVSWITCH;
+    for (int gpu = 0; found && gpu < draft->gpu_count; gpu++)
+        if (draft->gpus[gpu].vendor == PT_NVIDIA)
+            draft->links.switched |= pt_bit(gpu);
+    draft->links.known = draft->links.switched;
+}
+
+/* Fills in the draft's links, from the bandwidth matrices under `root`. */
+static int read_links(const xmlNode *root, const struct link_ends *ends, struct pt_draft *draft,
+                      struct pt_error *error)
+{
+    static const char *const names[] = {"NVLinkBandwidth", "XGMIBandwidth", "XeLinkBandwidth"};
+    for (const xmlNode *at = root->children; at; at = at->next)
+        for (int i = 0; i < PT_COUNT(names); i++)
+            if (pt_xml_has(at, "name", names[i]) && read_matrix(at, ends, draft, error))
+                return -1;
+    if (!draft->links.known)
+        infer_switched(ends, draft);
+    return 0;
+}
 
 /* The values of osdev_type until version 3, which makes it a set of bits. */
 enum os_type { OS_NETWORK = 2, OS_OPENFABRICS = 3 };
 enum { OS_NETWORK_BIT = 1 << 4, OS_OPENFABRICS_BIT = 1 << 5 };
 enum { PORT_ACTIVE = 4, MAX_PORTS = 4 };
 
-struct reader {
+struct hwloc_reader {
     struct pt_draft *draft;
     struct pt_error *error;
     bool version_3, has_io;
     int cores;
     struct pt_pci_device last_nic;
     struct pt_xml_places places;
-    struct pt_hwloc_ends ends;
+    struct link_ends ends;
 };
 
 static bool is_object(const xmlNode *element, const char *type)
@@ -34,7 +153,8 @@ static bool is_object(const xmlNode *element, const char *type)
     return pt_xml_is(element, "object") && pt_xml_has(element, "type", type);
 }
 
-static bool is_os_device(const struct reader *reader, const xmlNode *element, enum os_type type)
+static bool is_os_device(const struct hwloc_reader *reader, const xmlNode *element,
+                         enum os_type type)
 {
     int64_t value;
     if (!is_object(element, "OSDev") ||
@@ -61,19 +181,20 @@ static const char *info(const xmlNode *object, const char *key)
     return "";
 }
 
-static int add_end(struct reader *reader, const xmlNode *object, int gpu)
+static int add_end(struct hwloc_reader *reader, const xmlNode *object, int gpu)
 {
-    struct pt_hwloc_ends *ends = &reader->ends;
-    if (ends->count == PT_HWLOC_MAX_ENDS)
+    struct link_ends *ends = &reader->ends;
+    if (ends->count == MAX_ENDS)
         return pt_refuse(reader->error,
                          "the GPUs and NVSwitches are more than %d objects, which is the limit",
-                         PT_HWLOC_MAX_ENDS);
+                         MAX_ENDS);
     ends->objects[ends->count].id = pt_xml_get(object, "gp_index");
     ends->objects[ends->count++].gpu = gpu;
     return 0;
 }
 
-static int read_near_cpus(struct reader *reader, const xmlNode *object, struct pt_cpuset *cpus)
+static int read_near_cpus(struct hwloc_reader *reader, const xmlNode *object,
+                          struct pt_cpuset *cpus)
 {
     while (object->parent && !*pt_xml_get(object, "cpuset"))
         object = object->parent;
@@ -82,7 +203,7 @@ static int read_near_cpus(struct reader *reader, const xmlNode *object, struct p
     return pt_xml_refuse(object, "cpuset", PT_CPU_MASK_EXAMPLE, reader->draft, reader->error);
 }
 
-static int add_gpu(struct reader *reader, const xmlNode *object, int vendor, const char *pci)
+static int add_gpu(struct hwloc_reader *reader, const xmlNode *object, int vendor, const char *pci)
 {
     struct pt_gpu gpu = {.vendor = vendor};
     const char *model = info(object, "GPUModel");
@@ -119,7 +240,8 @@ static enum pt_port read_port(const xmlNode *object)
 }
 
 /* `object` is the NIC's OS device, or its PCI device if it has none. */
-static int add_nic(struct reader *reader, const xmlNode *object, const struct pt_pci_device *device)
+static int add_nic(struct hwloc_reader *reader, const xmlNode *object,
+                   const struct pt_pci_device *device)
 {
     struct pt_nic nic = {.kind = pt_pci_nic_kind(device, true), .port = read_port(object)};
     bool named = is_object(object, "OSDev") && *pt_xml_get(object, "name");
@@ -137,7 +259,7 @@ static int add_nic(struct reader *reader, const xmlNode *object, const struct pt
 }
 
 /* A host may have hundreds, for its guests. In a guest they are all there is, and each counts. */
-static bool is_spare_function(const struct reader *reader, const xmlNode *object,
+static bool is_spare_function(const struct hwloc_reader *reader, const xmlNode *object,
                               const struct pt_pci_device *device)
 {
     int last = reader->draft->nic_count - 1;
@@ -151,7 +273,7 @@ static bool is_spare_function(const struct reader *reader, const xmlNode *object
 }
 
 /* Plain Ethernet is left out. Slingshot has an interface, but no OpenFabrics device. */
-static int read_nics(struct reader *reader, const xmlNode *object,
+static int read_nics(struct hwloc_reader *reader, const xmlNode *object,
                      const struct pt_pci_device *device)
 {
     if (is_spare_function(reader, object, device)) {
@@ -171,7 +293,7 @@ static int read_nics(struct reader *reader, const xmlNode *object,
     return add_nic(reader, interface ? interface : object, device);
 }
 
-static int read_pci_device(struct reader *reader, const xmlNode *object)
+static int read_pci_device(struct hwloc_reader *reader, const xmlNode *object)
 {
     struct pt_pci_device device = {0};
     unsigned id[3];
@@ -189,11 +311,11 @@ static int read_pci_device(struct reader *reader, const xmlNode *object)
     if (vendor >= 0)
         return add_gpu(reader, object, vendor, device.address);
     if (pt_pci_is_nvswitch(&device) || pt_xml_has(object, "subtype", "NVSwitch"))
-        return add_end(reader, object, PT_HWLOC_NVSWITCH);
+        return add_end(reader, object, NVSWITCH);
     return read_nics(reader, object, &device);
 }
 
-static int read_cpu(struct reader *reader, const xmlNode *object)
+static int read_cpu(struct hwloc_reader *reader, const xmlNode *object)
 {
     struct pt_draft *draft = reader->draft;
     int64_t cpu;
@@ -207,7 +329,7 @@ static int read_cpu(struct reader *reader, const xmlNode *object)
     return 0;
 }
 
-static int read_object(struct reader *reader, const xmlNode *object)
+static int read_object(struct hwloc_reader *reader, const xmlNode *object)
 {
     pt_xml_visit(object, reader->draft);
     reader->cores += is_object(object, "Core");
@@ -223,7 +345,7 @@ static int read_object(struct reader *reader, const xmlNode *object)
 }
 
 /* An hwloc that was built without PCI support knows GPUs only from their runtimes. */
-static int read_runtime_gpus(struct reader *reader, const xmlNode *root)
+static int read_runtime_gpus(struct hwloc_reader *reader, const xmlNode *root)
 {
     static const struct {
         const char *name;
@@ -247,7 +369,7 @@ int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *
         (!pt_parse_real(pt_xml_get(root, "version"), &version) || version >= 4))
         return pt_xml_refuse(root, "version", "at most 3", draft, error);
 
-    struct reader reader = {.draft = draft, .error = error, .version_3 = version >= 3};
+    struct hwloc_reader reader = {.draft = draft, .error = error, .version_3 = version >= 3};
     const xmlNode *top = pt_xml_next(root, root);
     if (!top || !pt_xml_is(top, "object")) {
         pt_xml_visit(root, draft);
@@ -263,5 +385,5 @@ int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *
         pt_draft_note(draft, "no PCI device is listed, so any GPUs and NICs are missing; capture "
                              "the node with `lstopo --whole-io node.xml`");
     pt_xml_measure(&reader.places, draft);
-    return pt_hwloc_read_links(root, &reader.ends, draft, error);
+    return read_links(root, &reader.ends, draft, error);
 }

@@ -1,12 +1,72 @@
 /* This machine. hwloc describes it in XML, so that it is read just as a capture of it would be. */
 #include <errno.h>
 #include <hwloc.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "topology/node/sources.h"
 #include "topology/node/xml.h"
+
+enum { VALUE_SIZE = 64 };
+
+/* Returns `value`, which is "" if the file cannot be read. */
+static const char *read_value(const char *sys, const char *class, const char *name,
+                              const char *attribute, char value[VALUE_SIZE])
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/class/%s/%s/%s", sys, class, name, attribute);
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(value, VALUE_SIZE, file))
+        value[0] = '\0';
+    if (file)
+        fclose(file);
+    value[strcspn(value, "\n")] = '\0';
+    return value;
+}
+
+static void complete_rdma(const char *sys, struct pt_nic *nic)
+{
+    char value[VALUE_SIZE];
+    /* "400 Gb/sec (4X NDR)". A port that is down gives a rate too, which means nothing. */
+    long rate = strtol(read_value(sys, "infiniband", nic->name, "ports/1/rate", value), NULL, 10);
+    if (nic->port == PT_PORT_UP && rate > 0 && rate <= INT_MAX)
+        nic->gbps = (int)rate;
+
+    /* A ConnectX port does either, whatever its PCI class. */
+    if (nic->kind == PT_NIC_EFA || nic->kind == PT_NIC_OMNI_PATH)
+        return;
+    read_value(sys, "infiniband", nic->name, "ports/1/link_layer", value);
+    if (!strcmp(value, "InfiniBand"))
+        nic->kind = PT_NIC_INFINIBAND;
+    if (!strcmp(value, "Ethernet"))
+        nic->kind = PT_NIC_ROCE;
+}
+
+static void complete_slingshot(const char *sys, struct pt_nic *nic)
+{
+    char value[VALUE_SIZE];
+    read_value(sys, "net", nic->name, "operstate", value);
+    if (!strcmp(value, "up"))
+        nic->port = PT_PORT_UP;
+    if (!strcmp(value, "down"))
+        nic->port = PT_PORT_DOWN;
+}
+
+void pt_ports_complete(const char *sys, struct pt_draft *draft)
+{
+    for (int i = 0; i < draft->nic_count; i++) {
+        struct pt_nic *nic = &draft->nics[i].nic;
+        if (nic->kind == PT_NIC_SLINGSHOT)
+            complete_slingshot(sys, nic);
+        else if (nic->port == PT_PORT_UNKNOWN && !strcmp(nic->name, nic->pci))
+            nic->port = PT_PORT_DOWN; /* no driver has taken it */
+        else
+            complete_rdma(sys, nic);
+    }
+}
 
 static int read_exported(const char *exported, struct pt_draft *draft, struct pt_error *error)
 {
@@ -103,18 +163,4 @@ void pt_live_overlay(struct pt_draft *live, struct pt_draft *capture)
     }
     capture->rack_nodes = live->rack_nodes;
     memcpy(capture->clique, live->clique, sizeof capture->clique);
-}
-
-void pt_node_take_addresses(struct pt_node *node)
-{
-    struct pt_node live;
-    struct pt_error ignored;
-    if (pt_node_read(NULL, &live, &ignored))
-        return;
-    bool alike = live.gpu_count == node->gpu_count;
-    for (int i = 0; alike && i < live.gpu_count; i++)
-        alike = live.gpus[i].vendor == node->gpus[i].vendor;
-    for (int i = 0; alike && i < live.gpu_count; i++)
-        memcpy(node->gpus[i].pci, live.gpus[i].pci, sizeof live.gpus[i].pci);
-    pt_node_free(&live);
 }

@@ -15,7 +15,7 @@
 
 enum { CLASS_NVSWITCH = 0x068000 }; /* 0x068001 is a POWER machine's CPU */
 
-struct reader {
+struct nccl_reader {
     struct pt_draft *draft;
     struct pt_error *error;
     struct pt_xml_places places;
@@ -37,7 +37,7 @@ static const xmlNode *enclosing(const xmlNode *element, const char *name)
 }
 
 /* An attribute that is absent leaves `*number` at 0. */
-static int read_hex(struct reader *reader, const xmlNode *element, const char *attribute,
+static int read_hex(struct nccl_reader *reader, const xmlNode *element, const char *attribute,
                     unsigned *number)
 {
     const char *text = pt_xml_get(element, attribute);
@@ -48,7 +48,7 @@ static int read_hex(struct reader *reader, const xmlNode *element, const char *a
     return pt_xml_refuse(element, attribute, "a hexadecimal number", reader->draft, reader->error);
 }
 
-static int identify(struct reader *reader, const xmlNode *pci, struct pt_pci_device *device)
+static int identify(struct nccl_reader *reader, const xmlNode *pci, struct pt_pci_device *device)
 {
     if (!pt_pci_locate(pt_xml_get(pci, "busid"), device))
         return pt_xml_refuse(pci, "busid", "like 0000:1b:00.0", reader->draft, reader->error);
@@ -65,7 +65,7 @@ static int identify(struct reader *reader, const xmlNode *pci, struct pt_pci_dev
     return 0;
 }
 
-static int add_gpu(struct reader *reader, const xmlNode *pci, const struct pt_gpu *found)
+static int add_gpu(struct nccl_reader *reader, const xmlNode *pci, const struct pt_gpu *found)
 {
     struct pt_gpu gpu = *found;
     const xmlNode *cpu = enclosing(pci, "cpu");
@@ -77,7 +77,7 @@ static int add_gpu(struct reader *reader, const xmlNode *pci, const struct pt_gp
     return index < 0 ? -1 : 0;
 }
 
-static int add_nic(struct reader *reader, const xmlNode *element, const struct pt_nic *nic)
+static int add_nic(struct nccl_reader *reader, const xmlNode *element, const struct pt_nic *nic)
 {
     int index = pt_draft_add_nic(reader->draft, nic, reader->error);
     if (index >= 0)
@@ -85,7 +85,7 @@ static int add_nic(struct reader *reader, const xmlNode *element, const struct p
     return index < 0 ? -1 : 0;
 }
 
-static int read_pci(struct reader *reader, const xmlNode *pci)
+static int read_pci(struct nccl_reader *reader, const xmlNode *pci)
 {
     struct pt_pci_device device = {0};
     if (identify(reader, pci, &device))
@@ -116,7 +116,7 @@ static int read_pci(struct reader *reader, const xmlNode *pci)
     return add_nic(reader, pci, &nic);
 }
 
-static int read_net(struct reader *reader, const xmlNode *net)
+static int read_net(struct nccl_reader *reader, const xmlNode *net)
 {
     struct pt_nic nic = {0};
     pt_input_copy(nic.name, sizeof nic.name, pt_xml_get(net, "name"));
@@ -157,7 +157,7 @@ static int read_net(struct reader *reader, const xmlNode *net)
     return 0;
 }
 
-static int read_link(struct reader *reader, const xmlNode *link, int gpu)
+static int read_link(struct nccl_reader *reader, const xmlNode *link, int gpu)
 {
     struct pt_draft *draft = reader->draft;
     struct pt_pci_device target = {0};
@@ -182,7 +182,7 @@ static int read_link(struct reader *reader, const xmlNode *link, int gpu)
 }
 
 /* A file without a single link may come from a tool that records none. */
-static int read_links(struct reader *reader)
+static int read_links(struct nccl_reader *reader)
 {
     uint64_t described = 0;
     bool any = false;
@@ -200,7 +200,7 @@ static int read_links(struct reader *reader)
     return 0;
 }
 
-static int read_element(struct reader *reader, const xmlNode *element)
+static int read_element(struct nccl_reader *reader, const xmlNode *element)
 {
     pt_xml_visit(element, reader->draft);
     if (pt_xml_is(element, "pci"))
@@ -213,7 +213,7 @@ static int read_element(struct reader *reader, const xmlNode *element)
 }
 
 /* Where NVLink joins several nodes, NCCL writes them all into one file. */
-static int read_first_host(struct reader *reader, const xmlNode *root)
+static int read_first_host(struct nccl_reader *reader, const xmlNode *root)
 {
     const char *host = "";
     for (const xmlNode *top = root->children; top; top = top->next) {
@@ -232,7 +232,7 @@ static int read_first_host(struct reader *reader, const xmlNode *root)
 
 int pt_nccl_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *error)
 {
-    struct reader reader = {.draft = draft, .error = error};
+    struct nccl_reader reader = {.draft = draft, .error = error};
     if (read_first_host(&reader, root))
         return -1;
     pt_xml_visit(reader.untold ? reader.first_untold : root, draft);

@@ -4,8 +4,10 @@
  */
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/arithmetic.h"
+#include "common/text.h"
 #include "topology/node/sources.h"
 
 static const struct preset {
@@ -65,9 +67,20 @@ static const struct preset {
     /* clang-format on */
 };
 
-const char *pt_preset_name(int index)
+const char *pt_node_presets(char *text, size_t size)
 {
-    return index < PT_COUNT(presets) ? presets[index].name : NULL;
+    text[0] = '\0';
+    for (int i = 0; i < PT_COUNT(presets); i++)
+        pt_append(text, size, "%s%s", i ? ", " : "", presets[i].name);
+    return text;
+}
+
+int pt_preset_find(const char *name)
+{
+    int index = PT_COUNT(presets) - 1;
+    while (index >= 0 && strcasecmp(name, presets[index].name) != 0)
+        index--;
+    return index;
 }
 
 static void build_gpu(const struct preset *preset, int index, struct pt_node *node)

@@ -11,7 +11,7 @@ int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *
 int pt_nccl_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *error);
 
 /* `text` is overwritten. Returns 1 if it holds no matrix of `nvidia-smi topo -m`. */
-int pt_smi_read(char *text, struct pt_draft *draft, struct pt_error *error);
+int pt_nvidia_smi_read(char *text, struct pt_draft *draft, struct pt_error *error);
 
 /* Whether rocm-smi or amd-smi printed it; and the reading of that, which overwrites `text`. */
 bool pt_is_amd_smi(const char *text);
@@ -38,8 +38,8 @@ void pt_ports_complete(const char *sys, struct pt_draft *draft);
  */
 void pt_live_overlay(struct pt_draft *live, struct pt_draft *capture);
 
-/* NULL past the last. */
-const char *pt_preset_name(int index);
+/* In any letter case; -1 if there is none. */
+int pt_preset_find(const char *name);
 
 int pt_preset_build(int index, struct pt_node *node, struct pt_error *error);
 

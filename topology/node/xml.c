@@ -1,10 +1,47 @@
 #include "topology/node/xml.h"
 
+#include <dlfcn.h>
+#include <libxml/parser.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/arithmetic.h"
-#include "topology/node/libxml.h"
+
+/*
+ * libxml2 is loaded on first use. With ICU and libstdc++ behind it, it would double the time that
+ * the launcher takes to start, in every task, though only one task on each node reads XML.
+ */
+struct libxml {
+    __typeof__(xmlNewParserCtxt) *new_parser;
+    __typeof__(xmlCtxtReadIO) *read;
+    __typeof__(xmlFreeParserCtxt) *free_parser;
+    __typeof__(xmlFreeDoc) *free_document;
+    __typeof__(xmlGetLineNo) *line_of;
+};
+
+static bool resolve(void *library, const char *name, void *function)
+{
+    void *symbol = dlsym(library, name);
+    memcpy(function, &symbol, sizeof symbol);
+    return symbol;
+}
+
+/* NULL if it cannot be loaded. */
+static const struct libxml *libxml(void)
+{
+    static struct libxml xml;
+    if (xml.line_of)
+        return &xml;
+    void *library = dlopen(PT_LIBXML_DIR "/" PT_LIBXML_SONAME, RTLD_LAZY);
+    if (!library)
+        library = dlopen(PT_LIBXML_SONAME, RTLD_LAZY);
+    bool loaded = library && resolve(library, "xmlNewParserCtxt", &xml.new_parser) &&
+                  resolve(library, "xmlCtxtReadIO", &xml.read) &&
+                  resolve(library, "xmlFreeParserCtxt", &xml.free_parser) &&
+                  resolve(library, "xmlFreeDoc", &xml.free_document) &&
+                  resolve(library, "xmlGetLineNo", &xml.line_of);
+    return loaded ? &xml : NULL;
+}
 
 enum { MAX_DEPTH = 64, MAX_ATTRIBUTES = 64, MAX_MARKUP = 1 << 18 };
 
@@ -147,7 +184,7 @@ const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft
 {
     if (isolate(text, root, draft, error) || check_markup(text, draft, error))
         return NULL;
-    const struct pt_libxml *xml = pt_libxml();
+    const struct libxml *xml = libxml();
     if (!xml) {
         (void)pt_fail(error, "cannot load " PT_LIBXML_SONAME "; install libxml2 on this node");
         return NULL;
@@ -184,7 +221,7 @@ const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft
 void pt_xml_free(const xmlNode *root)
 {
     if (root)
-        pt_libxml()->free_document(root->doc);
+        libxml()->free_document(root->doc);
 }
 
 const xmlNode *pt_xml_next(const xmlNode *element, const xmlNode *top)
@@ -217,7 +254,7 @@ bool pt_xml_has(const xmlNode *element, const char *attribute, const char *value
 
 void pt_xml_visit(const xmlNode *element, struct pt_draft *draft)
 {
-    draft->line = (int)pt_libxml()->line_of(element);
+    draft->line = (int)libxml()->line_of(element);
 }
 
 int pt_xml_refuse(const xmlNode *element, const char *attribute, const char *example,

@@ -5,7 +5,7 @@
 enum { FREE = -1 };
 
 /* Deals out the allowed cores of one host. Every task deals the whole hand, and keeps its own. */
-struct deal {
+struct core_deal {
     const struct pt_host *host;
     const struct pt_placed_rank *tasks;
     const struct pt_cpuset *allowed;
@@ -17,7 +17,7 @@ struct deal {
 };
 
 /* Numbers the allowed cores in the node's order. A CPU of no known core counts as one itself. */
-static void list_cores(struct deal *deal)
+static void list_cores(struct core_deal *deal)
 {
     const struct pt_node *node = deal->host->node;
     int key_of[PT_MAX_CPUS] = {0}, number_of[2 * PT_MAX_CPUS] = {0};
@@ -39,7 +39,7 @@ static void list_cores(struct deal *deal)
 }
 
 /* The CPUs near the task's GPU; NULL if it has no GPU, or they are unknown. */
-static const struct pt_cpuset *near_cpus(const struct deal *deal, int task)
+static const struct pt_cpuset *near_cpus(const struct core_deal *deal, int task)
 {
     int gpu = deal->tasks[task].gpu;
     const struct pt_cpuset *cpus = gpu < 0 ? NULL : &deal->host->node->gpus[gpu].cpus;
@@ -47,7 +47,7 @@ static const struct pt_cpuset *near_cpus(const struct deal *deal, int task)
 }
 
 /* Gives the task up to `wanted` free cores out of `cpus`, and returns how many. */
-static int take(struct deal *deal, int task, const struct pt_cpuset *cpus, int wanted)
+static int take(struct core_deal *deal, int task, const struct pt_cpuset *cpus, int wanted)
 {
     int taken = 0;
     for (int core = 0; core < deal->count && taken < wanted; core++) {
@@ -61,7 +61,7 @@ static int take(struct deal *deal, int task, const struct pt_cpuset *cpus, int w
 }
 
 /* An equal part of the cores in `near`, among the tasks that are near any of them. */
-static int near_share(const struct deal *deal, int task, const struct pt_cpuset *near)
+static int near_share(const struct core_deal *deal, int task, const struct pt_cpuset *near)
 {
     int cores = 0, sharers = 1;
     for (int core = 0; core < deal->count; core++)
@@ -75,7 +75,7 @@ static int near_share(const struct deal *deal, int task, const struct pt_cpuset 
 }
 
 /* No task takes more than its fair share until each has some, so there is enough for the last. */
-static void deal_cores(struct deal *deal)
+static void deal_cores(struct core_deal *deal)
 {
     int tasks = deal->host->tasks, fair = deal->count / tasks;
     for (int task = 0; task < tasks; task++) {
@@ -94,7 +94,7 @@ static void deal_cores(struct deal *deal)
     }
 }
 
-static struct pt_cpuset cpus_of(const struct deal *deal, int task)
+static struct pt_cpuset cpus_of(const struct core_deal *deal, int task)
 {
     struct pt_cpuset cpus = {0};
     if (deal->count < deal->host->tasks) {
@@ -108,7 +108,7 @@ static struct pt_cpuset cpus_of(const struct deal *deal, int task)
     return cpus;
 }
 
-static void review(const struct deal *deal, struct pt_warnings *warnings)
+static void review(const struct core_deal *deal, struct pt_warnings *warnings)
 {
     int tasks = deal->host->tasks, starved = 0, far = 0;
     for (int task = 0; task < tasks; task++) {
@@ -135,7 +135,7 @@ void pt_choose_cpus(const struct pt_placement *placement, int rank, const struct
                     struct pt_cpuset *chosen, struct pt_warnings *warnings)
 {
     const struct pt_placed_rank *own = &placement->ranks[rank];
-    struct deal deal = {
+    struct core_deal deal = {
         .host = &placement->hosts[own->host], .tasks = own - own->local_rank, .allowed = allowed};
     list_cores(&deal);
     if (deal.count >= deal.host->tasks)

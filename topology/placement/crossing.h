@@ -1,4 +1,4 @@
-/* Which links the groups of a placement have to use. */
+/* Which links the groups of a placement have to use, and how much traffic crosses each level. */
 #ifndef PENTAD_TOPOLOGY_PLACEMENT_CROSSING_H
 #define PENTAD_TOPOLOGY_PLACEMENT_CROSSING_H
 
@@ -35,5 +35,23 @@ int pt_crossing_count(const struct pt_crossing *crossing, enum pt_link link);
 
 int pt_crossing_measure(const struct pt_placement *placement, enum pt_grid_group group,
                         struct pt_crossing *crossing, struct pt_error *error);
+
+/* What traffic can leave. */
+enum pt_level {
+    PT_LEVEL_DOMAIN, /* its NVLink domain, which may be a rack */
+    PT_LEVEL_NODE,
+    PT_LEVEL_RAIL, /* over the network, for a GPU in another position */
+    PT_LEVEL_LEAF,
+    PT_LEVEL_SPINE,
+    PT_LEVEL_COUNT,
+};
+
+/* In the units of the flows' weights. */
+struct pt_levels {
+    int64_t total, leaving[PT_LEVEL_COUNT];
+};
+
+int pt_levels_measure(const struct pt_placement *placement, struct pt_levels *levels,
+                      struct pt_error *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include "topology/placement/steps.h"
 
 /* The usable GPUs of one link domain. */
-struct pool {
+struct gpu_pool {
     uint64_t gpus, tasks;
     int room; /* how many GPUs are not yet promised to a task */
 };
@@ -19,7 +19,7 @@ struct seating {
     const int *popularity; /* by GPU: how many hosts may use the one in that position */
     uint64_t waiting;      /* tasks */
     int pool_count;
-    struct pool pools[PT_MAX_GPUS];
+    struct gpu_pool pools[PT_MAX_GPUS];
 };
 
 static int count_bits(uint64_t set)
@@ -65,10 +65,10 @@ static void find_pools(struct seating *seating)
         }
         left &= ~members;
         seating->pools[seating->pool_count++] =
-            (struct pool){.gpus = members, .room = count_bits(members)};
+            (struct gpu_pool){.gpus = members, .room = count_bits(members)};
     }
     if (seating->pool_count == count_bits(usable)) {
-        seating->pools[0] = (struct pool){.gpus = usable, .room = seating->pool_count};
+        seating->pools[0] = (struct gpu_pool){.gpus = usable, .room = seating->pool_count};
         seating->pool_count = 1;
     }
 }
@@ -102,7 +102,7 @@ static void add_pull(const struct seating *seating, uint64_t tasks, int64_t pull
     }
 }
 
-static void seat(struct seating *seating, struct pool *pool, uint64_t tasks)
+static void seat(struct seating *seating, struct gpu_pool *pool, uint64_t tasks)
 {
     pool->tasks |= tasks;
     pool->room -= count_bits(tasks);
@@ -110,7 +110,8 @@ static void seat(struct seating *seating, struct pool *pool, uint64_t tasks)
 }
 
 /* Fills a pool with whole tensor groups, each the one that talks most with those before it. */
-static void seat_whole_groups(struct seating *seating, struct pool *pool, const uint64_t *groups)
+static void seat_whole_groups(struct seating *seating, struct gpu_pool *pool,
+                              const uint64_t *groups)
 {
     int tp = seating->placement->spec.degrees.tp;
     int64_t pull[PT_MAX_GPUS] = {0};
@@ -129,9 +130,9 @@ static void seat_whole_groups(struct seating *seating, struct pool *pool, const 
 }
 
 /* The first pool with room for `size` tasks; failing that, the one with the most. */
-static struct pool *find_room(struct seating *seating, int size)
+static struct gpu_pool *find_room(struct seating *seating, int size)
 {
-    struct pool *best = seating->pools;
+    struct gpu_pool *best = seating->pools;
     for (int i = 1; i < seating->pool_count && best->room < size; i++)
         if (seating->pools[i].room > best->room)
             best = &seating->pools[i];
@@ -148,7 +149,7 @@ static void seat_tasks(struct seating *seating)
         seat_whole_groups(seating, &seating->pools[i], groups);
     while (seating->waiting) {
         uint64_t tasks = groups[__builtin_ctzll(seating->waiting)] & seating->waiting;
-        struct pool *pool = find_room(seating, count_bits(tasks));
+        struct gpu_pool *pool = find_room(seating, count_bits(tasks));
         while (tasks && pool->room)
             seat(seating, pool, pt_bit(take_first(&tasks)));
     }
@@ -171,7 +172,7 @@ static void weigh_rails(const struct seating *seating, int task, int64_t gain[PT
 }
 
 /* The GPUs of the pool that gain most, if its tasks take them in PCI order. */
-static uint64_t choose_gpus(const struct seating *seating, struct pool pool)
+static uint64_t choose_gpus(const struct seating *seating, struct gpu_pool pool)
 {
     /* Entry k: the best for the tasks so far, among the pool's GPUs up to the k-th spare one. */
     struct choice {
@@ -197,7 +198,7 @@ static void hand_out(const struct seating *seating, struct pt_placed_host *place
 {
     uint64_t spare = seating->host->gpus;
     for (int i = 0; i < seating->pool_count; i++) {
-        struct pool pool = seating->pools[i];
+        struct gpu_pool pool = seating->pools[i];
         uint64_t chosen = pool.room ? choose_gpus(seating, pool) : pool.gpus;
         spare &= ~chosen;
         while (pool.tasks)

@@ -105,12 +105,12 @@ size_t pt_host_encode(const struct pt_host *host, unsigned char record[PT_HOST_R
 }
 
 /* Once damaged, it yields zeros, so that callers check only at the end. */
-struct reader {
+struct record_reader {
     const unsigned char *at, *end;
     bool damaged;
 };
 
-static uint64_t get_number(struct reader *reader, uint64_t limit)
+static uint64_t get_number(struct record_reader *reader, uint64_t limit)
 {
     uint64_t number = 0;
     for (int shift = 0; !reader->damaged && shift < 64 && reader->at < reader->end; shift += 7) {
@@ -125,12 +125,12 @@ static uint64_t get_number(struct reader *reader, uint64_t limit)
     return 0;
 }
 
-static int get_int(struct reader *reader, int limit)
+static int get_int(struct record_reader *reader, int limit)
 {
     return (int)get_number(reader, limit);
 }
 
-static const unsigned char *get_bytes(struct reader *reader, size_t limit, size_t *length)
+static const unsigned char *get_bytes(struct record_reader *reader, size_t limit, size_t *length)
 {
     *length = get_number(reader, limit);
     if (*length > (size_t)(reader->end - reader->at)) {
@@ -141,14 +141,14 @@ static const unsigned char *get_bytes(struct reader *reader, size_t limit, size_
     return reader->at - *length;
 }
 
-static void get_string(struct reader *reader, char *text, size_t size)
+static void get_string(struct record_reader *reader, char *text, size_t size)
 {
     size_t length;
     const unsigned char *bytes = get_bytes(reader, size - 1, &length);
     pt_input_label(text, size, (const char *)bytes, length);
 }
 
-static void get_cpuset(struct reader *reader, struct pt_cpuset *set)
+static void get_cpuset(struct record_reader *reader, struct pt_cpuset *set)
 {
     size_t length;
     const unsigned char *bytes = get_bytes(reader, CPUSET_BYTES, &length);
@@ -156,7 +156,7 @@ static void get_cpuset(struct reader *reader, struct pt_cpuset *set)
         set->words[i / 8] |= (uint64_t)bytes[i] << i % 8 * 8;
 }
 
-static int get_node(struct reader *reader, struct pt_node *node, struct pt_error *error)
+static int get_node(struct record_reader *reader, struct pt_node *node, struct pt_error *error)
 {
     int gpus = get_int(reader, PT_MAX_GPUS);
     int nics = get_int(reader, PT_MAX_NICS);
@@ -189,11 +189,11 @@ static int get_node(struct reader *reader, struct pt_node *node, struct pt_error
     return 0;
 }
 
-static int start_reading(struct reader *reader, const void *record, size_t length,
+static int start_reading(struct record_reader *reader, const void *record, size_t length,
                          struct pt_error *error)
 {
     const unsigned char *start = length ? record : "";
-    *reader = (struct reader){.at = start, .end = start + length};
+    *reader = (struct record_reader){.at = start, .end = start + length};
     int version = get_int(reader, 0x7f);
     if (reader->damaged || version == RECORD_VERSION)
         return 0;
@@ -203,7 +203,7 @@ static int start_reading(struct reader *reader, const void *record, size_t lengt
                    version, RECORD_VERSION);
 }
 
-static int finish_reading(const struct reader *reader, size_t length, struct pt_error *error)
+static int finish_reading(const struct record_reader *reader, size_t length, struct pt_error *error)
 {
     if (!reader->damaged && reader->at == reader->end)
         return 0;
@@ -213,7 +213,7 @@ static int finish_reading(const struct reader *reader, size_t length, struct pt_
 int pt_hardware_decode(const void *record, size_t length, struct pt_node *node,
                        struct pt_error *error)
 {
-    struct reader reader;
+    struct record_reader reader;
     if (start_reading(&reader, record, length, error) || get_node(&reader, node, error))
         return -1;
     if (!finish_reading(&reader, length, error))
@@ -225,7 +225,7 @@ int pt_hardware_decode(const void *record, size_t length, struct pt_node *node,
 int pt_host_decode(const void *record, size_t length, struct pt_host *host, struct pt_node *node,
                    struct pt_error *error)
 {
-    struct reader reader;
+    struct record_reader reader;
     if (start_reading(&reader, record, length, error))
         return -1;
     *host = (struct pt_host){.node = node};
@@ -239,4 +239,11 @@ int pt_host_decode(const void *record, size_t length, struct pt_host *host, stru
     get_string(&reader, host->path.block, sizeof host->path.block);
     reader.damaged |= host->tasks == 0;
     return finish_reading(&reader, length, error);
+}
+
+const char *pt_rack_name(const struct pt_host *host)
+{
+    if (!host->gpus)
+        return "";
+    return *host->node->clique || !host->node->rack_nodes ? host->node->clique : host->path.block;
 }

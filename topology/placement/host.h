@@ -16,6 +16,9 @@ struct pt_host {
     const char *why_no_path;
 };
 
+/* The host's clique; or, lacking one, its block if it is of a kind that comes in racks; or "". */
+const char *pt_rack_name(const struct pt_host *host);
+
 /* These hold any record. A DGX H100's hardware takes about 1.2 KB, and a host some 40 bytes. */
 enum { PT_HARDWARE_RECORD_SIZE = 48 * 1024, PT_HOST_RECORD_SIZE = 2048 };
 

@@ -1,15 +1,15 @@
-#include "topology/placement/odd_nodes.h"
-
+/* Finds the nodes of a step whose hardware is not as it should be. */
 #include <stdio.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "topology/placement/steps.h"
 
 enum { MAX_MODELS = 8 }; /* the hosts of any further ones are not compared */
 enum oddity { MISSING, DEAD, SLOW, RENAMED, PARTITIONED, ODDITY_COUNT };
 
 /* Among the hosts that have the same GPUs, those that the others are held against. */
-struct model {
+struct node_model {
     const struct pt_host *fittest; /* with the most bandwidth that works */
     const struct pt_host *usual;   /* with the NIC names of the majority, if there is one */
     int64_t bandwidth;
@@ -56,15 +56,16 @@ static bool same_names(const struct pt_node *a, const struct pt_node *b)
 }
 
 /* That of the host, or a free one; NULL if there is neither. */
-static struct model *find_model(struct model models[MAX_MODELS], const struct pt_host *host)
+static struct node_model *find_model(struct node_model models[MAX_MODELS],
+                                     const struct pt_host *host)
 {
-    for (struct model *model = models; model < models + MAX_MODELS; model++)
+    for (struct node_model *model = models; model < models + MAX_MODELS; model++)
         if (!model->fittest || same_model(model->fittest->node, host->node))
             return model;
     return NULL;
 }
 
-static void nominate(struct model *model, const struct pt_host *host)
+static void nominate(struct node_model *model, const struct pt_host *host)
 {
     int64_t bandwidth = bandwidth_of(host->node);
     if (!model->fittest || bandwidth > model->bandwidth) {
@@ -180,7 +181,7 @@ static void report(const struct finding findings[ODDITY_COUNT], struct pt_warnin
 
 void pt_warn_of_odd_nodes(const struct pt_host *hosts, int count, struct pt_warnings *warnings)
 {
-    struct model models[MAX_MODELS] = {0}, *model;
+    struct node_model models[MAX_MODELS] = {0}, *model;
     struct finding findings[ODDITY_COUNT] = {0};
     for (const struct pt_host *host = hosts; host < hosts + count; host++)
         if ((model = find_model(models, host)))

@@ -79,14 +79,12 @@ static void assign_devices(struct pt_placement *placement)
 static int place_flows(struct pt_placement *placement, const struct pt_flows *flows,
                        struct pt_error *error)
 {
-    if (pt_find_racks(placement, error) ||
-        (placement->kinds.count > 1 ? pt_order_by_kind(placement, error)
-                                    : pt_order_hosts(placement, flows, error)))
+    if (pt_order_hosts(placement, flows, error))
         return -1;
     number_ranks(placement);
     pt_order_gpus(placement, flows);
     assign_devices(placement);
-    if (pt_review_placement(placement, error) || pt_review_allocation(placement, flows, error))
+    if (pt_review_placement(placement, flows, error))
         return -1;
     return placement->spec.strict ? pt_warnings_refuse(&placement->warnings, error) : 0;
 }

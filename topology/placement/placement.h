@@ -62,9 +62,6 @@ int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement 
 /* The rank that `slurm` puts on the GPU of `rank`; -1 if it leaves that GPU idle. */
 int pt_slurm_rank(const struct pt_placement *placement, const struct pt_placement *slurm, int rank);
 
-/* The host's clique; or, lacking one, its block if it is of a kind that comes in racks; or "". */
-const char *pt_rack_name(const struct pt_host *host);
-
 void pt_placement_free(struct pt_placement *placement);
 
 #endif

@@ -16,23 +16,23 @@ enum {
     REPAIRS = 4,
 };
 
-struct walk {
-    struct pt_search *search;
+struct annealing {
+    struct pt_order_search *search;
     const struct pt_problem *problem;
     uint64_t dice;
     int64_t threshold;
 };
 
 /* A number in [0, count). */
-static int roll(struct walk *walk, int count)
+static int roll(struct annealing *walk, int count)
 {
     return (int)((pt_mix64(walk->dice++) >> 32) * (uint64_t)count >> 32);
 }
 
 /* Judges the move just made. If it is refused, the caller moves the hosts back. */
-static bool accept(struct walk *walk, struct pt_cost cost_before, int64_t score_before)
+static bool accept(struct annealing *walk, struct pt_order_cost cost_before, int64_t score_before)
 {
-    struct pt_search *search = walk->search;
+    struct pt_order_search *search = walk->search;
     int64_t loss = pt_search_score(search) - score_before;
     if (loss > 0 && loss > walk->threshold / 256 * roll(walk, 256)) {
         search->cost = cost_before;
@@ -43,9 +43,9 @@ static bool accept(struct walk *walk, struct pt_cost cost_before, int64_t score_
 }
 
 /* The position of a host that the one at `position` talks to; or its own. */
-static int roll_peer(struct walk *walk, int position)
+static int roll_peer(struct annealing *walk, int position)
 {
-    const struct pt_search *search = walk->search;
+    const struct pt_order_search *search = walk->search;
     const struct pt_problem *problem = walk->problem;
     int unit =
         search->first_unit[position] + roll(walk, problem->sites[search->order[position]].units);
@@ -55,12 +55,12 @@ static int roll_peer(struct walk *walk, int position)
     return search->position[search->seats[problem->edges[first + roll(walk, count)].to].host];
 }
 
-static const struct pt_site *site_at(const struct walk *walk, int position)
+static const struct pt_host_site *site_at(const struct annealing *walk, int position)
 {
     return &walk->problem->sites[walk->search->order[position]];
 }
 
-static void swap_hosts(struct pt_search *search, int a, int b, bool priced)
+static void swap_hosts(struct pt_order_search *search, int a, int b, bool priced)
 {
     int first = search->order[a], second = search->order[b];
     pt_search_put(search, a, &second, 1, priced);
@@ -68,15 +68,15 @@ static void swap_hosts(struct pt_search *search, int a, int b, bool priced)
 }
 
 /* Swaps up to `length` pairs, from `a` and `b` on, `stride` apart: two groups, or parts of them. */
-static void try_swaps(struct walk *walk, int a, int b, int stride, int length)
+static void try_swaps(struct annealing *walk, int a, int b, int stride, int length)
 {
-    struct pt_search *search = walk->search;
-    struct pt_cost cost = search->cost;
+    struct pt_order_search *search = walk->search;
+    struct pt_order_cost cost = search->cost;
     int64_t score = pt_search_score(search);
     int pairs[MOST_SWAPS][2], count = 0;
     for (; length && pt_min(a, b) >= 0 && pt_max(a, b) < walk->problem->host_count;
          length--, a += stride, b += stride) {
-        const struct pt_site *left = site_at(walk, a), *right = site_at(walk, b);
+        const struct pt_host_site *left = site_at(walk, a), *right = site_at(walk, b);
         if (left->kind == right->kind || left->units != right->units)
             continue;
         swap_hosts(search, a, b, true);
@@ -89,12 +89,12 @@ static void try_swaps(struct walk *walk, int a, int b, int stride, int length)
 }
 
 /* Brings a host from near one of its peers to `position`, or else any host. */
-static void try_exchange(struct walk *walk, int position)
+static void try_exchange(struct annealing *walk, int position)
 {
     int count = walk->problem->host_count, other = roll(walk, count);
     if (count > WINDOW) {
         int peer = roll_peer(walk, position);
-        const struct pt_site *own = site_at(walk, position), *theirs = site_at(walk, peer);
+        const struct pt_host_site *own = site_at(walk, position), *theirs = site_at(walk, peer);
         if (own->kind == theirs->kind)
             return;
         /* Hosts of a kind tend to be near each other in the graph, so a few steps find another. */
@@ -113,9 +113,9 @@ static void try_exchange(struct walk *walk, int position)
 }
 
 /* Reverses a run of hosts, or exchanges its two ends, of which one may be empty. */
-static void try_shift(struct walk *walk)
+static void try_shift(struct annealing *walk)
 {
-    struct pt_search *search = walk->search;
+    struct pt_order_search *search = walk->search;
     int count = walk->problem->host_count, length = 2 + roll(walk, (int)pt_min(count, WINDOW) - 1);
     int position = roll(walk, count - length + 1), before[WINDOW], after[WINDOW];
     memcpy(before, search->order + position, length * sizeof *before);
@@ -133,16 +133,16 @@ static void try_shift(struct walk *walk)
     }
     if (!changed)
         return;
-    struct pt_cost cost = search->cost;
+    struct pt_order_cost cost = search->cost;
     int64_t score = pt_search_score(search);
     pt_search_put(search, position, after, length, true);
     if (!accept(walk, cost, score))
         pt_search_put(search, position, before, length, false);
 }
 
-static void run_round(struct walk *walk, const int *start, int64_t heat, int64_t limit)
+static void run_round(struct annealing *walk, const int *start, int64_t heat, int64_t limit)
 {
-    struct pt_search *search = walk->search;
+    struct pt_order_search *search = walk->search;
     int count = walk->problem->host_count;
     /* Only shifts change the order of unequal hosts; but in a large job they cost much. */
     int shift_odds = count > WINDOW ? 16 : walk->problem->equal_hosts ? 4 : 2;
@@ -167,9 +167,9 @@ static int64_t heat_for(const struct pt_problem *problem, const struct pt_groups
 }
 
 /* Presses the cheapest order ever harder, so that it gives up the least that the ceiling needs. */
-static void repair(struct walk *walk, int64_t limit)
+static void repair(struct annealing *walk, int64_t limit)
 {
-    struct pt_search *search = walk->search;
+    struct pt_order_search *search = walk->search;
     const int *start = search->cheapest;
     for (int left = REPAIRS; left; left--, start = search->order) {
         run_round(walk, start, 0, search->work + (limit - search->work) / left);
@@ -178,10 +178,10 @@ static void repair(struct walk *walk, int64_t limit)
     search->urgency = 0;
 }
 
-void pt_search_anneal(struct pt_search *search, int64_t limit)
+void pt_search_anneal(struct pt_order_search *search, int64_t limit)
 {
     const struct pt_problem *problem = search->problem;
-    struct walk walk = {.search = search, .problem = problem};
+    struct annealing walk = {.search = search, .problem = problem};
     if (search->cheapest_total < search->best_score / 2)
         repair(&walk, search->work + (limit - search->work) * 3 / 4);
 

@@ -11,22 +11,22 @@ enum {
     SLACK = 50, /* the ceiling is one part in this many above the least */
 };
 
-struct tree {
-    struct pt_search *search;
+struct branch_and_bound {
+    struct pt_order_search *search;
     int64_t limit;
     bool switches_only;
     int64_t least; /* cross-switch traffic so far */
     int order[MOST_HOSTS];
-    int elder[MOST_HOSTS];                        /* the last host before it of its kind, or -1 */
-    struct pt_cost price[MOST_HOSTS][MOST_HOSTS]; /* of a unit of traffic on one rail */
+    int elder[MOST_HOSTS]; /* the last host before it of its kind, or -1 */
+    struct pt_order_cost price[MOST_HOSTS][MOST_HOSTS]; /* of a unit of traffic on one rail */
 };
 
 /* The first hosts of an order. */
 struct prefix {
     int hosts, units;
-    unsigned left;            /* the set of the others */
-    struct pt_cost cost;      /* of the edges within it */
-    int64_t open[MOST_HOSTS]; /* by host: the weight of its edges to units after it */
+    unsigned left;             /* the set of the others */
+    struct pt_order_cost cost; /* of the edges within it */
+    int64_t open[MOST_HOSTS];  /* by host: the weight of its edges to units after it */
 };
 
 bool pt_search_is_small(const struct pt_problem *problem)
@@ -40,11 +40,11 @@ bool pt_search_is_small(const struct pt_problem *problem)
     return orders <= MOST_ORDERS;
 }
 
-static void extend(struct tree *tree, struct prefix *prefix, int host)
+static void extend(struct branch_and_bound *tree, struct prefix *prefix, int host)
 {
-    struct pt_search *search = tree->search;
+    struct pt_order_search *search = tree->search;
     const struct pt_problem *problem = search->problem;
-    const struct pt_site *site = &problem->sites[host];
+    const struct pt_host_site *site = &problem->sites[host];
     int first = prefix->units, end = first + site->units;
     for (int i = 0; i < site->units; i++)
         pt_search_seat(search, first + i, &problem->seats[site->first_seat + i]);
@@ -67,14 +67,14 @@ static void extend(struct tree *tree, struct prefix *prefix, int host)
 }
 
 /* No order that starts so costs less: each open edge must reach at least the nearest host left. */
-static struct pt_cost bound(const struct tree *tree, const struct prefix *prefix)
+static struct pt_order_cost bound(const struct branch_and_bound *tree, const struct prefix *prefix)
 {
-    struct pt_cost cost = prefix->cost;
+    struct pt_order_cost cost = prefix->cost;
     for (int i = 0; i < prefix->hosts && prefix->left; i++) {
         int host = tree->order[i];
-        struct pt_cost nearest = {INT32_MAX, INT32_MAX};
+        struct pt_order_cost nearest = {INT32_MAX, INT32_MAX};
         for (unsigned left = prefix->left; left; left &= left - 1) {
-            struct pt_cost price = tree->price[host][__builtin_ctz(left)];
+            struct pt_order_cost price = tree->price[host][__builtin_ctz(left)];
             nearest.total = pt_min(nearest.total, price.total);
             nearest.switches = pt_min(nearest.switches, price.switches);
         }
@@ -84,9 +84,9 @@ static struct pt_cost bound(const struct tree *tree, const struct prefix *prefix
     return cost;
 }
 
-static bool promising(const struct tree *tree, struct pt_cost cost)
+static bool promising(const struct branch_and_bound *tree, struct pt_order_cost cost)
 {
-    const struct pt_search *search = tree->search;
+    const struct pt_order_search *search = tree->search;
     if (tree->switches_only)
         return cost.switches < tree->least;
     return cost.switches <= search->ceiling &&
@@ -94,14 +94,14 @@ static bool promising(const struct tree *tree, struct pt_cost cost)
 }
 
 /* Takes in the order in hand. */
-static void record(struct tree *tree)
+static void record(struct branch_and_bound *tree)
 {
     tree->least = pt_min(tree->least, tree->search->cost.switches);
     pt_search_lower_ceiling(tree->search, tree->least + tree->least / SLACK);
     pt_search_keep(tree->search);
 }
 
-static void descend(struct tree *tree, const struct prefix *prefix)
+static void descend(struct branch_and_bound *tree, const struct prefix *prefix)
 {
     if (!prefix->left) {
         pt_search_load(tree->search, tree->order);
@@ -118,7 +118,7 @@ static void descend(struct tree *tree, const struct prefix *prefix)
     }
 }
 
-static void compare_hosts(struct tree *tree)
+static void compare_hosts(struct branch_and_bound *tree)
 {
     const struct pt_problem *problem = tree->search->problem;
     for (int a = 0; a < problem->host_count; a++) {
@@ -135,9 +135,9 @@ static void compare_hosts(struct tree *tree)
     }
 }
 
-bool pt_search_exhaust(struct pt_search *search, int64_t limit)
+bool pt_search_exhaust(struct pt_order_search *search, int64_t limit)
 {
-    struct tree tree = {.search = search, .limit = limit, .least = search->ceiling};
+    struct branch_and_bound tree = {.search = search, .limit = limit, .least = search->ceiling};
     struct prefix empty = {.left = (1U << search->problem->host_count) - 1};
     compare_hosts(&tree);
     pt_search_load(search, search->best);

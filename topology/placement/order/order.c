@@ -1,10 +1,50 @@
-/* The order of the hosts: the cheapest that a bounded search finds. */
+/*
+ * The order of the hosts: the cheapest that a bounded search finds. With several GPU types, the
+ * hosts of each are ordered as a job of their own.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "topology/placement/order/search.h"
 #include "topology/placement/steps.h"
+
+struct rack_member {
+    const char *rack;
+    int host;
+};
+
+static int compare_members(const void *left, const void *right)
+{
+    const struct rack_member *a = left, *b = right;
+    int order = strcmp(a->rack, b->rack);
+    return order ? order : a->host - b->host;
+}
+
+/* Fills in the rack of each placed host. */
+static int find_racks(struct pt_placement *placement, struct pt_error *error)
+{
+    int count = placement->host_count;
+    struct rack_member *members = calloc(count, sizeof *members);
+    if (!members)
+        return pt_out_of_memory(error);
+    for (int i = 0; i < count; i++)
+        members[i] = (struct rack_member){pt_rack_name(&placement->hosts[i]), i};
+    qsort(members, count, sizeof *members, compare_members);
+
+    for (int first = 0, end = 0; first < count; first = end) {
+        while (end < count && !strcmp(members[end].rack, members[first].rack))
+            end++;
+        /* An ordinary NVSwitch node can have a clique too, all to itself. */
+        int senior = members[first].host;
+        bool rack =
+            *members[first].rack && (end - first > 1 || placement->hosts[senior].node->rack_nodes);
+        for (int i = first; i < end; i++)
+            placement->placed[members[i].host].rack = rack ? senior : PT_NO_RACK;
+    }
+    free(members);
+    return 0;
+}
 
 enum { MOST_TURNS = 8, EXACT_WORK = 3000000 };
 
@@ -38,14 +78,14 @@ static int compare_leaf_names(const struct pt_problem *problem, int a, int b)
 }
 
 /* Of the orders that plain sorting gives, the least cross-switch traffic becomes the ceiling. */
-static void offer_sorted(struct pt_search *search, const int *order)
+static void offer_sorted(struct pt_order_search *search, const int *order)
 {
     pt_search_load(search, order);
     pt_search_lower_ceiling(search, search->cost.switches);
     pt_search_keep(search);
 }
 
-static void offer_sorted_orders(struct pt_search *search, int *order)
+static void offer_sorted_orders(struct pt_order_search *search, int *order)
 {
     static pt_host_comparison *const sorts[] = {compare_nothing, compare_names, compare_leaf_names};
     offer_sorted(search, search->problem->by_switch);
@@ -69,7 +109,7 @@ static int turn(const struct pt_spec *spec, int rank, struct pt_degrees origin)
 }
 
 /* Offers the best order turned so that the host at `position` is first, if hosts stay whole. */
-static void offer_turned(struct pt_search *search, int position, int *order)
+static void offer_turned(struct pt_order_search *search, int position, int *order)
 {
     const struct pt_spec *spec = &search->problem->placement->spec;
     int count = search->problem->host_count, tasks = spec->world / count;
@@ -86,7 +126,7 @@ static void offer_turned(struct pt_search *search, int position, int *order)
 }
 
 /* Tries the job's symmetries, which cost nothing, to bring Slurm's first host to the front. */
-static void favour_first_host(struct pt_search *search, int *order)
+static void favour_first_host(struct pt_order_search *search, int *order)
 {
     const struct pt_problem *problem = search->problem;
     int count = problem->host_count;
@@ -106,7 +146,7 @@ static void favour_first_host(struct pt_search *search, int *order)
 }
 
 /* Writes the best order, with the hosts of each kind in Slurm's. The search is spent after it. */
-static void deal_hosts(struct pt_search *search, int *order)
+static void deal_hosts(struct pt_order_search *search, int *order)
 {
     const struct pt_problem *problem = search->problem;
     int *first = search->order, *next = search->position;
@@ -121,7 +161,7 @@ static void deal_hosts(struct pt_search *search, int *order)
     }
 }
 
-static int run_search(struct pt_search *search, int *order, struct pt_error *error)
+static int run_search(struct pt_order_search *search, int *order, struct pt_error *error)
 {
     int64_t budget = work_budget(search->problem);
     offer_sorted_orders(search, order);
@@ -144,14 +184,14 @@ static int solve(struct pt_problem *problem, int *order, struct pt_error *error)
     }
     if (pt_problem_connect(problem, error))
         return -1;
-    struct pt_search search;
+    struct pt_order_search search;
     int status = pt_search_start(problem, &search, error) ? -1 : run_search(&search, order, error);
     pt_search_free(&search);
     return status;
 }
 
-int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
-                   struct pt_error *error)
+static int order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
+                       struct pt_error *error)
 {
     struct pt_problem problem;
     int status = pt_problem_describe(placement, flows, &problem, error)
@@ -159,4 +199,90 @@ int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
                      : solve(&problem, placement->order, error);
     pt_problem_free(&problem);
     return status;
+}
+
+/* The layout that one kind's ranks have among themselves; or the nearest, if they have none. */
+static struct pt_spec part_of(const struct pt_placement *placement, int ranks)
+{
+    struct pt_spec spec = placement->spec;
+    struct pt_degrees *by = &spec.degrees;
+    spec.world = ranks;
+    if (placement->arrangement.meeting == PT_MEET_STAGES) {
+        by->pp = ranks / pt_stage_size(by);
+        return spec;
+    }
+    if (placement->arrangement.meeting != PT_MEET_REPLICAS)
+        by->pp = 1;
+    pt_shrink_groups(&spec, ranks / by->pp);
+    return spec;
+}
+
+static int order_part(struct pt_placement *part, struct pt_error *error)
+{
+    struct pt_flows flows;
+    bool failed = pt_flows_build(&part->spec, &part->weights, &flows, error) ||
+                  find_racks(part, error) || order_hosts(part, &flows, error);
+    pt_flows_free(&flows);
+    return failed ? -1 : 0;
+}
+
+/* Room for any one kind. */
+struct type_scratch {
+    struct pt_placement part;
+    struct pt_host *hosts;
+    int *origin; /* of each of those, among all the hosts */
+};
+
+/* `before` hosts of earlier kinds come first in each round. */
+static int order_kind(struct pt_placement *placement, int kind, int before,
+                      struct type_scratch *scratch, struct pt_error *error)
+{
+    struct pt_placement *part = &scratch->part;
+    part->spec = part_of(placement, placement->kinds.kinds[kind].ranks);
+    part->host_count = 0;
+    for (int host = 0; host < placement->host_count; host++) {
+        if (placement->placed[host].kind != kind)
+            continue;
+        scratch->hosts[part->host_count] = placement->hosts[host];
+        scratch->origin[part->host_count++] = host;
+    }
+    if (order_part(part, error))
+        return -1;
+    int rounds = placement->arrangement.rounds, run = part->host_count / rounds;
+    for (int i = 0; i < part->host_count; i++)
+        placement->order[i / run * (placement->host_count / rounds) + before + i % run] =
+            scratch->origin[part->order[i]];
+    return 0;
+}
+
+static int order_by_type(struct pt_placement *placement, struct pt_error *error)
+{
+    size_t count = (size_t)placement->host_count;
+    struct type_scratch scratch = {.part = {.weights = placement->weights,
+                                            .placed = calloc(count, sizeof(struct pt_placed_host)),
+                                            .order = calloc(count, sizeof(int))},
+                                   .hosts = calloc(count, sizeof(struct pt_host)),
+                                   .origin = calloc(count, sizeof(int))};
+    scratch.part.hosts = scratch.hosts;
+    int status = scratch.part.placed && scratch.part.order && scratch.hosts && scratch.origin
+                     ? 0
+                     : pt_out_of_memory(error);
+    for (int kind = 0, before = 0; !status && kind < placement->kinds.count; kind++) {
+        status = order_kind(placement, kind, before, &scratch, error);
+        before += placement->kinds.kinds[kind].hosts / placement->arrangement.rounds;
+    }
+    free(scratch.part.placed);
+    free(scratch.part.order);
+    free(scratch.hosts);
+    free(scratch.origin);
+    return status;
+}
+
+int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
+                   struct pt_error *error)
+{
+    if (find_racks(placement, error))
+        return -1;
+    return placement->kinds.count > 1 ? order_by_type(placement, error)
+                                      : order_hosts(placement, flows, error);
 }

@@ -48,7 +48,7 @@ static int compare_switches(const struct pt_problem *problem, int a, int b)
 
 static int compare_kinds(const struct pt_problem *problem, int a, int b)
 {
-    const struct pt_site *left = &problem->sites[a], *right = &problem->sites[b];
+    const struct pt_host_site *left = &problem->sites[a], *right = &problem->sites[b];
     uint64_t left_gpus = problem->placement->hosts[a].gpus;
     uint64_t right_gpus = problem->placement->hosts[b].gpus;
     if (left->leaf != right->leaf)
@@ -106,7 +106,7 @@ static void find_kinds(struct pt_problem *problem, int *hosts)
 /* Which GPUs the tasks get is settled later. This expects the first ones, in PCI order. */
 static void list_seats(struct pt_problem *problem, int host)
 {
-    const struct pt_site *site = &problem->sites[host];
+    const struct pt_host_site *site = &problem->sites[host];
     uint64_t left = problem->placement->hosts[host].gpus;
     for (int unit = 0; unit < site->units; unit++) {
         uint64_t before = left;
@@ -150,7 +150,7 @@ int pt_problem_describe(const struct pt_placement *placement, const struct pt_fl
 
     find_switches(problem);
     for (int host = 0, seat = 0; host < count; host++) {
-        struct pt_site *site = &problem->sites[host];
+        struct pt_host_site *site = &problem->sites[host];
         site->rack = placement->placed[host].rack;
         site->units = placement->hosts[host].tasks / problem->unit_size;
         site->first_seat = seat;

@@ -11,7 +11,7 @@
 #include "topology/placement/placement.h"
 
 /* Hosts, switches and racks are all named by their first host in Slurm's order. */
-struct pt_site {
+struct pt_host_site {
     int units, first_seat;
     int kind; /* hosts of one kind can change places at no cost */
     int leaf, rack;
@@ -35,9 +35,9 @@ struct pt_problem {
     const struct pt_flows *flows;
     int host_count, kind_count;
     int unit_size, unit_count;
-    bool equal_hosts;      /* all have as many tasks */
-    struct pt_site *sites; /* [host_count] */
-    struct pt_seat *seats; /* [unit_count] */
+    bool equal_hosts;           /* all have as many tasks */
+    struct pt_host_site *sites; /* [host_count] */
+    struct pt_seat *seats;      /* [unit_count] */
     int *by_switch;        /* [host_count] neighbours together, and otherwise in Slurm's order */
     int *by_switch_name;   /* [host_count] sorted by the names on their paths */
     int *first_edge;       /* [unit_count + 1] */

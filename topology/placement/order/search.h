@@ -3,7 +3,7 @@
 #define PENTAD_TOPOLOGY_PLACEMENT_ORDER_SEARCH_H
 
 #include "common/arithmetic.h"
-#include "topology/placement/order/straddle.h"
+#include "topology/placement/order/problem.h"
 
 /* What a unit of traffic pays for each thing that it leaves. */
 enum {
@@ -13,7 +13,7 @@ enum {
     PT_PRICE_SWITCH = 4, /* for each level */
 };
 
-struct pt_cost {
+struct pt_order_cost {
     int64_t total;
     int64_t switches; /* cross-switch traffic: weight times the levels of switches that it leaves */
 };
@@ -21,7 +21,7 @@ struct pt_cost {
 /* Adds the cost of an edge between two seats. */
 static inline void pt_add_cost(const struct pt_problem *problem, const struct pt_seat *a,
                                const struct pt_seat *b, const struct pt_edge *edge,
-                               struct pt_cost *cost)
+                               struct pt_order_cost *cost)
 {
     int64_t weight = edge->weight;
     if (a->rack == b->rack) {
@@ -32,7 +32,7 @@ static inline void pt_add_cost(const struct pt_problem *problem, const struct pt
     cost->total += (PT_PRICE_NODE + PT_PRICE_NVLINK) * weight + PT_PRICE_RAIL * off_rail;
     if (a->leaf == b->leaf)
         return;
-    const struct pt_site *from = &problem->sites[a->leaf], *to = &problem->sites[b->leaf];
+    const struct pt_host_site *from = &problem->sites[a->leaf], *to = &problem->sites[b->leaf];
     int shared = 0;
     while (shared < pt_min(from->depth, to->depth) &&
            from->switches[shared] == to->switches[shared])
@@ -42,13 +42,25 @@ static inline void pt_add_cost(const struct pt_problem *problem, const struct pt
     cost->total += PT_PRICE_SWITCH * switches;
 }
 
-struct pt_search {
+/*
+ * The tensor and expert groups that straddle racks. A collective runs at the pace of its slowest
+ * link, so beyond its edges such a group pays the network's price for all its traffic.
+ */
+struct pt_straddle {
+    int unit_size;
+    int kind_count; /* 0 if the job has no racks */
+    const struct pt_groups *kinds[PT_GROUP_KINDS];
+    int *cuts[PT_GROUP_KINDS]; /* by group: how many members lie in another rack than the last */
+    int64_t weight;            /* of all the traffic of the groups that have cuts */
+};
+
+struct pt_order_search {
     const struct pt_problem *problem;
     int *order, *first_unit; /* [host_count] by position */
     int *position;           /* [host_count] by host */
     struct pt_seat *seats;   /* [unit_count] by unit */
     struct pt_straddle straddle;
-    struct pt_cost cost;
+    struct pt_order_cost cost;
     int64_t ceiling; /* an order with more cross-switch traffic is never the best */
     int urgency;     /* how often the price of going above it is doubled, up to 10 */
     int *best;       /* [host_count] */
@@ -61,54 +73,55 @@ struct pt_search {
 };
 
 /* Free the search even if this fails. */
-int pt_search_start(const struct pt_problem *problem, struct pt_search *search,
+int pt_search_start(const struct pt_problem *problem, struct pt_order_search *search,
                     struct pt_error *error);
 
-void pt_search_free(struct pt_search *search);
+void pt_search_free(struct pt_order_search *search);
 
 /* The one way to change a seat. It leaves the order and the cost as they are. */
-void pt_search_seat(struct pt_search *search, int unit, const struct pt_seat *seat);
+void pt_search_seat(struct pt_order_search *search, int unit, const struct pt_seat *seat);
 
 /* Takes a whole order in hand. */
-void pt_search_load(struct pt_search *search, const int *order);
+void pt_search_load(struct pt_order_search *search, const int *order);
 
 /*
  * Puts `hosts` at `position` and after, in place of as many with as many units between them. If
  * `priced`, the cost follows, in time proportional to what moved.
  */
-void pt_search_put(struct pt_search *search, int position, const int *hosts, int count,
+void pt_search_put(struct pt_order_search *search, int position, const int *hosts, int count,
                    bool priced);
 
 /* Less is better. At equal cost, Slurm's first host should come first. */
-int64_t pt_search_score_of(const struct pt_search *search, struct pt_cost cost, int first_host);
+int64_t pt_search_score_of(const struct pt_order_search *search, struct pt_order_cost cost,
+                           int first_host);
 
 /* That of the order in hand. */
-static inline int64_t pt_search_score(const struct pt_search *search)
+static inline int64_t pt_search_score(const struct pt_order_search *search)
 {
     return pt_search_score_of(search, search->cost, search->order[0]);
 }
 
 /* Forgets the best order if it is above `ceiling`; keep one that is not, next. */
-void pt_search_lower_ceiling(struct pt_search *search, int64_t ceiling);
+void pt_search_lower_ceiling(struct pt_order_search *search, int64_t ceiling);
 
 /* Keeps the order in hand if it is better than the best. */
-void pt_search_keep(struct pt_search *search);
+void pt_search_keep(struct pt_order_search *search);
 
 /* Loads and keeps. */
-void pt_search_offer(struct pt_search *search, const int *order);
+void pt_search_offer(struct pt_order_search *search, const int *order);
 
 /* The ways to search. Each stops soon after search->work reaches `limit`. */
 
 /* Offers orders built by fitting groups to switches. */
-int pt_search_construct(struct pt_search *search, int64_t limit, struct pt_error *error);
+int pt_search_construct(struct pt_order_search *search, int64_t limit, struct pt_error *error);
 
 /* Improves the best order by small changes, and tries to bring the cheapest under the ceiling. */
-void pt_search_anneal(struct pt_search *search, int64_t limit);
+void pt_search_anneal(struct pt_order_search *search, int64_t limit);
 
 /* Whether the problem has few enough distinct orders for the next function. */
 bool pt_search_is_small(const struct pt_problem *problem);
 
 /* Lowers the ceiling to 2% above the least possible, and finds the best order. True if done. */
-bool pt_search_exhaust(struct pt_search *search, int64_t limit);
+bool pt_search_exhaust(struct pt_order_search *search, int64_t limit);
 
 #endif

@@ -1,4 +1,4 @@
-#include "topology/node/words.h"
+#include "topology/node/smi_table.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static void blank_leftover_codes(char *line)
 }
 
 /* Bars, stars and backquotes are Markdown's. */
-bool pt_words_next(struct pt_lines *lines, struct pt_words *line)
+bool pt_smi_next_line(struct pt_smi_text *lines, struct pt_smi_line *line)
 {
     for (line->count = 0; !line->count && lines->rest;) {
         char *text = strsep(&lines->rest, "\n");
@@ -30,14 +30,14 @@ bool pt_words_next(struct pt_lines *lines, struct pt_words *line)
         blank_leftover_codes(text);
         if (!text[strspn(text, " \t|:+-")])
             continue;
-        for (char *word; line->count < PT_MAX_WORDS && (word = strsep(&text, " \t|*`"));)
+        for (char *word; line->count < PT_SMI_MAX_WORDS && (word = strsep(&text, " \t|*`"));)
             if (*word)
                 line->words[line->count++] = word;
     }
     return line->count;
 }
 
-int pt_words_find(const struct pt_words *line, const char *word)
+int pt_smi_find(const struct pt_smi_line *line, const char *word)
 {
     for (int i = 0; i < line->count; i++)
         if (!strcasecmp(line->words[i], word))
@@ -45,21 +45,21 @@ int pt_words_find(const struct pt_words *line, const char *word)
     return -1;
 }
 
-void pt_words_drop(struct pt_words *line, int count)
+void pt_smi_drop(struct pt_smi_line *line, int count)
 {
     line->count -= count;
     memmove(line->words, line->words + count, line->count * sizeof *line->words);
 }
 
-bool pt_words_start_at(struct pt_words *line, const char *word)
+bool pt_smi_start_at(struct pt_smi_line *line, const char *word)
 {
-    int at = pt_words_find(line, word);
+    int at = pt_smi_find(line, word);
     if (at >= 0)
-        pt_words_drop(line, at);
+        pt_smi_drop(line, at);
     return at >= 0;
 }
 
-int pt_word_number(const char *word, const char *prefix)
+int pt_smi_number(const char *word, const char *prefix)
 {
     int64_t number;
     size_t length = strlen(prefix);
