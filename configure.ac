@@ -29,6 +29,8 @@ AM_CONDITIONAL([BUILD_WORKER], [test "$enable_worker" = yes])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.10])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
+AC_CHECK_HEADER([csv.h], [AC_CHECK_LIB([csv], [csv_parse], [AC_SUBST([CSV_LIBS], [-lcsv])])])
+AS_IF([test -z "$CSV_LIBS"], [AC_MSG_ERROR([libcsv is missing; install libcsv-dev or libcsv-devel])])
 AS_IF([test "$enable_worker" = yes], [PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])])
 PENTAD_LIBXML
 PENTAD_LAUNCH

@@ -1,7 +1,6 @@
 # The cost model, and `pentad plan --replay`. What calls it needs model's libraries too.
-topology_libtopology_la_LIBADD += -lm
+topology_libtopology_la_LIBADD += $(CSV_LIBS) -lm
 topology_libtopology_la_SOURCES += \
-	planner/calibrate/cells.c planner/calibrate/cells.h \
 	planner/cost/communication.c \
 	planner/cost/cost.c planner/cost/cost.h \
 	planner/cost/device.c planner/cost/device.h \

@@ -1,6 +1,6 @@
 /*
- * A table with a row of headings, as typed or as a spreadsheet saves it: commas, semicolons or
- * tabs; quotes; decimal commas; any line ending; blank rows; titles above the headings; and comment
+ * CSV with a row of headings, as typed or as a spreadsheet saves it: with commas, semicolons or
+ * tabs, decimal commas, thousands separators, blank rows, titles above the headings, and comment
  * lines that start with #.
  */
 #ifndef PENTAD_PLANNER_CALIBRATE_SHEET_H
@@ -11,41 +11,34 @@
 
 #include "common/error.h"
 
-enum pt_cell_kind {
-    PT_CELL_TEXT,  /* char[limit] */
-    PT_CELL_COUNT, /* an int in [0, limit] */
-    PT_CELL_FLAG,  /* an int: 0 or 1, also as yes and no, or true and false */
-    PT_CELL_REAL,  /* a double, not negative, and multiplied by `limit`: the unit */
+enum { PT_SHEET_FORMAT = 1 };
+
+enum pt_cell_type {
+    PT_CELL_TEXT,   /* char[limit] */
+    PT_CELL_FLAG,   /* an int: 0 or 1, also as yes and no, or true and false */
+    PT_CELL_COUNT,  /* an int in [0, limit] */
+    PT_CELL_REAL,   /* a double, not negative, and multiplied by `limit`: the unit */
+    PT_CELL_RATE,   /* a real from a data sheet, which has thousands but no third decimal */
+    PT_CELL_FACTOR, /* a real near 1, so that 1,979 can only mean 1.979 */
 };
 
-/* Where a column's cells go in a record. Tables start with a required one, and end with a null
- * name. */
+/* Where a column's cells go in a record. A list starts with a required one, and ends in zeros. */
 struct pt_column {
     const char *name;
-    enum pt_cell_kind kind;
+    enum pt_cell_type type;
     unsigned offset;
     double limit;
     bool required;
 };
 
-enum { PT_SHEET_COLUMNS = 256, PT_SHEET_FORMAT = 1 };
+struct pt_sheet;
 
-/* The row being read. */
-struct pt_sheet {
-    const struct pt_column *columns;
-    const struct pt_column *meaning[PT_SHEET_COLUMNS]; /* of each cell; NULL for one we pass over */
-    char *cells[PT_SHEET_COLUMNS];
-    int width, format_cell;
-    char separator;
-    bool decimal_commas, decimal_points; /* which marks the table's numbers are seen to use */
-};
-
-/* Stores the row's cells in `record`. An empty cell, or "n/a", leaves its field as it is. */
-int pt_sheet_fill(const struct pt_sheet *sheet, void *record, struct pt_error *error);
+/* Stores the current row in `record`. An empty cell, or "n/a", leaves its field as it is. */
+int pt_sheet_fill(const struct pt_sheet *csv, void *record, struct pt_error *error);
 
 struct pt_sheet_reader {
     const struct pt_column *columns;
-    int (*visit)(void *context, const struct pt_sheet *sheet, struct pt_error *error);
+    int (*visit)(void *context, const struct pt_sheet *csv, struct pt_error *error);
     void *context;
     int most_rows; /* a longer table is refused before any row is visited */
 };

@@ -24,9 +24,9 @@ extern const unsigned char pt_calibration_csv[];
 static const struct pt_column columns[] = {
     {"stack", PT_CELL_TEXT, FIELD(name), PT_SOFTWARE_NAME_SIZE, true},
     {"runs", PT_CELL_COUNT, FIELD(runs), INT_MAX, true},
-    {"kernel_speed", PT_CELL_REAL, FIELD(constants[PT_KERNEL_SPEED]), 1, true},
-    {"network_speed", PT_CELL_REAL, FIELD(constants[PT_NETWORK_SPEED]), 1, true},
-    {"launch_speed", PT_CELL_REAL, FIELD(constants[PT_LAUNCH_SPEED]), 1, true},
+    {"kernel_speed", PT_CELL_FACTOR, FIELD(constants[PT_KERNEL_SPEED]), 1, true},
+    {"network_speed", PT_CELL_FACTOR, FIELD(constants[PT_NETWORK_SPEED]), 1, true},
+    {"launch_speed", PT_CELL_FACTOR, FIELD(constants[PT_LAUNCH_SPEED]), 1, true},
     {0},
 };
 

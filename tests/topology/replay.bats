@@ -125,6 +125,69 @@ with() {
     done
 }
 
+# steps SEPARATOR CELL...: runs that took those times. A bar in a cell starts its note.
+steps() {
+    local cell
+    tr '|' "$1" <<<'layers|hidden|seq|gpu|global_batch|step_seconds|notes'
+    for cell in "${@:2}"; do
+        [[ $cell == *'|'* ]] || cell+='|'
+        tr '|' "$1" <<<"8|1024|512|h100|64|$cell"
+    done
+}
+
+# reads_as SEPARATOR CELLS CLEAN: the cells, with spaces between them, score as the clean ones do.
+# shellcheck disable=SC2086 # split on purpose
+reads_as() {
+    steps "$1" $2 >saved.csv
+    steps , $3 >clean.csv
+    same "$(query .score plan --replay saved.csv)" "$(query .score plan --replay clean.csv)"
+}
+
+@test "only the columns of numbers tell what a mark means" {
+    reads_as , '1.250 2|"3,4"' '1.25 2'
+    reads_as ';' '1,250 2|3.4' '1.25 2'
+    reads_as ';' '1.250 2,5' '1250 2.5'
+    reads_as , '"1,250" 2.5' '1250 2.5'
+    reads_as , '"1,250" "2,5"' '1.25 2.5'
+    reads_as '\t' '1,250 2,5' '1.25 2.5'
+    reads_as ';' $'1.234,5 1\xc2\xa0234,5 1.234.567 1,250E+03 0,125' '1234.5 1234.5 1234567 1250 0.125'
+}
+
+@test "an ambiguous number is refused with its cell, and so is a malformed one" {
+    local separator first second cell
+    while read -r separator first second; do
+        steps "$separator" "$first" "$second" >bad.csv
+        refuses "bad.csv, line 2: step_seconds is \"${first//\"/}\", which could mean 1.25 or 1250;" \
+            plan --replay bad.csv
+    done <<'END'
+, 1.250 "3,4"
+, "1,250" 2
+; 1.250 2|3,4
+; 1,250 3.4
+\t 1.250 2
+END
+    for cell in '1 2' '12 34' '1 2345' '1234 567' '1.23.4' '1.234.5' '1,23.4' '1 234.567,8' '1. 5'; do
+        steps ';' "$cell" >bad.csv
+        refuses "line 2: step_seconds is \"$cell\"; write a positive number" plan --replay bad.csv
+    done
+    with layers '1 2' >bad.csv
+    refuses 'line 2: layers is "1 2"; write a whole number' plan --replay bad.csv
+}
+
+@test "a device's rate or a calibration's factor has only one sensible reading" {
+    printf '%s\n' device,memory_bw_gb_s H100-SXM-80GB,1250 >devices.csv
+    printf '%s\n' stack,runs,kernel_speed,network_speed,launch_speed homemade,9,1.25,1,1 >site.csv
+    local files=(--replay runs.csv --devices devices.csv --calibration site.csv) clean mark
+    clean=$(query .runs plan "${files[@]}")
+    for mark in , .; do
+        printf '%s\n' device,memory_bw_gb_s,pcie_gb_s \
+            "H100-SXM-80GB,\"1${mark}250\",$([[ $mark == , ]] || echo '"63,0"')" >devices.csv
+        printf '%s\n' 'stack;runs;kernel_speed;network_speed;launch_speed' \
+            "homemade;9;1${mark}250;1${mark}000;1" >site.csv
+        same "$(query .runs plan "${files[@]}")" "$clean"
+    done
+}
+
 @test "empty cells take the usual values" {
     printf '%s\n' layers,hidden,seq,gpu,gpus,global_batch 32,4096,2048,a100,64,1024 80,8192,2048,a100,64,1024 >bare.csv
     query .runs plan --replay bare.csv >out
@@ -151,6 +214,7 @@ experts|8|top_k is 0
 step_seconds|2.5 s|step_seconds is "2.5 s"; write a positive number
 step_seconds|2,5|there are 37 cells under 36 headings
 notes|"open|a quote is never closed
+notes|"fast" run|a quote is out of place
 END
     sed '1s/micro_batch/microbatch/' runs.csv >bad.csv
     refuses 'no column "microbatch"; did you mean "micro_batch"?' plan --replay bad.csv
@@ -158,6 +222,8 @@ END
     refuses 'the column "seq" is missing' plan --replay bad.csv
     sed 's/H200/A100/' runs.csv >bad.csv
     refuses "line 7: A100-SXM-80GB has no fp8 rate" plan --replay bad.csv
+    iconv -f UTF-8 -t UTF-16 runs.csv >bad.csv
+    refuses "bad.csv:1: a zero byte shows that this is binary or UTF-16" plan --replay bad.csv
     head -1 runs.csv >bad.csv
     refuses "nothing under the headings" plan --replay bad.csv
 }
