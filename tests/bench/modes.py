@@ -114,7 +114,9 @@ def shrunk(job: Job) -> Job:
     config = json.loads(job.config.read_text()) | sizes
     config.pop("layer_types", None)
     (directory / "config.json").write_text(json.dumps(config))
-    job = replace(job, directory=directory, config=directory / "config.json", seq=32, batch=2 * job.ranks)
+    job = replace(
+        job, directory=directory, config=directory / "config.json", seq=32, batch=2 * job.ranks
+    )
     return replace(job, mbs=1, steps=3, rate=3e-3, weights=directory / "model.safetensors")
 
 

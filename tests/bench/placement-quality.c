@@ -1,4 +1,4 @@
-/* Usage: placement-quality [SEED [TRIALS]]. Prints the tables of docs/placement.md. */
+/* Usage: placement-quality [SEED [TRIALS]]. Prints the tables of docs/performance.md. */
 #include <stdio.h>
 
 #include "common/arithmetic.h"

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 STORED = Path(__file__).resolve().parent.parent / "fixtures"
 # What pentad itself once wrote, and the generator does not.
 OUR_OWN = {"checkpoint-1", "run-1"}
-# A tenth of what the worker is allowed. Other CPUs and BLAS libraries sum in another order.
-TOLERANCE = 1e-5
+# As for the worker. Another BLAS sums in another order, which five steps of AdamW magnify to 1e-5.
+TOLERANCE = 1e-4
 
 
 def generate_into(directory: Path) -> None:
@@ -43,12 +43,14 @@ def generate_into(directory: Path) -> None:
 
 
 def tensor_error(stored: Path, fresh: Path) -> float:
-    """The worst tensor's. A gradient that is 0 but for rounding is held to the largest one's scale."""
+    """The worst tensor's. One that is 0 but for rounding is held to the largest one's scale."""
     ours, theirs = ({k: x.double() for k, x in load_file(p).items()} for p in (stored, fresh))
     if {k: x.shape for k, x in ours.items()} != {k: x.shape for k, x in theirs.items()}:
         return math.inf
     floor = 1e-2 * max(float(x.norm()) for x in theirs.values())
-    return worst([float((ours[k] - x).norm()) / max(float(x.norm()), floor) for k, x in theirs.items()])
+    return worst(
+        [float((ours[k] - x).norm()) / max(float(x.norm()), floor) for k, x in theirs.items()]
+    )
 
 
 def value_error(ours: Any, theirs: Any) -> float:
@@ -86,7 +88,9 @@ def main() -> int:
         # A config names the release that wrote it.
         names = {p.relative_to(fresh) for p in fresh.rglob("*.*") if p.name != "config.json"}
         names |= {
-            p.relative_to(STORED) for p in STORED.glob("*/expected.*") if p.parent.name not in OUR_OWN
+            p.relative_to(STORED)
+            for p in STORED.glob("*/expected.*")
+            if p.parent.name not in OUR_OWN
         }
         errors = {name: error_of(STORED / name, fresh / name) for name in sorted(names)}
     for name, error in errors.items():

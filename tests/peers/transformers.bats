@@ -3,6 +3,9 @@
 
 load ../slurm/helpers
 
+# The oracle is transformers' own PyTorch code, and not the kernels that it would fetch from the Hub.
+export USE_HUB_KERNELS=NO
+
 python() {
     "$PENTAD_BUILDDIR/peers/prefix/bin/python" -B "$@"
 }
