@@ -35,16 +35,4 @@ planner/tables.c: $(plan_tables) build-aux/embed
 cost_libraries = topology/libtopology.la topology/libspec.la model/libshard.la \
 	model/libconfig.la common/libbase.la
 
-EXTRA_DIST += tests/topology/replay.bats tests/topology/runs.csv
-if HAVE_BATS
-TESTS += tests/topology/replay.bats
-endif
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/planner/cost.test tests/planner/device-kinds.test
-TESTS += tests/planner/cost.test tests/planner/device-kinds.test
-tests_planner_cost_test_SOURCES = tests/planner/cost.c tests/common/scratch.c tests/common/scratch.h
-tests_planner_cost_test_LDADD = $(cost_libraries) $(CMOCKA_LIBS)
-tests_planner_device_kinds_test_SOURCES = tests/planner/device-kinds.c
-tests_planner_device_kinds_test_LDADD = $(cost_libraries) $(CMOCKA_LIBS)
-endif
+include tests/planner/local.mk

@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "planner/calibrate/runs.h"
+#include "tests/common/scratch.h"
 
 #define STAGES "one node per replica) = "
 
@@ -78,11 +79,7 @@ static void the_sailor_runs_are_predicted_as_the_manual_says(void **state)
 {
     (void)state;
     char path[PATH_MAX] = "", line[LINE_SIZE];
-    const char *source = getenv("PENTAD_SRCDIR"), *ci = getenv("CI");
-    pt_append(path, sizeof path, "%s/../shared/data/runs/measured.csv", source ? source : ".");
-    FILE *table = fopen(path, "r");
-    if (!table && !(ci && !strcmp(ci, "true")))
-        skip();
+    FILE *table = fopen(shared_path(path, "runs/measured.csv"), "r");
     assert_non_null(table);
 
     struct pt_device_kinds kinds;
@@ -109,7 +106,7 @@ static void the_sailor_runs_are_predicted_as_the_manual_says(void **state)
     print_message("mean error: %.1f%%; at the slowest card's pace, %.1f%%\n", 100 * placed_error,
                   100 * even_error);
     assert_int_equal(count, SAILOR_RUNS);
-    assert_true(fabs(placed_error - 0.595) < 0.02); /* the figure in docs/mixed.md */
+    assert_true(fabs(placed_error - 0.595) < 0.02); /* the figure in docs/performance.md */
     pt_runs_free(&runs);
     pt_device_kinds_free(&kinds);
     fclose(table);

@@ -89,7 +89,7 @@ sealed() {
 
 @test "the names in a table of runs are plain, and keep the columns straight" {
     local table
-    table=$(<"$BATS_TEST_DIRNAME/runs.csv")
+    table=$(<"$BATS_TEST_DIRNAME/../planner/runs.csv")
     table=${table/$'\na,'/$'\n'$ODD,}
     table=${table//,site,/,$ODD,}
     table=${table//,small,/,$ODD,}

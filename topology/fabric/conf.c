@@ -9,7 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/file.h"
 #include "common/text.h"
-#include "topology/fabric/formats.h"
+#include "topology/fabric/switches.h"
 
 #define BLANKS " \t"
 

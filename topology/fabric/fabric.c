@@ -11,7 +11,6 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "topology/fabric/formats.h"
 #include "topology/fabric/names.h"
 #include "topology/fabric/switches.h"
 

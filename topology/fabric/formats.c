@@ -1,6 +1,4 @@
 /* Tells a fabric file's format from its text, since people name such files anything. */
-#include "topology/fabric/formats.h"
-
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "common/file.h"
+#include "topology/fabric/switches.h"
 
 enum format { CONF, YAML, IBNETDISCOVER, OTHER };
 

@@ -16,8 +16,8 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "topology/fabric/formats.h"
 #include "topology/fabric/names.h"
+#include "topology/fabric/switches.h"
 #include "topology/input.h"
 
 #define BLANKS " \t"

@@ -1,7 +1,7 @@
 topology_libtopology_la_SOURCES += \
 	topology/fabric/conf.c \
 	topology/fabric/fabric.c topology/fabric/fabric.h \
-	topology/fabric/formats.c topology/fabric/formats.h \
+	topology/fabric/formats.c \
 	topology/fabric/hostlist.c topology/fabric/hostlist.h \
 	topology/fabric/ibnetdiscover.c \
 	topology/fabric/names.c topology/fabric/names.h \

@@ -8,7 +8,7 @@
 #include "common/arithmetic.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "topology/fabric/formats.h"
+#include "topology/fabric/switches.h"
 
 #define refuse_node(node, error, ...)                                                              \
     (pt_error_set((error), PT_BAD_INPUT, __VA_ARGS__), prefix_line((node), (error)), -1)

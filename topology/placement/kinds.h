@@ -1,4 +1,4 @@
-/* The kinds of device in a job, and which ranks each kind gets. See docs/mixed.md. */
+/* The kinds of device in a job, and which ranks each kind gets. See docs/placement.md. */
 #ifndef PENTAD_TOPOLOGY_PLACEMENT_KINDS_H
 #define PENTAD_TOPOLOGY_PLACEMENT_KINDS_H
 

@@ -1,4 +1,5 @@
 /* Finds the nodes of a step whose hardware is not as it should be. */
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -90,10 +91,15 @@ static const struct pt_nic *counterpart(const struct pt_node *node, const struct
     return NULL;
 }
 
-/* Where to describe the oddity, if this host is the first to have it; else NULL. */
-static char *count_host(struct finding findings[ODDITY_COUNT], enum oddity oddity)
+/* Counts a host that has the oddity, and describes it if it is the first. */
+PT_PRINTF(2, 3) static void note(struct finding *finding, const char *format, ...)
 {
-    return findings[oddity].hosts++ ? NULL : findings[oddity].first;
+    if (finding->hosts++)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(finding->first, sizeof finding->first, format, arguments);
+    va_end(arguments);
 }
 
 static void compare_health(const struct pt_host *host, const struct pt_host *fittest,
@@ -104,22 +110,17 @@ static void compare_health(const struct pt_host *host, const struct pt_host *fit
         int index = __builtin_ctzll(used);
         const struct pt_nic *good = &fittest->node->nics[index];
         const struct pt_nic *own = counterpart(host->node, fittest->node, index);
-        char *text;
-        if (!own) {
-            if ((text = count_host(findings, MISSING)))
-                snprintf(text, PT_WARNING_SIZE, "%.64s has no NIC where %.64s has %s", host->name,
-                         fittest->name, good->name);
-        } else if (own->port == PT_PORT_DOWN) {
-            if ((text = count_host(findings, DEAD)))
-                snprintf(text, PT_WARNING_SIZE, "%s is down on %.64s but not on %.64s", own->name,
-                         host->name, fittest->name);
-        } else if (own->gbps && own->gbps < good->gbps) {
-            if ((text = count_host(findings, SLOW)))
-                snprintf(text, PT_WARNING_SIZE, "%s runs at %d Gb/s on %.64s but at %d on %.64s",
-                         own->name, own->gbps, host->name, good->gbps, fittest->name);
-        } else {
+        if (!own)
+            note(&findings[MISSING], "%.64s has no NIC where %.64s has %s", host->name,
+                 fittest->name, good->name);
+        else if (own->port == PT_PORT_DOWN)
+            note(&findings[DEAD], "%s is down on %.64s but not on %.64s", own->name, host->name,
+                 fittest->name);
+        else if (own->gbps && own->gbps < good->gbps)
+            note(&findings[SLOW], "%s runs at %d Gb/s on %.64s but at %d on %.64s", own->name,
+                 own->gbps, host->name, good->gbps, fittest->name);
+        else
             continue;
-        }
         return;
     }
 }
@@ -134,10 +135,8 @@ static void compare_names(const struct pt_host *host, const struct pt_host *usua
         const struct pt_nic *own = counterpart(host->node, usual->node, index);
         if (!own || own->port == PT_PORT_DOWN || !strcmp(own->name, name))
             continue;
-        char *text = count_host(findings, RENAMED);
-        if (text)
-            snprintf(text, PT_WARNING_SIZE, "the NIC that is %s on %.64s is %s on %.64s", name,
-                     usual->name, own->name, host->name);
+        note(&findings[RENAMED], "the NIC that is %s on %.64s is %s on %.64s", name, usual->name,
+             own->name, host->name);
         return;
     }
 }
@@ -149,12 +148,9 @@ static void find_partitions(const struct pt_host *host, struct finding findings[
         const struct pt_gpu *at = &host->node->gpus[gpu];
         if (!at->partitions || (host->gpus && !(host->gpus & pt_bit(gpu))))
             continue;
-        char *text = count_host(findings, PARTITIONED);
-        if (text)
-            snprintf(text, PT_WARNING_SIZE, "GPU %d of %.64s is split into %d %s%s", gpu,
-                     host->name, at->partitions,
-                     at->vendor == PT_NVIDIA ? "MIG instance" : "partition",
-                     at->partitions == 1 ? "" : "s");
+        note(&findings[PARTITIONED], "GPU %d of %.64s is split into %d %s%s", gpu, host->name,
+             at->partitions, at->vendor == PT_NVIDIA ? "MIG instance" : "partition",
+             at->partitions == 1 ? "" : "s");
         return;
     }
 }

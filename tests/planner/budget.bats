@@ -2,7 +2,7 @@
 # Time and money: budgets, sweeps, their charts, and the job script.
 # shellcheck disable=SC2016 # the variables are jq's
 
-load helpers
+load ../topology/helpers
 
 write_model() {
     cat >model.json <<'END'

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # `pentad plan` on nodes of several kinds, and with uneven work.
 
-load helpers
+load ../topology/helpers
 
 TINY=$PENTAD_SRCDIR/tests/fixtures/llama
 SMALL=(--model data/models/llama-3.1-8b.json)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # `pentad plan --replay`: the published runs, calibration, and the files that it reads.
 
-load helpers
+load ../topology/helpers
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

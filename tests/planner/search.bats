@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # `pentad plan` with a model: the prediction, and the search.
 
-load helpers
+load ../topology/helpers
 
 TINY=$PENTAD_SRCDIR/tests/fixtures/llama
 
