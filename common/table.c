@@ -23,16 +23,12 @@ static bool reserve_row(struct pt_table *table)
     return true;
 }
 
-void pt_table_cell(struct pt_table *table, const char *format, ...)
+static void add_cell(struct pt_table *table, const char *text, int length)
 {
     if (table->column >= PT_TABLE_COLUMNS)
         return;
-    char *cell = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = reserve_row(table) ? vasprintf(&cell, format, arguments) : -1;
-    va_end(arguments);
-    if (length < 0) {
+    char *cell = reserve_row(table) ? strndup(text, length) : NULL;
+    if (!cell) {
         table->out_of_memory = true;
         return;
     }
@@ -45,22 +41,56 @@ void pt_table_cell(struct pt_table *table, const char *format, ...)
     table->cells[table->row][table->column++] = pt_make_plain(cell);
 }
 
+/*
+ * An argument may hold a '|' too, so the text cannot be split afterwards. Instead the format is
+ * printed up to each of its bars in turn, and a cell is what that adds.
+ */
+PT_PRINTF(2, 0) static void add_cells(struct pt_table *table, const char *format, va_list arguments)
+{
+    int start = 0;
+    for (size_t at = 0; at <= strlen(format) && !table->out_of_memory; at++) {
+        bool to_right = format[at] == '>';
+        if (to_right && table->column < PT_TABLE_COLUMNS)
+            table->to_right[table->column] = true;
+        at += strcspn(format + at, "|");
+
+        va_list copy;
+        va_copy(copy, arguments);
+        char *part = strndup(format, at), *text = NULL;
+        int end = part ? vasprintf(&text, part, copy) : -1;
+        va_end(copy);
+        free(part);
+        if (end < 0) {
+            table->out_of_memory = true;
+            return;
+        }
+        add_cell(table, text + start + to_right, end - start - to_right);
+        free(text);
+        start = end + 1;
+    }
+}
+
+void pt_table_cell(struct pt_table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_cells(table, format, arguments);
+    va_end(arguments);
+}
+
+void pt_table_row(struct pt_table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_cells(table, format, arguments);
+    va_end(arguments);
+    pt_table_end_row(table);
+}
+
 void pt_table_end_row(struct pt_table *table)
 {
     table->row++;
     table->column = 0;
-}
-
-void pt_table_row(struct pt_table *table, const char *cells)
-{
-    while (*cells && table->column < PT_TABLE_COLUMNS) {
-        table->to_right[table->column] |= *cells == '>';
-        cells += *cells == '>';
-        int length = (int)strcspn(cells, "|");
-        pt_table_cell(table, "%.*s", length, cells);
-        cells += length + (cells[length] == '|');
-    }
-    pt_table_end_row(table);
 }
 
 static const char *cell_at(const struct pt_table *table, int row, int column)

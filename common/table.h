@@ -20,13 +20,16 @@ struct pt_table {
     char *(*cells)[PT_TABLE_COLUMNS];
 };
 
-/* Adds a cell, made plain, to the current row. */
+/*
+ * Adds cells, made plain, to the current row. In the format, '|' parts them, and a '>' before a
+ * cell aligns its column to the right: "%s|>GiB". Neither means anything in an argument.
+ */
 void pt_table_cell(struct pt_table *table, const char *format, ...) PT_PRINTF(2, 3);
 
-void pt_table_end_row(struct pt_table *table);
+/* Likewise, and ends the row. */
+void pt_table_row(struct pt_table *table, const char *format, ...) PT_PRINTF(2, 3);
 
-/* Adds cells from text with '|' between them, and ends the row. ">GiB" aligns its column right. */
-void pt_table_row(struct pt_table *table, const char *cells);
+void pt_table_end_row(struct pt_table *table);
 
 /* Prints the table, and frees it. Leaves out a column that has nothing under its heading. */
 void pt_table_print(struct pt_table *table, FILE *out);

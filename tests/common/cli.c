@@ -143,11 +143,11 @@ static void tables_align_their_columns(void **state)
     (void)state;
     struct pt_table table = {0};
     pt_table_row(&table, "name|empty|>GiB|note");
-    pt_table_row(&table, "\xc3\xa9\033||12345");
+    pt_table_row(&table, "%s||%d", "\xc3\xa9\033", 12345);
     table.column = 2;
-    pt_table_row(&table, "1|x");
+    pt_table_row(&table, "%d|%s", 1, ">x|y");
     char *text = printed(&table);
-    assert_string_equal(text, "  name    GiB  note\n  \xc3\xa9?    12345\n            1  x\n");
+    assert_string_equal(text, "  name    GiB  note\n  \xc3\xa9?    12345\n            1  >x|y\n");
     free(text);
 }
 
