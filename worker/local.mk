@@ -13,7 +13,7 @@ worker_libtrainer_la_SOURCES = \
 	worker/train/kinds.c worker/train/kinds.h worker/train/kinds_layout.c \
 	worker/train/memory_check.c worker/train/memory_check.h \
 	kernels/trace/tracer.c kernels/trace/tracer.h \
-	worker/options.c worker/options.h \
+	worker/options.c worker/options.h worker/settings.c \
 	worker/checkpoint/position.h \
 	worker/train/stop.c worker/train/stop.h worker/train/time_limit.c worker/train/time_limit.h \
 	worker/train/trainer.c worker/train/trainer.h \

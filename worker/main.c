@@ -87,11 +87,10 @@ int main(int argc, char **argv)
     struct pt_options options;
     struct pt_error error;
     bool usable = !pt_options_parse(argc, argv, &options, &error);
-    if (usable && (options.help || options.version)) {
-        if (options.help)
-            pt_options_help(stdout);
-        else
-            puts("pentad-train " PACKAGE_VERSION);
+    if (!usable && error.status == PT_OK) /* --help */
+        return PT_OK;
+    if (usable && options.version) {
+        puts("pentad-train " PACKAGE_VERSION);
         return PT_OK;
     }
 

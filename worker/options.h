@@ -4,10 +4,12 @@
 
 #include <stdio.h>
 
+#include "common/dtype.h"
+#include "common/options.h"
+#include "common/strategy.h"
 #include "worker/data/sources.h"
 #include "worker/optim/adamw.h"
 #include "worker/optim/lr_schedule.h"
-#include "worker/tools/selftest/selftest.h"
 
 /* Whose kernels run attention, as bits. */
 enum pt_attention_path {
@@ -18,8 +20,6 @@ enum pt_attention_path {
 };
 
 const char *pt_attention_path_name(enum pt_attention_path path);
-
-enum { PT_SETTINGS_SIZE = 1024 };
 
 struct pt_options {
     const char *model, *data, *backend, *metrics, *gradients, *results;
@@ -38,16 +38,17 @@ struct pt_options {
     struct pt_adamw_settings adamw;
     double aux_loss; /* negative if not given */
     enum pt_attention_path attention;
-    enum pt_self_test_size self_test_size;
+    unsigned self_test_size; /* an enum pt_self_test_size */
     bool document_mask, deterministic, no_save;
-    bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, help, version;
+    bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, version;
     uint64_t given;     /* a bit for each option that the command line has */
     char *const *words; /* the command line, after the program's name */
 };
 
 extern const struct pt_options pt_default_options;
+extern const struct pt_syntax pt_train_syntax;
 
-/* The result points into `argv`. */
+/* The result points into `argv`. It answers --help as pt_parse_options() does. */
 int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error);
 
 /* --export straight from a checkpoint, with no training. */
@@ -55,6 +56,18 @@ bool pt_options_only_export(const struct pt_options *options);
 
 /* A run that trains and writes checkpoints. */
 bool pt_options_save(const struct pt_options *options);
+
+/* Refuses a --min-lr above --lr. */
+int pt_options_check_rates(const struct pt_options *options, struct pt_error *error);
+
+/* The rest is in settings.c. An option's tag says what a checkpoint has to do with it. */
+enum {
+    PT_NO_SETTING,
+    PT_SETTING_POLICY,       /* recorded, and kept by a job that leaves it out */
+    PT_SETTING_MATHEMATICAL, /* likewise, and it decides the weights */
+};
+
+enum { PT_SETTINGS_SIZE = 1024 };
 
 /* The settings that a checkpoint records, as a command line: "--seq=1024 --lr=0.0003 ...". */
 void pt_options_record(const struct pt_options *options, char settings[PT_SETTINGS_SIZE]);
@@ -64,7 +77,5 @@ int pt_options_inherit(struct pt_options *options, const char *settings, struct 
 
 /* Whether a setting, such as "--lr", decides the weights. */
 bool pt_option_is_mathematical(const char *name);
-
-void pt_options_help(FILE *out);
 
 #endif
