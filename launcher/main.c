@@ -5,19 +5,10 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "launcher/doctor/doctor.h"
-#include "launcher/launch/hostfile.h"
-#include "launcher/launch/meet.h"
-#include "launcher/launch/run.h"
-#include "launcher/plan/plan.h"
-#include "launcher/report/command.h"
-#include "launcher/sandbox/sandbox.h"
-#include "launcher/topo/topo.h"
+#include "launcher/commands.h"
 
 static const struct command {
     const char *name, *summary;
-    /* Returns the exit status, or -1. An empty message means that all has been said, as by --help.
-     */
     int (*run)(int argc, char **argv, struct pt_error *error);
 } commands[] = {
     {"topo", "show one node's GPUs, link domains, NICs and cores", pt_command_topo},
@@ -49,6 +40,12 @@ static int dispatch(int argc, char **argv, struct pt_error *error)
     const char *word = argv[0], *names[PT_COUNT(commands)];
     if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
         print_usage(stdout);
+        return PT_OK;
+    }
+    if (!strcmp(word, "--complete")) {
+        for (int i = 0; i < PT_COUNT(commands); i++)
+            puts(commands[i].name);
+        puts("--help\n--version");
         return PT_OK;
     }
     if (!strcmp(word, "--version")) {

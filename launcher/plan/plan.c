@@ -1,14 +1,167 @@
-#include "launcher/plan/plan.h"
-
+/* `pentad plan`: the placement of a job, and its predicted cost, without Slurm or GPUs. */
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
+#include "common/arithmetic.h"
+#include "common/options.h"
 #include "common/text.h"
-#include "launcher/plan/options.h"
+#include "launcher/commands.h"
+#include "launcher/plan/nodes.h"
+#include "launcher/plan/replay.h"
+#include "launcher/plan/sbatch.h"
 #include "launcher/render/report.h"
 
+struct prices {
+    const char *texts[PT_MAX_PRICES];
+    int count;
+};
+
+/* The strings are NULL if not given. */
+struct plan_options {
+    struct pt_plan_request request;
+    struct pt_replay_request replay; /* whose tables and `json` serve plans too */
+    const char *layout, *model, *html, *device, *tokens;
+    struct prices prices;
+    bool sweeps[PT_SWEEP_COUNT], sbatch;
+};
+
+/* The request has room for every word of the command line. */
+static int take_nodes(const struct pt_option_value *value, void *member, struct pt_error *error)
+{
+    struct pt_plan_request *request = member;
+    (void)error;
+    request->groups[request->group_count++] = value->text;
+    for (int i = 0; i < value->more_count; i++)
+        request->groups[request->group_count++] = value->more[i];
+    return 0;
+}
+
+static int take_price(const struct pt_option_value *value, void *member, struct pt_error *error)
+{
+    struct prices *prices = member;
+    if (prices->count == PT_MAX_PRICES)
+        return pt_refuse(error, "--price is given over %d times; give fewer", PT_MAX_PRICES);
+    prices->texts[prices->count++] = value->text;
+    return 0;
+}
+
+static int take_sweeps(const struct pt_option_value *value, void *member, struct pt_error *error)
+{
+    bool *sweeps = member;
+    for (const char *word = value->text;; word++) {
+        size_t length = strcspn(word, ",");
+        bool known = false;
+        for (enum pt_sweep_kind kind = 0; kind < PT_SWEEP_COUNT; kind++) {
+            const char *name = length == strlen("all") ? "all" : pt_sweep_name(kind);
+            if (length == strlen(name) && !strncasecmp(word, name, length))
+                known = sweeps[kind] = true;
+        }
+        if (!known)
+            return pt_refuse(
+                error, "cannot sweep '%.*s'; use gpus, links, bandwidth, latency, devices or all",
+                (int)length, word);
+        word += length;
+        if (!*word)
+            return 0;
+    }
+}
+
+#define AT(member) PT_OPTION_AT(struct plan_options, member)
+
+/* An option's tag has these bits. */
+enum {
+    PLAN = 1,       /* it does not go with --replay */
+    MODEL = 2,      /* in a plan, it needs --model */
+    COMPARISON = 4, /* what it adds shows in a report, and not in a script */
+};
+
+static const struct pt_option table[] = {
+    {"--layout", "SPEC", "such as tp=8,pp=4 or auto; `--layout help` prints the grammar",
+     AT(layout), .tag = PLAN},
+    {"--nodes", "WHO:WHAT",
+     "WHO is a count or a hostlist, WHAT a preset or a capture file: 32:dgx-h100, "
+     "'n[1-4]:node.xml'. May be repeated",
+     AT(request), .take = take_nodes, .several = true, .tag = PLAN},
+    {"--fabric", "FILE",
+     "topology.conf, topology.yaml[:NAME] or ibnetdiscover's output. A count then means its first "
+     "nodes",
+     AT(request.fabric), .tag = PLAN},
+    {"--model", "PATH", "a Hugging Face config.json, or its directory", AT(model), .tag = PLAN},
+    {"--tasks-per-node", "N", "default: one per GPU, or one on a node without any",
+     AT(request.tasks_per_node), .low = 1, .high = PT_MAX_CPUS, .tag = PLAN},
+    {"--json", NULL, "write JSON", AT(replay.json)},
+    {"--html", "FILE", "also save the plan as a web page", AT(html), .tag = PLAN},
+    {"--tokens", "N", "the length of the run, such as 300B, 1.4T or 1e12", AT(tokens),
+     .tag = PLAN | MODEL, .heading = "With a model:"},
+    {"--price", "DOLLARS", "a GPU-hour; h100=2.50,a100=1.20 compares those GPU types", AT(prices),
+     .take = take_price, .tag = PLAN | MODEL | COMPARISON},
+    {"--sweep", "AXIS,...", "vary gpus, links, bandwidth, latency or devices; default all",
+     AT(sweeps), .take = take_sweeps, .implied = "all", .tag = PLAN | MODEL | COMPARISON},
+    {"--sbatch", NULL, "print a job script in place of the plan", AT(sbatch), .tag = PLAN | MODEL},
+    {"--device", "NAME", "take the nodes' GPUs to be of this type", AT(device),
+     .tag = PLAN | MODEL},
+    {"--devices", "FILE", "further GPU types (default: PENTAD_DEVICES)", AT(replay.devices),
+     .tag = MODEL},
+    {"--calibration", "FILE", "this site's constants (default: PENTAD_CALIBRATION)",
+     AT(replay.calibration), .tag = MODEL},
+    {"--replay", "RUNS.csv", "score the cost model against measured runs", AT(replay.runs),
+     .heading = "In place of a plan:"},
+    {"--calibrate", "FILE", "and fit constants to those runs, and write them there",
+     AT(replay.calibrate)},
+};
+
+/* The first option that was given and has `tag`; else NULL. */
+static const char *first_of(uint64_t given, int tag)
+{
+    for (int i = 0; i < PT_COUNT(table); i++)
+        if (given >> i & 1 && table[i].tag & tag)
+            return table[i].name;
+    return NULL;
+}
+
+static int check_together(const struct plan_options *options, uint64_t given,
+                          struct pt_error *error)
+{
+    const char *name;
+    if (options->replay.runs) {
+        if ((name = first_of(given, PLAN)))
+            return pt_refuse(error, "--replay takes each run from its table; leave %s out", name);
+        return 0;
+    }
+    if (options->replay.calibrate)
+        return pt_refuse(error, "--calibrate needs measured runs; add --replay RUNS.csv");
+    if (!options->layout || !options->request.group_count)
+        return pt_refuse(error,
+                         "plan needs %s; try `pentad plan --layout tp=8,pp=2 --nodes 4:dgx-h100`",
+                         options->layout ? "--nodes" : "--layout");
+    if (!options->model && (name = first_of(given, MODEL)))
+        return pt_refuse(error, "%s needs a model; add --model config.json", name);
+    name = options->replay.json ? "--json" : options->html ? NULL : first_of(given, COMPARISON);
+    if (options->sbatch && name)
+        return pt_refuse(error, "--sbatch prints the script alone; leave %s out", name);
+    return 0;
+}
+
+static int read_options(int argc, char **argv, struct plan_options *options,
+                        struct pt_parsed *parsed, struct pt_error *error)
+{
+    static const char usage[] =
+        "Usage: pentad plan --layout SPEC --nodes WHO:WHAT... [OPTION]...\n"
+        "       pentad plan --replay RUNS.csv [--calibrate FILE] [--json]\n"
+        "Shows where a layout's ranks would go. With a model, predicts its speed, memory\n"
+        "and cost, and finds better layouts. Needs no Slurm and no GPU.\n";
+    char names[256], presets[sizeof names + 16];
+    snprintf(presets, sizeof presets, "Presets: %s\n", pt_node_presets(names, sizeof names));
+    const struct pt_syntax syntax = {usage, presets, .options = table, .count = PT_COUNT(table)};
+    options->request.groups = calloc(argc, sizeof *options->request.groups);
+    if (!options->request.groups)
+        return pt_out_of_memory(error);
+    return pt_parse_options(&syntax, argc, argv, options, parsed, error);
+}
+
 struct plan {
-    struct pt_plan_options options;
+    struct plan_options options;
     struct pt_spec spec;
     struct pt_plan_nodes nodes;
     struct pt_placement placement;
@@ -25,24 +178,22 @@ struct plan {
 
 static int read_nodes(struct plan *plan, struct pt_error *error)
 {
-    struct pt_device_kinds kinds;
     if (pt_plan_nodes_read(&plan->options.request, &plan->nodes, error) ||
-        pt_device_kinds_read(plan->options.replay.devices, &kinds, error))
+        pt_device_kinds_read(plan->options.replay.devices, &plan->kinds, error))
         return -1;
-    plan->kinds = kinds;
     for (int i = 0; i < plan->nodes.kind_count; i++)
-        pt_device_kinds_rate(&kinds, &plan->nodes.kinds[i]);
+        pt_device_kinds_rate(&plan->kinds, &plan->nodes.kinds[i]);
     return 0;
 }
 
 static int read_tables(struct plan *plan, struct pt_error *error)
 {
-    const struct pt_plan_options *options = &plan->options;
+    const struct plan_options *options = &plan->options;
     if (pt_model_read(options->model, &plan->model, error) ||
         pt_calibration_read(options->replay.calibration, &plan->calibration, error))
         return -1;
-    for (int i = 0; i < options->price_count; i++)
-        if (pt_budget_read_prices(&plan->budget, options->prices[i], &plan->kinds, error))
+    for (int i = 0; i < options->prices.count; i++)
+        if (pt_budget_read_prices(&plan->budget, options->prices.texts[i], &plan->kinds, error))
             return -1;
     return options->tokens ? pt_budget_read_tokens(&plan->budget, options->tokens, error) : 0;
 }
@@ -66,7 +217,7 @@ static void run_sweeps(struct plan *plan)
 
 static int predict(struct plan *plan, struct pt_error *error)
 {
-    const struct pt_plan_options *options = &plan->options;
+    const struct plan_options *options = &plan->options;
     const struct pt_planner_request request = {
         .spec = &plan->spec,
         .model = &plan->model,
@@ -76,7 +227,7 @@ static int predict(struct plan *plan, struct pt_error *error)
         .calibration = &plan->calibration,
         .device = options->device,
         /* A placement is of use without its device; a choice or a bill is not. */
-        .must_know = plan->spec.automatic || options->tokens || options->price_count,
+        .must_know = plan->spec.automatic || options->tokens || options->prices.count,
     };
     if (read_tables(plan, error) || pt_forecast_make(&plan->forecast, &request, error))
         return -1;
@@ -106,8 +257,9 @@ static int place(struct plan *plan, struct pt_error *error)
 static int print_script(const struct plan *plan, const struct pt_report *report,
                         struct pt_error *error)
 {
-    if (pt_report_sbatch(stdout, report, plan->options.model, error))
+    if (pt_print_sbatch(stdout, report, plan->options.model, error))
         return -1;
+    fflush(stdout);
     for (int i = 0; i < plan->placement.notes.count; i++)
         fprintf(stderr, "pentad: note: %s\n", plan->placement.notes.messages[i]);
     if (!plan->forecast.layout.prediction.fits)
@@ -117,7 +269,7 @@ static int print_script(const struct plan *plan, const struct pt_report *report,
 
 static int print(const struct plan *plan, struct pt_error *error)
 {
-    const struct pt_plan_options *options = &plan->options;
+    const struct plan_options *options = &plan->options;
     const struct pt_report report = {.placement = &plan->placement,
                                      .forecast = options->model ? &plan->forecast : NULL,
                                      .mixing = plan->mixing.count ? &plan->mixing : NULL,
@@ -135,17 +287,15 @@ static int print(const struct plan *plan, struct pt_error *error)
     return 0;
 }
 
-static int run(struct plan *plan, struct pt_error *error)
+static int run(struct plan *plan, uint64_t given, struct pt_error *error)
 {
-    const struct pt_plan_options *options = &plan->options;
-    if (options->help) {
-        pt_plan_print_usage();
-        return 0;
-    }
+    const struct plan_options *options = &plan->options;
     if (options->layout && !strcasecmp(options->layout, "help")) {
         fputs(pt_spec_help(), stdout);
         return 0;
     }
+    if (check_together(options, given, error))
+        return -1;
     if (options->replay.runs)
         return pt_replay_command(&options->replay, stdout, error);
 
@@ -169,7 +319,10 @@ int pt_command_plan(int argc, char **argv, struct pt_error *error)
     struct plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return pt_out_of_memory(error);
-    int status = pt_plan_options_read(argc, argv, &plan->options, error) ? -1 : run(plan, error);
+    struct pt_parsed parsed;
+    int status = read_options(argc, argv, &plan->options, &parsed, error)
+                     ? -1
+                     : run(plan, parsed.given, error);
     pt_placement_free(&plan->placement);
     pt_device_kinds_free(&plan->kinds);
     pt_plan_nodes_free(&plan->nodes);

@@ -2,13 +2,14 @@
  * The map. A small job has a row per node. In a larger one, neighbours in rank order share a row,
  * no more of them than it takes to show the whole job in MAX_ROWS.
  */
+#include "launcher/render/map.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "launcher/render/parts.h"
 #include "topology/fabric/names.h"
 
 enum { MAX_ROWS = 32, MAX_NAMES_WIDTH = 24, GPUS_SIZE = 2 * PT_CELL_SIZE };
@@ -194,7 +195,7 @@ static int add_names(struct pt_table *table, struct map *map, enum column column
     int status =
         list_names(map, column, first, end, &list, error) ? -1 : format_names(&list, text, error);
     if (list.count <= 1 && column != NODE && !strcmp(text, above))
-        pt_table_cell(table, "%s", "");
+        table->column++;
     else
         pt_table_cell(table, "%s", *text ? text : "-");
     memcpy(above, text, sizeof text);
@@ -221,12 +222,12 @@ static void add_coordinates(struct pt_table *table, const struct pt_spec *spec, 
         high = pt_max(high, axis == PT_AXIS_PP ? at.pp : at.dp);
     }
     if ((axis == PT_AXIS_PP ? spec->degrees.pp : spec->degrees.dp) == 1)
-        pt_table_cell(table, "%s", "");
+        table->column++;
     else
         add_range(table, (int)low, (int)high);
 }
 
-/* By the letters of the table of kinds. */
+/* By the letters of the table of GPU types. */
 static void add_kinds(struct pt_table *table, const struct pt_placement *placement, int first,
                       int end)
 {
@@ -272,13 +273,14 @@ static int print_map(FILE *out, struct map *map, struct pt_error *error)
     struct pt_table table = {0};
     find_seams(map);
     choose_rows(map);
-    pt_table_row(&table,
-                 *host_at(placement, 0)->path.block
-                     ? "blocks|block|rack|node|kind|ranks|stage|replica|GPUs by rank, [linked]"
-                     : "spine|leaf|rack|node|kind|ranks|stage|replica|GPUs by rank, [linked]");
-    for (int first = 0; first < placement->host_count; first = row_end(map, first))
-        if (add_row(&table, map, first, row_end(map, first), error))
+    pt_table_cell(&table, *host_at(placement, 0)->path.block ? "blocks|block" : "spine|leaf");
+    pt_table_row(&table, "rack|node|type|ranks|stage|replica|GPUs by rank, [linked]");
+    for (int first = 0; first < placement->host_count; first = row_end(map, first)) {
+        if (add_row(&table, map, first, row_end(map, first), error)) {
+            pt_table_free(&table);
             return -1;
+        }
+    }
     pt_table_print(&table, out);
 
     char gpus[GPUS_SIZE];
@@ -287,7 +289,7 @@ static int print_map(FILE *out, struct map *map, struct pt_error *error)
     return 0;
 }
 
-int pt_report_map(FILE *out, const struct pt_placement *placement, struct pt_error *error)
+int pt_print_map(FILE *out, const struct pt_placement *placement, struct pt_error *error)
 {
     struct map map = {.placement = placement,
                       .seams = calloc(placement->host_count, sizeof *map.seams),

@@ -1,21 +1,105 @@
-/* The text report: a headline, the link that each dimension uses, and the map. */
+/* The report of a placement: what is measured of it, and then its text, its JSON and its page. */
 #include "launcher/render/report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "launcher/render/parts.h"
+#include "launcher/render/map.h"
+#include "launcher/render/output.h"
+#include "topology/placement/crossing.h"
 
-const struct pt_report_dimension pt_dimensions[PT_DIMENSION_COUNT] = {
-    {"tp", "tensor", PT_GRID_TP}, {"ep", "expert", PT_GRID_EP},   {"cp", "context", PT_GRID_CP},
-    {"dp", "data", PT_GRID_DP},   {"pp", "pipeline", PT_GRID_PP},
+/* From the most demanding of bandwidth to the least. */
+static const struct {
+    const char *key;
+    enum pt_grid_group group;
+} dimensions[PT_DIMENSION_COUNT] = {
+    {"tp", PT_GRID_TP}, {"ep", PT_GRID_EP}, {"cp", PT_GRID_CP},
+    {"dp", PT_GRID_DP}, {"pp", PT_GRID_PP},
 };
 
-const char *const pt_level_keys[PT_LEVEL_COUNT] = {
+static const char *const level_keys[PT_LEVEL_COUNT] = {
     [PT_LEVEL_DOMAIN] = "domain", [PT_LEVEL_NODE] = "node",   [PT_LEVEL_RAIL] = "rail",
     [PT_LEVEL_LEAF] = "leaf",     [PT_LEVEL_SPINE] = "spine",
 };
+
+/* What the JSON calls a thing, and what the text does. */
+struct name {
+    const char *key, *words;
+};
+
+static const struct name links[PT_LINK_COUNT] = {
+    [PT_LINK_NONE] = {"none", ""},
+    [PT_LINK_GPU] = {"gpu", NULL}, /* the vendor has a name for it */
+    [PT_LINK_RACK] = {"rack", "NVLink in a rack"},
+    [PT_LINK_MEMORY] = {"memory", "shared memory"},
+    [PT_LINK_NODE] = {"node", "node, links unknown"},
+    [PT_LINK_PCIE] = {"pcie", "PCIe"},
+    [PT_LINK_LEAF] = {"leaf", "leaf switch"},
+    [PT_LINK_SPINE] = {"spine", "between leaves"},
+    [PT_LINK_CORE] = {"core", "between spines"},
+    [PT_LINK_NETWORK] = {"network", "unknown network"},
+};
+
+/* Where GPU types meet. */
+static const struct name meetings[] = {
+    [PT_MEET_NOWHERE] = {"nowhere", ""},
+    [PT_MEET_STAGES] = {"stages", "across pipeline stages"},
+    [PT_MEET_REPLICAS] = {"replicas", "across data-parallel replicas"},
+    [PT_MEET_BOTH] = {"both", "across both stages and replicas"},
+    [PT_MEET_INSIDE] = {"inside", "inside tensor, context or expert groups"},
+};
+
+/* The links that one placement's groups cross, and the share of its traffic that leaves a level. */
+struct measures {
+    struct pt_crossing crossings[PT_DIMENSION_COUNT];
+    double leaving[PT_LEVEL_COUNT];
+};
+
+/* What every form of the report shows: the placement, beside the same job in Slurm's order. */
+struct subject {
+    const struct pt_report *report;
+    const struct pt_placement *placement;
+    struct pt_placement slurm;
+    struct measures ours, theirs;
+};
+
+static int measure(const struct pt_placement *placement, struct measures *measures,
+                   struct pt_error *error)
+{
+    struct pt_levels levels;
+    for (int i = 0; i < PT_DIMENSION_COUNT; i++)
+        if (pt_crossing_measure(placement, dimensions[i].group, &measures->crossings[i], error))
+            return -1;
+    if (pt_levels_measure(placement, &levels, error))
+        return -1;
+    for (int level = 0; level < PT_LEVEL_COUNT && levels.total; level++)
+        measures->leaving[level] = (double)levels.leaving[level] / (double)levels.total;
+    return 0;
+}
+
+static int render(FILE *out, const struct pt_report *report,
+                  int (*write)(FILE *, const struct subject *, struct pt_error *),
+                  struct pt_error *error)
+{
+    struct subject subject = {.report = report, .placement = report->placement};
+    if (pt_place_as_slurm(subject.placement, &subject.slurm, error))
+        return -1;
+    bool failed = measure(subject.placement, &subject.ours, error) ||
+                  measure(&subject.slurm, &subject.theirs, error) || write(out, &subject, error);
+    fflush(out); /* before any warning follows on stderr; a failure sticks to `out` */
+    pt_placement_free(&subject.slurm);
+    return failed ? -1 : 0;
+}
+
+/* NULL for a rank without one. */
+static const struct pt_gpu *gpu_of(const struct pt_placement *placement, int index)
+{
+    const struct pt_placed_rank *rank = &placement->ranks[index];
+    return rank->gpu < 0 ? NULL : &placement->hosts[rank->host].node->gpus[rank->gpu];
+}
 
 static const char *plural(int count)
 {
@@ -26,14 +110,11 @@ static const char *plural(int count)
 static const char *common_model(const struct pt_placement *placement)
 {
     const char *common = "";
-    for (int i = 0; i < placement->spec.world; i++) {
-        const struct pt_placed_rank *rank = &placement->ranks[i];
-        if (rank->gpu < 0)
-            continue;
-        const char *model = placement->hosts[rank->host].node->gpus[rank->gpu].model;
-        if (!*model || (*common && strcmp(model, common) != 0))
+    for (int rank = 0; rank < placement->spec.world; rank++) {
+        const struct pt_gpu *gpu = gpu_of(placement, rank);
+        if (gpu && (!*gpu->model || (*common && strcmp(gpu->model, common) != 0)))
             return NULL;
-        common = model;
+        common = gpu ? gpu->model : common;
     }
     return common;
 }
@@ -51,114 +132,299 @@ static void print_headline(FILE *out, const struct pt_placement *placement)
     fprintf(out, "Layout %s\n\n", pt_spec_format(&placement->spec, spec));
 }
 
-static const char *link_name(const struct pt_placement *placement,
-                             const struct pt_crossing *crossing)
+static void print_gpu_types(FILE *out, const struct pt_placement *placement)
 {
-    static const char *const names[PT_LINK_COUNT] = {
-        [PT_LINK_RACK] = "NVLink in a rack",    [PT_LINK_MEMORY] = "shared memory",
-        [PT_LINK_NODE] = "node, links unknown", [PT_LINK_PCIE] = "PCIe",
-        [PT_LINK_LEAF] = "leaf switch",         [PT_LINK_SPINE] = "between leaves",
-        [PT_LINK_CORE] = "between spines",      [PT_LINK_NETWORK] = "unknown network",
-    };
-    if (crossing->slowest != PT_LINK_GPU)
-        return names[crossing->slowest];
-    const struct pt_placed_rank *rank = &placement->ranks[crossing->example[PT_LINK_GPU]];
-    return pt_vendor_link_name(placement->hosts[rank->host].node->gpus[rank->gpu].vendor);
+    if (placement->kinds.count == 1)
+        return;
+    struct pt_table table = {0};
+    pt_table_row(&table, "type|device|nodes|ranks|GiB|TFLOP/s");
+    for (int i = 0; i < placement->kinds.count; i++) {
+        const struct pt_gpu_kind *kind = &placement->kinds.kinds[i];
+        pt_table_cell(&table, "%c|%s|%d|%d", 'A' + i, pt_kind_name(kind), kind->hosts, kind->ranks);
+        if (kind->gpu && kind->gpu->gflops)
+            pt_table_cell(&table, "%.0f|%.0f", kind->gpu->memory_mib / 1024.0,
+                          kind->gpu->gflops / 1e3);
+        pt_table_end_row(&table);
+    }
+    fprintf(out, "%d GPU types, which meet %s\n", placement->kinds.count,
+            meetings[placement->arrangement.meeting].words);
+    pt_table_print(&table, out);
+    fputc('\n', out);
 }
 
 static void add_crossing(struct pt_table *table, const struct pt_placement *placement,
                          const struct pt_crossing *crossing)
 {
-    pt_table_cell(table, "%s", link_name(placement, crossing));
-    pt_table_cell(table, "%d of %d", crossing->by_link[crossing->slowest], crossing->groups);
+    const char *link = links[crossing->slowest].words;
+    if (crossing->slowest == PT_LINK_GPU)
+        link = pt_vendor_link_name(gpu_of(placement, crossing->example[PT_LINK_GPU])->vendor);
+    pt_table_cell(table, "%s|%d of %d", link, crossing->by_link[crossing->slowest],
+                  crossing->groups);
 }
 
-static int print_dimensions(FILE *out, const struct pt_placement *placement,
-                            const struct pt_placement *slurm, struct pt_error *error)
+static void print_dimensions(FILE *out, const struct subject *subject)
 {
+    if (subject->placement->spec.world == 1)
+        return;
     struct pt_table table = {0};
     pt_table_row(&table, "dimension|slowest link|groups|in Slurm's order|groups");
     for (int i = 0; i < PT_DIMENSION_COUNT; i++) {
-        struct pt_crossing ours, theirs;
-        if (pt_crossing_measure(placement, pt_dimensions[i].group, &ours, error) ||
-            pt_crossing_measure(slurm, pt_dimensions[i].group, &theirs, error))
-            return -1;
-        if (ours.size == 1)
+        if (subject->ours.crossings[i].size == 1)
             continue;
-        pt_table_cell(&table, "%s=%d", pt_dimensions[i].key, ours.size);
-        add_crossing(&table, placement, &ours);
-        add_crossing(&table, slurm, &theirs);
+        pt_table_cell(&table, "%s=%d", dimensions[i].key, subject->ours.crossings[i].size);
+        add_crossing(&table, subject->placement, &subject->ours.crossings[i]);
+        add_crossing(&table, &subject->slurm, &subject->theirs.crossings[i]);
         pt_table_end_row(&table);
     }
-    if (table.row > 1) {
-        pt_table_print(&table, out);
-        fputc('\n', out);
-    }
-    return 0;
+    pt_table_print(&table, out);
+    fputc('\n', out);
 }
 
-static void add_shares(struct pt_table *table, const char *name, const struct pt_levels *levels,
-                       const struct pt_levels *other)
+static void add_shares(struct pt_table *table, const char *name, const double *leaving,
+                       const double *other)
 {
     pt_table_cell(table, "%s", name);
     for (int level = 0; level < PT_LEVEL_COUNT; level++) {
-        if (levels->leaving[level] || other->leaving[level])
-            pt_table_cell(table, "%.3g%%",
-                          100 * (double)levels->leaving[level] / (double)levels->total);
+        if (leaving[level] > 0 || other[level] > 0)
+            pt_table_cell(table, "%.3g%%", 100 * leaving[level]);
         else
-            pt_table_cell(table, "%s", "");
+            table->column++;
     }
     pt_table_end_row(table);
 }
 
-static int print_levels(FILE *out, const struct pt_placement *placement,
-                        const struct pt_placement *slurm, struct pt_error *error)
+static void print_levels(FILE *out, const struct subject *subject)
 {
-    struct pt_levels ours, theirs;
-    if (pt_levels_measure(placement, &ours, error) || pt_levels_measure(slurm, &theirs, error))
-        return -1;
-    if (!ours.leaving[PT_LEVEL_NODE] && !theirs.leaving[PT_LEVEL_DOMAIN])
-        return 0;
+    const double *ours = subject->ours.leaving, *theirs = subject->theirs.leaving;
+    if (ours[PT_LEVEL_NODE] == 0 && theirs[PT_LEVEL_DOMAIN] == 0)
+        return;
     struct pt_table table = {0};
-    pt_table_cell(&table, "%s leaving a",
-                  placement->weights.from_model ? "model's traffic" : "typical traffic");
+    pt_table_cell(&table, "%s traffic leaving a",
+                  subject->placement->weights.from_model ? "model's" : "typical");
     for (int level = 0; level < PT_LEVEL_COUNT; level++)
-        pt_table_cell(&table, "%s", pt_level_keys[level]);
+        pt_table_cell(&table, "%s", level_keys[level]);
     pt_table_end_row(&table);
-    add_shares(&table, "as placed", &ours, &theirs);
-    add_shares(&table, "in Slurm's order", &theirs, &ours);
+    add_shares(&table, "as placed", ours, theirs);
+    add_shares(&table, "in Slurm's order", theirs, ours);
     pt_table_print(&table, out);
     fputc('\n', out);
-    return 0;
 }
 
-struct pt_bill pt_report_bill(const struct pt_report *report)
+static int write_text(FILE *out, const struct subject *subject, struct pt_error *error)
 {
-    const struct pt_forecast *forecast = report->forecast;
-    const struct pt_budget *budget = report->budget;
-    if (!budget)
-        return (struct pt_bill){0};
-    return pt_bill_of(&forecast->layout, budget->tokens,
-                      pt_budget_mean_price(budget, &forecast->planner, budget->price));
+    const struct pt_placement *placement = subject->placement;
+    print_headline(out, placement);
+    print_gpu_types(out, placement);
+    print_dimensions(out, subject);
+    print_levels(out, subject);
+    if (pt_print_map(out, placement, error))
+        return -1;
+    if (subject->report->forecast)
+        pt_print_prediction(out, subject->report);
+    for (int i = 0; i < placement->notes.count; i++)
+        fprintf(out, "%sNote: %s\n", i ? "" : "\n", placement->notes.messages[i]);
+    return 0;
 }
 
 int pt_report_text(FILE *out, const struct pt_report *report, struct pt_error *error)
 {
-    const struct pt_placement *placement = report->placement;
-    struct pt_placement slurm;
-    if (pt_place_as_slurm(placement, &slurm, error))
+    return render(out, report, write_text, error);
+}
+
+static json_t *index_json(int index)
+{
+    return index < 0 ? json_null() : json_integer(index);
+}
+
+static json_t *crossing_json(const struct pt_crossing *crossing)
+{
+    json_t *by_link = json_object();
+    for (int link = PT_LINK_NONE + 1; link < PT_LINK_COUNT; link++)
+        if (crossing->by_link[link])
+            by_link = pt_json_set(by_link, links[link].key, json_integer(crossing->by_link[link]));
+    return json_pack("{ss si so}", "slowest_link", links[crossing->slowest].key, "crossing",
+                     crossing->size > 1 ? crossing->by_link[crossing->slowest] : 0, "by_link",
+                     by_link);
+}
+
+static json_t *dimension_json(const struct subject *subject, int index)
+{
+    const struct pt_crossing *ours = &subject->ours.crossings[index];
+    const struct pt_weights *weights = &subject->placement->weights;
+    json_t *bytes =
+        weights->from_model ? json_integer(weights->sent[dimensions[index].group]) : json_null();
+    json_t *object = json_pack("{ss si si so}", "name", dimensions[index].key, "degree", ours->size,
+                               "groups", ours->groups, "bytes_per_step", bytes);
+    return pt_json_set(pt_json_merge(object, crossing_json(ours)), "slurm",
+                       crossing_json(&subject->theirs.crossings[index]));
+}
+
+static json_t *shares_json(const double *leaving)
+{
+    json_t *shares = json_object();
+    for (int level = 0; level < PT_LEVEL_COUNT; level++)
+        shares = pt_json_set(shares, level_keys[level], json_real(leaving[level]));
+    return shares;
+}
+
+/* What the GPUs' vendor calls their links; NULL if there are no GPUs. */
+static const char *gpu_link_name(const struct pt_placement *placement)
+{
+    for (int rank = 0; rank < placement->spec.world; rank++)
+        if (gpu_of(placement, rank))
+            return pt_vendor_link_name(gpu_of(placement, rank)->vendor);
+    return NULL;
+}
+
+/* The members whose size does not grow with the job's. */
+static json_t *summary_json(const struct subject *subject)
+{
+    const struct pt_placement *placement = subject->placement;
+    const struct pt_spec *spec = &placement->spec;
+    char text[PT_SPEC_TEXT_SIZE];
+    json_t *summary = json_pack(
+        "{si si so ss ss? ss s{ss so so}}", "format", 1, "world", spec->world, "layout",
+        pt_degrees_json(&spec->degrees), "spec", pt_spec_format(spec, text), "gpu_link",
+        gpu_link_name(placement), "kinds_meet", meetings[placement->arrangement.meeting].key,
+        "traffic", "weights", placement->weights.from_model ? "model" : "default", "placed",
+        shares_json(subject->ours.leaving), "slurm", shares_json(subject->theirs.leaving));
+    if (subject->report->forecast)
+        summary = pt_json_merge(summary, pt_prediction_json(subject->report));
+    return summary;
+}
+
+static json_t *gpu_type_json(const struct subject *subject, int index)
+{
+    const struct pt_gpu_kind *kind = &subject->placement->kinds.kinds[index];
+    const struct pt_gpu *gpu = kind->gpu;
+    bool rated = gpu && gpu->gflops;
+    return json_pack("{so ss? si si so so}", "name", pt_json_text(pt_kind_name(kind)), "vendor",
+                     gpu ? pt_vendor_name(gpu->vendor) : NULL, "hosts", kind->hosts, "ranks",
+                     kind->ranks, "memory_gib",
+                     rated ? json_real(gpu->memory_mib / 1024.0) : json_null(), "tflops",
+                     rated ? json_real(gpu->gflops / 1e3) : json_null());
+}
+
+static json_t *host_json(const struct subject *subject, int group_rank)
+{
+    const struct pt_placement *placement = subject->placement;
+    const struct pt_host *host = &placement->hosts[placement->order[group_rank]];
+    const struct pt_placed_host *placed = &placement->placed[placement->order[group_rank]];
+    json_t *switches = json_array(), *gpus = json_array();
+    for (int level = 0; level < host->path.depth; level++)
+        switches = pt_json_append(switches, pt_json_text(host->path.switches[level]));
+    for (int i = 0; i < placed->gpu_count; i++)
+        gpus = pt_json_append(gpus, json_integer(placed->gpus[i]));
+    return json_pack("{so si si si so so so si si}", "host", pt_json_text(host->name), "group_rank",
+                     group_rank, "first_rank", placed->first_rank, "tasks", host->tasks, "switches",
+                     switches, "gpus", gpus, "rack",
+                     pt_json_text(placed->rack == PT_NO_RACK ? NULL : pt_rack_name(host)),
+                     "slurm_group_rank", placement->order[group_rank], "kind", placed->kind);
+}
+
+static json_t *rank_json(const struct subject *subject, int index)
+{
+    const struct pt_placement *placement = subject->placement;
+    const struct pt_placed_rank *rank = &placement->ranks[index];
+    const struct pt_host *host = &placement->hosts[rank->host];
+    struct pt_degrees coordinates = pt_grid_coordinates(&placement->spec, index);
+    return json_pack("{si so si so so so so}", "rank", index, "host", pt_json_text(host->name),
+                     "local_rank", rank->local_rank, "gpu", index_json(rank->gpu), "nic",
+                     pt_json_text(rank->nic < 0 ? NULL : host->node->nics[rank->nic].name),
+                     "coordinates", pt_degrees_json(&coordinates), "slurm_rank",
+                     index_json(pt_slurm_rank(placement, &subject->slurm, index)));
+}
+
+static json_t *note_json(const struct subject *subject, int index)
+{
+    return pt_json_text(subject->placement->notes.messages[index]);
+}
+
+static json_t *warning_json(const struct subject *subject, int index)
+{
+    return pt_json_text(subject->placement->warnings.messages[index]);
+}
+
+/* Takes over `value`. False if memory ran out; a failed write shows when `out` is closed. */
+static bool put(FILE *out, json_t *value)
+{
+    bool done = !json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(6)) || ferror(out);
+    json_decref(value);
+    return done;
+}
+
+/* Lists are written an element at a time, one per line, so their length is no burden. */
+static int write_json(FILE *out, const struct subject *subject, struct pt_error *error)
+{
+    const struct pt_placement *placement = subject->placement;
+    const struct {
+        const char *key;
+        json_t *(*element)(const struct subject *subject, int index);
+        int count;
+    } lists[] = {
+        {"dimensions", dimension_json, PT_DIMENSION_COUNT},
+        {"kinds", gpu_type_json, placement->kinds.count},
+        {"hosts", host_json, placement->host_count},
+        {"ranks", rank_json, placement->spec.world},
+        {"notes", note_json, placement->notes.count},
+        {"warnings", warning_json, placement->warnings.count},
+    };
+    json_t *summary = summary_json(subject), *value;
+    const char *key, *before = "{";
+    bool whole = summary;
+    json_object_foreach(summary, key, value)
+    {
+        fprintf(out, "%s\n  \"%s\": ", before, key);
+        whole &= put(out, json_incref(value));
+        before = ",";
+    }
+    json_decref(summary);
+    for (int list = 0; list < PT_COUNT(lists); list++) {
+        fprintf(out, ",\n  \"%s\": [", lists[list].key);
+        for (int i = 0; i < lists[list].count && whole; i++) {
+            fputs(i ? ",\n    " : "\n    ", out);
+            whole = put(out, lists[list].element(subject, i));
+        }
+        fputs(lists[list].count ? "\n  ]" : "]", out);
+    }
+    fputs("\n}\n", out);
+    return whole ? 0 : pt_out_of_memory(error);
+}
+
+int pt_report_json(FILE *out, const struct pt_report *report, struct pt_error *error)
+{
+    return render(out, report, write_json, error);
+}
+
+/* The files in placement/, which the build turns into strings. */
+extern const unsigned char pt_placement_html[], pt_placement_css[], pt_map_js[], pt_prediction_js[],
+    pt_placement_js[];
+
+int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *error)
+{
+    static const struct pt_page page = {
+        pt_placement_html, pt_placement_css, {pt_map_js, pt_prediction_js, pt_placement_js}};
+    char *json = NULL;
+    size_t size;
+    FILE *memory = open_memstream(&json, &size);
+    if (!memory)
+        return pt_out_of_memory(error);
+    int status = pt_report_json(memory, report, error);
+    bool broken = ferror(memory);
+    if ((fclose(memory) || broken) && !status)
+        status = pt_out_of_memory(error);
+    if (!status)
+        pt_page_write(out, &page, json);
+    free(json);
+    return status;
+}
+
+int pt_report_save(const char *file, pt_report_writer *write, const struct pt_report *report,
+                   struct pt_error *error)
+{
+    FILE *out = pt_output_create(file, error);
+    if (!out)
         return -1;
-    print_headline(out, placement);
-    pt_report_kinds(out, placement);
-    bool failed = print_dimensions(out, placement, &slurm, error) ||
-                  print_levels(out, placement, &slurm, error) ||
-                  pt_report_map(out, placement, error);
-    pt_placement_free(&slurm);
-    if (failed)
-        return -1;
-    if (report->forecast)
-        pt_report_forecast(out, report);
-    for (int i = 0; i < placement->notes.count; i++)
-        fprintf(out, "%sNote: %s\n", i ? "" : "\n", placement->notes.messages[i]);
-    return pt_report_finish(out, error);
+    int result = write(out, report, error);
+    return pt_output_close(out, file, error) ? -1 : result;
 }

@@ -23,13 +23,13 @@ function rankName(run, step, rank) {
   return `rank ${rank}${node ? ` on ${node.name}` : ""}`;
 }
 
-function paintHeat(plot, key, world) {
+function paintHeat(run, plot, key, world) {
   const canvas = element("canvas"), zoom = devicePixelRatio, pen = canvas.getContext("2d");
   Object.assign(canvas, { width: plot.width * zoom, height: plot.height * zoom });
   canvas.style.width = `${plot.width}px`;
   const snap = (pixels) => Math.round(pixels * zoom);
   const gap = plot.innerHeight / world >= 8 ? 1 : 0;
-  for (const column of plot.run.ranks) {
+  for (const column of run.ranks) {
     const left = snap(plot.x(column.from - 0.5)), right = snap(plot.x(column.to + 0.5));
     const edge = (row) => snap(plot.y(Math.min(row * column.ranks_per_row, column.world) - 0.5));
     for (let row = 0; 2 * row < column[key].length; row++) {
@@ -65,28 +65,25 @@ function heatKey(run, key) {
   return made;
 }
 
-function drawHeat(run) {
+function drawHeat(run, axis) {
   const world = Math.max(...run.ranks.map((column) => column.world));
   let key = "versus_peers", legend = heatKey(run, key);
-  const plot = new Plot(run, {
+  const plot = new Plot(axis, {
     height: Math.min(world * 18, 384) + MARGIN.top + MARGIN.bottom,
     scale: { share: (rank) => 1 - (rank + 0.5) / world, ticks: ticksWithin(0, world - 1, 8, 1) },
     label: whole,
-    paint: () => paintHeat(plot, key, world),
+    paint: () => paintHeat(run, plot, key, world),
     describe: (step, down) =>
       describeCell(run, key, step, clamp(Math.floor(down * world), 0, world - 1)),
   });
   plot.element.classList.add("heat");
-  const buttons = Object.entries(MEASURES).map(([name, { title }]) => {
-    const button = element("button", "", title);
-    button.setAttribute("aria-pressed", name === key);
-    button.addEventListener("click", () => {
-      key = name;
-      for (const each of buttons) each.setAttribute("aria-pressed", each === button);
-      legend.replaceWith(legend = heatKey(run, key));
-      plot.draw();
-    });
-    return button;
-  });
-  return card("wide", "Each rank", element("fieldset", "", ...buttons), plot.element, legend);
+  const titles = Object.entries(MEASURES).map(([name, { title }]) => [name, title]);
+  const buttons = element("fieldset", "", ...buttonsOf(Object.fromEntries(titles), (chosen) => {
+    key = chosen;
+    press(buttons, key);
+    legend.replaceWith(legend = heatKey(run, key));
+    plot.draw();
+  }));
+  press(buttons, key);
+  return card("wide", "Each rank", buttons, plot.element, legend);
 }

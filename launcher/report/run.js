@@ -24,14 +24,51 @@ function precise(value) {
   return size >= 1e4 ? compact(value) : value.toLocaleString("en", { maximumSignificantDigits: 4 });
 }
 
-function percent(share) {
-  return `${figure(100 * share)}%`;
-}
-
 function duration(seconds) {
   const [size, unit] = [[86400, "days"], [3600, "hours"], [60, "min"]]
     .find(([each]) => seconds >= 2 * each) ?? [1, "s"];
   return `${figure(seconds / size)} ${unit}`;
+}
+
+// The x axis of every chart, with the restarts and the diagnoses.
+function stepAxis(run) {
+  const { first_step: first, last_step: last, steps_per_point: stride } = run;
+  return {
+    name: "step", first, last, stride, spacing: 90, label: whole,
+    place: (step) => `step ${whole(step)}`,
+    title: (step) => `${stride === 1 ? "Step" : `${whole(stride)} steps near`} ${whole(step)}`,
+    marks: (plot) => [
+      ...run.restarts.filter(({ step }) => step <= last)
+        .map(({ step }) => plot.upright(step - 0.5, "dashed")),
+      ...run.diagnoses.map(({ from, to }) => shape("rect", { class: "diagnosed",
+        x: plot.x(from - 0.5), width: Math.max(plot.x(to + 0.5) - plot.x(from - 0.5), 2),
+        y: plot.height - MARGIN.bottom + 3, height: 4 }))],
+  };
+}
+
+// Each part's share of the sum of all, stacked from the bottom up.
+function sharePlot(axis, parts) {
+  const values = parts.map(({ points }) => new Map(points.map(([step, mean]) => [step, mean])));
+  const columns = parts[0].points.map(([step]) => {
+    let sum = 0;
+    const sums = [0, ...values.map((value) => (sum += value.get(step) ?? 0))];
+    return [step, sums.map((below) => below / (sum || 1)), sum];
+  });
+  const reach = axis.stride / 2;
+  const edge = (i) => columns.flatMap(([step, tops], at) => [
+    [at ? (columns[at - 1][0] + step) / 2 : step - reach, tops[i]],
+    [at + 1 < columns.length ? (columns[at + 1][0] + step) / 2 : step + reach, tops[i]]]);
+  return new Plot(axis, {
+    height: 240, label: percent, scale: linearScale(0, 1),
+    paint: (plot) => parts.map(({ colour }, i) => shape("polygon",
+      { fill: colour, points: plot.path([...edge(i + 1), ...edge(i).reverse()]) })),
+    describe: (step) => {
+      const [, tops, sum] = nearest(columns, step);
+      const lines = parts.map(({ title, colour }, i) => tops[i + 1] - tops[i] >= 0.0005 &&
+        tipLine(colour, `${title}: ${percent(tops[i + 1] - tops[i])}`));
+      return [`${axis.title(step)}: ${figure(sum)} s a step`, lines.filter(Boolean).reverse()];
+    },
+  });
 }
 
 // A curve is a series, its title and its colour. A chart with none of its series is left out.
@@ -72,7 +109,7 @@ function drawChart(run, { title, size = "half", marked, label = precise, ...char
   if (!curves.length) return "";
   const marks = marked && run.series.skipped &&
     { title: "Skipped step", colour: RED, points: run.series.skipped.points };
-  const plot = curvePlot(run, curves, { ...chart, label, marks });
+  const plot = curvePlot(stepAxis(run), curves, { ...chart, label, marks });
   const key = marked ? lossKey(run, curves, marks) : keyOf(curves, (curve) => curve.title);
   const note = plot.scale.logarithmic ? ", on a logarithmic scale" : "";
   return card(size, title + note, plot.element, marked || curves.length > 1 ? key : "");
@@ -83,7 +120,7 @@ function drawSplit(run) {
     .map(([key, part]) => ({ ...part, ...run.series[`time.${key}`] })).filter(({ max }) => max > 0);
   if (!parts.length) return "";
   const seconds = parts.reduce((sum, { mean }) => sum + mean, 0);
-  return card("wide", "Where the time went", sharePlot(run, parts, percent).element,
+  return card("wide", "Where the time went", sharePlot(stepAxis(run), parts).element,
     keyOf(parts, ({ title, mean }) => `${title} ${(100 * mean / seconds).toFixed(1)}%`));
 }
 
@@ -141,12 +178,9 @@ function main() {
   drawTitle(run);
   byId("cards").append(drawTotals(run), drawDiagnoses(run),
     ...charts("loss", "norm", "rate", "speed", "mfu"), drawSplit(run),
-    run.ranks.length ? drawHeat(run) : "", ...charts("experts", "balance", "memory"));
-  const drawAll = () => {
-    for (const plot of Plot.all) if (plot.width !== plot.element.clientWidth) plot.draw();
-  };
-  drawAll();
-  new ResizeObserver(drawAll).observe(byId("cards"));
+    run.ranks.length ? drawHeat(run, stepAxis(run)) : "",
+    ...charts("experts", "balance", "memory"));
+  Plot.start();
 }
 
 main();

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "launcher/report/parts.h"
+#include "launcher/report/digest.h"
 
 enum { LISTED_DIAGNOSES = 10, LINE_SIZE = 512 };
 

@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/report/parts.h"
+#include "launcher/report/digest.h"
+#include "launcher/report/skim.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 #include "worker/monitor/metrics.h"

@@ -50,7 +50,8 @@ same() {
     commands=$(pentad --help | sed -n 's/^  \([a-z]*\) .*/\1/p' | sort)
     same "$commands" "$(sed -n 's/^\.SS pentad //p' "$PAGE" | sort)"
     for command in $commands; do
-        same "$(pentad "$command" --help | offered)" "$(tags "pentad $command" | options)"
+        same "$({ pentad "$command" --help && echo '  -h, --help'; } | offered)" \
+            "$({ tags "pentad $command" && echo -h --help; } | options)"
     done
     for option in $(tags OPTIONS | options); do
         pentad "$option"
@@ -60,7 +61,7 @@ same() {
 @test "pentad-train.1 has each option" {
     command -v pentad-train || skip "built without the worker"
     open_page pentad-train.1
-    same "$(pentad-train -h | sed 's/^  --help/  -h, --help/' | offered)" "$(tags OPTIONS | options)"
+    same "$(pentad-train -h | offered)" "$(tags OPTIONS | options)"
 }
 
 @test "pentad-tokenize.1 has each option" {

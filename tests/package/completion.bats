@@ -27,6 +27,10 @@ table_of() {
     sed -nE "s/^ *$2.*/\\1/p" "$PENTAD_SRCDIR/$1" | sort | xargs
 }
 
+options_of() {
+    echo "--help $(table_of "$1" '\{"(--[a-z0-9-]+)", ("[A-Z][^ ]*"|NULL),')" | sorted
+}
+
 sorted() {
     tr ' ' '\n' | sort | xargs
 }
@@ -39,17 +43,15 @@ sorted() {
         ((${#options} > 10))
         for option in $options; do
             run pentad "$command" "$option" --no-such --no-such
-            [[ $output != *"no option '$option'"* ]]
+            [[ $output != *"no option '$option'"* && $output != *"unknown option $option;"* ]]
         done
     done
 }
 
 @test "every option of pentad plan and pentad-train is offered" {
-    [[ $(offers 'pentad plan -' | sed 's/--//g' | sorted) == \
-        "$(table_of launcher/plan/options.c '\{"([a-z-]+)", [a-z]+_argument')" ]]
+    [[ $(offers 'pentad plan -' | sorted) == "$(options_of launcher/plan/plan.c)" ]]
     need_worker
-    [[ $(offers 'pentad-train --' | sorted) == \
-        "$(table_of worker/options.c '\{"(--[a-z0-9-]+)", "[A-Z]*", ')" ]]
+    [[ $(offers 'pentad-train --' | sorted) == "$(options_of worker/options.c)" ]]
 }
 
 @test "presets are offered for --node, and after the colon of --nodes" {

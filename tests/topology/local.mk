@@ -1,5 +1,4 @@
-topology_bats_tests = tests/topology/plan.bats tests/topology/topo.bats
-topology_bats_tests += tests/topology/fabric.bats tests/topology/reports.bats
+topology_bats_tests = tests/topology/fabric.bats
 topology_bats_tests += tests/topology/captures.bats
 if HAVE_BATS
 TESTS += $(topology_bats_tests)

@@ -294,5 +294,5 @@ sized_checkpoint() {
 sized_runs() { as_runs source,micro_batch,step_seconds site-%d,1,0.5 "$1"; }
 sized_devices() { with_table --devices device,like d%d,h100 "$1"; }
 sized_metrics() {
-    as_metrics < <(awk -v steps="$1" -v world=64 -f "$SAMPLES/../topology/long-run.awk")
+    as_metrics < <(awk -v steps="$1" -v world=64 -f "$SAMPLES/../launcher/reports/long-run.awk")
 }

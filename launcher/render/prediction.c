@@ -1,0 +1,425 @@
+/* Each part of the report comes twice, side by side: as text, and as JSON. */
+#include "launcher/render/prediction.h"
+
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "common/table.h"
+#include "common/text.h"
+#include "launcher/render/output.h"
+#include "topology/layout/stack_args.h"
+
+static struct pt_words in_bytes(double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB"};
+    int unit = 0;
+    for (; bytes >= 999.5 && unit < PT_COUNT(units) - 1; unit++)
+        bytes /= 1000;
+    return pt_words("%.3g %s", bytes, units[unit]);
+}
+
+/* Empty for 0. */
+static struct pt_words in_dollars(double dollars)
+{
+    if (dollars >= 0.1 && dollars < 100)
+        return pt_words("$%.2f", dollars);
+    return dollars > 0 ? pt_words("$%s", pt_figure(dollars).text) : (struct pt_words){""};
+}
+
+/* For a table: "dp=4,tp=8,vpp=2 selective". Degrees of 1, zero=1 and the like go unsaid. */
+static struct pt_words brief(const struct pt_spec *spec)
+{
+    const struct pt_degrees *degrees = &spec->degrees;
+    const struct {
+        const char *key;
+        int value;
+    } counts[] = {{"tp", degrees->tp},
+                  {"cp", degrees->cp},
+                  {"pp", degrees->pp},
+                  {"ep", degrees->ep},
+                  {"etp", spec->degrees.ep > 1 ? spec->etp : 0},
+                  {"mbs", spec->mbs},
+                  {"vpp", spec->vpp}};
+    struct pt_words layout = pt_words("dp=%d", degrees->dp);
+    for (int i = 0; i < PT_COUNT(counts); i++)
+        if (counts[i].value > 1)
+            pt_append(layout.text, sizeof layout.text, ",%s=%d", counts[i].key, counts[i].value);
+    if (spec->zero >= 0 && spec->zero != 1)
+        pt_append(layout.text, sizeof layout.text, ",zero=%d", spec->zero);
+    if (spec->split.count > 1)
+        pt_append(layout.text, sizeof layout.text, ",split");
+    if (spec->shares.count > 1)
+        pt_append(layout.text, sizeof layout.text, ",shares");
+    if (spec->schedule == PT_SCHEDULE_ZERO_BUBBLE)
+        pt_append(layout.text, sizeof layout.text, " zero-bubble");
+    if (spec->recompute > PT_RECOMPUTE_NONE)
+        pt_append(layout.text, sizeof layout.text, " %s", pt_recompute_name(spec->recompute));
+    return layout;
+}
+
+json_t *pt_degrees_json(const struct pt_degrees *degrees)
+{
+    return json_pack("{si si si si si}", "dp", degrees->dp, "tp", degrees->tp, "pp", degrees->pp,
+                     "cp", degrees->cp, "ep", degrees->ep);
+}
+
+static void print_breakdown(FILE *out, const struct pt_prediction *prediction)
+{
+    struct pt_time_part times[PT_TIME_PARTS];
+    struct pt_memory_part bytes[PT_MEMORY_PARTS];
+    pt_time_parts(&prediction->time, times);
+    pt_memory_parts(&prediction->memory, bytes);
+    struct pt_table table = {0};
+    pt_table_row(&table, "time|seconds|share|  memory|GiB");
+    for (int time = 0, part = 0;; time++, part++) {
+        while (time < PT_TIME_PARTS && times[time].seconds <= 0)
+            time++;
+        if (time >= PT_TIME_PARTS && part >= PT_MEMORY_PARTS)
+            break;
+        if (time < PT_TIME_PARTS)
+            pt_table_cell(&table, "%s|%s|%.1f%%", times[time].name,
+                          pt_figure(times[time].seconds).text,
+                          100 * times[time].seconds / prediction->step_seconds);
+        table.column = 3;
+        if (part < PT_MEMORY_PARTS)
+            pt_table_cell(&table, "  %s|%s", bytes[part].name,
+                          pt_figure(bytes[part].bytes / PT_GIB).text);
+        pt_table_end_row(&table);
+    }
+    pt_table_print(&table, out);
+}
+
+static void print_step(FILE *out, const struct pt_forecast *forecast)
+{
+    const struct pt_planner *planner = &forecast->planner;
+    const struct pt_prediction *prediction = &forecast->layout.prediction;
+    fputc('\n', out);
+    pt_print_line(out, "Prediction, not a measurement, for %s in %s, seq=%d,batch=%d",
+                  planner->name, pt_precision_name(planner->precision), forecast->asked.seq,
+                  forecast->asked.batch);
+    fprintf(out, "A step takes %s s: %s tokens a second, %.0f%% MFU\n",
+            pt_figure(prediction->step_seconds).text, pt_figure(prediction->tokens_per_second).text,
+            100 * prediction->utilisation);
+    fprintf(out, "It %s: %s GiB of %s at the peak", prediction->fits ? "fits" : "DOES NOT FIT",
+            pt_figure(prediction->peak_memory / PT_GIB).text,
+            pt_figure(prediction->capacity / PT_GIB).text);
+    if (prediction->headroom > 0)
+        fprintf(out, ", and %s more must stay free", pt_figure(prediction->headroom / PT_GIB).text);
+    fputc('\n', out);
+    if (forecast->gpus_needed)
+        fprintf(out, "Nor does any other layout; %d GPUs would do\n", forecast->gpus_needed);
+    fputc('\n', out);
+    print_breakdown(out, prediction);
+}
+
+json_t *pt_footprint_json(const struct pt_footprint *memory)
+{
+    struct pt_memory_part parts[PT_MEMORY_PARTS];
+    pt_memory_parts(memory, parts);
+    json_t *object = json_object();
+    for (int i = 0; i < PT_MEMORY_PARTS; i++)
+        object = pt_json_set(object, parts[i].name, json_real(parts[i].bytes / PT_GIB));
+    return object;
+}
+
+static json_t *prediction_json(const struct pt_prediction *prediction)
+{
+    struct pt_time_part times[PT_TIME_PARTS];
+    pt_time_parts(&prediction->time, times);
+    json_t *seconds = json_object();
+    for (int i = 0; i < PT_TIME_PARTS; i++)
+        seconds = pt_json_set(seconds, times[i].key, json_real(times[i].seconds));
+    return json_pack("{sf sf sf sb sf sf so so}", "step_seconds", prediction->step_seconds,
+                     "peak_memory_gib", prediction->peak_memory / PT_GIB, "headroom_gib",
+                     prediction->headroom / PT_GIB, "fits", prediction->fits, "tokens_per_second",
+                     prediction->tokens_per_second, "mfu", prediction->utilisation, "seconds",
+                     seconds, "memory_gib", pt_footprint_json(&prediction->memory));
+}
+
+static json_t *setting_json(const struct pt_forecast *forecast)
+{
+    const struct pt_planner *planner = &forecast->planner;
+    json_t *bytes = json_object();
+    for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)
+        bytes = pt_json_set(bytes, pt_dimension_name(i),
+                            json_integer(forecast->layout.prediction.bytes[i]));
+    return json_pack("{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
+                     pt_json_text(planner->name), "device_memory_gib",
+                     forecast->layout.prediction.capacity / PT_GIB, "device_assumed",
+                     planner->stand_in, "software", planner->software.name, "precision",
+                     pt_precision_name(planner->precision), "seq", forecast->asked.seq, "batch",
+                     forecast->asked.batch, "chosen", forecast->asked.automatic, "gpus_needed",
+                     pt_json_count(forecast->gpus_needed));
+}
+
+static void print_others(FILE *out, const struct pt_forecast *forecast)
+{
+    struct pt_table table = {0};
+    pt_table_row(&table, "layout|step (s)|GiB|against this plan");
+    for (int i = 0; i < forecast->best_count; i++) {
+        const struct pt_outcome *outcome = &forecast->best[i];
+        const struct pt_prediction *prediction = &outcome->layout.prediction;
+        pt_table_row(&table, "%s|%s|%s|%s", brief(&outcome->layout.spec).text,
+                     pt_figure(prediction->step_seconds).text,
+                     pt_figure(prediction->peak_memory / PT_GIB).text,
+                     *outcome->remark ? outcome->remark : "chosen");
+    }
+    if (forecast->best_count) {
+        fprintf(out, "\nThe best layouts%s, each on its own placement\n",
+                forecast->asked.automatic ? "" : " that `auto` finds");
+        pt_table_print(&table, out);
+    }
+    pt_table_free(&table);
+    if (forecast->obvious_count)
+        fputs("\nWhy not\n", out);
+    for (int i = 0; i < forecast->obvious_count; i++)
+        pt_print_line(out, "  %-33s  %s", forecast->obvious[i].name, forecast->obvious[i].remark);
+}
+
+static json_t *outcome_json(const struct pt_outcome *outcome)
+{
+    json_t *object =
+        json_pack("{so* so}", "name", *outcome->name ? pt_json_text(outcome->name) : NULL, "remark",
+                  pt_json_text(outcome->remark));
+    if (!outcome->runs)
+        return pt_json_set(object, "fits", json_false());
+    const struct pt_spec *spec = &outcome->layout.spec;
+    char text[PT_SPEC_TEXT_SIZE];
+    object =
+        pt_json_merge(object, json_pack("{si so ss ss}", "world", spec->world, "layout",
+                                        pt_degrees_json(&spec->degrees), "spec",
+                                        pt_spec_format(spec, text), "brief", brief(spec).text));
+    return pt_json_merge(object, prediction_json(&outcome->layout.prediction));
+}
+
+static json_t *outcomes_json(const struct pt_outcome *outcomes, int count)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        list = pt_json_append(list, outcome_json(&outcomes[i]));
+    return list;
+}
+
+/* Whether it pays to mix GPU types. */
+static struct pt_words mixing_verdict(const struct pt_report *report)
+{
+    const struct pt_mixing *mixing = report->mixing;
+    const char *caveat = mixing->bridged ? " Across vendors, this is not validated." : "";
+    if (mixing->leave_out)
+        return pt_words("Leaving out %s is better.%s", mixing->left_out, caveat);
+    if (!report->forecast->layout.prediction.fits)
+        return pt_words("This layout does not fit, nor does any on fewer GPU types.%s", caveat);
+    if (mixing->over_fewer > 0)
+        return pt_words("Mixing GPU types pays.%s", caveat);
+    return pt_words("The job needs all its GPU types.%s", caveat);
+}
+
+static void add_job(struct pt_table *table, const char *name, const struct pt_outcome *outcome)
+{
+    const struct pt_candidate *layout = &outcome->layout;
+    if (pt_outcome_fits(outcome))
+        pt_table_row(table, "%s|%d|%s|%s", name, layout->spec.world,
+                     pt_figure(layout->prediction.tokens_per_second).text,
+                     brief(&layout->spec).text);
+    else
+        pt_table_row(table, "%s|||%s", name, *outcome->remark ? outcome->remark : "does not fit");
+}
+
+static void print_mixing(FILE *out, const struct pt_report *report)
+{
+    const struct pt_mixing *mixing = report->mixing;
+    fputc('\n', out);
+    pt_print_line(out, "%s", mixing_verdict(report).text);
+    if (mixing->efficiency > 0)
+        fprintf(out, "  Predicted efficiency: %.0f%% of the sum of what each type reaches alone\n",
+                100 * mixing->efficiency);
+    else
+        fputs("  No efficiency can be given, since not all of the jobs below can run\n", out);
+    if (mixing->over_even > 0)
+        fprintf(out, "  Gain over the even split: %.2f times\n", mixing->over_even);
+    if (mixing->over_fewer > 0)
+        pt_print_line(out, "  Gain over leaving out %s: %.2f times", mixing->left_out,
+                      mixing->over_fewer);
+
+    struct pt_table table = {0};
+    pt_table_row(&table, "job|ranks|tokens/s|layout");
+    add_job(&table, "this plan",
+            &(struct pt_outcome){.runs = true, .layout = report->forecast->layout});
+    add_job(&table, "even split", &mixing->even);
+    for (int kind = 0; kind < mixing->count; kind++)
+        add_job(&table, pt_words("%s alone", mixing->alone[kind].name).text, &mixing->alone[kind]);
+    if (mixing->count > 2)
+        add_job(&table, pt_words("without %s", mixing->left_out).text, &mixing->fewer);
+    fputc('\n', out);
+    pt_table_print(&table, out);
+}
+
+static json_t *mixing_json(const struct pt_report *report)
+{
+    const struct pt_mixing *mixing = report->mixing;
+    return json_pack(
+        "{so so so so sb sb so so so so}", "efficiency", pt_json_positive(mixing->efficiency),
+        "gain_over_even", pt_json_positive(mixing->over_even), "gain_over_fewer",
+        pt_json_positive(mixing->over_fewer), "left_out", pt_json_text(mixing->left_out),
+        "leave_out", mixing->leave_out, "across_makers", mixing->bridged, "verdict",
+        pt_json_text(mixing_verdict(report).text), "alone",
+        outcomes_json(mixing->alone, mixing->count), "even", outcome_json(&mixing->even), "fewer",
+        outcome_json(&mixing->fewer));
+}
+
+struct pt_bill pt_report_bill(const struct pt_report *report)
+{
+    const struct pt_forecast *forecast = report->forecast;
+    const struct pt_budget *budget = report->budget;
+    if (!budget)
+        return (struct pt_bill){0};
+    return pt_bill_of(&forecast->layout, budget->tokens,
+                      pt_budget_mean_price(budget, &forecast->planner, budget->price));
+}
+
+static void print_budget(FILE *out, const struct pt_report *report)
+{
+    const struct pt_forecast *forecast = report->forecast;
+    struct pt_bill bill = pt_report_bill(report);
+    if (bill.steps > 0 || bill.price > 0)
+        fprintf(out, "\nPredicted cost%s\n",
+                forecast->layout.prediction.fits ? "" : ", if it fitted");
+    if (bill.steps > 0)
+        fprintf(out, "  %.4g tokens are %.0f steps: %s days, %s GPU-hours\n",
+                report->budget->tokens, bill.steps, pt_figure(bill.days).text,
+                pt_figure(bill.gpu_hours).text);
+    if (bill.price > 0)
+        fprintf(out, "  At %s a GPU-hour: %s%s%s per billion tokens\n", in_dollars(bill.price).text,
+                in_dollars(bill.dollars).text, bill.dollars > 0 ? ", which is " : "",
+                in_dollars(bill.dollars_per_billion_tokens).text);
+
+    struct pt_storage storage = pt_storage_of(&forecast->planner.model, &forecast->layout);
+    fprintf(out,
+            "\nStorage\n  Data is read at %s/s\n  A checkpoint is %s. One every %d minutes needs "
+            "%s/s in the background,\n  or %s/s to stop training for only 1%% of the time\n",
+            in_bytes(storage.data_rate).text, in_bytes(storage.checkpoint).text,
+            PT_CHECKPOINT_MINUTES, in_bytes(storage.background_rate).text,
+            in_bytes(storage.blocking_rate).text);
+}
+
+static json_t *bill_json(const struct pt_bill *bill)
+{
+    return json_pack("{so so so so so so}", "steps", pt_json_count((json_int_t)bill->steps), "days",
+                     pt_json_positive(bill->days), "gpu_hours", pt_json_positive(bill->gpu_hours),
+                     "price", pt_json_positive(bill->price), "dollars",
+                     pt_json_positive(bill->dollars), "dollars_per_billion_tokens",
+                     pt_json_positive(bill->dollars_per_billion_tokens));
+}
+
+static json_t *cost_json(const struct pt_report *report)
+{
+    struct pt_bill bill = pt_report_bill(report);
+    json_t *tokens =
+        bill.steps > 0 ? json_integer((json_int_t)report->budget->tokens) : json_null();
+    return pt_json_merge(json_pack("{so}", "tokens", tokens), bill_json(&bill));
+}
+
+static json_t *storage_json(const struct pt_forecast *forecast)
+{
+    struct pt_storage storage = pt_storage_of(&forecast->planner.model, &forecast->layout);
+    return json_pack("{sf sf si sf sf}", "data_bytes_per_second", storage.data_rate,
+                     "checkpoint_bytes", storage.checkpoint, "checkpoint_minutes",
+                     PT_CHECKPOINT_MINUTES, "background_bytes_per_second", storage.background_rate,
+                     "blocking_bytes_per_second", storage.blocking_rate);
+}
+
+static void add_point(struct pt_table *table, const struct pt_point *point, bool whole_run)
+{
+    const struct pt_candidate *layout = &point->outcome.layout;
+    const struct pt_bill *bill = &point->bill;
+    pt_table_cell(table, "%s%s", point->outcome.name, point->planned ? " *" : "");
+    if (pt_outcome_fits(&point->outcome)) {
+        pt_table_cell(table, "%s|%s|%.0f%%", brief(&layout->spec).text,
+                      pt_figure(layout->prediction.tokens_per_second).text,
+                      100 * layout->prediction.utilisation);
+        if (whole_run)
+            pt_table_cell(table, "%s|%s|%s", pt_figure(bill->days).text,
+                          pt_figure(bill->gpu_hours).text, in_dollars(bill->dollars).text);
+        else
+            pt_table_cell(table, "||%s", in_dollars(bill->dollars_per_billion_tokens).text);
+    }
+    table->column = PT_TABLE_COLUMNS - 1;
+    pt_table_row(table, "%s", point->outcome.remark);
+}
+
+static void print_sweep(FILE *out, const struct pt_sweep *sweep, enum pt_sweep_kind kind)
+{
+    struct pt_table table = {0};
+    bool whole_run = false;
+    for (int i = 0; i < sweep->count; i++)
+        whole_run |= sweep->points[i].bill.steps > 0;
+    pt_table_row(&table, "%s|layout|tokens/s|MFU|days|GPU-hours|%s", pt_sweep_title(kind),
+                 whole_run ? "cost" : "per billion tokens");
+    for (int i = 0; i < sweep->count; i++)
+        add_point(&table, &sweep->points[i], whole_run);
+    fputc('\n', out);
+    pt_print_line(out, "Predicted sweep: %s. %s", pt_sweep_name(kind), sweep->verdict);
+    pt_table_print(&table, out);
+}
+
+static json_t *sweep_json(const struct pt_sweep *sweep, enum pt_sweep_kind kind)
+{
+    json_t *points = json_array();
+    for (const struct pt_point *point = sweep->points; point < sweep->points + sweep->count;
+         point++) {
+        json_t *object = pt_json_merge(outcome_json(&point->outcome), bill_json(&point->bill));
+        points = pt_json_append(
+            points, pt_json_merge(object, json_pack("{sb so}", "planned", point->planned, "worth",
+                                                    pt_json_positive(point->worth))));
+    }
+    return json_pack("{ss so so}", "title", pt_sweep_title(kind), "verdict",
+                     pt_json_text(sweep->verdict), "points", points);
+}
+
+/* Quoted, so that they can be pasted into a shell. */
+static void print_flags(FILE *out, const struct pt_report *report)
+{
+    const struct pt_spec *spec = &report->placement->spec;
+    char flags[PT_STACK_ARGS_SIZE];
+    if (!pt_stack_args(spec, report->forecast->planner.model.layers, flags) || !*flags)
+        return;
+    fprintf(out, "\nFlags for %s, as in PENTAD_STACK_ARGS\n ", pt_stack_name(spec->stack));
+    for (char *rest = flags, *word; (word = strsep(&rest, " "));) {
+        fputc(' ', out);
+        pt_put_shell_word(out, word, strlen(word));
+    }
+    fputc('\n', out);
+}
+
+void pt_print_prediction(FILE *out, const struct pt_report *report)
+{
+    print_step(out, report->forecast);
+    if (report->mixing)
+        print_mixing(out, report);
+    print_others(out, report->forecast);
+    print_flags(out, report);
+    print_budget(out, report);
+    for (int kind = 0; report->sweeps && kind < PT_SWEEP_COUNT; kind++)
+        if (report->sweeps[kind].count)
+            print_sweep(out, &report->sweeps[kind], (enum pt_sweep_kind)kind);
+}
+
+json_t *pt_prediction_json(const struct pt_report *report)
+{
+    const struct pt_forecast *forecast = report->forecast;
+    json_t *sweeps = json_object();
+    for (enum pt_sweep_kind kind = 0; report->sweeps && kind < PT_SWEEP_COUNT; kind++)
+        if (report->sweeps[kind].count)
+            sweeps =
+                pt_json_set(sweeps, pt_sweep_name(kind), sweep_json(&report->sweeps[kind], kind));
+    char flags[PT_STACK_ARGS_SIZE];
+    return json_pack(
+        "{so ss? so so si so so so so}", "prediction",
+        pt_json_merge(prediction_json(&forecast->layout.prediction), setting_json(forecast)),
+        "stack_args",
+        pt_stack_args(&report->placement->spec, forecast->planner.model.layers, flags), "best",
+        outcomes_json(forecast->best, forecast->best_count), "obvious",
+        outcomes_json(forecast->obvious, forecast->obvious_count), "layouts_scored",
+        forecast->scored, "cost", cost_json(report), "storage", storage_json(forecast), "sweeps",
+        sweeps, "mixing", report->mixing ? mixing_json(report) : json_null());
+}
