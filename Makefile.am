@@ -46,6 +46,7 @@ include kernels/local.mk
 include kernels/bridge/local.mk
 include kernels/cpu/local.mk
 include kernels/gpu/cuda/local.mk
+include kernels/trace/local.mk
 include worker/local.mk
 include worker/data/local.mk
 include worker/checkpoint/local.mk
@@ -54,6 +55,7 @@ include worker/tools/local.mk
 include worker/tools/selftest/local.mk
 include tests/bench/local.mk
 include tests/cudnn/local.mk
+include tests/kernels/local.mk
 include tests/gpusim/local.mk
 include tests/worker/local.mk
 endif

@@ -3,19 +3,18 @@
 #include <string.h>
 #include <strings.h>
 
-const char *pt_dtype_name(enum pt_dtype type)
-{
-    static const char *const names[] = {
-        [PT_NO_DTYPE] = "none", [PT_FP32] = "fp32", [PT_BF16] = "bf16", [PT_INT32] = "int32"};
-    return names[type];
-}
+#include "common/arithmetic.h"
+
+#define ROW(constant, ...) {__VA_ARGS__},
+const struct pt_dtype_info pt_dtypes[] = {PT_DTYPES(ROW)};
 
 enum pt_dtype pt_dtype_parse(const char *name)
 {
-    if (!strcasecmp(name, "fp32") || !strcasecmp(name, "float32"))
-        return PT_FP32;
-    if (!strcasecmp(name, "bf16") || !strcasecmp(name, "bfloat16"))
-        return PT_BF16;
+    for (int type = 0; type < PT_COUNT(pt_dtypes); type++) {
+        const struct pt_dtype_info *row = &pt_dtypes[type];
+        if (row->floating && (!strcasecmp(name, row->name) || !strcasecmp(name, row->torch_name)))
+            return (enum pt_dtype)type;
+    }
     return PT_NO_DTYPE;
 }
 
@@ -34,4 +33,40 @@ float pt_bf16_to_float(uint16_t bits)
     float value;
     memcpy(&value, &wide, sizeof value);
     return value;
+}
+
+void pt_dtype_widen(enum pt_dtype type, void *data, int64_t count)
+{
+    switch (type) {
+    case PT_BF16:
+        for (int64_t i = count - 1; i >= 0; i--) { /* backwards, since the elements grow */
+            uint16_t narrow;
+            memcpy(&narrow, (char *)data + i * sizeof narrow, sizeof narrow);
+            float wide = pt_bf16_to_float(narrow);
+            memcpy((char *)data + i * sizeof wide, &wide, sizeof wide);
+        }
+        break;
+    case PT_FP32:
+    case PT_INT32:
+    case PT_NO_DTYPE:
+        break;
+    }
+}
+
+void pt_dtype_narrow(enum pt_dtype type, void *data, int64_t count)
+{
+    switch (type) {
+    case PT_BF16:
+        for (int64_t i = 0; i < count; i++) {
+            float wide;
+            memcpy(&wide, (char *)data + i * sizeof wide, sizeof wide);
+            uint16_t narrow = pt_bf16_from_float(wide);
+            memcpy((char *)data + i * sizeof narrow, &narrow, sizeof narrow);
+        }
+        break;
+    case PT_FP32:
+    case PT_INT32:
+    case PT_NO_DTYPE:
+        break;
+    }
 }

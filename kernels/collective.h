@@ -88,6 +88,9 @@ struct pt_collective_api {
      * Sends and receives that all progress together: at most one each way for a peer, and only as
      * the group's usage allows. Only the peers named take part. Messages from one rank to another
      * match in order, and agree in size and type. `count` > 0.
+     *
+     * The limit is NCCL's: it runs a peer's messages in turn, and before 2.29.2 a group with many
+     * of them can hang.
      */
     struct pt_event (*exchange)(struct pt_communicator *, enum pt_stream,
                                 const struct pt_message *messages, int count);

@@ -35,21 +35,44 @@ struct pt_matmul {
     bool accumulate;
 };
 
+/* Its k: the terms of each sum. */
+static inline int64_t pt_matmul_depth(const struct pt_matmul *op)
+{
+    return op->transpose_a ? op->a.rows : op->a.cols;
+}
+
+enum pt_grouped_product {
+    PT_GROUPED_FORWARD, /* y = x weights^T */
+    PT_GROUPED_INPUT,   /* x = y weights */
+    PT_GROUPED_WEIGHTS, /* weights += y^T x, and then they are fp32 */
+};
+
 /*
  * One matmul for each group of rows. The groups' rows follow each other from row 0 in the tensors
  * of `rows` rows, and their matrices are stacked in `weights`.
  */
 struct pt_grouped_matmul {
-    enum pt_grouped_product {
-        PT_GROUPED_FORWARD, /* y = x weights^T */
-        PT_GROUPED_INPUT,   /* x = y weights */
-        PT_GROUPED_WEIGHTS, /* weights += y^T x, and then they are fp32 */
-    } product;
+    enum pt_grouped_product product;
     struct pt_tensor x, y;    /* [rows, inputs] and [rows, outputs] */
     struct pt_tensor weights; /* [groups * outputs, inputs] */
     const int32_t *counts;    /* on the host, read before the call returns: they sum to `rows` */
     int groups;               /* any may have no rows */
 };
+
+/* The matmul of one group, whose rows start at `first`. */
+static inline struct pt_matmul pt_matmul_of_group(const struct pt_grouped_matmul *op, int group,
+                                                  int64_t first, int64_t rows)
+{
+    const struct pt_tensor x = pt_rows(op->x, first, rows), y = pt_rows(op->y, first, rows);
+    const struct pt_tensor weights = pt_rows(op->weights, group * y.cols, y.cols);
+    const struct pt_tensor no_bias = {NULL, PT_NO_DTYPE, 0, 0, 0};
+    const struct pt_matmul passes[] = {
+        {y, x, weights, no_bias, false, true, false},
+        {x, y, weights, no_bias, false, false, false},
+        {weights, y, x, no_bias, true, false, true},
+    };
+    return passes[op->product];
+}
 
 /* out = a + b. `out` may be `a` or `b`. */
 struct pt_add {

@@ -12,6 +12,12 @@
 
 struct pt_device; /* each backend defines its own */
 
+/* A module's device starts with this pointer, and leaves it to a backend that wraps the module. */
+static inline void **pt_device_wrapper(struct pt_device *device)
+{
+    return (void **)device;
+}
+
 struct pt_device_options {
     int local_rank; /* picks the GPU among those visible */
     int local_size; /* ranks on this node, which may have to share its cores */
@@ -49,9 +55,9 @@ struct pt_device_api {
     int (*synchronize)(struct pt_device *device, struct pt_error *error);
 
     /*
-     * All four or none: without them, an operation is over when its call returns. A stamp notes
-     * the time at which the compute stream gets to it. They are numbered from 0, last as long as
-     * the device, and may be placed again.
+     * All four or none: without them, an operation is over when its call returns. A timing event
+     * notes the time at which the compute stream gets to it. They are numbered from 0, last as long
+     * as the device, and may be recorded again.
      */
     int (*open_stamps)(struct pt_device *device, int count, struct pt_error *error);
     void (*stamp)(struct pt_device *device, int number);

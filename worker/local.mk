@@ -12,7 +12,6 @@ worker_libtrainer_la_SOURCES = \
 	worker/parallel/job.c worker/parallel/job.h \
 	worker/train/kinds.c worker/train/kinds.h worker/train/kinds_layout.c \
 	worker/train/memory_check.c worker/train/memory_check.h \
-	kernels/trace/tracer.c kernels/trace/tracer.h \
 	worker/options.c worker/options.h worker/settings.c \
 	worker/checkpoint/position.h \
 	worker/train/stop.c worker/train/stop.h worker/train/time_limit.c worker/train/time_limit.h \
@@ -23,7 +22,8 @@ worker_libtrainer_la_CPPFLAGS = $(AM_CPPFLAGS) $(XXHASH_CFLAGS)
 worker_libtrainer_la_LIBADD = $(XXHASH_LIBS)
 TRAINER_LIBS = \
 	worker/libtrainer.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
-	kernels/bridge/libbridge.la kernels/libloader.la topology/libtopology.la topology/libspec.la \
+	kernels/bridge/libbridge.la kernels/trace/libtracer.la \
+	kernels/libloader.la topology/libtopology.la topology/libspec.la \
 	model/libshard.la model/libconfig.la common/rendezvous/libstore.la common/libbase.la -lm
 
 bin_PROGRAMS += worker/pentad-train

@@ -1,7 +1,5 @@
 /* SwiGLU and GELU. */
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 /* As (1 + tanh(u)) / 2 = sigmoid(2 u), GELU is x * sigmoid(LINEAR * x + CUBIC * x^3). */
 #define GELU_LINEAR 1.5957691216F /* 2 sqrt(2 / pi) */
@@ -17,9 +15,8 @@ PT_INLINE float gelu_gate(float x)
     return sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x));
 }
 
-PT_LOOP(swiglu_row, row)
+PT_LOOP(swiglu_row, const struct pt_activation *op, int64_t row)
 {
-    const struct pt_activation *op = operation;
     int64_t cols = op->out.cols;
     const float *gate = pt_row(op->x, row), *up = gate + cols;
     float *out = pt_row(op->out, row);
@@ -28,9 +25,8 @@ PT_LOOP(swiglu_row, row)
         out[i] = gate[i] * sigmoid(gate[i]) * up[i];
 }
 
-PT_LOOP(swiglu_backward_row, row)
+PT_LOOP(swiglu_backward_row, const struct pt_activation_backward *op, int64_t row)
 {
-    const struct pt_activation_backward *op = operation;
     int64_t cols = op->dout.cols;
     const float *gate = pt_row(op->x, row), *up = gate + cols, *dout = pt_row(op->dout, row);
     float *dgate = pt_row(op->dx, row), *dup = dgate + cols;
@@ -42,9 +38,8 @@ PT_LOOP(swiglu_backward_row, row)
     }
 }
 
-PT_LOOP(gelu_row, row)
+PT_LOOP(gelu_row, const struct pt_activation *op, int64_t row)
 {
-    const struct pt_activation *op = operation;
     int64_t cols = op->out.cols;
     const float *x = pt_row(op->x, row);
     float *out = pt_row(op->out, row);
@@ -53,9 +48,8 @@ PT_LOOP(gelu_row, row)
         out[i] = x[i] * gelu_gate(x[i]);
 }
 
-PT_LOOP(gelu_backward_row, row)
+PT_LOOP(gelu_backward_row, const struct pt_activation_backward *op, int64_t row)
 {
-    const struct pt_activation_backward *op = operation;
     int64_t cols = op->dout.cols;
     const float *x = pt_row(op->x, row), *dout = pt_row(op->dout, row);
     float *dx = pt_row(op->dx, row);

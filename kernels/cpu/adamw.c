@@ -1,14 +1,10 @@
 /* Clipping and the AdamW update, in one pass over the parameters. */
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 enum { PIECE = 1 << 12 };
 
-PT_LOOP(update_piece, piece)
+PT_LOOP(update_piece, const struct pt_adamw *op, int64_t piece)
 {
-    const struct pt_adamw *op = operation;
     float norm = sqrtf(*pt_row(op->sum_squares, 0));
     if (!isfinite(norm) || !isfinite(*pt_row(op->loss, 0)))
         return;

@@ -1,23 +1,20 @@
 /* Filling, copying, adding, scaling and summing. */
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 /* Rows are cut into pieces, since a whole bucket of parameters can be a single row. */
 enum { PIECE = 1 << 14, SUM_PARTS = 256 };
 
-struct piece {
+struct row_piece {
     int64_t row, first, count;
 };
 
-PT_INLINE struct piece piece_of(struct pt_tensor tensor, int64_t item)
+PT_INLINE struct row_piece piece_of(struct pt_tensor tensor, int64_t item)
 {
     int64_t per_row = pt_ceil_div(tensor.cols, PIECE), first = item % per_row * PIECE;
-    return (struct piece){item / per_row, first, pt_min(PIECE, tensor.cols - first)};
+    return (struct row_piece){item / per_row, first, pt_min(PIECE, tensor.cols - first)};
 }
 
-PT_INLINE float *start_of(struct pt_tensor tensor, struct piece piece)
+PT_INLINE float *start_of(struct pt_tensor tensor, struct row_piece piece)
 {
     return pt_row(tensor, piece.row) + piece.first;
 }
@@ -34,10 +31,9 @@ struct fill {
     float value;
 };
 
-PT_LOOP(fill_piece, item)
+PT_LOOP(fill_piece, const struct fill *op, int64_t item)
 {
-    const struct fill *op = operation;
-    struct piece piece = piece_of(op->out, item);
+    struct row_piece piece = piece_of(op->out, item);
     float *out = start_of(op->out, piece), value = op->value;
 #pragma omp simd
     for (int64_t i = 0; i < piece.count; i++)
@@ -53,10 +49,9 @@ struct unary {
     struct pt_tensor out, x;
 };
 
-PT_LOOP(copy_piece, item)
+PT_LOOP(copy_piece, const struct unary *op, int64_t item)
 {
-    const struct unary *op = operation;
-    struct piece piece = piece_of(op->out, item);
+    struct row_piece piece = piece_of(op->out, item);
     memcpy(start_of(op->out, piece), start_of(op->x, piece), (size_t)piece.count * sizeof(float));
 }
 
@@ -65,10 +60,9 @@ void pt_cpu_copy(struct pt_device *device, struct pt_tensor out, struct pt_tenso
     for_pieces(device, out, copy_piece, &(struct unary){out, x});
 }
 
-PT_LOOP(add_piece, item)
+PT_LOOP(add_piece, const struct pt_add *op, int64_t item)
 {
-    const struct pt_add *op = operation;
-    struct piece piece = piece_of(op->out, item);
+    struct row_piece piece = piece_of(op->out, item);
     const float *a = start_of(op->a, piece), *b = start_of(op->b, piece);
     float *out = start_of(op->out, piece);
 #pragma omp simd
@@ -81,10 +75,9 @@ void pt_cpu_add(struct pt_device *device, const struct pt_add *op)
     for_pieces(device, op->out, add_piece, op);
 }
 
-PT_LOOP(scale_piece, item)
+PT_LOOP(scale_piece, const struct pt_scale *op, int64_t item)
 {
-    const struct pt_scale *op = operation;
-    struct piece piece = piece_of(op->out, item);
+    struct row_piece piece = piece_of(op->out, item);
     pt_scale_row(start_of(op->out, piece), start_of(op->x, piece), op->factor, piece.count);
 }
 
@@ -100,9 +93,8 @@ struct partial_sums {
     double *parts;
 };
 
-PT_LOOP(sum_part, part)
+PT_LOOP(sum_part, const struct partial_sums *sums, int64_t part)
 {
-    const struct partial_sums *sums = operation;
     int64_t first = part * sums->part_size;
     int64_t count = pt_min(sums->part_size, pt_tensor_count(sums->op->x) - first);
     const float *x = pt_row(sums->op->x, 0) + first;
@@ -121,9 +113,8 @@ void pt_cpu_sum(struct pt_device *device, const struct pt_sum *op)
     *pt_row(op->total, 0) = (float)total;
 }
 
-PT_LOOP(sum_strip, strip)
+PT_LOOP(sum_strip, const struct unary *op, int64_t strip)
 {
-    const struct unary *op = operation;
     int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, op->x.cols - first);
     double totals[PT_STRIP] = {0};
     for (int64_t row = 0; row < op->x.rows; row++)
@@ -146,9 +137,8 @@ PT_INLINE double weighted_dot(const float *a, const float *b, const float *weigh
     return sum;
 }
 
-PT_LOOP(dot_row, row)
+PT_LOOP(dot_row, const struct pt_row_dots *op, int64_t row)
 {
-    const struct pt_row_dots *op = operation;
     const float *a = pt_row(op->a, row), *b = pt_row(op->b, row), *weight = op->weight.data;
     double dot = weight ? weighted_dot(a, b, weight, op->a.cols) : pt_dot(a, b, op->a.cols);
     *pt_row(op->out, row) = (float)(op->factor * dot);

@@ -1,12 +1,8 @@
 /* Embedding look-up in one rank's slice of a table. */
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
-PT_LOOP(embed_row, row)
+PT_LOOP(embed_row, const struct pt_embed *op, int64_t row)
 {
-    const struct pt_embed *op = operation;
     int64_t entry = (int64_t)pt_int_row(op->ids, 0)[row] - op->first_id;
     if (entry >= 0 && entry < op->table.rows)
         memcpy(pt_row(op->out, row), pt_row(op->table, entry),
@@ -21,9 +17,8 @@ void pt_cpu_embed(struct pt_device *device, const struct pt_embed *op)
 }
 
 /* In `order`, the rows with one id form a run. The item at its start sums all of it. */
-PT_LOOP(embed_backward_run, start)
+PT_LOOP(embed_backward_run, const struct pt_embed_backward *op, int64_t start)
 {
-    const struct pt_embed_backward *op = operation;
     const int32_t *ids = pt_int_row(op->ids, 0), *order = pt_int_row(op->order, 0);
     int32_t id = ids[order[start]];
     int64_t entry = (int64_t)id - op->first_id;

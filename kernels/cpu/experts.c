@@ -1,7 +1,5 @@
 /* Routing tokens to experts, and moving them there and back. */
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 static float *counts_of(const struct pt_routing *routing, int64_t row)
 {
@@ -29,9 +27,8 @@ static int32_t best_free_expert(const float *p, int64_t experts, const int32_t *
     return best;
 }
 
-PT_LOOP(route_row, row)
+PT_LOOP(route_row, const struct pt_routing *op, int64_t row)
 {
-    const struct pt_routing *op = operation;
     float *p = pt_row(op->probabilities, row), *weights = pt_row(op->weights, row);
     int32_t *choices = pt_int_row(op->choices, row);
     int64_t experts = op->probabilities.cols, k = op->choices.cols;
@@ -61,9 +58,8 @@ void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
  * Both terms are softmax gradients. Raw weights are part of the softmax over all experts, and
  * scaled ones are a softmax over the chosen logits alone.
  */
-PT_LOOP(route_backward_row, row)
+PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
 {
-    const struct pt_route_backward *op = operation;
     const struct pt_routing *routing = &op->routing;
     const float *p = pt_row(routing->probabilities, row), *counts = counts_of(routing, row);
     const float *weights = pt_row(routing->weights, row), *dweights = pt_row(op->dweights, row);
@@ -97,9 +93,8 @@ PT_INLINE float weight_of(const struct pt_dispatch *op, int64_t row, int64_t j)
     return op->weights.data ? pt_row(op->weights, row)[j] : 1;
 }
 
-PT_LOOP(scatter_row, row)
+PT_LOOP(scatter_row, const struct pt_dispatch *op, int64_t row)
 {
-    const struct pt_dispatch *op = operation;
     const float *token = pt_row(op->tokens, row);
     for (int64_t j = 0; j < op->slots.cols; j++)
         pt_scale_row(copy_of(op, row, j), token, weight_of(op, row, j), op->tokens.cols);
@@ -110,9 +105,8 @@ void pt_cpu_scatter(struct pt_device *device, const struct pt_dispatch *op)
     pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, scatter_row, op);
 }
 
-PT_LOOP(combine_row, row)
+PT_LOOP(combine_row, const struct pt_dispatch *op, int64_t row)
 {
-    const struct pt_dispatch *op = operation;
     float *token = pt_row(op->tokens, row);
     pt_clear(token, op->tokens.cols);
     for (int64_t j = 0; j < op->slots.cols; j++)
@@ -124,9 +118,8 @@ void pt_cpu_combine(struct pt_device *device, const struct pt_dispatch *op)
     pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, combine_row, op);
 }
 
-PT_LOOP(combine_backward_row, row)
+PT_LOOP(combine_backward_row, const struct pt_dispatch *op, int64_t row)
 {
-    const struct pt_dispatch *op = operation;
     const float *token = pt_row(op->tokens, row);
     for (int64_t j = 0; j < op->slots.cols; j++)
         pt_row(op->weights, row)[j] = (float)pt_dot(token, copy_of(op, row, j), op->tokens.cols);

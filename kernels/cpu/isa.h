@@ -1,8 +1,6 @@
-/* The instruction sets that the loops are compiled for, and which of them a device runs. */
+/* The instruction sets that the loops are compiled for. */
 #ifndef PENTAD_KERNELS_CPU_ISA_H
 #define PENTAD_KERNELS_CPU_ISA_H
-
-#include "common/error.h"
 
 /* Each includes the one before. */
 enum pt_isa { PT_PORTABLE, PT_AVX2, PT_AVX512, PT_ISA_COUNT };
@@ -21,10 +19,5 @@ enum pt_isa { PT_PORTABLE, PT_AVX2, PT_AVX512, PT_ISA_COUNT };
 
 /* For PT_EACH_ISA: the entry of name's variant in a table indexed by enum pt_isa. */
 #define PT_VARIANT_ENTRY(name, isa, bytes, attributes) [isa] = name##_##isa,
-
-/* PENTAD_CPU_ISA; else the widest that this processor has. */
-int pt_cpu_choose_isa(enum pt_isa *isa, struct pt_error *error);
-
-const char *pt_cpu_isa_name(enum pt_isa isa);
 
 #endif

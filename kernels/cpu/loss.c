@@ -1,8 +1,5 @@
 /* Cross-entropy over a vocabulary that is sliced among ranks. */
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 /* The column of the row's target, or -1 if another slice has it. */
 static int64_t target_column(const struct pt_logits *logits, int64_t row)
@@ -28,9 +25,8 @@ PT_INLINE double sum_of_exponentials(const float *x, int64_t count, float shift)
     return sum;
 }
 
-PT_LOOP(stats_row, row)
+PT_LOOP(stats_row, const struct pt_logit_stats *op, int64_t row)
 {
-    const struct pt_logit_stats *op = operation;
     const float *x = pt_row(op->logits.values, row);
     int64_t valid = op->logits.valid, target = target_column(&op->logits, row);
     float shift = pt_shift_for(pt_largest(x, valid));
@@ -61,9 +57,8 @@ static struct merged_stats merge_slices(const struct pt_cross_entropy *op, int64
     return (struct merged_stats){largest + log(sum), target};
 }
 
-PT_LOOP(cross_entropy_row, row)
+PT_LOOP(cross_entropy_row, const struct pt_cross_entropy *op, int64_t row)
 {
-    const struct pt_cross_entropy *op = operation;
     struct merged_stats whole = merge_slices(op, row);
     pt_row(op->losses, 0)[row] = (float)(whole.lse - whole.target);
 

@@ -1,15 +1,12 @@
-/* Matrix products: each thread has BLAS compute one block of the result. */
+/* Matmuls: each thread has BLAS compute one block of the result. */
 #include <cblas.h>
 #include <limits.h>
 
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
 enum {
-    BLOCK_MULTIPLE = 16,    /* keeps BLAS on its full-width kernels, and threads off shared lines */
-    PRODUCTS_PER_WORK = 16, /* multiply-adds in the time that a simple loop takes per element */
+    BLOCK_MULTIPLE = 16, /* keeps BLAS on its full-width kernels, and threads off shared lines */
+    TERMS_PER_WORK = 16, /* multiply-adds in the time that a simple loop takes per element */
 };
 
 /* BLAS checks the stride even of a matrix with one row or none. */
@@ -18,16 +15,11 @@ static int leading(struct pt_tensor tensor)
     return (int)pt_max(1, tensor.rows > 1 ? tensor.stride : tensor.cols);
 }
 
-static int64_t depth_of(const struct pt_matmul *op)
-{
-    return op->transpose_a ? op->a.rows : op->a.cols;
-}
-
 static void call_blas(const struct pt_matmul *op)
 {
     cblas_sgemm(CblasRowMajor, op->transpose_a ? CblasTrans : CblasNoTrans,
                 op->transpose_b ? CblasTrans : CblasNoTrans, (int)op->out.rows, (int)op->out.cols,
-                (int)depth_of(op), 1, op->a.data, leading(op->a), op->b.data, leading(op->b),
+                (int)pt_matmul_depth(op), 1, op->a.data, leading(op->a), op->b.data, leading(op->b),
                 op->accumulate ? 1 : 0, op->out.data, leading(op->out));
 }
 
@@ -49,9 +41,8 @@ static struct blocks cut(const struct pt_matmul *op, int team)
     return best;
 }
 
-PT_LOOP(multiply_block, item)
+PT_LOOP(multiply_block, const struct blocks *blocks, int64_t item)
 {
-    const struct blocks *blocks = operation;
     struct pt_matmul op = *blocks->op;
     int64_t across = pt_ceil_div(op.out.cols, blocks->width);
     int64_t top = item / across * blocks->height, left = item % across * blocks->width;
@@ -79,32 +70,19 @@ void pt_cpu_matmul(struct pt_device *device, const struct pt_matmul *op)
         pt_cpu_fail(device, "a matrix has more than BLAS's %d rows or columns; lower mbs", INT_MAX);
         return;
     }
-    int64_t work = pt_tensor_count(op->out) * depth_of(op) / PRODUCTS_PER_WORK;
+    int64_t work = pt_tensor_count(op->out) * pt_matmul_depth(op) / TERMS_PER_WORK;
     struct blocks blocks = cut(op, pt_cpu_team(device, work));
     int64_t count =
         pt_ceil_div(op->out.rows, blocks.height) * pt_ceil_div(op->out.cols, blocks.width);
     pt_cpu_for(device, count, pt_ceil_div(work, count), multiply_block, &blocks);
 }
 
-static struct pt_matmul product_of(const struct pt_grouped_matmul *op, int group, int64_t first_row)
-{
-    struct pt_tensor x = pt_rows(op->x, first_row, op->counts[group]);
-    struct pt_tensor y = pt_rows(op->y, first_row, op->counts[group]);
-    struct pt_tensor weights = pt_rows(op->weights, group * y.cols, y.cols);
-    const struct pt_matmul products[] = {
-        [PT_GROUPED_FORWARD] = {y, x, weights, .transpose_b = true},
-        [PT_GROUPED_INPUT] = {.out = x, y, weights},
-        [PT_GROUPED_WEIGHTS] = {weights, y, x, .transpose_a = true, .accumulate = true},
-    };
-    return products[op->product];
-}
-
 void pt_cpu_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op)
 {
     int64_t first_row = 0;
     for (int group = 0; group < op->groups; first_row += op->counts[group++]) {
-        struct pt_matmul product = product_of(op, group, first_row);
+        struct pt_matmul matmul = pt_matmul_of_group(op, group, first_row, op->counts[group]);
         if (op->counts[group] > 0)
-            pt_cpu_matmul(device, &product);
+            pt_cpu_matmul(device, &matmul);
     }
 }

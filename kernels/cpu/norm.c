@@ -1,12 +1,8 @@
 /* RMS norm and layer norm, and the RMS norm of a slice of each row. */
-#include "common/arithmetic.h"
 #include "kernels/cpu/operations.h"
-#include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector.h"
 
-PT_LOOP(norm_row, row)
+PT_LOOP(norm_row, const struct pt_norm *op, int64_t row)
 {
-    const struct pt_norm *op = operation;
     const float *x = pt_row(op->x, row), *weight = pt_row(op->weight, 0);
     float *out = pt_row(op->out, row), *stats = pt_row(op->stats, row);
     int64_t cols = op->x.cols;
@@ -41,9 +37,8 @@ void pt_cpu_norm(struct pt_device *device, const struct pt_norm *op)
 }
 
 /* With n = (x - mean) * rstd: dweight sums dout * n down the rows, and dbias sums dout. */
-PT_LOOP(dweight_strip, strip)
+PT_LOOP(dweight_strip, const struct pt_norm_backward *op, int64_t strip)
 {
-    const struct pt_norm_backward *op = operation;
     int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, op->x.cols - first);
     double totals[PT_STRIP] = {0};
     for (int64_t row = 0; row < op->x.rows; row++) {
@@ -57,9 +52,8 @@ PT_LOOP(dweight_strip, strip)
 }
 
 /* With g = dout * weight: dx = rstd * (g - mean(g) - n * mean(g n)). RMS norm has no mean(g). */
-PT_LOOP(dx_row, row)
+PT_LOOP(dx_row, const struct pt_norm_backward *op, int64_t row)
 {
-    const struct pt_norm_backward *op = operation;
     const float *x = pt_row(op->x, row), *dout = pt_row(op->dout, row);
     const float *weight = pt_row(op->weight, 0);
     float mean = pt_row(op->stats, row)[0], rstd = pt_row(op->stats, row)[1];
@@ -101,9 +95,8 @@ PT_INLINE float sliced_rstd(const struct pt_sliced_norm *op, int64_t row)
     return (float)(1 / sqrt((double)*pt_row(op->mean_squares, row) + op->epsilon));
 }
 
-PT_LOOP(sliced_row, row)
+PT_LOOP(sliced_row, const struct pt_sliced_norm *op, int64_t row)
 {
-    const struct pt_sliced_norm *op = operation;
     const float *weight = pt_row(op->weight, 0);
     float *x = pt_row(op->x, row), *saved = pt_row(op->saved, row), rstd = sliced_rstd(op, row);
     int64_t cols = op->x.cols;
@@ -119,9 +112,8 @@ void pt_cpu_sliced_norm(struct pt_device *device, const struct pt_sliced_norm *o
     pt_cpu_for(device, op->x.rows, op->x.cols, sliced_row, op);
 }
 
-PT_LOOP(sliced_backward_strip, strip)
+PT_LOOP(sliced_backward_strip, const struct pt_sliced_norm_backward *op, int64_t strip)
 {
-    const struct pt_sliced_norm_backward *op = operation;
     const struct pt_sliced_norm *forward = &op->forward;
     int64_t first = strip * PT_STRIP, count = pt_min(PT_STRIP, forward->x.cols - first);
     const float *weight = pt_row(forward->weight, 0) + first;

@@ -1,61 +1,15 @@
 #include "kernels/cpu/threads.h"
 
-#include <omp.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #ifdef __SSE2__
 #include <pmmintrin.h>
 #endif
 
 #include "common/arithmetic.h"
-#include "common/text.h"
 
 enum {
-    MAX_THREADS = 1024,
     WORK_PER_THREAD = 1 << 16, /* some tens of microseconds: about what waking a thread costs */
     TURNS_PER_THREAD = 8,      /* so that uneven items, or a core that is shared, even out */
 };
-
-/*
- * The CPUs that the node's ranks have between them. Binding narrows a rank's mask but not its
- * cpuset, and the kernel cuts a request for every CPU down to the cpuset.
- */
-static int cpus_of_node(int fallback)
-{
-    cpu_set_t own, all;
-    memset(&all, 0xff, sizeof all);
-    if (sched_getaffinity(0, sizeof own, &own) || sched_setaffinity(0, sizeof all, &all))
-        return fallback;
-    int count = sched_getaffinity(0, sizeof all, &all) ? fallback : CPU_COUNT(&all);
-    sched_setaffinity(0, sizeof own, &own);
-    return count;
-}
-
-/* Read here, because OpenBLAS overwrites the OpenMP runtime's copy of this setting. */
-static int parse_threads(const char *setting, int *threads, struct pt_error *error)
-{
-    char outermost[32];
-    int64_t value;
-    snprintf(outermost, sizeof outermost, "%.*s", (int)strcspn(setting, ","), setting);
-    if (!pt_parse_integer(outermost, 1, MAX_THREADS, &value))
-        return pt_refuse(error, "OMP_NUM_THREADS is '%s'; set it to 1 to %d, or unset it", setting,
-                         MAX_THREADS);
-    *threads = (int)value;
-    return 0;
-}
-
-int pt_cpu_count_threads(int local_size, int *threads, struct pt_error *error)
-{
-    const char *setting = getenv("OMP_NUM_THREADS");
-    if (setting && *setting)
-        return parse_threads(setting, threads, error);
-    int own = omp_get_num_procs();
-    int share = local_size > 1 ? cpus_of_node(own) / local_size : own;
-    *threads = (int)pt_max(1, pt_min(own, share));
-    return 0;
-}
 
 int pt_cpu_team(const struct pt_device *device, int64_t work)
 {

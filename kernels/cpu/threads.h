@@ -1,11 +1,8 @@
-/* How many threads a rank gets, and the one parallel loop that every operation runs through. */
+/* The one parallel loop that every operation runs through. */
 #ifndef PENTAD_KERNELS_CPU_THREADS_H
 #define PENTAD_KERNELS_CPU_THREADS_H
 
 #include "kernels/cpu/device.h"
-
-/* OMP_NUM_THREADS; else the CPUs that this rank is bound to, up to its share of the node's. */
-int pt_cpu_count_threads(int local_size, int *threads, struct pt_error *error);
 
 /* The threads worth waking for `work`, counted in elements of a simple loop. */
 int pt_cpu_team(const struct pt_device *device, int64_t work);
@@ -19,12 +16,12 @@ typedef void (*pt_loop[PT_ISA_COUNT])(const void *operation, int64_t item);
         body(operation, item);                                                                     \
     }
 
-/* Defines the pt_loop `name`. A function body follows, which sees `operation` and `item`. */
-#define PT_LOOP(name, item)                                                                        \
-    PT_INLINE void name##_body(const void *operation, int64_t item);                               \
+/* Defines the pt_loop `name`, as a function with these two parameters. Its body follows. */
+#define PT_LOOP(name, operation, item)                                                             \
+    PT_INLINE void name##_body(operation, item);                                                   \
     PT_EACH_ISA(PT_LOOP_VARIANT, name##_body)                                                      \
     static const pt_loop name = {PT_EACH_ISA(PT_VARIANT_ENTRY, name##_body)};                      \
-    PT_INLINE void name##_body(const void *operation, int64_t item)
+    PT_INLINE void name##_body(operation, item)
 
 /*
  * Calls body(operation, item) for `count` items of `cost` work each, unless the device has failed.

@@ -41,6 +41,7 @@ static __global__ void adamw_kernel(pt_adamw op)
 
 void pt_gpu_adamw(pt_device *device, const pt_adamw *op)
 {
+    pt_gpu_check_type(device, op->weights, "adamw");
     run(device, "adamw", kernel<adamw_kernel>,
         per_row(device, pt_ceil_div(pt_tensor_count(op->master) / QUAD, BLOCK), BLOCK), *op);
 }

@@ -5,7 +5,9 @@
  *
  * dQ sums over keys, and the other two over queries. One block for all three would need atomics,
  * whose order varies from run to run. So there are two kinds of block, and each works out P and dS
- * for itself. Both keep two tiles, and stream two others through a double buffer.
+ * for itself: seven tile matmuls, where atomics would take five. Both keep two tiles, and stream
+ * two others through a double buffer. With few key heads (GQA), the blocks for dK and dV are too
+ * few and too uneven to fill a GPU, so they share a launch with those for dQ.
  */
 #include "kernels/gpu/attention.cuh"
 
@@ -245,7 +247,7 @@ struct key_gradients {
         auto ds = multiply_transposed<SLABS, STEP>(kept.value.from(own), in.tiles.value);
         ds.each(
             [&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.stats->delta[p.col_of(c)]); });
-        /* Rounded before either product, the two take half the registers. */
+        /* Rounded before either matmul, the two take half the registers. */
         const auto weights = to_operand(p), slopes = to_operand(ds);
         multiply_add(dv, weights, in.tiles.value.from_col(tiling::dv_col()));
         multiply_add(dk, slopes, in.tiles.head.from_col(tiling::dk_col()));
@@ -378,7 +380,7 @@ static key_work plan_keys(const pt_device *device, const pt_attention_block &blo
     const int64_t enough = (int64_t)device->multiprocessors * 7 / 4;
     int parts = 1;
     for (int more = 2; more <= group && sequences * heads * tiles * parts < enough; more++)
-        if (group % more == 0 && more * part_bytes <= PT_CUDA_WORKSPACE_BYTES)
+        if (group % more == 0 && more * part_bytes <= PT_GPU_WORKSPACE_BYTES)
             parts = more;
     return {tile_order::of(block, heads * parts, tiles, 1, block.queries.count), divisor(parts),
             (int)(group / parts), block.scale * LOG2_E,

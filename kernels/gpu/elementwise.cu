@@ -23,6 +23,7 @@ static __global__ void fill_kernel(pt_tensor out, float value)
 
 void pt_gpu_fill(pt_device *device, pt_tensor out, float value)
 {
+    pt_gpu_check_type(device, out, "fill");
     int64_t words = pt_ceil_div(pt_tensor_bytes(out), 16);
     int threads = threads_for(words, 1);
     run(device, "fill", kernel<fill_kernel>, per_row(device, pt_ceil_div(words, threads), threads),
@@ -37,6 +38,8 @@ static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
 
 void pt_gpu_copy(pt_device *device, pt_tensor out, pt_tensor x)
 {
+    pt_gpu_check_type(device, out, "copy");
+    pt_gpu_check_type(device, x, "copy");
     run(device, "copy", kernel<copy_kernel>, per_vector(device, out), out, x);
 }
 
@@ -50,6 +53,7 @@ static __global__ void add_kernel(pt_add op)
 
 void pt_gpu_add(pt_device *device, const pt_add *op)
 {
+    pt_gpu_check_type(device, op->out, "add");
     run(device, "add",
         op->out.type == PT_BF16 ? kernel<add_kernel<bf16>> : kernel<add_kernel<float>>,
         per_vector(device, op->out), *op);

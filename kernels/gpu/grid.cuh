@@ -3,7 +3,7 @@
 #define PENTAD_KERNELS_GPU_GRID_CUH
 
 #include "common/arithmetic.h"
-#include "kernels/gpu/cuda/device.h"
+#include "kernels/gpu/device.h"
 #include "kernels/gpu/operations.h"
 #include "kernels/gpu/vector.cuh"
 
@@ -28,8 +28,8 @@ struct listed {
 template <auto Function>
 listed<decltype(Function)> enlist()
 {
-    static pt_cuda_kernel entry;
-    pt_cuda_list_kernel(&entry, reinterpret_cast<const void *>(Function));
+    static pt_gpu_kernel entry;
+    pt_gpu_list_kernel(&entry, reinterpret_cast<const void *>(Function));
     return {Function};
 }
 
@@ -42,18 +42,18 @@ template <typename Function, typename... Arguments>
 void run(pt_device *device, const char *what, listed<Function> chosen, const shape &size,
          const Arguments &...arguments)
 {
-    if (pt_cuda_failed(device) || size.grid.x == 0 || size.grid.y == 0 || size.grid.z == 0)
+    if (pt_gpu_failed(device) || size.grid.x == 0 || size.grid.y == 0 || size.grid.z == 0)
         return;
     const launch_config config = {size.grid, size.block, size.shared_bytes, device->stream};
-    pt_cuda_check(device, launch(chosen.function, config, arguments...), what);
+    pt_gpu_check(device, launch(chosen.function, config, arguments...), what);
 }
 
 inline bool check_head_dim(pt_device *device, int64_t size)
 {
     if (size < VECTOR || size > 256 || size % VECTOR != 0)
-        pt_cuda_fail(device, "the cuda backend needs heads of a multiple of 8 up to 256, not %lld",
-                     (long long)size);
-    return !pt_cuda_failed(device);
+        pt_gpu_fail(device, "the cuda backend needs heads of a multiple of 8 up to 256, not %lld",
+                    (long long)size);
+    return !pt_gpu_failed(device);
 }
 
 /* Enough blocks to fill the GPU several times, so that the last few matter little. */

@@ -211,10 +211,10 @@ static __global__ void __launch_bounds__(BACKWARD_THREADS<Centred>)
 /* How many rows of `width` partial sums the workspace holds. If none, the device has failed. */
 static int64_t room_for_sums(pt_device *device, int64_t cols, int64_t width)
 {
-    const int64_t room = PT_CUDA_WORKSPACE_BYTES / (int64_t)sizeof(float) / width;
+    const int64_t room = PT_GPU_WORKSPACE_BYTES / (int64_t)sizeof(float) / width;
     if (room == 0)
-        pt_cuda_fail(device, "a norm over %lld columns is too wide for the cuda backend",
-                     (long long)cols);
+        pt_gpu_fail(device, "a norm over %lld columns is too wide for the cuda backend",
+                    (long long)cols);
     return room;
 }
 

@@ -2,7 +2,7 @@
 #ifndef PENTAD_KERNELS_GPU_OPERATIONS_H
 #define PENTAD_KERNELS_GPU_OPERATIONS_H
 
-#include "kernels/compute.h"
+#include "kernels/library.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,6 +22,16 @@ PT_OPERATIONS(PT_GPU_PROTOTYPE, PT_GPU_PROTOTYPE)
  */
 void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
                         const struct pt_matmul *model);
+
+/* False once the vendor's BLAS has disagreed with our own kernel. */
+bool pt_gpu_blas_trusted(const struct pt_device *device);
+
+/* As in pt_library_api. */
+void pt_gpu_prepare_matmul(struct pt_device *device, const struct pt_matmul *op,
+                           const struct pt_library_request *request,
+                           struct pt_library_choice *choice);
+void pt_gpu_prepare_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op,
+                                   int64_t most_rows, struct pt_library_choice *choice);
 
 /* Our own kernels: the libraries' oracles and fallbacks. The matmul's k is at least 1. */
 pt_matmul_fn pt_gpu_builtin_matmul;

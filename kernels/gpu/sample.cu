@@ -7,18 +7,18 @@
 
 using namespace pt;
 
-pt_tensor pt_cuda_blank(pt_cuda_samples *samples, pt_tensor like)
+pt_tensor pt_gpu_blank(pt_gpu_samples *samples, pt_tensor like)
 {
     pt_device *device = samples->device;
-    if (!like.data || pt_cuda_failed(device))
+    if (!like.data || pt_gpu_failed(device))
         return like;
     const int64_t skipped = (int64_t)(reinterpret_cast<uintptr_t>(like.data) % 256);
     const int64_t elements = pt_max(like.rows - 1, 0) * like.stride + like.cols;
     void *data = nullptr;
     if (samples->count == PT_COUNT(samples->allocations))
-        pt_cuda_fail(device, "a check of a library has too many operands");
-    else if (!pt_cuda_device_api.allocate(device, skipped + elements * pt_dtype_size(like.type),
-                                          &data, &device->failure))
+        pt_gpu_fail(device, "a check of a library has too many operands");
+    else if (!pt_gpu_allocate(device, skipped + elements * pt_dtype_size(like.type), &data,
+                              &device->failure))
         like.data = static_cast<char *>(samples->allocations[samples->count++] = data) + skipped;
     return like;
 }
@@ -45,9 +45,10 @@ static __global__ void random_kernel(pt_tensor out, float spread, uint32_t seed)
     });
 }
 
-pt_tensor pt_cuda_sample(pt_cuda_samples *samples, pt_tensor like, float spread, uint32_t seed)
+pt_tensor pt_gpu_sample(pt_gpu_samples *samples, pt_tensor like, float spread, uint32_t seed)
 {
-    const pt_tensor out = pt_cuda_blank(samples, like);
+    pt_gpu_check_type(samples->device, like, "sample");
+    const pt_tensor out = pt_gpu_blank(samples, like);
     if (out.data)
         run(samples->device, "a check", kernel<random_kernel>,
             per_row(samples->device, out.rows, threads_for(out.cols, VECTOR)), out, spread, seed);
@@ -87,7 +88,7 @@ static double worst_row(const float2 *peaks, int64_t rows)
     return worst;
 }
 
-void pt_cuda_compare(pt_cuda_samples *samples, pt_tensor got, pt_tensor wanted, double tolerance)
+void pt_gpu_compare(pt_gpu_samples *samples, pt_tensor got, pt_tensor wanted, double tolerance)
 {
     pt_device *device = samples->device;
     if (!got.data || got.rows == 0)
@@ -97,24 +98,24 @@ void pt_cuda_compare(pt_cuda_samples *samples, pt_tensor got, pt_tensor wanted, 
         (void)pt_out_of_memory(&device->failure);
         return;
     }
-    const pt_tensor peaks = pt_cuda_blank(samples, pt_tensor_at(host, PT_FP32, got.rows, 2));
+    const pt_tensor peaks = pt_gpu_blank(samples, pt_tensor_at(host, PT_FP32, got.rows, 2));
     run(device, "a check", kernel<compare_kernel>,
         per_row(device, got.rows, threads_for(got.cols, VECTOR)), peaks, got, wanted);
-    pt_cuda_download(device, host, peaks);
-    pt_cuda_drain(device);
+    pt_gpu_download(device, host, peaks);
+    pt_gpu_drain(device);
     samples->error = fmax(samples->error, worst_row(host, got.rows) / tolerance);
     free(host);
 }
 
-void pt_cuda_require_repeatable(pt_device *device, double error)
+void pt_gpu_require_repeatable(pt_device *device, double error)
 {
     if (error > 0)
-        pt_cuda_fail(device, "one kernel gave two results for the same inputs; the GPU is faulty, "
-                             "so exclude its node");
+        pt_gpu_fail(device, "one kernel gave two results for the same inputs; the GPU is faulty, "
+                            "so exclude its node");
 }
 
-void pt_cuda_samples_free(pt_cuda_samples *samples)
+void pt_gpu_samples_free(pt_gpu_samples *samples)
 {
     while (samples->count > 0)
-        pt_cuda_device_api.release(samples->device, samples->allocations[--samples->count]);
+        pt_gpu_release(samples->device, samples->allocations[--samples->count]);
 }

@@ -87,6 +87,7 @@ static void launch_sum_rows(pt_device *device, pt_tensor out, pt_tensor x, bool 
 
 void pt_gpu_sum_rows(pt_device *device, pt_tensor out, pt_tensor x)
 {
+    pt_gpu_check_type(device, x, "sum_rows");
     if (pt_tensor_count(x) == 0)
         return;
     /* Splits the rows until the blocks fill the GPU once, which takes 2 KiB for each SM. */

@@ -1,6 +1,6 @@
 /*
  * Where a tile's elements lie in shared memory, and which of them each lane touches. All accesses
- * to tiles go through these functions, and tests/kernels/cuda-banks.cc counts their bank conflicts.
+ * to tiles go through these functions, and tests/kernels/gpu/banks.cc counts their bank conflicts.
  */
 #ifndef PENTAD_KERNELS_GPU_SWIZZLE_CUH
 #define PENTAD_KERNELS_GPU_SWIZZLE_CUH

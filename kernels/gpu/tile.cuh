@@ -1,8 +1,8 @@
 /*
- * Tiles of bf16 in shared memory, and their products on tensor cores.
+ * Tiles of bf16 in shared memory, and their matmuls on tensor cores.
  *
  * A block has four warps. They fill a tile together, and each multiplies its own rows, which are a
- * few slabs of 16. More slabs to a warp means fewer reads of the other operand for each product.
+ * few slabs of 16. More slabs to a warp means fewer reads of the other operand for each matmul.
  */
 #ifndef PENTAD_KERNELS_GPU_TILE_CUH
 #define PENTAD_KERNELS_GPU_TILE_CUH

@@ -168,7 +168,7 @@ PT_DEVICE void store_first(float *to, const vector &v)
         store(reinterpret_cast<float4 *>(to), float4{v[0], v[1], v[2], v[3]});
 }
 
-/* For tensors of either type. All threads take the same branch. */
+/* For tensors that passed pt_gpu_check_type(). All threads take the same branch. */
 PT_DEVICE vector load_any(const pt_tensor &from, int64_t row, int64_t col)
 {
     return from.type == PT_BF16 ? load(at(from, row, col)) : load(at<float>(from, row, col));

@@ -14,54 +14,53 @@ static int64_t twice(struct pt_tensor tensor)
     return 2 * once(tensor);
 }
 
+/* A call whose shape is that of one of its matrices. */
+static struct pt_call over(struct pt_tensor matrix, const char *variant, int64_t bytes)
+{
+    return (struct pt_call){
+        .variant = variant, .shape = {matrix.rows, matrix.cols}, .bytes = bytes};
+}
+
 static struct pt_call describe_fill(const struct pt_plain_arguments *op)
 {
-    return (struct pt_call){.shape = {op->out.rows, op->out.cols}, .bytes = once(op->out)};
+    return over(op->out, NULL, once(op->out));
 }
 
 static struct pt_call describe_copy(const struct pt_plain_arguments *op)
 {
-    return (struct pt_call){.variant = op->out.type == op->x.type ? NULL : "convert",
-                            .shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->out) + once(op->x)};
+    return over(op->x, op->out.type == op->x.type ? NULL : "convert", once(op->out) + once(op->x));
 }
 
 static struct pt_call describe_add(const struct pt_add *op)
 {
-    return (struct pt_call){.shape = {op->out.rows, op->out.cols},
-                            .bytes = once(op->out) + once(op->a) + once(op->b)};
+    return over(op->out, NULL, once(op->out) + once(op->a) + once(op->b));
 }
 
 static struct pt_call describe_scale(const struct pt_scale *op)
 {
-    return (struct pt_call){.shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->out) + once(op->x)};
+    return over(op->x, NULL, once(op->out) + once(op->x));
 }
 
 static struct pt_call describe_sum(const struct pt_sum *op)
 {
-    return (struct pt_call){.variant = op->squares ? "squares" : NULL,
-                            .shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->x) + twice(op->total)};
+    return over(op->x, op->squares ? "squares" : NULL, once(op->x) + twice(op->total));
 }
 
 static struct pt_call describe_sum_rows(const struct pt_plain_arguments *op)
 {
-    return (struct pt_call){.shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->x) + twice(op->out)};
+    return over(op->x, NULL, once(op->x) + twice(op->out));
 }
 
 static struct pt_call describe_row_dots(const struct pt_row_dots *op)
 {
     int64_t b = op->b.data == op->a.data ? 0 : once(op->b);
-    return (struct pt_call){.shape = {op->a.rows, op->a.cols},
-                            .bytes = once(op->out) + once(op->a) + b + once(op->weight)};
+    return over(op->a, NULL, once(op->out) + once(op->a) + b + once(op->weight));
 }
 
 static struct pt_call describe_matmul(const struct pt_matmul *op)
 {
     static const char *const variants[][2] = {{"NN", "NN+"}, {"NT", "NT+"}, {"TN", "TN+"}};
-    int64_t k = op->transpose_a ? op->a.rows : op->a.cols;
+    int64_t k = pt_matmul_depth(op);
     return (struct pt_call){
         .variant = variants[op->transpose_a ? 2 : op->transpose_b][op->accumulate],
         .shape = {op->out.rows, op->out.cols, k},
@@ -85,27 +84,22 @@ static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op
 
 static struct pt_call describe_norm(const struct pt_norm *op)
 {
-    return (struct pt_call){.variant = op->branch.data ? "residual" : NULL,
-                            .shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->out) + once(op->x) + once(op->branch) +
-                                     once(op->sum) + once(op->stats) + once(op->weight) +
-                                     once(op->bias)};
+    return over(op->x, op->branch.data ? "residual" : NULL,
+                once(op->out) + once(op->x) + once(op->branch) + once(op->sum) + once(op->stats) +
+                    once(op->weight) + once(op->bias));
 }
 
 static struct pt_call describe_norm_backward(const struct pt_norm_backward *op)
 {
-    return (struct pt_call){.variant = op->residual.data ? "residual" : NULL,
-                            .shape = {op->x.rows, op->x.cols},
-                            .bytes = once(op->dx) + once(op->residual) + once(op->dout) +
-                                     once(op->x) + once(op->stats) + once(op->weight) +
-                                     twice(op->dweight) + twice(op->dbias)};
+    return over(op->x, op->residual.data ? "residual" : NULL,
+                once(op->dx) + once(op->residual) + once(op->dout) + once(op->x) + once(op->stats) +
+                    once(op->weight) + twice(op->dweight) + twice(op->dbias));
 }
 
 static struct pt_call describe_sliced_norm(const struct pt_sliced_norm *op)
 {
-    return (struct pt_call){.shape = {op->x.rows, op->x.cols},
-                            .bytes = twice(op->x) + once(op->saved) + once(op->weight) +
-                                     once(op->mean_squares)};
+    return over(op->x, NULL,
+                twice(op->x) + once(op->saved) + once(op->weight) + once(op->mean_squares));
 }
 
 static struct pt_call describe_sliced_norm_backward(const struct pt_sliced_norm_backward *op)
@@ -122,16 +116,12 @@ static int64_t rotation_bytes(struct pt_tensor x, struct pt_tensor table)
 
 static struct pt_call describe_rope(const struct pt_rope *op)
 {
-    return (struct pt_call){.variant = op->inverse ? "inverse" : NULL,
-                            .shape = {op->x.rows, op->x.cols},
-                            .bytes = rotation_bytes(op->x, op->table)};
+    return over(op->x, op->inverse ? "inverse" : NULL, rotation_bytes(op->x, op->table));
 }
 
 static struct pt_call describe_head_norm(const struct pt_head_norm *op)
 {
-    return (struct pt_call){.shape = {op->x.rows, op->x.cols},
-                            .bytes = rotation_bytes(op->x, op->table) + once(op->saved) +
-                                     once(op->weight)};
+    return over(op->x, NULL, rotation_bytes(op->x, op->table) + once(op->saved) + once(op->weight));
 }
 
 static struct pt_call describe_head_norm_backward(const struct pt_head_norm_backward *op)
@@ -143,14 +133,12 @@ static struct pt_call describe_head_norm_backward(const struct pt_head_norm_back
 
 static struct pt_call describe_activation(const struct pt_activation *op)
 {
-    return (struct pt_call){.shape = {op->out.rows, op->out.cols},
-                            .bytes = once(op->out) + once(op->x)};
+    return over(op->out, NULL, once(op->out) + once(op->x));
 }
 
 static struct pt_call describe_activation_backward(const struct pt_activation_backward *op)
 {
-    return (struct pt_call){.shape = {op->dout.rows, op->dout.cols},
-                            .bytes = once(op->dx) + once(op->dout) + once(op->x)};
+    return over(op->dout, NULL, once(op->dx) + once(op->dout) + once(op->x));
 }
 
 /* A pass over a block: its matmuls, and the bytes of one row of all its operands on each side. */
@@ -238,50 +226,47 @@ static struct pt_tensor touched(struct pt_tensor table, int64_t rows)
 
 static struct pt_call describe_embed(const struct pt_embed *op)
 {
-    return (struct pt_call){.shape = {op->out.rows, op->out.cols},
-                            .bytes = once(op->out) + once(touched(op->table, op->out.rows)) +
-                                     once(op->ids)};
+    return over(op->out, NULL,
+                once(op->out) + once(touched(op->table, op->out.rows)) + once(op->ids));
 }
 
 static struct pt_call describe_embed_backward(const struct pt_embed_backward *op)
 {
-    return (struct pt_call){.shape = {op->dout.rows, op->dout.cols},
-                            .bytes = once(op->dout) + twice(touched(op->dtable, op->dout.rows)) +
-                                     once(op->ids) + once(op->order)};
+    return over(op->dout, NULL,
+                once(op->dout) + twice(touched(op->dtable, op->dout.rows)) + once(op->ids) +
+                    once(op->order));
 }
 
 static struct pt_call describe_logit_stats(const struct pt_logit_stats *op)
 {
     struct pt_tensor values = op->logits.values;
-    return (struct pt_call){.shape = {values.rows, values.cols},
-                            .bytes = once(values) + once(op->logits.targets) + once(op->stats)};
+    return over(values, NULL, once(values) + once(op->logits.targets) + once(op->stats));
 }
 
 static struct pt_call describe_cross_entropy(const struct pt_cross_entropy *op)
 {
     struct pt_tensor values = op->logits.values;
-    return (struct pt_call){.shape = {values.rows, values.cols},
-                            .bytes = twice(values) + once(op->logits.targets) + once(op->stats) +
-                                     once(op->losses)};
+    return over(values, NULL,
+                twice(values) + once(op->logits.targets) + once(op->stats) + once(op->losses));
 }
 
-static int64_t routing_bytes(const struct pt_routing *op)
+/* `more` is the traffic beyond one pass over the routing's own tensors. */
+static struct pt_call over_routing(const struct pt_routing *op, int64_t more)
 {
-    return once(op->probabilities) + once(op->choices) + once(op->weights) + once(op->counts);
+    int64_t bytes =
+        once(op->probabilities) + once(op->choices) + once(op->weights) + once(op->counts);
+    return (struct pt_call){.shape = {op->choices.rows, op->probabilities.cols, op->choices.cols},
+                            .bytes = bytes + more};
 }
 
 static struct pt_call describe_routing(const struct pt_routing *op)
 {
-    return (struct pt_call){.shape = {op->choices.rows, op->probabilities.cols, op->choices.cols},
-                            .bytes = routing_bytes(op) + once(op->probabilities)};
+    return over_routing(op, once(op->probabilities));
 }
 
 static struct pt_call describe_route_backward(const struct pt_route_backward *op)
 {
-    struct pt_tensor choices = op->routing.choices;
-    return (struct pt_call){.shape = {choices.rows, op->routing.probabilities.cols, choices.cols},
-                            .bytes = routing_bytes(&op->routing) + once(op->dlogits) +
-                                     once(op->dweights) + once(op->balance)};
+    return over_routing(&op->routing, once(op->dlogits) + once(op->dweights) + once(op->balance));
 }
 
 static struct pt_call describe_dispatch(const struct pt_dispatch *op)

@@ -18,10 +18,3 @@ if HAVE_GPUSIM
 TESTS += tests/bench/bundle.bats
 endif
 endif
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/kernels/tracer.test
-TESTS += tests/kernels/tracer.test
-tests_kernels_tracer_test_SOURCES = tests/kernels/tracer.c
-tests_kernels_tracer_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-endif

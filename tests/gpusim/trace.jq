@@ -1,4 +1,4 @@
-# Questions to one rank's trace, read with --slurp. docs/simulator.md gives its format.
+# Questions to one rank's trace, read with --slurp. machine/trace.h gives its format.
 
 def lines: if .[0].version == 1 then .[1:] else error("not a trace of version 1") end;
 

@@ -24,16 +24,21 @@ static int link_to_owner(const void *symbol, const char *name)
     return symlink(target, module_path(name));
 }
 
+static int link_to_built(const char *module, const char *name)
+{
+    const char *build = getenv("PENTAD_BUILDDIR");
+    char built[PATH_MAX], target[PATH_MAX];
+    snprintf(built, sizeof built, "%s/tests/kernels/.libs/%s.so", build ? build : ".", module);
+    return realpath(built, target) ? symlink(target, module_path(name)) : -1;
+}
+
 /* The directory gets a true module, a library that is none, an empty file, and an old release's. */
 static int make_directory(void **state)
 {
     (void)state;
-    const char *build = getenv("PENTAD_BUILDDIR");
-    char old[PATH_MAX], target[PATH_MAX], path[PATH_MAX];
-    snprintf(old, sizeof old, "%s/tests/kernels/.libs/old-backend.so", build ? build : ".");
+    char path[PATH_MAX];
     if (!mkdtemp(directory) || link_to_owner(load_cpu(), "twin") ||
-        link_to_owner(gnu_get_libc_version(), "library") || !realpath(old, target) ||
-        symlink(target, module_path("old")))
+        link_to_owner(gnu_get_libc_version(), "library") || link_to_built("old-backend", "old"))
         return -1;
     FILE *empty = fopen(module_path("empty"), "w");
     if (!empty || fclose(empty))
@@ -90,12 +95,24 @@ static void a_module_that_does_not_load_says_why(void **state)
     assert_refused("old", "belongs to pentad 0.0.0, and this is " PACKAGE_VERSION);
 }
 
+static void a_module_of_this_release_for_another_interface_is_refused(void **state)
+{
+    (void)state;
+    assert_int_equal(link_to_built("old-interface", "interface"), 0);
+    assert_int_equal(link_to_built("old-operations", "operations"), 0);
+    assert_refused("interface",
+                   "belongs to pentad " PACKAGE_VERSION ", and this is " PT_BACKEND_VERSION);
+    assert_refused("operations", "built for another list of operations");
+    assert_int_equal(unlink(module_path("interface")) || unlink(module_path("operations")), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_directory_of_the_path_is_tried),
         cmocka_unit_test(an_unknown_name_lists_the_modules),
         cmocka_unit_test(a_module_that_does_not_load_says_why),
+        cmocka_unit_test(a_module_of_this_release_for_another_interface_is_refused),
     };
     return cmocka_run_group_tests(tests, make_directory, remove_directory);
 }

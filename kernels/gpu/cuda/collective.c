@@ -1,16 +1,34 @@
-/* Collectives through NCCL, with one CUDA stream for each pt_stream. See docs/nccl.md. */
+/*
+ * Collectives through NCCL, with one CUDA stream for each pt_stream. See docs/backends.md.
+ *
+ * A failure is reported without an abort, which would wait for the node's other ranks. It is found
+ * by polling, and so not while the host is blocked inside CUDA or NCCL. Nothing here has a
+ * deadline: that is the watchdog's job.
+ */
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/gpu/cuda/device.h"
-#include "kernels/gpu/cuda/tickets.h"
+#include "kernels/gpu/cuda/libraries.h"
+
+/*
+ * One stream's events. A wait holds on to the record that it saw, so an event is free once it or a
+ * later one has been waited for, and the ring grows to the most that were ever open at once.
+ */
+struct event_ring {
+    cudaEvent_t *events;      /* by serial, modulo `room`; NULL until first used */
+    uint64_t room;            /* 0, or a power of two */
+    uint64_t issued, awaited; /* the latest serials */
+};
+
+/* Bounds a caller that never waits. An older serial finds a later event, and only waits longer. */
+enum { MOST_EVENTS = 1 << 16 };
 
 /* A stream beside the compute stream. */
 struct side_stream {
     cudaStream_t stream;
-    struct pt_cuda_tickets tickets;
+    struct event_ring ring;
 };
 
 struct pt_communicator {
@@ -22,7 +40,7 @@ struct pt_communicator {
     int size, index;
 };
 
-struct pt_cuda_network {
+struct pt_gpu_network {
     const struct pt_rendezvous *rendezvous;
     struct pt_communicator *communicators;     /* newest first, so all ranks agree on the order */
     struct side_stream sides[PT_STREAM_COUNT]; /* the compute stream's entry is unused */
@@ -65,26 +83,77 @@ static int read_version(int *version, struct pt_error *error)
 
 static bool check(struct pt_communicator *group, ncclResult_t result, const char *what)
 {
-    if (result == ncclSuccess || pt_cuda_failed(group->device))
-        return !pt_cuda_failed(group->device);
+    if (result == ncclSuccess || pt_gpu_failed(group->device))
+        return !pt_gpu_failed(group->device);
     const char *detail = ncclGetLastError(group->nccl);
     if (detail && strcasestr(detail, "duplicate GPU"))
         pt_error_set(&group->device->failure, PT_BAD_INPUT,
                      "each rank needs a GPU of its own, and two share one; start as many ranks as "
                      "there are GPUs, or use --backend cpu");
     else
-        pt_cuda_fail(group->device,
-                     "NCCL failed in %s of the %s group: %s; set NCCL_DEBUG=WARN for more", what,
-                     group->name, detail && *detail ? detail : ncclGetErrorString(result));
+        pt_gpu_fail(group->device,
+                    "NCCL failed in %s of the %s group: %s; set NCCL_DEBUG=WARN for more", what,
+                    group->name, detail && *detail ? detail : ncclGetErrorString(result));
     return false;
 }
 
-void pt_cuda_network_poll(struct pt_device *device)
+static cudaEvent_t *event_of(const struct event_ring *ring, uint64_t serial)
 {
-    if (!device->network)
+    return &ring->events[serial % ring->room];
+}
+
+/* The ring is full, so every event may still be waited for. */
+static int grow(struct event_ring *ring, struct pt_error *error)
+{
+    struct event_ring grown = *ring;
+    grown.room = ring->room ? 2 * ring->room : 1;
+    grown.events = (cudaEvent_t *)calloc(grown.room, sizeof(cudaEvent_t));
+    if (!grown.events)
+        return pt_out_of_memory(error);
+    for (uint64_t i = 0; i < ring->room; i++)
+        *event_of(&grown, ring->issued - i) = *event_of(ring, ring->issued - i);
+    free((void *)ring->events);
+    *ring = grown;
+    return 0;
+}
+
+/* Marks the end of the work that is in `stream` now. Serials count from 1; 0 after a failure. */
+static uint64_t record_event(struct pt_device *device, struct event_ring *ring, cudaStream_t stream)
+{
+    bool full = ring->issued - ring->awaited == ring->room;
+    if (full && ring->room < MOST_EVENTS && grow(ring, &device->failure))
+        return 0;
+    cudaEvent_t *event = event_of(ring, ++ring->issued);
+    cudaError_t status =
+        *event ? cudaSuccess : cudaEventCreateWithFlags(event, cudaEventDisableTiming);
+    if (!status)
+        status = cudaEventRecord(*event, stream);
+    return pt_gpu_check(device, status, "recording an event") ? ring->issued : 0;
+}
+
+/* Puts the compute stream's later work behind that place. */
+static void await_event(struct pt_device *device, struct event_ring *ring, uint64_t serial)
+{
+    if (serial <= ring->awaited)
         return;
+    ring->awaited = serial;
+    cudaEvent_t event = *event_of(ring, serial);
+    pt_gpu_check(device, cudaStreamWaitEvent(device->stream, event, 0), "waiting for an event");
+}
+
+static void close_events(struct event_ring *ring)
+{
+    for (uint64_t i = 0; i < ring->room; i++)
+        if (ring->events[i])
+            cudaEventDestroy(ring->events[i]);
+    free((void *)ring->events);
+}
+
+/* Records any failure that NCCL has met in the background. */
+static void poll_network(struct pt_device *device)
+{
     for (struct pt_communicator *group = device->network->communicators;
-         group && !pt_cuda_failed(device); group = group->next) {
+         group && !pt_gpu_failed(device); group = group->next) {
         if (!group->nccl)
             continue;
         ncclResult_t state = ncclSuccess;
@@ -96,7 +165,7 @@ void pt_cuda_network_poll(struct pt_device *device)
 }
 
 /* As one group: each abort waits for the whole GPU, so alone it would hang on another's kernel. */
-static void abort_all(struct pt_cuda_network *network)
+static void abort_all(struct pt_gpu_network *network)
 {
     ncclGroupStart();
     for (struct pt_communicator *group = network->communicators; group; group = group->next)
@@ -107,7 +176,7 @@ static void abort_all(struct pt_cuda_network *network)
 
 void pt_cuda_network_close(struct pt_device *device)
 {
-    struct pt_cuda_network *network = device->network;
+    struct pt_gpu_network *network = device->network;
     if (!network)
         return;
     abort_all(network);
@@ -118,7 +187,7 @@ void pt_cuda_network_close(struct pt_device *device)
     }
     for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++) {
         struct side_stream *side = &network->sides[i];
-        pt_cuda_tickets_close(&side->tickets);
+        close_events(&side->ring);
         if (side->stream)
             cudaStreamDestroy(side->stream);
     }
@@ -128,6 +197,7 @@ void pt_cuda_network_close(struct pt_device *device)
         cudaEventDestroy(network->latest);
     free(network);
     device->network = NULL;
+    device->poll = NULL;
 }
 
 /* At the highest priority, so that a transfer need not queue behind a large kernel's blocks. */
@@ -146,26 +216,27 @@ static int connect_device(struct pt_device *device, const struct pt_rendezvous *
     int version = 0;
     if (read_version(&version, error))
         return -1;
-    struct pt_cuda_network *network = device->network = calloc(1, sizeof *network);
+    struct pt_gpu_network *network = device->network = calloc(1, sizeof *network);
     if (!network)
         return pt_out_of_memory(error);
     network->rendezvous = rendezvous;
+    device->poll = poll_network;
     cudaError_t status = cudaEventCreateWithFlags(&network->ready, cudaEventDisableTiming);
     if (!status && !nccl_keeps_order(version))
         status = cudaEventCreateWithFlags(&network->latest, cudaEventDisableTiming);
     for (int i = FIRST_SIDE; i < PT_STREAM_COUNT && !status; i++)
         status = open_side(&network->sides[i]);
-    pt_cuda_check(device, status, "creating the streams for communication");
-    return pt_cuda_report(device, error);
+    pt_gpu_check(device, status, "creating the streams for communication");
+    return pt_gpu_report(device, error);
 }
 
 static void disconnect_device(struct pt_device *device)
 {
-    struct pt_cuda_network *network = device->network;
-    pt_cuda_finish(device, device->stream);
+    struct pt_gpu_network *network = device->network;
+    pt_gpu_finish(device, device->stream);
     for (int i = FIRST_SIDE; i < PT_STREAM_COUNT; i++)
-        pt_cuda_finish(device, network->sides[i].stream);
-    for (struct pt_communicator *group = network->communicators; group && !pt_cuda_failed(device);
+        pt_gpu_finish(device, network->sides[i].stream);
+    for (struct pt_communicator *group = network->communicators; group && !pt_gpu_failed(device);
          group = group->next) {
         ncclResult_t result = ncclCommDestroy(group->nccl);
         group->nccl = NULL;
@@ -184,7 +255,7 @@ static int share_id(struct pt_communicator *group, const struct pt_membership *m
     if (members->index != 0)
         return rendezvous->get(rendezvous->store, key, id, sizeof *id, error);
     if (!check(group, ncclGetUniqueId(id), "the set-up"))
-        return pt_cuda_report(group->device, error);
+        return pt_gpu_report(group->device, error);
     return rendezvous->put(rendezvous->store, key, id, sizeof *id, error);
 }
 
@@ -199,9 +270,9 @@ static cudaStream_t stream_of(const struct pt_device *device, enum pt_stream whi
  */
 static cudaStream_t begin(struct pt_device *device, enum pt_stream which)
 {
-    if (pt_cuda_failed(device))
+    if (pt_gpu_failed(device))
         return NULL;
-    const struct pt_cuda_network *network = device->network;
+    const struct pt_gpu_network *network = device->network;
     cudaStream_t stream = stream_of(device, which);
     cudaError_t status = cudaSuccess;
     if (which != PT_STREAM_COMPUTE) {
@@ -211,20 +282,20 @@ static cudaStream_t begin(struct pt_device *device, enum pt_stream which)
     }
     if (!status && network->latest)
         status = cudaStreamWaitEvent(stream, network->latest, 0);
-    return pt_cuda_check(device, status, "ordering two streams") ? stream : NULL;
+    return pt_gpu_check(device, status, "ordering two streams") ? stream : NULL;
 }
 
 static struct pt_event end(struct pt_device *device, enum pt_stream which)
 {
-    struct pt_cuda_network *network = device->network;
-    if (!pt_cuda_failed(device) && network->latest)
-        pt_cuda_check(device, cudaEventRecord(network->latest, stream_of(device, which)),
-                      "recording an event");
-    if (which == PT_STREAM_COMPUTE || pt_cuda_failed(device))
+    struct pt_gpu_network *network = device->network;
+    if (!pt_gpu_failed(device) && network->latest)
+        pt_gpu_check(device, cudaEventRecord(network->latest, stream_of(device, which)),
+                     "recording an event");
+    if (which == PT_STREAM_COMPUTE || pt_gpu_failed(device))
         return (struct pt_event){0};
     struct side_stream *side = &network->sides[which];
-    uint64_t ticket = pt_cuda_ticket_issue(device, &side->tickets, side->stream);
-    return (struct pt_event){which, ticket};
+    uint64_t serial = record_event(device, &side->ring, side->stream);
+    return (struct pt_event){which, serial};
 }
 
 /*
@@ -240,7 +311,7 @@ static void connect_peers(struct pt_communicator *group)
     cudaStream_t stream = begin(device, PT_STREAM_COMPUTE);
     if (!stream || !check(group, ncclGroupStart(), what))
         return;
-    for (int step = 1; step < size && !pt_cuda_failed(device); step++) {
+    for (int step = 1; step < size && !pt_gpu_failed(device); step++) {
         int peer = (self + step) % size;
         if (pt_usage_sends(group->usage, size, self, peer))
             check(group, ncclSend(by_member + self, 1, ncclInt32, peer, group->nccl, stream), what);
@@ -249,7 +320,7 @@ static void connect_peers(struct pt_communicator *group)
     }
     check(group, ncclGroupEnd(), what);
     end(device, PT_STREAM_COMPUTE);
-    pt_cuda_finish(device, stream);
+    pt_gpu_finish(device, stream);
 }
 
 static int join(struct pt_device *device, const struct pt_membership *members,
@@ -267,7 +338,7 @@ static int join(struct pt_device *device, const struct pt_membership *members,
     snprintf(group->name, sizeof group->name, "%s", members->name);
 
     ncclUniqueId id;
-    if (pt_cuda_report(device, error) || share_id(group, members, &id, error))
+    if (pt_gpu_report(device, error) || share_id(group, members, &id, error))
         return -1;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.maxCTAs = pt_usage_channels(group->usage);
@@ -275,18 +346,28 @@ static int join(struct pt_device *device, const struct pt_membership *members,
               "the set-up"))
         connect_peers(group);
     *joined = group;
-    return pt_cuda_report(device, error);
+    return pt_gpu_report(device, error);
 }
 
 static void wait_for(struct pt_device *device, struct pt_event event)
 {
-    if (event.stream != PT_STREAM_COMPUTE && event.ticket != 0 && !pt_cuda_failed(device))
-        pt_cuda_ticket_await(device, &device->network->sides[event.stream].tickets, event.ticket);
+    if (event.stream != PT_STREAM_COMPUTE && event.ticket != 0 && !pt_gpu_failed(device))
+        await_event(device, &device->network->sides[event.stream].ring, event.ticket);
 }
 
 static ncclDataType_t type_of(struct pt_tensor tensor)
 {
-    return tensor.type == PT_BF16 ? ncclBfloat16 : tensor.type == PT_INT32 ? ncclInt32 : ncclFloat;
+    switch (tensor.type) {
+    case PT_FP32:
+        return ncclFloat;
+    case PT_BF16:
+        return ncclBfloat16;
+    case PT_INT32:
+        return ncclInt32;
+    case PT_NO_DTYPE:
+        break;
+    }
+    return ncclNumTypes; /* which NCCL refuses */
 }
 
 static struct pt_event all_reduce(struct pt_communicator *group, enum pt_stream which,
@@ -339,7 +420,7 @@ static struct pt_event exchange(struct pt_communicator *group, enum pt_stream wh
 {
     cudaStream_t stream = begin(group->device, which);
     if (stream && check(group, ncclGroupStart(), "an exchange")) {
-        for (int i = 0; i < count && !pt_cuda_failed(group->device); i++)
+        for (int i = 0; i < count && !pt_gpu_failed(group->device); i++)
             check(group, post(&messages[i], group->nccl, stream), "an exchange");
         check(group, ncclGroupEnd(), "an exchange");
     }

@@ -1,43 +1,30 @@
-/* Choosing and opening a GPU, its memory, and the failure that sticks to it. */
-#include "kernels/gpu/cuda/device.h"
+/* kernels/gpu/device.h on the CUDA runtime: the failure that sticks, memory, and copies. */
+#include "kernels/gpu/device.h"
 
-#include <nvtx3/nvToolsExt.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 
-void pt_cuda_fail(struct pt_device *device, const char *format, ...)
+bool pt_gpu_check(struct pt_device *device, cudaError_t status, const char *what)
 {
-    if (pt_cuda_failed(device))
-        return;
-    char message[sizeof device->failure.message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    pt_error_set(&device->failure, PT_FAILED, "%s", message);
-}
-
-bool pt_cuda_check(struct pt_device *device, cudaError_t status, const char *what)
-{
-    if (pt_cuda_failed(device))
+    if (pt_gpu_failed(device))
         return false;
     if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion)
         pt_error_set(&device->failure, PT_BAD_INPUT,
                      "this build has no kernels for the %s; configure it --with-cuda-arch=%d",
                      device->name, device->architecture);
     else if (status != cudaSuccess)
-        pt_cuda_fail(device, "%s failed on the %s: %s", what, device->name,
-                     cudaGetErrorString(status));
-    return !pt_cuda_failed(device);
+        pt_gpu_fail(device, "%s failed on the %s: %s", what, device->name,
+                    cudaGetErrorString(status));
+    return !pt_gpu_failed(device);
 }
 
-int pt_cuda_report(const struct pt_device *device, struct pt_error *error)
+int pt_gpu_report(const struct pt_device *device, struct pt_error *error)
 {
-    if (!pt_cuda_failed(device))
+    if (!pt_gpu_failed(device))
         return 0;
     *error = device->failure;
     return -1;
@@ -47,207 +34,238 @@ int pt_cuda_report(const struct pt_device *device, struct pt_error *error)
  * Polls, because a broken link leaves NCCL's kernel running, and a blocking call with it. It does
  * not abort: that waits for the node's other ranks, who may hear of the failure only from us.
  */
-void pt_cuda_finish(struct pt_device *device, cudaStream_t stream)
+void pt_gpu_finish(struct pt_device *device, cudaStream_t stream)
 {
     cudaError_t status = cudaErrorNotReady;
-    while (status == cudaErrorNotReady && !pt_cuda_failed(device)) {
+    while (status == cudaErrorNotReady && !pt_gpu_failed(device)) {
         status = cudaStreamQuery(stream);
-        pt_cuda_network_poll(device);
+        if (device->poll)
+            device->poll(device);
         if (status == cudaErrorNotReady) {
             cudaGetLastError(); /* so that the next launch cannot take it for its own */
             sched_yield();      /* NCCL's proxy threads may be sharing this core */
         }
     }
-    pt_cuda_check(device, status, "queued work");
+    pt_gpu_check(device, status, "queued work");
 }
 
-static int explain_no_gpu(cudaError_t status, struct pt_error *error)
+static struct pt_gpu_kernel *kernels;
+
+void pt_gpu_list_kernel(struct pt_gpu_kernel *entry, const void *function)
 {
-    int driver = 0;
-    if (status == cudaErrorStubLibrary || cudaDriverGetVersion(&driver) != cudaSuccess || !driver)
-        return pt_refuse(error, "the cuda backend found no NVIDIA driver on this machine; "
-                                "run on a GPU node, or use --backend cpu");
-    if (status == cudaErrorInsufficientDriver)
-        return pt_refuse(error,
-                         "the NVIDIA driver supports CUDA %d.%d, and this build needs %d; "
-                         "update the driver, or build with an older toolkit",
-                         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    if (status == cudaSuccess || status == cudaErrorNoDevice)
-        return pt_refuse(error, "no GPU is visible to this task; "
-                                "ask for some with --gpus-per-node, or use --backend cpu");
-    return pt_fail(error, "CUDA cannot start: %s; check the node with nvidia-smi",
-                   cudaGetErrorString(status));
+    *entry = (struct pt_gpu_kernel){function, kernels};
+    kernels = entry;
 }
 
-static int choose_gpu(const struct pt_device_options *options, int *ordinal, struct pt_error *error)
+/*
+ * CUDA loads a kernel on first use, and may wait for every stream to do so, also for one that waits
+ * for a peer. CUDA_MODULE_LOADING=EAGER would prevent that, but for all of the libraries' thousands
+ * too. Those that a job needs are loaded by their checks.
+ */
+void pt_gpu_load_kernels(struct pt_device *device)
 {
-    int count = 0;
-    cudaError_t status = cudaGetDeviceCount(&count);
-    if (status != cudaSuccess || count == 0)
-        return explain_no_gpu(status, error);
-
-    /* A task that sees one GPU may have been given its own. If not, NCCL reports the duplicate. */
-    int ranks = (int)pt_max(options->local_size, options->local_rank + 1);
-    if (count > 1 && ranks > count)
-        return pt_refuse(error,
-                         "%d ranks on this node share %d GPUs, and each needs its own; "
-                         "lower --ntasks-per-node or raise --gpus-per-node",
-                         ranks, count);
-    *ordinal = count > 1 ? options->local_rank : 0;
-    return 0;
+    struct cudaFuncAttributes attributes;
+    for (const struct pt_gpu_kernel *kernel = kernels; kernel && !pt_gpu_failed(device);
+         kernel = kernel->next)
+        pt_gpu_check(device, cudaFuncGetAttributes(&attributes, kernel->function),
+                     "loading a kernel");
 }
 
-static void select_gpu(struct pt_device *device, int ordinal)
-{
-    struct cudaDeviceProp properties;
-    snprintf(device->name, sizeof device->name, "GPU numbered %d", ordinal);
-    if (!pt_cuda_check(device, cudaGetDeviceProperties(&properties, ordinal), "reading properties"))
-        return;
-    snprintf(device->name, sizeof device->name, "%.*s", (int)sizeof device->name - 1,
-             properties.name);
-    device->architecture = 10 * properties.major + properties.minor;
-    device->multiprocessors = properties.multiProcessorCount;
-    device->shared_bytes = (int64_t)properties.sharedMemPerMultiprocessor;
-    if (device->architecture < 80)
-        pt_error_set(&device->failure, PT_BAD_INPUT,
-                     "the %s is sm_%d, and bf16 needs sm_80 or later; "
-                     "use a newer GPU, or --backend cpu",
-                     device->name, device->architecture);
-    else
-        pt_cuda_check(device, cudaSetDevice(ordinal), "starting CUDA");
-}
-
-static void open_stream(struct pt_device *device)
-{
-    if (pt_cuda_check(device, cudaStreamCreateWithFlags(&device->stream, cudaStreamNonBlocking),
-                      "creating a stream"))
-        pt_cuda_check(device, cudaMalloc(&device->workspace, PT_CUDA_WORKSPACE_BYTES),
-                      "allocating the workspace");
-}
-
-static void close_device(struct pt_device *device)
-{
-    if (!device)
-        return;
-    pt_cuda_network_close(device);
-    if (device->stream)
-        cudaStreamSynchronize(device->stream);
-    pt_cuda_stamps_close(device);
-    pt_cuda_graphs_close(device);
-    pt_cuda_blas_close(device);
-    pt_cuda_staging_close(device);
-    if (device->workspace)
-        cudaFree(device->workspace);
-    if (device->stream)
-        cudaStreamDestroy(device->stream);
-    free(device);
-}
-
-static int open_device(const struct pt_device_options *options, struct pt_device **opened,
-                       struct pt_error *error)
-{
-    static void (*const parts[])(struct pt_device *) = {open_stream, pt_cuda_staging_open,
-                                                        pt_cuda_blas_open};
-    /*
-     * Streams that share a hardware queue hold each other up. CUDA's 8 queues are too few for our
-     * 5 streams and NCCL's 2 for each communicator. It reads this in its first call.
-     */
-    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0))
-        return pt_out_of_memory(error);
-    int ordinal = 0;
-    if (choose_gpu(options, &ordinal, error))
-        return -1;
-    struct pt_device *device = calloc(1, sizeof *device);
-    if (!device)
-        return pt_out_of_memory(error);
-
-    select_gpu(device, ordinal);
-    for (int i = 0; i < PT_COUNT(parts) && !pt_cuda_failed(device); i++)
-        parts[i](device);
-    if (pt_cuda_report(device, error)) {
-        close_device(device);
-        return -1;
-    }
-    *opened = device;
-    return 0;
-}
-
-static void describe(struct pt_device *device, struct pt_device_info *info)
+void pt_gpu_describe(struct pt_device *device, struct pt_device_info *info)
 {
     size_t available = 0, total = 0;
-    pt_cuda_check(device, cudaMemGetInfo(&available, &total), "reading the free memory");
+    pt_gpu_check(device, cudaMemGetInfo(&available, &total), "reading the free memory");
     snprintf(info->name, sizeof info->name, "%s", device->name);
     info->free_bytes = (int64_t)available;
 }
 
-static int allocate(struct pt_device *device, int64_t bytes, void **data, struct pt_error *error)
+int pt_gpu_allocate(struct pt_device *device, int64_t bytes, void **data, struct pt_error *error)
 {
     /* Never 0 bytes, since a NULL tensor means one that is left out. */
     cudaError_t status = cudaMalloc(data, (size_t)pt_max(bytes, 1));
     if (status == cudaSuccess)
         return 0;
     if (status != cudaErrorMemoryAllocation) {
-        pt_cuda_check(device, status, "allocating memory");
-        return pt_cuda_report(device, error);
+        pt_gpu_check(device, status, "allocating memory");
+        return pt_gpu_report(device, error);
     }
 
     cudaGetLastError(); /* or the next launch would report it as its own */
     struct pt_device_info info;
-    describe(device, &info);
+    pt_gpu_describe(device, &info);
     return pt_refuse(error,
                      "the %s has %.2f GiB free, and %.2f GiB more are needed; "
                      "use a smaller micro-batch, or split the model over more GPUs",
                      info.name, (double)info.free_bytes / 0x1p30, (double)bytes / 0x1p30);
 }
 
-static void release(struct pt_device *device, void *data)
+void pt_gpu_release(struct pt_device *device, void *data)
 {
     /* cudaFree() waits for every stream. After a failure that may be for ever, so exit frees it. */
-    if (!pt_cuda_failed(device))
-        pt_cuda_check(device, cudaFree(data), "freeing memory");
+    if (!pt_gpu_failed(device))
+        pt_gpu_check(device, cudaFree(data), "freeing memory");
 }
 
-static int synchronize(struct pt_device *device, struct pt_error *error)
-{
-    pt_cuda_drain(device);
-    return pt_cuda_report(device, error);
-}
-
-/* Without a profiler, NVTX tests one pointer and returns. So the number is not made into text. */
-static void begin_range(struct pt_device *device, const char *name, int number)
-{
-    (void)device;
-    nvtxRangePushEx(&(nvtxEventAttributes_t){
-        .version = NVTX_VERSION,
-        .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-        .payloadType = number < 0 ? NVTX_PAYLOAD_UNKNOWN : NVTX_PAYLOAD_TYPE_INT64,
-        .payload.llValue = number,
-        .messageType = NVTX_MESSAGE_TYPE_ASCII,
-        .message.ascii = name,
-    });
-}
-
-static void end_range(struct pt_device *device)
-{
-    (void)device;
-    nvtxRangePop();
-}
-
-const struct pt_device_api pt_cuda_device_api = {
-    .open = open_device,
-    .close = close_device,
-    .describe = describe,
-    .allocate = allocate,
-    .release = release,
-    .allocate_host = pt_cuda_allocate_host,
-    .release_host = pt_cuda_release_host,
-    .upload = pt_cuda_upload,
-    .download = pt_cuda_download,
-    .synchronize = synchronize,
-    .open_stamps = pt_cuda_stamps_open,
-    .stamp = pt_cuda_stamp,
-    .stamp_reached = pt_cuda_stamp_reached,
-    .stamp_seconds = pt_cuda_stamp_seconds,
-    .begin_range = begin_range,
-    .end_range = end_range,
+/*
+ * Copies between host and device, through pinned memory.
+ *
+ * On pageable memory cudaMemcpyAsync() may wait for the stream. That would stop the host from
+ * running ahead of the GPU, and from noticing that a collective in the stream has failed. So each
+ * transfer takes the next piece of one pinned buffer, which is free again once the stream drains.
+ * Memory from allocate_host() is pinned itself, and so is copied to and from directly.
+ */
+enum {
+    BUFFER_BYTES = 16 << 20, /* the tokens, targets and sort order of over a million positions */
+    PIECE_ALIGNMENT = 256,
+    MAX_DOWNLOADS = 1024,
 };
+
+struct download {
+    void *host;
+    const char *piece;
+    size_t bytes;
+};
+
+struct pinned {
+    char *data;
+    int64_t bytes;
+    struct pinned *next;
+};
+
+struct pt_gpu_staging {
+    struct pinned *lent; /* by allocate_host() */
+    void *buffer;
+    int64_t used;
+    struct download downloads[MAX_DOWNLOADS];
+    int download_count;
+};
+
+void pt_gpu_staging_open(struct pt_device *device)
+{
+    device->staging = calloc(1, sizeof *device->staging);
+    if (!device->staging)
+        (void)pt_out_of_memory(&device->failure);
+    else
+        pt_gpu_check(device, cudaMallocHost(&device->staging->buffer, BUFFER_BYTES),
+                     "pinning host memory");
+}
+
+void pt_gpu_staging_close(struct pt_device *device)
+{
+    while (device->staging && device->staging->lent)
+        pt_gpu_release_host(device, device->staging->lent->data);
+    if (device->staging && device->staging->buffer)
+        cudaFreeHost(device->staging->buffer);
+    free(device->staging);
+}
+
+int pt_gpu_allocate_host(struct pt_device *device, int64_t bytes, void **host,
+                         struct pt_error *error)
+{
+    struct pinned *pinned = malloc(sizeof *pinned);
+    if (!pinned)
+        return pt_out_of_memory(error);
+    cudaError_t status = cudaMallocHost(host, (size_t)pt_max(bytes, 1));
+    if (status != cudaSuccess) {
+        free(pinned);
+        cudaGetLastError(); /* or the next launch would report it as its own */
+        return pt_fail(error, "cannot pin %.2f GiB of host memory: %s; ask for more with --mem",
+                       (double)bytes / 0x1p30, cudaGetErrorString(status));
+    }
+    *pinned = (struct pinned){*host, bytes, device->staging->lent};
+    device->staging->lent = pinned;
+    return 0;
+}
+
+void pt_gpu_release_host(struct pt_device *device, void *host)
+{
+    struct pinned **link = &device->staging->lent;
+    while (*link && (*link)->data != host)
+        link = &(*link)->next;
+    struct pinned *pinned = *link;
+    if (!pinned)
+        return;
+    *link = pinned->next;
+    free(pinned);
+    /* Like cudaFree(), it waits for every stream, which after a failure may be for ever. */
+    if (!pt_gpu_failed(device))
+        pt_gpu_check(device, cudaFreeHost(host), "freeing host memory");
+}
+
+static bool is_lent(const struct pt_gpu_staging *staging, const void *host)
+{
+    for (const struct pinned *pinned = staging->lent; pinned; pinned = pinned->next)
+        if ((uintptr_t)host - (uintptr_t)pinned->data < (uintptr_t)pinned->bytes)
+            return true;
+    return false;
+}
+
+void pt_gpu_drain(struct pt_device *device)
+{
+    struct pt_gpu_staging *staging = device->staging;
+    pt_gpu_finish(device, device->stream);
+    for (int i = 0; i < staging->download_count && !pt_gpu_failed(device); i++) {
+        const struct download *download = &staging->downloads[i];
+        memcpy(download->host, download->piece, download->bytes);
+    }
+    staging->download_count = 0;
+    staging->used = 0;
+}
+
+/* Takes a piece of 1 to `wanted` bytes, and returns its size; or 0 if the device has failed. */
+static int64_t take_piece(struct pt_device *device, int64_t wanted, char **piece)
+{
+    struct pt_gpu_staging *staging = device->staging;
+    if (staging->used == BUFFER_BYTES || staging->download_count == MAX_DOWNLOADS)
+        pt_gpu_drain(device);
+    if (pt_gpu_failed(device))
+        return 0;
+    int64_t bytes = pt_min(wanted, BUFFER_BYTES - staging->used);
+    *piece = (char *)staging->buffer + staging->used;
+    staging->used += pt_round_up(bytes, PIECE_ALIGNMENT);
+    return bytes;
+}
+
+static void start_copy(struct pt_device *device, void *to, const void *from, int64_t bytes,
+                       enum cudaMemcpyKind way)
+{
+    if (!pt_gpu_failed(device))
+        pt_gpu_check(device, cudaMemcpyAsync(to, from, bytes, way, device->stream),
+                     way == cudaMemcpyHostToDevice ? "an upload" : "a download");
+}
+
+void pt_gpu_upload(struct pt_device *device, struct pt_tensor to, const void *host)
+{
+    if (is_lent(device->staging, host)) {
+        start_copy(device, to.data, host, pt_tensor_bytes(to), cudaMemcpyHostToDevice);
+        return;
+    }
+    for (int64_t done = 0, total = pt_tensor_bytes(to); done < total;) {
+        char *piece = NULL;
+        int64_t bytes = take_piece(device, total - done, &piece);
+        if (bytes == 0)
+            return;
+        memcpy(piece, (const char *)host + done, bytes);
+        start_copy(device, (char *)to.data + done, piece, bytes, cudaMemcpyHostToDevice);
+        done += bytes;
+    }
+}
+
+void pt_gpu_download(struct pt_device *device, void *host, struct pt_tensor from)
+{
+    struct pt_gpu_staging *staging = device->staging;
+    if (is_lent(staging, host)) {
+        start_copy(device, host, from.data, pt_tensor_bytes(from), cudaMemcpyDeviceToHost);
+        return;
+    }
+    for (int64_t done = 0, total = pt_tensor_bytes(from); done < total;) {
+        char *piece = NULL;
+        int64_t bytes = take_piece(device, total - done, &piece);
+        if (bytes == 0)
+            return;
+        start_copy(device, piece, (const char *)from.data + done, bytes, cudaMemcpyDeviceToHost);
+        staging->downloads[staging->download_count++] =
+            (struct download){(char *)host + done, piece, bytes};
+        done += bytes;
+    }
+}

@@ -3,27 +3,20 @@ CUDA_HOST_FILES = \
 	kernels/gpu/cuda/backend.c \
 	kernels/gpu/cuda/collective.c \
 	kernels/gpu/cuda/cudnn_attention.c \
-	kernels/gpu/cuda/cudnn_choice.c \
 	kernels/gpu/cuda/device.c \
-	kernels/gpu/cuda/library.c \
-	kernels/gpu/cuda/matmul.c \
-	kernels/gpu/cuda/matmul_choice.c \
-	kernels/gpu/cuda/stamps.c \
-	kernels/gpu/cuda/tickets.c \
-	kernels/gpu/cuda/transfer.c
+	kernels/gpu/cuda/matmul.c
 CUDA_KERNEL_FILES = \
 	kernels/gpu/activation.cu \
 	kernels/gpu/adamw.cu \
 	kernels/gpu/attention.cu \
 	kernels/gpu/attention_backward.cu \
 	kernels/gpu/attention_delta.cu \
-	kernels/gpu/builtin_matmul.cu \
 	kernels/gpu/cuda/cudnn_staging.cu \
 	kernels/gpu/dispatch.cu \
 	kernels/gpu/elementwise.cu \
 	kernels/gpu/embed.cu \
-	kernels/gpu/grouped.cu \
 	kernels/gpu/loss.cu \
+	kernels/gpu/matmul.cu \
 	kernels/gpu/norm.cu \
 	kernels/gpu/rope.cu \
 	kernels/gpu/route.cu \
@@ -48,18 +41,14 @@ pkglib_LTLIBRARIES += kernels/gpu/cuda/pentad-backend-cuda.la
 kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \
 	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
 	kernels/gpu/attention.cuh \
-	kernels/gpu/cuda/cudnn_attention.h \
 	kernels/gpu/cuda/cudnn_staging.h \
-	kernels/gpu/cuda/device.h \
+	kernels/gpu/device.h \
 	kernels/gpu/grid.cuh \
-	kernels/gpu/cuda/library.h \
-	kernels/gpu/cuda/matmul.h \
+	kernels/gpu/cuda/libraries.h \
 	kernels/gpu/operations.h \
 	kernels/gpu/cuda/ptx.cuh \
 	kernels/gpu/sample.h \
-	kernels/gpu/strip.cuh \
 	kernels/gpu/swizzle.cuh \
-	kernels/gpu/cuda/tickets.h \
 	kernels/gpu/tile.cuh \
 	kernels/gpu/vector.cuh
 kernels_gpu_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
@@ -85,30 +74,3 @@ SUFFIXES = .cu
 
 -include $(CUDA_KERNEL_FILES:.cu=.d)
 CLEANFILES += $(CUDA_KERNEL_FILES:.cu=.d)
-
-EXTRA_DIST += build-aux/check-ptxas tests/kernels/cuda-fixture.h tests/kernels/cuda-module.bats
-if HAVE_CUDA
-if HAVE_BATS
-TESTS += tests/kernels/cuda-module.bats
-endif
-endif
-
-if HAVE_GPUSIM
-if HAVE_CMOCKA
-CUDA_UNIT_TESTS = tests/kernels/cuda-masks.test \
-	tests/kernels/cuda-banks.test tests/kernels/cuda-host.test tests/kernels/cuda-step.test
-check_PROGRAMS += $(CUDA_UNIT_TESTS)
-TESTS += $(CUDA_UNIT_TESTS)
-tests_kernels_cuda_banks_test_SOURCES = tests/kernels/cuda-banks.cc
-tests_kernels_cuda_banks_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
-tests_kernels_cuda_banks_test_LDADD = $(CMOCKA_LIBS)
-tests_kernels_cuda_host_test_SOURCES = tests/kernels/cuda-host.c
-tests_kernels_cuda_host_test_LDADD = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS)
-tests_kernels_cuda_masks_test_SOURCES = tests/kernels/cuda-masks.c
-tests_kernels_cuda_masks_test_LDADD = $(tests_kernels_cuda_host_test_LDADD)
-tests_kernels_cuda_step_test_SOURCES = tests/kernels/cuda-step.c
-tests_kernels_cuda_step_test_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
-tests_kernels_cuda_step_test_LDFLAGS = -export-dynamic
-tests_kernels_cuda_step_test_LDADD = $(tests_kernels_cuda_host_test_LDADD)
-endif
-endif

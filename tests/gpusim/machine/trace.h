@@ -1,8 +1,23 @@
 /*
- * The trace that PENTAD_SIM_TRACE asks for; docs/simulator.md gives its format.
+ * The trace that PENTAD_SIM_TRACE asks for.
  *
  * It tells what the calls allow to run at the same time, whichever order this run happens to take.
  * Each task and the host have a vector clock: how many of each stream's tasks are surely over.
+ * Use an odd seed: an even one adds an order among communicators.
+ *
+ * The file is JSON Lines. The first line is {"version":1}, and the others follow the host's calls:
+ *
+ *   id         Counts from 1.
+ *   type       "work": a kernel, matmul or copy. "nccl": one NCCL group. "connect": NCCL opens
+ *              connections, with their `communicator` and `bytes`. "host": a call that blocks or
+ *              may block: a synchronisation, a poll, an allocation or release, a pageable copy, or
+ *              NCCL connecting. Repeats with no work between them make one line.
+ *   name       The call, or where the kernel was launched.
+ *   operation  The outermost pt_gpu_ or pt_cuda_ function on the stack, less that prefix; or null.
+ *   ranges     The open NVTX ranges, such as ["backward 3", "layer 0"].
+ *   stream     Of work and nccl. In the order of creation; 0 is the default stream.
+ *   beside     Likewise. The earlier lines that it does not wait for, directly or through others.
+ *   calls      Of nccl. Each one's `name`, `communicator`, `ranks`, `bytes` and any `peer`.
  */
 #ifndef PENTAD_TESTS_GPUSIM_MACHINE_TRACE_H
 #define PENTAD_TESTS_GPUSIM_MACHINE_TRACE_H

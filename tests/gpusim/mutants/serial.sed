@@ -1,3 +1,3 @@
 # kernels/gpu/cuda/collective.c
 # Makes the compute stream wait for each collective at once. The results stay right.
-s/return (struct pt_event){which, ticket};/pt_cuda_ticket_await(device, \&side->tickets, ticket); &/
+s/return (struct pt_event){which, serial};/await_event(device, \&side->ring, serial); &/

@@ -1,7 +1,7 @@
 /* Cases for RoPE, head norms and attention. */
 #include <math.h>
 
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
 enum { INVERSE = 1, POSITIONS = 2, ACCUMULATE = 4, LIBRARY = 8 };
 
@@ -13,35 +13,35 @@ static const struct rope_shape {
     {2, 9, 3, 16}, {1, 37, 3, 72}, {2, 11, 5, 96}, {1, 13, 3, 248},  {2, 10, 2, 256},
 };
 
-static const struct rope_shape *rope_shape_of(const struct pt_trial *t)
+static const struct rope_shape *rope_shape_of(const struct pt_case *t)
 {
     return &rope_shapes[t->shape];
 }
 
-static int64_t rope_rows(const struct pt_trial *t)
+static int64_t rope_rows(const struct pt_case *t)
 {
     return (int64_t)rope_shape_of(t)->sequences * rope_shape_of(t)->length;
 }
 
-static int64_t rope_cols(const struct pt_trial *t)
+static int64_t rope_cols(const struct pt_case *t)
 {
     return (int64_t)rope_shape_of(t)->heads * rope_shape_of(t)->head_dim;
 }
 
 /* A table of draws is no rotation, which the operations do not need. */
-static struct pt_tensor rope_table(struct pt_trial *t)
+static struct pt_tensor rope_table(struct pt_case *t)
 {
     const struct rope_shape *shape = rope_shape_of(t);
     return PT_OPERAND(t, PT_READ, "table", shape->length, shape->head_dim, .type = PT_FP32);
 }
 
-static float any_position(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float any_position(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)col;
     return (float)floor((draw + 1.0) / 2 * rope_shape_of(t)->length);
 }
 
-static struct pt_tensor rope_positions(struct pt_trial *t)
+static struct pt_tensor rope_positions(struct pt_case *t)
 {
     if (!(t->mode & POSITIONS))
         return (struct pt_tensor){0};
@@ -49,7 +49,7 @@ static struct pt_tensor rope_positions(struct pt_trial *t)
                       .value = any_position);
 }
 
-static void rope(struct pt_trial *t)
+static void rope(struct pt_case *t)
 {
     struct pt_rope op = {.inverse = t->mode & INVERSE};
     op.x =
@@ -59,7 +59,7 @@ static void rope(struct pt_trial *t)
     PT_CALL(t, rope, &op);
 }
 
-static struct pt_head_norm head_norm_operands(struct pt_trial *t, enum pt_role saved)
+static struct pt_head_norm head_norm_operands(struct pt_case *t, enum pt_operand_role saved)
 {
     int64_t rows = rope_rows(t), cols = rope_cols(t);
     struct pt_head_norm op = {.epsilon = 0.02F};
@@ -71,13 +71,13 @@ static struct pt_head_norm head_norm_operands(struct pt_trial *t, enum pt_role s
     return op;
 }
 
-static void head_norm(struct pt_trial *t)
+static void head_norm(struct pt_case *t)
 {
     struct pt_head_norm op = head_norm_operands(t, PT_WRITTEN);
     PT_CALL(t, head_norm, &op);
 }
 
-static void head_norm_backward(struct pt_trial *t)
+static void head_norm_backward(struct pt_case *t)
 {
     const struct rope_shape *shape = rope_shape_of(t);
     struct pt_head_norm_backward op = {.forward = head_norm_operands(t, PT_READ)};
@@ -91,7 +91,7 @@ static void head_norm_backward(struct pt_trial *t)
 static const int mixed[] = {1, 1, 37, 1, 90, 5, 0}, single[] = {1, 0}, few[] = {3, 20, 1, 0},
                  lengthy[] = {150, 0};
 
-static const struct shape {
+static const struct attention_shape {
     int head_dim, value_size, sequences, length, heads, kv_heads;
     struct pt_row_range queries, keys;
     int offset, window;
@@ -153,24 +153,24 @@ static const struct shape {
 };
 enum { LARGE_SHAPES = 2 };
 
-static const struct shape *shape_of(const struct pt_trial *t)
+static const struct attention_shape *shape_of(const struct pt_case *t)
 {
     return &shapes[t->shape];
 }
 
 /* A library gets each shape once, in the form in which the worker would give it. */
-static bool accumulates(const struct pt_trial *t)
+static bool accumulates(const struct pt_case *t)
 {
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     return t->mode & LIBRARY ? shape->offset || shape->queries.first > 1 : t->mode & ACCUMULATE;
 }
 
-static int64_t rows_of(const struct pt_trial *t)
+static int64_t rows_of(const struct pt_case *t)
 {
     return (int64_t)shape_of(t)->sequences * shape_of(t)->length;
 }
 
-static int position_of(const struct shape *shape, int64_t row)
+static int position_of(const struct attention_shape *shape, int64_t row)
 {
     for (const int *length = shape->documents;;
          length = length[1] ? length + 1 : shape->documents) {
@@ -180,15 +180,15 @@ static int position_of(const struct shape *shape, int64_t row)
     }
 }
 
-static float position(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float position(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)draw;
     return (float)position_of(shape_of(t), col);
 }
 
-static struct pt_attention_mask mask_operands(struct pt_trial *t)
+static struct pt_attention_mask mask_operands(struct pt_case *t)
 {
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     struct pt_attention_mask mask = {.offset = shape->offset, .window = shape->window};
     if (!shape->documents)
         return mask;
@@ -200,27 +200,27 @@ static struct pt_attention_mask mask_operands(struct pt_trial *t)
     return mask;
 }
 
-static float sharpness_of(const struct shape *shape)
+static float sharpness_of(const struct attention_shape *shape)
 {
     return shape->sharpness ? shape->sharpness : 1;
 }
 
-static float low_query(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float low_query(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row;
     return col ? 3 * draw : -120 * sqrtf((float)shape_of(t)->head_dim);
 }
 
-static float low_key(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float low_key(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)t, (void)row;
     return col ? draw : 1;
 }
 
 /* Draws have a variance of 1 / 3, and q is spread so that the scores have their sharpness. */
-static struct pt_attention_block block_operands(struct pt_trial *t)
+static struct pt_attention_block block_operands(struct pt_case *t)
 {
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     float usual = 1 / sqrtf((float)shape->head_dim);
     struct pt_attention_block block = {
         .head_dim = shape->head_dim,
@@ -245,19 +245,19 @@ static struct pt_attention_block block_operands(struct pt_trial *t)
 }
 
 /* The error of a score, which is the relative error of its probability. */
-static double score_noise(const struct pt_trial *t)
+static double score_noise(const struct pt_case *t)
 {
     return 16 * PT_NOISE * (shape_of(t)->low ? 40 : sharpness_of(shape_of(t)));
 }
 
 /* What `accumulate` adds to. Every fifth row has seen no block yet. */
-static float earlier_sum(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float earlier_sum(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)t, (void)col;
     return row % 5 == 1 ? 0 : draw / 8;
 }
 
-static float earlier_lse(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float earlier_lse(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)t, (void)col;
     return row % 5 == 1 ? -INFINITY : 3 + 3 * draw;
@@ -270,9 +270,9 @@ static float earlier_lse(const struct pt_trial *t, int64_t row, int64_t col, flo
  * dot products, which tensor cores truncate. A larger scale than usual magnifies that in dq.
  * A library also rounds each query head's term of dk and dv, and what is added to an fp32 sum.
  */
-static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, int size)
+static struct pt_tensor result(struct pt_case *t, const char *name, int heads, int size)
 {
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     bool accumulate = accumulates(t);
     struct pt_tolerance tolerance = {
         .absolute = score_noise(t) * fmax(1, shape->scale * sqrt(shape->head_dim)),
@@ -285,32 +285,32 @@ static struct pt_tensor result(struct pt_trial *t, const char *name, int heads, 
                       .value = earlier_sum, .tolerance = tolerance);
 }
 
-static bool is_skipped(struct pt_trial *t)
+static bool is_skipped(struct pt_case *t)
 {
     t->skipped |= t->mode & LIBRARY && !(shape_of(t)->library && t->tested->library);
     return t->skipped;
 }
 
-static bool wants_library(const struct pt_trial *t)
+static bool wants_library(const struct pt_case *t)
 {
     return t->mode & LIBRARY && !t->on_reference && t->failure.status == PT_OK;
 }
 
 static const struct pt_library_request request = {.most_workspace = INT64_MAX};
 
-static struct pt_tensor workspace_for(struct pt_trial *t, const struct pt_library_choice *choice)
+static struct pt_tensor workspace_for(struct pt_case *t, const struct pt_library_choice *choice)
 {
     t->skipped = choice->verdict == PT_LIBRARY_UNSUPPORTED;
     if (choice->verdict == PT_LIBRARY_WRONG)
         pt_error_set(&t->failure, PT_FAILED, "%s; install another release of it", choice->reason);
-    return pt_trial_scratch(t, choice->workspace);
+    return pt_case_scratch(t, choice->workspace);
 }
 
-static void attention(struct pt_trial *t)
+static void attention(struct pt_case *t)
 {
     if (is_skipped(t))
         return;
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     struct pt_attention op = {.block = block_operands(t), .accumulate = accumulates(t)};
     op.out = result(t, "out", shape->heads, shape->value_size);
     op.lse = PT_OPERAND(t, op.accumulate ? PT_UPDATED : PT_WRITTEN, "lse", rows_of(t), shape->heads,
@@ -325,7 +325,7 @@ static void attention(struct pt_trial *t)
 }
 
 /* A block with an offset is only a part of the attention. In the other, every query sees a few. */
-static void attend_for_backward(struct pt_trial *t, const struct pt_attention_backward *op)
+static void attend_for_backward(struct pt_case *t, const struct pt_attention_backward *op)
 {
     struct pt_attention part = {.block = op->block, .out = op->out, .lse = op->lse};
     PT_CALL(t, attention, &part);
@@ -336,14 +336,14 @@ static void attend_for_backward(struct pt_trial *t, const struct pt_attention_ba
         part.block.sinks = (struct pt_tensor){0};
         PT_CALL(t, attention, &part);
     }
-    pt_trial_freeze(t);
+    pt_case_freeze(t);
 }
 
-static void attention_backward(struct pt_trial *t)
+static void attention_backward(struct pt_case *t)
 {
     if (is_skipped(t))
         return;
-    const struct shape *shape = shape_of(t);
+    const struct attention_shape *shape = shape_of(t);
     int64_t rows = rows_of(t), cols = (int64_t)shape->heads * shape->value_size;
     struct pt_attention_backward op = {.block = block_operands(t), .accumulate = accumulates(t)};
     op.out = PT_OPERAND(t, PT_READ, "out", rows, cols);
@@ -371,20 +371,21 @@ static void attention_backward(struct pt_trial *t)
     PT_CALL(t, attention_backward, &op);
 }
 
-const struct pt_suite pt_attention_suites[] = {
-    {"rope", rope, PT_COUNT(rope_shapes),
-     .modes = {{"forward", 0}, {"inverse", INVERSE}, {"positions", POSITIONS}}},
-    {"head_norm", head_norm, PT_COUNT(rope_shapes),
-     .modes = {{"plain", 0}, {"positions", POSITIONS}}},
-    {"head_norm_backward", head_norm_backward, PT_COUNT(rope_shapes),
-     .modes = {{"plain", 0}, {"positions", POSITIONS}}},
-    {"attention", attention, PT_COUNT(shapes), .short_shapes = {2, 20},
-     .large_shapes = LARGE_SHAPES, .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}},
-    {"attention_backward", attention_backward, PT_COUNT(shapes), .short_shapes = {2, 20},
-     .large_shapes = LARGE_SHAPES, .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}},
-    {"cudnn", attention, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES, .library = true,
-     .modes = {{"forward", LIBRARY}}},
-    {"cudnn_backward", attention_backward, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES,
-     .library = true, .modes = {{"backward", LIBRARY}}},
-    {0},
-};
+const struct pt_suite pt_rope_suite = {
+    rope, PT_COUNT(rope_shapes),
+    .modes = {{"forward", 0}, {"inverse", INVERSE}, {"positions", POSITIONS}}};
+const struct pt_suite pt_head_norm_suite = {head_norm, PT_COUNT(rope_shapes),
+                                            .modes = {{"plain", 0}, {"positions", POSITIONS}}};
+const struct pt_suite pt_head_norm_backward_suite = {
+    head_norm_backward, PT_COUNT(rope_shapes), .modes = {{"plain", 0}, {"positions", POSITIONS}}};
+const struct pt_suite pt_attention_suite = {attention, PT_COUNT(shapes), .short_shapes = {2, 20},
+                                            .large_shapes = LARGE_SHAPES,
+                                            .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};
+const struct pt_suite pt_attention_backward_suite = {
+    attention_backward, PT_COUNT(shapes), .short_shapes = {2, 20}, .large_shapes = LARGE_SHAPES,
+    .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};
+const struct pt_suite pt_cudnn_suite = {attention, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES,
+                                        .library = true, .modes = {{"forward", LIBRARY}}};
+const struct pt_suite pt_cudnn_backward_suite = {attention_backward, PT_COUNT(shapes),
+                                                 .large_shapes = LARGE_SHAPES, .library = true,
+                                                 .modes = {{"backward", LIBRARY}}};

@@ -1,7 +1,7 @@
-/* Cases for the element-wise operations, sums, matrix products and the optimizer. */
+/* Cases for the element-wise operations, sums, matmuls and the optimizer. */
 #include <math.h>
 
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
 enum {
     FP32_OUT = 1 << 0,
@@ -27,7 +27,7 @@ static enum pt_dtype fp32_if(int flag)
     return flag ? PT_FP32 : PT_NO_DTYPE;
 }
 
-static void fill(struct pt_trial *t)
+static void fill(struct pt_case *t)
 {
     float value = t->shape == 2 ? -INFINITY : 0.3F;
     struct pt_tensor out =
@@ -36,9 +36,9 @@ static void fill(struct pt_trial *t)
     PT_CALL(t, fill, out, value);
 }
 
-static void copy(struct pt_trial *t)
+static void copy(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_tensor out = PT_OPERAND(t, PT_WRITTEN, "out", rows, cols,
                                       .type = fp32_if(t->mode & FP32_OUT), .tolerance.exact = true);
     struct pt_tensor x =
@@ -46,9 +46,9 @@ static void copy(struct pt_trial *t)
     PT_CALL(t, copy, out, x);
 }
 
-static void add(struct pt_trial *t)
+static void add(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     enum pt_dtype type = fp32_if(t->mode & FP32_OUT);
     struct pt_add op = {0};
     op.out = PT_OPERAND(t, t->mode & (INTO_A | INTO_B) ? PT_UPDATED : PT_WRITTEN, "out", rows, cols,
@@ -58,9 +58,9 @@ static void add(struct pt_trial *t)
     PT_CALL(t, add, &op);
 }
 
-static void scale(struct pt_trial *t)
+static void scale(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_scale op = {.factor = -0.3F};
     op.out = PT_OPERAND(t, t->mode & INTO_A ? PT_UPDATED : PT_WRITTEN, "out", rows, cols,
                         .tolerance.exact = true);
@@ -69,7 +69,7 @@ static void scale(struct pt_trial *t)
 }
 
 /* Every term is at least 1/4, and the sum of the longest is allowed 1/6: each term counts. */
-static void sum(struct pt_trial *t)
+static void sum(struct pt_case *t)
 {
     struct pt_sum op = {.squares = t->mode & SQUARES};
     op.total = PT_OPERAND(t, PT_UPDATED, "total", 1, 1, .type = PT_FP32, .packed = true,
@@ -79,19 +79,19 @@ static void sum(struct pt_trial *t)
     PT_CALL(t, sum, &op);
 }
 
-static void sum_rows(struct pt_trial *t)
+static void sum_rows(struct pt_case *t)
 {
     int rows = matrices[t->shape].rows;
-    int64_t cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_tensor total = PT_OPERAND(t, PT_UPDATED, "total", 1, cols, .type = PT_FP32,
                                         .tolerance.absolute = PT_NOISE * rows);
     struct pt_tensor x = PT_OPERAND(t, PT_READ, "x", rows, cols);
     PT_CALL(t, sum_rows, total, x);
 }
 
-static void row_dots(struct pt_trial *t)
+static void row_dots(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_row_dots op = {.factor = 3.0F / (float)cols};
     op.out = PT_OPERAND(t, PT_WRITTEN, "out", rows, 1, .type = PT_FP32, .packed = true,
                         .tolerance.absolute = 2 * PT_NOISE);
@@ -104,19 +104,19 @@ static void row_dots(struct pt_trial *t)
 
 static const struct {
     int m, n, k;
-} products[] = {{0, 8, 8},      {5, 16, 0},    {1, 8, 1},         {33, 72, 41},
-                {129, 136, 24}, {7, 24, 1031}, {2048, 1536, 4096}};
+} matmuls[] = {{0, 8, 8},      {5, 16, 0},    {1, 8, 1},         {33, 72, 41},
+               {129, 136, 24}, {7, 24, 1031}, {2048, 1536, 4096}};
 
-static void matmul(struct pt_trial *t)
+static void matmul(struct pt_case *t)
 {
     struct pt_matmul op = {
         .transpose_a = t->mode & TRANSPOSE_A,
         .transpose_b = t->mode & TRANSPOSE_B,
-        .accumulate = t->mode & ACCUMULATE || products[t->shape].k == 0,
+        .accumulate = t->mode & ACCUMULATE || matmuls[t->shape].k == 0,
     };
     /* Whichever of m and k counts a's columns has to be aligned. */
-    int64_t m = products[t->shape].m, k = products[t->shape].k;
-    int64_t n = pt_trial_width(t, products[t->shape].n);
+    int64_t m = matmuls[t->shape].m, k = matmuls[t->shape].k;
+    int64_t n = pt_case_width(t, matmuls[t->shape].n);
     if (op.transpose_a)
         m = pt_round_up(m, t->tested->alignment);
     else
@@ -144,22 +144,22 @@ enum {
 
 static const int parameter_counts[] = {8, 1032, 16392, 5 << 20};
 
-static float sum_squares(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float sum_squares(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)col, (void)draw;
     return t->mode == INFINITE_NORM ? INFINITY : t->mode == NAN_NORM ? NAN : 9;
 }
 
-static float loss(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float loss(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)col, (void)draw;
     return t->mode == INFINITE_LOSS ? INFINITY : t->mode == NAN_LOSS ? NAN : 5;
 }
 
 /* Every setting is large enough for a wrong use of it to show. */
-static void adamw(struct pt_trial *t)
+static void adamw(struct pt_case *t)
 {
-    int64_t n = pt_trial_width(t, parameter_counts[t->shape]);
+    int64_t n = pt_case_width(t, parameter_counts[t->shape]);
     struct pt_tolerance noise = {.exact = t->mode >= INFINITE_NORM, .absolute = PT_NOISE};
     struct pt_adamw op = {
         .clip = t->mode == NO_CLIP      ? 0.0F
@@ -187,45 +187,47 @@ static void adamw(struct pt_trial *t)
     PT_CALL(t, adamw, &op);
 }
 
-const struct pt_suite pt_basic_suites[] = {
-    {"fill", fill, PT_COUNT(lengths), .modes = {{"compute type", 0}, {"fp32", FP32_OUT}}},
-    {"copy", copy, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"compute type", 0},
-               {"to fp32", FP32_OUT},
-               {"from fp32", FP32_IN},
-               {"fp32", FP32_IN | FP32_OUT}}},
-    {"add", add, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"plain", 0},
-               {"into a", INTO_A},
-               {"into b", INTO_B},
-               {"fp32", FP32_OUT},
-               {"fp32, into a", FP32_OUT | INTO_A}}},
-    {"scale", scale, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"plain", 0}, {"in place", INTO_A}}},
-    {"row_dots", row_dots, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"squares", SQUARES}, {"weighted", WEIGHTED}}},
-    {"sum", sum, PT_COUNT(lengths), .modes = {{"plain", 0}, {"squares", SQUARES}}},
-    {"sum_rows", sum_rows, PT_COUNT(matrices), .large_shapes = 1, .modes = {{"plain", 0}}},
-    {"matmul", matmul, PT_COUNT(products), .short_shapes = {3}, .large_shapes = 1,
-     .modes = {{"a b", 0},
-               {"a b, bias", BIAS},
-               {"a b, accumulate", ACCUMULATE},
-               {"a b, fp32", FP32_OUT},
-               {"a b^T", TRANSPOSE_B},
-               {"a b^T, bias", TRANSPOSE_B | BIAS},
-               {"a b^T, bias, accumulate", TRANSPOSE_B | BIAS | ACCUMULATE},
-               {"a b^T, fp32", TRANSPOSE_B | FP32_OUT},
-               {"a^T b", TRANSPOSE_A},
-               {"a^T b, fp32", TRANSPOSE_A | FP32_OUT},
-               {"a^T b, fp32, accumulate", TRANSPOSE_A | FP32_OUT | ACCUMULATE}}},
-    {"adamw", adamw, PT_COUNT(parameter_counts), .short_shapes = {1}, .large_shapes = 1,
-     .modes = {{"below the clip", BELOW_CLIP},
-               {"no clip", NO_CLIP},
-               {"into the master", INTO_MASTER},
-               {"infinite norm", INFINITE_NORM},
-               {"NaN norm", NAN_NORM},
-               {"infinite loss", INFINITE_LOSS},
-               {"NaN loss", NAN_LOSS},
-               {"clipped", CLIPPED}}},
-    {0},
-};
+const struct pt_suite pt_fill_suite = {fill, PT_COUNT(lengths),
+                                       .modes = {{"compute type", 0}, {"fp32", FP32_OUT}}};
+const struct pt_suite pt_copy_suite = {copy, PT_COUNT(matrices), .large_shapes = 1,
+                                       .modes = {{"compute type", 0},
+                                                 {"to fp32", FP32_OUT},
+                                                 {"from fp32", FP32_IN},
+                                                 {"fp32", FP32_IN | FP32_OUT}}};
+const struct pt_suite pt_add_suite = {add, PT_COUNT(matrices), .large_shapes = 1,
+                                      .modes = {{"plain", 0},
+                                                {"into a", INTO_A},
+                                                {"into b", INTO_B},
+                                                {"fp32", FP32_OUT},
+                                                {"fp32, into a", FP32_OUT | INTO_A}}};
+const struct pt_suite pt_scale_suite = {scale, PT_COUNT(matrices), .large_shapes = 1,
+                                        .modes = {{"plain", 0}, {"in place", INTO_A}}};
+const struct pt_suite pt_row_dots_suite = {row_dots, PT_COUNT(matrices), .large_shapes = 1,
+                                           .modes = {{"squares", SQUARES}, {"weighted", WEIGHTED}}};
+const struct pt_suite pt_sum_suite = {sum, PT_COUNT(lengths),
+                                      .modes = {{"plain", 0}, {"squares", SQUARES}}};
+const struct pt_suite pt_sum_rows_suite = {sum_rows, PT_COUNT(matrices), .large_shapes = 1,
+                                           .modes = {{"plain", 0}}};
+const struct pt_suite pt_matmul_suite = {
+    matmul, PT_COUNT(matmuls), .short_shapes = {3}, .large_shapes = 1,
+    .modes = {{"a b", 0},
+              {"a b, bias", BIAS},
+              {"a b, accumulate", ACCUMULATE},
+              {"a b, fp32", FP32_OUT},
+              {"a b^T", TRANSPOSE_B},
+              {"a b^T, bias", TRANSPOSE_B | BIAS},
+              {"a b^T, bias, accumulate", TRANSPOSE_B | BIAS | ACCUMULATE},
+              {"a b^T, fp32", TRANSPOSE_B | FP32_OUT},
+              {"a^T b", TRANSPOSE_A},
+              {"a^T b, fp32", TRANSPOSE_A | FP32_OUT},
+              {"a^T b, fp32, accumulate", TRANSPOSE_A | FP32_OUT | ACCUMULATE}}};
+const struct pt_suite pt_adamw_suite = {adamw, PT_COUNT(parameter_counts), .short_shapes = {1},
+                                        .large_shapes = 1,
+                                        .modes = {{"below the clip", BELOW_CLIP},
+                                                  {"no clip", NO_CLIP},
+                                                  {"into the master", INTO_MASTER},
+                                                  {"infinite norm", INFINITE_NORM},
+                                                  {"NaN norm", NAN_NORM},
+                                                  {"infinite loss", INFINITE_LOSS},
+                                                  {"NaN loss", NAN_LOSS},
+                                                  {"clipped", CLIPPED}}};

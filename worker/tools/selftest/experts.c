@@ -1,7 +1,7 @@
-/* Cases for routing, dispatch and the experts' products. */
+/* Cases for routing, dispatch and the experts' matmuls. */
 #include <math.h>
 
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
 enum { DISTINCT, TIES, NOT_A_NUMBER, RAW_WEIGHTS };
 enum { UNWEIGHTED, WEIGHTED };
@@ -14,7 +14,7 @@ static const struct router {
 };
 
 /* Logits are equal or well apart, so that no rounding can change a choice. */
-static float router_logit(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float router_logit(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     if (t->mode == NOT_A_NUMBER && (row % 2 == 0 || col == row % 3))
         return NAN;
@@ -22,7 +22,7 @@ static float router_logit(const struct pt_trial *t, int64_t row, int64_t col, fl
     return center + (t->mode == TIES ? roundf(draw) : roundf(draw * 1024) / 256);
 }
 
-static bool different_experts(const struct pt_trial *t, const union pt_word *choices)
+static bool different_experts(const struct pt_case *t, const union pt_word *choices)
 {
     const struct router *router = &routers[t->shape];
     for (int i = 0; i < router->k; i++) {
@@ -35,7 +35,7 @@ static bool different_experts(const struct pt_trial *t, const union pt_word *cho
     return true;
 }
 
-static bool whole_tokens(const struct pt_trial *t, const union pt_word *counts)
+static bool whole_tokens(const struct pt_case *t, const union pt_word *counts)
 {
     const struct router *router = &routers[t->shape];
     float total = 0;
@@ -44,10 +44,10 @@ static bool whole_tokens(const struct pt_trial *t, const union pt_word *counts)
     return fmodf(total, (float)router->k) == 0;
 }
 
-static struct pt_routing routing_operands(struct pt_trial *t, bool forward)
+static struct pt_routing routing_operands(struct pt_case *t, bool forward)
 {
     const struct router *router = &routers[t->shape];
-    enum pt_role role = forward ? PT_WRITTEN : PT_READ;
+    enum pt_operand_role role = forward ? PT_WRITTEN : PT_READ;
     bool loose = t->mode == NOT_A_NUMBER;
     struct pt_tolerance noise = {.relative = 4 * PT_NOISE};
     struct pt_routing op = {.first_row = router->first_row,
@@ -69,19 +69,19 @@ static struct pt_routing routing_operands(struct pt_trial *t, bool forward)
     return op;
 }
 
-static void route(struct pt_trial *t)
+static void route(struct pt_case *t)
 {
     struct pt_routing op = routing_operands(t, true);
     PT_CALL(t, route, &op);
 }
 
-static void route_backward(struct pt_trial *t)
+static void route_backward(struct pt_case *t)
 {
     const struct router *router = &routers[t->shape];
     struct pt_route_backward op = {.routing = routing_operands(t, false), .balance_scale = 0.05F};
     if (t->on_reference) {
         PT_CALL(t, route, &op.routing);
-        pt_trial_freeze(t);
+        pt_case_freeze(t);
     }
     op.dweights = PT_OPERAND(t, PT_READ, "dweights", router->rows, router->k, .type = PT_FP32,
                              .dense = true, .packed = true);
@@ -97,18 +97,19 @@ static const struct {
 } batches[] = {{0, 8, 2}, {1, 8, 1}, {67, 24, 2}, {5, 264, 8}, {2, 4104, 3}};
 
 /* A permutation, since the prime divides no batch's number of copies. */
-static float slot(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float slot(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)draw;
     int64_t k = batches[t->shape].k;
     return (float)(((row * k + col) * 101 + 3) % (batches[t->shape].rows * k));
 }
 
-static struct pt_dispatch dispatch_operands(struct pt_trial *t, enum pt_role tokens,
-                                            enum pt_role copies, enum pt_role weights)
+static struct pt_dispatch dispatch_operands(struct pt_case *t, enum pt_operand_role tokens,
+                                            enum pt_operand_role copies,
+                                            enum pt_operand_role weights)
 {
     int64_t rows = batches[t->shape].rows, k = batches[t->shape].k;
-    int64_t cols = pt_trial_width(t, batches[t->shape].cols);
+    int64_t cols = pt_case_width(t, batches[t->shape].cols);
     struct pt_dispatch op = {0};
     op.tokens = PT_OPERAND(t, tokens, "tokens", rows, cols, .tolerance.absolute = 2 * PT_NOISE);
     op.copies = PT_OPERAND(t, copies, "copies", rows * k, cols, .tolerance.exact = true);
@@ -120,19 +121,19 @@ static struct pt_dispatch dispatch_operands(struct pt_trial *t, enum pt_role tok
     return op;
 }
 
-static void scatter(struct pt_trial *t)
+static void scatter(struct pt_case *t)
 {
     struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_WRITTEN, PT_READ);
     PT_CALL(t, scatter, &op);
 }
 
-static void combine(struct pt_trial *t)
+static void combine(struct pt_case *t)
 {
     struct pt_dispatch op = dispatch_operands(t, PT_WRITTEN, PT_READ, PT_READ);
     PT_CALL(t, combine, &op);
 }
 
-static void combine_backward(struct pt_trial *t)
+static void combine_backward(struct pt_case *t)
 {
     struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_READ, PT_WRITTEN);
     PT_CALL(t, combine_backward, &op);
@@ -155,7 +156,7 @@ static const struct grouping {
     {2, 16, 24, {1030, 1024}},
 };
 
-static void grouped_matmul(struct pt_trial *t)
+static void grouped_matmul(struct pt_case *t)
 {
     const struct grouping *shape = &groupings[t->shape];
     int32_t counts[MOST_GROUPS];
@@ -165,7 +166,7 @@ static void grouped_matmul(struct pt_trial *t)
         rows += counts[i];
         longest = pt_max(longest, counts[i]);
     }
-    int64_t inputs = pt_trial_width(t, shape->inputs), outputs = pt_trial_width(t, shape->outputs);
+    int64_t inputs = pt_case_width(t, shape->inputs), outputs = pt_case_width(t, shape->outputs);
     struct pt_grouped_matmul op = {.product = t->mode, .counts = counts, .groups = shape->groups};
     bool weights = op.product == PT_GROUPED_WEIGHTS;
     op.x = PT_OPERAND(t, op.product == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
@@ -178,22 +179,20 @@ static void grouped_matmul(struct pt_trial *t)
     PT_CALL(t, grouped_matmul, &op);
 }
 
-const struct pt_suite pt_expert_suites[] = {
-    {"route", route, PT_COUNT(routers),
-     .modes = {{"plain", DISTINCT},
-               {"ties", TIES},
-               {"NaN", NOT_A_NUMBER},
-               {"raw weights", RAW_WEIGHTS}}},
-    {"route_backward", route_backward, PT_COUNT(routers),
-     .modes = {{"plain", DISTINCT}, {"raw weights", RAW_WEIGHTS}}},
-    {"scatter", scatter, PT_COUNT(batches),
-     .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}},
-    {"combine", combine, PT_COUNT(batches),
-     .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}},
-    {"combine_backward", combine_backward, PT_COUNT(batches), .modes = {{"plain", WEIGHTED}}},
-    {"grouped_matmul", grouped_matmul, PT_COUNT(groupings),
-     .modes = {{"forward", PT_GROUPED_FORWARD},
-               {"input", PT_GROUPED_INPUT},
-               {"weights", PT_GROUPED_WEIGHTS}}},
-    {0},
-};
+const struct pt_suite pt_route_suite = {
+    route, PT_COUNT(routers),
+    .modes = {
+        {"plain", DISTINCT}, {"ties", TIES}, {"NaN", NOT_A_NUMBER}, {"raw weights", RAW_WEIGHTS}}};
+const struct pt_suite pt_route_backward_suite = {
+    route_backward, PT_COUNT(routers),
+    .modes = {{"plain", DISTINCT}, {"raw weights", RAW_WEIGHTS}}};
+const struct pt_suite pt_scatter_suite = {scatter, PT_COUNT(batches),
+                                          .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
+const struct pt_suite pt_combine_suite = {combine, PT_COUNT(batches),
+                                          .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
+const struct pt_suite pt_combine_backward_suite = {combine_backward, PT_COUNT(batches),
+                                                   .modes = {{"plain", WEIGHTED}}};
+const struct pt_suite pt_grouped_matmul_suite = {grouped_matmul, PT_COUNT(groupings),
+                                                 .modes = {{"forward", PT_GROUPED_FORWARD},
+                                                           {"input", PT_GROUPED_INPUT},
+                                                           {"weights", PT_GROUPED_WEIGHTS}}};

@@ -1,5 +1,5 @@
 /* Cases for norms and activations. */
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
 enum { LAYER = 1, RESIDUAL = 2, INTO_DOUT = 4, INTO_RESIDUAL = 8, BRANCH = 16 };
 
@@ -8,9 +8,9 @@ static const struct {
 } matrices[] = {{0, 8}, {1, 8}, {5, 264}, {33, 72}, {261, 16}, {3, 2056}, {2, 16392}, {8704, 1024}};
 
 /* The mean is not near 0, nor epsilon negligible, so that leaving either out shows. */
-static struct pt_norm norm_operands(struct pt_trial *t, enum pt_role results)
+static struct pt_norm norm_operands(struct pt_case *t, enum pt_operand_role results)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_norm op = {.kind = t->mode & LAYER ? PT_LAYER_NORM : PT_RMS_NORM, .epsilon = 0.02F};
     op.x = PT_OPERAND(t, PT_READ, "x", rows, cols, .center = 1, .spread = 2);
     op.weight = PT_OPERAND(t, PT_READ, "weight", 1, cols);
@@ -22,7 +22,7 @@ static struct pt_norm norm_operands(struct pt_trial *t, enum pt_role results)
     return op;
 }
 
-static void norm(struct pt_trial *t)
+static void norm(struct pt_case *t)
 {
     struct pt_norm op = norm_operands(t, PT_WRITTEN);
     if (t->mode & BRANCH) {
@@ -32,19 +32,19 @@ static void norm(struct pt_trial *t)
     if (t->mode & BRANCH && t->on_reference) {
         /* What is normed is the sum as the tested backend rounds it. */
         PT_CALL(t, add, &(struct pt_add){.out = op.sum, .a = op.x, .b = op.branch});
-        pt_trial_round(t, "sum");
+        pt_case_round(t, "sum");
         op.x = op.sum;
         op.branch = op.sum = (struct pt_tensor){0};
     }
     PT_CALL(t, norm, &op);
 }
 
-static void norm_backward(struct pt_trial *t)
+static void norm_backward(struct pt_case *t)
 {
     struct pt_norm forward = norm_operands(t, PT_READ);
     if (t->on_reference) {
         PT_CALL(t, norm, &forward);
-        pt_trial_freeze(t);
+        pt_case_freeze(t);
     }
     int64_t rows = forward.x.rows, cols = forward.x.cols;
     struct pt_tolerance column = {.absolute = 2 * PT_NOISE * (double)rows};
@@ -65,9 +65,9 @@ static void norm_backward(struct pt_trial *t)
     PT_CALL(t, norm_backward, &op);
 }
 
-static struct pt_sliced_norm sliced_norm_operands(struct pt_trial *t, enum pt_role saved)
+static struct pt_sliced_norm sliced_norm_operands(struct pt_case *t, enum pt_operand_role saved)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_sliced_norm op = {.epsilon = 0.02F};
     op.x = PT_OPERAND(t, PT_UPDATED, "x", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
     op.saved = PT_OPERAND(t, saved, "saved", rows, cols, .tolerance.exact = true);
@@ -77,13 +77,13 @@ static struct pt_sliced_norm sliced_norm_operands(struct pt_trial *t, enum pt_ro
     return op;
 }
 
-static void sliced_norm(struct pt_trial *t)
+static void sliced_norm(struct pt_case *t)
 {
     struct pt_sliced_norm op = sliced_norm_operands(t, PT_WRITTEN);
     PT_CALL(t, sliced_norm, &op);
 }
 
-static void sliced_norm_backward(struct pt_trial *t)
+static void sliced_norm_backward(struct pt_case *t)
 {
     struct pt_sliced_norm_backward op = {.forward = sliced_norm_operands(t, PT_READ)};
     int64_t rows = op.forward.x.rows;
@@ -94,7 +94,7 @@ static void sliced_norm_backward(struct pt_trial *t)
 }
 
 /* A few are so large that their exponential overflows. */
-static float preactivation(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float preactivation(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)t;
     return (row + col) % 37 == 5 ? 200 * draw : 4 * draw;
@@ -104,9 +104,9 @@ static float preactivation(const struct pt_trial *t, int64_t row, int64_t col, f
 static const struct pt_tolerance gate_noise = {.absolute = 32 * PT_NOISE,
                                                .relative = 16 * PT_NOISE};
 
-static void activation(struct pt_trial *t)
+static void activation(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_activation op = {.kind = t->mode};
     op.x = PT_OPERAND(t, PT_READ, "x", rows, op.kind == PT_SWIGLU ? 2 * cols : cols,
                       .value = preactivation);
@@ -114,9 +114,9 @@ static void activation(struct pt_trial *t)
     PT_CALL(t, activation, &op);
 }
 
-static void activation_backward(struct pt_trial *t)
+static void activation_backward(struct pt_case *t)
 {
-    int64_t rows = matrices[t->shape].rows, cols = pt_trial_width(t, matrices[t->shape].cols);
+    int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_activation_backward op = {.kind = t->mode};
     op.x = PT_OPERAND(t, PT_READ, "x", rows, op.kind == PT_SWIGLU ? 2 * cols : cols,
                       .value = preactivation);
@@ -125,25 +125,25 @@ static void activation_backward(struct pt_trial *t)
     PT_CALL(t, activation_backward, &op);
 }
 
-const struct pt_suite pt_layer_suites[] = {
-    {"norm", norm, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"RMS", 0},
-               {"layer", LAYER},
-               {"RMS, branch", BRANCH},
-               {"layer, branch", LAYER | BRANCH}}},
-    {"norm_backward", norm_backward, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"RMS", 0},
-               {"RMS, into the residual", INTO_RESIDUAL},
-               {"RMS, residual, into dout", RESIDUAL | INTO_DOUT},
-               {"layer, residual", LAYER | RESIDUAL},
-               {"layer, into the residual", LAYER | INTO_RESIDUAL},
-               {"layer, into dout", LAYER | INTO_DOUT}}},
-    {"sliced_norm", sliced_norm, PT_COUNT(matrices), .large_shapes = 1, .modes = {{"plain", 0}}},
-    {"sliced_norm_backward", sliced_norm_backward, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"plain", 0}}},
-    {"activation", activation, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
-    {"activation_backward", activation_backward, PT_COUNT(matrices), .large_shapes = 1,
-     .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}},
-    {0},
-};
+const struct pt_suite pt_norm_suite = {
+    norm, PT_COUNT(matrices), .large_shapes = 1,
+    .modes = {
+        {"RMS", 0}, {"layer", LAYER}, {"RMS, branch", BRANCH}, {"layer, branch", LAYER | BRANCH}}};
+const struct pt_suite pt_norm_backward_suite = {
+    norm_backward, PT_COUNT(matrices), .large_shapes = 1,
+    .modes = {{"RMS", 0},
+              {"RMS, into the residual", INTO_RESIDUAL},
+              {"RMS, residual, into dout", RESIDUAL | INTO_DOUT},
+              {"layer, residual", LAYER | RESIDUAL},
+              {"layer, into the residual", LAYER | INTO_RESIDUAL},
+              {"layer, into dout", LAYER | INTO_DOUT}}};
+const struct pt_suite pt_sliced_norm_suite = {sliced_norm, PT_COUNT(matrices), .large_shapes = 1,
+                                              .modes = {{"plain", 0}}};
+const struct pt_suite pt_sliced_norm_backward_suite = {sliced_norm_backward, PT_COUNT(matrices),
+                                                       .large_shapes = 1, .modes = {{"plain", 0}}};
+const struct pt_suite pt_activation_suite = {
+    activation, PT_COUNT(matrices), .large_shapes = 1,
+    .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}};
+const struct pt_suite pt_activation_backward_suite = {
+    activation_backward, PT_COUNT(matrices), .large_shapes = 1,
+    .modes = {{"GELU", PT_GELU_TANH}, {"SwiGLU", PT_SWIGLU}}};

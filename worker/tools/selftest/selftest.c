@@ -2,35 +2,36 @@
 
 #include <math.h>
 
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
-struct session {
+struct case_runner {
     const struct pt_self_test *test;
-    struct pt_side tested, reference; /* no reference for collectives, whose results are known */
-    struct pt_team teams[PT_STREAM_COUNT];
+    struct pt_case_side tested,
+        reference; /* no reference for collectives, whose results are known */
+    struct pt_case_group groups[PT_STREAM_COUNT];
     struct pt_error first_failure;
 };
 
 /* The worst error as a share of what is allowed; negative if the case was skipped. */
-static double run_case(struct session *session, const struct pt_suite *suite,
-                       const struct pt_mode *mode, int shape)
+static double run_case(struct case_runner *runner, const char *name, const struct pt_suite *suite,
+                       const struct pt_case_mode *mode, int shape)
 {
-    struct pt_trial trial = {
+    struct pt_case t = {
         .number = (int)(mode - suite->modes) + shape * (3 * PT_COUNT(suite->modes) + 1),
         .shape = shape,
         .mode = mode->flags,
-        .tested = session->tested.backend,
-        .teams = session->teams,
+        .tested = runner->tested.backend,
+        .groups = runner->groups,
     };
-    if (session->reference.device)
-        pt_trial_run(&trial, session->reference, suite->run);
-    pt_trial_run(&trial, session->tested, suite->run);
+    if (runner->reference.device)
+        pt_case_run(&t, runner->reference, suite->run);
+    pt_case_run(&t, runner->tested, suite->run);
     struct pt_error error;
-    double worst = trial.skipped ? -1 : pt_trial_judge(&trial, &error);
-    pt_trial_free(&trial);
-    if (worst > 1 && session->first_failure.status == PT_OK) {
-        pt_error_prefix(&error, "%s (%s, shape %d)", suite->operation, mode->name, shape);
-        session->first_failure = error;
+    double worst = t.skipped ? -1 : pt_case_compare(&t, &error);
+    pt_case_free(&t);
+    if (worst > 1 && runner->first_failure.status == PT_OK) {
+        pt_error_prefix(&error, "%s (%s, shape %d)", name, mode->name, shape);
+        runner->first_failure = error;
     }
     return worst;
 }
@@ -48,51 +49,52 @@ static bool is_wanted(enum pt_self_test_size size, const struct pt_suite *suite,
     return listed && !suite->library;
 }
 
-static void run_suites(struct session *session, const struct pt_suite *suites)
+static void run_suite(struct case_runner *runner, const char *name, const struct pt_suite *suite)
 {
-    const struct pt_self_test *test = session->test;
-    for (const struct pt_suite *suite = suites; suite->operation; suite++) {
-        int cases = 0;
-        double worst = 0;
-        for (int mode = 0; suite->modes[mode].name; mode++) {
-            for (int shape = 0; shape < suite->shapes; shape++) {
-                if (!is_wanted(test->size, suite, mode, shape))
-                    continue;
-                double error = run_case(session, suite, &suite->modes[mode], shape);
-                cases += error >= 0;
-                worst = fmax(worst, error);
-            }
+    const struct pt_self_test *test = runner->test;
+    int cases = 0;
+    double worst = 0;
+    for (int mode = 0; suite->modes[mode].name; mode++) {
+        for (int shape = 0; shape < suite->shapes; shape++) {
+            if (!is_wanted(test->size, suite, mode, shape))
+                continue;
+            double error = run_case(runner, name, suite, &suite->modes[mode], shape);
+            cases += error >= 0;
+            worst = fmax(worst, error);
         }
-        if (test->report && cases)
-            test->report(suite->operation, cases, worst, worst <= 1);
     }
+    if (test->report && cases)
+        test->report(name, cases, worst, worst <= 1);
 }
 
-static int check_compute(struct session *session, const struct pt_backend *cpu,
+#define RUN(name, tag, label, ...) run_suite(runner, label, &pt_##name##_suite);
+#define RUN_PLAIN(name, type, second, label, ...) run_suite(runner, label, &pt_##name##_suite);
+
+static int check_compute(struct case_runner *runner, const struct pt_backend *cpu,
                          struct pt_error *error)
 {
-    static const struct pt_suite *const lists[] = {
-        pt_basic_suites,      pt_layer_suites,  pt_attention_suites,
-        pt_vocabulary_suites, pt_expert_suites,
-    };
-    struct pt_device_options options = {.local_size = session->test->local_size};
+    struct pt_device_options options = {.local_size = runner->test->local_size};
     struct pt_device *device;
     if (cpu->device->open(&options, &device, error))
         return -1;
-    session->reference = (struct pt_side){cpu, device};
-    for (int i = 0; i < PT_COUNT(lists); i++)
-        run_suites(session, lists[i]);
-    session->reference = (struct pt_side){0};
+    runner->reference = (struct pt_case_side){cpu, device};
+    PT_OPERATIONS(RUN, RUN_PLAIN)
+    run_suite(runner, "cudnn", &pt_cudnn_suite);
+    run_suite(runner, "cudnn_backward", &pt_cudnn_backward_suite);
+    runner->reference = (struct pt_case_side){0};
     cpu->device->close(device);
     return 0;
 }
 
-static int check_collectives(struct session *session, struct pt_error *error)
+static int check_collectives(struct case_runner *runner, struct pt_error *error)
 {
-    const struct pt_self_test *test = session->test;
-    if (pt_join_teams(session->tested, test->rank, test->world, session->teams, error))
+    const struct pt_self_test *test = runner->test;
+    if (pt_case_join_groups(runner->tested, test->rank, test->world, runner->groups, error))
         return -1;
-    run_suites(session, pt_collective_suites);
+    run_suite(runner, "all_reduce", &pt_all_reduce_suite);
+    run_suite(runner, "all_gather", &pt_all_gather_suite);
+    run_suite(runner, "reduce_scatter", &pt_reduce_scatter_suite);
+    run_suite(runner, "exchange", &pt_exchange_suite);
     return 0;
 }
 
@@ -108,13 +110,13 @@ int pt_self_test_run(const struct pt_self_test *test, struct pt_error *error)
                                 "prove nothing; name another with --backend, such as cuda, or "
                                 "start several ranks to check the collectives");
 
-    struct session session = {.test = test, .tested = {test->backend, test->device}};
+    struct case_runner runner = {.test = test, .tested = {test->backend, test->device}};
     int result =
-        test->backend == cpu || test->collectives_only ? 0 : check_compute(&session, cpu, error);
+        test->backend == cpu || test->collectives_only ? 0 : check_compute(&runner, cpu, error);
     if (result == 0 && test->world > 1)
-        result = check_collectives(&session, error);
-    if (session.first_failure.status == PT_OK)
+        result = check_collectives(&runner, error);
+    if (runner.first_failure.status == PT_OK)
         return result;
-    *error = session.first_failure;
+    *error = runner.first_failure;
     return -1;
 }

@@ -1,7 +1,7 @@
 /* Cases for the operations on one rank's slice of the vocabulary. */
 #include <math.h>
 
-#include "worker/tools/selftest/suites.h"
+#include "worker/tools/selftest/case.h"
 
 enum { MAX_ROWS = 300, FIRST_ID = 1000 };
 enum { SPREAD, ALL_SAME };
@@ -19,22 +19,22 @@ static int32_t id_for(int64_t row, int count)
     return FIRST_ID - 1 + (int32_t)(pt_mix64((uint64_t)row) % (uint64_t)(count + 2));
 }
 
-static struct pt_tensor id_operand(struct pt_trial *t, const char *name, const int32_t *ids,
+static struct pt_tensor id_operand(struct pt_case *t, const char *name, const int32_t *ids,
                                    int rows)
 {
     return PT_OPERAND(t, PT_READ, name, 1, rows, .type = PT_INT32, .packed = true, .integers = ids);
 }
 
-static void choose_ids(const struct pt_trial *t, int32_t ids[MAX_ROWS])
+static void choose_ids(const struct pt_case *t, int32_t ids[MAX_ROWS])
 {
     for (int row = 0; row < MAX_ROWS; row++)
         ids[row] = id_for(t->mode == ALL_SAME ? 1 : row, tables[t->shape].entries);
 }
 
-static void embed(struct pt_trial *t)
+static void embed(struct pt_case *t)
 {
     int rows = tables[t->shape].rows;
-    int64_t cols = pt_trial_width(t, tables[t->shape].cols);
+    int64_t cols = pt_case_width(t, tables[t->shape].cols);
     int32_t ids[MAX_ROWS];
     choose_ids(t, ids);
     struct pt_embed op = {.ids = id_operand(t, "ids", ids, rows), .first_id = FIRST_ID};
@@ -43,10 +43,10 @@ static void embed(struct pt_trial *t)
     PT_CALL(t, embed, &op);
 }
 
-static void embed_backward(struct pt_trial *t)
+static void embed_backward(struct pt_case *t)
 {
     int rows = tables[t->shape].rows, entries = tables[t->shape].entries, sorted = 0;
-    int64_t cols = pt_trial_width(t, tables[t->shape].cols);
+    int64_t cols = pt_case_width(t, tables[t->shape].cols);
     int32_t ids[MAX_ROWS], order[MAX_ROWS];
     choose_ids(t, ids);
     for (int id = FIRST_ID - 1; id <= FIRST_ID + entries; id++)
@@ -73,14 +73,14 @@ static const struct slice {
 };
 
 /* Padding would swamp the rest if it were counted. */
-static float logit(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float logit(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row;
     return slices[t->shape].center + (col < slices[t->shape].valid ? 3 * draw : 50);
 }
 
 /* A target beyond the valid columns is beyond the padding too. */
-static float target(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float target(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)draw;
     const struct slice *slice = &slices[t->shape];
@@ -89,12 +89,12 @@ static float target(const struct pt_trial *t, int64_t row, int64_t col, float dr
 }
 
 /* The error of a log-sum-exp, which is the relative error of a probability. */
-static double lse_noise(const struct pt_trial *t)
+static double lse_noise(const struct pt_case *t)
 {
     return PT_NOISE * (8 + fabsf(slices[t->shape].center) / 4);
 }
 
-static struct pt_logits logit_operands(struct pt_trial *t, enum pt_role role)
+static struct pt_logits logit_operands(struct pt_case *t, enum pt_operand_role role)
 {
     const struct slice *slice = &slices[t->shape];
     struct pt_logits logits = {.first_id = FIRST_ID, .valid = slice->valid};
@@ -106,7 +106,7 @@ static struct pt_logits logit_operands(struct pt_trial *t, enum pt_role role)
     return logits;
 }
 
-static void logit_stats(struct pt_trial *t)
+static void logit_stats(struct pt_case *t)
 {
     struct pt_logit_stats op = {.logits = logit_operands(t, PT_READ)};
     op.stats = PT_OPERAND(t, PT_WRITTEN, "stats", op.logits.values.rows, 2, .type = PT_FP32,
@@ -115,7 +115,7 @@ static void logit_stats(struct pt_trial *t)
 }
 
 /* What the other slices report. The third is all padding. */
-static float other_stats(const struct pt_trial *t, int64_t row, int64_t col, float draw)
+static float other_stats(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     const struct slice *slice = &slices[t->shape];
     if (row / slice->rows == 2)
@@ -123,7 +123,7 @@ static float other_stats(const struct pt_trial *t, int64_t row, int64_t col, flo
     return col == 0 ? slice->center + logf((float)slice->cols) + draw : draw;
 }
 
-static void cross_entropy(struct pt_trial *t)
+static void cross_entropy(struct pt_case *t)
 {
     int64_t rows = slices[t->shape].rows;
     struct pt_cross_entropy op = {.logits = logit_operands(t, PT_UPDATED), .scale = 0.7F};
@@ -131,20 +131,20 @@ static void cross_entropy(struct pt_trial *t)
                           .dense = true, .packed = true, .value = other_stats);
     if (t->on_reference) {
         PT_CALL(t, logit_stats, &(struct pt_logit_stats){op.logits, pt_rows(op.stats, 0, rows)});
-        pt_trial_freeze(t);
+        pt_case_freeze(t);
     }
     op.losses = PT_OPERAND(t, PT_WRITTEN, "losses", 1, rows, .type = PT_FP32, .packed = true,
                            .tolerance.absolute = lse_noise(t));
     PT_CALL(t, cross_entropy, &op);
 }
 
-const struct pt_suite pt_vocabulary_suites[] = {
-    {"embed", embed, PT_COUNT(tables), .short_shapes = {4}, .modes = {{"many ids", SPREAD}}},
-    {"embed_backward", embed_backward, PT_COUNT(tables), .short_shapes = {4},
-     .modes = {{"many ids", SPREAD}, {"one id", ALL_SAME}}},
-    {"logit_stats", logit_stats, PT_COUNT(slices), .short_shapes = {3}, .large_shapes = 1,
-     .modes = {{"plain", 0}}},
-    {"cross_entropy", cross_entropy, PT_COUNT(slices), .short_shapes = {3}, .large_shapes = 1,
-     .modes = {{"plain", 0}}},
-    {0},
-};
+const struct pt_suite pt_embed_suite = {embed, PT_COUNT(tables), .short_shapes = {4},
+                                        .modes = {{"many ids", SPREAD}}};
+const struct pt_suite pt_embed_backward_suite = {
+    embed_backward, PT_COUNT(tables), .short_shapes = {4},
+    .modes = {{"many ids", SPREAD}, {"one id", ALL_SAME}}};
+const struct pt_suite pt_logit_stats_suite = {logit_stats, PT_COUNT(slices), .short_shapes = {3},
+                                              .large_shapes = 1, .modes = {{"plain", 0}}};
+const struct pt_suite pt_cross_entropy_suite = {cross_entropy, PT_COUNT(slices),
+                                                .short_shapes = {3}, .large_shapes = 1,
+                                                .modes = {{"plain", 0}}};

@@ -1,0 +1,166 @@
+/* The cpu backend's sums, matmuls and AdamW against formulas in double precision. */
+#include "tests/kernels/cpu/matrix.h"
+
+static void elements_are_filled_copied_and_added(void **state)
+{
+    (void)state;
+    struct pt_tensor a = matrix(7, 40001), b = matrix(7, 40001);
+    struct pt_tensor old = copy_of(a), flat = dense(3, 17001);
+    cpu->add(device, &(struct pt_add){a, a, b});
+    foreach (r, c, a)
+        assert_near(AT(a, r, c), (double)AT(old, r, c) + AT(b, r, c), 1e-6);
+    cpu->copy(device, a, b);
+    foreach (r, c, a)
+        assert_true(AT(a, r, c) == AT(b, r, c));
+    cpu->fill(device, flat, -INFINITY);
+    foreach (r, c, flat)
+        assert_true(AT(flat, r, c) == -INFINITY);
+}
+
+#ifdef __SSE2__
+static void subnormals_are_flushed_in_operations_alone(void **state)
+{
+    (void)state;
+    struct pt_tensor x = dense(16, 40000);
+    cpu->fill(device, x, 1e-40F);
+    cpu->add(device, &(struct pt_add){.out = x, .a = x, .b = x});
+    foreach (r, c, x)
+        assert_true(AT(x, r, c) == 0);
+    volatile float tiny = 1e-40F;
+    assert_true(tiny + tiny > 0);
+}
+#endif
+
+static void long_sums_lose_nothing(void **state)
+{
+    (void)state;
+    struct pt_tensor x = dense(35001, 130), total = matrix(1, 1), columns = matrix(1, 130);
+    cpu->fill(device, x, 0.1F);
+    for (int squares = 0; squares < 2; squares++) {
+        AT(total, 0, 0) = 5;
+        cpu->sum(device, &(struct pt_sum){total, x, squares});
+        assert_near(AT(total, 0, 0), 5 + 35001.0 * 130 * pow(0.1F, 1 + squares), 1e-7);
+    }
+    struct pt_tensor old = copy_of(columns);
+    cpu->sum_rows(device, columns, x);
+    foreach (r, c, columns)
+        assert_near(AT(columns, r, c), AT(old, r, c) + 35001.0 * 0.1F, 1e-7);
+}
+
+static void check_matmul(int m, int n, int k, struct pt_matmul op, bool bias)
+{
+    op.a = op.transpose_a ? matrix(k, m) : matrix(m, k);
+    op.b = op.transpose_b ? matrix(n, k) : matrix(k, n);
+    op.out = matrix(m, n);
+    if (bias)
+        op.bias = matrix(1, n);
+    struct pt_tensor old = copy_of(op.out);
+    cpu->matmul(device, &op);
+    foreach (r, c, op.out) {
+        double sum = (op.accumulate ? AT(old, r, c) : 0.0) + (bias ? AT(op.bias, 0, c) : 0.0);
+        for (int i = 0; i < k; i++)
+            sum += (double)(op.transpose_a ? AT(op.a, i, r) : AT(op.a, r, i)) *
+                   (op.transpose_b ? AT(op.b, c, i) : AT(op.b, i, c));
+        assert_near(AT(op.out, r, c), sum, 2e-5);
+    }
+}
+
+static void matrices_multiply_in_every_mode(void **state)
+{
+    (void)state;
+    static const int shapes[][3] = {{0, 3, 2},       {3, 2, 0},      {1, 1, 1},
+                                    {201, 190, 130}, {3, 9001, 150}, {9001, 3, 150}};
+    for (int i = 0; i < PT_COUNT(shapes); i++)
+        for (int mode = 0; mode < 6; mode++) {
+            struct pt_matmul op = {.transpose_a = mode % 3 == 1,
+                                   .transpose_b = mode % 3 == 2,
+                                   .accumulate = mode >= 3 || shapes[i][2] == 0};
+            check_matmul(shapes[i][0], shapes[i][1], shapes[i][2], op, mode % 2);
+        }
+}
+
+static void groups_multiply_by_their_own_weights(void **state)
+{
+    (void)state;
+    enum { GROUPS = 5, ROWS = 41, INPUTS = 19, OUTPUTS = 23 };
+    static const int32_t counts[GROUPS] = {0, 33, 1, 0, 7};
+    for (int product = PT_GROUPED_FORWARD; product <= PT_GROUPED_WEIGHTS; product++) {
+        struct pt_grouped_matmul op = {product,
+                                       matrix(ROWS, INPUTS),
+                                       matrix(ROWS, OUTPUTS),
+                                       matrix((int64_t)GROUPS * OUTPUTS, INPUTS),
+                                       counts,
+                                       GROUPS};
+        double x[ROWS][INPUTS] = {0}, y[ROWS][OUTPUTS] = {0}, sums[GROUPS * OUTPUTS][INPUTS] = {0};
+        for (int64_t group = 0, r = 0; group < GROUPS; group++)
+            for (int64_t end = r + counts[group]; r < end; r++)
+                foreach (o, i, pt_rows(op.weights, 0, OUTPUTS)) {
+                    double weight = AT(op.weights, group * OUTPUTS + o, i);
+                    y[r][o] += weight * AT(op.x, r, i);
+                    x[r][i] += weight * AT(op.y, r, o);
+                    sums[group * OUTPUTS + o][i] += (double)AT(op.y, r, o) * AT(op.x, r, i);
+                }
+        struct pt_grouped_matmul old = {product, copy_of(op.x), copy_of(op.y), copy_of(op.weights),
+                                        counts,  GROUPS};
+        cpu->grouped_matmul(device, &op);
+        foreach (r, c, op.y)
+            assert_near(AT(op.y, r, c), product == PT_GROUPED_FORWARD ? y[r][c] : AT(old.y, r, c),
+                        2e-6);
+        foreach (r, c, op.x)
+            assert_near(AT(op.x, r, c), product == PT_GROUPED_INPUT ? x[r][c] : AT(old.x, r, c),
+                        2e-6);
+        foreach (r, c, op.weights)
+            assert_near(AT(op.weights, r, c),
+                        AT(old.weights, r, c) + (product == PT_GROUPED_WEIGHTS ? sums[r][c] : 0),
+                        2e-6);
+    }
+}
+
+static void adamw_follows_pytorch(void **state)
+{
+    (void)state;
+    enum { N = 50001 };
+    struct pt_adamw op = {matrix(1, N),   matrix(1, N),    matrix(1, N),     zeros(1, N),
+                          zeros(1, N),    zeros(1, 1),     zeros(1, 1),      .rate = 0.1F,
+                          .beta1 = 0.75F, .beta2 = 0.875F, .epsilon = 0.01F, .weight_decay = 0.5F};
+    struct pt_tensor start = copy_of(op.master);
+    static const struct {
+        float sum_squares, loss, clip, factor; /* a factor of 0: the step is skipped */
+    } steps[] = {{16, 3, 1, 0.25F}, {NAN, 3, 1, 0},  {16, 3, 0, 1},    {INFINITY, 3, 0, 0},
+                 {16, 3, 5, 1},     {16, NAN, 1, 0}, {16, 0, 2, 0.5F}, {16, INFINITY, 0, 0}};
+    for (int i = 0; i < PT_COUNT(steps); i++) {
+        AT(op.sum_squares, 0, 0) = steps[i].sum_squares;
+        AT(op.loss, 0, 0) = steps[i].loss;
+        op.clip = steps[i].clip;
+        op.correction1 = 1 - powf(0.75F, (float)i + 1);
+        op.correction2 = 1 - powf(0.875F, (float)i + 1);
+        cpu->adamw(device, &op);
+    }
+    foreach (r, c, start) {
+        double p = AT(start, r, c), m = 0, v = 0;
+        for (int i = 0; i < PT_COUNT(steps); i += 2) {
+            double g = (double)AT(op.gradient, r, c) * steps[i].factor;
+            m += (g - m) / 4;
+            v += (g * g - v) / 8;
+            p = p * 0.95 -
+                0.1 * m / (1 - pow(0.75, i + 1)) / (sqrt(v / (1 - pow(0.875, i + 1))) + 0.01);
+        }
+        assert_near(AT(op.master, r, c), p, 1e-6);
+        assert_true(AT(op.weights, r, c) == AT(op.master, r, c));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(elements_are_filled_copied_and_added),
+#ifdef __SSE2__
+        cmocka_unit_test(subnormals_are_flushed_in_operations_alone),
+#endif
+        cmocka_unit_test(long_sums_lose_nothing),
+        cmocka_unit_test(matrices_multiply_in_every_mode),
+        cmocka_unit_test(groups_multiply_by_their_own_weights),
+        cmocka_unit_test(adamw_follows_pytorch),
+    };
+    return run_on_each_isa(tests, PT_COUNT(tests));
+}

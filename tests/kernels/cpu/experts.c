@@ -1,0 +1,121 @@
+/* The cpu backend's routing and combining, and their gradients by finite differences. */
+#include "tests/kernels/cpu/matrix.h"
+
+struct router {
+    struct pt_tensor logits;
+    struct pt_routing routing;
+};
+
+/* Columns 0 to k - 1 are the weights, and column k is the balance term. */
+static double router_formula(const void *operation, int64_t r, int64_t j)
+{
+    const struct router *op = operation;
+    int64_t k = op->routing.choices.cols,
+            sequence = (op->routing.first_row + r) / op->routing.length;
+    const int32_t *choices = pt_rows(op->routing.choices, r, 1).data;
+    double all = 0, chosen = 0, balance = 0;
+    for (int64_t e = 0; e < op->logits.cols; e++) {
+        all += exp((double)AT(op->logits, r, e));
+        balance += exp((double)AT(op->logits, r, e)) * AT(op->routing.counts, sequence, e);
+    }
+    for (int64_t i = 0; i < k; i++)
+        chosen += exp((double)AT(op->logits, r, choices[i]));
+    return j < k ? exp((double)AT(op->logits, r, choices[j])) /
+                       (op->routing.raw_weights ? all : chosen)
+                 : balance / all;
+}
+
+static void check_routing(bool raw_weights)
+{
+    float logits[3][5] = {{0, 3, 1, 2, -1}, {1, 0, 1, 0, 1}, {-2, -1, 0, 1, 2}};
+    int32_t choices[3][2];
+    struct router op = {.logits = pt_tensor_at(logits, PT_FP32, 3, 5)};
+    op.routing = (struct pt_routing){copy_of(op.logits),
+                                     pt_tensor_at(choices, PT_INT32, 3, 2),
+                                     dense(3, 2),
+                                     dense(3, 5),
+                                     .first_row = 3,
+                                     .length = 2,
+                                     .raw_weights = raw_weights};
+    cpu->route(device, &op.routing);
+    const int32_t best[3][2] = {{1, 3}, {0, 2}, {4, 3}};
+    const float counts[3][5] = {{0}, {0, 1, 0, 1, 0}, {1, 0, 1, 1, 1}};
+    assert_memory_equal(choices, best, sizeof best);
+    assert_memory_equal(op.routing.counts.data, counts, sizeof counts);
+    assert_formula(op.routing.weights, router_formula, &op, 1e-6);
+
+    struct loss loss = {router_formula, &op, matrix(3, 3)};
+    struct pt_route_backward back = {op.routing, matrix(3, 8), dense(3, 2), matrix(1, 3), 0.5F};
+    cpu->copy(device, back.dweights, pt_cols(loss.dout, 0, 2));
+    for (int r = 0; r < 3; r++)
+        AT(loss.dout, r, 2) = back.balance_scale;
+    cpu->route_backward(device, &back);
+    assert_gradient(back.dlogits, op.logits, &loss);
+    assert_same(pt_cols(back.dlogits, 5, 3), zeros(3, 3), 0);
+    for (int r = 0; r < 3; r++)
+        assert_near(AT(back.balance, 0, r), router_formula(&op, r, 2), 1e-6);
+}
+
+static void routing_and_its_gradient(void **state)
+{
+    (void)state;
+    check_routing(false);
+    check_routing(true);
+}
+
+/* 37 experts, so that equal logits meet both a vector loop and its remainder. */
+static void ties_and_nan_go_to_the_lower_expert(void **state)
+{
+    (void)state;
+    int32_t choices[50][37];
+    struct pt_routing op = {matrix(50, 37), pt_tensor_at(choices, PT_INT32, 50, 37), dense(50, 37),
+                            dense(1, 37), .length = 50};
+    foreach (r, c, op.probabilities)
+        AT(op.probabilities, r, c) = r == 0 ? NAN : c == 0 ? 1 : AT(op.probabilities, r, 1);
+    cpu->route(device, &op);
+    foreach (r, c, op.probabilities)
+        assert_int_equal(choices[r][c], c);
+}
+
+static double combine_formula(const void *operation, int64_t r, int64_t c)
+{
+    const struct pt_dispatch *op = operation;
+    const int32_t *slots = pt_rows(op->slots, r, 1).data;
+    double sum = 0;
+    for (int64_t j = 0; j < op->slots.cols; j++)
+        sum += (op->weights.data ? AT(op->weights, r, j) : 1.0) * AT(op->copies, slots[j], c);
+    return sum;
+}
+
+static void combining_and_its_gradients(void **state)
+{
+    (void)state;
+    int32_t slots[] = {4, 0, 5, 2, 1, 3};
+    for (int weighted = 0; weighted < 2; weighted++) {
+        struct pt_dispatch op = {matrix(3, 21), matrix(6, 21),
+                                 .slots = pt_tensor_at(slots, PT_INT32, 3, 2)};
+        if (weighted)
+            op.weights = dense(3, 2);
+        cpu->combine(device, &op);
+        assert_formula(op.tokens, combine_formula, &op, 1e-6);
+
+        struct loss loss = {combine_formula, &op, matrix(3, 21)};
+        struct pt_tensor dcopies = matrix(6, 21), dweights = dense(3, 2);
+        cpu->scatter(device, &(struct pt_dispatch){loss.dout, dcopies, op.slots, op.weights});
+        assert_gradient(dcopies, op.copies, &loss);
+        cpu->combine_backward(device,
+                              &(struct pt_dispatch){loss.dout, op.copies, op.slots, dweights});
+        if (op.weights.data)
+            assert_gradient(dweights, op.weights, &loss);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(routing_and_its_gradient),
+        cmocka_unit_test(ties_and_nan_go_to_the_lower_expert),
+        cmocka_unit_test(combining_and_its_gradients),
+    };
+    return run_on_each_isa(tests, PT_COUNT(tests));
+}
