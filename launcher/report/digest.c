@@ -347,9 +347,9 @@ static int add_steps(struct digest *digest, struct pt_error *error)
 static json_t *restarts_json(const struct pt_history *history)
 {
     json_t *list = json_array();
-    for (int64_t i = pt_max(history->leg_count - MAX_RESTARTS, 1); i < history->leg_count; i++)
-        list = pt_json_append(list, json_pack("{sI sI}", "step", (json_int_t)history->legs[i].first,
-                                              "after", (json_int_t)history->legs[i - 1].last));
+    for (int64_t i = pt_max(history->job_count - MAX_RESTARTS, 1); i < history->job_count; i++)
+        list = pt_json_append(list, json_pack("{sI sI}", "step", (json_int_t)history->jobs[i].first,
+                                              "after", (json_int_t)history->jobs[i - 1].last));
     return list;
 }
 
@@ -368,7 +368,7 @@ static json_t *counts_json(const struct digest *digest)
         {"superseded_steps", history->records - digest->steps},
         {"unreadable_lines", history->unreadable},
         {"first_unreadable_line", history->first_unreadable},
-        {"restart_count", history->leg_count - 1},
+        {"restart_count", history->job_count - 1},
         {"diagnosis_count", digest->episodes.seen},
     };
     json_t *report = json_object();

@@ -15,7 +15,7 @@ enum {
     FORMAT = 1,
     LINE_BYTES = 16 << 20, /* a million ranks' figures */
     PATIENCE = 20,         /* unreadable lines before the first step */
-    MOST_LEGS = 1 << 20,
+    MOST_JOBS = 1 << 20,
 };
 
 static int refuse_file(const struct pt_history *history, struct pt_error *error)
@@ -58,35 +58,19 @@ static int parse_line(const char *text, struct pt_step_line *line, struct pt_err
     return check_trees(&line->fields, error) ? -1 : 1;
 }
 
-static int widen_line(struct pt_history *history, struct pt_error *error)
-{
-    if (history->room == LINE_BYTES)
-        return pt_refuse(error,
-                         "%s, line %" PRId64 " has over %d bytes; check that it is the right file",
-                         history->path, history->line_number + 1, LINE_BYTES);
-    int room = history->room ? 2 * history->room : 1024;
-    char *line = realloc(history->line, (size_t)room + 1);
-    if (!line)
-        return pt_out_of_memory(error);
-    history->line = line;
-    history->room = room;
-    return 0;
-}
-
 /* Returns 1 with a line, 0 at the end, or -1. Not getline(), which has no limit. */
 static int read_line(struct pt_history *history, struct pt_error *error)
 {
-    for (int used = 0;; used = history->room) {
-        if (used == history->room && widen_line(history, error))
-            return -1;
-        /* A crash can leave null bytes in a line, so this, not strlen(), shows a full buffer. */
-        char *last = &history->line[history->room];
-        *last = '\n';
-        if (!fgets(history->line + used, history->room - used + 1, history->file))
-            return used > 0;
-        if (*last || last[-1] == '\n')
-            return 1;
-    }
+    /* A crash can leave null bytes in a line, so this, not strlen(), shows a full buffer. */
+    char *last = &history->line[LINE_BYTES];
+    *last = '\n';
+    if (!fgets(history->line, LINE_BYTES + 1, history->file))
+        return 0;
+    if (*last || last[-1] == '\n')
+        return 1;
+    return pt_refuse(error,
+                     "%s, line %" PRId64 " has over %d bytes; check that it is the right file",
+                     history->path, history->line_number + 1, LINE_BYTES);
 }
 
 /* Returns as pt_history_next() does, but with every step. */
@@ -119,56 +103,57 @@ static int read_record(struct pt_history *history, struct pt_step_line *line, bo
     return 0;
 }
 
-static bool begins_leg(const struct pt_step_line *line, int64_t previous_step)
+static bool begins_job(const struct pt_step_line *line, int64_t previous_step)
 {
     return line->step <= previous_step || pt_skim_find(&line->fields, "job");
 }
 
-static int add_leg(struct pt_history *history, int64_t step, struct pt_error *error)
+static int add_job(struct pt_history *history, int64_t step, struct pt_error *error)
 {
-    int64_t count = history->leg_count;
-    if (count == MOST_LEGS)
+    int64_t count = history->job_count;
+    if (count == MOST_JOBS)
         return pt_refuse(error, "%s holds over %d jobs; check that its steps are in rising order",
-                         history->path, MOST_LEGS);
+                         history->path, MOST_JOBS);
     if ((count & (count - 1)) == 0) {
-        struct pt_leg *legs = reallocarray(history->legs, pt_max(2 * count, 1), sizeof *legs);
-        if (!legs)
+        struct pt_job_steps *jobs = reallocarray(history->jobs, pt_max(2 * count, 1), sizeof *jobs);
+        if (!jobs)
             return pt_out_of_memory(error);
-        history->legs = legs;
+        history->jobs = jobs;
     }
-    history->legs[history->leg_count++] = (struct pt_leg){.first = step};
+    history->jobs[history->job_count++] = (struct pt_job_steps){.first = step};
     return 0;
 }
 
-static int find_legs(struct pt_history *history, struct pt_error *error)
+static int find_jobs(struct pt_history *history, struct pt_error *error)
 {
     struct pt_step_line line;
     for (int found; (found = read_record(history, &line, true, error)); history->records++) {
-        if (found < 0 || ((history->records == 0 || begins_leg(&line, history->last_step)) &&
-                          add_leg(history, line.step, error)))
+        if (found < 0 || ((history->records == 0 || begins_job(&line, history->last_step)) &&
+                          add_job(history, line.step, error)))
             return -1;
-        history->legs[history->leg_count - 1].last = history->last_step = line.step;
+        history->jobs[history->job_count - 1].last = history->last_step = line.step;
     }
     history->first_step = INT64_MAX;
-    for (int64_t i = history->leg_count - 1; i >= 0; i--) {
-        history->legs[i].undone = history->first_step;
-        history->first_step = pt_min(history->first_step, history->legs[i].first);
+    for (int64_t i = history->job_count - 1; i >= 0; i--) {
+        history->jobs[i].undone = history->first_step;
+        history->first_step = pt_min(history->first_step, history->jobs[i].first);
     }
     return history->records ? 0 : refuse_file(history, error);
 }
 
 int pt_history_open(struct pt_history *history, const char *path, struct pt_error *error)
 {
-    *history = (struct pt_history){.path = path, .leg = -1};
+    *history = (struct pt_history){.path = path, .job = -1};
     struct pt_file file;
     if (pt_file_open(path, O_RDONLY, &file, error))
         return -1;
-    if (!(history->file = fdopen(file.descriptor, "r"))) {
+    history->line = malloc(LINE_BYTES + 1); /* only the pages that lines reach take up memory */
+    if (!history->line || !(history->file = fdopen(file.descriptor, "r"))) {
         pt_file_close(&file);
         return pt_out_of_memory(error);
     }
     free(file.path);
-    if (find_legs(history, error))
+    if (find_jobs(history, error))
         return -1;
     rewind(history->file);
     history->line_number = 0;
@@ -180,7 +165,7 @@ void pt_history_close(struct pt_history *history)
     if (history->file)
         fclose(history->file);
     free(history->line);
-    free(history->legs);
+    free(history->jobs);
 }
 
 /* Lines that were added since the first pass are left out. */
@@ -190,13 +175,14 @@ int pt_history_next(struct pt_history *history, struct pt_step_line *line, struc
         int found = read_record(history, line, false, error);
         if (found < 0)
             return -1;
-        history->leg += history->leg < 0 || (found && begins_leg(line, history->previous_step));
-        const struct pt_leg *leg = &history->legs[pt_min(history->leg, history->leg_count - 1)];
-        if (!found || history->leg == history->leg_count || line->step < leg->first ||
-            line->step > leg->last)
+        history->job += history->job < 0 || (found && begins_job(line, history->previous_step));
+        const struct pt_job_steps *job =
+            &history->jobs[pt_min(history->job, history->job_count - 1)];
+        if (!found || history->job == history->job_count || line->step < job->first ||
+            line->step > job->last)
             return pt_fail(error, "%s was rewritten while it was read; try again", history->path);
         history->previous_step = line->step;
-        if (line->step < leg->undone)
+        if (line->step < job->undone)
             return 1;
     }
     return 0;

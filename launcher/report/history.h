@@ -12,14 +12,14 @@
 #include "launcher/report/skim.h"
 
 /* The lines of one job. */
-struct pt_leg {
+struct pt_job_steps {
     int64_t first, last; /* the steps that it wrote */
     int64_t undone;      /* the first step that a later job began at */
 };
 
 struct pt_history {
-    struct pt_leg *legs;
-    int64_t leg_count, first_step, last_step;
+    struct pt_job_steps *jobs;
+    int64_t job_count, first_step, last_step;
     int64_t records;    /* lines with a step, superseded or not */
     int64_t unreadable; /* other lines, apart from blank ones and an unfinished last one */
     int64_t first_unreadable;
@@ -27,8 +27,7 @@ struct pt_history {
     const char *path;
     FILE *file;
     char *line;
-    int room;                                        /* in `line`, less its null byte */
-    int64_t line_number, record, leg, previous_step; /* where the reading is */
+    int64_t line_number, record, job, previous_step; /* where the reading is */
 };
 
 struct pt_step_line {
