@@ -7,8 +7,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "common/error.h"
-
 /* True if all of `text` is a decimal integer in [low, high]. */
 bool pt_parse_integer(const char *text, int64_t low, int64_t high, int64_t *value);
 
@@ -27,7 +25,8 @@ void pt_sort_names(const char **names, int count);
 int pt_sort_distinct_names(const char **names, int count);
 
 /* Appends to the string in `text`, cutting off what does not fit. */
-void pt_append(char *text, size_t size, const char *format, ...) PT_PRINTF(3, 4);
+void pt_append(char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Writes "1, 2, 4 or 8" and returns `text`. */
 const char *pt_format_choices(char *text, size_t size, const int *values, int count);
@@ -48,7 +47,7 @@ size_t pt_plain_character(const char *text);
 char *pt_make_plain(char *text);
 
 /* Prints one line of plain text, of any length, and the newline after it. */
-void pt_print_line(FILE *out, const char *format, ...) PT_PRINTF(2, 3);
+void pt_print_line(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Writes `text`, made plain, as a JSON string. Allocates nothing. */
 void pt_put_json_string(FILE *out, const char *text);

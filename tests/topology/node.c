@@ -8,7 +8,7 @@
 #include "tests/common/scratch.h"
 #include "topology/input.h"
 #include "topology/node/sources.h"
-#include "topology/placement/steps.h"
+#include "topology/placement/placement.h"
 
 enum { HOSTS = 4 };
 

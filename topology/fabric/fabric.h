@@ -8,16 +8,6 @@
 #include "common/error.h"
 #include "topology/fabric/path.h"
 
-enum { PT_FABRIC_NOTE_SIZE = 320 };
-
-enum pt_fabric_kind {
-    PT_FABRIC_TREE,
-    PT_FABRIC_BLOCKS,
-    PT_FABRIC_RINGS,
-    PT_FABRIC_TORI,
-    PT_FABRIC_DISCOVERED, /* switches and cables, as ibnetdiscover found them */
-};
-
 struct pt_fabric;
 
 /* `source` is a file in any of the formats, or FILE:NAME for one topology of a topology.yaml. */
@@ -46,7 +36,7 @@ void pt_fabric_locate(const struct pt_fabric *fabric, const char *host, struct p
 /* The name of its host `index`, in Slurm's order (n2 before n10); NULL past the last. */
 const char *pt_fabric_host(const struct pt_fabric *fabric, int index);
 
-/* Whether it is a PT_FABRIC_TREE with no name that a topology.conf would cut short. */
+/* Whether it is a tree of switches with no name that a topology.conf would cut short. */
 bool pt_fabric_is_plain_tree(const struct pt_fabric *fabric);
 
 /* Writes such a tree as one plain topology.conf, which any release of Slurm reads. */

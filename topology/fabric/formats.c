@@ -6,6 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "common/file.h"
+#include "topology/fabric/fabric.h"
 #include "topology/fabric/switches.h"
 
 enum format { CONF, YAML, IBNETDISCOVER, OTHER };

@@ -2,13 +2,21 @@
 #ifndef PENTAD_TOPOLOGY_FABRIC_SWITCHES_H
 #define PENTAD_TOPOLOGY_FABRIC_SWITCHES_H
 
-#include "topology/fabric/fabric.h"
 #include "topology/fabric/hostlist.h"
 
 enum {
     PT_MAX_SWITCHES = 1 << 16,
     PT_MAX_CABLES = 1 << 20, /* hosts and switches listed under all the switches together */
     PT_MAX_BLOCK_SIZES = 16,
+    PT_FABRIC_NOTE_SIZE = 320,
+};
+
+enum pt_fabric_kind {
+    PT_FABRIC_TREE,
+    PT_FABRIC_BLOCKS,
+    PT_FABRIC_RINGS,
+    PT_FABRIC_TORI,
+    PT_FABRIC_DISCOVERED, /* switches and cables, as ibnetdiscover found them */
 };
 
 /* Blocks, rings and tori are listed as leaf switches. */

@@ -3,7 +3,7 @@
  * domain, and that a host with GPUs to spare uses those on its peers' rails.
  */
 #include "common/arithmetic.h"
-#include "topology/placement/steps.h"
+#include "topology/placement/placement.h"
 
 /* The usable GPUs of one link domain. */
 struct gpu_pool {

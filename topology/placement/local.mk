@@ -9,7 +9,6 @@ topology_libtopology_la_SOURCES += \
 	topology/placement/odd_nodes.c \
 	topology/placement/placement.c topology/placement/placement.h \
 	topology/placement/review.c \
-	topology/placement/steps.h \
 	topology/placement/warnings.c topology/placement/warnings.h \
 	topology/placement/order/anneal.c \
 	topology/placement/order/construct.c \

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "topology/placement/steps.h"
+#include "topology/placement/placement.h"
 
 enum { MAX_MODELS = 8 }; /* the hosts of any further ones are not compared */
 enum oddity { MISSING, DEAD, SLOW, RENAMED, PARTITIONED, ODDITY_COUNT };

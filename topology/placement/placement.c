@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "topology/placement/steps.h"
-
 static int resolve_spec(struct pt_placement *placement, struct pt_error *error)
 {
     int64_t world = 0;

@@ -9,7 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/placement/crossing.h"
-#include "topology/placement/steps.h"
+#include "topology/placement/placement.h"
 
 /* The hosts that have some fault: how many, and the first. */
 struct culprits {

@@ -7,7 +7,7 @@
 
 #include "common/arithmetic.h"
 #include "topology/placement/order/search.h"
-#include "topology/placement/steps.h"
+#include "topology/placement/placement.h"
 
 struct rack_member {
     const char *rack;
