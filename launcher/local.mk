@@ -2,7 +2,6 @@
 noinst_LTLIBRARIES += launcher/libstep.la
 launcher_libstep_la_SOURCES = \
 	launcher/launch/absence.c launcher/launch/absence.h \
-	launcher/launch/blob.c launcher/launch/blob.h \
 	launcher/launch/bundle.c launcher/launch/bundle.h \
 	launcher/launch/census.c launcher/launch/census.h \
 	launcher/launch/device_variables.c launcher/launch/device_variables.h \

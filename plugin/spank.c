@@ -24,7 +24,7 @@ SPANK_PLUGIN(pentad, 1)
 
 /* SPANK's callbacks carry no context. Unused on the nodes. */
 static struct pt_client client;
-static struct pt_hub *meeting;
+static struct pt_server *meeting;
 
 static void complain(const struct pt_error *error)
 {
@@ -188,7 +188,7 @@ int slurm_spank_exit(spank_t spank, int ac, char *argv[])
     (void)ac;
     (void)argv;
     pt_forward_stop();
-    pt_hub_close(meeting);
+    pt_server_close(meeting);
     meeting = NULL;
     return 0;
 }

@@ -9,7 +9,7 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 #include "common/subprocess.h"
 #include "plugin/container.h"
 #include "plugin/relay.h"
@@ -209,7 +209,7 @@ static int place_task(spank_t spank, int argc, char **argv, const struct relayed
     struct pt_subprocess_result child = {0};
     int seconds = seconds_allowed(spank, &site, relayed->layout);
     int result = run_launcher(spank, &site, relayed, seconds, &child, error);
-    spank_unsetenv(spank, PT_MEETING_VARIABLE);
+    spank_unsetenv(spank, PT_RENDEZVOUS_VARIABLE);
     if (!result)
         result = conclude(spank, site.launcher, seconds, &child, error);
     free(child.output);

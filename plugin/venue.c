@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 
 /*
  * slurm.conf as srun has read it. The type is public, and the plugin loads only into the release
@@ -22,12 +22,12 @@ static void end_step(void)
     kill(getpid(), SIGTERM);
 }
 
-int pt_venue_open(const struct pt_site *site, struct pt_hub **hub, struct pt_error *error)
+int pt_venue_open(const struct pt_site *site, struct pt_server **server, struct pt_error *error)
 {
-    struct pt_meeting_options options = {.ports = site->port_range,
-                                         .end_step = end_step,
-                                         .kind = pt_site_wants_tcp(site) ? PT_MEETING_BINDING
-                                                                         : PT_MEETING_OFFERED};
+    struct pt_rendezvous_options options = {
+        .ports = site->port_range,
+        .end_step = end_step,
+        .kind = pt_site_wants_tcp(site) ? PT_INVITATION_BINDING : PT_INVITATION_OFFERED};
     const slurm_conf_t *conf = &slurm_conf;
     if (conf && conf->srun_port_range && conf->srun_port_range[0])
         options.ports = (struct pt_ports){conf->srun_port_range[0], conf->srun_port_range[1]};
@@ -36,7 +36,7 @@ int pt_venue_open(const struct pt_site *site, struct pt_hub **hub, struct pt_err
     if (conf && conf->comm_params && strcasestr(conf->comm_params, "NoInAddrAny") &&
         !gethostname(host, sizeof host))
         options.address = host;
-    if (!pt_meeting_open(&options, hub, error))
+    if (!pt_rendezvous_open(&options, server, error))
         return 0;
     pt_error_prefix(error, "srun has no port for its tasks to meet at");
     return -1;

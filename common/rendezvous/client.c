@@ -1,20 +1,173 @@
 #include "common/rendezvous/client.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/link.h"
 #include "common/rendezvous/membership.h"
+#include "common/rendezvous/protocol.h"
+#include "common/rendezvous/server.h"
+#include "common/rendezvous/system.h"
 
-enum { PINGS_PER_TIMEOUT = 8, LONGEST_PING_MS = 2000 };
+/* A rank's connection to the server. */
+struct link {
+    const struct pt_store_options *options;
+    int fd;                   /* -1 if there is no connection */
+    struct pt_server *server; /* if this rank runs it */
+    bool refused;             /* the last call was */
+    struct pt_stopwatch watch;
+    struct pt_inbox inbox;
+};
+
+enum {
+    PINGS_PER_TIMEOUT = 8,
+    LONGEST_PING_MS = 2000,
+    FIRST_PAUSE_MS = 5,
+    LEAST_PATIENCE_MS = 5000,
+    TURN_MS = 400, /* between the ranks' turns to stand in, or to report */
+};
+
+/* Waits for a frame, for a tick at most. */
+static enum pt_receipt receive(struct link *link, struct pt_frame *frame)
+{
+    poll(&(struct pollfd){.fd = link->fd, .events = POLLIN}, 1, PT_TICK_MS);
+    return pt_frame_receive(link->fd, &link->inbox, frame);
+}
+
+/* Also ends the server, if this rank runs it. */
+static void hang_up(struct link *link)
+{
+    if (link->fd >= 0) {
+        shutdown(link->fd, SHUT_RDWR); /* in case a forked child has a copy */
+        close(link->fd);
+    }
+    link->fd = -1;
+    pt_inbox_reset(&link->inbox);
+    pt_server_join(link->server);
+    link->server = NULL;
+}
+
+static int greet(struct link *link, int64_t deadline, struct pt_error *error)
+{
+    const struct pt_store_options *options = link->options;
+    unsigned char value[PT_STORE_MAX_SECRET + PT_HELLO_TERMS];
+    size_t length = strlen(options->secret);
+    memcpy(value, options->secret, length);
+    pt_write_number(value + length, 4, (size_t)options->world);
+    pt_write_number(value + length + 4, 4, (size_t)options->timeout);
+    struct pt_frame frame = {.type = PT_FRAME_HELLO,
+                             .number = (uint32_t)options->rank,
+                             .key = options->node,
+                             .value = value,
+                             .size = length + PT_HELLO_TERMS};
+    pt_frame_send(link->fd, &frame);
+
+    enum pt_receipt receipt;
+    do
+        receipt = receive(link, &frame);
+    while (receipt == PT_RECEIPT_PENDING && pt_stopwatch_read(&link->watch) < deadline);
+    if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_WELCOME) {
+        link->inbox.limit = options->served_by ? PT_STORE_MAX_GATHERED : 0;
+        return 0;
+    }
+
+    hang_up(link);
+    return pt_fail(error, "%s",
+                   receipt == PT_RECEIPT_PENDING
+                       ? "what listens there does not answer"
+                       : "what listens there is another job, program or version of pentad");
+}
+
+/* Starts the server here, and connects to it. For `loss`, see pt_membership_new(). */
+static int host_server(struct link *link, const struct pt_error *loss, struct pt_error *error)
+{
+    const struct pt_store_options *options = link->options;
+    int listener = pt_socket_listen(options->address, options->port, error);
+    if (listener < 0)
+        return pt_fail(error,
+                       "rank %d on %s cannot listen on %s port %d: %s; it needs an address of its "
+                       "own node and a free port",
+                       options->rank, options->node, options->address, options->port,
+                       error->message);
+    link->fd = pt_server_start(options, loss, listener, &link->server, error);
+    return link->fd < 0 ? -1 : greet(link, INT64_MAX, error);
+}
+
+static int call(struct link *link, int64_t deadline, struct pt_error *error)
+{
+    const struct pt_store_options *options = link->options;
+    link->fd = pt_socket_connect(options->address, options->port, &link->watch, deadline, error);
+    link->refused = link->fd < 0 && errno == ECONNREFUSED;
+    /* Hanging up on a server that has just admitted us would look like our death. */
+    return link->fd < 0 ? -1 : greet(link, deadline + PT_TICK_MS, error);
+}
+
+static int keep_calling(struct link *link, int64_t deadline, struct pt_error *error)
+{
+    for (int64_t pause = FIRST_PAUSE_MS; call(link, deadline, error) < 0;
+         pause = pt_min(2 * pause, PT_TICK_MS)) {
+        /* A standalone server listens before its ranks start, so one that refuses is gone. */
+        if (pt_stopwatch_read(&link->watch) >= deadline ||
+            (link->refused && link->options->served_by))
+            return -1;
+        poll(NULL, 0, (int)pause);
+    }
+    return 0;
+}
+
+/* Keeps calling the server, for as long as the timeout allows. */
+static int dial(struct link *link, struct pt_error *error)
+{
+    const struct pt_store_options *options = link->options;
+    int64_t patience = options->timeout * INT64_C(1000);
+    /* A standalone server is there from the start. Giving up early puts the cause first. */
+    if (options->served_by)
+        patience = pt_min(patience, pt_max(patience / 2, LEAST_PATIENCE_MS));
+    if (keep_calling(link, pt_stopwatch_read(&link->watch) + patience, error) == 0)
+        return 0;
+    if (options->served_by)
+        return pt_fail(error,
+                       "%s cannot reach %s at %s port %d (%s); if a firewall is between, open a "
+                       "range of ports and name it with ports= in plugstack.conf",
+                       options->node, options->served_by, options->address, options->port,
+                       error->message);
+    return pt_fail(error,
+                   "rank 0 did not arrive within %d s: rank %d on %s cannot reach it at %s port %d "
+                   "(%s); check that it starts and that no firewall is between, or raise timeout=",
+                   options->timeout, options->rank, options->node, options->address, options->port,
+                   error->message);
+}
+
+/* Rank 1 goes at once, then 2, then 3-4, 5-8, and so on. */
+static int64_t turn_of(int rank)
+{
+    int64_t delay = 0;
+    for (int rest = rank - 1; rest > 0; rest /= 2)
+        delay += TURN_MS;
+    return delay;
+}
+
+/*
+ * With no witness named, nobody knows who else lives, and no message would be worse than several.
+ * So a few ranks report in turn; the first to exit normally has Slurm end the rest.
+ */
+static bool may_report(const struct pt_store_options *options, int witness)
+{
+    int rank = options->rank;
+    return witness ? rank == witness : (rank & (rank - 1)) == 0 || rank == options->world - 1;
+}
 
 struct pt_client {
     pthread_t thread;
 
     /* The thread's own, except that others send on the link while `usable` is set. */
-    struct pt_link link;
+    struct link link;
     int witness;
     char first_node[PT_STORE_MAX_KEY + 1]; /* rank 0's */
     bool may_hang;                         /* some other rank may never exit */
@@ -97,11 +250,11 @@ static bool accept_reply(struct pt_client *client, const struct pt_frame *reply)
 
 static enum outcome converse(struct pt_client *client)
 {
-    struct pt_link *link = &client->link;
+    struct link *link = &client->link;
     int64_t pinged_at = pt_stopwatch_read(&link->watch), owed_since = -1;
     for (;;) {
         struct pt_frame frame;
-        enum pt_receipt receipt = pt_link_receive(link, &frame);
+        enum pt_receipt receipt = receive(link, &frame);
         int64_t now = pt_stopwatch_read(&link->watch);
         if (receipt == PT_RECEIPT_CLOSED)
             return CLOSED;
@@ -141,22 +294,22 @@ static enum outcome attend(struct pt_client *client)
 /*
  * Holds the failure until the server's rank has reported it and hung up, or has been given long
  * enough: the first rank to exit may get all the others killed. Returns whether we are that rank.
- * A hub chooses the rank, and gives it `roll`, which lasts as long as the link.
+ * A standalone server chooses the rank, and gives it `roll`, which lasts as long as the link.
  */
 static bool await_turn(struct pt_client *client, struct pt_bytes *roll)
 {
-    struct pt_link *link = &client->link;
+    struct link *link = &client->link;
     send_heartbeat(client, PT_FRAME_NOTED);
     int64_t deadline =
         pt_stopwatch_read(&link->watch) + PT_GRACE_MS + link->options->timeout * INT64_C(1000);
     while (pt_stopwatch_read(&link->watch) < deadline) {
         struct pt_frame frame;
-        enum pt_receipt receipt = pt_link_receive(link, &frame);
+        enum pt_receipt receipt = receive(link, &frame);
         if (receipt == PT_RECEIPT_CLOSED)
             break;
         if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT) {
             client->may_hang |= frame.key[0] != '\0';
-            if (link->options->hub)
+            if (link->options->served_by)
                 *roll = (struct pt_bytes){frame.value, frame.size};
             else
                 pt_frame_to_error(&frame, &client->failure);
@@ -166,16 +319,28 @@ static bool await_turn(struct pt_client *client, struct pt_bytes *roll)
     return link->server != NULL;
 }
 
-/* `failure` says what became of rank 0. Returns whether this rank is to report. */
+/*
+ * Without rank 0, the others still need one voice. The ranks on its node try to take over its
+ * port, lowest first, and the rest call the winner. If none can, the witness reports, while the
+ * others give it time to. `failure` says what became of rank 0. Returns whether we are to report.
+ */
 static bool go_on_without_first(struct pt_client *client, bool it_came)
 {
-    struct pt_link *link = &client->link;
-    enum pt_succession succession =
-        pt_link_succeed(link, it_came ? &client->failure : NULL, client->witness);
-    if (succession != PT_SUCCESSION_CONNECTED)
-        return succession == PT_SUCCESSION_REPORT;
+    struct link *link = &client->link;
+    const struct pt_store_options *options = link->options;
+    bool reports = may_report(options, client->witness);
+    int64_t now = pt_stopwatch_read(&link->watch);
+    int64_t turn = now + turn_of(options->rank);
+    int64_t give_up = PT_GRACE_MS + (reports ? turn : now + turn_of(options->world) + PT_GRACE_MS);
+
+    struct pt_error ignored; /* the loss of rank 0 is the news, not what follows from it */
+    hang_up(link);
+    if (keep_calling(link, turn, &ignored) &&
+        host_server(link, it_came ? &client->failure : NULL, &ignored) &&
+        keep_calling(link, give_up, &ignored))
+        return reports;
     struct pt_bytes roll;
-    return attend(client) == FAILED ? await_turn(client, &roll) : link->options->rank == 1;
+    return attend(client) == FAILED ? await_turn(client, &roll) : options->rank == 1;
 }
 
 /* The other ranks' heartbeats were lost with rank 0, so this one's has to do. */
@@ -222,15 +387,15 @@ static void fail_among_ranks(struct pt_client *client, enum outcome outcome, boo
     options->on_failure(&client->failure, report);
 }
 
-/* A hub reports a rank that it has lost. The loss of the hub itself is rank 0's to tell. */
-static void fail_at_hub(struct pt_client *client, enum outcome outcome, bool reached)
+/* A standalone server reports a rank that it has lost. Its own loss is rank 0's to tell. */
+static void fail_at_server(struct pt_client *client, enum outcome outcome, bool reached)
 {
     const struct pt_store_options *options = client->link.options;
     if (reached && outcome != FAILED)
         pt_error_set(&client->failure, PT_FAILED,
                      "%s lost its connection to %s during the launch; check both and the network "
                      "between them",
-                     options->node, options->hub);
+                     options->node, options->served_by);
     struct pt_bytes roll = {0};
     bool report = outcome == FAILED ? await_turn(client, &roll) : options->rank == 0;
     if (report && options->report)
@@ -240,16 +405,16 @@ static void fail_at_hub(struct pt_client *client, enum outcome outcome, bool rea
 static void *run(void *argument)
 {
     struct pt_client *client = argument;
-    struct pt_link *link = &client->link;
+    struct link *link = &client->link;
     const struct pt_store_options *options = link->options;
 
-    bool reached = link->fd >= 0 || pt_link_dial(link, &client->failure) == 0;
+    bool reached = link->fd >= 0 || dial(link, &client->failure) == 0;
     enum outcome outcome = reached ? attend(client) : SILENT;
-    if (outcome != LEFT && options->hub)
-        fail_at_hub(client, outcome, reached);
+    if (outcome != LEFT && options->served_by)
+        fail_at_server(client, outcome, reached);
     else if (outcome != LEFT)
         fail_among_ranks(client, outcome, reached);
-    pt_link_close(link);
+    hang_up(link);
 
     pthread_mutex_lock(&client->lock);
     client->ended = true;
@@ -271,7 +436,7 @@ static int await_reply(struct pt_client *client, struct pt_error *error)
 
 static void free_client(struct pt_client *client)
 {
-    pt_link_close(&client->link);
+    hang_up(&client->link);
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
     free(client->reply);
@@ -289,7 +454,7 @@ int pt_client_open(const struct pt_store_options *options, struct pt_client **cl
                                 .changed = PTHREAD_COND_INITIALIZER,
                                 .request = PT_FRAME_ARRIVE};
     snprintf(fresh->first_node, sizeof fresh->first_node, "%s", options->address);
-    if ((options->rank == 0 && !options->hub && pt_link_host(&fresh->link, NULL, error) < 0) ||
+    if ((options->rank == 0 && !options->served_by && host_server(&fresh->link, NULL, error) < 0) ||
         pt_thread_start(&fresh->thread, run, fresh, error) < 0) {
         free_client(fresh);
         return -1;

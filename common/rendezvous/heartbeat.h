@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
-#include "common/rendezvous/parts.h"
+#include "common/rendezvous/bytes.h"
 
 enum { PT_HEARTBEAT_MAX_REPORT = 256 };
 

@@ -10,7 +10,7 @@
 
 #include "common/rendezvous/protocol.h"
 
-/* Said of any rank by the roster, and of rank 0 by the others. For noun, rank and node. */
+/* Said of any rank by the server, and of rank 0 by the others. For noun, rank and node. */
 #define PT_RANK_DIED                                                                               \
     "%s %d on %s died or was killed; look for a crash or a lack of memory on that node"
 /* And then for seconds, and the name of the limit. */
@@ -32,40 +32,41 @@ static inline struct pt_silence pt_silence_allowed(int timeout, uint32_t patienc
                : (struct pt_silence){timeout, "timeout="};
 }
 
-struct pt_roster;
+struct pt_store_membership;
 
 /*
- * Times are in milliseconds since the roster was made. If `options->rank` is not 0, that rank
+ * Times are in milliseconds since it was made. If `options->rank` is not 0, that rank
  * stands in for rank 0, only to end the job: with `loss`, or if that is NULL by naming the absent.
- * A hub's has no rank, and takes the world and the timeout from the first that it admits. The
- * strings of `options` must outlive the roster. Returns NULL if out of memory.
+ * A standalone server has no rank, and takes the world and the timeout from the first that it
+ * admits. It copies the secret, and borrows the other strings. Returns NULL if out of memory.
  */
-struct pt_roster *pt_roster_new(const struct pt_store_options *options,
-                                const struct pt_error *loss);
-void pt_roster_free(struct pt_roster *roster);
+struct pt_store_membership *pt_membership_new(const struct pt_store_options *options,
+                                              const struct pt_error *loss);
+void pt_membership_free(struct pt_store_membership *job);
 
 enum {
-    PT_ROSTER_STRANGER = -1, /* close the connection */
-    PT_ROSTER_IMPOSTOR = -2, /* one of ours with a wrong rank: it holds the failure like the rest */
+    PT_MEMBER_STRANGER = -1, /* close the connection */
+    PT_MEMBER_IMPOSTOR = -2, /* one of ours with a wrong rank: it holds the failure like the rest */
 };
 
 /* Takes a connection's first frame. Returns its rank, or one of the above. */
-int pt_roster_admit(struct pt_roster *roster, int fd, const struct pt_frame *hello, int64_t now);
+int pt_membership_admit(struct pt_store_membership *job, int fd, const struct pt_frame *hello,
+                        int64_t now);
 
-void pt_roster_handle(struct pt_roster *roster, int rank, const struct pt_frame *frame,
-                      int64_t now);
+void pt_membership_handle(struct pt_store_membership *job, int rank, const struct pt_frame *frame,
+                          int64_t now);
 
 /* The rank's connection has closed. */
-void pt_roster_lose(struct pt_roster *roster, int rank, int64_t now);
+void pt_membership_lose(struct pt_store_membership *job, int rank, int64_t now);
 
 /* Acts on deadlines. Call it after each batch of events, and at least once a tick. */
-void pt_roster_advance(struct pt_roster *roster, int64_t now);
+void pt_membership_advance(struct pt_store_membership *job, int64_t now);
 
-void pt_roster_fail(struct pt_roster *roster, const struct pt_error *failure);
+void pt_membership_fail(struct pt_store_membership *job, const struct pt_error *failure);
 
-int pt_roster_world(const struct pt_roster *roster); /* 0 until a hub has learnt it */
-bool pt_roster_has_failed(const struct pt_roster *roster);
-bool pt_roster_expects_more(const struct pt_roster *roster);
-bool pt_roster_is_over(const struct pt_roster *roster);
+int pt_membership_world(const struct pt_store_membership *job); /* 0 until it is known */
+bool pt_membership_has_failed(const struct pt_store_membership *job);
+bool pt_membership_expects_more(const struct pt_store_membership *job);
+bool pt_membership_is_over(const struct pt_store_membership *job);
 
 #endif

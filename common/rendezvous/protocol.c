@@ -16,20 +16,6 @@ enum { AT_TYPE = 3, AT_NUMBER = 4, AT_KEY_SIZE = 8, AT_VALUE_SIZE = 10 };
 
 static const unsigned char signature[AT_TYPE] = {'P', 'T', PT_FRAME_VERSION};
 
-void pt_write_number(unsigned char *bytes, int width, size_t number)
-{
-    for (int i = width - 1; i >= 0; i--, number >>= 8)
-        bytes[i] = number & 0xff;
-}
-
-uint32_t pt_read_number(const unsigned char *bytes, int width)
-{
-    uint32_t number = 0;
-    for (int i = 0; i < width; i++)
-        number = number << 8 | bytes[i];
-    return number;
-}
-
 /* How many bytes the frame has, as far as is known yet; 0 if it is not one of ours. */
 static size_t expected_size(const struct pt_inbox *inbox)
 {

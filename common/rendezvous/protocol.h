@@ -41,7 +41,7 @@ enum pt_frame_type {
     PT_FRAME_REPLY,
     PT_FRAME_FAILED, /* as ABORT. Hold it until the connection closes, or REPORT comes. */
     /*
-     * To one rank, once the others hold the failure. Value: a hub's roll, or the last wording.
+     * To one rank, once the others hold the failure. Value: the roll of ranks, or the last wording.
      * Key: not empty if a rank may never exit.
      */
     PT_FRAME_REPORT,
@@ -94,14 +94,10 @@ struct pt_frame pt_frame_from_heartbeat(enum pt_frame_type type,
                                         unsigned char value[PT_HEARTBEAT_MAX_VALUE]);
 bool pt_frame_to_heartbeat(const struct pt_frame *frame, struct pt_heartbeat *heartbeat);
 
-/* Big-endian, of `width` bytes. */
-void pt_write_number(unsigned char *bytes, int width, size_t number);
-uint32_t pt_read_number(const unsigned char *bytes, int width);
-
 /* Before a launch is over, those who meet have no ranks yet. */
 static inline const char *pt_member_noun(const struct pt_store_options *options)
 {
-    return options->hub ? "task" : "rank";
+    return options->served_by ? "task" : "rank";
 }
 
 #endif

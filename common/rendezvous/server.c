@@ -20,7 +20,7 @@ enum {
 
 struct peer {
     int fd;                 /* -1 if the slot is free */
-    int rank;               /* or PT_ROSTER_STRANGER, until it has greeted */
+    int rank;               /* or PT_MEMBER_STRANGER, until it has greeted */
     int64_t serial;         /* orders the peers by age */
     struct pt_inbox *inbox; /* apart, so that looking through the slots stays cheap */
 };
@@ -28,11 +28,12 @@ struct peer {
 struct pt_server {
     pthread_t thread;
     int listener, epoll;
-    struct pt_roster *roster;
+    struct pt_store_membership *membership;
     struct pt_stopwatch watch;
-    size_t largest_part;
+    int own, port; /* the caller's connection, and the listener's port */
+    bool standalone;
+    size_t largest_part; /* these two are a standalone server's */
     void (*end_job)(void);
-    bool is_hub;
     int64_t accepted;
     int capacity;
     struct peer *peers;
@@ -68,13 +69,13 @@ static void drop(struct pt_server *server, struct peer *peer)
 {
     close_peer(server, peer);
     if (peer->rank >= 0)
-        pt_roster_lose(server->roster, peer->rank, server->watch.elapsed);
+        pt_membership_lose(server->membership, peer->rank, server->watch.elapsed);
 }
 
 /* Gives every rank a slot and a file. It moves the peers. */
 static int make_room(struct pt_server *server, struct pt_error *error)
 {
-    int capacity = pt_roster_world(server->roster) + SPARE_PEERS;
+    int capacity = pt_membership_world(server->membership) + SPARE_PEERS;
     if (capacity == server->capacity)
         return 0;
     struct peer *peers = realloc(server->peers, (size_t)capacity * sizeof *peers);
@@ -83,7 +84,7 @@ static int make_room(struct pt_server *server, struct pt_error *error)
     server->peers = peers;
     while (server->capacity < capacity)
         peers[server->capacity++] = (struct peer){.fd = -1};
-    /* srun's limits pass to its tasks, so a hub leaves them alone until those have started. */
+    /* srun's limits pass to its tasks, so they stay as they are until those have started. */
     return capacity > SPARE_PEERS ? pt_socket_reserve(capacity, error) : 0;
 }
 
@@ -93,7 +94,7 @@ static struct peer *evict_stranger(struct pt_server *server)
     struct peer *oldest = NULL;
     for (int i = OWN_PEER + 1; i < server->capacity; i++) {
         struct peer *peer = &server->peers[i];
-        if (peer->fd >= 0 && peer->rank == PT_ROSTER_STRANGER &&
+        if (peer->fd >= 0 && peer->rank == PT_MEMBER_STRANGER &&
             (!oldest || peer->serial < oldest->serial))
             oldest = peer;
     }
@@ -123,7 +124,7 @@ static int add_peer(struct pt_server *server, int fd)
         return -1;
     }
     *peer = (struct peer){
-        .fd = fd, .rank = PT_ROSTER_STRANGER, .serial = server->accepted++, .inbox = inbox};
+        .fd = fd, .rank = PT_MEMBER_STRANGER, .serial = server->accepted++, .inbox = inbox};
     return 0;
 }
 
@@ -147,10 +148,10 @@ static void read_one(struct pt_server *server, struct peer *peer, int64_t now)
         return;
 
     if (receipt == PT_RECEIPT_FRAME && peer->rank >= 0)
-        pt_roster_handle(server->roster, peer->rank, &frame, now);
-    else if (receipt == PT_RECEIPT_FRAME && peer->rank == PT_ROSTER_STRANGER)
-        peer->rank = pt_roster_admit(server->roster, peer->fd, &frame, now);
-    if (receipt == PT_RECEIPT_CLOSED || peer->rank == PT_ROSTER_STRANGER)
+        pt_membership_handle(server->membership, peer->rank, &frame, now);
+    else if (receipt == PT_RECEIPT_FRAME && peer->rank == PT_MEMBER_STRANGER)
+        peer->rank = pt_membership_admit(server->membership, peer->fd, &frame, now);
+    if (receipt == PT_RECEIPT_CLOSED || peer->rank == PT_MEMBER_STRANGER)
         drop(server, peer);
     else if (peer->rank >= 0)
         peer->inbox->limit = server->largest_part;
@@ -173,8 +174,8 @@ static void close_from(struct pt_server *server, int first_peer)
 
 static void serve_round(struct pt_server *server)
 {
-    /* A hub may wait for days in the queue, or for a step that uses PMIx after all. */
-    int patience = pt_roster_world(server->roster) ? PT_TICK_MS : -1;
+    /* In srun it may wait for days in the queue, or for a step that uses PMIx after all. */
+    int patience = pt_membership_world(server->membership) ? PT_TICK_MS : -1;
     struct epoll_event events[EVENTS_AT_ONCE];
     int count = epoll_wait(server->epoll, events, EVENTS_AT_ONCE, patience);
     int64_t now = pt_stopwatch_read(&server->watch);
@@ -187,25 +188,25 @@ static void serve_round(struct pt_server *server)
 
     struct pt_error error;
     if (make_room(server, &error) < 0)
-        pt_roster_fail(server->roster, &error);
-    pt_roster_advance(server->roster, now);
-    if (server->listener >= 0 && !pt_roster_expects_more(server->roster))
+        pt_membership_fail(server->membership, &error);
+    pt_membership_advance(server->membership, now);
+    if (server->listener >= 0 && !pt_membership_expects_more(server->membership))
         close_doors(server);
 }
 
-static bool hub_is_closed(const struct pt_server *server)
+static bool is_closed(const struct pt_server *server)
 {
-    return server->is_hub && server->peers[OWN_PEER].fd < 0;
+    return server->standalone && server->peers[OWN_PEER].fd < 0;
 }
 
 static void *serve(void *argument)
 {
     struct pt_server *server = argument;
     pt_stopwatch_read(&server->watch);
-    while (!pt_roster_is_over(server->roster) && !hub_is_closed(server))
+    while (!pt_membership_is_over(server->membership) && !is_closed(server))
         serve_round(server);
 
-    if (server->end_job && pt_roster_has_failed(server->roster) && !hub_is_closed(server)) {
+    if (server->end_job && pt_membership_has_failed(server->membership) && !is_closed(server)) {
         close_from(server, OWN_PEER + 1);
         struct pollfd closed = {.fd = server->peers[OWN_PEER].fd, .events = POLLIN};
         if (poll(&closed, 1, PT_GRACE_MS) == 0)
@@ -220,51 +221,54 @@ static void free_server(struct pt_server *server)
     close_from(server, OWN_PEER);
     if (server->epoll >= 0)
         close(server->epoll);
-    pt_roster_free(server->roster);
+    pt_membership_free(server->membership);
     free(server->peers);
     free(server);
 }
 
 /* Sets `own` even if it fails later. */
-static int open_sockets(struct pt_server *server, int *own, struct pt_error *error)
+static int open_sockets(struct pt_server *server, struct pt_error *error)
 {
     int pair[2] = {-1, -1};
     server->epoll = epoll_create1(EPOLL_CLOEXEC);
     bool done = server->epoll >= 0 && watch_socket(server, server->listener, LISTENER) == 0 &&
                 socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0 &&
                 add_peer(server, pair[0]) == 0;
-    *own = pair[1];
+    server->own = pair[1];
     if (!done)
         return pt_fail(error, "cannot open the store's sockets: %s; check `ulimit -n`",
                        strerror(errno));
     return 0;
 }
 
-int pt_server_start(const struct pt_server_options *options, struct pt_server **server,
-                    struct pt_error *error)
+static struct pt_server *start_thread(const struct pt_server *draft, struct pt_error *error)
 {
-    struct pt_server *fresh = malloc(sizeof *fresh);
-    if (!fresh) {
-        close(options->listener);
-        return pt_out_of_memory(error);
+    struct pt_server *server = malloc(sizeof *server);
+    if (!server) {
+        close(draft->listener);
+        pt_membership_free(draft->membership);
+        (void)pt_out_of_memory(error);
+        return NULL;
     }
-    *fresh = (struct pt_server){.listener = options->listener,
-                                .epoll = -1,
-                                .roster = pt_roster_new(options->store, options->loss),
-                                .largest_part = options->largest_part,
-                                .end_job = options->end_job,
-                                .is_hub = options->store->hub != NULL};
-    int own = -1;
-    if ((fresh->roster ? make_room(fresh, error) : pt_out_of_memory(error)) < 0 ||
-        open_sockets(fresh, &own, error) < 0 ||
-        pt_thread_start(&fresh->thread, serve, fresh, error) < 0) {
-        if (own >= 0)
-            close(own);
-        free_server(fresh);
-        return -1;
+    *server = *draft;
+    server->epoll = server->own = -1;
+    if ((server->membership ? make_room(server, error) : pt_out_of_memory(error)) < 0 ||
+        open_sockets(server, error) < 0 ||
+        pt_thread_start(&server->thread, serve, server, error) < 0) {
+        if (server->own >= 0)
+            close(server->own);
+        free_server(server);
+        return NULL;
     }
-    *server = fresh;
-    return own;
+    return server;
+}
+
+int pt_server_start(const struct pt_store_options *store, const struct pt_error *loss, int listener,
+                    struct pt_server **server, struct pt_error *error)
+{
+    struct pt_server draft = {.listener = listener, .membership = pt_membership_new(store, loss)};
+    *server = start_thread(&draft, error);
+    return *server ? (*server)->own : -1;
 }
 
 void pt_server_join(struct pt_server *server)
@@ -273,4 +277,53 @@ void pt_server_join(struct pt_server *server)
         return;
     pthread_join(server->thread, NULL);
     free_server(server);
+}
+
+static int listen_within(const char *address, struct pt_ports ports, struct pt_error *error)
+{
+    for (int attempt = 0; attempt < pt_ports_count(ports); attempt++) {
+        int fd = pt_socket_listen(address, pt_ports_candidate(ports, attempt), error);
+        if (fd >= 0)
+            return fd;
+        if (errno != EADDRINUSE || !ports.first)
+            return pt_fail(error, "cannot listen on %s: %s; check this host's network",
+                           address ? address : "any address", error->message);
+    }
+    return pt_fail(error, "no port from %d to %d is free; try again later, or widen the range",
+                   ports.first, ports.last);
+}
+
+int pt_server_open(const struct pt_server_options *options, struct pt_server **server,
+                   struct pt_error *error)
+{
+    int listener = listen_within(options->address, options->ports, error);
+    if (listener < 0)
+        return -1;
+    struct pt_store_options store = {.address = "the store server on", /* for messages */
+                                     .port = pt_socket_port(listener),
+                                     .secret = options->secret,
+                                     .rank = -1,
+                                     .served_by = "the store server"};
+    struct pt_server draft = {.listener = listener,
+                              .membership = pt_membership_new(&store, NULL),
+                              .port = store.port,
+                              .standalone = true,
+                              .largest_part = options->largest_part,
+                              .end_job = options->end_job};
+    *server = start_thread(&draft, error);
+    return *server ? 0 : -1;
+}
+
+int pt_server_port(const struct pt_server *server)
+{
+    return server->port;
+}
+
+void pt_server_close(struct pt_server *server)
+{
+    if (!server)
+        return;
+    shutdown(server->own, SHUT_RDWR); /* in case a forked child has a copy */
+    close(server->own);
+    pt_server_join(server);
 }

@@ -6,16 +6,16 @@
 #include <string.h>
 
 #include "common/rendezvous/client.h"
+#include "common/rendezvous/kv.h"
 #include "common/rendezvous/membership.h"
 #include "common/rendezvous/system.h"
-#include "common/rendezvous/table.h"
 
 struct pt_store {
     struct pt_store_options options; /* with strings of our own */
     struct pt_client *client;
 
     /* A world of one has these in place of a client. */
-    struct pt_table table;
+    struct pt_kv kv;
     pthread_mutex_t lock; /* for `failure` */
     struct pt_error failure;
     struct pt_stopwatch idle; /* since `progress` changed */
@@ -27,7 +27,7 @@ static int check_options(const struct pt_store_options *options, struct pt_error
     if (options->rank < 0 || options->rank >= options->world)
         return pt_refuse(error, "rank %d is not in a job of %d ranks; check RANK and WORLD_SIZE",
                          options->rank, options->world);
-    if (options->world == 1 && !options->hub)
+    if (options->world == 1 && !options->served_by)
         return 0;
     if (!options->address || !options->address[0] || options->port < 1 ||
         options->port > UINT16_MAX)
@@ -46,8 +46,8 @@ static void free_store(struct pt_store *store)
     free((char *)store->options.address);
     free((char *)store->options.secret);
     free((char *)store->options.node);
-    free((char *)store->options.hub);
-    pt_table_clear(&store->table);
+    free((char *)store->options.served_by);
+    pt_kv_clear(&store->kv);
     pthread_mutex_destroy(&store->lock);
     free(store);
 }
@@ -70,13 +70,13 @@ int pt_store_open(const struct pt_store_options *options, struct pt_store **stor
     fresh->options.address = copy_or(options->address, "");
     fresh->options.secret = copy_or(options->secret, "");
     fresh->options.node = copy_or(options->node, "an unnamed node");
-    fresh->options.hub = options->hub ? strdup(options->hub) : NULL;
+    fresh->options.served_by = options->served_by ? strdup(options->served_by) : NULL;
 
     int result = 0;
     if (!fresh->options.address || !fresh->options.secret || !fresh->options.node ||
-        (options->hub && !fresh->options.hub))
+        (options->served_by && !fresh->options.served_by))
         result = pt_out_of_memory(error);
-    else if (options->world > 1 || options->hub)
+    else if (options->world > 1 || options->served_by)
         result = pt_client_open(&fresh->options, &fresh->client, error);
     if (result < 0)
         free_store(fresh);
@@ -106,9 +106,9 @@ static int serve_alone(struct pt_store *store, const struct pt_frame *request,
         return -1;
     }
     if (request->type == PT_FRAME_PUT)
-        return pt_table_put(&store->table, request->key, request->value, request->size, error);
+        return pt_kv_put(&store->kv, request->key, request->value, request->size, error);
     if (request->type == PT_FRAME_GET) {
-        reply->value = pt_table_get(&store->table, request->key, &reply->size);
+        reply->value = pt_kv_get(&store->kv, request->key, &reply->size);
         if (!reply->value)
             return pt_fail(error, "the only rank waits for the key '%s', which it has not put",
                            request->key);
@@ -162,8 +162,8 @@ int pt_store_barrier(struct pt_store *store, struct pt_error *error)
 int pt_store_gather(struct pt_store *store, struct pt_bytes mine, struct pt_bytes *all,
                     struct pt_error *error)
 {
-    if (!store->options.hub)
-        return pt_fail(error, "only a store with a hub can gather");
+    if (!store->options.served_by)
+        return pt_fail(error, "only a store with a standalone server can gather");
     struct pt_frame reply;
     struct pt_frame request = {
         .type = PT_FRAME_GATHER, .number = all != NULL, .value = mine.data, .size = mine.size};

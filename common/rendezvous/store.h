@@ -3,7 +3,7 @@
  * the collectives. It admits only those who know the step's secret. It also watches the ranks, so
  * that one that fails, dies, freezes, stalls or never comes ends them all, with one message.
  *
- * A launch has no rank 0 yet, so there a hub serves it instead: see hub.h.
+ * A launch has no rank 0 yet, so there a standalone server takes its place: see server.h.
  *
  * One thread at a time may put, get, gather or wait at the barrier; any may abort or give the
  * heartbeat. If on_failure returns, these fail from then on with the job's failure, which has been
@@ -55,8 +55,8 @@ struct pt_store_options {
     /* Called before those, when a rank is lost or the job has stalled. May be NULL. */
     pt_explainer *explain;
 
-    /* For a store that a hub serves. These replace on_failure. */
-    const char *hub; /* who runs it, for messages */
+    /* For a store with a standalone server. These replace on_failure. */
+    const char *served_by; /* who runs it, for messages */
     /*
      * Called on one rank, from a thread of the store, before the calls of any rank fail. If some
      * never came, `roll` has a part for each rank: its node, or nothing. May be NULL.
@@ -83,8 +83,9 @@ int pt_store_get(struct pt_store *store, const char *key, void *value, size_t si
 int pt_store_barrier(struct pt_store *store, struct pt_error *error);
 
 /*
- * Only with a hub. A barrier, after which the ranks that pass `all` have the part of each rank
- * there, until their next call. The job fails if a rank keeps the others waiting for the timeout.
+ * Only with a standalone server. A barrier, after which the ranks that pass `all` have the part of
+ * each rank there, until their next call. The job fails if a rank keeps the others waiting for the
+ * timeout.
  */
 int pt_store_gather(struct pt_store *store, struct pt_bytes mine, struct pt_bytes *all,
                     struct pt_error *error);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "common/error.h"
-#include "common/rendezvous/parts.h"
+#include "common/rendezvous/bytes.h"
 #include "topology/fabric/hostlist.h"
 
 struct pt_absence {
@@ -21,8 +21,8 @@ struct pt_absence {
 int pt_absence_describe(const struct pt_absence *absence, struct pt_error *error);
 
 /*
- * Likewise from a hub's roll. `nodes` and `counts` are the step's, as Slurm writes them: "n[1-3]"
- * and "4(x2),1".
+ * Likewise from a server's roll. `nodes` and `counts` are the step's, as Slurm writes them:
+ * "n[1-3]" and "4(x2),1".
  */
 int pt_absence_from_roll(struct pt_bytes roll, const char *nodes, const char *counts, int timeout,
                          struct pt_error *error);

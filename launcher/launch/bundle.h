@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_BUNDLE_H
 #define PENTAD_LAUNCHER_LAUNCH_BUNDLE_H
 
-#include "launcher/launch/blob.h"
+#include "common/rendezvous/bytes.h"
 
 /* `peers` rise, from the leader itself. The caller frees the bundle's data. */
 int pt_bundle_pack(const int *peers, int count, struct pt_bytes content, struct pt_blob *bundle,

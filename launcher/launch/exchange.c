@@ -88,9 +88,9 @@ static int open_together(const struct starter *starter, const struct pt_invitati
                          const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
                          struct pt_error *error)
 {
-    bool invited = invitation && starter->is_srun == (invitation->kind != PT_MEETING_LOCAL);
+    bool invited = invitation && starter->is_srun == (invitation->kind != PT_INVITATION_LOCAL);
 #ifdef HAVE_PMIX
-    if (has_pmix(starter) && !(invited && invitation->kind != PT_MEETING_OFFERED))
+    if (has_pmix(starter) && !(invited && invitation->kind != PT_INVITATION_OFFERED))
         return pt_pmix_open(exchange, error);
 #endif
     if (starter->is_srun && srun_has_left())
@@ -108,7 +108,7 @@ int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exch
                      struct pt_error *error)
 {
     struct pt_invitation invitation;
-    bool invited = pt_meeting_take_invitation(&invitation);
+    bool invited = pt_invitation_take(&invitation);
     for (int i = 0; i < PT_COUNT(starters); i++) {
         const char *task = getenv(starters[i].task), *tasks = getenv(starters[i].tasks);
         if (!task || !tasks)

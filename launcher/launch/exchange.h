@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "common/error.h"
-#include "launcher/launch/blob.h"
+#include "common/rendezvous/bytes.h"
 #include "launcher/launch/gate.h"
 #include "launcher/launch/request.h"
 #include "launcher/process.h"

@@ -5,8 +5,8 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_GATE_H
 #define PENTAD_LAUNCHER_LAUNCH_GATE_H
 
+#include "common/rendezvous/bytes.h"
 #include "common/rendezvous/protocol.h"
-#include "launcher/launch/blob.h"
 
 /* Starts zeroed, but for the name. */
 struct pt_gate {

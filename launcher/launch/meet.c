@@ -1,7 +1,7 @@
 /*
  * Nothing that Slurm gives a step is secret, and its tasks share no channel but srun's environment.
  * So the secret has to be made before srun starts. This process becomes srun, which keeps signals
- * and the exit status as they are, and leaves the hub to a child that lives as long as it does.
+ * and the exit status as they are, and leaves the server to a child that lives as long as it does.
  */
 #include "launcher/launch/meet.h"
 
@@ -14,7 +14,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 #include "launcher/options.h"
 #include "launcher/process.h"
 
@@ -35,16 +35,17 @@ static void end_step(void)
     kill(getppid(), SIGTERM);
 }
 
-static _Noreturn void keep_meeting(const struct pt_meeting_options *options, pid_t parent, int fd)
+static _Noreturn void keep_meeting(const struct pt_rendezvous_options *options, pid_t parent,
+                                   int fd)
 {
     struct answer answer = {.error.status = PT_OK};
-    struct pt_hub *hub;
+    struct pt_server *server;
     setpgid(0, 0); /* srun outlives one Ctrl-C, so we must too */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
         _exit(PT_FAILED);
-    if (!pt_meeting_open(options, &hub, &answer.error)) {
+    if (!pt_rendezvous_open(options, &server, &answer.error)) {
         answer.error.status = PT_OK; /* a port that was taken has left its trace */
-        snprintf(answer.invitation, sizeof answer.invitation, "%s", getenv(PT_MEETING_VARIABLE));
+        snprintf(answer.invitation, sizeof answer.invitation, "%s", getenv(PT_RENDEZVOUS_VARIABLE));
     }
     if (write(fd, &answer, sizeof answer) != sizeof answer)
         _exit(PT_FAILED);
@@ -52,7 +53,7 @@ static _Noreturn void keep_meeting(const struct pt_meeting_options *options, pid
         pause();
 }
 
-static int start_meeting(const struct pt_meeting_options *options, struct pt_error *error)
+static int start_meeting(const struct pt_rendezvous_options *options, struct pt_error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
@@ -71,13 +72,13 @@ static int start_meeting(const struct pt_meeting_options *options, struct pt_err
         *error = answer.error;
         return -1;
     }
-    return setenv(PT_MEETING_VARIABLE, answer.invitation, 1) ? pt_out_of_memory(error) : 0;
+    return setenv(PT_RENDEZVOUS_VARIABLE, answer.invitation, 1) ? pt_out_of_memory(error) : 0;
 }
 
 int pt_meet_locally(struct pt_error *error)
 {
-    struct pt_meeting_options meeting = {
-        .address = PT_LOCAL_MEETING_ADDRESS, .end_step = end_step, .kind = PT_MEETING_LOCAL};
+    struct pt_rendezvous_options meeting = {
+        .address = PT_LOCAL_RENDEZVOUS_ADDRESS, .end_step = end_step, .kind = PT_INVITATION_LOCAL};
     return start_meeting(&meeting, error);
 }
 
@@ -89,7 +90,7 @@ int pt_command_meet(int argc, char **argv, struct pt_error *error)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct pt_meeting_options meeting = {.end_step = end_step, .kind = PT_MEETING_BINDING};
+    struct pt_rendezvous_options meeting = {.end_step = end_step, .kind = PT_INVITATION_BINDING};
     int code;
     while ((code = pt_next_option(argc, argv, "h", options, error)) > 0) {
         if (code == 'h')

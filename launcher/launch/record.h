@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_RECORD_H
 #define PENTAD_LAUNCHER_LAUNCH_RECORD_H
 
-#include "launcher/launch/blob.h"
+#include "common/rendezvous/bytes.h"
 
 /* Numbers are in decimal. A field that does not apply is "". */
 enum pt_field {

@@ -1,8 +1,8 @@
 /*
- * Every task joins each round at the hub in srun, which therefore knows who is missing. But srun's
- * host could not send all records to thousands of nodes. So it sends them to the first FAN_OUT, and
- * each node's leader passes them on to FAN_OUT further nodes, through a hub of its own. Four hops
- * reach 4,680 nodes.
+ * Every task joins each round at the store server in srun, which therefore knows who is missing.
+ * But srun's host could not send all records to thousands of nodes. So it sends them to the first
+ * FAN_OUT, and each node's leader passes them on to FAN_OUT further nodes, through a server of its
+ * own. Four hops reach 4,680 nodes.
  */
 #include "launcher/launch/tcp.h"
 
@@ -29,9 +29,9 @@ struct session {
     int node, nodes, timeout;
     FILE *log;
 
-    struct pt_store *all;    /* at srun */
-    struct pt_store *source; /* the relay that feeds this leader; NULL if srun does */
-    struct pt_hub *hub;      /* with `onward`: this task's own relay, if it feeds others */
+    struct pt_store *all;           /* at srun */
+    struct pt_store *source;        /* the relay that feeds this leader; NULL if srun does */
+    struct pt_server *relay_server; /* with `onward`: this task's own relay, if it feeds others */
     struct pt_store *onward;
 };
 
@@ -45,7 +45,7 @@ static void report(void *context, const struct pt_error *failure, struct pt_byte
 {
     const struct session *session = context;
     struct pt_error told = *failure;
-    if (roll.size && session->invitation.kind != PT_MEETING_LOCAL)
+    if (roll.size && session->invitation.kind != PT_INVITATION_LOCAL)
         pt_absence_from_roll(roll, variable_or_empty("SLURM_STEP_NODELIST"),
                              variable_or_empty("SLURM_STEP_TASKS_PER_NODE"), session->timeout,
                              &told);
@@ -53,7 +53,7 @@ static void report(void *context, const struct pt_error *failure, struct pt_byte
     fflush(session->log);
 }
 
-/* Has srun's hub see to the message. If the step has failed already, that failure stands. */
+/* Has srun's server see to the message. If the step has failed already, that failure stands. */
 static int give_up(struct session *session, struct pt_error *error)
 {
     if (session->all)
@@ -78,7 +78,7 @@ static int join_relay(const struct session *session, const struct relay *relay, 
         !pt_parse_integer(relay->port, 1, UINT16_MAX, &port) ||
         !pt_parse_integer(relay->members, 1, INT_MAX, &members))
         return pt_fail(error, "a relay's address is damaged; install the same pentad on all nodes");
-    struct pt_store_options options = {.hub = relay->node,
+    struct pt_store_options options = {.served_by = relay->node,
                                        .address = relay->address,
                                        .port = (int)port,
                                        .secret = session->invitation.secret,
@@ -98,16 +98,16 @@ static const char *key_of(const char *what, int node, char key[32])
 static int open_relay(struct session *session, const struct pt_request *request,
                       struct relay *relay, struct pt_error *error)
 {
-    struct pt_hub_options options = {.address = relay->address,
-                                     .ports = request->ports,
-                                     .secret = session->invitation.secret,
-                                     .largest_part = PT_STORE_MAX_GATHERED};
+    struct pt_server_options options = {.address = relay->address,
+                                        .ports = request->ports,
+                                        .secret = session->invitation.secret,
+                                        .largest_part = PT_STORE_MAX_GATHERED};
     if (pt_endpoint_address(request->interface, false, relay->address, error))
         return pt_request_blame(request, request->interface, error);
-    if (pt_hub_open(&options, &session->hub, error))
+    if (pt_server_open(&options, &session->relay_server, error))
         return -1;
     snprintf(relay->node, sizeof relay->node, "%s", session->name);
-    snprintf(relay->port, sizeof relay->port, "%d", pt_hub_port(session->hub));
+    snprintf(relay->port, sizeof relay->port, "%d", pt_server_port(session->relay_server));
     snprintf(relay->members, sizeof relay->members, "%d", 1 + nodes_fed_by(session));
     char key[32];
     return pt_store_put(session->all, key_of("relay", session->node, key), relay, sizeof *relay,
@@ -148,7 +148,7 @@ static int find_gate(struct session *session, struct pt_error *error)
     return result;
 }
 
-/* With the barrier no one waits for a key, so the hub need not look for waiters at each put. */
+/* With the barrier no one waits for a key, so the server need not look for waiters at each put. */
 static int build_tree(struct session *session, const struct pt_request *request,
                       struct pt_error *error)
 {
@@ -188,7 +188,7 @@ static int swap(struct session *session, struct pt_bytes mine, struct pt_bytes *
 static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                   int timeout, struct pt_error *error)
 {
-    (void)timeout; /* the hubs keep it */
+    (void)timeout; /* the servers keep it */
     struct session *session = (struct session *)exchange;
     if (!pt_exchange_leads(exchange))
         return pt_store_gather(session->all, (struct pt_bytes){0}, NULL, error)
@@ -212,7 +212,7 @@ static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject,
     double deadline = pt_now() + timeout;
     if (event(exchange, deadline, subject))
         return 0;
-    /* A line ends early only with its task. srun's hub has the cause of that, or soon will. */
+    /* A line ends early only with its task. srun's server has the cause of that, or soon will. */
     if (pt_now() >= deadline || !pt_store_barrier(session->all, error))
         pt_error_set(error, PT_FAILED,
                      "it could not reach its node's other tasks for %d s; check that they share a "
@@ -228,7 +228,8 @@ static bool leave(struct session *session)
     if (!orderly && session->source)
         pt_store_abort(session->source, &(struct pt_error){.status = PT_FAILED});
     pt_store_close(session->source);
-    pt_hub_close(session->hub); /* its members have all that they need, or need nothing more */
+    pt_server_close(
+        session->relay_server); /* its members have all that they need, or need nothing more */
     pt_store_close(session->onward);
     pt_exchange_release(&session->exchange);
     free(session);
@@ -267,7 +268,7 @@ static int learn_local_step(struct session *session, struct pt_error *error)
     for (int peer = 0; peer < tasks; peer++)
         exchange->peers[peer] = peer;
     session->name = "this machine";
-    session->srun = PT_LOCAL_MEETING_ADDRESS;
+    session->srun = PT_LOCAL_RENDEZVOUS_ADDRESS;
     session->nodes = 1;
     return 0;
 }
@@ -275,7 +276,7 @@ static int learn_local_step(struct session *session, struct pt_error *error)
 static int learn_step(struct session *session, struct pt_error *error)
 {
     int64_t node, nodes;
-    if (session->invitation.kind == PT_MEETING_LOCAL)
+    if (session->invitation.kind == PT_INVITATION_LOCAL)
         return learn_local_step(session, error);
     session->name = variable_or_empty("SLURMD_NODENAME");
     session->srun = variable_or_empty("SLURM_SRUN_COMM_HOST");
@@ -291,8 +292,8 @@ static int learn_step(struct session *session, struct pt_error *error)
 
 static int meet(struct session *session, const struct pt_request *request, struct pt_error *error)
 {
-    bool local = session->invitation.kind == PT_MEETING_LOCAL;
-    struct pt_store_options options = {.hub = local ? "pentad run" : "srun",
+    bool local = session->invitation.kind == PT_INVITATION_LOCAL;
+    struct pt_store_options options = {.served_by = local ? "pentad run" : "srun",
                                        .address = session->srun,
                                        .port = session->invitation.port,
                                        .secret = session->invitation.secret,

@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_TCP_H
 #define PENTAD_LAUNCHER_LAUNCH_TCP_H
 
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 #include "launcher/launch/exchange.h"
 
 /*

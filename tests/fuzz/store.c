@@ -1,6 +1,6 @@
 /*
- * The store's frames, over socket pairs, and what the roster does with them. The first byte picks
- * the server. Then come moves: a letter, a caller's number, a length and that many bytes.
+ * The store's frames, over socket pairs, and what the membership does with them. The first byte
+ * picks the server. Then come moves: a letter, a caller's number, a length and that many bytes.
  *
  *     H  greets with the secret; the bytes are the rank, the world, the timeout and the node
  *     F  sends a frame; the bytes are its type, its number, the key's size, the key and the value
@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/meeting.h"
 #include "common/rendezvous/membership.h"
+#include "common/rendezvous/rendezvous.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "secret"
@@ -31,7 +31,7 @@ struct caller {
 };
 
 struct job {
-    struct pt_roster *roster;
+    struct pt_store_membership *membership;
     int64_t now;
     struct caller callers[CALLERS];
 };
@@ -41,7 +41,7 @@ static void hang_up(struct job *job, struct caller *caller)
     if (!caller->connected)
         return;
     if (caller->rank >= 0)
-        pt_roster_lose(job->roster, caller->rank, job->now);
+        pt_membership_lose(job->membership, caller->rank, job->now);
     close(caller->own);
     close(caller->served);
     pt_inbox_reset(&caller->requests);
@@ -57,7 +57,7 @@ static int socket_of(struct caller *caller)
         *caller = (struct caller){.connected = true,
                                   .own = pair[0],
                                   .served = pair[1],
-                                  .rank = PT_ROSTER_STRANGER,
+                                  .rank = PT_MEMBER_STRANGER,
                                   .replies.limit = PT_STORE_MAX_GATHERED};
     }
     return caller->own;
@@ -70,7 +70,7 @@ static void take_replies(struct caller *caller)
     enum pt_receipt receipt;
     while ((receipt = pt_frame_receive(caller->own, &caller->replies, &frame)) ==
            PT_RECEIPT_FRAME) {
-        FUZZ_REQUIRE(caller->rank != PT_ROSTER_STRANGER);
+        FUZZ_REQUIRE(caller->rank != PT_MEMBER_STRANGER);
         FUZZ_REQUIRE(frame.type >= PT_FRAME_PING && frame.type <= PT_FRAME_REPORT);
         struct pt_error failure;
         pt_frame_to_error(&frame, &failure);
@@ -79,7 +79,7 @@ static void take_replies(struct caller *caller)
     FUZZ_REQUIRE(receipt == PT_RECEIPT_PENDING && !caller->replies.filled);
 }
 
-/* A hub makes room for the world that a holder of the secret names: gigabytes, at the limit. */
+/* A server makes room for the world that a holder of the secret names: gigabytes, at the limit. */
 static bool names_vast_world(const struct pt_frame *hello)
 {
     if (hello->size < PT_HELLO_TERMS)
@@ -98,12 +98,12 @@ static void serve(struct job *job, struct caller *caller)
         if (receipt == PT_RECEIPT_PENDING)
             return;
         if (receipt == PT_RECEIPT_FRAME && caller->rank >= 0)
-            pt_roster_handle(job->roster, caller->rank, &frame, job->now);
-        else if (receipt == PT_RECEIPT_FRAME && caller->rank == PT_ROSTER_STRANGER &&
+            pt_membership_handle(job->membership, caller->rank, &frame, job->now);
+        else if (receipt == PT_RECEIPT_FRAME && caller->rank == PT_MEMBER_STRANGER &&
                  !names_vast_world(&frame))
-            caller->rank = pt_roster_admit(job->roster, caller->served, &frame, job->now);
+            caller->rank = pt_membership_admit(job->membership, caller->served, &frame, job->now);
         take_replies(caller);
-        if (receipt == PT_RECEIPT_CLOSED || caller->rank == PT_ROSTER_STRANGER)
+        if (receipt == PT_RECEIPT_CLOSED || caller->rank == PT_MEMBER_STRANGER)
             hang_up(job, caller);
         else if (caller->rank >= 0)
             caller->requests.limit = LARGEST_PART;
@@ -145,8 +145,8 @@ static void read_invitation(const uint8_t *bytes, size_t size)
 {
     struct pt_invitation invitation;
     char *text = fuzz_string(bytes, size);
-    FUZZ_REQUIRE(!setenv(PT_MEETING_VARIABLE, text, 1));
-    if (pt_meeting_take_invitation(&invitation))
+    FUZZ_REQUIRE(!setenv(PT_RENDEZVOUS_VARIABLE, text, 1));
+    if (pt_invitation_take(&invitation))
         FUZZ_REQUIRE(invitation.port > 0 && strlen(invitation.secret) == PT_SECRET_SIZE - 1);
     free(text);
 }
@@ -169,7 +169,7 @@ static void move(struct job *job, int letter, struct caller *caller, const uint8
     else
         return;
     serve(job, caller);
-    pt_roster_advance(job->roster, job->now);
+    pt_membership_advance(job->membership, job->now);
     for (int i = 0; i < CALLERS; i++)
         if (job->callers[i].connected)
             take_replies(&job->callers[i]);
@@ -189,7 +189,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct pt_error loss = {PT_FAILED, "rank 0 is lost"};
     if (!size)
         return 0;
-    /* A hub, rank 0, or the stand-in for a rank 0 that never came (1) or was lost (2). */
+    /* A server, rank 0, or the stand-in for a rank 0 that never came (1) or was lost (2). */
     int rank = *data % 4 - 1;
     const struct pt_store_options options = {.address = "here",
                                              .secret = SECRET,
@@ -197,18 +197,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                              .world = rank < 0 ? 0 : 3,
                                              .timeout = rank < 0 ? 0 : 9,
                                              .explain = explain,
-                                             .hub = rank < 0 ? "srun" : NULL};
-    struct job job = {.roster = pt_roster_new(&options, rank == 2 ? &loss : NULL)};
-    FUZZ_REQUIRE(job.roster);
+                                             .served_by = rank < 0 ? "srun" : NULL};
+    struct job job = {.membership = pt_membership_new(&options, rank == 2 ? &loss : NULL)};
+    FUZZ_REQUIRE(job.membership);
 
     const uint8_t *at = data + 1, *end = data + size;
-    while (end - at >= MOVE_HEADER && !pt_roster_is_over(job.roster)) {
+    while (end - at >= MOVE_HEADER && !pt_membership_is_over(job.membership)) {
         size_t length = pt_min(at[2], end - at - MOVE_HEADER);
         move(&job, at[0], &job.callers[at[1] % CALLERS], at + MOVE_HEADER, length);
         at += MOVE_HEADER + length;
     }
     for (int i = 0; i < CALLERS; i++)
         hang_up(&job, &job.callers[i]);
-    pt_roster_free(job.roster);
+    pt_membership_free(job.membership);
     return 0;
 }

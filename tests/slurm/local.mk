@@ -63,10 +63,4 @@ tests_launcher_devices_test_SOURCES = tests/launcher/devices.c tests/common/scra
 tests_launcher_devices_test_CPPFLAGS = $(AM_CPPFLAGS)
 tests_launcher_devices_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
 	common/libbase.la $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/common/hub.test
-TESTS += tests/common/hub.test
-tests_common_hub_test_SOURCES = tests/common/hub.c
-tests_common_hub_test_LDADD = launcher/libstep.la topology/libtopology.la common/rendezvous/libstore.la \
-	common/libbase.la $(CMOCKA_LIBS)
 endif

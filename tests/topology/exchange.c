@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "common/rendezvous/meeting.h"
 #include "common/rendezvous/membership.h"
+#include "common/rendezvous/rendezvous.h"
 #include "common/text.h"
 #include "tests/topology/steps.h"
 
@@ -40,19 +40,20 @@ static int flood(enum pt_frame_type request, struct pt_error *error)
     static struct pt_inbox inbox;
     const struct pt_store_options options = {.secret = "", .world = 1 << 14};
     int pair[2];
-    struct pt_roster *roster = pt_roster_new(&options, NULL);
-    if (!roster || socketpair(AF_UNIX, SOCK_STREAM, 0, pair))
+    struct pt_store_membership *membership = pt_membership_new(&options, NULL);
+    if (!membership || socketpair(AF_UNIX, SOCK_STREAM, 0, pair))
         abort();
-    for (int rank = 0; rank < options.world && !pt_roster_has_failed(roster); rank++) {
+    for (int rank = 0; rank < options.world && !pt_membership_has_failed(membership); rank++) {
         char key[16];
         snprintf(key, sizeof key, "%d", rank);
-        pt_roster_admit(roster, rank ? -1 : pair[1],
-                        &(struct pt_frame){PT_FRAME_HELLO, rank, key, value, PT_HELLO_TERMS}, 0);
+        pt_membership_admit(membership, rank ? -1 : pair[1],
+                            &(struct pt_frame){PT_FRAME_HELLO, rank, key, value, PT_HELLO_TERMS},
+                            0);
         if (rank)
-            pt_roster_handle(roster, rank, &(struct pt_frame){request, 0, key, value, sizeof value},
-                             0);
+            pt_membership_handle(membership, rank,
+                                 &(struct pt_frame){request, 0, key, value, sizeof value}, 0);
     }
-    pt_roster_free(roster);
+    pt_membership_free(membership);
     struct pt_frame frame;
     while (pt_frame_receive(pair[0], &inbox, &frame) == PT_RECEIPT_FRAME) {
         if (frame.type == PT_FRAME_FAILED) {

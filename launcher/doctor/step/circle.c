@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 #include "common/text.h"
 #include "launcher/launch/node_name.h"
 
@@ -14,7 +14,7 @@ enum { KEY_SIZE = 48 };
 bool pt_circle_is_placed(void)
 {
     /* An srun within a placed task passes on its variables, along with a new invitation. */
-    return getenv("PENTAD_LAYOUT") && getenv("PENTAD_SECRET") && !getenv(PT_MEETING_VARIABLE);
+    return getenv("PENTAD_LAYOUT") && getenv("PENTAD_SECRET") && !getenv(PT_RENDEZVOUS_VARIABLE);
 }
 
 static bool read_number(const char *name, int low, int high, int *number)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/meeting.h"
+#include "common/rendezvous/rendezvous.h"
 #include "common/subprocess.h"
 #include "launcher/doctor/step/compare.h"
 #include "launcher/doctor/step/naming.h"

@@ -1,6 +1,6 @@
 /* Runs a job of real processes around a store on loopback, and records how each rank ended. */
-#ifndef PENTAD_TESTS_COMMON_STORE_JOB_H
-#define PENTAD_TESTS_COMMON_STORE_JOB_H
+#ifndef PENTAD_TESTS_COMMON_RENDEZVOUS_STORE_JOB_H
+#define PENTAD_TESTS_COMMON_RENDEZVOUS_STORE_JOB_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

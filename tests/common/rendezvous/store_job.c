@@ -1,4 +1,4 @@
-#include "tests/common/store_job.h"
+#include "tests/common/rendezvous/store_job.h"
 
 #include "tests/common/unit.h"
 

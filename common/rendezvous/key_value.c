@@ -1,9 +1,10 @@
-#include "common/rendezvous/table.h"
+#include "common/rendezvous/key_value.h"
 
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/rendezvous/kv.h"
 #include "common/rendezvous/store.h"
 
 enum { OVERHEAD = 80 }; /* bytes that an item takes beyond its key and value, roughly */
@@ -19,12 +20,12 @@ static int compare(const void *a, const void *b)
     return strcmp(((const struct item *)a)->key, ((const struct item *)b)->key);
 }
 
-int pt_table_put(struct pt_table *table, const char *key, const void *value, size_t size,
-                 struct pt_error *error)
+int pt_kv_put(struct pt_kv *kv, const char *key, const void *value, size_t size,
+              struct pt_error *error)
 {
     size_t key_size = strlen(key) + 1;
-    size_t before = 0, bytes = table->bytes + size;
-    bytes = pt_table_get(table, key, &before) ? bytes - before : bytes + key_size + OVERHEAD;
+    size_t before = 0, bytes = kv->bytes + size;
+    bytes = pt_kv_get(kv, key, &before) ? bytes - before : bytes + key_size + OVERHEAD;
     if (bytes > PT_STORE_MAX_KEPT)
         return pt_fail(error,
                        "the store's keys and values exceed %d MiB together; check that all nodes "
@@ -38,7 +39,7 @@ int pt_table_put(struct pt_table *table, const char *key, const void *value, siz
     item->key = memcpy(item->bytes + size, key, key_size);
     item->size = size;
 
-    struct item **slot = tsearch(item, &table->root, compare);
+    struct item **slot = tsearch(item, &kv->root, compare);
     if (!slot) {
         free(item);
         return pt_out_of_memory(error);
@@ -47,21 +48,21 @@ int pt_table_put(struct pt_table *table, const char *key, const void *value, siz
         free(*slot);
         *slot = item;
     }
-    table->bytes = bytes;
+    kv->bytes = bytes;
     return 0;
 }
 
-const void *pt_table_get(const struct pt_table *table, const char *key, size_t *size)
+const void *pt_kv_get(const struct pt_kv *kv, const char *key, size_t *size)
 {
-    struct item *const *slot = tfind(&(struct item){.key = key}, &table->root, compare);
+    struct item *const *slot = tfind(&(struct item){.key = key}, &kv->root, compare);
     if (!slot)
         return NULL;
     *size = (*slot)->size;
     return (*slot)->bytes;
 }
 
-void pt_table_clear(struct pt_table *table)
+void pt_kv_clear(struct pt_kv *kv)
 {
-    tdestroy(table->root, free);
-    *table = (struct pt_table){0};
+    tdestroy(kv->root, free);
+    *kv = (struct pt_kv){0};
 }

@@ -1,12 +1,12 @@
-/* A store that a hub serves. The ranks are threads. */
+/* A store with a standalone server. The ranks are threads. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/hub.h"
 #include "common/rendezvous/protocol.h"
+#include "common/rendezvous/server.h"
 #include "common/rendezvous/system.h"
 #include "launcher/launch/absence.h"
 #include "tests/common/unit.h"
@@ -27,7 +27,7 @@ struct rank {
 };
 
 struct job {
-    struct pt_hub *hub;
+    struct pt_server *server;
     int world, timeout;
     struct rank ranks[MAX_RANKS];
     atomic_int reports;
@@ -62,9 +62,9 @@ static void *take_part(void *argument)
     struct rank *rank = argument;
     struct job *job = rank->job;
     char node[] = {'n', (char)('0' + rank->number / 2 % 10), '\0'};
-    struct pt_store_options options = {.hub = "the test",
+    struct pt_store_options options = {.served_by = "the test",
                                        .address = LOOPBACK,
-                                       .port = pt_hub_port(job->hub),
+                                       .port = pt_server_port(job->server),
                                        .secret = SECRET,
                                        .node = node,
                                        .rank = rank->number,
@@ -106,19 +106,19 @@ static int run_ranks(struct job *job, uint32_t absent)
     return succeeded;
 }
 
-static int open_hub(void **state)
+static int open_server(void **state)
 {
     struct job *job = *state = calloc(1, sizeof *job);
-    struct pt_hub_options options = {
+    struct pt_server_options options = {
         .address = LOOPBACK, .secret = SECRET, .largest_part = LARGEST_PART};
     struct pt_error error;
-    return job ? pt_hub_open(&options, &job->hub, &error) : -1;
+    return job ? pt_server_open(&options, &job->server, &error) : -1;
 }
 
-static int close_hub(void **state)
+static int close_server(void **state)
 {
     struct job *job = *state;
-    pt_hub_close(job->hub);
+    pt_server_close(job->server);
     free(job);
     return 0;
 }
@@ -181,7 +181,8 @@ static void strangers_set_no_terms_and_get_no_room(void **state)
     for (int i = 0; i < PT_COUNT(frames); i++) {
         struct pt_stopwatch watch = {0};
         struct pt_error error;
-        int fd = pt_socket_connect(LOOPBACK, pt_hub_port(job->hub), &watch, INT64_MAX, &error);
+        int fd =
+            pt_socket_connect(LOOPBACK, pt_server_port(job->server), &watch, INT64_MAX, &error);
         assert_true(fd >= 0);
         pt_frame_send(fd, &frames[i]);
         struct pt_inbox inbox = {0};
@@ -199,12 +200,12 @@ static void strangers_set_no_terms_and_get_no_room(void **state)
 
 static void a_full_range_of_ports_is_an_error(void **state)
 {
-    int taken = pt_hub_port(((struct job *)*state)->hub);
-    struct pt_hub_options options = {
+    int taken = pt_server_port(((struct job *)*state)->server);
+    struct pt_server_options options = {
         .address = LOOPBACK, .ports = {taken, taken}, .secret = SECRET};
-    struct pt_hub *hub;
+    struct pt_server *server;
     struct pt_error error;
-    assert_int_equal(pt_hub_open(&options, &hub, &error), -1);
+    assert_int_equal(pt_server_open(&options, &server, &error), -1);
     assert_contains(error.message, "is free");
 }
 
@@ -223,17 +224,17 @@ static void ranges_are_checked_and_tried_in_full(void **state)
     assert_int_equal(tried, (1U << 30) - 1);
 }
 
-#define WITH_HUB(test) cmocka_unit_test_setup_teardown(test, open_hub, close_hub)
+#define WITH_SERVER(test) cmocka_unit_test_setup_teardown(test, open_server, close_server)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        WITH_HUB(many_ranks_gather_parts_of_any_size),
-        WITH_HUB(the_largest_part_passes),
-        WITH_HUB(a_larger_part_fails_the_job),
-        WITH_HUB(the_absent_are_named_once_with_their_nodes),
-        WITH_HUB(strangers_set_no_terms_and_get_no_room),
-        WITH_HUB(a_full_range_of_ports_is_an_error),
+        WITH_SERVER(many_ranks_gather_parts_of_any_size),
+        WITH_SERVER(the_largest_part_passes),
+        WITH_SERVER(a_larger_part_fails_the_job),
+        WITH_SERVER(the_absent_are_named_once_with_their_nodes),
+        WITH_SERVER(strangers_set_no_terms_and_get_no_room),
+        WITH_SERVER(a_full_range_of_ports_is_an_error),
         cmocka_unit_test(ranges_are_checked_and_tried_in_full),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

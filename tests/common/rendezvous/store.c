@@ -10,7 +10,7 @@
 
 #include "common/arithmetic.h"
 #include "common/rendezvous/protocol.h"
-#include "tests/common/store_job.h"
+#include "tests/common/rendezvous/store_job.h"
 
 /* Timeouts, in seconds: one that never passes, and one for tests that wait for it. */
 enum { NEVER = 3600, SOON = 2 };
