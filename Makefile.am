@@ -40,7 +40,8 @@ include plugin/local.mk
 include launcher/local.mk
 include launcher/render/local.mk
 include launcher/doctor/local.mk
-include launcher/doctor/step/local.mk
+include launcher/launch/local.mk
+include launcher/sandbox/local.mk
 if BUILD_WORKER
 include kernels/local.mk
 include kernels/bridge/local.mk

@@ -1,15 +1,19 @@
 #include "launcher/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/affinity.h"
 #include "common/arithmetic.h"
+#include "common/text.h"
 
 static bool is_program(const char *path)
 {
@@ -54,6 +58,16 @@ int pt_exec(char *const *command, struct pt_error *error)
 {
     execvp(command[0], command);
     return pt_refuse(error, "cannot run '%s': %s", command[0], strerror(errno));
+}
+
+bool pt_getenv_int(const char *name, int low, int high, int *number)
+{
+    const char *text = getenv(name);
+    int64_t value;
+    if (!text || !pt_parse_integer(text, low, high, &value))
+        return false;
+    *number = (int)value;
+    return true;
 }
 
 int pt_set_defaults(const struct pt_setting *settings, int count, struct pt_error *error)
@@ -108,4 +122,69 @@ bool pt_set_affinity(const struct pt_cpuset *cpus)
         if (pt_cpuset_has(cpus, cpu))
             CPU_SET_S(cpu, sizeof mask, mask);
     return !pt_bind_to_cpus(sizeof mask, mask);
+}
+
+int pt_shell_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? PT_SIGNALLED + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
+}
+
+unsigned long long pt_process_status(pid_t pid, const char *name, int base)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/status", pid);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    unsigned long long value = 0;
+    while (fgets(text, sizeof text, file))
+        if (!strncmp(text, name, strlen(name)))
+            value = strtoull(text + strlen(name), NULL, base);
+    fclose(file);
+    return value;
+}
+
+pid_t pt_parent_of(pid_t pid)
+{
+    return (pid_t)pt_process_status(pid, "PPid:", 10);
+}
+
+int pt_signal_children(pid_t parent, int number, bool whole_groups)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return 0;
+    int signalled = 0;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && pt_parent_of(pid) == parent)
+            signalled += !kill(whole_groups ? -pid : pid, number);
+    }
+    closedir(processes);
+    return signalled;
+}
+
+void pt_node_name(char name[PT_HOST_NAME_SIZE])
+{
+    const char *given = getenv("SLURMD_NODENAME");
+    if (given || gethostname(name, PT_HOST_NAME_SIZE))
+        snprintf(name, PT_HOST_NAME_SIZE, "%s", given ? given : "localhost");
+}
+
+void pt_expand_node_name(const char *pattern, const char *name, char path[PATH_MAX])
+{
+    path[0] = '\0';
+    for (const char *mark; (mark = strstr(pattern, "%n")); pattern = mark + 2)
+        pt_append(path, PATH_MAX, "%.*s%s", (int)(mark - pattern), pattern, name);
+    pt_append(path, PATH_MAX, "%s", pattern);
+}
+
+void pt_expand_node_description(const char *pattern, const char *name, char what[PATH_MAX])
+{
+    pt_expand_node_name(pattern, name, what);
+    char target[PATH_MAX];
+    ssize_t length = access(what, F_OK) ? readlink(what, target, sizeof target - 1) : -1;
+    if (length > 0)
+        snprintf(what, PATH_MAX, "%.*s", (int)length, target);
 }

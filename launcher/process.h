@@ -1,13 +1,14 @@
-/* This process's surroundings: programs, its environment and its CPUs. */
+/* This process's surroundings: programs, its environment, its CPUs, its kin and its node. */
 #ifndef PENTAD_LAUNCHER_PROCESS_H
 #define PENTAD_LAUNCHER_PROCESS_H
 
 #include <limits.h>
 #include <stdbool.h>
-#include <time.h>
+#include <sys/types.h>
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "topology/fabric/hostlist.h"
 #include "topology/node/cpuset.h"
 
 /* Looks `name` up as execvp would, and then in the directories of `more`, which may be NULL. */
@@ -23,6 +24,9 @@ struct pt_setting {
     const char *name, *value;
 };
 
+/* False if the variable is missing, or is no number from `low` to `high`. */
+bool pt_getenv_int(const char *name, int low, int high, int *number);
+
 /* Sets those of the variables that the user has not. */
 int pt_set_defaults(const struct pt_setting *settings, int count, struct pt_error *error);
 
@@ -37,5 +41,25 @@ void pt_get_affinity(struct pt_cpuset *cpus);
 
 /* Returns false and sets errno on failure. */
 bool pt_set_affinity(const struct pt_cpuset *cpus);
+
+enum { PT_SIGNALLED = 128 }; /* a shell adds it to the signal that has ended a command */
+
+int pt_shell_status(int wait_status);
+
+/* The number on a line of /proc/PID/status, such as "PPid:"; or 0. */
+unsigned long long pt_process_status(pid_t pid, const char *name, int base);
+pid_t pt_parent_of(pid_t pid);
+
+/* Returns how many got the signal. With `whole_groups`, so do the process groups that they lead. */
+int pt_signal_children(pid_t parent, int number, bool whole_groups);
+
+/* Slurm's name for this node where it is known, since several nodes may share a host name. */
+void pt_node_name(char name[PT_HOST_NAME_SIZE]);
+
+/* Puts that name for each %n. */
+void pt_expand_node_name(const char *pattern, const char *name, char path[PATH_MAX]);
+
+/* Likewise for node=. A link that leads to no file names a preset, so %n can choose among those. */
+void pt_expand_node_description(const char *pattern, const char *name, char what[PATH_MAX]);
 
 #endif

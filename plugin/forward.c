@@ -12,7 +12,7 @@
 #include "common/rendezvous/system.h"
 #include "common/signals.h"
 #include "common/text.h"
-#include "plugin/options.h"
+#include "plugin/slurm_options.h"
 
 enum { REMINDER_SECONDS = 10, CLOSING = -1 };
 

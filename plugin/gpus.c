@@ -1,7 +1,12 @@
 #include "plugin/gpus.h"
 
+#define SLURM_BACKWARD_COMPAT /* from 26.05, slurm_load_job() takes a plain id only with this */
+
 #include <errno.h>
+#include <limits.h>
+#include <slurm/slurm.h>
 #include <slurm/spank.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -10,25 +15,96 @@
 #include "common/handoff.h"
 #include "common/text.h"
 #include "plugin/gres.h"
-#include "plugin/job.h"
-#include "plugin/options.h"
+#include "plugin/slurm_options.h"
+
+/*
+ * The job that srun runs in. Its variables do not tell of --gres, so slurmctld is asked. All zeros
+ * if there is none, or nothing is known of it.
+ */
+struct job {
+    int gpus_per_node; /* as asked for, which is what its steps inherit; 0 if in another way */
+    int gpus, fewest;  /* as allocated: in all, and on any one node */
+    int node_count;
+    struct job_node {
+        int gpus, cpus; /* `cpus` is INT_MAX if unknown */
+    } * nodes;
+};
+
+#pragma weak slurm_load_job
+#pragma weak slurm_free_job_info_msg
+
+/* The variable is as in "16(x3),8". */
+static void read_cpus(struct job *job)
+{
+    char *at = getenv("SLURM_JOB_CPUS_PER_NODE");
+    for (int node = 0; at && node < job->node_count; at = *at == ',' ? at + 1 : NULL) {
+        long cpus = strtol(at, &at, 10), repeats = 1;
+        if (!strncmp(at, "(x", 2)) {
+            repeats = strtol(at + 2, &at, 10);
+            at += *at == ')';
+        }
+        for (; cpus > 0 && repeats > 0 && node < job->node_count; repeats--)
+            job->nodes[node++].cpus = (int)pt_min(cpus, INT_MAX);
+    }
+}
+
+static void take_record(const slurm_job_info_t *record, struct job *job)
+{
+    job->nodes = calloc(record->gres_detail_cnt, sizeof *job->nodes);
+    if (!job->nodes)
+        return;
+    job->gpus_per_node = pt_gres_gpus(record->tres_per_node);
+    job->node_count = (int)record->gres_detail_cnt;
+    for (int node = 0; node < job->node_count; node++) {
+        int gpus = pt_gres_gpus(record->gres_detail_str[node]);
+        job->nodes[node] = (struct job_node){.gpus = gpus, .cpus = INT_MAX};
+        job->gpus += gpus;
+        job->fewest = node ? (int)pt_min(job->fewest, gpus) : gpus;
+    }
+    read_cpus(job);
+}
+
+static void read_job(int id, struct job *job)
+{
+    job_info_msg_t *reply;
+    *job = (struct job){0};
+    if (slurm_load_job(&reply, (uint32_t)id, SHOW_ALL | SHOW_DETAIL))
+        return;
+    /* The id of an array's last job also brings the others. */
+    for (uint32_t i = 0; i < reply->record_count && !job->nodes; i++)
+        if (reply->job_array[i].job_id == (uint32_t)id && reply->job_array[i].gres_detail_cnt)
+            take_record(&reply->job_array[i], job);
+    slurm_free_job_info_msg(reply);
+}
+
+/* At most how many tasks `nodes` of its nodes hold, at `per_node` or one for each GPU if fewer. */
+static int room_in_job(const struct job *job, int nodes, int per_node, int cpus_per_task)
+{
+    int64_t total = 0, most = 0;
+    for (const struct job_node *node = job->nodes; node < job->nodes + job->node_count; node++) {
+        int64_t tasks = pt_min(pt_min(per_node, node->gpus), node->cpus / cpus_per_task);
+        total += tasks;
+        most = pt_max(most, tasks);
+    }
+    return (int)pt_min(total, most * nodes);
+}
 
 #define TO_THE_JOB "give sbatch or salloc"
 
 /* A count is 0 if it was not given. */
 struct request {
     const struct pt_spec *spec;
-    struct pt_job job;
+    struct job job;
     bool in_parts;
     int nodes, most_nodes; /* at least 1; and 0 for no limit */
     int tasks, tasks_per_node, tasks_per_gpu;
     int gpus, gpus_per_node, gpus_per_task;
-    char type[PT_OPTION_TEXT_SIZE]; /* of `gpus`: "a100:", or "" */
+    char type[PT_SLURM_VALUE_SIZE]; /* of `gpus`: "a100:", or "" */
 };
 
 static void read_nodes(struct request *request)
 {
-    char text[PT_OPTION_TEXT_SIZE], *end;
+    char text[PT_SLURM_VALUE_SIZE], *end;
     request->nodes = (int)pt_max(strtol(pt_options_text("nodes", text), &end, 10), 1);
     request->most_nodes = *end == '-' ? (int)strtol(end + 1, NULL, 10) : request->nodes;
     if (request->job.nodes && !request->most_nodes && !request->tasks)
@@ -37,7 +113,7 @@ static void read_nodes(struct request *request)
 
 static void read_gpus(struct request *request)
 {
-    char text[PT_OPTION_TEXT_SIZE];
+    char text[PT_SLURM_VALUE_SIZE];
     if (!strcasecmp(pt_options_text("gres", text), "none"))
         return;
     request->gpus_per_node = pt_gres_gpus(text);
@@ -64,7 +140,7 @@ static void read_request(struct request *request)
 /* With these the user has said where tasks go, in a way that only Slurm can count. */
 static bool is_laid_out(void)
 {
-    char text[PT_OPTION_TEXT_SIZE];
+    char text[PT_SLURM_VALUE_SIZE];
     return pt_options_has("ntasks-per-socket") || pt_options_has("ntasks-per-tres") ||
            strstr(pt_options_text("distribution", text), "arbitrary");
 }
@@ -141,14 +217,14 @@ static int room(const struct request *request, int per_node)
 {
     if (!request->job.nodes || pt_options_has("overcommit"))
         return request->tasks;
-    return pt_job_room(&request->job,
+    return room_in_job(&request->job,
                        request->most_nodes ? request->most_nodes : request->job.node_count,
                        per_node, (int)pt_max(pt_options_number("cpus-per-task"), 1));
 }
 
 static int refuse_job(const struct request *request, int per_node, struct pt_error *error)
 {
-    const struct pt_job *job = &request->job;
+    const struct job *job = &request->job;
     char flags[64];
     if (job->gpus_per_node)
         snprintf(flags, sizeof flags, "--ntasks=%d --ntasks-per-node=%d",
@@ -195,7 +271,7 @@ static int spread_evenly(struct request *request, struct pt_error *error)
 
 static void give_each_task_a_gpu(struct request *request)
 {
-    char others[PT_OPTION_TEXT_SIZE];
+    char others[PT_SLURM_VALUE_SIZE];
     /* The two now mean the same, and with the first Slurm can fail to fit the step in its job. */
     if (pt_options_number("cpus-per-gpu")) {
         pt_options_set("cpus-per-task", "%d", pt_options_number("cpus-per-gpu"));
@@ -276,7 +352,7 @@ static int count_tasks(struct request *request, bool is_srun, struct pt_error *e
 static int unbind(const struct request *request, bool is_srun, struct pt_gpu_outcome *outcome,
                   struct pt_error *error)
 {
-    char binding[PT_OPTION_TEXT_SIZE], general[PT_OPTION_TEXT_SIZE];
+    char binding[PT_SLURM_VALUE_SIZE], general[PT_SLURM_VALUE_SIZE];
     pt_options_text("gpu-bind", binding);
     const char *of_gpus = strstr(pt_options_text("tres-bind", general), "gpu:");
     bool typed = *binding ? !strstr(binding, "none")
@@ -322,14 +398,14 @@ int pt_gpus_complete(const struct pt_spec *spec, bool is_srun, bool in_parts,
     in_parts |= is_srun && (pt_options_has("het-group") || getenv("SLURM_HET_SIZE"));
     struct request request = {.spec = spec, .in_parts = in_parts};
     if (is_srun && !in_parts && pt_options_number("jobid"))
-        pt_job_read(pt_options_number("jobid"), &request.job);
+        read_job(pt_options_number("jobid"), &request.job);
     read_request(&request);
     bool refused =
         count_tasks(&request, is_srun, error) || unbind(&request, is_srun, outcome, error);
     sum_up(&request, outcome);
     if (is_srun && !in_parts && !pt_options_has("jobid"))
         outcome->tasks = request.tasks;
-    pt_job_free(&request.job);
+    free(request.job.nodes);
     return refused ? -1 : 0;
 }
 

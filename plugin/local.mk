@@ -3,19 +3,15 @@ pkglib_LTLIBRARIES += plugin/pentad.la
 plugin_pentad_la_SOURCES = \
 	common/handoff.h \
 	plugin/client.c plugin/client.h \
-	plugin/container.c plugin/container.h \
 	plugin/forward.c plugin/forward.h \
 	plugin/gpus.c plugin/gpus.h \
 	plugin/gres.c plugin/gres.h \
-	plugin/job.c plugin/job.h \
-	plugin/options.c plugin/options.h \
 	plugin/relay.h \
 	plugin/reply.c plugin/reply.h \
-	plugin/review.c plugin/review.h \
+	plugin/slurm_options.c plugin/slurm_options.h \
+	plugin/slurmd.c plugin/slurmd.h \
 	plugin/spank.c \
-	plugin/step_end.c plugin/step_end.h \
-	plugin/task.c plugin/task.h \
-	plugin/venue.c plugin/venue.h
+	plugin/task.c plugin/task.h
 plugin_pentad_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 # The export list alone decides what Slurm sees.
 plugin_pentad_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
 #include "common/rendezvous/rendezvous.h"
 #include "common/subprocess.h"
-#include "plugin/container.h"
 #include "plugin/relay.h"
 #include "plugin/reply.h"
 #include "topology/layout/spec.h"
@@ -32,6 +32,28 @@ struct relayed {
     char layout[PT_SPEC_TEXT_SIZE], model[PATH_MAX], report[PATH_MAX];
     char policy[PT_SITE_POLICY_SIZE], refused[8];
 };
+
+static ino_t host_namespace;
+static volatile sig_atomic_t terminated;
+
+/* 0 if it is not known. */
+static ino_t user_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/user", &status) ? 0 : status.st_ino;
+}
+
+void pt_task_note_host(void)
+{
+    host_namespace = user_namespace();
+}
+
+/* By the user namespace, since Slurm's own job_container/tmpfs changes the mount namespace too. */
+static bool is_in_container(void)
+{
+    ino_t own = user_namespace();
+    return host_namespace && own && own != host_namespace;
+}
 
 /* Takes the variables out as well, or an srun inside the task would pass them on. */
 static int take_relayed(spank_t spank, struct relayed *relayed, struct pt_error *error)
@@ -214,7 +236,7 @@ static int place_task(spank_t spank, int argc, char **argv, const struct relayed
         result = conclude(spank, site.launcher, seconds, &child, error);
     free(child.output);
     /* The launcher is missing there, or lacks its libraries. */
-    if (result && error->message[0] && pt_container_entered())
+    if (result && error->message[0] && is_in_container())
         return pt_fail(error,
                        "%s cannot run in the container, which the task is in already because "
                        "plugstack.conf has pyxis or its like before pentad.so; have the admin put "
@@ -235,7 +257,8 @@ static int speak_for_node(spank_t spank, struct pt_error *error)
     return -1;
 }
 
-int pt_task_prepare(spank_t spank, int argc, char **argv, struct pt_error *error)
+/* The message is empty if it is for another task, or srun, to say why. */
+static int prepare(spank_t spank, int argc, char **argv, struct pt_error *error)
 {
     struct relayed relayed;
     bool garbled = take_relayed(spank, &relayed, error);
@@ -251,4 +274,29 @@ int pt_task_prepare(spank_t spank, int argc, char **argv, struct pt_error *error
         return speak_for_node(spank, error);
     spank_unsetenv(spank, PT_ASKED_VARIABLE);
     return 0;
+}
+
+static void note_termination(int number)
+{
+    (void)number;
+    terminated = 1;
+}
+
+/*
+ * When a launch fails, the first task to exit gets the others a SIGTERM, which must not replace
+ * their exit status. So it is put off, with a handler, since the launcher would inherit a mask.
+ */
+void pt_task_init(spank_t spank, int argc, char **argv)
+{
+    struct sigaction action = {.sa_handler = note_termination, .sa_flags = SA_RESTART}, before;
+    sigaction(SIGTERM, &action, &before);
+    struct pt_error error;
+    if (prepare(spank, argc, argv, &error)) {
+        if (error.message[0])
+            dprintf(STDERR_FILENO, "pentad: %s\n", error.message);
+        _exit(error.status);
+    }
+    sigaction(SIGTERM, &before, NULL);
+    if (terminated)
+        raise(SIGTERM);
 }

@@ -4,12 +4,11 @@
 
 #include <slurm/spank.h>
 
-#include "common/error.h"
-
-/*
- * If srun asked for a layout, runs the launcher and applies its reply. After a failure the task
- * must not start. The message is empty if it is for another task, or srun, to say why.
+/* In slurmstepd, before the tasks: so that they can tell if a container plugin has run before us.
  */
-int pt_task_prepare(spank_t spank, int argc, char **argv, struct pt_error *error);
+void pt_task_note_host(void);
+
+/* If srun asked for a layout, runs the launcher and applies its reply. A failure ends the task. */
+void pt_task_init(spank_t spank, int argc, char **argv);
 
 #endif

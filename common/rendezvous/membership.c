@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/kv.h"
+#include "common/rendezvous/key_value.h"
 #include "common/rendezvous/system.h"
 #include "common/text.h"
 

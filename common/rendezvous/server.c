@@ -131,7 +131,7 @@ static int add_peer(struct pt_server *server, int fd)
 /* One a round, so that a flood of callers cannot evict a rank whose greeting waits to be read. */
 static void accept_one(struct pt_server *server)
 {
-    int fd = pt_socket_accept(server->listener);
+    int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0)
         add_peer(server, fd);
     else if ((errno == EMFILE || errno == ENFILE) && !evict_stranger(server))

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/rendezvous/client.h"
-#include "common/rendezvous/kv.h"
+#include "common/rendezvous/key_value.h"
 #include "common/rendezvous/membership.h"
 #include "common/rendezvous/system.h"
 

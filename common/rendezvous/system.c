@@ -102,11 +102,6 @@ int pt_socket_port(int listener)
     return ntohs(own.any.sa_family == AF_INET ? own.v4.sin_port : own.v6.sin6_port);
 }
 
-int pt_socket_accept(int listener)
-{
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-}
-
 /* TCP allows it, and it happens to those who keep calling a closed port of their own node. */
 static bool connected_to_itself(int fd)
 {

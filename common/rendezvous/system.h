@@ -12,7 +12,6 @@ enum { PT_GRACE_MS = 3000 }; /* how long the end of a job waits for ranks that m
 
 /* These return a socket, or -1 with errno set. To listen, `address` may be NULL for all. */
 int pt_socket_listen(const char *address, int port, struct pt_error *error);
-int pt_socket_accept(int listener);
 int pt_socket_connect(const char *address, int port, struct pt_stopwatch *watch, int64_t deadline,
                       struct pt_error *error);
 

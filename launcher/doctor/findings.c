@@ -3,8 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/text.h"
+#include "topology/fabric/hostlist.h"
 
 /* What comes from another node need not end where it should. */
 static void clean(char *text, size_t size)
@@ -25,19 +27,18 @@ static void *make_room(struct pt_findings *findings, void *list, int count, size
     return list;
 }
 
-void pt_findings_add(struct pt_findings *findings, const struct pt_finding *finding)
+void pt_findings_add(struct pt_findings *findings, struct pt_finding finding)
 {
-    struct pt_finding copy = *finding;
-    CLEAN(copy.check);
-    CLEAN(copy.nodes);
-    CLEAN(copy.message);
-    CLEAN(copy.fix);
+    CLEAN(finding.check);
+    CLEAN(finding.nodes);
+    CLEAN(finding.message);
+    CLEAN(finding.fix);
     struct pt_finding *list =
         make_room(findings, findings->findings, findings->finding_count, sizeof *list);
     if (!list)
         return;
     findings->findings = list;
-    list[findings->finding_count++] = copy;
+    list[findings->finding_count++] = finding;
 }
 
 void pt_findings_add_fact(struct pt_findings *findings, const char *name, const char *format, ...)
@@ -85,4 +86,57 @@ void pt_findings_free(struct pt_findings *findings)
     free(findings->facts);
     free(findings->rates);
     *findings = (struct pt_findings){0};
+}
+
+struct pt_finding pt_finding_of(const char *check, enum pt_verdict verdict, const char *fix,
+                                const char *format, ...)
+{
+    struct pt_finding finding = {.verdict = verdict};
+    snprintf(finding.check, sizeof finding.check, "%s", check);
+    snprintf(finding.fix, sizeof finding.fix, "%s", fix);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(finding.message, sizeof finding.message, format, arguments);
+    va_end(arguments);
+    return finding;
+}
+
+static bool write_if_short(const char **nodes, int count, char *text, size_t size)
+{
+    char *list = pt_hostlist_compress(nodes, count);
+    bool fits = list && strlen(list) < size;
+    if (fits)
+        snprintf(text, size, "%s", list);
+    free(list);
+    return fits;
+}
+
+/* Returns how many it has named. By doubling, so that a long list takes linear time in all. */
+static int name_first(const char **nodes, int count, char *text, size_t size)
+{
+    int named = 1;
+    snprintf(text, size, "%s", nodes[0]);
+    while (named < count) {
+        int more = named < count - named ? 2 * named : count;
+        if (!write_if_short(nodes, more, text, size))
+            break;
+        named = more;
+    }
+    return named;
+}
+
+void pt_findings_add_for(struct pt_findings *findings, struct pt_finding finding,
+                         const char **nodes, int count)
+{
+    count = pt_sort_distinct_names(nodes, count);
+    for (int named = 0; named < count;) {
+        named += name_first(nodes + named, count - named, finding.nodes, sizeof finding.nodes);
+        pt_findings_add(findings, finding);
+    }
+}
+
+const char *pt_name_some(const char **nodes, int count, char *text, size_t size)
+{
+    name_first(nodes, pt_sort_distinct_names(nodes, count), text, size);
+    return text;
 }

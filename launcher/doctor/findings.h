@@ -3,6 +3,7 @@
 #define PENTAD_LAUNCHER_DOCTOR_FINDINGS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "common/error.h"
 
@@ -29,7 +30,7 @@ struct pt_fact {
 
 /* A rate that was measured, beside what the topology promises. Bytes per second. */
 struct pt_rate {
-    char subject[32];   /* a dimension, as "tp", or "read" or "write" for the folder */
+    char subject[32];   /* a dimension, as "tp", or "read" or "write" for the directory */
     char method[128];   /* the operation, its size and the backend */
     char slowest[512];  /* the nodes of the slowest group, as a hostlist */
     double median, low; /* over the groups, or the nodes */
@@ -46,12 +47,26 @@ struct pt_findings {
 };
 
 /* These copy what they are given. Control characters become '?', as in an error. */
-void pt_findings_add(struct pt_findings *findings, const struct pt_finding *finding);
+void pt_findings_add(struct pt_findings *findings, struct pt_finding finding);
 void pt_findings_add_fact(struct pt_findings *findings, const char *name, const char *format, ...)
     PT_PRINTF(3, 4);
 void pt_findings_add_rate(struct pt_findings *findings, const struct pt_rate *rate);
 
 enum pt_verdict pt_findings_worst(const struct pt_findings *findings);
 void pt_findings_free(struct pt_findings *findings);
+
+/* A finding without nodes, as yet. */
+struct pt_finding pt_finding_of(const char *check, enum pt_verdict verdict, const char *fix,
+                                const char *format, ...) PT_PRINTF(4, 5);
+
+/*
+ * Adds it for these nodes, which may repeat and are reordered. If their hostlist is too long for
+ * one finding, it adds several, so that a script can drain them all.
+ */
+void pt_findings_add_for(struct pt_findings *findings, struct pt_finding finding,
+                         const char **nodes, int count);
+
+/* The hostlist of as many of those nodes as fit. Returns `text`. */
+const char *pt_name_some(const char **nodes, int count, char *text, size_t size);
 
 #endif

@@ -34,7 +34,7 @@ static bool is_first_of_its_kind(const struct pt_findings *findings, const struc
 }
 
 /* Writes "2 faults (rdma-port, nvlink)". */
-static void append_tally(const struct pt_findings *findings, enum pt_verdict verdict,
+static void append_count(const struct pt_findings *findings, enum pt_verdict verdict,
                          const char *noun, char text[SUMMARY_SIZE])
 {
     int count = count_with(findings, verdict), named = 0;
@@ -59,8 +59,8 @@ static const char *summarise(const struct pt_findings *findings, char text[SUMMA
                   count_with(findings, PT_UNCHECKED));
         return text;
     }
-    append_tally(findings, PT_FAULTY, "fault", text);
-    append_tally(findings, PT_DOUBTFUL, "doubt", text);
+    append_count(findings, PT_FAULTY, "fault", text);
+    append_count(findings, PT_DOUBTFUL, "doubt", text);
     const struct pt_finding *first = findings->findings;
     while (first->verdict != worst)
         first++;
@@ -193,10 +193,5 @@ int pt_doctor_print_json(FILE *out, const struct pt_findings *findings, struct p
                              verdicts[worst == PT_UNCHECKED ? PT_SOUND : worst].key, "summary",
                              text_json(summarise(findings, summary)), "findings", list, "facts",
                              facts, "rates", rates);
-    if (!root)
-        return pt_out_of_memory(error);
-    json_dumpf(root, out, JSON_INDENT(2));
-    json_decref(root);
-    fputc('\n', out);
-    return 0;
+    return pt_json_print(out, root, JSON_INDENT(2), error);
 }

@@ -198,23 +198,22 @@ int pt_devices_check(const struct pt_devices *devices, const char *host, struct 
     return 0;
 }
 
-bool pt_devices_warn_bound(const struct pt_devices *devices, const struct pt_host *host,
+void pt_devices_warn_bound(const struct pt_devices *devices, const struct pt_host *host,
                            struct pt_warnings *warnings)
 {
     if (devices->fewest == devices->count || devices->sliced)
-        return false;
+        return;
     pt_warn(warnings,
             "each task on %s was given only its own GPU; it now sees all %d, which device cgroups "
             "would prevent; use --gpus-per-node in place of --gpus-per-task and --gpu-bind",
             host->name, devices->count);
-    return true;
 }
 
-bool pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_host *host,
+void pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_host *host,
                              struct pt_warnings *warnings)
 {
     if (!devices->count || host->gpus)
-        return false;
+        return;
     char names[PT_DEVICE_LIST_SIZE];
     pt_devices_format(devices, NULL, 0, names);
     if (devices->sliced)
@@ -232,7 +231,6 @@ bool pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_h
                 "the GPUs %.100s are not among the %d found on %s, so ranks take them in "
                 "that order; see `pentad topo`, or describe the node with node=",
                 names, host->node->gpu_count, host->name);
-    return true;
 }
 
 uint64_t pt_devices_set(const struct pt_devices *devices)

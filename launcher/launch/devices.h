@@ -40,10 +40,9 @@ void pt_devices_add(struct pt_devices *devices, const struct pt_node *node,
 /* Once all tasks are added: refuses a node on which they cannot share their GPUs. */
 int pt_devices_check(const struct pt_devices *devices, const char *host, struct pt_error *error);
 
-/* Each of these returns whether it has warned. */
-bool pt_devices_warn_bound(const struct pt_devices *devices, const struct pt_host *host,
+void pt_devices_warn_bound(const struct pt_devices *devices, const struct pt_host *host,
                            struct pt_warnings *warnings);
-bool pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_host *host,
+void pt_devices_warn_unknown(const struct pt_devices *devices, const struct pt_host *host,
                              struct pt_warnings *warnings);
 
 /* The set of them; empty if the description lacks any. */

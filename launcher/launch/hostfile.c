@@ -1,33 +1,26 @@
 /*
+ * `pentad hostfile`: the placement, for programs that take their rank from MPI.
+ *
  * MPI's ranks are Slurm's task numbers, which are fixed before the plugin runs. So a step that does
  * nothing finds the placement, and the real one is then laid out in that order. The search starts
  * from Slurm's order and may improve on its own result, so steps are run until one moves no task.
  */
-#include "launcher/launch/hostfile.h"
-
 #include <errno.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/arithmetic.h"
 #include "common/installation.h"
+#include "common/options.h"
+#include "common/subprocess.h"
 #include "common/text.h"
-#include "launcher/options.h"
+#include "launcher/commands.h"
 #include "launcher/process.h"
 #include "topology/layout/spec.h"
 #include "topology/placement/host.h"
-
-static const char usage[] =
-    "Usage: pentad hostfile --layout SPEC [OPTION]... [-- SRUN-OPTION...]\n"
-    "Inside a job: prints each task's node, in the order of the ranks. With that file as\n"
-    "SLURM_HOSTFILE, `srun -m arbitrary -n LINES` makes Slurm's and MPI's ranks equal RANK.\n"
-    "Give it the layout and the options that this srun will have.\n\n"
-    "  --layout SPEC  as for --parallel-layout\n"
-    "  --model PATH   as for --parallel-layout-model\n";
 
 /* A site's TaskProlog may print too. With per-node, a task has no RANK. */
 #define MARK "pentad-hostfile "
@@ -38,9 +31,8 @@ enum { MAX_STEPS = 8, OWN_WORDS = 24 };
 
 struct request {
     const char *layout, *model;
-    char **srun_options;
-    int srun_option_count;
-    bool help, has_plugin;
+    struct pt_parsed srun; /* its operands are srun's options */
+    bool has_plugin;
     char self[PATH_MAX];
 };
 
@@ -54,26 +46,19 @@ struct arrangement {
     char nodelist[48], ntasks[32];
 };
 
-static int read_options(int argc, char **argv, struct request *request, struct pt_error *error)
-{
-    static const struct option options[] = {
-        {"layout", required_argument, NULL, 'l'},
-        {"model", required_argument, NULL, 'm'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    int code;
-    while ((code = pt_next_option(argc, argv, "h", options, error)) > 0) {
-        if (code == 'l')
-            request->layout = optarg;
-        if (code == 'm')
-            request->model = optarg;
-        request->help |= code == 'h';
-    }
-    request->srun_options = argv + optind;
-    request->srun_option_count = argc - optind;
-    return code;
-}
+#define AT(member) PT_OPTION_AT(struct request, member)
+
+static const struct pt_option options[] = {
+    {"--layout", "SPEC", "as for --parallel-layout", AT(layout)},
+    {"--model", "PATH", "as for --parallel-layout-model", AT(model)},
+};
+
+static const struct pt_syntax syntax = {
+    "Usage: pentad hostfile --layout SPEC [OPTION]... [-- SRUN-OPTION...]\n"
+    "Inside a job: prints each task's node, in the order of the ranks. With that file as\n"
+    "SLURM_HOSTFILE, `srun -m arbitrary -n LINES` makes Slurm's and MPI's ranks equal RANK.\n"
+    "Give it the layout and the options that this srun will have.\n",
+    NULL, options, PT_COUNT(options), .takes_operands = true};
 
 static int check_request(const struct request *request, struct pt_error *error)
 {
@@ -86,52 +71,24 @@ static int check_request(const struct request *request, struct pt_error *error)
         return pt_refuse(error, "the layout is off, so Slurm's order stands; use no hostfile");
     if (spec.automatic && !request->model)
         return pt_refuse(error, "auto needs a model to plan for; add --model config.json");
-    if (request->srun_option_count && request->srun_options[0][0] != '-')
+    if (request->srun.operand_count && request->srun.operands[0][0] != '-')
         return pt_refuse(error,
                          "hostfile takes srun's options, and no command such as '%s'; leave it out",
-                         request->srun_options[0]);
+                         request->srun.operands[0]);
     if (!getenv("SLURM_JOB_ID"))
         return pt_refuse(error,
                          "hostfile needs a job's nodes; run it in a batch script, or under salloc");
     return pt_check_command("srun", error);
 }
 
-/* Runs a command to its end. Returns its stdout, and its stderr if `quiet`, to close; or NULL. */
-static FILE *output_of(const char *const *argv, bool quiet, int *wait_status,
-                       struct pt_error *error)
-{
-    pid_t pid;
-    posix_spawn_file_actions_t files;
-    int fd = memfd_create("output", MFD_CLOEXEC);
-    FILE *output = fd < 0 ? NULL : fdopen(fd, "r");
-    int failure = output ? posix_spawn_file_actions_init(&files) : errno;
-    if (!failure) {
-        failure = posix_spawn_file_actions_adddup2(&files, fd, STDOUT_FILENO);
-        if (!failure && quiet)
-            failure = posix_spawn_file_actions_adddup2(&files, fd, STDERR_FILENO);
-        if (!failure)
-            failure = posix_spawnp(&pid, argv[0], &files, NULL, (char *const *)argv, environ);
-        posix_spawn_file_actions_destroy(&files);
-    }
-    if (!failure && waitpid(pid, wait_status, 0) == pid && !fseek(output, 0, SEEK_SET))
-        return output;
-    pt_error_set(error, PT_FAILED, "cannot run %s: %s", argv[0],
-                 strerror(failure ? failure : errno));
-    if (output)
-        fclose(output);
-    return NULL;
-}
-
 static int find_plugin(struct request *request, struct pt_error *error)
 {
-    int status;
-    FILE *help = output_of((const char *[]){"srun", "--help", NULL}, false, &status, error);
-    if (!help)
-        return -1;
-    for (char line[256]; fgets(line, sizeof line, help);)
-        request->has_plugin |= strstr(line, "--parallel-layout") != NULL;
-    fclose(help);
-    return 0;
+    struct pt_subprocess srun = {.argv = (const char *[]){"srun", "--help", NULL}};
+    struct pt_subprocess_result help;
+    int status = pt_subprocess_run(&srun, &help, error);
+    request->has_plugin = !status && strstr(help.output, "--parallel-layout");
+    free(help.output);
+    return status;
 }
 
 /* `argv` has room for OWN_WORDS and the user's, and is all NULL. */
@@ -145,8 +102,8 @@ static void write_command(const struct request *request, const struct arrangemen
         *argv++ = "--";
     }
     *argv++ = "srun";
-    for (int i = 0; i < request->srun_option_count; i++)
-        *argv++ = request->srun_options[i];
+    for (int i = 0; i < request->srun.operand_count; i++)
+        *argv++ = request->srun.operands[i];
     *argv++ = "--input=none";
     *argv++ = "--output=all";
     *argv++ = given ? "--distribution=arbitrary" : "--distribution=block";
@@ -176,7 +133,7 @@ static int take_line(char *line, struct order *order, struct pt_error *error)
         return 0;
     rest += strlen(MARK);
     const char *rank_text = strsep(&rest, " "), *count = strsep(&rest, " ");
-    const char *node = strsep(&rest, "\r\n");
+    const char *node = strsep(&rest, "\r");
     int64_t rank, tasks;
     if (!node || !pt_parse_integer(count, 1, PT_MAX_WORLD, &tasks) ||
         (order->nodes && tasks != order->tasks) ||
@@ -190,9 +147,9 @@ static int take_line(char *line, struct order *order, struct pt_error *error)
     return 0;
 }
 
-static int read_order(FILE *output, struct order *order, struct pt_error *error)
+static int read_order(char *output, struct order *order, struct pt_error *error)
 {
-    for (char line[512]; fgets(line, sizeof line, output);)
+    for (char *line; (line = strsep(&output, "\n"));)
         if (take_line(line, order, error))
             return -1;
     if (!order->nodes || order->heard < order->tasks)
@@ -202,13 +159,12 @@ static int read_order(FILE *output, struct order *order, struct pt_error *error)
 }
 
 /* Leaves the status: srun or the tasks have said why. */
-static int pass_on_failure(FILE *output, int wait_status, struct pt_error *error)
+static int pass_on_failure(char *output, int exit_status, struct pt_error *error)
 {
-    for (char line[512]; fgets(line, sizeof line, output);)
+    for (char *line; (line = strsep(&output, "\n"));)
         if (!strstr(line, MARK))
-            fputs(line, stderr);
-    bool refused = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == PT_BAD_INPUT;
-    *error = (struct pt_error){.status = refused ? PT_BAD_INPUT : PT_FAILED};
+            fprintf(stderr, "%s%s", line, output ? "\n" : "");
+    *error = (struct pt_error){.status = exit_status == PT_BAD_INPUT ? PT_BAD_INPUT : PT_FAILED};
     return -1;
 }
 
@@ -216,17 +172,19 @@ static int pass_on_failure(FILE *output, int wait_status, struct pt_error *error
 static int run_step(const struct request *request, const struct arrangement *given,
                     struct order *order, struct pt_error *error)
 {
-    const char **argv = calloc(OWN_WORDS + (size_t)request->srun_option_count, sizeof *argv);
+    const char **argv = calloc(OWN_WORDS + (size_t)request->srun.operand_count, sizeof *argv);
     if (!argv)
         return pt_out_of_memory(error);
     write_command(request, given, argv);
-    int status;
-    FILE *output = output_of(argv, given, &status, error);
+    struct pt_subprocess srun = {.argv = argv,
+                                 .stderr_mode = given ? PT_STDERR_MERGE : PT_STDERR_INHERIT};
+    struct pt_subprocess_result step;
+    int result = pt_subprocess_run(&srun, &step, error);
+    if (!result)
+        result = step.exit_status ? pass_on_failure(step.output, step.exit_status, error)
+                                  : read_order(step.output, order, error);
+    free(step.output);
     free(argv);
-    if (!output)
-        return -1;
-    int result = status ? pass_on_failure(output, status, error) : read_order(output, order, error);
-    fclose(output);
     return result;
 }
 
@@ -279,10 +237,8 @@ static int settle(const struct request *request, struct order *order, struct pt_
 int pt_command_hostfile(int argc, char **argv, struct pt_error *error)
 {
     struct request request = {0};
-    if (read_options(argc, argv, &request, error))
+    if (pt_parse_options(&syntax, argc, argv, &request, &request.srun, error))
         return -1;
-    if (request.help)
-        return fputs(usage, stdout) < 0;
 
     /* It may well name the file that our output is about to fill. */
     unsetenv("SLURM_HOSTFILE");

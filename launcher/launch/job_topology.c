@@ -7,7 +7,7 @@
 #include "common/arithmetic.h"
 #include "common/file.h"
 #include "common/subprocess.h"
-#include "launcher/launch/paths.h"
+#include "launcher/launch/fabric_paths.h"
 #include "launcher/process.h"
 
 #define PARTITION "SLURM_JOB_PARTITION"

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "launcher/launch/environment.h"
+#include "common/rendezvous/bytes.h"
 #include "launcher/launch/request.h"
 
 /*
@@ -12,9 +12,19 @@
  * task that has failed already, with `failure`, still takes part, so that the others hear of it.
  *
  * Messages go to `log`, once per step, and before any task returns: an exit may bring the others
- * down. So `error` has a status, but no message. Free the environment even after a failure.
+ * down. So `error` has a status, but no message. Free the environment's data even then.
  */
 int pt_launch(const struct pt_request *request, const struct pt_error *failure, FILE *log,
-              struct pt_environment *environment, struct pt_error *error);
+              struct pt_blob *environment, struct pt_error *error);
+
+/* Likewise, with stderr as the log; and gives this process the environment. */
+int pt_launch_in_place(const struct pt_request *request, const struct pt_error *failure,
+                       struct pt_error *error);
+
+/* Writes the message, unless it is empty, and empties it. Leaves the status. */
+void pt_say(FILE *log, struct pt_error *error);
+
+/* Takes what is not yet set from PENTAD_SITE_*, which is plugstack.conf for steps without it. */
+void pt_take_site_defaults(struct pt_request *request, const char **ports);
 
 #endif

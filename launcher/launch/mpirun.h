@@ -10,4 +10,7 @@
  */
 int pt_mpirun(int ranks, const char *const *prefix, char *const *command, struct pt_error *error);
 
+/* In a rank of that mpirun, forks, and returns only in the child. Elsewhere it does nothing. */
+int pt_shepherd_rank(struct pt_error *error);
+
 #endif

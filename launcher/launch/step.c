@@ -3,10 +3,90 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
+#include "common/handoff.h"
 #include "common/text.h"
-#include "launcher/launch/gpu_use.h"
-#include "launcher/launch/paths.h"
+#include "launcher/launch/fabric_paths.h"
 #include "topology/placement/binding.h"
+
+/*
+ * Whether the step has one task for each GPU, and which flags would give it that. It counts the
+ * nodes on which Slurm gave the step GPUs.
+ */
+struct use {
+    int gpus, idle, most; /* `most` on any one node */
+    bool uneven;
+    int crowded; /* the first host with more tasks than GPUs, or -1 */
+    char flags[96];
+};
+
+static bool asked(const struct pt_step *step, enum pt_asked how)
+{
+    return strchr(step->nodes[0].leader->fields[PT_FIELD_ASKED], (int)how);
+}
+
+/* Each flag overrides an earlier one of its name, so they can be added to the user's line. */
+static void choose_flags(const struct pt_step *step, struct use *use)
+{
+    if (asked(step, PT_ASKED_IN_PARTS)) {
+        pt_append(use->flags, sizeof use->flags,
+                  "as many tasks as GPUs in each component, with --ntasks-per-node");
+        return;
+    }
+    pt_append(use->flags, sizeof use->flags, "--ntasks=%d", use->gpus);
+    if (asked(step, PT_ASKED_PER_GPU))
+        return;
+    pt_append(use->flags, sizeof use->flags, " --ntasks-per-node=%d", use->most);
+    if (use->uneven || asked(step, PT_ASKED_PER_TASK))
+        pt_append(use->flags, sizeof use->flags, " --gpus-per-task=1");
+}
+
+static struct use measure_gpu_use(const struct pt_step *step)
+{
+    struct use use = {.crowded = -1};
+    for (int host = 0; host < step->host_count; host++) {
+        const struct pt_step_node *node = &step->nodes[host];
+        int gpus = node->granted ? node->gpu_count : 0, tasks = step->hosts[host].tasks;
+        if (!gpus)
+            continue;
+        use.uneven |= use.most && gpus != use.most;
+        use.most = (int)pt_max(use.most, gpus);
+        use.gpus += gpus;
+        use.idle += (int)pt_max(gpus - tasks, 0);
+        if (tasks > gpus && use.crowded < 0)
+            use.crowded = host;
+    }
+    choose_flags(step, &use);
+    return use;
+}
+
+/* Refuses tasks that would share a GPU, and idle GPUs unless the user chose the count of tasks. */
+static int check_gpu_use(const struct pt_step *step, struct pt_error *error)
+{
+    struct use use = measure_gpu_use(step);
+    if (use.crowded >= 0)
+        return pt_refuse(error,
+                         "%d tasks would share the step's %d GPU%s on %s, which NCCL refuses; ask "
+                         "for %s",
+                         step->hosts[use.crowded].tasks, step->nodes[use.crowded].gpu_count,
+                         step->nodes[use.crowded].gpu_count == 1 ? "" : "s",
+                         step->hosts[use.crowded].name, use.flags);
+    if (use.idle && asked(step, PT_ASKED_NO_COUNT))
+        return pt_refuse(error,
+                         "%d of the step's %d GPUs would stand idle, as it has no count of tasks "
+                         "and its GPUs could not be counted before it started; ask for %s",
+                         use.idle, use.gpus, use.flags);
+    return 0;
+}
+
+/* Says how many stand idle. */
+static void warn_of_idle_gpus(const struct pt_step *step, struct pt_warnings *warnings)
+{
+    struct use use = measure_gpu_use(step);
+    if (use.idle)
+        pt_warn(warnings, "%d of the step's %d GPUs stand%s idle, for want of tasks; ask for %s",
+                use.idle, use.gpus, use.idle == 1 ? "s" : "", use.flags);
+}
 
 static int add_node(struct pt_step *step, const struct pt_census_node *counted,
                     struct pt_error *error)
@@ -33,10 +113,8 @@ static int add_node(struct pt_step *step, const struct pt_census_node *counted,
                           error);
 }
 
-static int assemble(struct pt_step *step, const struct pt_census *census, struct pt_error *error)
+static int add_nodes(struct pt_step *step, const struct pt_census *census, struct pt_error *error)
 {
-    step->own = census->own;
-    step->devices = &census->summary->devices;
     step->hosts = calloc((size_t)census->count, sizeof *step->hosts);
     step->nodes = calloc((size_t)census->count, sizeof *step->nodes);
     if (!step->hosts || !step->nodes)
@@ -126,10 +204,10 @@ static void review_nodes(struct pt_step *step)
 int pt_step_assemble(const struct pt_spec *spec, const struct pt_census *census,
                      struct pt_step *step, struct pt_error *error)
 {
-    *step = (struct pt_step){0};
-    if (assemble(step, census, error))
+    *step = (struct pt_step){.own = census->own, .devices = &census->summary->devices};
+    if (add_nodes(step, census, error))
         return -1;
-    return spec->per_node ? count_ranks_per_node(step, error) : pt_gpu_use_check(step, error);
+    return spec->per_node ? count_ranks_per_node(step, error) : check_gpu_use(step, error);
 }
 
 int pt_step_place(const struct pt_spec *spec, const struct pt_census *census, struct pt_step *step,
@@ -147,7 +225,7 @@ int pt_step_place(const struct pt_spec *spec, const struct pt_census *census, st
         return -1;
     step->placement = placement;
     step->layers = *sizes ? (int)model.layers : 0;
-    pt_gpu_use_warn(step, &step->placement.warnings);
+    warn_of_idle_gpus(step, &step->placement.warnings);
     review_nodes(step);
     return spec->strict ? pt_warnings_refuse(&step->placement.warnings, error) : 0;
 }

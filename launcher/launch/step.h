@@ -2,7 +2,7 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_STEP_H
 #define PENTAD_LAUNCHER_LAUNCH_STEP_H
 
-#include "launcher/launch/census.h"
+#include "launcher/launch/node_records.h"
 #include "topology/placement/placement.h"
 
 struct pt_step_node {

@@ -4,16 +4,15 @@
 
 #include "common/secret.h"
 #include "launcher/launch/endpoint.h"
-#include "launcher/launch/exchange.h"
+#include "launcher/launch/exchange/exchange.h"
 #include "launcher/launch/job_topology.h"
-#include "launcher/launch/own_gpus.h"
-#include "launcher/launch/summary.h"
+#include "launcher/launch/node_records.h"
 #include "model/traffic.h"
 
 /* A task's record, and all that it points to. Start from all zeros. */
 struct pt_survey {
     struct pt_record record;
-    struct pt_own_gpus gpus;
+    char visible[PT_DEVICE_LIST_SIZE], usable[PT_USABLE_TEXT_SIZE];
     char layout[PT_SPEC_TEXT_SIZE], cpus[3 * PT_MAX_CPUS];
 };
 

@@ -30,7 +30,7 @@ enum pt_sandbox_fabric {
 /* As a number that can be compared: 22.05 is PT_SLURM_RELEASE(22, 5). */
 #define PT_SLURM_RELEASE(year, month) (100 * (year) + (month))
 
-struct pt_slurm {
+struct pt_installed_slurm {
     int release; /* 0 if none of its programs says */
     bool has_pmix;
 };
@@ -46,7 +46,7 @@ struct pt_cluster {
     bool cgroups, node_addresses; /* the options of those names */
     bool loopback_only; /* the host name is 127.0.0.1, so Slurm can be told to bind to that */
     int controller_port;
-    struct pt_slurm slurm;
+    struct pt_installed_slurm slurm;
     char directory[PT_SANDBOX_DIRECTORY_SIZE]; /* "" until it exists */
 };
 

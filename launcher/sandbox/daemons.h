@@ -6,8 +6,15 @@
 #include "launcher/sandbox/keeper.h"
 
 /*
- * Starts them, with SLURM_CONF already set, and returns once every node takes jobs. Fails with an
- * empty message if the keeper is told to stop meanwhile.
+ * Fills in `cluster->slurm`, with SLURM_CONF set but not yet written. Refuses a mixture of
+ * releases, and warns on stderr if the plugin is for another. Fails with an empty message if the
+ * keeper is told to stop.
+ */
+int pt_slurm_identify(struct pt_keeper *keeper, struct pt_cluster *cluster, struct pt_error *error);
+
+/*
+ * Starts the daemons, with SLURM_CONF already set, and returns once every node takes jobs. Fails
+ * with an empty message if the keeper is told to stop meanwhile.
  */
 int pt_daemons_start(struct pt_keeper *keeper, const struct pt_cluster *cluster,
                      const struct pt_cgroups *cgroups, struct pt_error *error);

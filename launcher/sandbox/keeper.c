@@ -1,6 +1,5 @@
 #include "launcher/sandbox/keeper.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,17 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/text.h"
+#include "common/signals.h"
 #include "launcher/process.h"
 
 #define FRONT_DIED SIGUSR2
 
-enum { GRACE_SECONDS = 3, SIGNALLED = 128, CANNOT_EXEC = 126 };
-
-static int shell_status(int wait_status)
-{
-    return WIFSIGNALED(wait_status) ? SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
+enum { GRACE_SECONDS = 3, CANNOT_EXEC = 126 };
 
 void pt_keeper_hold_signals(struct pt_keeper *keeper)
 {
@@ -31,8 +25,7 @@ void pt_keeper_hold_signals(struct pt_keeper *keeper)
     sigaddset(&keeper->awaited, SIGQUIT);
     sigaddset(&keeper->awaited, SIGTERM);
     sigaddset(&keeper->awaited, FRONT_DIED);
-    struct sigaction hangup; /* ignored under nohup */
-    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
+    if (!pt_signal_is_ignored(SIGHUP)) /* as under nohup */
         sigaddset(&keeper->awaited, SIGHUP);
 
     /* Nor may a message to a closed pipe, or to the terminal, come before the cleaning up. */
@@ -68,7 +61,7 @@ int pt_keeper_wait(const struct pt_keeper *keeper)
         if (number > 0 && number != SIGCHLD)
             kill(keeper->pid, number);
     }
-    return shell_status(status);
+    return pt_shell_status(status);
 }
 
 bool pt_keeper_pause(struct pt_keeper *keeper, double seconds)
@@ -132,55 +125,26 @@ int pt_keeper_run(struct pt_keeper *keeper, char *const *command, struct pt_erro
     int status;
     while (pt_keeper_pause(keeper, 60))
         if (has_exited(pid, &status))
-            return shell_status(status);
+            return pt_shell_status(status);
 
     /* After Ctrl-C this is the command's second SIGINT, which is what makes srun give up. */
     int number = keeper->stop_signal;
     kill(pid, number == FRONT_DIED ? SIGKILL : number);
     for (double deadline = pt_now() + GRACE_SECONDS; pt_now() < deadline;) {
         if (has_exited(pid, &status))
-            return shell_status(status);
+            return pt_shell_status(status);
         pt_keeper_pause(keeper, 0.1);
     }
-    return SIGNALLED + number;
-}
-
-static pid_t parent_of(pid_t pid)
-{
-    char path[64], line[256];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int fd = open(path, O_RDONLY);
-    if (fd < 0)
-        return 0;
-    ssize_t length = read(fd, line, sizeof line - 1);
-    close(fd);
-    line[length < 0 ? 0 : length] = '\0';
-
-    /* "pid (name) S parent ...", where the name may hold anything. */
-    const char *name_end = strrchr(line, ')');
-    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
-}
-
-/* Only our own children: their ids cannot be reused until we have waited for them. */
-static int kill_children(void)
-{
-    int killed = 0;
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return 0;
-    for (struct dirent *entry; (entry = readdir(processes));) {
-        int64_t pid;
-        if (pt_parse_integer(entry->d_name, 1, INT_MAX, &pid) && parent_of((pid_t)pid) == getpid())
-            killed += !kill((pid_t)pid, SIGKILL);
-    }
-    closedir(processes);
-    return killed;
+    return PT_SIGNALLED + number;
 }
 
 void pt_end_descendants(const struct pt_cgroups *cgroups)
 {
-    /* Each round's orphans are the next round's children. */
-    for (int killed; (killed = kill_children()) > 0;) {
+    /*
+     * Only our own children, whose ids cannot be reused until we have waited for them. Each round's
+     * orphans are the next round's children.
+     */
+    for (int killed; (killed = pt_signal_children(getpid(), SIGKILL, false)) > 0;) {
         pt_cgroups_thaw(cgroups);
         while (killed-- > 0)
             wait(NULL);

@@ -3,16 +3,21 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
-#include <linux/sockios.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <linux/veth.h>
+
+#include "common/subprocess.h"
 #include "launcher/sandbox/kernel.h"
 
 static struct sockaddr_in ipv4(uint32_t address, int port)
@@ -53,7 +58,8 @@ static bool add_interfaces(void)
     return added;
 }
 
-bool pt_network_unshare(void)
+/* Empty network and UTS namespaces. Sets errno on failure. */
+static bool unshare_network(void)
 {
     return (geteuid() == 0 || enter_user_namespace()) && !unshare(CLONE_NEWNET | CLONE_NEWUTS);
 }
@@ -61,17 +67,23 @@ bool pt_network_unshare(void)
 static bool enter_namespaces(void)
 {
     static const char name[] = "localhost";
-    return pt_network_unshare() && !sethostname(name, sizeof name - 1) && add_interfaces();
+    return unshare_network() && !sethostname(name, sizeof name - 1) && add_interfaces();
+}
+
+static int try_namespaces(const void *unused)
+{
+    (void)unused;
+    return !enter_namespaces();
 }
 
 bool pt_network_isolate(void)
 {
     /* Some systems allow the first steps and refuse a later one, and there is no way back. */
-    int status;
-    pid_t trial = fork();
-    if (trial == 0)
-        _exit(!enter_namespaces());
-    return trial > 0 && waitpid(trial, &status, 0) == trial && status == 0 && enter_namespaces();
+    struct pt_subprocess_result tried;
+    struct pt_error unused;
+    pt_subprocess_call(&(struct pt_subprocess){.function = try_namespaces}, &tried, &unused);
+    free(tried.output);
+    return tried.exit_status == 0 && enter_namespaces();
 }
 
 bool pt_host_name_is_loopback(void)
@@ -111,4 +123,158 @@ bool pt_network_is_listening(int port)
     bool listening = !connect(fd, (struct sockaddr *)&address, sizeof address);
     close(fd);
     return listening;
+}
+
+/* --node-addresses: a bridge, and a veth pair to each node's namespace. */
+
+#define LOGIN_NAME "sandbox-login"
+
+/* 198.18.0.0/24 is set aside for tests (RFC 2544), so no name server or proxy is in it. */
+static uint32_t address_of(int node)
+{
+    return UINT32_C(0xc6120000) + (node == PT_SUBNET_LOGIN ? 254 : (uint32_t)node + 1);
+}
+
+const char *pt_subnet_address(int node, char text[INET_ADDRSTRLEN])
+{
+    struct in_addr address = {htonl(address_of(node))};
+    return inet_ntop(AF_INET, &address, text, INET_ADDRSTRLEN);
+}
+
+/* A netlink request for a new interface. The largest, a veth pair's, has 88 bytes of attributes. */
+struct request {
+    struct nlmsghdr header;
+    struct ifinfomsg link;
+    char attributes[128];
+};
+
+static struct request new_request(void)
+{
+    return (struct request){
+        .header = {.nlmsg_len = NLMSG_LENGTH(sizeof(struct ifinfomsg)),
+                   .nlmsg_type = RTM_NEWLINK,
+                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK},
+        .link = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP},
+    };
+}
+
+/* Returns where the attribute starts, for enclose(). */
+static uint32_t add(struct request *request, uint16_t type, const void *value, size_t size)
+{
+    uint32_t start = request->header.nlmsg_len;
+    struct rtattr head = {.rta_len = (uint16_t)RTA_LENGTH(size), .rta_type = type};
+    memcpy((char *)request + start, &head, sizeof head);
+    memcpy((char *)request + start + sizeof head, value, size);
+    request->header.nlmsg_len += RTA_SPACE(size);
+    return start;
+}
+
+/* Makes all that was added after an attribute a part of it. */
+static void enclose(struct request *request, uint32_t start)
+{
+    uint16_t length = (uint16_t)(request->header.nlmsg_len - start);
+    memcpy((char *)request + start, &length, sizeof length);
+}
+
+/* Closes the socket, whose namespace gets the interface. */
+static bool submit(int fd, const struct request *request)
+{
+    struct {
+        struct nlmsghdr header;
+        struct nlmsgerr outcome;
+    } reply = {0};
+    bool answered = send(fd, request, request->header.nlmsg_len, 0) > 0 &&
+                    recv(fd, &reply, sizeof reply, 0) > 0;
+    close(fd);
+    if (answered)
+        errno = -reply.outcome.error;
+    return answered && !reply.outcome.error;
+}
+
+static bool add_bridge(void)
+{
+    /* Left alone, a bridge changes its MAC address as ports come, under its neighbours' feet. */
+    static const unsigned char mac[] = {2, 0, 0, 0, 0, 1};
+    struct request request = new_request();
+    add(&request, IFLA_IFNAME, PT_SUBNET_INTERFACE, sizeof PT_SUBNET_INTERFACE);
+    add(&request, IFLA_ADDRESS, mac, sizeof mac);
+    uint32_t info = add(&request, IFLA_LINKINFO, "", 0);
+    add(&request, IFLA_INFO_KIND, "bridge", sizeof "bridge");
+    enclose(&request, info);
+    int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+    return fd >= 0 && submit(fd, &request);
+}
+
+/* Moves the caller to a new namespace, which a veth pair joins to the bridge in the old one. */
+static bool leave_by_veth(void)
+{
+    uint32_t bridge = if_nametoindex(PT_SUBNET_INTERFACE), self = (uint32_t)getpid();
+    struct request request = new_request();
+    add(&request, IFLA_MASTER, &bridge, sizeof bridge);
+    uint32_t info = add(&request, IFLA_LINKINFO, "", 0);
+    add(&request, IFLA_INFO_KIND, "veth", sizeof "veth");
+    uint32_t data = add(&request, IFLA_INFO_DATA, "", 0);
+    uint32_t peer = add(&request, VETH_INFO_PEER, &(struct ifinfomsg){0}, sizeof request.link);
+    add(&request, IFLA_IFNAME, PT_SUBNET_INTERFACE, sizeof PT_SUBNET_INTERFACE);
+    add(&request, IFLA_NET_NS_PID, &self, sizeof self);
+    enclose(&request, peer);
+    enclose(&request, data);
+    enclose(&request, info);
+    int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+    return fd >= 0 && !unshare(CLONE_NEWNET | CLONE_NEWUTS) && submit(fd, &request);
+}
+
+static bool configure_host(const char *name, int node)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
+    struct ifreq up = {.ifr_name = PT_SUBNET_INTERFACE, .ifr_flags = IFF_UP | IFF_MULTICAST};
+    struct ifreq address = {.ifr_name = PT_SUBNET_INTERFACE};
+    struct sockaddr_in own = ipv4(address_of(node), 0);
+    memcpy(&address.ifr_addr, &own, sizeof own);
+
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    if (fd < 0)
+        return false;
+    /* The address is of class C, which gives the netmask. */
+    bool configured = !ioctl(fd, SIOCSIFFLAGS, &loopback) && !ioctl(fd, SIOCSIFADDR, &address) &&
+                      !ioctl(fd, SIOCSIFFLAGS, &up);
+    close(fd);
+    return configured && !sethostname(name, strlen(name));
+}
+
+static int write_hosts(const struct pt_cluster *cluster, const char *path, struct pt_error *error)
+{
+    char address[INET_ADDRSTRLEN];
+    FILE *out = fopen(path, "w");
+    if (!out)
+        return pt_cluster_cannot_make(path, error);
+    fprintf(out, "127.0.0.1 localhost\n%s " LOGIN_NAME "\n",
+            pt_subnet_address(PT_SUBNET_LOGIN, address));
+    for (int i = 0; i < cluster->count; i++)
+        fprintf(out, "%s %s\n", pt_subnet_address(i, address), cluster->nodes[i].name);
+    return fclose(out) ? pt_cluster_cannot_make(path, error) : 0;
+}
+
+static int not_permitted(struct pt_error *error)
+{
+    return pt_refuse(error,
+                     "--node-addresses needs namespaces, a bridge and veth pairs, which the kernel "
+                     "refuses: %s; leave the option out",
+                     strerror(errno));
+}
+
+int pt_subnet_make(const struct pt_cluster *cluster, struct pt_error *error)
+{
+    char hosts[PATH_MAX];
+    if (write_hosts(cluster, pt_cluster_path(cluster, hosts, "hosts"), error))
+        return -1;
+    bool made = unshare_network() && add_bridge() && configure_host(LOGIN_NAME, PT_SUBNET_LOGIN) &&
+                pt_unshare_mounts() && !mount(hosts, "/etc/hosts", NULL, MS_BIND, NULL);
+    return made ? 0 : not_permitted(error);
+}
+
+int pt_subnet_enter(const struct pt_cluster *cluster, int node, struct pt_error *error)
+{
+    bool entered = leave_by_veth() && configure_host(cluster->nodes[node].name, node);
+    return entered ? 0 : not_permitted(error);
 }

@@ -1,5 +1,4 @@
-#include "launcher/sandbox/sandbox.h"
-
+/* `pentad sandbox`: a private, real Slurm cluster on this machine, while a command runs. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,35 +7,59 @@
 
 #include "common/arithmetic.h"
 #include "common/installation.h"
-#include "launcher/options.h"
+#include "common/options.h"
+#include "launcher/commands.h"
 #include "launcher/process.h"
 #include "launcher/sandbox/cgroups.h"
 #include "launcher/sandbox/cluster.h"
+#include "launcher/sandbox/config.h"
 #include "launcher/sandbox/daemons.h"
-#include "launcher/sandbox/files.h"
 #include "launcher/sandbox/keeper.h"
 #include "launcher/sandbox/network.h"
-#include "launcher/sandbox/slurm.h"
-#include "launcher/sandbox/subnet.h"
-
-static const char usage[] =
-    "Usage: pentad sandbox [OPTION]... -- CMD [ARG]...\n"
-    "Starts a private Slurm cluster on this machine with the plugin enabled, runs CMD against\n"
-    "it, cleans up, and exits as CMD did.\n\n"
-    "  --nodes WHO:WHAT  WHO is a count or a hostlist, WHAT a preset or a capture.\n"
-    "                    May be repeated. Default: n1 to n4, with four pretend GPUs each\n"
-    "  --fabric FILE     topology.conf, topology.yaml[:NAME] or ibnetdiscover's output.\n"
-    "                    The default nodes are on two leaf switches\n"
-    "  --host-network    stay on this machine's network, so that CMD can reach other hosts\n"
-    "  --node-addresses  give each node a network namespace, host name and address of its own\n"
-    "  --cgroups         confine each task to its GPUs and CPUs. Needs root and cgroup v1\n";
 
 struct sandbox {
     struct pt_cluster cluster;
     struct pt_cgroups cgroups;
-    bool host_network, help;
+    struct pt_plan_request nodes;
+    bool host_network;
     char **command;
 };
+
+static int take_nodes(const struct pt_option_value *value, void *member, struct pt_error *error)
+{
+    struct pt_plan_request *nodes = member;
+    if (nodes->group_count == PT_SANDBOX_MAX_NODES)
+        return pt_refuse(error, "--nodes is given over %d times; use fewer", PT_SANDBOX_MAX_NODES);
+    nodes->groups[nodes->group_count++] = value->text;
+    return 0;
+}
+
+#define AT(member) PT_OPTION_AT(struct sandbox, member)
+
+static const struct pt_option options[] = {
+    {"--nodes", "WHO:WHAT",
+     "WHO is a count or a hostlist, WHAT a preset or a capture. May be repeated. Default: n1 to "
+     "n4, "
+     "with four pretend GPUs each",
+     AT(nodes), .take = take_nodes},
+    {"--fabric", "FILE",
+     "topology.conf, topology.yaml[:NAME] or ibnetdiscover's output. The default nodes are on two "
+     "leaf switches",
+     AT(nodes.fabric)},
+    {"--host-network", NULL, "stay on this machine's network, so that CMD can reach other hosts",
+     AT(host_network)},
+    {"--node-addresses", NULL,
+     "give each node a network namespace, host name and address of its own",
+     AT(cluster.node_addresses)},
+    {"--cgroups", NULL, "confine each task to its GPUs and CPUs. Needs root and cgroup v1",
+     AT(cluster.cgroups)},
+};
+
+static const struct pt_syntax syntax = {
+    "Usage: pentad sandbox [OPTION]... -- CMD [ARG]...\n"
+    "Starts a private Slurm cluster on this machine with the plugin enabled, runs CMD against\n"
+    "it, cleans up, and exits as CMD did.\n",
+    NULL, options, PT_COUNT(options), .takes_operands = true};
 
 static int check_node_addresses(const struct sandbox *sandbox, struct pt_error *error)
 {
@@ -53,37 +76,13 @@ static int check_node_addresses(const struct sandbox *sandbox, struct pt_error *
 
 static int read_options(int argc, char **argv, struct sandbox *sandbox, struct pt_error *error)
 {
-    static const struct option options[] = {
-        {"nodes", required_argument, NULL, 'N'},
-        {"fabric", required_argument, NULL, 'F'},
-        {"host-network", no_argument, NULL, 'H'},
-        {"node-addresses", no_argument, NULL, 'A'},
-        {"cgroups", no_argument, NULL, 'C'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    const char *groups[PT_SANDBOX_MAX_NODES];
-    struct pt_plan_request request = {.groups = groups};
-    int code;
-    while ((code = pt_next_option(argc, argv, "h", options, error)) > 0) {
-        if (code == 'N' && request.group_count == PT_COUNT(groups))
-            return pt_refuse(error, "--nodes is given over %d times; use fewer", PT_COUNT(groups));
-        if (code == 'N')
-            groups[request.group_count++] = optarg;
-        if (code == 'F')
-            request.fabric = optarg;
-        sandbox->host_network |= code == 'H';
-        sandbox->cluster.node_addresses |= code == 'A';
-        sandbox->cluster.cgroups |= code == 'C';
-        sandbox->help |= code == 'h';
-    }
-    if (code < 0 || sandbox->help)
-        return code;
-
-    sandbox->command = argv + optind;
+    struct pt_parsed parsed;
+    if (pt_parse_options(&syntax, argc, argv, sandbox, &parsed, error))
+        return -1;
+    sandbox->command = parsed.operands;
     if (!sandbox->command[0])
         return pt_refuse(error, "the sandbox needs a command; try `pentad sandbox -- sinfo`");
-    if (pt_cluster_describe(&sandbox->cluster, &request, error))
+    if (pt_cluster_describe(&sandbox->cluster, &sandbox->nodes, error))
         return -1;
     return sandbox->cluster.node_addresses ? check_node_addresses(sandbox, error) : 0;
 }
@@ -201,11 +200,10 @@ static int run_sandbox(struct sandbox *sandbox, struct pt_error *error)
 
 int pt_command_sandbox(int argc, char **argv, struct pt_error *error)
 {
-    struct sandbox sandbox = {0};
+    const char *groups[PT_SANDBOX_MAX_NODES];
+    struct sandbox sandbox = {.nodes.groups = groups};
     int status = read_options(argc, argv, &sandbox, error);
-    if (!status && sandbox.help)
-        fputs(usage, stdout);
-    else if (!status)
+    if (!status)
         status = run_sandbox(&sandbox, error);
     pt_cgroups_remove(&sandbox.cgroups);
     pt_cluster_free(&sandbox.cluster);

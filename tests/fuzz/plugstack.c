@@ -2,13 +2,12 @@
  * plugstack.conf and slurm.conf, as the doctor reads them. The input is up to three files, with
  * form feeds between them: main, d/a.conf and d/b.conf.
  */
-#include "launcher/doctor/slurm/plugstack.h"
+#include "launcher/doctor/slurm/conf.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "launcher/doctor/slurm/conf.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *const names[] = {"main", "d/a.conf", "d/b.conf"};

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/launch/absence.h"
-#include "launcher/launch/bundle.h"
+#include "launcher/launch/exchange/absence.h"
+#include "launcher/launch/exchange/bundle.h"
 #include "launcher/launch/step.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/placing.h"

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "launcher/doctor/step/compare.h"
-#include "launcher/doctor/step/folder.h"
-#include "launcher/doctor/step/rates.h"
+#include "launcher/doctor/step/link_rates.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { TASKS = 4 };
@@ -23,8 +22,8 @@ static void judge_reports(char *text, struct pt_findings *findings)
     } else {
         pt_merge_findings(&reports, findings);
         pt_compare_facts(&reports, findings);
-        pt_judge_sharing(&reports, "data", findings);
-        pt_judge_folder_rates(&reports, "data", findings);
+        pt_compare_sharing(&reports, "data", findings);
+        pt_compare_directory_rates(&reports, "data", findings);
         for (int i = 0; i < reports.count; i++)
             FUZZ_REQUIRE(pt_findings_worst(findings) >= pt_findings_worst(&reports.of[i].found));
     }
@@ -39,7 +38,7 @@ static void judge_rates(struct pt_blob json, struct pt_findings *findings)
     if (pt_link_rates_read(json, TASKS, &rates, &error))
         fuzz_check_refusal(&error);
     else
-        pt_link_rates_judge(&rates, nodes, findings);
+        pt_link_rates_compare(&rates, nodes, findings);
     pt_link_rates_free(&rates);
 }
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/launch/bundle.h"
+#include "launcher/launch/exchange/bundle.h"
 #include "tests/common/unit.h"
 #include "tests/topology/steps.h"
 

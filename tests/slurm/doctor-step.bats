@@ -24,7 +24,7 @@ EOF
     done)
 }
 
-@test "a folder is measured, a node that sees another is named, and nothing is left behind" {
+@test "a directory is measured, a node that sees another is named, and nothing is left behind" {
     need_slurm
     mkdir shared own
     mkdir n1 n2 n3
@@ -35,7 +35,7 @@ EOF
 srun -w 'n[1-3]' bash -c 'cd $SLURMD_NODENAME; exec "$@"' - pentad doctor $ONLY_STEP --folder data --json
 EOF
     [[ $status == 0 && $(found folder sound) == 'n[1-3]: '* ]]
-    [[ $(found folder-shared doubtful) == 'n2: data is not the folder that 2 of the 3 nodes share' ]]
+    [[ $(found folder-shared doubtful) == 'n2: data is not the directory that 2 of the 3 nodes share' ]]
     [[ $(jq -r '[.rates[] | select(.low_bytes_per_second > 0).subject] | join(" ")' <<<"$output") == 'write read' ]]
     [[ -z $(find shared own -mindepth 1) ]]
 }
@@ -50,7 +50,7 @@ EOF
     [[ $(found folder faulty) == 'n[1-2]: cannot make a file in absent: No such file or directory' ]]
 }
 
-@test "a folder that hangs is a finding, outside a step too" {
+@test "a directory that hangs is a finding, outside a step too" {
     local slow=$PENTAD_BUILDDIR/tests/worker/.libs/slow-files.so
     [[ -e $slow ]] || skip "built without the worker"
     [[ $PENTAD_SANITIZERS == no ]] || skip "AddressSanitizer must be loaded first"

@@ -8,14 +8,14 @@ SLURM_TESTS = \
 	tests/slurm/placement.bats \
 	tests/slurm/sandbox.bats
 # These run under each exchange that the build has.
-EXCHANGE_TESTS = tests/slurm/auto.bats tests/slurm/releases.bats tests/slurm/tcp.bats \
-	tests/slurm/usage.bats
+EXCHANGE_TESTS = tests/slurm/auto.bats tests/slurm/doctor-step.bats tests/slurm/releases.bats \
+	tests/slurm/tcp.bats tests/slurm/usage.bats
 EXTRA_DIST += tests/slurm/failures.bats
 EXTRA_DIST += \
 	tests/bench/idle-plugin.sh \
 	tests/bench/launch-time.sh \
 	tests/bench/many-launches.sh
-EXTRA_DIST += $(EXCHANGE_TESTS) tests/slurm/bare.conf
+EXTRA_DIST += $(EXCHANGE_TESTS) tests/slurm/bare.conf tests/slurm/doctor-step.bash
 EXTRA_DIST += $(SLURM_TESTS) tests/slurm/command.bats tests/slurm/run.bats tests/slurm/helpers.bash
 EXTRA_DIST += tests/slurm/gpu-flags.bats tests/slurm/gpu-flags.bash
 EXTRA_DIST += tests/slurm/harsh.bats tests/slurm/sandbox.bash

@@ -185,7 +185,7 @@ END
     [[ $(<log) == *"did you mean 'timeout='?" ]]
 }
 
-@test "a mistake is named to one who starts pentad run, which it leaves without a meeting" {
+@test "a mistake is named to one who starts pentad run, which it leaves without a rendezvous" {
     in_sandbox "${ONE_NODE[@]}" <<<'site ports=80; srun -n2 pentad run --layout dp=2 -- echo started'
     [[ $status == 2 && -z $output && $(messages) == 'pentad: warning: plugstack.conf: ports=80: '* ]]
 }

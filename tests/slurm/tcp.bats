@@ -178,6 +178,6 @@ pentad meet --address 127.0.0.1 -- srun sh -c 'exit 7' || echo "status $?"
 "${step[@]}"
 END
     [[ $status == 2 ]]
-    said_once "no PMIx and no meeting point*pentad meet -- srun"
+    said_once "no PMIx and no rendezvous*pentad meet -- srun"
     printed 0 1 2 3 'status 7'
 }

@@ -5,7 +5,7 @@
 
 #include "common/rendezvous/protocol.h"
 #include "common/text.h"
-#include "launcher/launch/bundle.h"
+#include "launcher/launch/exchange/bundle.h"
 
 enum { GPUS = 8, NODES_PER_LEAF = 32, LEAVES_PER_SPINE = 8 };
 

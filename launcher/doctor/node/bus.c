@@ -11,7 +11,7 @@
 unsigned pt_bus_number(const char *path, const char *name)
 {
     unsigned number = 0;
-    pt_pci_scan(pt_exam_read(path, name).text, "0x#", &number);
+    pt_pci_scan(pt_check_read(path, name).text, "0x#", &number);
     return number;
 }
 
@@ -56,27 +56,29 @@ static bool describe_nic(struct pt_bus_device *device)
 {
     if (!pt_pci_is_nic(&device->pci) || manages_nvswitches(device))
         return false;
-    glob_t found = pt_exam_list(device->path, "infiniband/*");
-    const char *folder = found.gl_pathc ? found.gl_pathv[0] : NULL;
-    device->kind = pt_pci_nic_kind(&device->pci, folder != NULL);
-    pt_input_copy(device->name, sizeof device->name, folder ? basename(folder) : "NIC");
-    if (folder)
-        pt_input_copy(device->board, sizeof device->board, pt_exam_read(folder, "board_id").text);
+    glob_t found = pt_check_list(device->path, "infiniband/*");
+    const char *directory = found.gl_pathc ? found.gl_pathv[0] : NULL;
+    device->kind = pt_pci_nic_kind(&device->pci, directory != NULL);
+    pt_input_copy(device->name, sizeof device->name, directory ? basename(directory) : "NIC");
+    if (directory)
+        pt_input_copy(device->board, sizeof device->board,
+                      pt_check_read(directory, "board_id").text);
     globfree(&found);
     return device->kind != PT_NIC_ETHERNET;
 }
 
-const struct pt_bus *pt_bus_read(const struct pt_exam *exam)
+const struct pt_bus *pt_bus_read(const struct pt_check *check)
 {
     static struct pt_bus bus;
-    glob_t found = pt_exam_list(exam->root, "sys/bus/pci/devices/*");
+    glob_t found = pt_check_list(check->root, "sys/bus/pci/devices/*");
     for (size_t i = 0; i < found.gl_pathc && bus.count < PT_COUNT(bus.devices); i++) {
         struct pt_bus_device device = {0};
         if (!identify(found.gl_pathv[i], &device))
             continue;
         bus.has_nvswitch |= pt_pci_is_nvswitch(&device.pci);
         if (!(describe_gpu(&device) || describe_nic(&device)) ||
-            pt_list_has(exam->unused, device.name) || pt_list_has(exam->unused, device.pci.address))
+            pt_list_has(check->unused, device.name) ||
+            pt_list_has(check->unused, device.pci.address))
             continue;
         bus.devices[bus.count++] = device;
         if (device.is_gpu)

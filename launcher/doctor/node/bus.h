@@ -2,12 +2,12 @@
 #ifndef PENTAD_LAUNCHER_DOCTOR_NODE_BUS_H
 #define PENTAD_LAUNCHER_DOCTOR_NODE_BUS_H
 
-#include "launcher/doctor/exam.h"
+#include "launcher/doctor/check.h"
 #include "topology/node/pci.h"
 
 struct pt_bus_device {
     struct pt_pci_device pci;
-    char path[PATH_MAX];        /* its folder, which lies inside those of the bridges above it */
+    char path[PATH_MAX];        /* its directory, which lies inside those of the bridges above it */
     char driver[PT_LABEL_SIZE]; /* "" if it has none */
     char name[PT_LABEL_SIZE];   /* "GPU", or a NIC's RDMA device, as "mlx5_0", or else "NIC" */
     char board[PT_LABEL_SIZE];  /* tells apart cards that have the same chip; "" if unknown */
@@ -25,9 +25,9 @@ struct pt_bus {
 
 /*
  * Leaves out virtual functions, devices that are kept for guests, NICs that manage NVSwitches, and
- * the exam's unused ones.
+ * the check's unused ones.
  */
-const struct pt_bus *pt_bus_read(const struct pt_exam *exam);
+const struct pt_bus *pt_bus_read(const struct pt_check *check);
 
 /* A hexadecimal attribute of a device, such as "vendor"; 0 if it cannot be read. */
 unsigned pt_bus_number(const char *path, const char *name);
@@ -35,7 +35,7 @@ unsigned pt_bus_number(const char *path, const char *name);
 /* Whether two devices are the same model of card. */
 bool pt_bus_alike(const struct pt_bus_device *a, const struct pt_bus_device *b);
 
-/* Cuts a device's folder back to that of the bridge above it. False if there is none. */
+/* Cuts a device's directory back to that of the bridge above it. False if there is none. */
 bool pt_bus_climb(char *path);
 
 /* "GPU at 0000:1b:00.0". */

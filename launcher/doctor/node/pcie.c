@@ -1,14 +1,20 @@
+/* The checks `pcie` and `acs`. */
+#include <fcntl.h>
+#include <linux/pci_regs.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+#include "launcher/doctor/check.h"
+#include "launcher/doctor/node/bus.h"
+
 /*
  * The PCIe links between each GPU or NIC and its CPU. In sysfs a device lies inside a port, and
  * the two are the ends of one link. If that port belongs to a switch, it lies inside the switch's
  * upstream port, with no link between them; and so on up to the root port.
  */
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/arithmetic.h"
-#include "launcher/doctor/checks.h"
-#include "launcher/doctor/node/bus.h"
 
 enum { MAX_LINKS = 8, MAX_WIDTH = 32 };
 
@@ -31,14 +37,14 @@ struct route {
 /* Virtual functions and hypervisors give 0, 63 or 255. */
 static int read_width(const char *path, const char *name)
 {
-    long width = strtol(pt_exam_read(path, name).text, NULL, 10);
+    long width = strtol(pt_check_read(path, name).text, NULL, 10);
     return width > 0 && width <= MAX_WIDTH ? (int)width : 0;
 }
 
 /* "16.0 GT/s PCIe", or "Unknown". */
 static double read_speed(const char *path, const char *name)
 {
-    return strtod(pt_exam_read(path, name).text, NULL);
+    return strtod(pt_check_read(path, name).text, NULL);
 }
 
 static bool is_emulated(const char *port)
@@ -79,7 +85,7 @@ static void read_route(const struct pt_bus_device *device, struct route *route)
 {
     char path[PATH_MAX];
     memcpy(path, device->path, sizeof path);
-    if (!strcmp(pt_exam_read(path, "power/runtime_status").text, "suspended"))
+    if (!strcmp(pt_check_read(path, "power/runtime_status").text, "suspended"))
         return;
     while (route->count < MAX_LINKS && read_link(path, &route->links[route->count])) {
         route->count++;
@@ -89,14 +95,14 @@ static void read_route(const struct pt_bus_device *device, struct route *route)
 }
 
 struct tree {
-    struct pt_exam *exam;
+    struct pt_check *check;
     const struct pt_bus *bus;
     struct route routes[PT_MAX_GPUS + PT_MAX_NICS]; /* of the bus's devices */
 };
 
-/* Devices share a switch's link, and functions a card's. The first that can judge it does. */
-static bool is_judged_earlier(const struct tree *tree, int device, const struct link *link,
-                              bool by_nic)
+/* Devices share a switch's link, and functions a card's. The first that can check it does. */
+static bool is_checked_earlier(const struct tree *tree, int device, const struct link *link,
+                               bool by_nic)
 {
     for (int other = 0; other < device; other++)
         for (int i = 0; i < tree->routes[other].count; i++)
@@ -127,27 +133,27 @@ static void check_link(const struct tree *tree, int index, int level)
     /* Some GPUs give up lanes as well as speed while they are idle. */
     bool may_be_idle = device->is_gpu && link->speed == LOWEST_SPEED;
     bool certain = !may_be_idle && !link->emulated && has_wider_like(tree, index, level);
-    if (link->width < link->best_width && !is_judged_earlier(tree, index, link, false))
-        pt_exam_flag(tree->exam, certain ? PT_FAULTY : PT_DOUBTFUL,
-                     PT_SAY("%s is x%d, and both its ends can do x%d", subject.text, link->width,
-                            link->best_width),
-                     "drain the node, then power it off and on; if it stays narrow, reseat the "
-                     "card, riser or cable");
+    if (link->width < link->best_width && !is_checked_earlier(tree, index, link, false))
+        pt_check_flag(tree->check, certain ? PT_FAULTY : PT_DOUBTFUL,
+                      PT_SAY("%s is x%d, and both its ends can do x%d", subject.text, link->width,
+                             link->best_width),
+                      "drain the node, then power it off and on; if it stays narrow, reseat the "
+                      "card, riser or cable");
     /* An idle GPU lowers the speed of its link, and of the bridges on its own card. */
     if (!device->is_gpu && link->speed > 0 && link->speed < link->best_speed &&
-        !is_judged_earlier(tree, index, link, true))
-        pt_exam_flag(tree->exam, PT_DOUBTFUL,
-                     PT_SAY("%s runs at %g GT/s, and both its ends can do %g", subject.text,
-                            link->speed, link->best_speed),
-                     "drain the node, then check the slot's speed in the firmware's settings, and "
-                     "reseat the card");
+        !is_checked_earlier(tree, index, link, true))
+        pt_check_flag(tree->check, PT_DOUBTFUL,
+                      PT_SAY("%s runs at %g GT/s, and both its ends can do %g", subject.text,
+                             link->speed, link->best_speed),
+                      "drain the node, then check the slot's speed in the firmware's settings, and "
+                      "reseat the card");
 }
 
-void pt_check_pcie(struct pt_exam *exam)
+void pt_check_pcie(struct pt_check *check)
 {
     static struct tree tree;
-    tree.exam = exam;
-    tree.bus = pt_bus_read(exam);
+    tree.check = check;
+    tree.bus = pt_bus_read(check);
     for (int i = 0; i < tree.bus->count; i++)
         read_route(&tree.bus->devices[i], &tree.routes[i]);
 
@@ -159,15 +165,123 @@ void pt_check_pcie(struct pt_exam *exam)
             narrowest = pt_min(narrowest, tree.routes[i].links[level].width);
         }
         if (tree.routes[i].count)
-            pt_exam_fact(exam, PT_SAY("pcie %s", tree.bus->devices[i].pci.address), "x%d",
-                         (int)narrowest);
+            pt_check_fact(check, PT_SAY("pcie %s", tree.bus->devices[i].pci.address), "x%d",
+                          (int)narrowest);
         known += tree.routes[i].count > 0;
     }
     if (known)
-        pt_exam_pass(exam, "the links of %d device%s are as wide as their ends allow", known,
-                     known == 1 ? "" : "s");
+        pt_check_pass(check, "the links of %d device%s are as wide as their ends allow", known,
+                      known == 1 ? "" : "s");
     else
-        pt_exam_skip(exam, "%s",
-                     tree.bus->count ? "sysfs shows no links, as in a virtual machine"
-                                     : "no GPU or RDMA NIC");
+        pt_check_skip(check, "%s",
+                      tree.bus->count ? "sysfs shows no links, as in a virtual machine"
+                                      : "no GPU or RDMA NIC");
+}
+
+/*
+ * Whether Access Control Services send traffic between the devices on one PCIe switch round by the
+ * CPU. The setting is in a port's extended configuration space, which only root can read.
+ */
+
+enum setting { UNREADABLE, DIRECT, REDIRECTED };
+
+static enum setting read_setting(const char *port)
+{
+    uint32_t space[PCI_CFG_SPACE_EXP_SIZE / 4];
+    int file = open(PT_SAY("%s/config", port), O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return UNREADABLE;
+    ssize_t length = read(file, space, sizeof space);
+    close(file);
+    if (length != sizeof space)
+        return UNREADABLE;
+
+    /* The capabilities form a list, in which a broken device may have a loop. */
+    uint32_t at = PCI_CFG_SPACE_SIZE;
+    for (int hops = 0; hops < 1024 && at >= PCI_CFG_SPACE_SIZE && at < sizeof space - 4; hops++) {
+        uint32_t header = space[at / 4], control = space[at / 4 + 1] >> 16;
+        if (PCI_EXT_CAP_ID(header) == PCI_EXT_CAP_ID_ACS)
+            return control & (PCI_ACS_RR | PCI_ACS_CR) ? REDIRECTED : DIRECT;
+        at = PCI_EXT_CAP_NEXT(header);
+    }
+    return DIRECT;
+}
+
+static bool is_below(const struct pt_bus_device *device, const char *bridge)
+{
+    size_t length = strlen(bridge);
+    return !strncmp(device->path, bridge, length) && device->path[length] == '/';
+}
+
+/* Whether the port leads to `device` from a switch where it meets a GPU, or a GPU meets a NIC. */
+static bool carries_peer_traffic(const struct pt_bus *bus, const struct pt_bus_device *device,
+                                 const char *port, const char *upstream)
+{
+    for (const struct pt_bus_device *peer = bus->devices; peer < bus->devices + bus->count; peer++)
+        if ((device->is_gpu || peer->is_gpu) && is_below(peer, upstream) && !is_below(peer, port))
+            return true;
+    return false;
+}
+
+struct counts {
+    int of[REDIRECTED + 1];
+    char seen[8192], first_redirected[PT_PCI_SIZE]; /* addresses */
+};
+
+static void visit_ports(const struct pt_bus *bus, const struct pt_bus_device *device,
+                        struct counts *counts)
+{
+    char upstream[PATH_MAX], port[PATH_MAX];
+    memcpy(upstream, device->path, sizeof upstream);
+    while (pt_bus_climb(upstream)) {
+        memcpy(port, upstream, sizeof port);
+        if (!pt_bus_climb(upstream))
+            return;
+        if (!carries_peer_traffic(bus, device, port, upstream) ||
+            strstr(counts->seen, basename(port)))
+            continue;
+        enum setting setting = read_setting(port);
+        pt_append(counts->seen, sizeof counts->seen, " %s", basename(port));
+        if (setting == REDIRECTED && !counts->of[setting])
+            pt_append(counts->first_redirected, PT_PCI_SIZE, "%s", basename(port));
+        counts->of[setting]++;
+    }
+}
+
+/* Whether translation hurts depends on the platform, so it is only there to be compared. */
+static void record_iommu(struct pt_check *check, const struct pt_bus *bus)
+{
+    for (const struct pt_bus_device *gpu = bus->devices; gpu < bus->devices + bus->count; gpu++) {
+        if (!gpu->is_gpu)
+            continue;
+        struct pt_phrase type = pt_check_read(gpu->path, "iommu_group/type");
+        pt_check_fact(check, "iommu", "%s", *type.text ? type.text : "none");
+        return;
+    }
+}
+
+void pt_check_acs(struct pt_check *check)
+{
+    const struct pt_bus *bus = pt_bus_read(check);
+    struct counts counts = {0};
+    for (int i = 0; i < bus->count; i++)
+        visit_ports(bus, &bus->devices[i], &counts);
+    record_iommu(check, bus);
+
+    int redirected = counts.of[REDIRECTED], direct = counts.of[DIRECT];
+    if (redirected)
+        pt_check_flag(
+            check, PT_DOUBTFUL,
+            PT_SAY("ACS sends the GPUs' traffic round by the CPU at %d of %d switch ports, "
+                   "first at %s",
+                   redirected, redirected + direct, counts.first_redirected),
+            PT_SAY("unless virtual machines or the vendor's guide need it, turn ACS off in the "
+                   "firmware, or for each port as in `setpci -s %s ECAP_ACS+0x6.w=0`",
+                   counts.first_redirected));
+    else if (counts.of[UNREADABLE])
+        pt_check_skip(check, "only root can read the switches' settings");
+    else if (direct)
+        pt_check_pass(check, "none of %d switch ports redirects the GPUs' traffic", direct);
+    else
+        pt_check_skip(check, "no GPU shares a PCIe switch");
 }

@@ -4,10 +4,11 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/text.h"
-#include "launcher/doctor/checks.h"
+#include "launcher/doctor/check.h"
 
 /* The gravest way in which someone else could replace a file. */
 struct exposure {
@@ -47,7 +48,7 @@ static struct exposure weigh_one(const struct pt_slurm_conf *conf, const char *p
     struct stat status;
     if (stat(path, &status) || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return (struct exposure){.verdict = PT_SOUND};
-    /* In a sticky folder, such as /tmp, only its owner can replace a file. */
+    /* In a sticky directory, such as /tmp, only its owner can replace a file. */
     mode_t mode = S_ISDIR(status.st_mode) && status.st_mode & S_ISVTX ? 0 : status.st_mode;
     if (mode & S_IWOTH)
         return (struct exposure){PT_FAULTY, pt_phrase("every user can write to %s", path),
@@ -74,7 +75,7 @@ static void weigh_upwards(const struct pt_slurm_conf *conf, char *path, struct e
     }
 }
 
-/* The file and the folders above it, both as it is named and where links lead. */
+/* The file and the directories above it, both as it is named and where links lead. */
 static void weigh(const struct pt_slurm_conf *conf, const char *path, struct exposure *worst)
 {
     char copy[PATH_MAX];
@@ -84,7 +85,7 @@ static void weigh(const struct pt_slurm_conf *conf, const char *path, struct exp
     weigh_upwards(conf, copy, worst);
 }
 
-static bool may_run(struct pt_exam *exam, const struct pt_slurm *slurm, const char *program,
+static bool may_run(struct pt_check *check, const struct pt_slurm *slurm, const char *program,
                     struct exposure *worst)
 {
     weigh(&slurm->conf, slurm->conf_path, worst);
@@ -92,31 +93,31 @@ static bool may_run(struct pt_exam *exam, const struct pt_slurm *slurm, const ch
         weigh(&slurm->conf, slurm->stack.files[i], worst);
     if (geteuid() || worst->verdict == PT_SOUND)
         return true;
-    pt_exam_skip(exam, "root does not run %s, because %s", program, worst->cause.text);
+    pt_check_skip(check, "root does not run %s, because %s", program, worst->cause.text);
     return false;
 }
 
-bool pt_slurm_may_run_launcher(struct pt_exam *exam, const struct pt_slurm *slurm)
+bool pt_slurm_may_run_launcher(struct pt_check *check, const struct pt_slurm *slurm)
 {
     struct exposure worst = {.verdict = PT_SOUND};
     weigh(&slurm->conf, slurm->site.launcher, &worst);
-    return may_run(exam, slurm, "the launcher", &worst);
+    return may_run(check, slurm, "the launcher", &worst);
 }
 
-bool pt_slurm_may_load_plugins(struct pt_exam *exam, const struct pt_slurm *slurm)
+bool pt_slurm_may_load_plugins(struct pt_check *check, const struct pt_slurm *slurm)
 {
     struct exposure worst = {.verdict = PT_SOUND};
     char path[PATH_MAX];
     for (int i = 0; i < slurm->stack.line_count; i++)
         if (slurm->stack.lines[i].plugin && pt_slurm_locate(slurm, &slurm->stack.lines[i], path))
             weigh(&slurm->conf, path, &worst);
-    return may_run(exam, slurm, "the plugins", &worst);
+    return may_run(check, slurm, "the plugins", &worst);
 }
 
 struct audit {
-    struct pt_exam *exam;
+    struct pt_check *check;
     const struct pt_slurm *slurm;
-    struct pt_phrase last_cause; /* files in one open folder are one finding */
+    struct pt_phrase last_cause; /* files in one open directory are one finding */
 };
 
 static void audit_file(struct audit *audit, const char *path, const char *stake)
@@ -124,15 +125,15 @@ static void audit_file(struct audit *audit, const char *path, const char *stake)
     struct exposure worst = {.verdict = PT_SOUND};
     weigh(&audit->slurm->conf, path, &worst);
     if (worst.verdict != PT_SOUND && strcmp(worst.cause.text, audit->last_cause.text) != 0) {
-        pt_exam_flag(audit->exam, worst.verdict, PT_SAY("%s, and so %s", worst.cause.text, stake),
-                     worst.fix.text);
+        pt_check_flag(audit->check, worst.verdict, PT_SAY("%s, and so %s", worst.cause.text, stake),
+                      worst.fix.text);
         audit->last_cause = worst.cause;
     }
     struct stat status;
     if (!stat(path, &status) && !(status.st_mode & S_IROTH))
-        pt_exam_flag(audit->exam, PT_DOUBTFUL,
-                     PT_SAY("not every user can read %s, as srun and the tasks must", path),
-                     advise("chmod a+rX", path).text);
+        pt_check_flag(audit->check, PT_DOUBTFUL,
+                      PT_SAY("not every user can read %s, as srun and the tasks must", path),
+                      advise("chmod a+rX", path).text);
 }
 
 static void audit_plugin(struct audit *audit, const char *name)
@@ -143,12 +144,12 @@ static void audit_plugin(struct audit *audit, const char *name)
         audit_file(audit, path, "can run code as root");
 }
 
-void pt_check_permissions(struct pt_exam *exam)
+void pt_check_permissions(struct pt_check *check)
 {
-    const struct pt_slurm *slurm = pt_slurm_with_plugin(exam);
+    const struct pt_slurm *slurm = pt_slurm_with_plugin(check);
     if (!slurm)
         return;
-    struct audit audit = {.exam = exam, .slurm = slurm};
+    struct audit audit = {.check = check, .slurm = slurm};
     audit_file(&audit, slurm->conf_path, "can run code as root");
     for (int i = 0; i < slurm->stack.file_count; i++)
         audit_file(&audit, slurm->stack.files[i], "can run code as root");
@@ -156,6 +157,6 @@ void pt_check_permissions(struct pt_exam *exam)
     audit_plugin(&audit, PT_APPLY_FILE);
     if (!*slurm->wrong_arguments.message)
         audit_file(&audit, slurm->site.launcher, "can run code in other users' jobs");
-    pt_exam_pass(exam, "only root or Slurm's user can change the plugin, the launcher and their "
-                       "configuration");
+    pt_check_pass(check, "only root or Slurm's user can change the plugin, the launcher and their "
+                         "configuration");
 }

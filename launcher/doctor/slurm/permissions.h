@@ -8,7 +8,7 @@
  * Whether this process may run code that plugstack.conf names, itself or through srun. Root may
  * not if anyone else could have chosen that code; the check is then recorded as skipped.
  */
-bool pt_slurm_may_run_launcher(struct pt_exam *exam, const struct pt_slurm *slurm);
-bool pt_slurm_may_load_plugins(struct pt_exam *exam, const struct pt_slurm *slurm);
+bool pt_slurm_may_run_launcher(struct pt_check *check, const struct pt_slurm *slurm);
+bool pt_slurm_may_load_plugins(struct pt_check *check, const struct pt_slurm *slurm);
 
 #endif

@@ -1,12 +1,14 @@
-/* Whether the plugin suits this Slurm and loads, and whether its launcher suits it. */
+/* The checks `plugin`, `launcher` and `pmix`. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "launcher/doctor/checks.h"
+#include "launcher/doctor/check.h"
 #include "launcher/doctor/slurm/permissions.h"
+
+/* Whether the plugin suits this Slurm and loads, and whether its launcher suits it. */
 
 enum { HELP_SIZE = 1 << 17, RELEASE_SIZE = 32 };
 
@@ -16,17 +18,17 @@ struct releases {
 };
 
 /* From "slurm 24.05.3", or Debian's "slurm-wlm 22.05.8", on the last line. */
-static void ask_release(struct pt_exam *exam, const char *program, char release[RELEASE_SIZE])
+static void ask_release(struct pt_check *check, const char *program, char release[RELEASE_SIZE])
 {
     char output[4096];
     release[0] = '\0';
-    if (!*program || !pt_exam_run(program, "-V", output, sizeof output))
+    if (!*program || !pt_check_run(program, "-V", output, sizeof output))
         return;
     const char *word = strrchr(output, ' ');
     if (!word || strspn(word + 1, "0123456789.") < strlen("YY.MM"))
         return;
     pt_append(release, RELEASE_SIZE, "%s", word + 1);
-    pt_exam_fact(exam, basename(program), "%s", release);
+    pt_check_fact(check, basename(program), "%s", release);
 }
 
 /* A plugin that was linked with -z now needs Slurm's functions before it loads at all. */
@@ -41,7 +43,7 @@ static void *load(const struct pt_slurm *slurm, const char *path)
     return dlopen(path, RTLD_LAZY);
 }
 
-static void compare(struct pt_exam *exam, const char *path, unsigned version,
+static void compare(struct pt_check *check, const char *path, unsigned version,
                     const struct releases *releases)
 {
     const char *const programs[][2] = {{"srun", releases->srun}, {"slurmd", releases->slurmd}};
@@ -50,96 +52,153 @@ static void compare(struct pt_exam *exam, const char *path, unsigned version,
         const char *release = programs[i][1];
         if (!*release || !strncmp(release, built.text, strlen(built.text)))
             continue;
-        pt_exam_flag(exam, PT_FAULTY,
-                     PT_SAY("%s was built for Slurm %s, and %s is %s", path, built.text,
-                            programs[i][0], release),
-                     "build the plugin again, against this Slurm's headers");
+        pt_check_flag(check, PT_FAULTY,
+                      PT_SAY("%s was built for Slurm %s, and %s is %s", path, built.text,
+                             programs[i][0], release),
+                      "build the plugin again, against this Slurm's headers");
         return;
     }
 }
 
-static void inspect(struct pt_exam *exam, const struct pt_slurm *slurm,
+static void inspect(struct pt_check *check, const struct pt_slurm *slurm,
                     const struct pt_plugstack_line *line, const struct releases *releases)
 {
     char path[PATH_MAX];
     if (!pt_slurm_locate(slurm, line, path)) {
-        /* Slurm's default folder cannot always be told, and then srun has the last word. */
+        /* Slurm's default directory cannot always be told, and then srun has the last word. */
         bool absolute = *line->plugin == '/';
-        if (absolute || *slurm->conf.plugin_folders || pt_slurm_library(slurm, path))
-            pt_exam_flag(exam, PT_FAULTY,
-                         PT_SAY("%s: there is no %s%s", PT_PLACE(line), line->plugin,
-                                absolute ? "" : " in Slurm's PluginDir"),
-                         "install the plugin on this node, and give its full path");
+        if (absolute || *slurm->conf.plugin_directories || pt_slurm_library(slurm, path))
+            pt_check_flag(check, PT_FAULTY,
+                          PT_SAY("%s: there is no %s%s", PT_PLACE(line), line->plugin,
+                                 absolute ? "" : " in Slurm's PluginDir"),
+                          "install the plugin on this node, and give its full path");
         return;
     }
     void *plugin = load(slurm, path);
     const char *cause = plugin ? "it is no plugin for Slurm" : dlerror();
     const unsigned *version = plugin ? dlsym(plugin, "plugin_version") : NULL;
     if (version)
-        compare(exam, path, *version, releases);
+        compare(check, path, *version, releases);
     else if (!strstr(cause, "undefined symbol: spank_"))
-        pt_exam_flag(exam, PT_FAULTY, PT_SAY("%s does not load: %s", path, cause),
-                     "install the plugin again, built for this system");
+        pt_check_flag(check, PT_FAULTY, PT_SAY("%s does not load: %s", path, cause),
+                      "install the plugin again, built for this system");
 }
 
-static void try_in_srun(struct pt_exam *exam, const struct pt_slurm *slurm, const char *release)
+static void try_in_srun(struct pt_check *check, const struct pt_slurm *slurm, const char *release)
 {
     static char help[HELP_SIZE];
-    bool answered = pt_exam_run(slurm->srun, "--help", help, sizeof help);
+    bool answered = pt_check_run(slurm->srun, "--help", help, sizeof help);
     if (!answered)
-        pt_exam_flag(exam, PT_FAULTY,
-                     PT_SAY("`srun --help` fails: %.*s", (int)strcspn(help, "\n"), help),
-                     "run it to see all that it says, and mend what it names");
+        pt_check_flag(check, PT_FAULTY,
+                      PT_SAY("`srun --help` fails: %.*s", (int)strcspn(help, "\n"), help),
+                      "run it to see all that it says, and mend what it names");
     else if (!strstr(help, "--parallel-layout="))
-        pt_exam_flag(exam, PT_FAULTY, "`srun --help` does not list --parallel-layout",
-                     "to have srun say why, try a copy of plugstack.conf that says `required`");
+        pt_check_flag(check, PT_FAULTY, "`srun --help` does not list --parallel-layout",
+                      "to have srun say why, try a copy of plugstack.conf that says `required`");
     else
-        pt_exam_pass(exam, "srun %s loads it, and lists --parallel-layout", release);
+        pt_check_pass(check, "srun %s loads it, and lists --parallel-layout", release);
 }
 
-void pt_check_plugin(struct pt_exam *exam)
+void pt_check_plugin(struct pt_check *check)
 {
-    const struct pt_slurm *slurm = pt_slurm_with_plugin(exam);
-    if (!slurm || !pt_slurm_may_load_plugins(exam, slurm))
+    const struct pt_slurm *slurm = pt_slurm_with_plugin(check);
+    if (!slurm || !pt_slurm_may_load_plugins(check, slurm))
         return;
     struct releases releases;
-    ask_release(exam, slurm->srun, releases.srun);
-    ask_release(exam, slurm->slurmd, releases.slurmd);
+    ask_release(check, slurm->srun, releases.srun);
+    ask_release(check, slurm->slurmd, releases.slurmd);
 
     const struct pt_plugstack_line *apply = pt_plugstack_find(&slurm->stack, PT_APPLY_FILE, NULL);
-    inspect(exam, slurm, slurm->ours, &releases);
+    inspect(check, slurm, slurm->ours, &releases);
     if (apply)
-        inspect(exam, slurm, apply, &releases);
+        inspect(check, slurm, apply, &releases);
     if (!*slurm->srun)
-        pt_exam_skip(exam, "there is no srun on PATH to load the plugin");
-    else if (!exam->flagged)
-        try_in_srun(exam, slurm, releases.srun);
+        pt_check_skip(check, "there is no srun on PATH to load the plugin");
+    else if (!check->flagged)
+        try_in_srun(check, slurm, releases.srun);
 }
 
-void pt_check_launcher(struct pt_exam *exam)
+void pt_check_launcher(struct pt_check *check)
 {
-    const struct pt_slurm *slurm = pt_slurm_with_plugin(exam);
+    const struct pt_slurm *slurm = pt_slurm_with_plugin(check);
     if (!slurm)
         return;
     if (*slurm->wrong_arguments.message) {
-        pt_exam_skip(exam, "the plugin's arguments are wrong");
+        pt_check_skip(check, "the plugin's arguments are wrong");
         return;
     }
     const char *launcher = slurm->site.launcher;
     char output[256];
-    if (!pt_slurm_may_run_launcher(exam, slurm))
+    if (!pt_slurm_may_run_launcher(check, slurm))
         return;
-    bool answered = pt_exam_run(launcher, "--version", output, sizeof output);
+    bool answered = pt_check_run(launcher, "--version", output, sizeof output);
     output[strcspn(output, "\n")] = '\0';
     if (!answered || strncmp(output, PACKAGE_NAME " ", strlen(PACKAGE_NAME " ")) != 0)
-        pt_exam_flag(exam, PT_FAULTY,
-                     PT_SAY("`%s --version` %s: %s", launcher,
-                            answered ? "is not pentad's" : "fails", *output ? output : "no output"),
-                     "install pentad on this node, or give its path in launcher=");
+        pt_check_flag(check, PT_FAULTY,
+                      PT_SAY("`%s --version` %s: %s", launcher,
+                             answered ? "is not pentad's" : "fails",
+                             *output ? output : "no output"),
+                      "install pentad on this node, or give its path in launcher=");
     else if (strcmp(output, PACKAGE_STRING) != 0)
-        pt_exam_flag(exam, PT_DOUBTFUL,
-                     PT_SAY("%s is %s, and this is " PACKAGE_STRING, launcher, output),
-                     "install one release of the plugin and the launcher on all nodes");
+        pt_check_flag(check, PT_DOUBTFUL,
+                      PT_SAY("%s is %s, and this is " PACKAGE_STRING, launcher, output),
+                      "install one release of the plugin and the launcher on all nodes");
     else
-        pt_exam_pass(exam, "%s is %s", launcher, output);
+        pt_check_pass(check, "%s is %s", launcher, output);
+}
+
+/* Whether pentad and Slurm both have PMIx, and whether the site's exchange= needs them to. */
+
+#ifdef HAVE_PMIX
+static const bool in_pentad = true;
+#else
+static const bool in_pentad = false;
+#endif
+
+/* A type stands alone at the end of its line. An error may mention pmix too. */
+static bool lists_pmix(char *listing)
+{
+    for (char *line; (line = strsep(&listing, "\n"));)
+        if (!strcmp(line + strspn(line, " \t"), "pmix"))
+            return true;
+    return false;
+}
+
+static void compare_pmix(struct pt_check *check, const char *exchange, bool in_slurm)
+{
+    bool insists = !strcmp(exchange, "pmix");
+    if (in_slurm && in_pentad)
+        pt_check_pass(check, "both pentad and Slurm have PMIx; exchange=%s", exchange);
+    else if (!insists)
+        pt_check_pass(check, "%s has no PMIx, so tasks meet over TCP",
+                      in_slurm ? "pentad" : "Slurm");
+    else if (in_pentad)
+        pt_check_flag(
+            check, PT_FAULTY,
+            "exchange=pmix, but `srun --mpi=list` has no pmix, so steps with a layout fail",
+            "write exchange=auto, or build Slurm --with-pmix");
+    else
+        pt_check_flag(check, PT_DOUBTFUL, "exchange=pmix, but pentad was built without PMIx",
+                      "write exchange=auto, or build pentad --with-pmix");
+}
+
+void pt_check_pmix(struct pt_check *check)
+{
+    const struct pt_slurm *slurm = pt_slurm_with_plugin(check);
+    if (!slurm)
+        return;
+    char listing[4096];
+    if (*slurm->wrong_arguments.message) {
+        pt_check_skip(check, "the plugin's arguments are wrong");
+    } else if (!*slurm->srun) {
+        pt_check_skip(check, "there is no srun on PATH to ask");
+    } else if (!pt_slurm_may_load_plugins(check, slurm)) {
+        return;
+    } else if (!pt_check_run(slurm->srun, "--mpi=list", listing, sizeof listing)) {
+        pt_check_skip(check, "`srun --mpi=list` fails");
+    } else {
+        bool in_slurm = lists_pmix(listing);
+        pt_check_fact(check, "pmix", "%s", in_slurm ? "in Slurm" : "not in Slurm");
+        compare_pmix(check, slurm->site.exchange, in_slurm);
+    }
 }

@@ -10,7 +10,7 @@
 #include "launcher/process.h"
 
 /* slurmd gives its health check next to no PATH. */
-#define MORE_FOLDERS "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
+#define MORE_DIRECTORIES "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin"
 
 /* Slurm's default is compiled in: PREFIX/etc, unless a package chose /etc/slurm. */
 static bool find_conf(const char *root, struct pt_slurm *slurm)
@@ -44,15 +44,15 @@ static int read_files(struct pt_slurm *slurm, struct pt_error *error)
     return pt_plugstack_read(slurm->conf.plugstack, &slurm->stack, error);
 }
 
-const struct pt_slurm *pt_slurm_read(const struct pt_exam *exam, struct pt_error *error)
+const struct pt_slurm *pt_slurm_read(const struct pt_check *check, struct pt_error *error)
 {
     static struct pt_slurm slurm;
-    if (!pt_find_program("srun", MORE_FOLDERS, slurm.srun))
+    if (!pt_find_program("srun", MORE_DIRECTORIES, slurm.srun))
         slurm.srun[0] = '\0';
-    if (!pt_find_program("slurmd", MORE_FOLDERS, slurm.slurmd))
+    if (!pt_find_program("slurmd", MORE_DIRECTORIES, slurm.slurmd))
         slurm.slurmd[0] = '\0';
     error->message[0] = '\0';
-    if (!find_conf(exam->root, &slurm) || read_files(&slurm, error))
+    if (!find_conf(check->root, &slurm) || read_files(&slurm, error))
         return NULL;
 
     slurm.ours = pt_plugstack_find(&slurm.stack, PT_PLUGIN_FILE, NULL);
@@ -63,16 +63,16 @@ const struct pt_slurm *pt_slurm_read(const struct pt_exam *exam, struct pt_error
     return &slurm;
 }
 
-const struct pt_slurm *pt_slurm_with_plugin(struct pt_exam *exam)
+const struct pt_slurm *pt_slurm_with_plugin(struct pt_check *check)
 {
     struct pt_error error;
-    const struct pt_slurm *slurm = pt_slurm_read(exam, &error);
+    const struct pt_slurm *slurm = pt_slurm_read(check, &error);
     if (slurm && slurm->ours)
         return slurm;
-    pt_exam_skip(exam, "%s",
-                 slurm            ? "the plugin is not enabled"
-                 : *error.message ? "Slurm's files cannot be read"
-                                  : "no slurm.conf");
+    pt_check_skip(check, "%s",
+                  slurm            ? "the plugin is not enabled"
+                  : *error.message ? "Slurm's files cannot be read"
+                                   : "no slurm.conf");
     return NULL;
 }
 
@@ -82,7 +82,7 @@ bool pt_slurm_library(const struct pt_slurm *slurm, char path[PATH_MAX])
     char listing[16384];
     if (setenv("LD_TRACE_LOADED_OBJECTS", "1", 1))
         return false;
-    pt_exam_run(*slurm->srun ? slurm->srun : slurm->slurmd, "-V", listing, sizeof listing);
+    pt_check_run(*slurm->srun ? slurm->srun : slurm->slurmd, "-V", listing, sizeof listing);
     unsetenv("LD_TRACE_LOADED_OBJECTS");
     const char *line = strstr(listing, "libslurmfull");
     const char *start = line ? line + strcspn(line, "/\n") : "";
@@ -98,15 +98,15 @@ bool pt_slurm_locate(const struct pt_slurm *slurm, const struct pt_plugstack_lin
         return pt_path_exists(path);
 
     char library[PATH_MAX];
-    const char *folders = slurm->conf.plugin_folders;
-    if (!*folders && pt_slurm_library(slurm, library))
-        folders = dirname(library);
-    while (*folders) {
-        int length = (int)strcspn(folders, ":");
-        if (snprintf(path, PATH_MAX, "%.*s/%s", length, folders, line->plugin) < PATH_MAX &&
+    const char *directories = slurm->conf.plugin_directories;
+    if (!*directories && pt_slurm_library(slurm, library))
+        directories = dirname(library);
+    while (*directories) {
+        int length = (int)strcspn(directories, ":");
+        if (snprintf(path, PATH_MAX, "%.*s/%s", length, directories, line->plugin) < PATH_MAX &&
             pt_path_exists(path))
             return true;
-        folders += length + (folders[length] == ':');
+        directories += length + (directories[length] == ':');
     }
     return false;
 }

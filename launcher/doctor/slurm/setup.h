@@ -1,10 +1,9 @@
-/* How Slurm is set up on this machine, which is where each check in this folder starts. */
+/* How Slurm is set up on this machine, which is where each check in this directory starts. */
 #ifndef PENTAD_LAUNCHER_DOCTOR_SLURM_SETUP_H
 #define PENTAD_LAUNCHER_DOCTOR_SLURM_SETUP_H
 
-#include "launcher/doctor/exam.h"
+#include "launcher/doctor/check.h"
 #include "launcher/doctor/slurm/conf.h"
-#include "launcher/doctor/slurm/plugstack.h"
 #include "topology/site.h"
 
 #define PT_PLUGIN_FILE "pentad.so"
@@ -25,10 +24,10 @@ struct pt_slurm {
  * Returns NULL if the files cannot be read, and also with no message if there is no slurm.conf.
  * Sets SLURM_CONF, so that Slurm's programs read the same file and do not ask DNS for a server.
  */
-const struct pt_slurm *pt_slurm_read(const struct pt_exam *exam, struct pt_error *error);
+const struct pt_slurm *pt_slurm_read(const struct pt_check *check, struct pt_error *error);
 
 /* Likewise, but unless our plugin is enabled, records why the check is skipped and returns NULL. */
-const struct pt_slurm *pt_slurm_with_plugin(struct pt_exam *exam);
+const struct pt_slurm *pt_slurm_with_plugin(struct pt_check *check);
 
 /* Writes the path of the library that Slurm's programs share. It lies among Slurm's plugins. */
 bool pt_slurm_library(const struct pt_slurm *slurm, char path[PATH_MAX]);

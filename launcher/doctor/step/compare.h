@@ -1,4 +1,4 @@
-/* The nodes' reports side by side. Both functions take time in proportion to n log n. */
+/* The nodes' reports side by side. Each function takes time in proportion to n log n. */
 #ifndef PENTAD_LAUNCHER_DOCTOR_STEP_COMPARE_H
 #define PENTAD_LAUNCHER_DOCTOR_STEP_COMPARE_H
 
@@ -13,19 +13,14 @@ void pt_merge_findings(const struct pt_node_reports *reports, struct pt_findings
 /* Names the nodes whose facts differ from their kind's, and adds the facts that all share. */
 void pt_compare_facts(const struct pt_node_reports *reports, struct pt_findings *findings);
 
-/* What one node says, to be sorted and counted. */
-struct pt_vote {
-    const char *value; /* NULL if it has none */
-    const struct pt_node_report *voter;
-};
+/* The node that made the marker which this one sees. So it is equal among those that share. */
+#define PT_DIRECTORY_FACT "folder"
 
-/* The nodes that say the same. */
-struct pt_party {
-    const struct pt_vote *votes;
-    int size;
-};
-
-/* Reorders the votes. Fills in parties[count] at most, the largest first, and returns how many. */
-int pt_count_votes(struct pt_vote *votes, int count, struct pt_party *parties);
+/* Whether the nodes share the directory. These two pass over reports that lack what they need. */
+void pt_compare_sharing(const struct pt_node_reports *reports, const char *directory,
+                        struct pt_findings *findings);
+/* From the rates "write" and "read". */
+void pt_compare_directory_rates(const struct pt_node_reports *reports, const char *directory,
+                                struct pt_findings *findings);
 
 #endif

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/doctor/step/naming.h"
-#include "launcher/render/json_values.h"
+#include "common/json.h"
+#include "launcher/doctor/findings.h"
 
 enum { FORMAT = 1 };
 
@@ -73,8 +73,7 @@ static bool take_finding(json_t *item, struct pt_findings *found)
     if (json_unpack(item, "[sIss!]", &check, &verdict, &message, &fix) || verdict < PT_SOUND ||
         verdict > PT_FAULTY)
         return false;
-    struct pt_finding finding = pt_finding_of(check, (enum pt_verdict)verdict, fix, "%s", message);
-    pt_findings_add(found, &finding);
+    pt_findings_add(found, pt_finding_of(check, (enum pt_verdict)verdict, fix, "%s", message));
     return true;
 }
 

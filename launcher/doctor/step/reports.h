@@ -2,8 +2,8 @@
 #ifndef PENTAD_LAUNCHER_DOCTOR_STEP_REPORTS_H
 #define PENTAD_LAUNCHER_DOCTOR_STEP_REPORTS_H
 
+#include "common/rendezvous/bytes.h"
 #include "launcher/doctor/findings.h"
-#include "launcher/launch/exchange.h"
 #include "topology/fabric/hostlist.h"
 
 /* Of its findings the nodes do not travel, and of its rates only the subject and the median. */

@@ -8,7 +8,7 @@
 #include "common/rendezvous/protocol.h"
 #include "common/rendezvous/server.h"
 #include "common/rendezvous/system.h"
-#include "launcher/launch/absence.h"
+#include "launcher/launch/exchange/absence.h"
 #include "tests/common/unit.h"
 
 #define LOOPBACK "127.0.0.1"

@@ -3,7 +3,7 @@
 
 bats_require_minimum_version 1.5.0
 
-# Each test has a folder, with an empty machine in ./root, and is in no job.
+# Each test has a directory, with an empty machine in ./root, and is in no job.
 enter() {
     cd "$BATS_TEST_TMPDIR" || return
     umask 022

@@ -18,7 +18,27 @@ tests_launcher_doctor_old_plugin_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(abs_
 
 check_PROGRAMS += tests/fuzz/plugstack.fuzz
 TESTS += tests/fuzz/plugstack.fuzz
-tests_fuzz_plugstack_fuzz_SOURCES = tests/fuzz/plugstack.c \
-	launcher/doctor/slurm/conf.c launcher/doctor/slurm/plugstack.c
+tests_fuzz_plugstack_fuzz_SOURCES = tests/fuzz/plugstack.c launcher/doctor/slurm/conf.c
 tests_fuzz_plugstack_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_plugstack_fuzz_LDADD = tests/fuzz/libfuzz.la common/libbase.la
+
+check_LTLIBRARIES += tests/launcher/doctor/libanalysis.la
+tests_launcher_doctor_libanalysis_la_SOURCES = $(DOCTOR_ANALYSIS_SOURCES) tests/launcher/doctor/step.h
+tests_launcher_doctor_libanalysis_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+DOCTOR_TEST_LIBS = tests/launcher/doctor/libanalysis.la topology/libtopology.la topology/libspec.la \
+	model/libshard.la model/libconfig.la common/libjson.la common/libbase.la
+
+check_PROGRAMS += tests/fuzz/survey.fuzz
+TESTS += tests/fuzz/survey.fuzz
+tests_fuzz_survey_fuzz_SOURCES = tests/fuzz/survey.c
+tests_fuzz_survey_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
+tests_fuzz_survey_fuzz_LDADD = tests/fuzz/libfuzz.la $(DOCTOR_TEST_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/launcher/doctor/compare.test tests/launcher/doctor/link_rates.test
+TESTS += tests/launcher/doctor/compare.test tests/launcher/doctor/link_rates.test
+tests_launcher_doctor_compare_test_SOURCES = tests/launcher/doctor/compare.c
+tests_launcher_doctor_compare_test_LDADD = $(DOCTOR_TEST_LIBS) $(CMOCKA_LIBS)
+tests_launcher_doctor_link_rates_test_SOURCES = tests/launcher/doctor/link_rates.c
+tests_launcher_doctor_link_rates_test_LDADD = $(DOCTOR_TEST_LIBS) $(CMOCKA_LIBS)
+endif

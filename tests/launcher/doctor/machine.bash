@@ -2,12 +2,12 @@
 
 BUS=root/sys/bus/pci/devices
 
-# put FOLDER NAME=VALUE...
+# put DIRECTORY NAME=VALUE...
 put() {
-    local folder=$1 pair
-    [[ -d $folder ]] || mkdir -p "$folder"
+    local directory=$1 pair
+    [[ -d $directory ]] || mkdir -p "$directory"
     for pair in "${@:2}"; do
-        printf '%s\n' "${pair#*=}" >"$folder/${pair%%=*}"
+        printf '%s\n' "${pair#*=}" >"$directory/${pair%%=*}"
     done
 }
 

@@ -438,7 +438,7 @@ END
     [[ $output == '1 fault (driver), 1 doubt (rdma-rate): GPU at 0000:20:00.0 has no driver' ]]
 }
 
-@test "names stay plain text, and the root may be any folder" {
+@test "names stay plain text, and the root may be any directory" {
     mv root 'a [b] *n1'
     put 'a [b] *n1/sys/module/nvidia' version=$'5\e[2J\xff'
     SLURMD_NODENAME=n1 doctor --root 'a [b] *%n'
@@ -447,7 +447,7 @@ END
 }
 
 @test "wrong usage is refused" {
-    for case in '--skip=pci/no check *pci*pcie' '--root=nowhere/is no folder' \
+    for case in '--skip=pci/no check *pci*pcie' '--root=nowhere/is no directory' \
         '--timeout=0/number of seconds' 'now/takes no argument' '--json --summary/exclude'; do
         # shellcheck disable=SC2086 # it may be two options
         run -2 --separate-stderr pentad doctor ${case%/*}

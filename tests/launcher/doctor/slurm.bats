@@ -52,12 +52,12 @@ srun_has_option() {
     unset SLURM_CONF
     doctor
     says plugstack unchecked 'no slurm.conf'
-    for folder in root/run/slurm/conf root/etc/slurm; do
-        mkdir -p "$folder"
-        cp etc/* "$folder"
+    for directory in root/run/slurm/conf root/etc/slurm; do
+        mkdir -p "$directory"
+        cp etc/* "$directory"
         doctor
         troubles 0
-        says plugstack sound "$folder/plugstack.conf:1"
+        says plugstack sound "$directory/plugstack.conf:1"
     done
 }
 
@@ -127,7 +127,7 @@ srun_has_option() {
 
 @test "the order around pyxis is that of the included files' names" {
     stack 'include d/*.conf' 'include absent/*'
-    mkdir -p etc/d/folder.conf
+    mkdir -p etc/d/directory.conf
     ln -s /dev/null etc/d/masked.conf
     echo "$APPLY" >etc/d/zz.conf
     echo "$PYXIS" >etc/d/pyxis.conf

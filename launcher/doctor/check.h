@@ -1,0 +1,86 @@
+/*
+ * What a check works with. Each runs in a process of its own, so it may block or crash, and what
+ * it loads or sets ends with it.
+ */
+#ifndef PENTAD_LAUNCHER_DOCTOR_CHECK_H
+#define PENTAD_LAUNCHER_DOCTOR_CHECK_H
+
+#include <glob.h>
+#include <limits.h>
+
+#include "launcher/doctor/findings.h"
+
+struct pt_check {
+    const char *name;
+    const char *root;   /* where /sys and /proc are; "" for this machine's own */
+    const char *unused; /* RDMA devices that are meant to be down, with commas between; or NULL */
+    int results;        /* a file of what has been found, which outlives the process */
+    bool flagged;       /* something was doubtful or faulty */
+};
+
+/* Returned by value, so that several can stand in one call. */
+struct pt_phrase {
+    char text[PATH_MAX];
+};
+
+struct pt_phrase pt_phrase(const char *format, ...) PT_PRINTF(1, 2);
+
+/* Formats a string that lasts to the end of the full expression. */
+#define PT_SAY(...) (pt_phrase(__VA_ARGS__).text)
+
+/* Records a doubt or a fault. */
+void pt_check_flag(struct pt_check *check, enum pt_verdict verdict, const char *message,
+                   const char *fix);
+
+/* Likewise for an error of the form "cause; fix". `fix` serves if it has none. */
+void pt_check_flag_error(struct pt_check *check, enum pt_verdict verdict,
+                         const struct pt_error *error, const char *fix);
+
+/* Records that all is well, unless something has been flagged. */
+void pt_check_pass(struct pt_check *check, const char *format, ...) PT_PRINTF(2, 3);
+
+/* Records why something was not checked. */
+void pt_check_skip(struct pt_check *check, const char *format, ...) PT_PRINTF(2, 3);
+
+void pt_check_fact(struct pt_check *check, const char *name, const char *format, ...)
+    PT_PRINTF(3, 4);
+
+/* Adds what has been recorded to `findings`. */
+void pt_check_collect(const struct pt_check *check, struct pt_findings *findings);
+
+/* The start of a file in /sys or /proc, less its last newline; "" if it cannot be read. */
+struct pt_phrase pt_check_read(const char *directory, const char *name);
+
+/* The paths that match `pattern` inside `directory`, whose own name is no pattern. Use globfree().
+ */
+glob_t pt_check_list(const char *directory, const char *pattern);
+
+/* Runs a program, and keeps the start of all that it writes. False unless it exits with 0. */
+bool pt_check_run(const char *program, const char *argument, char *output, size_t size);
+
+/* Whether `name` is an item of a list with commas, which may be NULL. */
+bool pt_list_has(const char *list, const char *name);
+
+/* The checks of one node. Each records at least one finding. run_checks.c has their table. */
+
+/* In slurm/. */
+void pt_check_plugstack(struct pt_check *check);
+void pt_check_order(struct pt_check *check);
+void pt_check_arguments(struct pt_check *check);
+void pt_check_permissions(struct pt_check *check);
+void pt_check_plugin(struct pt_check *check);
+void pt_check_launcher(struct pt_check *check);
+void pt_check_pmix(struct pt_check *check);
+
+/* In node/. */
+void pt_check_driver(struct pt_check *check);
+void pt_check_nccl(struct pt_check *check);
+void pt_check_nvlink(struct pt_check *check);
+void pt_check_pcie(struct pt_check *check);
+void pt_check_rdma_ports(struct pt_check *check);
+void pt_check_rdma_rates(struct pt_check *check);
+void pt_check_memlock(struct pt_check *check);
+void pt_check_gpudirect(struct pt_check *check);
+void pt_check_acs(struct pt_check *check);
+
+#endif
