@@ -29,3 +29,11 @@ plugin_pentad_apply_la_LIBADD = common/libbase.la
 EXTRA_plugin_pentad_apply_la_DEPENDENCIES = plugin/apply-exports.txt
 endif
 EXTRA_DIST += plugin/apply-exports.txt plugin/exports.txt
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/plugin/gres.test
+TESTS += tests/plugin/gres.test
+tests_plugin_gres_test_SOURCES = tests/plugin/gres.c plugin/gres.c
+tests_plugin_gres_test_CPPFLAGS = $(AM_CPPFLAGS)
+tests_plugin_gres_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
+endif

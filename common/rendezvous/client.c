@@ -11,7 +11,6 @@
 
 #include "common/arithmetic.h"
 #include "common/rendezvous/membership.h"
-#include "common/rendezvous/protocol.h"
 #include "common/rendezvous/server.h"
 #include "common/rendezvous/system.h"
 

@@ -16,8 +16,8 @@
 #include "launcher/doctor/slurm/setup.h"
 #include "launcher/doctor/step/compare.h"
 #include "launcher/doctor/step/directory.h"
-#include "launcher/doctor/step/session.h"
 #include "launcher/doctor/step/links.h"
+#include "launcher/doctor/step/session.h"
 #include "launcher/launch/launch.h"
 #include "launcher/launch/request.h"
 
@@ -98,7 +98,8 @@ static int take_site(struct pt_request *request, int timeout, char **texts, stru
 /* Whether srun, mpirun or `pentad run` started this process as a task. */
 static bool in_step(void)
 {
-    return pt_session_is_placed() || getenv("SLURM_STEP_NUM_TASKS") || getenv("OMPI_COMM_WORLD_SIZE");
+    return pt_session_is_placed() || getenv("SLURM_STEP_NUM_TASKS") ||
+           getenv("OMPI_COMM_WORLD_SIZE");
 }
 
 /*
@@ -177,7 +178,8 @@ static int take_place(const struct pt_doctor_options *options, struct pt_request
         if (pt_launch_in_place(&launch, NULL, error))
             return -1;
     }
-    return pt_session_is_placed() ? pt_spec_parse(getenv("PENTAD_LAYOUT"), &request->spec, error) : 0;
+    return pt_session_is_placed() ? pt_spec_parse(getenv("PENTAD_LAYOUT"), &request->spec, error)
+                                  : 0;
 }
 
 static int survey_nodes(struct pt_doctor_session *session, struct pt_error *error)
@@ -230,7 +232,8 @@ static int survey_step(struct pt_doctor_session *session, struct pt_error *error
     const struct pt_doctor_options *options = session->options;
     if (take_place(options, &session->request, error) || pt_session_open(session, in_step(), error))
         return -1;
-    if (survey_nodes(session, error) || (options->directory && pt_survey_directory(session, error)) ||
+    if (survey_nodes(session, error) ||
+        (options->directory && pt_survey_directory(session, error)) ||
         survey_links(session, error) || share_verdict(session, error)) {
         pt_session_abort(session, error);
         return -1;

@@ -32,3 +32,5 @@ pentad_SOURCES += \
 	launcher/launch/exchange/pmix.c \
 	launcher/launch/exchange/roll_call.c launcher/launch/exchange/roll_call.h
 endif
+
+include tests/launcher/launch/local.mk

@@ -53,12 +53,6 @@ tests_bench_launch_scale_SOURCES = tests/bench/launch-scale.c tests/bench/cpu-ti
 tests_bench_launch_scale_LDADD = $(step_libraries)
 tests_topology_exchange_SOURCES = tests/topology/exchange.c $(generated_step_sources)
 tests_topology_exchange_LDADD = $(step_libraries)
-if HAVE_CMOCKA
-check_PROGRAMS += tests/launcher/census.test
-TESTS += tests/launcher/census.test
-tests_launcher_census_test_SOURCES = tests/launcher/census.c $(generated_step_sources)
-tests_launcher_census_test_LDADD = $(step_libraries) $(CMOCKA_LIBS)
-endif
 if HAVE_BATS
 TESTS += tests/topology/limits.bats
 endif

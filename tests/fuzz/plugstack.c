@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/arithmetic.h"
 #include "tests/fuzz/fuzz.h"

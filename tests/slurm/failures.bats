@@ -4,14 +4,36 @@
 
 load helpers
 
-# Slurm spends half a minute calling a node that has left, so this runs beside the other tests.
-setup_file() {
+# leave_n3 NAME SCRIPT: starts a step whose tasks run SCRIPT, and then all but n3's run the launcher.
+leave_n3() {
+    mkdir "$BATS_FILE_TMPDIR/$1"
     {
-        timeout 200 pentad sandbox -- srun -N4 --ntasks-per-node=2 --mpi=pmix sh -c \
-            '[ $SLURMD_NODENAME != n3 ] && exec pentad run --layout timeout=4 -- echo started' ||
-            echo "failed with $?"
-        touch "$BATS_FILE_TMPDIR/ended"
-    } </dev/null >"$BATS_FILE_TMPDIR/out" 2>"$BATS_FILE_TMPDIR/err" 3>&- &
+        cd "$BATS_FILE_TMPDIR/$1" || return
+        timeout 200 pentad sandbox -- srun -N4 --ntasks-per-node=2 --mpi=pmix bash -c "$2"'
+            [ $SLURMD_NODENAME != n3 ] && exec pentad run --layout timeout=4 -- echo started' \
+            >out 2>err || echo "failed with $?" >>out
+        touch ended
+    } </dev/null 3>&- &
+}
+
+# Slurm spends half a minute calling a node that has left, so these run beside the other tests. If
+# the node left just as the others began to fence, Slurm would cancel the step by itself.
+setup_file() {
+    leave_n3 before 'has_left() { [ -e came ] && ! compgen -G "${SLURM_CONF%/*}/n/n3/*pmix.*"; }
+        if [ $SLURMD_NODENAME = n3 ]; then touch came; else wait_for has_left >/dev/null; fi'
+    leave_n3 during '[ $SLURMD_NODENAME != n3 ] || sleep 3'
+}
+
+# n3_is_named NAME
+n3_is_named() {
+    cd "$BATS_FILE_TMPDIR/$1" || return
+    wait_for test -e ended || wait_for test -e ended
+    stderr=$(<err)
+    echo "$stderr"
+    [[ $(<out) == 'failed with '* ]]
+    local tasks=4-5
+    if slurm_since 26.05; then tasks=2-3; fi
+    said_once "2 of 8 tasks did not arrive within 4 s: tasks $tasks on n3;"
 }
 
 @test "a model that is missing, cut short or does not fit is refused once" {
@@ -123,11 +145,11 @@ END
 
 @test "a node whose tasks have all exited is named too" {
     need_pmix
-    wait_for test -e "$BATS_FILE_TMPDIR/ended" || wait_for test -e "$BATS_FILE_TMPDIR/ended"
-    stderr=$(<"$BATS_FILE_TMPDIR/err")
-    echo "$stderr"
-    [[ $(<"$BATS_FILE_TMPDIR/out") == 'failed with '* ]]
-    local tasks=4-5
-    if slurm_since 26.05; then tasks=2-3; fi
-    said_once "2 of 8 tasks did not arrive within 4 s: tasks $tasks on n3;"
+    n3_is_named before
+}
+
+# n2 has a connection to n3, so its questions are not held up, while n1's are.
+@test "a node that leaves during the fence is named, and not one that is busy calling it" {
+    need_pmix
+    n3_is_named during
 }

@@ -29,7 +29,7 @@ if HAVE_PMIX
 TESTS += tests/slurm/run.bats
 if HAVE_SLURM
 TESTS += $(SLURM_TESTS)
-LONG_TESTS += tests/slurm/failures.bats
+TIMED_TESTS += tests/slurm/failures.bats
 LONG_TESTS += tests/slurm/gpu-flags.bats tests/slurm/harsh.bats
 endif
 endif
@@ -47,20 +47,4 @@ check_PROGRAMS += tests/slurm/sum-ranks
 tests_slurm_sum_ranks_SOURCES = tests/slurm/sum_ranks.c
 tests_slurm_sum_ranks_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 tests_slurm_sum_ranks_LDADD = common/libbase.la $(MPI_LIBS)
-endif
-
-if HAVE_CMOCKA
-check_PROGRAMS += tests/launcher/step.test
-TESTS += tests/launcher/step.test
-tests_launcher_step_test_SOURCES = tests/launcher/step.c
-tests_launcher_step_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/rendezvous/libstore.la common/libbase.la $(CMOCKA_LIBS)
-
-check_PROGRAMS += tests/launcher/devices.test
-TESTS += tests/launcher/devices.test
-tests_launcher_devices_test_SOURCES = tests/launcher/devices.c tests/common/scratch.c tests/common/scratch.h \
-	plugin/gres.c
-tests_launcher_devices_test_CPPFLAGS = $(AM_CPPFLAGS)
-tests_launcher_devices_test_LDADD = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/libbase.la $(CMOCKA_LIBS)
 endif

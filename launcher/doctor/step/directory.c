@@ -17,7 +17,6 @@
 #include "common/subprocess.h"
 #include "launcher/doctor/findings.h"
 #include "launcher/doctor/step/compare.h"
-#include "launcher/doctor/step/session.h"
 
 #define PREFIX ".pentad-doctor-"
 #define WRITING_SECONDS 2.0 /* then it stops, so that slow storage is not taken for hung */
@@ -250,16 +249,17 @@ int pt_survey_directory(struct pt_doctor_session *session, struct pt_error *erro
     struct pt_node_reports claims = {0}, rates = {0};
     struct pt_error also;
     bool leads = pt_session_leads_node(session);
-    bool failed = prepare(session, &probe, error) ||
-                  (leads && look_in_child(session, (struct visit){claim, &probe}, &claimed, error)) ||
-                  pt_session_hand_in(session, leads ? &claimed : NULL, &claims, error);
+    bool failed =
+        prepare(session, &probe, error) ||
+        (leads && look_in_child(session, (struct visit){claim, &probe}, &claimed, error)) ||
+        pt_session_hand_in(session, leads ? &claimed : NULL, &claims, error);
     /* A node that could not even see the marker has its finding, and would only hang again. */
     bool usable = claimed.fact_count > 0;
     if (failed && usable)
         look_in_child(session, (struct visit){release, &probe}, &measured, &also);
     failed = failed ||
-             (usable && look_in_child(session, (struct visit){release_and_measure, &probe}, &measured,
-                                      error)) ||
+             (usable && look_in_child(session, (struct visit){release_and_measure, &probe},
+                                      &measured, error)) ||
              pt_session_hand_in(session, usable ? &measured : NULL, &rates, error);
     if (!failed) {
         pt_compare_sharing(&claims, probe.directory, session->findings);

@@ -7,7 +7,6 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "launcher/doctor/findings.h"
 #include "planner/cost/transfer.h"
 
 enum { FORMAT = 1, MOST_OPERATIONS = 64 };

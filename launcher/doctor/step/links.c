@@ -9,7 +9,6 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "launcher/doctor/findings.h"
-#include "launcher/doctor/step/session.h"
 #include "launcher/doctor/step/link_rates.h"
 #include "launcher/launch/endpoint.h"
 #include "launcher/launch/step.h"
@@ -97,7 +96,8 @@ static int locate_node(const struct pt_doctor_session *session, struct pt_blob *
     free(location->data);
     *location = (struct pt_blob){0};
     struct pt_error failure;
-    pt_error_set(&failure, PT_FAILED, "reading the hardware of %s %s", session->node, result.ending);
+    pt_error_set(&failure, PT_FAILED, "reading the hardware of %s %s", session->node,
+                 result.ending);
     return encode(NULL, &failure, location, error);
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "common/json.h"
-#include "launcher/doctor/findings.h"
 
 enum { FORMAT = 1 };
 

@@ -87,10 +87,12 @@ static int put_blob(const struct pt_doctor_session *session, struct pt_blob blob
 {
     char key[KEY_SIZE];
     int64_t size = (int64_t)blob.size;
-    if (pt_store_put(session->store, key_of(session, session->task, -1, key), &size, sizeof size, error))
+    if (pt_store_put(session->store, key_of(session, session->task, -1, key), &size, sizeof size,
+                     error))
         return -1;
     for (int64_t at = 0; at < size; at += PT_STORE_MAX_VALUE)
-        if (pt_store_put(session->store, key_of(session, session->task, at / PT_STORE_MAX_VALUE, key),
+        if (pt_store_put(session->store,
+                         key_of(session, session->task, at / PT_STORE_MAX_VALUE, key),
                          blob.data + at, pt_min(size - at, PT_STORE_MAX_VALUE), error))
             return -1;
     return 0;
@@ -116,8 +118,8 @@ static int get_blob(const struct pt_doctor_session *session, int task, struct pt
     return 0;
 }
 
-static int collect_in_store(struct pt_doctor_session *session, struct pt_blob mine, struct pt_blob *all,
-                            struct pt_error *error)
+static int collect_in_store(struct pt_doctor_session *session, struct pt_blob mine,
+                            struct pt_blob *all, struct pt_error *error)
 {
     if (put_blob(session, mine, error) || pt_store_barrier(session->store, error))
         return -1;
@@ -149,11 +151,11 @@ static int swap(struct pt_doctor_session *session, struct pt_blob mine, struct p
     if (!mine.data)
         mine.data = "";
     return session->store ? collect_in_store(session, mine, *all, error)
-                        : gather(session, mine, *all, error);
+                          : gather(session, mine, *all, error);
 }
 
 int pt_session_collect(struct pt_doctor_session *session, struct pt_blob mine, struct pt_blob **all,
-                     struct pt_error *error)
+                       struct pt_error *error)
 {
     int status = swap(session, mine, all, error);
     if (status || session->task != 0) {
@@ -170,11 +172,11 @@ static int announce_in_store(struct pt_doctor_session *session, void *word, size
     session->round++;
     key_of(session, 0, 0, key);
     return session->task == 0 ? pt_store_put(session->store, key, word, size, error)
-                            : pt_store_get(session->store, key, word, size, error);
+                              : pt_store_get(session->store, key, word, size, error);
 }
 
 int pt_session_announce(struct pt_doctor_session *session, void *word, size_t size,
-                      struct pt_error *error)
+                        struct pt_error *error)
 {
     if (session->store)
         return announce_in_store(session, word, size, error);
@@ -219,7 +221,7 @@ static size_t room_for_report(const struct pt_doctor_session *session)
 }
 
 int pt_session_hand_in(struct pt_doctor_session *session, const struct pt_findings *found,
-               struct pt_node_reports *reports, struct pt_error *error)
+                       struct pt_node_reports *reports, struct pt_error *error)
 {
     struct pt_blob mine = {0}, *all = NULL;
     *reports = (struct pt_node_reports){0};

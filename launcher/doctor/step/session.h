@@ -39,11 +39,11 @@ int pt_session_open(struct pt_doctor_session *session, bool in_step, struct pt_e
  * are heard.
  */
 int pt_session_collect(struct pt_doctor_session *session, struct pt_blob mine, struct pt_blob **all,
-                     struct pt_error *error);
+                       struct pt_error *error);
 
 /* Gives every task the `size` bytes that task 0 has in `word`. At most PT_STORE_MAX_VALUE. */
 int pt_session_announce(struct pt_doctor_session *session, void *word, size_t size,
-                      struct pt_error *error);
+                        struct pt_error *error);
 
 int pt_session_close(struct pt_doctor_session *session, struct pt_error *error);
 
@@ -60,6 +60,6 @@ static inline bool pt_session_leads_node(const struct pt_doctor_session *session
  * the reports, and has their findings merged into the step's. Free them even after a failure.
  */
 int pt_session_hand_in(struct pt_doctor_session *session, const struct pt_findings *found,
-               struct pt_node_reports *reports, struct pt_error *error);
+                       struct pt_node_reports *reports, struct pt_error *error);
 
 #endif

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "plugin/gres.h"
 #include "tests/common/scratch.h"
 #include "tests/common/unit.h"
 
@@ -130,18 +129,6 @@ static void hips_list_picks_from_rocrs(void **state)
     assert_string_equal(pt_devices_pick("4,5", "1,2,0", text), "5");
 }
 
-static void gres_lists_are_counted_in_every_releases_spelling(void **state)
-{
-    (void)state;
-    assert_int_equal(pt_gres_gpus("gres:gpu:4"), 4);
-    assert_int_equal(pt_gres_gpus("gres/nic:2,gres/gpu:a100=3"), 3);
-    assert_int_equal(pt_gres_gpus("gpu:a100:3(IDX:0-1,5),gpu:1g.5gb:2(IDX:6-7)"), 5);
-    assert_int_equal(pt_gres_gpus("gpu,gpu:h100"), 2);
-    assert_int_equal(pt_gres_gpus("gpumem:40G,shard:4,gpu:0"), 0);
-    assert_int_equal(pt_gres_gpus(NULL), 0);
-    assert_int_equal(pt_gres_count("a100:2,h100:6"), 8);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,7 +138,6 @@ int main(void)
         cmocka_unit_test(walls_show_with_or_without_a_driver),
         cmocka_unit_test(amd_gpus_come_in_the_kernels_order),
         cmocka_unit_test(hips_list_picks_from_rocrs),
-        cmocka_unit_test(gres_lists_are_counted_in_every_releases_spelling),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }
