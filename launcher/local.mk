@@ -3,7 +3,6 @@ bin_PROGRAMS += pentad
 pentad_SOURCES = \
 	launcher/commands.h \
 	launcher/main.c \
-	launcher/options.c launcher/options.h \
 	launcher/process.c launcher/process.h
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"' \

@@ -43,7 +43,7 @@ ranks() {
     ranks --layout tp=3 -n 4 -- echo started
     refused "3*4"
     ranks --layout tp=2 -n 0 -- echo started
-    refused "-n 0"
+    refused '--ranks takes a whole number from 1 to 4096, not "0"'
     ranks --layout tp=2 -n 4 --model missing -- echo started
     refused "missing"
 }
