@@ -1,7 +1,6 @@
 # `pentad`. Each subcommand's directory adds its own files.
 bin_PROGRAMS += pentad
 pentad_SOURCES = \
-	launcher/commands.h \
 	launcher/main.c \
 	launcher/process.c launcher/process.h
 pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \

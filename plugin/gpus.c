@@ -92,7 +92,7 @@ static int room_in_job(const struct job *job, int nodes, int per_node, int cpus_
 #define TO_THE_JOB "give sbatch or salloc"
 
 /* A count is 0 if it was not given. */
-struct request {
+struct gpu_request {
     const struct pt_spec *spec;
     struct job job;
     bool in_parts;
@@ -102,7 +102,7 @@ struct request {
     char type[PT_SLURM_VALUE_SIZE]; /* of `gpus`: "a100:", or "" */
 };
 
-static void read_nodes(struct request *request)
+static void read_nodes(struct gpu_request *request)
 {
     char text[PT_SLURM_VALUE_SIZE], *end;
     request->nodes = (int)pt_max(strtol(pt_options_text("nodes", text), &end, 10), 1);
@@ -111,7 +111,7 @@ static void read_nodes(struct request *request)
         request->most_nodes = request->nodes;
 }
 
-static void read_gpus(struct request *request)
+static void read_gpus(struct gpu_request *request)
 {
     char text[PT_SLURM_VALUE_SIZE];
     if (!strcasecmp(pt_options_text("gres", text), "none"))
@@ -128,7 +128,7 @@ static void read_gpus(struct request *request)
         request->gpus_per_node = request->job.gpus_per_node;
 }
 
-static void read_request(struct request *request)
+static void read_request(struct gpu_request *request)
 {
     request->tasks = pt_options_number("ntasks");
     request->tasks_per_node = pt_options_number("ntasks-per-node");
@@ -146,7 +146,7 @@ static bool is_laid_out(void)
 }
 
 /* Whether the step's count of tasks, if it has one, is that of its job. */
-static bool inherits_count(const struct request *request)
+static bool inherits_count(const struct gpu_request *request)
 {
     const char *per_node = getenv("SLURM_NTASKS_PER_NODE");
     return request->job.nodes && (!request->tasks || pt_options_inherited('n')) &&
@@ -155,7 +155,7 @@ static bool inherits_count(const struct request *request)
 }
 
 /* A job's count of tasks is for all of its GPUs, and not for a step that takes only some. */
-static void drop_inherited_count(struct request *request)
+static void drop_inherited_count(struct gpu_request *request)
 {
     int64_t gpus = request->gpus ? request->gpus : (int64_t)request->nodes * request->gpus_per_node;
     int64_t tasks =
@@ -168,7 +168,7 @@ static void drop_inherited_count(struct request *request)
 }
 
 /* One for each GPU, unless the layout has its size in it, and is smaller. */
-static int tasks_for(const struct request *request, int64_t gpus)
+static int tasks_for(const struct gpu_request *request, int64_t gpus)
 {
     struct pt_spec spec = *request->spec;
     struct pt_error ignored;
@@ -181,7 +181,7 @@ static int tasks_for(const struct request *request, int64_t gpus)
 }
 
 /* `total` is 0 if the step's GPUs are not known. Each flag overrides the user's of that name. */
-static int refuse_sharing(const struct request *request, int tasks, int gpus, int total,
+static int refuse_sharing(const struct gpu_request *request, int tasks, int gpus, int total,
                           struct pt_error *error)
 {
     char flags[128] = "";
@@ -195,7 +195,7 @@ static int refuse_sharing(const struct request *request, int tasks, int gpus, in
                      gpus == 1 ? "" : "s", inherits_count(request) ? TO_THE_JOB : "ask for", flags);
 }
 
-static int check_sharing(const struct request *request, struct pt_error *error)
+static int check_sharing(const struct gpu_request *request, struct pt_error *error)
 {
     int each = request->gpus_per_node, total = request->gpus;
     if (!total)
@@ -213,7 +213,7 @@ static int check_sharing(const struct request *request, struct pt_error *error)
 }
 
 /* How many of the step's tasks the job has CPUs for; all of them outside a job. */
-static int room(const struct request *request, int per_node)
+static int room(const struct gpu_request *request, int per_node)
 {
     if (!request->job.nodes || pt_options_has("overcommit"))
         return request->tasks;
@@ -222,7 +222,7 @@ static int room(const struct request *request, int per_node)
                        per_node, (int)pt_max(pt_options_number("cpus-per-task"), 1));
 }
 
-static int refuse_job(const struct request *request, int per_node, struct pt_error *error)
+static int refuse_job(const struct gpu_request *request, int per_node, struct pt_error *error)
 {
     const struct job *job = &request->job;
     char flags[64];
@@ -239,7 +239,7 @@ static int refuse_job(const struct request *request, int per_node, struct pt_err
 }
 
 /* Before 24.05, salloc would raise --ntasks to a multiple of --ntasks-per-node. */
-static bool would_round_up(const struct request *request, int per_node)
+static bool would_round_up(const struct gpu_request *request, int per_node)
 {
     return SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(24, 5, 0) &&
            !strcmp(program_invocation_short_name, "salloc") && request->tasks &&
@@ -247,7 +247,7 @@ static bool would_round_up(const struct request *request, int per_node)
 }
 
 /* Left to itself, Slurm starts one task on a node, or fills the first node with all it can. */
-static int spread_evenly(struct request *request, struct pt_error *error)
+static int spread_evenly(struct gpu_request *request, struct pt_error *error)
 {
     int gpus = request->gpus_per_node, per_node = gpus;
     if (!request->tasks && !request->tasks_per_node && request->most_nodes <= request->nodes)
@@ -269,7 +269,7 @@ static int spread_evenly(struct request *request, struct pt_error *error)
     return 0;
 }
 
-static void give_each_task_a_gpu(struct request *request)
+static void give_each_task_a_gpu(struct gpu_request *request)
 {
     char others[PT_SLURM_VALUE_SIZE];
     /* The two now mean the same, and with the first Slurm can fail to fit the step in its job. */
@@ -289,7 +289,7 @@ static void give_each_task_a_gpu(struct request *request)
 }
 
 /* Slurm may put any share of --gpus on a node. Only --gpus-per-task makes the tasks follow. */
-static int follow_gpus(struct request *request, struct pt_error *error)
+static int follow_gpus(struct gpu_request *request, struct pt_error *error)
 {
     if (request->tasks_per_node && !request->tasks)
         return 0;
@@ -304,7 +304,7 @@ static int follow_gpus(struct request *request, struct pt_error *error)
 }
 
 /* A layout runs best on nodes that are alike, so --gpus is shared out evenly where it can be. */
-static void even_out(struct request *request)
+static void even_out(struct gpu_request *request)
 {
     int each = request->gpus / request->nodes;
     if (!request->gpus || request->gpus_per_node || request->gpus % request->nodes ||
@@ -317,7 +317,7 @@ static void even_out(struct request *request)
 }
 
 /* sbatch has already put this option in the job's environment, where it excludes those above. */
-static int keep_tasks_per_gpu(const struct request *request, struct pt_error *error)
+static int keep_tasks_per_gpu(const struct gpu_request *request, struct pt_error *error)
 {
     if (request->gpus_per_node)
         return 0;
@@ -327,7 +327,7 @@ static int keep_tasks_per_gpu(const struct request *request, struct pt_error *er
                      request->gpus, request->gpus, request->type);
 }
 
-static int count_tasks(struct request *request, bool is_srun, struct pt_error *error)
+static int count_tasks(struct gpu_request *request, bool is_srun, struct pt_error *error)
 {
     if (request->gpus_per_task > 1 || is_laid_out())
         return 0;
@@ -349,7 +349,7 @@ static int count_tasks(struct request *request, bool is_srun, struct pt_error *e
 }
 
 /* Under device cgroups, a task that is bound to its GPU can open no other. */
-static int unbind(const struct request *request, bool is_srun, struct pt_gpu_outcome *outcome,
+static int unbind(const struct gpu_request *request, bool is_srun, struct pt_gpu_outcome *outcome,
                   struct pt_error *error)
 {
     char binding[PT_SLURM_VALUE_SIZE], general[PT_SLURM_VALUE_SIZE];
@@ -374,7 +374,7 @@ static int unbind(const struct request *request, bool is_srun, struct pt_gpu_out
     return 0;
 }
 
-static void sum_up(const struct request *request, struct pt_gpu_outcome *outcome)
+static void sum_up(const struct gpu_request *request, struct pt_gpu_outcome *outcome)
 {
     char *letter = outcome->asked;
     bool sized = request->spec->world || request->spec->degrees.dp;
@@ -396,7 +396,7 @@ int pt_gpus_complete(const struct pt_spec *spec, bool is_srun, bool in_parts,
     if (spec->per_node || !pt_options_available())
         return 0;
     in_parts |= is_srun && (pt_options_has("het-group") || getenv("SLURM_HET_SIZE"));
-    struct request request = {.spec = spec, .in_parts = in_parts};
+    struct gpu_request request = {.spec = spec, .in_parts = in_parts};
     if (is_srun && !in_parts && pt_options_number("jobid"))
         read_job(pt_options_number("jobid"), &request.job);
     read_request(&request);

@@ -15,7 +15,7 @@
 #include "common/rendezvous/system.h"
 
 /* A rank's connection to the server. */
-struct link {
+struct server_link {
     const struct pt_store_options *options;
     int fd;                   /* -1 if there is no connection */
     struct pt_server *server; /* if this rank runs it */
@@ -33,14 +33,14 @@ enum {
 };
 
 /* Waits for a frame, for a tick at most. */
-static enum pt_receipt receive(struct link *link, struct pt_frame *frame)
+static enum pt_inbox_state receive(struct server_link *link, struct pt_frame *frame)
 {
     poll(&(struct pollfd){.fd = link->fd, .events = POLLIN}, 1, PT_TICK_MS);
     return pt_frame_receive(link->fd, &link->inbox, frame);
 }
 
 /* Also ends the server, if this rank runs it. */
-static void hang_up(struct link *link)
+static void hang_up(struct server_link *link)
 {
     if (link->fd >= 0) {
         shutdown(link->fd, SHUT_RDWR); /* in case a forked child has a copy */
@@ -52,7 +52,7 @@ static void hang_up(struct link *link)
     link->server = NULL;
 }
 
-static int greet(struct link *link, int64_t deadline, struct pt_error *error)
+static int greet(struct server_link *link, int64_t deadline, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
     unsigned char value[PT_STORE_MAX_SECRET + PT_HELLO_TERMS];
@@ -67,24 +67,25 @@ static int greet(struct link *link, int64_t deadline, struct pt_error *error)
                              .size = length + PT_HELLO_TERMS};
     pt_frame_send(link->fd, &frame);
 
-    enum pt_receipt receipt;
+    enum pt_inbox_state receipt;
     do
         receipt = receive(link, &frame);
-    while (receipt == PT_RECEIPT_PENDING && pt_stopwatch_read(&link->watch) < deadline);
-    if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_WELCOME) {
+    while (receipt == PT_INBOX_PENDING && pt_stopwatch_read(&link->watch) < deadline);
+    if (receipt == PT_INBOX_FRAME && frame.type == PT_FRAME_WELCOME) {
         link->inbox.limit = options->served_by ? PT_STORE_MAX_GATHERED : 0;
         return 0;
     }
 
     hang_up(link);
     return pt_fail(error, "%s",
-                   receipt == PT_RECEIPT_PENDING
+                   receipt == PT_INBOX_PENDING
                        ? "what listens there does not answer"
                        : "what listens there is another job, program or version of pentad");
 }
 
 /* Starts the server here, and connects to it. For `loss`, see pt_membership_new(). */
-static int host_server(struct link *link, const struct pt_error *loss, struct pt_error *error)
+static int host_server(struct server_link *link, const struct pt_error *loss,
+                       struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
     int listener = pt_socket_listen(options->address, options->port, error);
@@ -98,7 +99,7 @@ static int host_server(struct link *link, const struct pt_error *loss, struct pt
     return link->fd < 0 ? -1 : greet(link, INT64_MAX, error);
 }
 
-static int call(struct link *link, int64_t deadline, struct pt_error *error)
+static int call(struct server_link *link, int64_t deadline, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
     link->fd = pt_socket_connect(options->address, options->port, &link->watch, deadline, error);
@@ -107,7 +108,7 @@ static int call(struct link *link, int64_t deadline, struct pt_error *error)
     return link->fd < 0 ? -1 : greet(link, deadline + PT_TICK_MS, error);
 }
 
-static int keep_calling(struct link *link, int64_t deadline, struct pt_error *error)
+static int keep_calling(struct server_link *link, int64_t deadline, struct pt_error *error)
 {
     for (int64_t pause = FIRST_PAUSE_MS; call(link, deadline, error) < 0;
          pause = pt_min(2 * pause, PT_TICK_MS)) {
@@ -121,7 +122,7 @@ static int keep_calling(struct link *link, int64_t deadline, struct pt_error *er
 }
 
 /* Keeps calling the server, for as long as the timeout allows. */
-static int dial(struct link *link, struct pt_error *error)
+static int dial(struct server_link *link, struct pt_error *error)
 {
     const struct pt_store_options *options = link->options;
     int64_t patience = options->timeout * INT64_C(1000);
@@ -166,7 +167,7 @@ struct pt_client {
     pthread_t thread;
 
     /* The thread's own, except that others send on the link while `usable` is set. */
-    struct link link;
+    struct server_link link;
     int witness;
     char first_node[PT_STORE_MAX_KEY + 1]; /* rank 0's */
     bool may_hang;                         /* some other rank may never exit */
@@ -184,7 +185,7 @@ struct pt_client {
 };
 
 /* How a conversation with a server ended. */
-enum outcome { LEFT, FAILED, CLOSED, SILENT };
+enum parting { LEFT, FAILED, CLOSED, SILENT };
 
 static void send_frame(struct pt_client *client, struct pt_frame frame)
 {
@@ -247,17 +248,17 @@ static bool accept_reply(struct pt_client *client, const struct pt_frame *reply)
     return false;
 }
 
-static enum outcome converse(struct pt_client *client)
+static enum parting converse(struct pt_client *client)
 {
-    struct link *link = &client->link;
+    struct server_link *link = &client->link;
     int64_t pinged_at = pt_stopwatch_read(&link->watch), owed_since = -1;
     for (;;) {
         struct pt_frame frame;
-        enum pt_receipt receipt = receive(link, &frame);
+        enum pt_inbox_state receipt = receive(link, &frame);
         int64_t now = pt_stopwatch_read(&link->watch);
-        if (receipt == PT_RECEIPT_CLOSED)
+        if (receipt == PT_INBOX_CLOSED)
             return CLOSED;
-        if (receipt == PT_RECEIPT_FRAME) {
+        if (receipt == PT_INBOX_FRAME) {
             owed_since = -1;
             if (frame.type == PT_FRAME_FAILED) {
                 pt_frame_to_error(&frame, &client->failure);
@@ -279,11 +280,11 @@ static enum outcome converse(struct pt_client *client)
 }
 
 /* Converses on a new link. Afterwards the link is the thread's alone. */
-static enum outcome attend(struct pt_client *client)
+static enum parting attend(struct pt_client *client)
 {
     uint32_t world = (uint32_t)client->link.options->world;
     send_frame(client, (struct pt_frame){.type = PT_FRAME_ARRIVE, .number = world});
-    enum outcome outcome = converse(client);
+    enum parting outcome = converse(client);
     pthread_mutex_lock(&client->lock);
     client->usable = false;
     pthread_mutex_unlock(&client->lock);
@@ -297,16 +298,16 @@ static enum outcome attend(struct pt_client *client)
  */
 static bool await_turn(struct pt_client *client, struct pt_bytes *roll)
 {
-    struct link *link = &client->link;
+    struct server_link *link = &client->link;
     send_heartbeat(client, PT_FRAME_NOTED);
     int64_t deadline =
         pt_stopwatch_read(&link->watch) + PT_GRACE_MS + link->options->timeout * INT64_C(1000);
     while (pt_stopwatch_read(&link->watch) < deadline) {
         struct pt_frame frame;
-        enum pt_receipt receipt = receive(link, &frame);
-        if (receipt == PT_RECEIPT_CLOSED)
+        enum pt_inbox_state receipt = receive(link, &frame);
+        if (receipt == PT_INBOX_CLOSED)
             break;
-        if (receipt == PT_RECEIPT_FRAME && frame.type == PT_FRAME_REPORT) {
+        if (receipt == PT_INBOX_FRAME && frame.type == PT_FRAME_REPORT) {
             client->may_hang |= frame.key[0] != '\0';
             if (link->options->served_by)
                 *roll = (struct pt_bytes){frame.value, frame.size};
@@ -325,7 +326,7 @@ static bool await_turn(struct pt_client *client, struct pt_bytes *roll)
  */
 static bool go_on_without_first(struct pt_client *client, bool it_came)
 {
-    struct link *link = &client->link;
+    struct server_link *link = &client->link;
     const struct pt_store_options *options = link->options;
     bool reports = may_report(options, client->witness);
     int64_t now = pt_stopwatch_read(&link->watch);
@@ -343,7 +344,7 @@ static bool go_on_without_first(struct pt_client *client, bool it_came)
 }
 
 /* The other ranks' heartbeats were lost with rank 0, so this one's has to do. */
-static void lose_first(struct pt_client *client, enum outcome outcome)
+static void lose_first(struct pt_client *client, enum parting outcome)
 {
     const struct pt_store_options *options = client->link.options;
     struct pt_silence allowed = silence_allowed(client);
@@ -365,7 +366,7 @@ static void lose_first(struct pt_client *client, enum outcome outcome)
         options->explain(&(struct pt_inquiry){ranks, PT_COUNT(ranks), &ranks[0]}, &client->failure);
 }
 
-static void fail_among_ranks(struct pt_client *client, enum outcome outcome, bool reached)
+static void fail_among_ranks(struct pt_client *client, enum parting outcome, bool reached)
 {
     const struct pt_store_options *options = client->link.options;
     if (options->on_notice)
@@ -387,7 +388,7 @@ static void fail_among_ranks(struct pt_client *client, enum outcome outcome, boo
 }
 
 /* A standalone server reports a rank that it has lost. Its own loss is rank 0's to tell. */
-static void fail_at_server(struct pt_client *client, enum outcome outcome, bool reached)
+static void fail_at_server(struct pt_client *client, enum parting outcome, bool reached)
 {
     const struct pt_store_options *options = client->link.options;
     if (reached && outcome != FAILED)
@@ -404,11 +405,11 @@ static void fail_at_server(struct pt_client *client, enum outcome outcome, bool 
 static void *run(void *argument)
 {
     struct pt_client *client = argument;
-    struct link *link = &client->link;
+    struct server_link *link = &client->link;
     const struct pt_store_options *options = link->options;
 
     bool reached = link->fd >= 0 || dial(link, &client->failure) == 0;
-    enum outcome outcome = reached ? attend(client) : SILENT;
+    enum parting outcome = reached ? attend(client) : SILENT;
     if (outcome != LEFT && options->served_by)
         fail_at_server(client, outcome, reached);
     else if (outcome != LEFT)

@@ -9,7 +9,7 @@
 
 enum { OVERHEAD = 80 }; /* bytes that an item takes beyond its key and value, roughly */
 
-struct item {
+struct kv_item {
     const char *key;
     size_t size;
     char bytes[]; /* the value, then the key */
@@ -17,7 +17,7 @@ struct item {
 
 static int compare(const void *a, const void *b)
 {
-    return strcmp(((const struct item *)a)->key, ((const struct item *)b)->key);
+    return strcmp(((const struct kv_item *)a)->key, ((const struct kv_item *)b)->key);
 }
 
 int pt_kv_put(struct pt_kv *kv, const char *key, const void *value, size_t size,
@@ -31,7 +31,7 @@ int pt_kv_put(struct pt_kv *kv, const char *key, const void *value, size_t size,
                        "the store's keys and values exceed %d MiB together; check that all nodes "
                        "have the same version of pentad",
                        PT_STORE_MAX_KEPT >> 20);
-    struct item *item = malloc(sizeof *item + size + key_size);
+    struct kv_item *item = malloc(sizeof *item + size + key_size);
     if (!item)
         return pt_out_of_memory(error);
     if (size > 0)
@@ -39,7 +39,7 @@ int pt_kv_put(struct pt_kv *kv, const char *key, const void *value, size_t size,
     item->key = memcpy(item->bytes + size, key, key_size);
     item->size = size;
 
-    struct item **slot = tsearch(item, &kv->root, compare);
+    struct kv_item **slot = tsearch(item, &kv->root, compare);
     if (!slot) {
         free(item);
         return pt_out_of_memory(error);
@@ -54,7 +54,7 @@ int pt_kv_put(struct pt_kv *kv, const char *key, const void *value, size_t size,
 
 const void *pt_kv_get(const struct pt_kv *kv, const char *key, size_t *size)
 {
-    struct item *const *slot = tfind(&(struct item){.key = key}, &kv->root, compare);
+    struct kv_item *const *slot = tfind(&(struct kv_item){.key = key}, &kv->root, compare);
     if (!slot)
         return NULL;
     *size = (*slot)->size;

@@ -16,7 +16,7 @@ enum stage {
     LEAVING,   /* all have said goodbye */
 };
 
-struct member {
+struct store_member {
     int fd; /* -1 before it comes and after it goes */
     bool came, late;
     bool noted;                 /* it holds the failure */
@@ -46,16 +46,16 @@ struct pt_store_membership {
     bool turned_away, timed_out, stalled;
     struct pt_error failure;
     struct pt_kv kv;
-    struct member *members;
+    struct store_member *members;
 };
 
-static void tell(const struct member *member, struct pt_frame frame)
+static void tell(const struct store_member *member, struct pt_frame frame)
 {
     if (member->fd >= 0)
         pt_frame_send(member->fd, &frame);
 }
 
-static void settle(struct pt_store_membership *job, struct member *member)
+static void settle(struct pt_store_membership *job, struct store_member *member)
 {
     job->settled += !member->settled;
     member->settled = true;
@@ -76,7 +76,7 @@ static void enter(struct pt_store_membership *job, enum stage stage)
 
 /* The ranks' heartbeats: the deadlines that they set, and the hang attribution that they serve. */
 
-static void take_heartbeat(struct pt_store_membership *job, struct member *member,
+static void take_heartbeat(struct pt_store_membership *job, struct store_member *member,
                            const struct pt_frame *frame)
 {
     uint32_t before = member->heartbeat.progress;
@@ -105,7 +105,7 @@ static void explain(const struct pt_store_membership *job, int lost, struct pt_e
         return;
     int64_t half_patience = longest_patience(job) * INT64_C(500);
     for (int rank = 0; rank < world; rank++) {
-        const struct member *member = &job->members[rank];
+        const struct store_member *member = &job->members[rank];
         ranks[rank] = (struct pt_testimony){
             .rank = rank,
             .node = member->node,
@@ -203,7 +203,7 @@ int pt_membership_admit(struct pt_store_membership *job, int fd, const struct pt
     pt_frame_send(fd, &(struct pt_frame){.type = PT_FRAME_WELCOME});
 
     uint32_t rank = hello->number;
-    struct member *member = rank < (uint32_t)job->options.world ? &job->members[rank] : NULL;
+    struct store_member *member = rank < (uint32_t)job->options.world ? &job->members[rank] : NULL;
     if (!member || member->came) {
         fail_with(job, PT_BAD_INPUT,
                   "a task on %s claims rank %u, which is %s in this job of %d ranks; give all "
@@ -224,7 +224,8 @@ int pt_membership_admit(struct pt_store_membership *job, int fd, const struct pt
     return (int)rank;
 }
 
-static void answer(struct pt_store_membership *job, struct member *member, struct pt_frame reply)
+static void answer(struct pt_store_membership *job, struct store_member *member,
+                   struct pt_frame reply)
 {
     reply.type = PT_FRAME_REPLY;
     tell(member, reply);
@@ -233,7 +234,7 @@ static void answer(struct pt_store_membership *job, struct member *member, struc
     job->waiting--;
 }
 
-static void answer_get(struct pt_store_membership *job, struct member *member)
+static void answer_get(struct pt_store_membership *job, struct store_member *member)
 {
     size_t size = 0;
     const void *value = pt_kv_get(&job->kv, member->key, &size);
@@ -241,7 +242,7 @@ static void answer_get(struct pt_store_membership *job, struct member *member)
         answer(job, member, (struct pt_frame){.value = value, .size = size});
 }
 
-static void put(struct pt_store_membership *job, struct member *member,
+static void put(struct pt_store_membership *job, struct store_member *member,
                 const struct pt_frame *frame)
 {
     struct pt_error error;
@@ -251,7 +252,7 @@ static void put(struct pt_store_membership *job, struct member *member,
     }
     answer(job, member, (struct pt_frame){0});
     for (int rank = 0; job->getting > 0 && rank < job->options.world; rank++) {
-        struct member *other = &job->members[rank];
+        struct store_member *other = &job->members[rank];
         if (other->request == PT_FRAME_GET && strcmp(other->key, frame->key) == 0)
             answer_get(job, other);
     }
@@ -264,7 +265,7 @@ static void fail_for_memory(struct pt_store_membership *job)
     pt_membership_fail(job, &error);
 }
 
-static void keep_part(struct pt_store_membership *job, struct member *member,
+static void keep_part(struct pt_store_membership *job, struct store_member *member,
                       const struct pt_frame *frame)
 {
     job->gathered += PT_PART_HEADER + frame->size;
@@ -282,21 +283,21 @@ static void keep_part(struct pt_store_membership *job, struct member *member,
 
 static void hand_out_parts(struct pt_store_membership *job)
 {
-    struct member *members = job->members, *last = members + job->options.world;
+    struct store_member *members = job->members, *last = members + job->options.world;
     struct pt_frame all = {.size = job->gathered};
     unsigned char *bytes = malloc(all.size), *end = bytes;
     if (!bytes) {
         fail_for_memory(job);
         return;
     }
-    for (struct member *member = members; member < last; member++) {
+    for (struct store_member *member = members; member < last; member++) {
         end = pt_parts_write(end, (struct pt_bytes){member->part, member->part_size});
         free(member->part);
         member->part = NULL;
     }
     all.value = bytes;
     job->gathered = 0;
-    for (struct member *member = members; member < last; member++)
+    for (struct store_member *member = members; member < last; member++)
         answer(job, member, member->wants_parts ? all : (struct pt_frame){0});
     free(bytes);
 }
@@ -310,7 +311,7 @@ static uint32_t choose_witness(const struct pt_store_membership *job)
     return 1;
 }
 
-static const char *describe_wait(char *text, size_t size, const struct member *member)
+static const char *describe_wait(char *text, size_t size, const struct store_member *member)
 {
     if (member->request == PT_FRAME_GET)
         snprintf(text, size, "for the key '%s'", member->key);
@@ -323,7 +324,7 @@ static const char *describe_wait(char *text, size_t size, const struct member *m
 /* Every rank waits. Unless all wait for each other at the same point, they would for ever. */
 static void release_all(struct pt_store_membership *job)
 {
-    struct member *members = job->members;
+    struct store_member *members = job->members;
     enum pt_frame_type request = members[0].request;
     int world = job->options.world, odd = 1;
     while (odd < world && members[odd].request == request && request != PT_FRAME_GET)
@@ -353,7 +354,7 @@ static void release_all(struct pt_store_membership *job)
 
 static void take_request(struct pt_store_membership *job, int rank, const struct pt_frame *frame)
 {
-    struct member *member = &job->members[rank];
+    struct store_member *member = &job->members[rank];
     int world = job->options.world;
     member->request = frame->type;
     job->getting += frame->type == PT_FRAME_GET;
@@ -380,7 +381,7 @@ static void take_request(struct pt_store_membership *job, int rank, const struct
 void pt_membership_handle(struct pt_store_membership *job, int rank, const struct pt_frame *frame,
                           int64_t now)
 {
-    struct member *member = &job->members[rank];
+    struct store_member *member = &job->members[rank];
     job->now = member->heard_at = now;
     bool is_request = frame->type >= PT_FRAME_ARRIVE && frame->type <= PT_FRAME_GOODBYE;
 
@@ -437,7 +438,7 @@ static void give_up_on(struct pt_store_membership *job, int rank)
 
 void pt_membership_lose(struct pt_store_membership *job, int rank, int64_t now)
 {
-    struct member *member = &job->members[rank];
+    struct store_member *member = &job->members[rank];
     job->now = now;
     member->fd = -1;
     give_up_on(job, rank);
@@ -478,7 +479,8 @@ static void fail_for_absent(struct pt_store_membership *job)
               options->world - job->came > 1 ? "s" : "", ranks, options->world, options->timeout,
               job->turned_away ? ", and callers without this step's secret were refused" : "",
               options->address, options->port);
-    for (struct member *member = job->members; member < job->members + options->world; member++) {
+    for (struct store_member *member = job->members; member < job->members + options->world;
+         member++) {
         member->late = !member->came;
         if (member->late)
             settle(job, member);
@@ -506,7 +508,7 @@ static void check_heartbeats(struct pt_store_membership *job)
     /* A rank that froze in a stalled job is the cause, whatever its last heartbeat says. */
     int64_t longest = allowed.seconds * (stalled ? INT64_C(500) : INT64_C(1000));
     for (int rank = 0; rank < options->world; rank++) {
-        const struct member *member = &job->members[rank];
+        const struct store_member *member = &job->members[rank];
         int64_t silence = job->now - member->heard_at;
         if (member->fd >= 0 && rank != options->rank && silence >= longest) {
             give_up_on(job, rank);
@@ -551,7 +553,7 @@ static void choose_speaker(struct pt_store_membership *job)
         job->timed_out ? malloc((size_t)world * (PT_PART_HEADER + PT_STORE_MAX_KEY)) : NULL;
     unsigned char *end = roll;
     for (int rank = 0; rank < world; rank++) {
-        const struct member *member = &job->members[rank];
+        const struct store_member *member = &job->members[rank];
         if (job->speaker < 0 && member->noted && member->fd >= 0)
             job->speaker = rank;
         if (roll)
@@ -610,7 +612,7 @@ bool pt_membership_is_over(const struct pt_store_membership *job)
         return all_settled(job);
     if (job->speaker < 0)
         return job->stage == REPORTING;
-    const struct member *speaker = &job->members[job->speaker];
+    const struct store_member *speaker = &job->members[job->speaker];
     return (speaker->came && speaker->fd < 0) ||
            (job->options.served_by && job->now - job->stage_began >= PT_GRACE_MS);
 }

@@ -39,7 +39,7 @@ static unsigned char *room_for(struct pt_inbox *inbox, size_t size)
     return inbox->large;
 }
 
-enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame)
+enum pt_inbox_state pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame)
 {
     if (inbox->filled == 0) {
         free(inbox->large);
@@ -48,12 +48,12 @@ enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame
     for (size_t size; (size = expected_size(inbox)) != inbox->filled;) {
         unsigned char *room = size ? room_for(inbox, size) : NULL;
         if (!room)
-            return PT_RECEIPT_CLOSED;
+            return PT_INBOX_CLOSED;
         ssize_t got = recv(fd, room + inbox->filled, size - inbox->filled, MSG_DONTWAIT);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
-            return PT_RECEIPT_PENDING;
+            return PT_INBOX_PENDING;
         if (got <= 0)
-            return PT_RECEIPT_CLOSED;
+            return PT_INBOX_CLOSED;
         inbox->filled += (size_t)got;
     }
 
@@ -69,7 +69,7 @@ enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame
         .size = pt_read_number(inbox->bytes + AT_VALUE_SIZE, 4),
     };
     inbox->filled = 0;
-    return PT_RECEIPT_FRAME;
+    return PT_INBOX_FRAME;
 }
 
 void pt_inbox_reset(struct pt_inbox *inbox)

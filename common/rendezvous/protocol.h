@@ -65,14 +65,14 @@ struct pt_inbox {
     unsigned char bytes[PT_FRAME_MAX];
 };
 
-enum pt_receipt {
-    PT_RECEIPT_FRAME,
-    PT_RECEIPT_PENDING,
-    PT_RECEIPT_CLOSED, /* or broken, or the peer does not speak this version of the protocol */
+enum pt_inbox_state {
+    PT_INBOX_FRAME,
+    PT_INBOX_PENDING,
+    PT_INBOX_CLOSED, /* or broken, or the peer does not speak this version of the protocol */
 };
 
 /* Never blocks. The frame points into the inbox, until the next call. */
-enum pt_receipt pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame);
+enum pt_inbox_state pt_frame_receive(int fd, struct pt_inbox *inbox, struct pt_frame *frame);
 
 /* Frees what it holds, and leaves it as new. */
 void pt_inbox_reset(struct pt_inbox *inbox);

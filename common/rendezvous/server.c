@@ -143,15 +143,15 @@ static void read_one(struct pt_server *server, struct peer *peer, int64_t now)
     if (peer->fd < 0) /* evicted earlier in this round */
         return;
     struct pt_frame frame;
-    enum pt_receipt receipt = pt_frame_receive(peer->fd, peer->inbox, &frame);
-    if (receipt == PT_RECEIPT_PENDING)
+    enum pt_inbox_state receipt = pt_frame_receive(peer->fd, peer->inbox, &frame);
+    if (receipt == PT_INBOX_PENDING)
         return;
 
-    if (receipt == PT_RECEIPT_FRAME && peer->rank >= 0)
+    if (receipt == PT_INBOX_FRAME && peer->rank >= 0)
         pt_membership_handle(server->membership, peer->rank, &frame, now);
-    else if (receipt == PT_RECEIPT_FRAME && peer->rank == PT_MEMBER_STRANGER)
+    else if (receipt == PT_INBOX_FRAME && peer->rank == PT_MEMBER_STRANGER)
         peer->rank = pt_membership_admit(server->membership, peer->fd, &frame, now);
-    if (receipt == PT_RECEIPT_CLOSED || peer->rank == PT_MEMBER_STRANGER)
+    if (receipt == PT_INBOX_CLOSED || peer->rank == PT_MEMBER_STRANGER)
         drop(server, peer);
     else if (peer->rank >= 0)
         peer->inbox->limit = server->largest_part;

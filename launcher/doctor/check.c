@@ -11,7 +11,7 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 
-struct entry {
+struct check_result {
     bool is_fact;
     struct pt_finding finding;
     struct pt_fact fact;
@@ -34,7 +34,7 @@ struct pt_phrase pt_phrase(const char *format, ...)
 }
 
 /* A finding that is lost must not pass for health, so the check then counts as broken off. */
-static void record(const struct pt_check *check, const struct entry *entry)
+static void record(const struct pt_check *check, const struct check_result *entry)
 {
     if (write(check->results, entry, sizeof *entry) != sizeof *entry)
         _exit(PT_FAILED);
@@ -43,8 +43,8 @@ static void record(const struct pt_check *check, const struct entry *entry)
 static void record_finding(const struct pt_check *check, enum pt_verdict verdict,
                            const char *message, const char *fix)
 {
-    record(check,
-           &(struct entry){.finding = pt_finding_of(check->name, verdict, fix, "%s", message)});
+    record(check, &(struct check_result){
+                      .finding = pt_finding_of(check->name, verdict, fix, "%s", message)});
 }
 
 void pt_check_flag(struct pt_check *check, enum pt_verdict verdict, const char *message,
@@ -81,7 +81,7 @@ void pt_check_skip(struct pt_check *check, const char *format, ...)
 
 void pt_check_fact(struct pt_check *check, const char *name, const char *format, ...)
 {
-    struct entry entry = {.is_fact = true};
+    struct check_result entry = {.is_fact = true};
     pt_append(entry.fact.name, sizeof entry.fact.name, "%s", name);
     FORMAT_INTO(entry.fact.value, format);
     record(check, &entry);
@@ -89,7 +89,7 @@ void pt_check_fact(struct pt_check *check, const char *name, const char *format,
 
 void pt_check_collect(const struct pt_check *check, struct pt_findings *findings)
 {
-    struct entry entry;
+    struct check_result entry;
     for (off_t at = 0; pread(check->results, &entry, sizeof entry, at) == sizeof entry;
          at += sizeof entry) {
         if (entry.is_fact)

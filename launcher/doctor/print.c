@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/json.h"
+#include "common/table.h"
 #include "common/text.h"
-#include "launcher/render/parts.h"
+#include "launcher/render/output.h"
 
 enum { LINE_WIDTH = 100, VERDICT_WIDTH = 9, SUMMARY_SIZE = 200 };
 

@@ -23,7 +23,7 @@
 
 enum { DEFAULT_SECONDS = 30 }; /* slurmd kills its HealthCheckProgram after 60 */
 
-static const struct row {
+static const struct check_row {
     const char *name, *group;
     void (*run)(struct pt_check *check);
     const char *suspect; /* what to try if it hangs or crashes */
@@ -46,7 +46,7 @@ static const struct row {
     {"acs", "node", pt_check_acs, "`lspci -vv`"},
 };
 
-struct run {
+struct check_run {
     struct pt_check check;
     pid_t child;      /* 0 once it has ended, or if it never began */
     char trouble[96]; /* why it did not finish; else "" */
@@ -86,7 +86,7 @@ int pt_doctor_validate(const struct pt_doctor_options *options, struct pt_error 
 }
 
 /* A child that cannot be killed must not hold our output open, or its reader would wait too. */
-static _Noreturn void be_child(const struct row *row, struct pt_check *check)
+static _Noreturn void be_child(const struct check_row *row, struct pt_check *check)
 {
     setpgid(0, 0);
     check->results = fcntl(check->results, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -97,7 +97,7 @@ static _Noreturn void be_child(const struct row *row, struct pt_check *check)
     _exit(PT_OK);
 }
 
-static void start(const struct row *row, struct run *run)
+static void start(const struct check_row *row, struct check_run *run)
 {
     run->check.results = memfd_create(row->name, MFD_CLOEXEC);
     pid_t child = run->check.results < 0 ? -1 : pt_fork(SIGKILL);
@@ -110,10 +110,10 @@ static void start(const struct row *row, struct run *run)
 }
 
 /* Returns whether any is left. */
-static bool reap(struct run *runs)
+static bool reap(struct check_run *runs)
 {
     bool left = false;
-    for (struct run *run = runs; run < runs + PT_COUNT(checks); run++) {
+    for (struct check_run *run = runs; run < runs + PT_COUNT(checks); run++) {
         int status = 0;
         if (run->child && waitpid(run->child, &status, WNOHANG))
             run->child = 0;
@@ -125,7 +125,7 @@ static bool reap(struct run *runs)
     return left;
 }
 
-static void await(struct run *runs, double seconds)
+static void await(struct check_run *runs, double seconds)
 {
     const struct timespec pause = pt_timespec(0.002);
     double deadline = pt_now() + seconds;
@@ -134,9 +134,9 @@ static void await(struct run *runs, double seconds)
 }
 
 /* One that is stuck inside the kernel outlasts even this, and is left to init. */
-static void end_stragglers(struct run *runs, int seconds)
+static void end_stragglers(struct check_run *runs, int seconds)
 {
-    for (struct run *run = runs; run < runs + PT_COUNT(checks); run++) {
+    for (struct check_run *run = runs; run < runs + PT_COUNT(checks); run++) {
         if (!run->child)
             continue;
         snprintf(run->trouble, sizeof run->trouble, "had no answer after %d s", seconds);
@@ -146,7 +146,8 @@ static void end_stragglers(struct run *runs, int seconds)
     await(runs, 1);
 }
 
-static void conclude(const struct row *row, struct run *run, struct pt_findings *findings)
+static void conclude(const struct check_row *row, struct check_run *run,
+                     struct pt_findings *findings)
 {
     if (run->check.results >= 0) {
         pt_check_collect(&run->check, findings);
@@ -169,9 +170,9 @@ void pt_doctor_run_checks(const struct pt_doctor_options *options, struct pt_fin
     if (*kernel.text)
         pt_findings_add_fact(findings, "kernel", "%s", kernel.text);
 
-    struct run runs[PT_COUNT(checks)];
+    struct check_run runs[PT_COUNT(checks)];
     for (int i = 0; i < PT_COUNT(checks); i++) {
-        runs[i] = (struct run){
+        runs[i] = (struct check_run){
             .check = {
                 .name = checks[i].name, .root = root, .unused = options->unused, .results = -1}};
         if (!pt_list_has(options->skip, checks[i].name) &&

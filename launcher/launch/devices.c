@@ -10,7 +10,7 @@
 
 #define SHARE_GPUS "ask for --gpu-bind=none"
 
-struct list {
+struct gpu_names {
     int count;
     char names[PT_MAX_GPUS][PT_UUID_SIZE];
 };
@@ -23,7 +23,7 @@ static const char *take_entry(const char *text, char *entry, size_t size)
     return text + length + (text[length] == ',');
 }
 
-static void split(const char *text, struct list *list)
+static void split(const char *text, struct gpu_names *list)
 {
     for (list->count = 0; *text && list->count < PT_MAX_GPUS; list->count++)
         text = take_entry(text, list->names[list->count], PT_UUID_SIZE);
@@ -76,7 +76,7 @@ static int count_ordinals(const struct pt_node *node)
     return count;
 }
 
-static void count_up(int count, struct list *list)
+static void count_up(int count, struct gpu_names *list)
 {
     for (list->count = 0; list->count < count; list->count++)
         snprintf(list->names[list->count], PT_UUID_SIZE, "%d", list->count);
@@ -96,7 +96,7 @@ static bool describes(const struct pt_node *node, const struct pt_usable *usable
  * only some of those that it can open, and nothing says which.
  */
 static bool list_all(const struct pt_node *node, const struct pt_usable *usable,
-                     const struct list *step, int granted, struct list *names)
+                     const struct gpu_names *step, int granted, struct gpu_names *names)
 {
     count_up(usable->count ? usable->count : count_ordinals(node), names);
     if (!granted || !names->count || names->count == granted)
@@ -117,7 +117,7 @@ static int gpu_by_driver(const struct pt_node *node, const struct pt_usable *usa
 }
 
 /* Slurm's two lists run in parallel, unless someone has since cut or reordered the first. */
-static bool run_in_parallel(const struct list *visible, const struct list *step)
+static bool run_in_parallel(const struct gpu_names *visible, const struct gpu_names *step)
 {
     for (int i = 1; i < visible->count; i++)
         if (ordinal_of(visible->names[i]) < ordinal_of(visible->names[i - 1]))
@@ -126,8 +126,8 @@ static bool run_in_parallel(const struct list *visible, const struct list *step)
 }
 
 /* Under device cgroups `names` counts from 0, while `step` does not. */
-static int gpu_by_slurm(const struct pt_node *node, const struct list *names,
-                        const struct list *step, int index)
+static int gpu_by_slurm(const struct pt_node *node, const struct gpu_names *names,
+                        const struct gpu_names *step, int index)
 {
     int gpu = pt_node_find_gpu(node, names->names[index]);
     int ordinal = ordinal_of((run_in_parallel(names, step) ? step : names)->names[index]);
@@ -144,7 +144,7 @@ static void add_device(struct pt_devices *devices, const char *name, int gpu)
     }
     if (devices->count == PT_MAX_GPUS)
         return;
-    struct pt_device *device = &devices->devices[devices->count++];
+    struct pt_granted_gpu *device = &devices->devices[devices->count++];
     memcpy(device->name, name, sizeof device->name);
     device->gpu = gpu;
 }
@@ -152,7 +152,7 @@ static void add_device(struct pt_devices *devices, const char *name, int gpu)
 void pt_devices_add(struct pt_devices *devices, const struct pt_node *node,
                     const struct pt_record *task)
 {
-    struct list names, step;
+    struct gpu_names names, step;
     struct pt_usable usable;
     split(task->fields[PT_FIELD_VISIBLE], &names);
     split(task->fields[PT_FIELD_STEP_GPUS], &step);
@@ -259,7 +259,7 @@ void pt_devices_format(const struct pt_devices *devices, const uint8_t *gpus, in
 
 const char *pt_devices_pick(const char *list, const char *picks, char text[PT_DEVICE_LIST_SIZE])
 {
-    struct list entries, numbers;
+    struct gpu_names entries, numbers;
     split(list, &entries);
     split(picks, &numbers);
     text[0] = '\0';

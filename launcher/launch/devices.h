@@ -12,7 +12,7 @@ enum {
     PT_USABLE_TEXT_SIZE = PT_MAX_GPUS * (PT_PCI_SIZE + PT_UUID_SIZE),
 };
 
-struct pt_device {
+struct pt_granted_gpu {
     char name[PT_UUID_SIZE]; /* its entry in CUDA_VISIBLE_DEVICES */
     int gpu;                 /* index into the node's GPUs; -1 if its description lacks this one */
 };
@@ -20,7 +20,7 @@ struct pt_device {
 /* Start from all zeros. */
 struct pt_devices {
     int count, tasks;
-    struct pt_device devices[PT_MAX_GPUS];
+    struct pt_granted_gpu devices[PT_MAX_GPUS];
     int fewest;         /* that any one task was given */
     int granted;        /* how many Slurm gave the step on this node; 0 outside Slurm */
     const char *usable; /* the first task's PT_FIELD_USABLE; borrowed */

@@ -29,7 +29,7 @@ static const char script[] =
 
 enum { MAX_STEPS = 8, OWN_WORDS = 24 };
 
-struct request {
+struct hostfile_request {
     const char *layout, *model;
     struct pt_parsed srun; /* its operands are srun's options */
     bool has_plugin;
@@ -46,7 +46,7 @@ struct arrangement {
     char nodelist[48], ntasks[32];
 };
 
-#define AT(member) PT_OPTION_AT(struct request, member)
+#define AT(member) PT_OPTION_AT(struct hostfile_request, member)
 
 static const struct pt_option options[] = {
     {"--layout", "SPEC", "as for --parallel-layout", AT(layout)},
@@ -60,7 +60,7 @@ static const struct pt_syntax syntax = {
     "Give it the layout and the options that this srun will have.\n",
     NULL, options, PT_COUNT(options), .takes_operands = true};
 
-static int check_request(const struct request *request, struct pt_error *error)
+static int check_request(const struct hostfile_request *request, struct pt_error *error)
 {
     struct pt_spec spec;
     if (!request->layout)
@@ -81,7 +81,7 @@ static int check_request(const struct request *request, struct pt_error *error)
     return pt_check_command("srun", error);
 }
 
-static int find_plugin(struct request *request, struct pt_error *error)
+static int find_plugin(struct hostfile_request *request, struct pt_error *error)
 {
     struct pt_subprocess srun = {.argv = (const char *[]){"srun", "--help", NULL}};
     struct pt_subprocess_result help;
@@ -92,7 +92,7 @@ static int find_plugin(struct request *request, struct pt_error *error)
 }
 
 /* `argv` has room for OWN_WORDS and the user's, and is all NULL. */
-static void write_command(const struct request *request, const struct arrangement *given,
+static void write_command(const struct hostfile_request *request, const struct arrangement *given,
                           const char **argv)
 {
     bool plugin = request->has_plugin;
@@ -169,7 +169,7 @@ static int pass_on_failure(char *output, int exit_status, struct pt_error *error
 }
 
 /* `given` is NULL for the first step. The others would only repeat its warnings. */
-static int run_step(const struct request *request, const struct arrangement *given,
+static int run_step(const struct hostfile_request *request, const struct arrangement *given,
                     struct order *order, struct pt_error *error)
 {
     const char **argv = calloc(OWN_WORDS + (size_t)request->srun.operand_count, sizeof *argv);
@@ -189,7 +189,7 @@ static int run_step(const struct request *request, const struct arrangement *giv
 }
 
 /* srun inherits the list, so that no file is left behind however this ends. */
-static int run_step_in_order(const struct request *request, const struct order *order,
+static int run_step_in_order(const struct hostfile_request *request, const struct order *order,
                              struct order *next, struct pt_error *error)
 {
     int fd = memfd_create("hostfile", 0), result = 0;
@@ -215,7 +215,8 @@ static bool same_order(const struct order *a, const struct order *b)
     return same;
 }
 
-static int settle(const struct request *request, struct order *order, struct pt_error *error)
+static int settle(const struct hostfile_request *request, struct order *order,
+                  struct pt_error *error)
 {
     if (run_step(request, NULL, order, error))
         return -1;
@@ -236,7 +237,7 @@ static int settle(const struct request *request, struct order *order, struct pt_
 
 int pt_command_hostfile(int argc, char **argv, struct pt_error *error)
 {
-    struct request request = {0};
+    struct hostfile_request request = {0};
     if (pt_parse_options(&syntax, argc, argv, &request, &request.srun, error))
         return -1;
 

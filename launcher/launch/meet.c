@@ -21,7 +21,7 @@
 #include "launcher/process.h"
 
 /* From the child. */
-struct answer {
+struct server_answer {
     struct pt_error error;
     char invitation[128];
 };
@@ -33,7 +33,7 @@ static void end_step(void)
 
 static _Noreturn void serve_rendezvous(const struct pt_rendezvous_options *options, int fd)
 {
-    struct answer answer = {.error.status = PT_OK};
+    struct server_answer answer = {.error.status = PT_OK};
     struct pt_server *server;
     setpgid(0, 0); /* srun outlives one Ctrl-C, so we must too */
     if (!pt_rendezvous_open(options, &server, &answer.error)) {
@@ -56,7 +56,7 @@ static int start_rendezvous(const struct pt_rendezvous_options *options, struct 
         serve_rendezvous(options, ends[1]);
     close(ends[1]);
 
-    struct answer answer; /* shorter than PIPE_BUF, so it comes whole */
+    struct server_answer answer; /* shorter than PIPE_BUF, so it comes whole */
     bool answered = child > 0 && read(ends[0], &answer, sizeof answer) == sizeof answer;
     close(ends[0]);
     if (!answered)

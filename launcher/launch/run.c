@@ -18,14 +18,14 @@ enum { MAX_LOCAL_RANKS = 4096, SECONDS_TO_FAIL = 3 };
 
 static volatile sig_atomic_t terminated;
 
-struct run {
+struct run_command {
     struct pt_request request;
     const char *layout, *ports;
     int ranks;    /* 0 without -n */
     int reply_fd; /* the plugin's, which starts the command itself; else -1 */
 };
 
-#define AT(member) PT_OPTION_AT(struct run, member)
+#define AT(member) PT_OPTION_AT(struct run_command, member)
 
 static const struct pt_option options[] = {
     {"--layout", "SPEC", "see below", AT(layout)},
@@ -49,7 +49,7 @@ static const struct pt_option options[] = {
     {"--reply-fd", "FD", NULL, AT(reply_fd), .low = 1, .high = INT_MAX},
 };
 
-static int read_options(int argc, char **argv, struct run *run, struct pt_error *error)
+static int read_options(int argc, char **argv, struct run_command *run, struct pt_error *error)
 {
     const struct pt_syntax syntax = {
         "Usage: pentad run --layout SPEC [OPTION]... -- CMD [ARG]...\n"
@@ -81,7 +81,7 @@ static int read_options(int argc, char **argv, struct run *run, struct pt_error 
 }
 
 /* Each rank is `pentad run` again, with all of our options but -n. */
-static int start_ranks(const struct run *run, struct pt_error *error)
+static int start_ranks(const struct run_command *run, struct pt_error *error)
 {
     const struct pt_request *request = &run->request;
     struct pt_spec fitted = request->spec;
@@ -129,7 +129,7 @@ static void put_off_termination(int number)
  * When a launch fails, the first task to exit gets the others a SIGTERM from srun. They are about
  * to fail too, and the step's status should be theirs.
  */
-static int launch_for_plugin(const struct run *run, const struct pt_error *failure,
+static int launch_for_plugin(const struct run_command *run, const struct pt_error *failure,
                              struct pt_blob *environment, struct pt_error *error)
 {
     signal(SIGALRM, die_of_termination);
@@ -142,7 +142,7 @@ static int launch_for_plugin(const struct run *run, const struct pt_error *failu
     return 0;
 }
 
-static int answer_plugin(const struct run *run, const struct pt_error *failure,
+static int answer_plugin(const struct run_command *run, const struct pt_error *failure,
                          struct pt_error *error)
 {
     FILE *reply = fdopen(run->reply_fd, "w");
@@ -162,7 +162,7 @@ static int answer_plugin(const struct run *run, const struct pt_error *failure,
 
 int pt_command_run(int argc, char **argv, struct pt_error *error)
 {
-    struct run run = {.request.timeout = PT_DEFAULT_TIMEOUT, .reply_fd = -1};
+    struct run_command run = {.request.timeout = PT_DEFAULT_TIMEOUT, .reply_fd = -1};
     struct pt_error mistake;
     if (pt_shepherd_rank(error))
         return -1;

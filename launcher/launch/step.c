@@ -13,7 +13,7 @@
  * Whether the step has one task for each GPU, and which flags would give it that. It counts the
  * nodes on which Slurm gave the step GPUs.
  */
-struct use {
+struct gpu_use {
     int gpus, idle, most; /* `most` on any one node */
     bool uneven;
     int crowded; /* the first host with more tasks than GPUs, or -1 */
@@ -26,7 +26,7 @@ static bool asked(const struct pt_step *step, enum pt_asked how)
 }
 
 /* Each flag overrides an earlier one of its name, so they can be added to the user's line. */
-static void choose_flags(const struct pt_step *step, struct use *use)
+static void choose_flags(const struct pt_step *step, struct gpu_use *use)
 {
     if (asked(step, PT_ASKED_IN_PARTS)) {
         pt_append(use->flags, sizeof use->flags,
@@ -41,9 +41,9 @@ static void choose_flags(const struct pt_step *step, struct use *use)
         pt_append(use->flags, sizeof use->flags, " --gpus-per-task=1");
 }
 
-static struct use measure_gpu_use(const struct pt_step *step)
+static struct gpu_use measure_gpu_use(const struct pt_step *step)
 {
-    struct use use = {.crowded = -1};
+    struct gpu_use use = {.crowded = -1};
     for (int host = 0; host < step->host_count; host++) {
         const struct pt_step_node *node = &step->nodes[host];
         int gpus = node->granted ? node->gpu_count : 0, tasks = step->hosts[host].tasks;
@@ -63,7 +63,7 @@ static struct use measure_gpu_use(const struct pt_step *step)
 /* Refuses tasks that would share a GPU, and idle GPUs unless the user chose the count of tasks. */
 static int check_gpu_use(const struct pt_step *step, struct pt_error *error)
 {
-    struct use use = measure_gpu_use(step);
+    struct gpu_use use = measure_gpu_use(step);
     if (use.crowded >= 0)
         return pt_refuse(error,
                          "%d tasks would share the step's %d GPU%s on %s, which NCCL refuses; ask "
@@ -82,7 +82,7 @@ static int check_gpu_use(const struct pt_step *step, struct pt_error *error)
 /* Says how many stand idle. */
 static void warn_of_idle_gpus(const struct pt_step *step, struct pt_warnings *warnings)
 {
-    struct use use = measure_gpu_use(step);
+    struct gpu_use use = measure_gpu_use(step);
     if (use.idle)
         pt_warn(warnings, "%d of the step's %d GPUs stand%s idle, for want of tasks; ask for %s",
                 use.idle, use.gpus, use.idle == 1 ? "s" : "", use.flags);

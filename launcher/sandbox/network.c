@@ -142,15 +142,15 @@ const char *pt_subnet_address(int node, char text[INET_ADDRSTRLEN])
 }
 
 /* A netlink request for a new interface. The largest, a veth pair's, has 88 bytes of attributes. */
-struct request {
+struct link_request {
     struct nlmsghdr header;
     struct ifinfomsg link;
     char attributes[128];
 };
 
-static struct request new_request(void)
+static struct link_request new_request(void)
 {
-    return (struct request){
+    return (struct link_request){
         .header = {.nlmsg_len = NLMSG_LENGTH(sizeof(struct ifinfomsg)),
                    .nlmsg_type = RTM_NEWLINK,
                    .nlmsg_flags = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK},
@@ -159,7 +159,7 @@ static struct request new_request(void)
 }
 
 /* Returns where the attribute starts, for enclose(). */
-static uint32_t add(struct request *request, uint16_t type, const void *value, size_t size)
+static uint32_t add(struct link_request *request, uint16_t type, const void *value, size_t size)
 {
     uint32_t start = request->header.nlmsg_len;
     struct rtattr head = {.rta_len = (uint16_t)RTA_LENGTH(size), .rta_type = type};
@@ -170,14 +170,14 @@ static uint32_t add(struct request *request, uint16_t type, const void *value, s
 }
 
 /* Makes all that was added after an attribute a part of it. */
-static void enclose(struct request *request, uint32_t start)
+static void enclose(struct link_request *request, uint32_t start)
 {
     uint16_t length = (uint16_t)(request->header.nlmsg_len - start);
     memcpy((char *)request + start, &length, sizeof length);
 }
 
 /* Closes the socket, whose namespace gets the interface. */
-static bool submit(int fd, const struct request *request)
+static bool submit(int fd, const struct link_request *request)
 {
     struct {
         struct nlmsghdr header;
@@ -195,7 +195,7 @@ static bool add_bridge(void)
 {
     /* Left alone, a bridge changes its MAC address as ports come, under its neighbours' feet. */
     static const unsigned char mac[] = {2, 0, 0, 0, 0, 1};
-    struct request request = new_request();
+    struct link_request request = new_request();
     add(&request, IFLA_IFNAME, PT_SUBNET_INTERFACE, sizeof PT_SUBNET_INTERFACE);
     add(&request, IFLA_ADDRESS, mac, sizeof mac);
     uint32_t info = add(&request, IFLA_LINKINFO, "", 0);
@@ -209,7 +209,7 @@ static bool add_bridge(void)
 static bool leave_by_veth(void)
 {
     uint32_t bridge = if_nametoindex(PT_SUBNET_INTERFACE), self = (uint32_t)getpid();
-    struct request request = new_request();
+    struct link_request request = new_request();
     add(&request, IFLA_MASTER, &bridge, sizeof bridge);
     uint32_t info = add(&request, IFLA_LINKINFO, "", 0);
     add(&request, IFLA_INFO_KIND, "veth", sizeof "veth");

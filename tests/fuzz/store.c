@@ -67,16 +67,15 @@ static int socket_of(struct caller *caller)
 static void take_replies(struct caller *caller)
 {
     struct pt_frame frame;
-    enum pt_receipt receipt;
-    while ((receipt = pt_frame_receive(caller->own, &caller->replies, &frame)) ==
-           PT_RECEIPT_FRAME) {
+    enum pt_inbox_state receipt;
+    while ((receipt = pt_frame_receive(caller->own, &caller->replies, &frame)) == PT_INBOX_FRAME) {
         FUZZ_REQUIRE(caller->rank != PT_MEMBER_STRANGER);
         FUZZ_REQUIRE(frame.type >= PT_FRAME_PING && frame.type <= PT_FRAME_REPORT);
         struct pt_error failure;
         pt_frame_to_error(&frame, &failure);
         FUZZ_REQUIRE(failure.status != PT_OK);
     }
-    FUZZ_REQUIRE(receipt == PT_RECEIPT_PENDING && !caller->replies.filled);
+    FUZZ_REQUIRE(receipt == PT_INBOX_PENDING && !caller->replies.filled);
 }
 
 /* A server makes room for the world that a holder of the secret names: gigabytes, at the limit. */
@@ -94,16 +93,16 @@ static void serve(struct job *job, struct caller *caller)
 {
     while (caller->connected) {
         struct pt_frame frame;
-        enum pt_receipt receipt = pt_frame_receive(caller->served, &caller->requests, &frame);
-        if (receipt == PT_RECEIPT_PENDING)
+        enum pt_inbox_state receipt = pt_frame_receive(caller->served, &caller->requests, &frame);
+        if (receipt == PT_INBOX_PENDING)
             return;
-        if (receipt == PT_RECEIPT_FRAME && caller->rank >= 0)
+        if (receipt == PT_INBOX_FRAME && caller->rank >= 0)
             pt_membership_handle(job->membership, caller->rank, &frame, job->now);
-        else if (receipt == PT_RECEIPT_FRAME && caller->rank == PT_MEMBER_STRANGER &&
+        else if (receipt == PT_INBOX_FRAME && caller->rank == PT_MEMBER_STRANGER &&
                  !names_vast_world(&frame))
             caller->rank = pt_membership_admit(job->membership, caller->served, &frame, job->now);
         take_replies(caller);
-        if (receipt == PT_RECEIPT_CLOSED || caller->rank == PT_MEMBER_STRANGER)
+        if (receipt == PT_INBOX_CLOSED || caller->rank == PT_MEMBER_STRANGER)
             hang_up(job, caller);
         else if (caller->rank >= 0)
             caller->requests.limit = LARGEST_PART;

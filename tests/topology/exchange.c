@@ -55,7 +55,7 @@ static int flood(enum pt_frame_type request, struct pt_error *error)
     }
     pt_membership_free(membership);
     struct pt_frame frame;
-    while (pt_frame_receive(pair[0], &inbox, &frame) == PT_RECEIPT_FRAME) {
+    while (pt_frame_receive(pair[0], &inbox, &frame) == PT_INBOX_FRAME) {
         if (frame.type == PT_FRAME_FAILED) {
             pt_frame_to_error(&frame, error);
             return -1;

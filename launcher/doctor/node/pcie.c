@@ -21,7 +21,7 @@ enum { MAX_LINKS = 8, MAX_WIDTH = 32 };
 #define LOWEST_SPEED 2.5 /* GT/s */
 
 /* A figure that is unknown is 0. */
-struct link {
+struct pcie_link {
     char lower[PT_PCI_SIZE], upper[PT_PCI_SIZE];
     int width, best_width;    /* lanes; the best is what both ends can do */
     double speed, best_speed; /* GT/s */
@@ -31,7 +31,7 @@ struct link {
 /* From the device upwards. */
 struct route {
     int count;
-    struct link links[MAX_LINKS];
+    struct pcie_link links[MAX_LINKS];
 };
 
 /* Virtual functions and hypervisors give 0, 63 or 255. */
@@ -59,7 +59,7 @@ static bool is_emulated(const char *port)
 }
 
 /* Reads the link above `path`, and leaves that at the port on its other end. */
-static bool read_link(char *path, struct link *link)
+static bool read_link(char *path, struct pcie_link *link)
 {
     struct pt_pci_device end;
     if (!pt_pci_locate(basename(path), &end))
@@ -101,7 +101,7 @@ struct tree {
 };
 
 /* Devices share a switch's link, and functions a card's. The first that can check it does. */
-static bool is_checked_earlier(const struct tree *tree, int device, const struct link *link,
+static bool is_checked_earlier(const struct tree *tree, int device, const struct pcie_link *link,
                                bool by_nic)
 {
     for (int other = 0; other < device; other++)
@@ -126,7 +126,7 @@ static bool has_wider_like(const struct tree *tree, int device, int level)
 static void check_link(const struct tree *tree, int index, int level)
 {
     const struct pt_bus_device *device = &tree->bus->devices[index];
-    const struct link *link = &tree->routes[index].links[level];
+    const struct pcie_link *link = &tree->routes[index].links[level];
     struct pt_phrase subject =
         level ? pt_phrase("the link of bridge %s, above %s,", link->lower, PT_DEVICE_NAME(device))
               : pt_phrase("the link of %s", PT_DEVICE_NAME(device));
@@ -183,9 +183,9 @@ void pt_check_pcie(struct pt_check *check)
  * CPU. The setting is in a port's extended configuration space, which only root can read.
  */
 
-enum setting { UNREADABLE, DIRECT, REDIRECTED };
+enum acs_setting { UNREADABLE, DIRECT, REDIRECTED };
 
-static enum setting read_setting(const char *port)
+static enum acs_setting read_setting(const char *port)
 {
     uint32_t space[PCI_CFG_SPACE_EXP_SIZE / 4];
     int file = open(PT_SAY("%s/config", port), O_RDONLY | O_CLOEXEC);
@@ -240,7 +240,7 @@ static void visit_ports(const struct pt_bus *bus, const struct pt_bus_device *de
         if (!carries_peer_traffic(bus, device, port, upstream) ||
             strstr(counts->seen, basename(port)))
             continue;
-        enum setting setting = read_setting(port);
+        enum acs_setting setting = read_setting(port);
         pt_append(counts->seen, sizeof counts->seen, " %s", basename(port));
         if (setting == REDIRECTED && !counts->of[setting])
             pt_append(counts->first_redirected, PT_PCI_SIZE, "%s", basename(port));

@@ -68,17 +68,17 @@ static int path_beside(const char *beside, const char *name, char path[PATH_MAX]
     return pt_path_format(path, error, "%.*s%s", directory_length, beside, name);
 }
 
-struct reader {
+struct conf_reader {
     const char *path; /* of slurm.conf, beside which all relative names are */
     struct pt_slurm_conf *conf;
     int files;
 };
 
-static int read_file(struct reader *reader, const char *path, const struct conf_file *parent,
+static int read_file(struct conf_reader *reader, const char *path, const struct conf_file *parent,
                      struct pt_error *error);
 
 /* %c stands for the cluster's name, in lower case. */
-static int include(struct reader *reader, const char *name, const struct conf_file *parent,
+static int include(struct conf_reader *reader, const char *name, const struct conf_file *parent,
                    struct pt_error *error)
 {
     char expanded[PATH_MAX] = "", path[PATH_MAX];
@@ -116,7 +116,7 @@ static void read_setting(const char *text, struct pt_slurm_conf *conf)
         *c = (char)tolower((unsigned char)*c);
 }
 
-static int read_line(struct reader *reader, char *text, const struct conf_file *file,
+static int read_line(struct conf_reader *reader, char *text, const struct conf_file *file,
                      struct pt_error *error)
 {
     static const char keyword[] = "include";
@@ -132,7 +132,7 @@ static int read_line(struct reader *reader, char *text, const struct conf_file *
     return include(reader, text, file, error);
 }
 
-static int read_file(struct reader *reader, const char *path, const struct conf_file *parent,
+static int read_file(struct conf_reader *reader, const char *path, const struct conf_file *parent,
                      struct pt_error *error)
 {
     if (++reader->files > MAX_FILES)
@@ -154,7 +154,7 @@ static int read_file(struct reader *reader, const char *path, const struct conf_
 int pt_slurm_conf_read(const char *path, struct pt_slurm_conf *conf, struct pt_error *error)
 {
     *conf = (struct pt_slurm_conf){0};
-    struct reader reader = {.path = path, .conf = conf};
+    struct conf_reader reader = {.path = path, .conf = conf};
     if (read_file(&reader, path, NULL, error))
         return -1;
     return *conf->plugstack ? 0 : path_beside(path, "plugstack.conf", conf->plugstack, error);

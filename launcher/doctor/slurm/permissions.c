@@ -114,13 +114,13 @@ bool pt_slurm_may_load_plugins(struct pt_check *check, const struct pt_slurm *sl
     return may_run(check, slurm, "the plugins", &worst);
 }
 
-struct audit {
+struct file_audit {
     struct pt_check *check;
     const struct pt_slurm *slurm;
     struct pt_phrase last_cause; /* files in one open directory are one finding */
 };
 
-static void audit_file(struct audit *audit, const char *path, const char *stake)
+static void audit_file(struct file_audit *audit, const char *path, const char *stake)
 {
     struct exposure worst = {.verdict = PT_SOUND};
     weigh(&audit->slurm->conf, path, &worst);
@@ -136,7 +136,7 @@ static void audit_file(struct audit *audit, const char *path, const char *stake)
                       advise("chmod a+rX", path).text);
 }
 
-static void audit_plugin(struct audit *audit, const char *name)
+static void audit_plugin(struct file_audit *audit, const char *name)
 {
     const struct pt_plugstack_line *line = pt_plugstack_find(&audit->slurm->stack, name, NULL);
     char path[PATH_MAX];
@@ -149,7 +149,7 @@ void pt_check_permissions(struct pt_check *check)
     const struct pt_slurm *slurm = pt_slurm_with_plugin(check);
     if (!slurm)
         return;
-    struct audit audit = {.check = check, .slurm = slurm};
+    struct file_audit audit = {.check = check, .slurm = slurm};
     audit_file(&audit, slurm->conf_path, "can run code as root");
     for (int i = 0; i < slurm->stack.file_count; i++)
         audit_file(&audit, slurm->stack.files[i], "can run code as root");

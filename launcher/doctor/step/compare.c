@@ -233,7 +233,7 @@ void pt_compare_facts(const struct pt_node_reports *reports, struct pt_findings 
 
 enum { MOST_WORDINGS = 32 }; /* of one check and verdict; messages can hold a node's own figures */
 
-struct entry {
+struct node_finding {
     const struct pt_finding *finding;
     const char *node;
     int position; /* in its node's report */
@@ -241,7 +241,7 @@ struct entry {
 
 /* Entries with one finding. */
 struct wording {
-    const struct entry *entries;
+    const struct node_finding *entries;
     int count;
     bool stands_for_others;
 };
@@ -261,7 +261,7 @@ static int by_wording(const struct pt_finding *a, const struct pt_finding *b)
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct node_finding *a = left, *b = right;
     int order = by_wording(a->finding, b->finding);
     return order ? order : a->position - b->position;
 }
@@ -269,12 +269,12 @@ static int compare_entries(const void *left, const void *right)
 /* The order in which a node alone would print them. */
 static int by_position(const void *left, const void *right)
 {
-    const struct entry *a = ((const struct wording *)left)->entries;
-    const struct entry *b = ((const struct wording *)right)->entries;
+    const struct node_finding *a = ((const struct wording *)left)->entries;
+    const struct node_finding *b = ((const struct wording *)right)->entries;
     return a->position != b->position ? a->position - b->position : (a > b) - (a < b);
 }
 
-static int find_wordings(const struct entry *entries, int count, struct wording *wordings)
+static int find_wordings(const struct node_finding *entries, int count, struct wording *wordings)
 {
     int found = 0, of_topic = 0;
     for (int i = 0; i < count; i++) {
@@ -303,12 +303,12 @@ static void add_wording(const struct wording *wording, const char **nodes,
     pt_findings_add_for(findings, finding, nodes, wording->count);
 }
 
-static int list_entries(const struct pt_node_reports *reports, struct entry *entries)
+static int list_entries(const struct pt_node_reports *reports, struct node_finding *entries)
 {
     int count = 0;
     for (const struct pt_node_report *at = reports->of; at < reports->of + reports->count; at++)
         for (int i = 0; i < at->found.finding_count; i++)
-            entries[count++] = (struct entry){&at->found.findings[i], at->node, i};
+            entries[count++] = (struct node_finding){&at->found.findings[i], at->node, i};
     qsort(entries, count, sizeof *entries, compare_entries);
     return count;
 }
@@ -318,7 +318,7 @@ void pt_merge_findings(const struct pt_node_reports *reports, struct pt_findings
     size_t room = 1;
     for (int i = 0; i < reports->count; i++)
         room += reports->of[i].found.finding_count;
-    struct entry *entries = calloc(room, sizeof *entries);
+    struct node_finding *entries = calloc(room, sizeof *entries);
     struct wording *wordings = calloc(room, sizeof *wordings);
     const char **nodes = calloc(room, sizeof *nodes);
     if (entries && wordings && nodes) {
@@ -339,7 +339,7 @@ void pt_merge_findings(const struct pt_node_reports *reports, struct pt_findings
 /* Of the median. File servers share themselves out unevenly, so only a wide gap means anything. */
 #define SLOW_SHARE 0.25
 
-struct sample {
+struct node_rate {
     double rate;
     const char *node;
 };
@@ -382,18 +382,18 @@ void pt_compare_sharing(const struct pt_node_reports *reports, const char *direc
 
 static int by_rate(const void *left, const void *right)
 {
-    const struct sample *a = left, *b = right;
+    const struct node_rate *a = left, *b = right;
     return (a->rate > b->rate) - (a->rate < b->rate);
 }
 
 static int take_samples(const struct pt_node_reports *reports, const char *subject,
-                        struct sample *samples)
+                        struct node_rate *samples)
 {
     int count = 0;
     for (const struct pt_node_report *at = reports->of; at < reports->of + reports->count; at++) {
         for (int i = 0; i < at->found.rate_count; i++) {
             if (!strcmp(at->found.rates[i].subject, subject)) {
-                samples[count++] = (struct sample){at->found.rates[i].median, at->node};
+                samples[count++] = (struct node_rate){at->found.rates[i].median, at->node};
                 break;
             }
         }
@@ -402,7 +402,7 @@ static int take_samples(const struct pt_node_reports *reports, const char *subje
     return count;
 }
 
-static void compare_rate(const struct sample *samples, int count, const char *subject,
+static void compare_rate(const struct node_rate *samples, int count, const char *subject,
                          const char *directory, const char **nodes, struct pt_findings *findings)
 {
     struct pt_rate rate = {.median = samples[count / 2].rate, .low = samples[0].rate};
@@ -430,7 +430,7 @@ void pt_compare_directory_rates(const struct pt_node_reports *reports, const cha
 {
     static const char *const subjects[] = {"write", "read", NULL};
     size_t room = (size_t)reports->count + 1;
-    struct sample *samples = calloc(room, sizeof *samples);
+    struct node_rate *samples = calloc(room, sizeof *samples);
     const char **nodes = calloc(room, sizeof *nodes);
     for (const char *const *subject = subjects; samples && nodes && *subject; subject++) {
         int count = take_samples(reports, *subject, samples);

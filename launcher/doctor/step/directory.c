@@ -29,21 +29,21 @@ enum {
     MARKER_POLL_MS = 50,
 };
 
-struct probe {
+struct directory_probe {
     const char *directory, *node;
     char marker[PATH_MAX];
     uint64_t seed;
 };
 
 struct test {
-    const struct probe *probe;
+    const struct directory_probe *probe;
     struct pt_file file;
     uint64_t *block;
     int blocks;
     double writing, reading; /* seconds */
 };
 
-static void add_fault(const struct probe *probe, const char *what, const char *cause,
+static void add_fault(const struct directory_probe *probe, const char *what, const char *cause,
                       struct pt_findings *found)
 {
     pt_findings_add(found, pt_finding_of("folder", PT_FAULTY,
@@ -54,7 +54,8 @@ static void add_fault(const struct probe *probe, const char *what, const char *c
 }
 
 /* NULL, with errno, on failure. Each attempt opens it anew, which makes NFS ask the server. */
-static const char *read_marker(const struct probe *probe, char name[PT_HOST_NAME_SIZE + 1])
+static const char *read_marker(const struct directory_probe *probe,
+                               char name[PT_HOST_NAME_SIZE + 1])
 {
     for (;; poll(NULL, 0, MARKER_POLL_MS)) {
         int fd = open(probe->marker, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
@@ -68,7 +69,7 @@ static const char *read_marker(const struct probe *probe, char name[PT_HOST_NAME
 }
 
 /* The newline keeps a marker from being empty, as it is until its maker has written. */
-static void claim(const struct probe *probe, struct pt_findings *found)
+static void claim(const struct directory_probe *probe, struct pt_findings *found)
 {
     char name[PT_HOST_NAME_SIZE + 1] = "";
     int fd = open(probe->marker, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -84,7 +85,7 @@ static void claim(const struct probe *probe, struct pt_findings *found)
     }
 }
 
-static void release(const struct probe *probe, struct pt_findings *found)
+static void release(const struct directory_probe *probe, struct pt_findings *found)
 {
     if (unlink(probe->marker) && errno != ENOENT)
         add_fault(probe, "remove a file from", strerror(errno), found);
@@ -140,7 +141,7 @@ static void add_rate(const struct test *test, const char *subject, double second
 
 static void run_test(struct test *test, struct pt_findings *found)
 {
-    const struct probe *probe = test->probe;
+    const struct directory_probe *probe = test->probe;
     struct pt_error error;
     fcntl(test->file.descriptor, F_SETFL, O_DIRECT);
     if (write_blocks(test, &error)) {
@@ -163,7 +164,7 @@ static void run_test(struct test *test, struct pt_findings *found)
     }
 }
 
-static void release_and_measure(const struct probe *probe, struct pt_findings *found)
+static void release_and_measure(const struct directory_probe *probe, struct pt_findings *found)
 {
     release(probe, found);
     char path[PATH_MAX + 8];
@@ -185,8 +186,8 @@ static void release_and_measure(const struct probe *probe, struct pt_findings *f
 }
 
 struct visit {
-    void (*look)(const struct probe *probe, struct pt_findings *found);
-    const struct probe *probe;
+    void (*look)(const struct directory_probe *probe, struct pt_findings *found);
+    const struct directory_probe *probe;
 };
 
 static int look_and_write(const void *context)
@@ -229,7 +230,8 @@ static int look_in_child(const struct pt_doctor_session *session, struct visit v
     return status;
 }
 
-static int prepare(struct pt_doctor_session *session, struct probe *probe, struct pt_error *error)
+static int prepare(struct pt_doctor_session *session, struct directory_probe *probe,
+                   struct pt_error *error)
 {
     char token[PT_SECRET_SIZE];
     if (pt_secret_make(token, error))
@@ -244,7 +246,8 @@ static int prepare(struct pt_doctor_session *session, struct probe *probe, struc
 
 int pt_survey_directory(struct pt_doctor_session *session, struct pt_error *error)
 {
-    struct probe probe = {.directory = session->options->directory, .node = session->node};
+    struct directory_probe probe = {.directory = session->options->directory,
+                                    .node = session->node};
     struct pt_findings claimed = {0}, measured = {0};
     struct pt_node_reports claims = {0}, rates = {0};
     struct pt_error also;

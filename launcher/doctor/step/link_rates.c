@@ -175,7 +175,7 @@ int pt_link_rates_promise(struct pt_link_rates *rates, const struct pt_placement
 
 enum trouble { NONE, WRONG_DATA, UNDER_PROMISE, UNDER_PEERS, TROUBLES };
 
-struct comparison {
+struct rate_comparison {
     const struct pt_link_rates *rates;
     const char *const *nodes; /* by rank */
     bool on_gpus;
@@ -208,7 +208,7 @@ static int by_peers_and_rate(const void *a, const void *b)
     return order ? order : by_rate(a, b);
 }
 
-static int list_nodes(const struct comparison *c, const struct pt_group_rate *group, int size,
+static int list_nodes(const struct rate_comparison *c, const struct pt_group_rate *group, int size,
                       int listed)
 {
     for (int i = 0; i < size; i++)
@@ -216,7 +216,7 @@ static int list_nodes(const struct comparison *c, const struct pt_group_rate *gr
     return listed;
 }
 
-static void add_rate(const struct comparison *c, struct pt_operation_rates *rates)
+static void add_rate(const struct rate_comparison *c, struct pt_operation_rates *rates)
 {
     qsort(rates->groups, rates->count, sizeof *rates->groups, by_rate);
     const struct pt_group_rate *slowest = rates->groups;
@@ -232,7 +232,7 @@ static void add_rate(const struct comparison *c, struct pt_operation_rates *rate
 }
 
 /* Of two peers the faster is the measure, since a fault never speeds a link up. */
-static void find_usual(const struct comparison *c, struct pt_operation_rates *rates)
+static void find_usual(const struct rate_comparison *c, struct pt_operation_rates *rates)
 {
     struct pt_group_rate *groups = rates->groups;
     qsort(groups, rates->count, sizeof *groups, by_peers_and_rate);
@@ -244,7 +244,7 @@ static void find_usual(const struct comparison *c, struct pt_operation_rates *ra
     }
 }
 
-static enum trouble trouble_of(const struct comparison *c, const struct pt_group_rate *group,
+static enum trouble trouble_of(const struct rate_comparison *c, const struct pt_group_rate *group,
                                double usual)
 {
     if (group->wrong)
@@ -280,7 +280,7 @@ static struct pt_finding word(const struct pt_operation_rates *rates, enum troub
 }
 
 /* Returns whether any group has it. */
-static bool report(const struct comparison *c, const struct pt_operation_rates *rates,
+static bool report(const struct rate_comparison *c, const struct pt_operation_rates *rates,
                    enum trouble trouble)
 {
     int count = 0, listed = 0, worst = 0;
@@ -307,7 +307,7 @@ static double promise_of(const struct pt_operation_rates *rates)
     return least;
 }
 
-static void tell_of_promises(const struct comparison *c)
+static void tell_of_promises(const struct rate_comparison *c)
 {
     const struct pt_link_rates *rates = c->rates;
     char promises[256] = "";
@@ -336,7 +336,7 @@ static void tell_of_promises(const struct comparison *c)
     pt_findings_add(c->findings, finding);
 }
 
-static void compare_all(const struct comparison *c, struct pt_operation_rates *operations)
+static void compare_all(const struct rate_comparison *c, struct pt_operation_rates *operations)
 {
     bool troubled = false;
     for (struct pt_operation_rates *at = operations; at < operations + c->rates->count; at++) {
@@ -358,12 +358,12 @@ static void compare_all(const struct comparison *c, struct pt_operation_rates *o
 void pt_link_rates_compare(struct pt_link_rates *rates, const char *const *nodes,
                            struct pt_findings *findings)
 {
-    struct comparison c = {.rates = rates,
-                           .nodes = nodes,
-                           .on_gpus = !strcmp(rates->backend, "cuda"),
-                           .findings = findings,
-                           .named = calloc(rates->world, sizeof *c.named),
-                           .usual = calloc(rates->world, sizeof *c.usual)};
+    struct rate_comparison c = {.rates = rates,
+                                .nodes = nodes,
+                                .on_gpus = !strcmp(rates->backend, "cuda"),
+                                .findings = findings,
+                                .named = calloc(rates->world, sizeof *c.named),
+                                .usual = calloc(rates->world, sizeof *c.usual)};
     if (c.named && c.usual)
         compare_all(&c, rates->operations);
     else

@@ -83,12 +83,12 @@ static bool is_readable(int fd)
 
 static bool receive(struct pt_channel *channel, int fd, double deadline, struct pt_frame *frame)
 {
-    enum pt_receipt receipt;
+    enum pt_inbox_state receipt;
     channel->inbox.limit = PT_STORE_MAX_GATHERED;
-    while ((receipt = pt_frame_receive(fd, &channel->inbox, frame)) == PT_RECEIPT_PENDING &&
+    while ((receipt = pt_frame_receive(fd, &channel->inbox, frame)) == PT_INBOX_PENDING &&
            pt_now() < deadline)
         is_readable(fd);
-    return receipt == PT_RECEIPT_FRAME;
+    return receipt == PT_INBOX_FRAME;
 }
 
 static void send_bytes(int fd, enum pt_frame_type type, int number, struct pt_bytes bytes)

@@ -28,7 +28,7 @@ enum { GET_TRIES = 8, GET_PAUSE_MS = 20 };
 /* The launch is slow after this part of the timeout. */
 enum { SLOW_DIVISOR = 8 };
 
-struct session {
+struct pmix_session {
     struct pt_exchange exchange; /* first, so that one is the other */
     bool connected;
     pmix_proc_t self;
@@ -60,7 +60,7 @@ static int put(const char *key, struct pt_blob blob, struct pt_error *error)
 }
 
 /* The caller frees the data. */
-static int get(const struct session *session, int task, const char *key, struct pt_blob *blob,
+static int get(const struct pmix_session *session, int task, const char *key, struct pt_blob *blob,
                struct pt_error *error)
 {
     pmix_proc_t owner = session->self;
@@ -86,7 +86,7 @@ static int get(const struct session *session, int task, const char *key, struct 
 }
 
 /* The library reads its choice of store once, from the environment, which is also the task's. */
-static int init_plainly(struct session *session, struct pt_error *error)
+static int init_plainly(struct pmix_session *session, struct pt_error *error)
 {
     const char *name = PLAIN_STORE.name, *given = getenv(name);
     char *kept = given ? strdup(given) : NULL;
@@ -127,7 +127,7 @@ static int learn_peers(const pmix_proc_t *step, struct pt_exchange *exchange,
 }
 
 /* Fills in the exchange's numbers. */
-static int learn_step(struct session *session, struct pt_error *error)
+static int learn_step(struct pmix_session *session, struct pt_error *error)
 {
     struct pt_exchange *exchange = &session->exchange;
     pmix_proc_t step = session->self;
@@ -147,7 +147,7 @@ static int learn_step(struct session *session, struct pt_error *error)
 /* A fence fails for want of some task. Sitting out the deadline leads to its being named. */
 static void on_fence(pmix_status_t status, void *context)
 {
-    struct session *session = context;
+    struct pmix_session *session = context;
     session->fence_status = status;
     if (status == PMIX_SUCCESS)
         eventfd_write(session->fenced, 1);
@@ -155,7 +155,7 @@ static void on_fence(pmix_status_t status, void *context)
 
 /* Of all tasks, since Slurm 22.05 cannot fence a subset. `fenced` is written only if it succeeds.
  */
-static void start_fence(struct session *session)
+static void start_fence(struct pmix_session *session)
 {
     pmix_info_t collect;
     bool yes = true;
@@ -165,7 +165,7 @@ static void start_fence(struct session *session)
         on_fence(status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status, session);
 }
 
-static int announce(struct session *session, struct pt_error *error)
+static int announce(struct pmix_session *session, struct pt_error *error)
 {
     if (session->announced)
         return 0;
@@ -191,7 +191,7 @@ static bool sit_out(struct pt_exchange *exchange, pt_awaited *event, void *subje
 static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject, int timeout,
                  struct pt_error *error)
 {
-    struct session *session = (struct session *)exchange;
+    struct pmix_session *session = (struct pmix_session *)exchange;
     bool arriving = session->rounds == 0;
     double began = pt_now();
     if (event(exchange, began + (double)timeout / SLOW_DIVISOR, subject))
@@ -218,7 +218,7 @@ static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject,
 static bool is_fenced(struct pt_exchange *exchange, double deadline, void *subject)
 {
     (void)subject;
-    struct pollfd fenced = {.fd = ((struct session *)exchange)->fenced, .events = POLLIN};
+    struct pollfd fenced = {.fd = ((struct pmix_session *)exchange)->fenced, .events = POLLIN};
     for (eventfd_t count; eventfd_read(fenced.fd, &count);) {
         int64_t left = (int64_t)((deadline - pt_now()) * 1000);
         if (left <= 0)
@@ -229,7 +229,7 @@ static bool is_fenced(struct pt_exchange *exchange, double deadline, void *subje
 }
 
 /* Every later fence carries a value again, so only the first names the node's other tasks. */
-static int put_bundle(const struct session *session, const char *key, struct pt_blob mine,
+static int put_bundle(const struct pmix_session *session, const char *key, struct pt_blob mine,
                       struct pt_error *error)
 {
     const struct pt_exchange *exchange = &session->exchange;
@@ -243,7 +243,7 @@ static int put_bundle(const struct session *session, const char *key, struct pt_
 }
 
 /* A leader is its node's first task, so a task that no bundle has named yet is the next. */
-static int get_bundles(struct session *session, const char *key, struct pt_blob *all,
+static int get_bundles(struct pmix_session *session, const char *key, struct pt_blob *all,
                        struct pt_error *error)
 {
     int tasks = session->exchange.tasks, result = 0;
@@ -263,7 +263,7 @@ static int get_bundles(struct session *session, const char *key, struct pt_blob 
 static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
                   int timeout, struct pt_error *error)
 {
-    struct session *session = (struct session *)exchange;
+    struct pmix_session *session = (struct pmix_session *)exchange;
     bool leads = pt_exchange_leads(exchange);
     pmix_key_t key;
     snprintf(key, sizeof key, "pentad.%d", session->rounds);
@@ -283,14 +283,14 @@ static void abort_step(struct pt_exchange *exchange)
     PMIx_Abort(PT_FAILED, NULL, NULL, 0);
 }
 
-static void disconnect(struct session *session)
+static void disconnect(struct pmix_session *session)
 {
     if (session->connected)
         PMIx_Finalize(NULL, 0);
     session->connected = false;
 }
 
-static void free_session(struct session *session)
+static void free_session(struct pmix_session *session)
 {
     disconnect(session);
     if (session->fenced >= 0)
@@ -307,7 +307,7 @@ static void free_session(struct session *session)
  */
 static int close_session(struct pt_exchange *exchange, int timeout, struct pt_error *error)
 {
-    struct session *session = (struct session *)exchange;
+    struct pmix_session *session = (struct pmix_session *)exchange;
     disconnect(session);
     int result = pt_exchange_node_barrier(exchange, timeout, error);
     free_session(session);
@@ -332,7 +332,7 @@ static void name_channel(struct pt_exchange *exchange)
              exchange->leader);
 }
 
-static int join(struct session *session, struct pt_error *error)
+static int join(struct pmix_session *session, struct pt_error *error)
 {
     struct pt_exchange *exchange = &session->exchange;
     session->fenced = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -353,7 +353,7 @@ static int join(struct session *session, struct pt_error *error)
 
 int pt_pmix_open(struct pt_exchange **exchange, struct pt_error *error)
 {
-    struct session *session = calloc(1, sizeof *session);
+    struct pmix_session *session = calloc(1, sizeof *session);
     if (!session)
         return pt_out_of_memory(error);
     session->exchange = (struct pt_exchange){.needed = PLAIN_STORE,

@@ -21,7 +21,7 @@ struct relay {
     char node[PT_HOST_NAME_SIZE], address[INET6_ADDRSTRLEN], port[8], members[16];
 };
 
-struct session {
+struct tcp_session {
     struct pt_exchange exchange; /* first, so that one is the other */
     struct pt_invitation invitation;
     const char *name, *srun;
@@ -42,7 +42,7 @@ static const char *variable_or_empty(const char *name)
 
 static void report(void *context, const struct pt_error *failure, struct pt_bytes roll)
 {
-    const struct session *session = context;
+    const struct tcp_session *session = context;
     struct pt_error told = *failure;
     if (roll.size && session->invitation.kind != PT_INVITATION_LOCAL)
         pt_absence_from_roll(roll, variable_or_empty("SLURM_STEP_NODELIST"),
@@ -53,7 +53,7 @@ static void report(void *context, const struct pt_error *failure, struct pt_byte
 }
 
 /* Has srun's server see to the message. If the step has failed already, that failure stands. */
-static int give_up(struct session *session, struct pt_error *error)
+static int give_up(struct tcp_session *session, struct pt_error *error)
 {
     if (session->all)
         pt_store_abort(session->all, error);
@@ -61,13 +61,13 @@ static int give_up(struct session *session, struct pt_error *error)
     return -1;
 }
 
-static int nodes_fed_by(const struct session *session)
+static int nodes_fed_by(const struct tcp_session *session)
 {
     int64_t first = (session->node + INT64_C(1)) * FAN_OUT;
     return (int)pt_max(0, pt_min(FAN_OUT, session->nodes - first));
 }
 
-static int join_relay(const struct session *session, const struct relay *relay, int rank,
+static int join_relay(const struct tcp_session *session, const struct relay *relay, int rank,
                       struct pt_store **store, struct pt_error *error)
 {
     int64_t port, members;
@@ -94,7 +94,7 @@ static const char *key_of(const char *what, int node, char key[32])
     return key;
 }
 
-static int open_relay(struct session *session, const struct pt_request *request,
+static int open_relay(struct tcp_session *session, const struct pt_request *request,
                       struct relay *relay, struct pt_error *error)
 {
     struct pt_server_options options = {.address = relay->address,
@@ -113,7 +113,7 @@ static int open_relay(struct session *session, const struct pt_request *request,
                         error);
 }
 
-static int join_source(struct session *session, struct pt_error *error)
+static int join_source(struct tcp_session *session, struct pt_error *error)
 {
     struct relay relay;
     char key[32];
@@ -124,7 +124,7 @@ static int join_source(struct session *session, struct pt_error *error)
 }
 
 /* The name is random, so that no other step, and no other user, can have taken it. */
-static int open_channel(struct session *session, struct pt_error *error)
+static int open_channel(struct tcp_session *session, struct pt_error *error)
 {
     struct pt_channel *channel = &session->exchange.channel;
     char random[PT_SECRET_SIZE], key[32];
@@ -137,7 +137,7 @@ static int open_channel(struct session *session, struct pt_error *error)
                         sizeof channel->name, error);
 }
 
-static int find_channel(struct session *session, struct pt_error *error)
+static int find_channel(struct tcp_session *session, struct pt_error *error)
 {
     struct pt_channel *channel = &session->exchange.channel;
     char key[32];
@@ -148,7 +148,7 @@ static int find_channel(struct session *session, struct pt_error *error)
 }
 
 /* With the barrier no one waits for a key, so the server need not look for waiters at each put. */
-static int build_tree(struct session *session, const struct pt_request *request,
+static int build_tree(struct tcp_session *session, const struct pt_request *request,
                       struct pt_error *error)
 {
     if (!pt_exchange_leads(&session->exchange))
@@ -169,7 +169,7 @@ static int cut_short(struct pt_error *error)
 }
 
 /* `records` lasts until the next round. */
-static int swap(struct session *session, struct pt_bytes mine, struct pt_bytes *records,
+static int swap(struct tcp_session *session, struct pt_bytes mine, struct pt_bytes *records,
                 struct pt_error *error)
 {
     if (pt_store_gather(session->all, mine, session->source ? NULL : records, error))
@@ -188,7 +188,7 @@ static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_b
                   int timeout, struct pt_error *error)
 {
     (void)timeout; /* the servers keep it */
-    struct session *session = (struct session *)exchange;
+    struct tcp_session *session = (struct tcp_session *)exchange;
     if (!pt_exchange_leads(exchange))
         return pt_store_gather(session->all, (struct pt_bytes){0}, NULL, error)
                    ? give_up(session, error)
@@ -207,7 +207,7 @@ static int gather(struct pt_exchange *exchange, struct pt_blob mine, struct pt_b
 static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject, int timeout,
                  struct pt_error *error)
 {
-    struct session *session = (struct session *)exchange;
+    struct tcp_session *session = (struct tcp_session *)exchange;
     double deadline = pt_now() + timeout;
     if (event(exchange, deadline, subject))
         return 0;
@@ -221,7 +221,7 @@ static int await(struct pt_exchange *exchange, pt_awaited *event, void *subject,
 }
 
 /* Returns whether all tasks have left in good order. */
-static bool leave(struct session *session)
+static bool leave(struct tcp_session *session)
 {
     bool orderly = pt_store_close(session->all);
     if (!orderly && session->source)
@@ -237,7 +237,7 @@ static bool leave(struct session *session)
 
 static void abort_step(struct pt_exchange *exchange)
 {
-    struct session *session = (struct session *)exchange;
+    struct tcp_session *session = (struct tcp_session *)exchange;
     pt_store_abort(session->all, &(struct pt_error){PT_FAILED, "it gave up on the launch"});
     leave(session);
 }
@@ -245,14 +245,14 @@ static void abort_step(struct pt_exchange *exchange)
 static int close_session(struct pt_exchange *exchange, int timeout, struct pt_error *error)
 {
     (void)timeout;
-    if (leave((struct session *)exchange))
+    if (leave((struct tcp_session *)exchange))
         return 0;
     *error = (struct pt_error){.status = PT_FAILED};
     return -1;
 }
 
 /* All are on one node, where mpirun numbers them. */
-static int learn_local_step(struct session *session, struct pt_error *error)
+static int learn_local_step(struct tcp_session *session, struct pt_error *error)
 {
     struct pt_exchange *exchange = &session->exchange;
     if (!pt_getenv_int("OMPI_COMM_WORLD_SIZE", 1, INT_MAX, &exchange->tasks) ||
@@ -272,7 +272,7 @@ static int learn_local_step(struct session *session, struct pt_error *error)
 }
 
 /* For a heterogeneous step, Slurm's numbers count the whole. */
-static int learn_step(struct session *session, struct pt_error *error)
+static int learn_step(struct tcp_session *session, struct pt_error *error)
 {
     struct pt_exchange *exchange = &session->exchange;
     if (session->invitation.kind == PT_INVITATION_LOCAL)
@@ -290,7 +290,8 @@ static int learn_step(struct session *session, struct pt_error *error)
     return 0;
 }
 
-static int meet(struct session *session, const struct pt_request *request, struct pt_error *error)
+static int meet(struct tcp_session *session, const struct pt_request *request,
+                struct pt_error *error)
 {
     bool local = session->invitation.kind == PT_INVITATION_LOCAL;
     struct pt_store_options options = {.served_by = local ? "pentad run" : "srun",
@@ -311,10 +312,10 @@ static int meet(struct session *session, const struct pt_request *request, struc
 int pt_tcp_open(const struct pt_invitation *invitation, const struct pt_request *request, FILE *log,
                 struct pt_exchange **exchange, struct pt_error *error)
 {
-    struct session *session = malloc(sizeof *session);
+    struct tcp_session *session = malloc(sizeof *session);
     if (!session)
         return pt_out_of_memory(error);
-    *session = (struct session){
+    *session = (struct tcp_session){
         .exchange = {.gather = gather, .await = await, .abort = abort_step, .close = close_session},
         .invitation = *invitation,
         .timeout = pt_request_timeout(request),

@@ -187,10 +187,10 @@ static void strangers_set_no_terms_and_get_no_room(void **state)
         pt_frame_send(fd, &frames[i]);
         struct pt_inbox inbox = {0};
         struct pt_frame frame;
-        enum pt_receipt receipt;
-        while ((receipt = pt_frame_receive(fd, &inbox, &frame)) == PT_RECEIPT_PENDING)
+        enum pt_inbox_state receipt;
+        while ((receipt = pt_frame_receive(fd, &inbox, &frame)) == PT_INBOX_PENDING)
             usleep(1000);
-        assert_int_equal(receipt, PT_RECEIPT_CLOSED);
+        assert_int_equal(receipt, PT_INBOX_CLOSED);
         close(fd);
     }
     job->world = 2;

@@ -213,16 +213,16 @@ static void frames_have_a_fixed_layout_and_may_come_in_pieces(void **state)
     struct pt_inbox inbox = {0};
     frame = (struct pt_frame){0};
     for (size_t i = 0; i < sizeof wire - 1; i++) {
-        assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_RECEIPT_PENDING);
+        assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_INBOX_PENDING);
         assert_int_equal(write(pair[0], &wire[i], 1), 1);
     }
-    assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_RECEIPT_FRAME);
+    assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_INBOX_FRAME);
     assert_int_equal(frame.number, 0x01020304);
     assert_string_equal(frame.key, "k");
 
     close(pair[0]);
     pt_frame_send(pair[1], &frame); /* without SIGPIPE */
-    assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_RECEIPT_CLOSED);
+    assert_int_equal(pt_frame_receive(pair[1], &inbox, &frame), PT_INBOX_CLOSED);
     close(pair[1]);
 }
 
