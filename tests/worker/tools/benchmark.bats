@@ -59,13 +59,13 @@ benchmark_and_train() {
         == {sequences: 2, queries: 16, keys: 16, heads: 2, kv_heads: 1, head_size: 64})'
 }
 
-@test "the text has the ceilings, both tables and the step" {
+@test "the text has the roofline, both tables and the step" {
     dense_model
     pentad-train --benchmark --model model.json --seq 16 --batch 2 --steps 1 --recompute full >text
     cat text
     grep -E '^model .* seq=16 batch=2 mbs=1 recompute=full$' text
-    grep -E '^ceilings +[0-9.]+ TFLOP/s .* [0-9.]+ GB/s' text
-    grep -E '^attention_backward causal 1x16x16x2x1x64 +16 .*% (product|copy)$' text
+    grep -E '^roofline +[0-9.]+ TFLOP/s .* [0-9.]+ GB/s' text
+    grep -E '^attention_backward causal 1x16x16x2x1x64 +16 .*% +(matmul|copy)$' text
     grep -E '^attention_backward +16 ' text
     (($(grep -cE '^(all operations|the rest:|step|speed|MFU|memory) ' text) == 6))
 }

@@ -4,13 +4,12 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
-#include "worker/tools/dry_run/recorder.h"
-#include "worker/tools/dry_run/replay.h"
+#include "worker/tools/dry_run/playback.h"
 
 enum { WORLD = 4, ROOM = 1 << 16 };
 
 /* A byte takes a second, wherever it goes. */
-static const struct pt_rates rates = {.flops = 1, .memory = 1, .near = 1, .far = 1, .node = 1};
+static const struct pt_time_model rates = {.flops = 1, .memory = 1, .near = 1, .far = 1, .node = 1};
 
 static const struct pt_backend *backend;
 static const struct pt_collective_api *api;
@@ -92,11 +91,11 @@ static void reduce(struct pt_communicator *group, struct pt_tensor x)
 static int check(void)
 {
     struct pt_device_use use;
-    struct pt_replay replay = {.recording = &recording, .rates = rates, .times = times};
+    struct pt_playback playback = {.recording = &recording, .rates = rates, .times = times};
     for (int i = 0; i < WORLD; i++)
         if (pt_recorder_finish(ranks[i].device, &use, &error))
             return -1;
-    return pt_replay_run(&replay, &error);
+    return pt_playback_run(&playback, &error);
 }
 
 static void expect_success(void)
@@ -121,8 +120,8 @@ TEST(equal_ranks_share_one_list_and_others_do_not)
         reduce(ranks[i].one, floats(8));
     }
     expect_success();
-    assert_ptr_equal(recording.scripts[0].ops, recording.scripts[3].ops);
-    assert_ptr_not_equal(recording.scripts[0].ops, recording.scripts[2].ops);
+    assert_ptr_equal(recording.programs[0].ops, recording.programs[3].ops);
+    assert_ptr_not_equal(recording.programs[0].ops, recording.programs[2].ops);
 }
 
 /* Ranks are recorded one after another, and each is first compared with the one before. */
@@ -135,8 +134,8 @@ TEST(a_rank_is_not_taken_for_the_one_before)
         EXCHANGE(i, TO(3, 4), FROM(3, 1 + i));
         assert_int_equal(pt_recorder_finish(ranks[i].device, &use, &error), 0);
     }
-    const struct pt_op *const *first = recording.scripts[0].ops + 2; /* after the joins */
-    const struct pt_op *const *second = recording.scripts[1].ops + 2;
+    const struct pt_op *const *first = recording.programs[0].ops + 2; /* after the joins */
+    const struct pt_op *const *second = recording.programs[1].ops + 2;
     assert_ptr_equal(first[0], second[0]);
     assert_ptr_equal(first[1], second[1]);
     assert_int_equal(first[2]->messages[1].count, 1);
@@ -432,7 +431,7 @@ static void expect_likeness(const char *module, const char *name)
     assert_int_equal(recorder->largest_head, real->largest_head);
 }
 
-TEST(it_stands_in_for_the_real_back_ends)
+TEST(it_stands_in_for_the_real_backends)
 {
     assert_int_equal(setenv("PENTAD_BACKEND_PATH", MODULE_PATH, 1), 0);
     expect_likeness("cpu", "cpu");
@@ -471,7 +470,7 @@ int main(void)
         CASE(misuse_of_the_device),
         CASE(the_peak_is_the_most_that_was_held_at_once),
         CASE(routing_is_balanced_and_every_rank_hears_the_same),
-        CASE(it_stands_in_for_the_real_back_ends),
+        CASE(it_stands_in_for_the_real_backends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

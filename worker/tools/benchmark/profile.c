@@ -11,24 +11,24 @@
 
 #include "common/arithmetic.h"
 #include "common/clock.h"
-#include "worker/tools/benchmark/exercise.h"
+#include "worker/monitor/roofline.h"
 
-static const double BALLAST_SECONDS = 150e-6;
+static const double FLUSH_SECONDS = 150e-6;
 /* A difference of two times can come out as nothing, and no kernel is shorter than this. */
 static const double SHORTEST_KERNEL = 1e-6, SHORTEST_CALL = 1e-9;
 
 /* Stands in for the engine's device during the step. */
-struct probe {
+struct profile_probe {
     struct pt_observer observer;
     struct pt_engine real;
-    struct pt_exercise ballast; /* has no memory unless the device is queued */
+    struct pt_microbenchmark cache_flush; /* has no memory unless the device is queued */
     struct pt_profile *profile;
     bool out_of_memory;
 };
 
 static const struct pt_engine *behind(struct pt_device *probe)
 {
-    return &((struct probe *)probe)->real;
+    return &((struct profile_probe *)probe)->real;
 }
 
 static void describe(struct pt_device *probe, struct pt_device_info *info)
@@ -65,20 +65,20 @@ static const struct pt_device_api probe_api = {
 };
 
 /* The time at which the device had finished. A failure sticks to it, and the step reports that. */
-static double finished(struct probe *probe)
+static double finished(struct profile_probe *probe)
 {
     struct pt_error ignored;
     synchronize((struct pt_device *)probe, &ignored);
     return pt_now();
 }
 
-static double time_call(struct probe *probe, const struct pt_call *call)
+static double time_call(struct profile_probe *probe, const struct pt_call *call)
 {
     double start = finished(probe);
-    if (probe->ballast.memory.data) {
-        pt_exercise_run(&probe->ballast);
+    if (probe->cache_flush.memory.data) {
+        pt_microbenchmark_run(&probe->cache_flush);
         double middle = finished(probe);
-        pt_exercise_run(&probe->ballast);
+        pt_microbenchmark_run(&probe->cache_flush);
         start = middle + (middle - start);
     }
     pt_call_run(call, probe->real.ops, probe->real.device);
@@ -113,7 +113,7 @@ static struct pt_profile_entry *entry_for(struct pt_profile *profile, const stru
 
 static void notice(struct pt_observer *observer, const struct pt_call *call)
 {
-    struct probe *probe = (struct probe *)observer;
+    struct profile_probe *probe = (struct profile_probe *)observer;
     struct pt_profile_entry *entry = entry_for(probe->profile, call);
     if (entry && entry->calls < PT_PROFILE_SAMPLES)
         entry->samples[entry->calls] = time_call(probe, call);
@@ -154,7 +154,7 @@ static void summarise(struct pt_profile *profile, double shortest)
     qsort(profile->entries, profile->count, sizeof *profile->entries, longest_first);
 }
 
-static int step_through(struct probe *probe, struct pt_trainer *trainer, int64_t step,
+static int step_through(struct profile_probe *probe, struct pt_trainer *trainer, int64_t step,
                         struct pt_step_result *result, struct pt_error *error)
 {
     struct pt_backend backend = *probe->real.backend;
@@ -179,13 +179,14 @@ static int step_through(struct probe *probe, struct pt_trainer *trainer, int64_t
 int pt_profile_step(struct pt_profile *profile, struct pt_trainer *trainer, int64_t step,
                     bool queued, struct pt_step_result *result, struct pt_error *error)
 {
-    struct probe probe = {.observer = {notice}, .real = *trainer->engine, .profile = profile};
-    if (queued &&
-        pt_exercise_open(&probe.ballast, &probe.real, PT_EXERCISE_COPY, BALLAST_SECONDS, error))
+    struct profile_probe probe = {
+        .observer = {notice}, .real = *trainer->engine, .profile = profile};
+    if (queued && pt_microbenchmark_open(&probe.cache_flush, &probe.real, PT_MICROBENCHMARK_COPY,
+                                         FLUSH_SECONDS, error))
         return -1;
     if (step_through(&probe, trainer, step, result, error))
         return -1;
-    pt_exercise_close(&probe.ballast);
+    pt_microbenchmark_close(&probe.cache_flush);
     if (probe.out_of_memory)
         return pt_out_of_memory(error);
     summarise(profile, queued ? SHORTEST_KERNEL : SHORTEST_CALL);

@@ -1,13 +1,49 @@
+/* Each rank's step is recorded in turn, and then all are played back together. */
 #include "worker/tools/dry_run/dry_run.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "worker/tools/dry_run/recorder.h"
-#include "worker/tools/dry_run/report.h"
+#include "common/json.h"
+#include "common/table.h"
+#include "common/text.h"
+#include "topology/layout/grid.h"
+#include "worker/tools/dry_run/playback.h"
 #include "worker/tools/dry_run/timeline.h"
+#include "worker/train/trainer.h"
+
+enum { FORMAT = 1 };
+
+/* Round figures, about what a node of eight H100s with a 400 Gb/s port for each sustains. */
+static const struct pt_time_model nominal = {
+    .flops = 600e12, .memory = 2.5e12, .near = 300e9, .far = 40e9, .latency = 10e-6, .node = 8};
+
+/* Each figure is the largest among the stage's ranks. */
+struct stage_summary {
+    int rank; /* the first to allocate the most; the next three are its own */
+    int64_t peak_bytes, communicator_bytes;
+    struct pt_memory_plan plan;
+    int64_t sent[PT_DIMENSION_COUNT];
+    int64_t synchronizations;
+    double passes[PT_PHASE_COUNT]; /* seconds for each micro-batch, on the busiest rank */
+    double busy;                   /* that rank's F, B and W in all */
+};
+
+struct dry_run {
+    const struct pt_options *options;
+    struct pt_job job;   /* all but the rank */
+    const char *backend; /* the one that the recorder stands in for */
+    struct pt_workload workload;
+    int micro_batches;
+    struct pt_recording recording;
+    struct pt_playback playback;
+    struct stage_summary *stages;
+    int64_t peak_bytes;   /* of any stage */
+    struct pt_moment end; /* of the last rank */
+};
 
 /* Refuses what could change only the values that a step computes. */
 static int check_options(const struct pt_options *given, struct pt_error *error)
@@ -35,7 +71,7 @@ static int check_options(const struct pt_options *given, struct pt_error *error)
     for (int i = 0; i < PT_COUNT(options); i++)
         if (options[i].said)
             return pt_refuse(error,
-                             "%s would change nothing, since --dry-run rehearses one step and "
+                             "%s would change nothing, since --dry-run takes one step and "
                              "computes no values; leave it out",
                              options[i].name);
     return 0;
@@ -64,14 +100,14 @@ static int read_layout(const struct pt_options *options, struct pt_job *job, str
     return -1;
 }
 
-static int choose_backend(struct pt_rehearsal *rehearsal, struct pt_error *error)
+static int choose_backend(struct dry_run *run, struct pt_error *error)
 {
-    const struct pt_options *options = rehearsal->options;
-    enum pt_dtype dtype = options->dtype ? options->dtype : rehearsal->job.spec.dtype;
-    rehearsal->backend = options->backend ? options->backend : dtype == PT_FP32 ? "cpu" : "cuda";
-    if (!pt_recorder_backend(rehearsal->backend))
+    const struct pt_options *options = run->options;
+    enum pt_dtype dtype = options->dtype ? options->dtype : run->job.spec.dtype;
+    run->backend = options->backend ? options->backend : dtype == PT_FP32 ? "cpu" : "cuda";
+    if (!pt_recorder_backend(run->backend))
         return pt_refuse(error, "--dry-run cannot stand in for --backend %s; use cuda or cpu",
-                         rehearsal->backend);
+                         run->backend);
     return 0;
 }
 
@@ -82,35 +118,303 @@ static bool is_further_task(const struct pt_options *options)
     return !options->layout && getenv("PENTAD_LAYOUT") && rank && *rank && strcmp(rank, "0") != 0;
 }
 
-static int rehearse(struct pt_rehearsal *rehearsal, struct pt_error *error)
+static void summarise(struct dry_run *run, const struct pt_trainer *trainer,
+                      const struct pt_device_use *use)
 {
-    const struct pt_options *options = rehearsal->options;
-    if (pt_rehearsal_record(rehearsal, error) ||
-        (options->timeline ? pt_timeline_write(options->timeline, rehearsal, error)
-                           : pt_rehearsal_replay(rehearsal, NULL, error)))
+    struct stage_summary *stage = &run->stages[trainer->shard.at.pp];
+    int rank = trainer->job->rank;
+    run->workload = trainer->shard.job;
+    run->micro_batches = trainer->shard.micro_batches;
+    run->peak_bytes = pt_max(run->peak_bytes, use->peak_bytes);
+    if (use->peak_bytes > stage->peak_bytes) {
+        stage->rank = rank;
+        stage->peak_bytes = use->peak_bytes;
+        stage->communicator_bytes =
+            trainer->engine->backend->uses_nccl ? use->communicator_bytes : 0;
+        stage->plan = trainer->memory;
+    }
+    for (int i = 0; i < PT_DIMENSION_COUNT; i++)
+        stage->sent[i] = pt_max(stage->sent[i], trainer->mesh.sent[i]);
+    stage->synchronizations = pt_max(stage->synchronizations, use->synchronizations);
+}
+
+static int run_rank(struct dry_run *run, const struct pt_job *job, struct pt_engine *engine,
+                    struct pt_error *error)
+{
+    struct pt_trainer trainer = {
+        .options = run->options, .job = job, .engine = engine, .rehearsal = true};
+    struct pt_step_result result;
+    struct pt_device_use use;
+    if (pt_trainer_plan(&trainer, error) || pt_trainer_start(&trainer, error))
         return -1;
-    if (!options->json)
-        pt_rehearsal_print(rehearsal, stdout);
-    else if (pt_rehearsal_print_json(rehearsal, stdout, error))
+    pt_recorder_begin_step(engine->device);
+    bool failed = pt_trainer_step(&trainer, 1, &result, error) ||
+                  pt_recorder_finish(engine->device, &use, error);
+    if (!failed)
+        summarise(run, &trainer, &use);
+    pt_trainer_close(&trainer);
+    return failed ? -1 : 0;
+}
+
+static int record_rank(struct dry_run *run, int rank, struct pt_error *error)
+{
+    const struct pt_backend *backend = pt_recorder_backend(run->backend);
+    struct pt_engine engine = {.name = run->backend, .backend = backend, .ops = backend->compute};
+    struct pt_job job = run->job;
+    job.rank = rank;
+    job.rendezvous = (struct pt_rendezvous){.rank = rank, .world = job.spec.world};
+    if (pt_recorder_open(&run->recording, rank, &engine.device, error))
         return -1;
-    if (fflush(stdout) || ferror(stdout))
+    int status = run_rank(run, &job, &engine, error);
+    pt_engine_close(&engine);
+    return status;
+}
+
+static int record_ranks(struct dry_run *run, struct pt_error *error)
+{
+    const struct pt_spec *spec = &run->job.spec;
+    if (pt_recording_open(&run->recording, spec->world, error))
+        return -1;
+    if (!(run->stages = calloc(spec->degrees.pp, sizeof *run->stages)))
+        return pt_out_of_memory(error);
+    for (int rank = 0; rank < spec->world; rank++)
+        if (record_rank(run, rank, error))
+            return -1;
+    return 0;
+}
+
+static void add_times(struct dry_run *run, int rank, const struct pt_rank_times *times)
+{
+    struct stage_summary *stage = &run->stages[pt_grid_coordinates(&run->job.spec, rank).pp];
+    double busy = times->busy[PT_PHASE_F] + times->busy[PT_PHASE_B] + times->busy[PT_PHASE_W];
+    run->end = pt_later(run->end, times->end);
+    if (busy <= stage->busy)
+        return;
+    stage->busy = busy;
+    for (int phase = PT_PHASE_F; phase < PT_PHASE_COUNT; phase++)
+        stage->passes[phase] = times->busy[phase] / run->micro_batches;
+}
+
+static int play_back(struct dry_run *run, struct pt_error *error)
+{
+    const char *timeline = run->options->timeline;
+    struct pt_playback *playback = &run->playback;
+    int world = run->recording.world;
+    *playback = (struct pt_playback){
+        .recording = &run->recording,
+        .rates = nominal,
+        .times = calloc(world, sizeof(struct pt_rank_times)),
+    };
+    if (!playback->times)
+        return pt_out_of_memory(error);
+    if (timeline ? pt_timeline_write(timeline, playback, &run->job.spec, run->micro_batches, error)
+                 : pt_playback_run(playback, error))
+        return -1;
+    for (int rank = 0; rank < world; rank++)
+        add_times(run, rank, &playback->times[rank]);
+    return 0;
+}
+
+static double idle_seconds(const struct dry_run *run, const struct stage_summary *stage)
+{
+    /* The two are summed in different orders, so their last bits may differ. */
+    double idle = run->end.ideal - stage->busy;
+    return idle > 1e-9 * stage->busy ? idle : 0;
+}
+
+static double idle_fraction(const struct dry_run *run, const struct stage_summary *stage)
+{
+    return stage->busy > 0 ? idle_seconds(run, stage) / run->end.ideal : 0;
+}
+
+/* The spec, with the sizes that came from options or defaults. */
+static const char *layout_of(const struct dry_run *run, char text[PT_SPEC_TEXT_SIZE])
+{
+    struct pt_spec spec = run->job.spec;
+    spec.seq = run->workload.seq;
+    spec.batch = run->workload.batch;
+    spec.mbs = run->workload.mbs;
+    spec.zero = run->workload.zero;
+    spec.recompute = run->workload.recompute;
+    spec.dtype = run->workload.dtype;
+    return pt_spec_format(&spec, text);
+}
+
+static void print_summary(const struct dry_run *run, FILE *out)
+{
+    char layout[PT_SPEC_TEXT_SIZE];
+    int world = run->recording.world;
+    fprintf(out, "One step of %s on %d rank%s, as the %s backend would run it:\n%s\n\n",
+            pt_family_name(run->workload.model.family), world, world > 1 ? "s" : "", run->backend,
+            layout_of(run, layout));
+    if (world > 1)
+        fprintf(out, "All %lld collective calls, in %zu groups, match and cannot deadlock.\n",
+                (long long)run->playback.calls, run->recording.groups.count);
+    else
+        fputs("One rank makes no collective calls.\n", out);
+    if (run->workload.model.experts)
+        fputs("Tokens are taken to be routed evenly among the experts.\n", out);
+}
+
+/* Both tables of bytes are in GiB if the largest stage takes one, and else in MiB. */
+static bool in_gib(const struct dry_run *run)
+{
+    return run->peak_bytes >= 1 << 30;
+}
+
+static void add_bytes(struct pt_table *table, const struct dry_run *run, int stage,
+                      const int64_t *bytes, int count)
+{
+    pt_table_cell(table, "%d", stage);
+    for (int i = 0; i < count; i++)
+        pt_table_cell(table, "%.2f", (double)bytes[i] / (in_gib(run) ? 1 << 30 : 1 << 20));
+    pt_table_end_row(table);
+}
+
+static void print_memory(const struct dry_run *run, FILE *out)
+{
+    struct pt_table table = {.flush_left = true};
+    fprintf(out, "\nDevice memory of each stage's largest rank, in %s\n",
+            in_gib(run) ? "GiB" : "MiB");
+    pt_table_row(&table, ">stage|>allocated|>weights|>gradients|>optimizer|>activations|>+ NCCL");
+    for (int i = 0; i < run->workload.degrees.pp; i++) {
+        const struct stage_summary *stage = &run->stages[i];
+        const int64_t bytes[] = {stage->peak_bytes,       stage->plan.weights,
+                                 stage->plan.gradients,   stage->plan.optimizer,
+                                 stage->plan.activations, stage->communicator_bytes};
+        add_bytes(&table, run, i, bytes, PT_COUNT(bytes));
+    }
+    pt_table_print(&table, out);
+}
+
+static void print_traffic(const struct dry_run *run, FILE *out)
+{
+    struct pt_table table = {.flush_left = true};
+    char headings[64] = ">stage";
+    fprintf(out, "\nThe most that a rank sends in the step, in %s\n", in_gib(run) ? "GiB" : "MiB");
+    for (int i = 0; i < PT_DIMENSION_COUNT; i++)
+        pt_append(headings, sizeof headings, "|>%s", pt_dimension_name(i));
+    pt_table_row(&table, headings);
+    for (int i = 0; i < run->workload.degrees.pp; i++)
+        add_bytes(&table, run, i, run->stages[i].sent, PT_DIMENSION_COUNT);
+    pt_table_print(&table, out);
+}
+
+static void print_times(const struct dry_run *run, FILE *out)
+{
+    const struct pt_time_model *rates = &run->playback.rates;
+    struct pt_table table = {.flush_left = true};
+    fprintf(out,
+            "\nModelled time in ms: one micro-batch of %d, and the step's idle time with free "
+            "transfers\n",
+            run->micro_batches);
+    pt_table_row(&table, ">stage|>F|>B|>W|>idle|>bubble");
+    for (int i = 0; i < run->workload.degrees.pp; i++) {
+        const struct stage_summary *stage = &run->stages[i];
+        pt_table_cell(&table, "%d", i);
+        for (int phase = PT_PHASE_F; phase < PT_PHASE_COUNT; phase++)
+            pt_table_cell(&table, "%.3f", 1e3 * stage->passes[phase]);
+        pt_table_cell(&table, "%.3f", 1e3 * idle_seconds(run, stage));
+        pt_table_cell(&table, "%.1f%%", 100 * idle_fraction(run, stage));
+        pt_table_end_row(&table);
+    }
+    pt_table_print(&table, out);
+    fprintf(out,
+            "\nWith transfers and the optimizer, the step takes %.4g s. Times are a model, not a "
+            "measurement:\n%g TFLOP/s, memory at %g TB/s, links at %g GB/s within %d ranks and %g "
+            "GB/s beyond, %g us a call.\n",
+            run->end.nominal, rates->flops / 1e12, rates->memory / 1e12, rates->near / 1e9,
+            rates->node, rates->far / 1e9, rates->latency * 1e6);
+}
+
+static json_t *memory_json(const struct stage_summary *stage)
+{
+    return json_pack("{sI sI sI sI sI sI}", "allocated", (json_int_t)stage->peak_bytes, "weights",
+                     (json_int_t)stage->plan.weights, "gradients",
+                     (json_int_t)stage->plan.gradients, "optimizer",
+                     (json_int_t)stage->plan.optimizer, "activations",
+                     (json_int_t)stage->plan.activations, "communicators",
+                     (json_int_t)stage->communicator_bytes);
+}
+
+static json_t *sent_json(const struct stage_summary *stage)
+{
+    json_t *sent = json_object();
+    for (int i = 0; i < PT_DIMENSION_COUNT; i++)
+        sent = pt_json_set(sent, pt_dimension_name(i), json_integer(stage->sent[i]));
+    return sent;
+}
+
+static json_t *stages_json(const struct dry_run *run)
+{
+    json_t *stages = json_array();
+    for (int i = 0; i < run->workload.degrees.pp; i++) {
+        const struct stage_summary *stage = &run->stages[i];
+        json_t *seconds = json_pack("{sf sf sf sf}", "forward", stage->passes[PT_PHASE_F],
+                                    "backward", stage->passes[PT_PHASE_B], "backward_weights",
+                                    stage->passes[PT_PHASE_W], "idle", idle_seconds(run, stage));
+        stages = pt_json_append(
+            stages, json_pack("{si si so so sI so sf}", "stage", i, "rank", stage->rank,
+                              "memory_bytes", memory_json(stage), "sent_bytes", sent_json(stage),
+                              "host_synchronizations", (json_int_t)stage->synchronizations,
+                              "seconds", seconds, "bubble", idle_fraction(run, stage)));
+    }
+    return stages;
+}
+
+static json_t *rates_json(const struct pt_time_model *rates)
+{
+    return json_pack("{sf sf sf sf si sf}", "flops_per_second", rates->flops,
+                     "memory_bytes_per_second", rates->memory, "node_bytes_per_second", rates->near,
+                     "network_bytes_per_second", rates->far, "ranks_per_node", rates->node,
+                     "latency_seconds", rates->latency);
+}
+
+static int print_json(const struct dry_run *run, FILE *out, struct pt_error *error)
+{
+    char layout[PT_SPEC_TEXT_SIZE];
+    const struct pt_recording *recording = &run->recording;
+    json_t *report = json_pack(
+        "{si si ss ss ss? si sI sI sI sI so sf so}", "format", FORMAT, "world", recording->world,
+        "layout", layout_of(run, layout), "backend", run->backend, "routing",
+        run->workload.model.experts ? "balanced" : NULL, "micro_batches", run->micro_batches,
+        "groups", (json_int_t)recording->groups.count, "calls", (json_int_t)run->playback.calls,
+        "distinct_ranks", (json_int_t)recording->lists.count, "peak_memory_bytes",
+        (json_int_t)run->peak_bytes, "time_model", rates_json(&run->playback.rates), "step_seconds",
+        run->end.nominal, "stages", stages_json(run));
+    return pt_json_print(out, report, JSON_INDENT(2) | JSON_REAL_PRECISION(12), error);
+}
+
+static int report(const struct dry_run *run, FILE *out, struct pt_error *error)
+{
+    if (run->options->json)
+        return print_json(run, out, error);
+    print_summary(run, out);
+    print_memory(run, out);
+    if (run->recording.world > 1)
+        print_traffic(run, out);
+    print_times(run, out);
+    if (fflush(out) || ferror(out))
         return pt_fail(error, "cannot write the report: %s; send it elsewhere", strerror(errno));
     return 0;
 }
 
 int pt_dry_run(const struct pt_options *options, struct pt_error *error)
 {
-    struct pt_rehearsal rehearsal = {.options = options};
+    struct dry_run run = {.options = options};
     if (is_further_task(options))
         return 0;
-    if (read_layout(options, &rehearsal.job, error)) {
+    if (read_layout(options, &run.job, error)) {
         pt_error_prefix(error, options->layout ? "--layout" : "PENTAD_LAYOUT");
         return -1;
     }
-    if (check_options(options, error) || choose_backend(&rehearsal, error) ||
+    if (check_options(options, error) || choose_backend(&run, error) ||
         (options->timeline && pt_timeline_check(options->timeline, error)))
         return -1;
-    int status = rehearse(&rehearsal, error);
-    pt_rehearsal_free(&rehearsal);
-    return status;
+    bool failed =
+        record_ranks(&run, error) || play_back(&run, error) || report(&run, stdout, error);
+    pt_recording_free(&run.recording);
+    free(run.playback.times);
+    free(run.stages);
+    return failed ? -1 : 0;
 }

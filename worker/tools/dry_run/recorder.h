@@ -1,15 +1,88 @@
 /*
- * A backend that computes and sends nothing, and writes one rank's calls into a recording.
+ * A backend that computes and sends nothing, and records what each rank of a job asks of it.
  *
  * It fails, as any backend may, on a call that breaks the rules of kernels/collective.h. Its
  * device addresses lead nowhere. Downloads give zeros, or balanced routing.
+ *
+ * An operation holds no address and no rank: it names a group by the order in which its rank joined
+ * it, and a peer by its index there. So most ranks record the very same list, which is stored once.
  */
 #ifndef PENTAD_WORKER_TOOLS_DRY_RUN_RECORDER_H
 #define PENTAD_WORKER_TOOLS_DRY_RUN_RECORDER_H
 
 #include "kernels/backend.h"
 #include "kernels/trace/tracer.h"
-#include "worker/tools/dry_run/recording.h"
+#include "worker/tools/dry_run/pool.h"
+
+enum { PT_MAX_JOINS = 32, PT_MAX_RANGE_DEPTH = 16, PT_GROUP_NAME_SIZE = 28 };
+
+enum pt_op_kind {
+    PT_OP_COMPUTE,
+    PT_OP_WAIT,
+    PT_OP_BEGIN_RANGE,
+    PT_OP_END_RANGE,
+    /* The rest involve other ranks. */
+    PT_OP_JOIN,
+    PT_OP_ALL_REDUCE,
+    PT_OP_ALL_GATHER,
+    PT_OP_REDUCE_SCATTER,
+    PT_OP_EXCHANGE,
+};
+
+/* The pass of a micro-batch that an operation belongs to. An unsplit backward pass is all B. */
+enum pt_phase { PT_PHASE_NONE, PT_PHASE_F, PT_PHASE_B, PT_PHASE_W, PT_PHASE_COUNT };
+
+struct pt_op_message {
+    int64_t count; /* elements */
+    int32_t peer;
+    int16_t type, send;
+};
+
+/* Fields that a kind has no use for are 0. */
+struct pt_op {
+    enum pt_op_kind kind;
+    enum pt_stream stream;
+    enum pt_phase phase;
+    enum pt_dtype type;
+    int join; /* which of the rank's groups */
+    /* A range's number; an exchange's messages; the operations issued after the one waited for. */
+    int number;
+    const char *name; /* a literal */
+    int64_t work;     /* FLOPs; or a collective's elements, of the whole */
+    int64_t bytes;    /* to and from memory; or over the link, in the busier direction */
+    struct pt_op_message messages[];
+};
+
+struct pt_members {
+    char name[PT_GROUP_NAME_SIZE];
+    int size;
+    int ranks[];
+};
+
+/* One rank's operations, in order. */
+struct pt_program {
+    const struct pt_op *const *ops;
+    int64_t length;
+    int reach; /* more than the `number` of any wait */
+    int join_count;
+    struct pt_join {
+        const struct pt_members *members;
+        int index;
+    } joins[PT_MAX_JOINS];
+};
+
+struct pt_recording {
+    int world;
+    struct pt_program *programs; /* by rank */
+    struct pt_pool ops, lists, groups;
+};
+
+/* Free the result even if this fails. */
+int pt_recording_open(struct pt_recording *recording, int world, struct pt_error *error);
+void pt_recording_free(struct pt_recording *recording);
+
+/* "compute", "tensor" and so on. */
+const char *pt_stream_name(enum pt_stream stream);
 
 /* With the types, shapes and reserves of the backend "cuda" or "cpu". NULL for any other. */
 const struct pt_backend *pt_recorder_backend(const char *name);
@@ -30,7 +103,7 @@ struct pt_device_use {
     int64_t synchronizations; /* since the step began */
 };
 
-/* Stores the rank's script, or reports its first failure. */
+/* Stores the rank's program, or reports its first failure. */
 int pt_recorder_finish(struct pt_device *device, struct pt_device_use *use, struct pt_error *error);
 
 #endif

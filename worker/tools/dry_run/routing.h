@@ -1,8 +1,8 @@
 /*
  * Balanced routing, for a device that has computed none.
  *
- * The copies of an expert group's tokens are dealt to the experts in turn, each rank going on where
- * the one before it stopped. So no expert gets more than one copy over any other.
+ * An expert group's routed tokens go to the experts round-robin, each rank going on where the one
+ * before it stopped. So no expert gets more than one token over any other.
  */
 #ifndef PENTAD_WORKER_TOOLS_DRY_RUN_ROUTING_H
 #define PENTAD_WORKER_TOOLS_DRY_RUN_ROUTING_H
@@ -13,11 +13,11 @@
 struct pt_balanced_router {
     struct pt_routing routing; /* the latest */
     const void *gathered;      /* where its counts were gathered to, if they were */
-    struct pt_deal {
+    struct pt_routing_shape {
         int64_t rows, k, sequences, experts;
         int64_t ranks, index; /* of the group that gathered */
-    } wanted, dealt;
-    int32_t *choices; /* [rows, k], as dealt */
+    } wanted, cached;
+    int32_t *choices; /* [rows, k] */
     float *counts;    /* [ranks, sequences, experts] */
 };
 

@@ -10,6 +10,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -35,8 +36,9 @@ struct track {
 };
 
 struct timeline {
-    struct pt_watcher watcher;
-    const struct pt_rehearsal *rehearsal;
+    struct pt_playback_hook hook;
+    const struct pt_recording *recording;
+    int micro_batches;
     FILE *file;
     int ranks[MAX_RANKS];
     struct track tracks[MAX_RANKS];
@@ -71,14 +73,14 @@ int pt_timeline_check(const char *path, struct pt_error *error)
     return 0;
 }
 
-static void write_arguments(FILE *file, const struct pt_script *script, const struct pt_op *op)
+static void write_arguments(FILE *file, const struct pt_program *program, const struct pt_op *op)
 {
     if (op->kind == PT_OP_COMPUTE)
         fprintf(file, ",\"args\":{\"flops\":%lld,\"bytes\":%lld}", (long long)op->work,
                 (long long)op->bytes);
     else if (op->kind > PT_OP_JOIN)
         fprintf(file, ",\"args\":{\"group\":\"%s\",\"bytes\":%lld}",
-                script->joins[op->join].members->name, (long long)op->bytes);
+                program->joins[op->join].members->name, (long long)op->bytes);
 }
 
 /* Names are the worker's own literals, which need no escapes. */
@@ -103,7 +105,7 @@ static void write_slice(struct timeline *timeline, int which, const struct pt_op
         fprintf(file, "\"name\":\"%s %d\"", op->name, op->number);
     else
         fprintf(file, "\"name\":\"%s\"", op->name);
-    write_arguments(file, &timeline->rehearsal->recording.scripts[rank], op);
+    write_arguments(file, &timeline->recording->programs[rank], op);
     fputc('}', file);
 }
 
@@ -113,14 +115,14 @@ static bool begins_pass(const struct pt_op *op, const struct pt_op *around)
     return op->kind == PT_OP_BEGIN_RANGE && op->phase && !(around && around->phase);
 }
 
-static void see(struct pt_watcher *watcher, int which, const struct pt_op *op, double start,
+static void see(struct pt_playback_hook *hook, int which, const struct pt_op *op, double start,
                 double end)
 {
-    struct timeline *timeline = (struct timeline *)watcher;
+    struct timeline *timeline = (struct timeline *)hook;
     struct track *track = &timeline->tracks[which];
     if (op->kind == PT_OP_BEGIN_RANGE) {
         bool pass = begins_pass(op, track->depth ? track->ranges[track->depth - 1].op : NULL);
-        bool last = op->number == timeline->rehearsal->micro_batches - 1;
+        bool last = op->number == timeline->micro_batches - 1;
         track->ranges[track->depth++] = (struct open_range){op, start};
         if (pass && op->number + 1 >= track->detailed && !(last && track->detailed > 0))
             track->hiding = track->depth;
@@ -138,11 +140,11 @@ static void see(struct pt_watcher *watcher, int which, const struct pt_op *op, d
 }
 
 /* How many micro-batches can show their insides within `room` slices. */
-static int count_detailed(const struct pt_script *script, int micro_batches, int64_t room)
+static int count_detailed(const struct pt_program *program, int micro_batches, int64_t room)
 {
     int64_t inside = 0, outside = 0;
-    for (int64_t i = 0, depth = 0; i < script->length; i++) { /* depth within a pass */
-        const struct pt_op *op = script->ops[i];
+    for (int64_t i = 0, depth = 0; i < program->length; i++) { /* depth within a pass */
+        const struct pt_op *op = program->ops[i];
         *(depth ? &inside : &outside) += op->kind != PT_OP_END_RANGE;
         depth += op->kind == PT_OP_BEGIN_RANGE && op->phase;
         depth -= op->kind == PT_OP_END_RANGE && depth;
@@ -167,31 +169,35 @@ static void write_names(FILE *file, int rank, int stage, bool first)
 }
 
 /* Of too many stages, the first, the last, and others evenly between. */
-static void choose_ranks(struct timeline *timeline)
+static void choose_ranks(struct timeline *timeline, const struct pt_spec *spec)
 {
-    const struct pt_rehearsal *rehearsal = timeline->rehearsal;
-    int stages = rehearsal->job.spec.degrees.pp, count = (int)pt_min(stages, MAX_RANKS);
-    timeline->watcher = (struct pt_watcher){timeline->ranks, count, see};
+    int stages = spec->degrees.pp, count = (int)pt_min(stages, MAX_RANKS);
+    timeline->hook = (struct pt_playback_hook){timeline->ranks, count, see};
     for (int i = 0; i < count; i++) {
         struct pt_degrees at = {.pp = count > 1 ? i * (stages - 1) / (count - 1) : 0};
-        int rank = timeline->ranks[i] = pt_grid_rank(&rehearsal->job.spec, &at);
+        int rank = timeline->ranks[i] = pt_grid_rank(spec, &at);
         struct track *track = &timeline->tracks[i];
         track->room = MAX_SLICES / count;
-        track->detailed = count_detailed(&rehearsal->recording.scripts[rank],
-                                         rehearsal->micro_batches, track->room);
+        track->detailed = count_detailed(&timeline->recording->programs[rank],
+                                         timeline->micro_batches, track->room);
         write_names(timeline->file, rank, at.pp, i == 0);
     }
 }
 
-int pt_timeline_write(const char *path, struct pt_rehearsal *rehearsal, struct pt_error *error)
+int pt_timeline_write(const char *path, struct pt_playback *playback, const struct pt_spec *spec,
+                      int micro_batches, struct pt_error *error)
 {
-    struct timeline timeline = {.rehearsal = rehearsal, .file = fopen(path, "we")};
+    struct timeline timeline = {.recording = playback->recording,
+                                .micro_batches = micro_batches,
+                                .file = fopen(path, "we")};
     if (!timeline.file)
         return refuse_path(path, error);
     fprintf(timeline.file,
             FILE_START ", \"format\": %d, \"times\": \"modelled\"},\n\"traceEvents\": [", FORMAT);
-    choose_ranks(&timeline);
-    int status = pt_rehearsal_replay(rehearsal, &timeline.watcher, error);
+    choose_ranks(&timeline, spec);
+    playback->hook = &timeline.hook;
+    int status = pt_playback_run(playback, error);
+    playback->hook = NULL;
     fprintf(timeline.file, "\n], \"droppedSlices\": %lld}\n", (long long)timeline.dropped);
     bool unwritten = ferror(timeline.file);
     if ((fclose(timeline.file) || unwritten) && !status)

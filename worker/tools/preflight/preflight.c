@@ -6,7 +6,8 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "worker/tools/preflight/calls.h"
+#include "worker/parallel/pipeline.h"
+#include "worker/tools/dry_run/recorder.h"
 #include "worker/tools/selftest/selftest.h"
 
 /*
@@ -15,7 +16,7 @@
  */
 enum { WORKSPACE_FACTOR = 4, WORKSPACE_SLACK = 16 << 20 };
 
-struct check {
+struct preflight_check {
     struct pt_observer observer;
     struct pt_preflight *result;
     struct pt_trainer *trainer;
@@ -29,7 +30,7 @@ struct check {
     struct pt_library_choice refusal; /* why some attention runs without the library */
 };
 
-static void keep(struct check *check, const struct pt_call *call,
+static void keep(struct preflight_check *check, const struct pt_call *call,
                  const struct pt_library_choice *choice)
 {
     struct pt_preflight *result = check->result;
@@ -44,7 +45,7 @@ static void keep(struct check *check, const struct pt_call *call,
     result->entries[result->count++].call.arguments = NULL;
 }
 
-static void note_attention(struct check *check, const struct pt_library_choice *choice)
+static void note_attention(struct preflight_check *check, const struct pt_library_choice *choice)
 {
     check->attention |= choice->verdict ? PT_ATTENTION_BUILTIN : PT_ATTENTION_CUDNN;
     check->workspace = pt_max(check->workspace, choice->workspace);
@@ -54,7 +55,7 @@ static void note_attention(struct check *check, const struct pt_library_choice *
 
 static void notice(struct pt_observer *observer, const struct pt_call *call)
 {
-    struct check *check = (struct check *)observer;
+    struct preflight_check *check = (struct preflight_check *)observer;
     const struct pt_trainer *trainer = check->trainer;
     const struct pt_library_api *library = trainer->engine->backend->library;
     struct pt_device *device = trainer->engine->device;
@@ -79,7 +80,52 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     keep(check, call, &choice);
 }
 
-static int check_kernels(const struct check *check, struct pt_error *error)
+static int run_passes(const struct pt_trainer *trainer, const struct pt_engine *engine,
+                      struct pt_error *error)
+{
+    const struct pt_shard *shard = &trainer->shard;
+    struct pt_mesh mesh = {0};
+    struct pt_replica replica = {0};
+    struct pt_stage stage = {.shard = shard,
+                             .memory = &trainer->memory,
+                             .schedule = &trainer->schedule,
+                             .replica = &replica};
+    if (pt_mesh_join(&mesh, engine, &trainer->job->spec, shard, &trainer->parameters, error))
+        return -1;
+    bool failed = pt_replica_open(&replica, &mesh, shard, &trainer->parameters, error) ||
+                  pt_stage_open(&stage, error);
+    if (!failed) {
+        pt_replica_clear_gradients(&replica);
+        failed = pt_pipeline_run(&stage, NULL, error);
+    }
+    pt_stage_close(&stage);
+    pt_replica_close(&replica);
+    return failed ? -1 : 0;
+}
+
+/*
+ * Shows the observer every operation of all forward and backward passes, by running them on the dry
+ * run's backend. The tensors' addresses lead nowhere, but are aligned as the real ones will be.
+ */
+static int trace_step(const struct pt_trainer *trainer, struct pt_observer *observer,
+                      struct pt_error *error)
+{
+    const struct pt_backend *backend = pt_recorder_backend("cuda");
+    struct pt_engine engine = {.backend = backend, .ops = backend->compute};
+    struct pt_recording recording;
+    bool failed = pt_recording_open(&recording, trainer->job->spec.world, error) ||
+                  pt_recorder_open(&recording, trainer->job->rank, &engine.device, error);
+    if (!failed) {
+        pt_recorder_listen(engine.device, observer);
+        failed = pt_engine_connect(&engine, &trainer->job->rendezvous, error) ||
+                 run_passes(trainer, &engine, error);
+        pt_engine_close(&engine);
+    }
+    pt_recording_free(&recording);
+    return failed ? -1 : 0;
+}
+
+static int check_kernels(const struct preflight_check *check, struct pt_error *error)
 {
     const struct pt_engine *engine = check->trainer->engine;
     const struct pt_backend *cpu;
@@ -100,7 +146,7 @@ static int check_kernels(const struct check *check, struct pt_error *error)
     return pt_self_test_run(&test, error);
 }
 
-static int check_libraries(struct check *check, struct pt_error *error)
+static int check_libraries(struct preflight_check *check, struct pt_error *error)
 {
     const struct pt_trainer *trainer = check->trainer;
     const struct pt_engine *engine = trainer->engine;
@@ -114,14 +160,14 @@ static int check_libraries(struct check *check, struct pt_error *error)
     if (trainer->options->attention != PT_ATTENTION_CUDNN)
         check->request.most_workspace =
             pt_min(check->request.most_workspace, WORKSPACE_FACTOR * predicted + WORKSPACE_SLACK);
-    if (pt_observe_calls(trainer, &check->observer, error))
+    if (trace_step(trainer, &check->observer, error))
         return -1;
     engine->backend->library->load_kernels(engine->device);
     return check->out_of_memory ? pt_out_of_memory(error)
                                 : engine->backend->device->synchronize(engine->device, error);
 }
 
-static int settle_attention(struct check *check, struct pt_error *error)
+static int choose_attention(struct preflight_check *check, struct pt_error *error)
 {
     struct pt_trainer *trainer = check->trainer;
     const struct pt_library_choice *refusal = &check->refusal;
@@ -157,13 +203,14 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
         return 0;
 
     double start = pt_now();
-    struct check check = {
+    struct preflight_check check = {
         .observer = {notice}, .result = preflight, .trainer = trainer, .tell = tell};
     struct pt_device_info device;
     engine->backend->device->describe(engine->device, &device);
     pt_append(check.who, sizeof check.who, "rank %d on %s (GPU %d, %s)", trainer->job->rank,
               trainer->job->node, trainer->job->local.local_rank, device.name);
-    /* In this order, so that the CPU judges what will run, and not a library that is dropped. */
+    /* In this order, so that the CPU is compared with what will run, and not a library that is
+     * dropped. */
     if (check_libraries(&check, error) || check_kernels(&check, error)) {
         pt_error_prefix(error, "%s failed its check before the first step", check.who);
         return -1;
@@ -174,7 +221,7 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
                     preflight->entries[i].choice.reason);
     engine->backend->library->describe(engine->device, &preflight->libraries);
     preflight->seconds = pt_now() - start;
-    return settle_attention(&check, error);
+    return choose_attention(&check, error);
 }
 
 void pt_preflight_free(struct pt_preflight *preflight)

@@ -1,19 +1,19 @@
 /*
- * Plays a recording of all ranks as if every call blocked until its peers had made theirs.
+ * Plays back a recording of all ranks as if every call blocked until its peers had made theirs.
  *
- * Who meets whom does not depend on the order in which ranks are played, so one replay that ends
- * shows that all do. A backend that blocks less only lets ranks get further ahead.
+ * Which calls match does not depend on the order in which ranks are played, so one playback that
+ * ends shows that all do. A backend that blocks less only lets ranks get further ahead.
  *
  * The same walk keeps each stream's clock, by the rules of kernels/collective.h, in which the host
  * takes no time and no call blocks it.
  */
-#ifndef PENTAD_WORKER_TOOLS_DRY_RUN_REPLAY_H
-#define PENTAD_WORKER_TOOLS_DRY_RUN_REPLAY_H
+#ifndef PENTAD_WORKER_TOOLS_DRY_RUN_PLAYBACK_H
+#define PENTAD_WORKER_TOOLS_DRY_RUN_PLAYBACK_H
 
-#include "worker/tools/dry_run/recording.h"
+#include "worker/tools/dry_run/recorder.h"
 
 /* A computation takes the longer of its FLOPs and its bytes, a transfer its latency and bytes. */
-struct pt_rates {
+struct pt_time_model {
     double flops, memory; /* per second; all but the first in bytes */
     double near, far;     /* of a group inside one node, and of any other */
     double latency;       /* seconds */
@@ -37,24 +37,24 @@ struct pt_rank_times {
     struct pt_moment end;        /* of the compute stream */
 };
 
-struct pt_watcher {
+struct pt_playback_hook {
     int *ranks, count;
     /* Gets each operation of ranks[which] in order, with nominal times. */
-    void (*see)(struct pt_watcher *watcher, int which, const struct pt_op *op, double start,
+    void (*see)(struct pt_playback_hook *hook, int which, const struct pt_op *op, double start,
                 double end);
 };
 
-struct pt_replay {
+struct pt_playback {
     /* The caller sets these. */
     const struct pt_recording *recording;
-    struct pt_rates rates;
-    struct pt_watcher *watcher;  /* optional */
-    struct pt_rank_times *times; /* by rank: receives the results */
+    struct pt_time_model rates;
+    struct pt_playback_hook *hook; /* optional */
+    struct pt_rank_times *times;   /* by rank: receives the results */
 
     int64_t calls; /* receives how many collectives and exchanges the ranks made between them */
 };
 
 /* Fails, naming the ranks and their operations, if they do not match or would deadlock. */
-int pt_replay_run(struct pt_replay *replay, struct pt_error *error);
+int pt_playback_run(struct pt_playback *playback, struct pt_error *error);
 
 #endif
