@@ -5,14 +5,16 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "worker/checkpoint/export.h"
-#include "worker/monitor/console.h"
 #include "worker/tools/benchmark/benchmark.h"
 #include "worker/tools/dry_run/dry_run.h"
 #include "worker/tools/links/links.h"
+#include "worker/tools/preflight/preflight.h"
 #include "worker/tools/selftest/selftest.h"
+#include "worker/train/console.h"
+#include "worker/train/export_only.h"
 #include "worker/train/run.h"
 #include "worker/train/stop.h"
+#include "worker/train/workload.h"
 
 /* No clean-up: the main thread may be inside a collective that will never finish. */
 static _Noreturn void end_with(const struct pt_error *failure, bool report)
@@ -42,41 +44,51 @@ static int self_test(const struct pt_options *options, const struct pt_job *job,
         return -1;
     struct pt_device_info device;
     engine->backend->device->describe(engine->device, &device);
-    if (job->rank == pt_kind_of(&engine->kinds, job->rank)->first)
+    if (job->rank == pt_backend_group_of(&engine->backends, job->rank)->first)
         pt_print_line(stdout, "self-test passed on %s (%s)", engine->name, device.name);
     return 0;
 }
 
-static int meet(const struct pt_options *options, const struct pt_job *job,
-                struct pt_engine *engine, struct pt_error *error)
+static int exchange_backends(const struct pt_options *options, const struct pt_job *job,
+                             struct pt_engine *engine, struct pt_error *error)
 {
-    const struct pt_kinds *kinds = &engine->kinds;
-    if (pt_engine_meet(engine, options, &job->local, &job->rendezvous, error) ||
-        (!options->self_test && pt_kinds_check_layout(kinds, &job->spec, error)))
+    const struct pt_backend_map *backends = &engine->backends;
+    struct pt_shared_options shared = pt_workload_shared_options(options);
+    if (pt_engine_exchange_backends(engine, &shared, &job->local, &job->rendezvous, error) ||
+        (!options->self_test && pt_backend_map_check_layout(backends, &job->spec, error)))
         return -1;
-    if (job->rank != 0 || kinds->count == 1)
+    if (job->rank != 0 || backends->count == 1)
         return 0;
     char list[PT_MAX_KINDS * 100] = "";
-    for (const struct pt_kind *kind = kinds->of; kind < kinds->of + kinds->count; kind++)
-        pt_append(list, sizeof list, "%s%d on %s in %s", *list ? ", " : "", kind->ranks, kind->name,
-                  pt_dtype_name(kind->type));
+    for (const struct pt_backend_group *group = backends->of;
+         group < backends->of + backends->count; group++)
+        pt_append(list, sizeof list, "%s%d on %s in %s", *list ? ", " : "", group->ranks,
+                  group->name, pt_dtype_name(group->type));
     PT_TELL(pt_console_tell, "ranks bridged through host memory: %s", list);
     return 0;
+}
+
+static int preflight(struct pt_trainer *trainer, struct pt_error *error)
+{
+    struct pt_preflight result;
+    int status = pt_preflight_run(&result, trainer, pt_console_tell, error);
+    pt_preflight_free(&result);
+    return status;
 }
 
 static int run(const struct pt_options *options, const struct pt_job *job, enum pt_status *ending,
                struct pt_error *error)
 {
     if (pt_options_only_export(options))
-        return job->rank == 0 ? pt_export_stored(options, pt_console_tell, error) : 0;
+        return job->rank == 0 ? pt_export_only(options, error) : 0;
     struct pt_engine engine;
     if (pt_engine_open(&engine, options->backend, &job->local, error) ||
-        meet(options, job, &engine, error))
+        exchange_backends(options, job, &engine, error))
         return -1;
     if (options->self_test       ? self_test(options, job, &engine, error)
         : options->measure_links ? pt_measure_links(options, job, &engine, error)
         : options->benchmark     ? pt_benchmark(options, job, &engine, error)
-                                 : pt_run(options, job, &engine, ending, error))
+                                 : pt_run(options, job, &engine, preflight, ending, error))
         return -1;
     pt_engine_close(&engine);
     return 0;

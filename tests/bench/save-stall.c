@@ -8,9 +8,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "worker/checkpoint/resume.h"
 #include "worker/checkpoint/saver.h"
-#include "worker/monitor/console.h"
+#include "worker/train/resume.h"
 
 enum { ROUNDS = 7 };
 enum measure { COPY, STALL, STEP, STEP_WHILE_WRITING, MEASURE_COUNT };
@@ -44,9 +43,10 @@ static double time_step(struct pt_trainer *trainer)
 }
 
 /* In turns, so that all measures meet the same noise. Both sides of the copy have their pages. */
-static void measure(struct pt_trainer *trainer, struct pt_saver *saver, size_t bytes,
+static void measure(struct pt_resume *resume, struct pt_saver *saver, size_t bytes,
                     double seconds[MEASURE_COUNT][ROUNDS])
 {
+    struct pt_trainer *trainer = resume->trainer;
     void *other;
     require(!pt_engine_allocate_host(trainer->engine, (int64_t)bytes, &other, &error));
     for (int round = 0; round < ROUNDS; round++) {
@@ -56,7 +56,8 @@ static void measure(struct pt_trainer *trainer, struct pt_saver *saver, size_t b
         seconds[STEP][round] = time_step(trainer);
 
         began = pt_now();
-        require(!pt_saver_start(saver, true, &error));
+        struct pt_manifest now = pt_resume_describe(resume);
+        require(!pt_saver_start(saver, &trainer->optimizer, &now, true, &error));
         seconds[STALL][round] = pt_now() - began;
         seconds[STEP_WHILE_WRITING][round] = time_step(trainer);
         pt_saver_finish(saver);
@@ -83,9 +84,7 @@ int main(int argc, char **argv)
     static struct pt_job job;
     static struct pt_engine engine;
     static struct pt_trainer trainer = {.options = &options, .job = &job, .engine = &engine};
-    static struct pt_resume resume = {
-        .trainer = &trainer, .options = &options, .tell = pt_console_tell};
-    static struct pt_agreement agreement;
+    static struct pt_resume resume = {.trainer = &trainer, .options = &options};
     static struct pt_saver saver;
     require(!pt_options_parse(argc, argv, &options, &error) &&
             !pt_job_join(&job, end_with, &error) &&
@@ -93,13 +92,13 @@ int main(int argc, char **argv)
             !pt_resume_choose(&resume, &error) && !pt_trainer_plan(&trainer, &error));
     pt_error_set(&error, PT_BAD_INPUT, "give --checkpoint a new directory");
     require(options.checkpoint && !trainer.resuming);
-    require(!pt_resume_claim(&resume, &error) && !pt_agreement_open(&agreement, &job, &error) &&
-            !pt_saver_open(&saver, &resume, &agreement, &error) &&
-            !pt_trainer_start(&trainer, &error));
+    require(!pt_resume_claim(&resume, &error) &&
+            !pt_agreement_open(&resume.agreement, &job, &error) &&
+            !pt_resume_open_saver(&resume, &saver, &error) && !pt_trainer_start(&trainer, &error));
 
     double seconds[MEASURE_COUNT][ROUNDS];
     size_t bytes = pt_index_payload(saver.region);
-    measure(&trainer, &saver, bytes, seconds);
+    measure(&resume, &saver, bytes, seconds);
     if (job.rank == 0)
         report(seconds, bytes);
     pt_saver_close(&saver);

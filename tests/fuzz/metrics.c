@@ -12,7 +12,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 #include "worker/monitor/metrics.h"
-#include "worker/train/time_limit.h"
+#include "worker/train/stop.h"
 
 #define METRICS "metrics.jsonl"
 
@@ -65,17 +65,17 @@ static void forget(const struct pt_error *note)
 static bool append_step(const char *path, int step)
 {
     struct pt_error error;
-    static struct pt_card card;
+    static struct pt_rank_info rank;
     struct pt_spec spec;
     FUZZ_REQUIRE(!pt_spec_parse("world=1", &spec, &error));
-    struct pt_setting setting = {.spec = &spec, .cards = &card, .backend = "cpu", .peak = 1};
+    struct pt_run_info run = {.spec = &spec, .ranks = &rank, .backend = "cpu", .peak = 1};
     struct pt_metrics_file file = {.path = path, .run = 1, .owns_unnamed = true, .tell = forget};
     bool refused = pt_metrics_file_check(&file, &error);
     if (refused)
         fuzz_check_refusal(&error);
     else
         pt_metrics_write(&file, &(struct pt_step_record){.result.step = step},
-                         &(struct pt_review){.setting = &setting});
+                         &(struct pt_review){.run = &run});
     FUZZ_REQUIRE(!file.troubled);
     pt_metrics_file_close(&file);
     unlink(METRICS ".set-aside-1");

@@ -44,14 +44,14 @@ tests_fuzz_checkpoint_fuzz_SOURCES = tests/fuzz/checkpoint.c
 tests_fuzz_checkpoint_fuzz_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_fuzz_checkpoint_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_checkpoint_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
-	worker/checkpoint/libcheckpoint.la $(TRAINER_LIBS)
+	$(TRAINER_LIBS)
 
 check_PROGRAMS += tests/fuzz/metrics.fuzz
 TESTS += tests/fuzz/metrics.fuzz
-tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c worker/monitor/metrics.c worker/monitor/metrics_file.c
+tests_fuzz_metrics_fuzz_SOURCES = tests/fuzz/metrics.c
 tests_fuzz_metrics_fuzz_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_fuzz_metrics_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_metrics_fuzz_LDADD = $(FILE_FUZZ_LIBS) \
-	launcher/libreport.la launcher/libstep.la worker/monitor/libmonitor.la \
-	worker/checkpoint/libcheckpoint.la $(TRAINER_LIBS) -lpthread
+	launcher/libreport.la launcher/libstep.la \
+	$(TRAINER_LIBS) -lpthread
 endif

@@ -7,16 +7,9 @@
 #include "worker/checkpoint/directory.h"
 #include "worker/checkpoint/manifest.h"
 
-const char *pt_candidates_source(const struct pt_candidates *candidates,
-                                 const struct pt_options *options)
+int pt_candidates_path(const struct pt_candidates *candidates, const char *source, int index,
+                       char path[PATH_MAX], struct pt_error *error)
 {
-    return candidates->elsewhere ? options->resume_from : options->checkpoint;
-}
-
-int pt_candidates_path(const struct pt_candidates *candidates, const struct pt_options *options,
-                       int index, char path[PATH_MAX], struct pt_error *error)
-{
-    const char *source = pt_candidates_source(candidates, options);
     int64_t step = candidates->steps[index];
     return step ? pt_directory_committed_path(path, source, step, error)
                 : pt_path_format(path, error, "%s", source);
@@ -42,14 +35,14 @@ static int find_manifest(const char *directory, bool *found, struct pt_error *er
     return 0;
 }
 
-int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_options *options,
+int pt_candidates_latest(struct pt_candidates *candidates, const char *directory,
                          struct pt_error *error)
 {
     char index[PATH_MAX];
     bool has_manifest;
     *candidates = (struct pt_candidates){0};
-    if (find_manifest(options->checkpoint, &has_manifest, error) ||
-        pt_path_format(index, error, "%s/" PT_INDEX_FILE, options->checkpoint))
+    if (find_manifest(directory, &has_manifest, error) ||
+        pt_path_format(index, error, "%s/" PT_INDEX_FILE, directory))
         return -1;
     /* A run would find no step in it, and begin anew there. */
     if (has_manifest && pt_path_exists(index))
@@ -57,48 +50,48 @@ int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_optio
             error,
             "--checkpoint %s is one checkpoint; name the directory above it, or give it "
             "to --resume-from",
-            options->checkpoint);
-    return pt_path_exists(options->checkpoint) ? list(candidates, options->checkpoint, error) : 0;
+            directory);
+    return pt_path_exists(directory) ? list(candidates, directory, error) : 0;
 }
 
-static int choose_step(struct pt_candidates *candidates, const struct pt_options *options,
-                       int64_t step, struct pt_error *error)
+static int choose_step(struct pt_candidates *candidates, const char *directory, int64_t step,
+                       struct pt_error *error)
 {
     char path[PATH_MAX], steps[128] = "";
-    if (pt_candidates_latest(candidates, options, error) ||
-        pt_directory_committed_path(path, options->checkpoint, step, error))
+    if (pt_candidates_latest(candidates, directory, error) ||
+        pt_directory_committed_path(path, directory, step, error))
         return -1;
     for (int i = 0; i < candidates->count; i++)
         pt_append(steps, sizeof steps, "%s%lld", i ? ", " : "", (long long)candidates->steps[i]);
     if (!pt_path_exists(path))
         return pt_refuse(error, "--resume-from %lld: %s has no such checkpoint; its steps are: %s",
-                         (long long)step, options->checkpoint, *steps ? steps : "none");
+                         (long long)step, directory, *steps ? steps : "none");
     *candidates = (struct pt_candidates){.count = 1, .steps = {step}};
     return 0;
 }
 
-int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_options *options,
-                            struct pt_error *error)
+int pt_candidates_requested(struct pt_candidates *candidates, const char *directory,
+                            const char *resume_from, struct pt_error *error)
 {
     int64_t step;
     bool is_one;
-    if (options->checkpoint && pt_parse_integer(options->resume_from, 1, INT64_MAX, &step))
-        return choose_step(candidates, options, step, error);
-    if (find_manifest(options->resume_from, &is_one, error))
+    if (directory && pt_parse_integer(resume_from, 1, INT64_MAX, &step))
+        return choose_step(candidates, directory, step, error);
+    if (find_manifest(resume_from, &is_one, error))
         return -1;
     *candidates = (struct pt_candidates){.elsewhere = true, .count = is_one};
-    if (!is_one && list(candidates, options->resume_from, error))
+    if (!is_one && list(candidates, resume_from, error))
         return -1;
     if (candidates->count == 0)
         return pt_refuse(
             error,
             "--resume-from %s holds no checkpoint; name a step-N directory, the directory "
             "that has those, or a step of --checkpoint",
-            options->resume_from);
+            resume_from);
     return 0;
 }
 
-int pt_candidates_inspect(struct pt_candidates *candidates, const struct pt_options *options,
+int pt_candidates_inspect(struct pt_candidates *candidates, const char *source,
                           struct pt_checkpoint *best, struct pt_error *error)
 {
     int count = 0;
@@ -107,7 +100,7 @@ int pt_candidates_inspect(struct pt_candidates *candidates, const struct pt_opti
         char path[PATH_MAX];
         struct pt_manifest other;
         bool newer, stays = true;
-        if (pt_candidates_path(candidates, options, i, path, error))
+        if (pt_candidates_path(candidates, source, i, path, error))
             return -1;
         if (!best->damaged)
             stays = pt_manifest_read(path, &other, &newer, error) ||

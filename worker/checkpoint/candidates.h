@@ -5,7 +5,6 @@
 #include <limits.h>
 
 #include "worker/checkpoint/reader.h"
-#include "worker/options.h"
 
 enum { PT_MOST_CANDIDATES = 256 };
 
@@ -17,24 +16,22 @@ struct pt_candidates {
 };
 
 /* Those in --checkpoint, which may be none. */
-int pt_candidates_latest(struct pt_candidates *candidates, const struct pt_options *options,
+int pt_candidates_latest(struct pt_candidates *candidates, const char *directory,
                          struct pt_error *error);
 
 /* --resume-from is a step of --checkpoint, a checkpoint, or another run's directory. */
-int pt_candidates_requested(struct pt_candidates *candidates, const struct pt_options *options,
-                            struct pt_error *error);
+int pt_candidates_requested(struct pt_candidates *candidates, const char *directory,
+                            const char *resume_from, struct pt_error *error);
 
 /*
  * Inspects the best one that can be read, and drops those after it that did not lead to it. If none
  * can, `best` is left damaged. Fails for one that is sound but of no use, such as a newer format.
  */
-int pt_candidates_inspect(struct pt_candidates *candidates, const struct pt_options *options,
+int pt_candidates_inspect(struct pt_candidates *candidates, const char *source,
                           struct pt_checkpoint *best, struct pt_error *error);
 
-/* The option's value. */
-const char *pt_candidates_source(const struct pt_candidates *candidates,
-                                 const struct pt_options *options);
-int pt_candidates_path(const struct pt_candidates *candidates, const struct pt_options *options,
-                       int index, char path[PATH_MAX], struct pt_error *error);
+/* `source` is the option that they are in, here as above. */
+int pt_candidates_path(const struct pt_candidates *candidates, const char *source, int index,
+                       char path[PATH_MAX], struct pt_error *error);
 
 #endif

@@ -7,11 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "common/disk.h"
 #include "common/text.h"
-#include "worker/checkpoint/agreement.h"
-#include "worker/checkpoint/disk.h"
+#include "worker/checkpoint/export_directory.h"
+#include "worker/parallel/agreement.h"
 
 #define COMMITTED "step-%08" PRId64
 #define SET_ASIDE "set-aside"
@@ -78,9 +80,7 @@ static int take_lock(struct pt_directory *directory, struct pt_error *error)
         pt_path_format(lock, error, "%s/lock", path) ||
         pt_file_open(lock, O_RDWR | O_CREAT, &directory->lock, error))
         return -1;
-    struct flock all = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    if (!fcntl(directory->lock.descriptor, F_OFD_SETLK, &all) ||
-        (errno != EAGAIN && errno != EACCES))
+    if (pt_disk_try_lock(&directory->lock) != PT_LOCK_BUSY)
         return 0;
     if (read_claim(directory, claim, error))
         return -1;
@@ -101,15 +101,11 @@ int pt_directory_lock(struct pt_directory *directory, const char *path, struct p
     return take_lock(directory, error);
 }
 
-int pt_directory_share(struct pt_directory *directory, const struct pt_job *job, const char *key,
-                       const char *own_path, struct pt_error *error)
+int pt_directory_share(struct pt_directory *directory, const struct pt_rendezvous *peers,
+                       const char *key, const char *own_path, struct pt_error *error)
 {
-    _Static_assert(PATH_MAX <= PT_STORE_MAX_VALUE, "a path is one value");
-    char path_key[32], token_key[32];
-    snprintf(path_key, sizeof path_key, "%s/path", key);
-    snprintf(token_key, sizeof token_key, "%s/token", key);
-    if (pt_share(job, token_key, &directory->token, sizeof directory->token, error) ||
-        pt_share(job, path_key, directory->path, sizeof directory->path, error))
+    if (pt_broadcast(peers, key, "token", &directory->token, sizeof directory->token, error) ||
+        pt_broadcast(peers, key, "path", directory->path, sizeof directory->path, error))
         return -1;
     return own_path ? pt_path_format(directory->path, error, "%s", own_path) : 0;
 }
@@ -181,7 +177,7 @@ static int is_set_aside(const struct dirent *entry)
 
 int pt_directory_list(const char *path, struct pt_steps *list, struct pt_error *error)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     *list = (struct pt_steps){0};
     int count = scandir(path, &entries, is_committed, latest_first);
     if (count < 0)
@@ -220,7 +216,7 @@ int pt_directory_partial_path(char path[PATH_MAX], const struct pt_directory *di
 int pt_directory_sweep(const struct pt_directory *directory, char name[NAME_MAX + 1],
                        struct pt_error *error)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     int count = scandir(directory->path, &entries, is_partial, alphasort), status = 0;
     if (count < 0)
         return pt_disk_fail("read", directory->path, error);
@@ -236,7 +232,7 @@ int pt_directory_sweep(const struct pt_directory *directory, char name[NAME_MAX 
 
 int64_t pt_directory_partial_bytes(const struct pt_directory *directory)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     int64_t bytes = 0;
     int count = scandir(directory->path, &entries, is_partial, NULL);
     for (int i = 0; i < count; i++) {
@@ -245,8 +241,7 @@ int64_t pt_directory_partial_bytes(const struct pt_directory *directory)
         if (!pt_path_format(path, &too_long, "%s/%s", directory->path, entries[i]->d_name))
             bytes += pt_disk_usage(path);
     }
-    if (count >= 0)
-        pt_disk_free_entries(entries, count);
+    pt_disk_free_entries(entries, count);
     return bytes;
 }
 
@@ -348,7 +343,7 @@ int pt_directory_prune(const struct pt_directory *directory, uint64_t branch, in
 bool pt_directory_went_back_to(const struct pt_directory *directory,
                                const struct pt_manifest *manifest)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     bool found = false, newer;
     int count = scandir(directory->path, &entries, is_set_aside, NULL);
     for (int i = 0; i < count && !found; i++) {
@@ -360,8 +355,7 @@ bool pt_directory_went_back_to(const struct pt_directory *directory,
                 other.position.step > manifest->position.step &&
                 pt_manifest_leads_to(manifest, &other);
     }
-    if (count >= 0)
-        pt_disk_free_entries(entries, count);
+    pt_disk_free_entries(entries, count);
     return found;
 }
 
@@ -375,4 +369,99 @@ int pt_directory_set_aside(const struct pt_directory *directory, int64_t step, i
         failed = withdraw(directory, list.steps[*count], SET_ASIDE, marked, error);
     free(list.steps);
     return failed ? -1 : pt_disk_sync_directory(directory->path, error);
+}
+
+/* 0 if it is not set. */
+static int64_t slurm_number(const char *variable)
+{
+    const char *text = getenv(variable);
+    int64_t number;
+    return text && pt_parse_integer(text, 1, INT64_MAX, &number) ? number : 0;
+}
+
+void pt_default_directory_parent(const char *export, char parent[PATH_MAX])
+{
+    if (export)
+        pt_export_directory_parent(export, parent);
+    else
+        snprintf(parent, PATH_MAX, ".");
+}
+
+static int name_stem(char stem[PATH_MAX], struct pt_default_directory name, struct pt_error *error)
+{
+    char parent[PATH_MAX], last[64];
+    int64_t id = slurm_number("SLURM_JOB_ID");
+    time_t now = time(NULL);
+    struct tm local;
+    if (id)
+        snprintf(last, sizeof last, "pentad-%" PRId64 "-%08" PRIx32, id, name.command);
+    else
+        strftime(last, sizeof last, "pentad-%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    pt_default_directory_parent(name.export, parent);
+    return strcmp(parent, ".") ? pt_path_format(stem, error, "%s/%s", parent, last)
+                               : pt_path_format(stem, error, "%s", last);
+}
+
+static int number_path(char path[PATH_MAX], const char *stem, int number, struct pt_error *error)
+{
+    return number == 1 ? pt_path_format(path, error, "%s", stem)
+                       : pt_path_format(path, error, "%s-%d", stem, number);
+}
+
+static bool is_finished(const char *directory)
+{
+    struct pt_steps list;
+    struct pt_manifest manifest;
+    struct pt_error unreadable;
+    bool finished = !pt_directory_list(directory, &list, &unreadable) && list.count > 0 &&
+                    !pt_directory_read_manifest(directory, list.steps[0], &manifest, &unreadable) &&
+                    manifest.position.step == manifest.steps;
+    free(list.steps);
+    return finished;
+}
+
+int pt_default_directory_find(struct pt_directory *directory, struct pt_default_directory name,
+                              struct pt_error *error)
+{
+    char stem[PATH_MAX], path[PATH_MAX], latest[PATH_MAX] = "";
+    *directory = (struct pt_directory){0};
+    if (!slurm_number("SLURM_JOB_ID"))
+        return 0;
+    if (name_stem(stem, name, error))
+        return -1;
+    for (int number = 1; !number_path(path, stem, number, error) && pt_path_is_directory(path);
+         number++)
+        memcpy(latest, path, sizeof latest);
+    if (!*latest)
+        return 0;
+    if (slurm_number("SLURM_RESTART_COUNT"))
+        return pt_directory_lock(directory, latest, error);
+    /* Within one start of a job, a command that has finished or still runs is being repeated. */
+    if (is_finished(latest) || pt_directory_lock(directory, latest, error)) {
+        pt_directory_close(directory);
+        *directory = (struct pt_directory){0};
+    }
+    return 0;
+}
+
+int pt_default_directory_make(struct pt_directory *directory, struct pt_default_directory name,
+                              struct pt_error *error)
+{
+    char stem[PATH_MAX], path[PATH_MAX];
+    if (name_stem(stem, name, error))
+        return -1;
+    for (int number = 1; !number_path(path, stem, number, error); number++) {
+        if (!mkdir(path, 0777)) {
+            /* It holds the same weights. */
+            if (name.export && pt_path_is_directory(name.export))
+                pt_disk_copy_permissions(name.export, path);
+            return pt_directory_lock(directory, path, error);
+        }
+        if (errno != EEXIST)
+            return pt_refuse(error,
+                             "cannot make %s for the checkpoints: %s; give --checkpoint a "
+                             "writable directory",
+                             path, strerror(errno));
+    }
+    return -1;
 }

@@ -33,8 +33,8 @@ int pt_directory_lock(struct pt_directory *directory, const char *path, struct p
 /* Writes this job's name into the lock. That must come before any other change. */
 int pt_directory_claim(const struct pt_directory *directory, struct pt_error *error);
 /* Gives the other ranks rank 0's. `own_path` is where this rank has it, or NULL for the same. */
-int pt_directory_share(struct pt_directory *directory, const struct pt_job *job, const char *key,
-                       const char *own_path, struct pt_error *error);
+int pt_directory_share(struct pt_directory *directory, const struct pt_rendezvous *peers,
+                       const char *key, const char *own_path, struct pt_error *error);
 /* Refuses a directory in which this node does not see the claim. */
 int pt_directory_check_visible(const struct pt_directory *directory, const char *node,
                                struct pt_error *error);
@@ -83,5 +83,25 @@ bool pt_directory_went_back_to(const struct pt_directory *directory,
 /* Sets aside all after `step`, and counts them. */
 int pt_directory_set_aside(const struct pt_directory *directory, int64_t step, int *count,
                            struct pt_error *error);
+
+/*
+ * Where checkpoints go without --checkpoint: beside --export, or else in the working directory.
+ * Under Slurm the name follows from the job and the command, so that a requeued job finds it again.
+ */
+struct pt_default_directory {
+    const char *export; /* or NULL */
+    uint32_t command;   /* a hash */
+};
+
+/* The directory that it is in. */
+void pt_default_directory_parent(const char *export, char parent[PATH_MAX]);
+
+/* Locks the one that this command should go on with. If there is none, `directory` gets no path. */
+int pt_default_directory_find(struct pt_directory *directory, struct pt_default_directory name,
+                              struct pt_error *error);
+
+/* Makes and locks a new one. */
+int pt_default_directory_make(struct pt_directory *directory, struct pt_default_directory name,
+                              struct pt_error *error);
 
 #endif

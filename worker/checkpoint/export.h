@@ -2,21 +2,34 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_EXPORT_H
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_H
 
-#include "worker/checkpoint/agreement.h"
-#include "worker/checkpoint/resume.h"
+#include "worker/checkpoint/origin.h"
+#include "worker/parallel/agreement.h"
 
-/* Before training, on rank 0: refuses a directory that the export could not or should not fill. */
-int pt_export_check(const struct pt_resume *resume, struct pt_error *error);
+struct pt_export {
+    const char *path;
+    const char *checkpoints, *metrics; /* which must not lie in it; may be NULL */
+    int64_t file_megabytes;            /* 0 for the default */
+    const struct pt_origin *origin;
+    void (*tell)(const struct pt_error *note);
+};
 
 /*
- * The trainer's weights. Every rank calls it, once no save is under way, writes what it owns, and
+ * Before training, on rank 0: refuses a directory that the export could not or should not fill.
+ * If an earlier job of the run has checked it, `again` leaves what has arrived since to the commit.
+ */
+int pt_export_check(const struct pt_export *export, const struct pt_manifest *now, bool again,
+                    struct pt_error *error);
+
+/*
+ * The optimizer's weights. Every rank calls it, once no save is under way, writes what it owns, and
  * gets the same outcome. It uses the store, and no collective.
  */
-int pt_export_trained(const struct pt_resume *resume, struct pt_agreement *agreement,
+int pt_export_trained(const struct pt_export *export, const struct pt_manifest *now,
+                      const struct pt_optimizer *optimizer, struct pt_agreement *agreement,
                       struct pt_error *error);
 
-/* Those of a checkpoint, in one process that needs no backend and little memory. */
-int pt_export_stored(const struct pt_options *options, void (*tell)(const struct pt_error *note),
-                     struct pt_error *error);
+/* Those of an open checkpoint, in one process that needs no backend and little memory. */
+int pt_export_checkpoint(const struct pt_export *export, struct pt_checkpoint *checkpoint,
+                         struct pt_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +10,123 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/disk.h"
+#include "common/json.h"
+#include "common/json_size.h"
 #include "common/text.h"
-#include "worker/checkpoint/disk.h"
 
+#define RECEIPT_FILE "pentad-export.json"
 #define PARTIAL ".partial-"
 
-enum { ABANDONED_SECONDS = 24 * 60 * 60 };
+enum {
+    RECEIPT_FORMAT = 1,
+    MOST_BYTES = 16 << 20,
+    MOST_VALUES = 1 << 18,
+    ABANDONED_SECONDS = 24 * 60 * 60,
+};
+
+int pt_export_write_json(const char *directory, const char *name, json_t *json,
+                         struct pt_error *error)
+{
+    /* With the default of 17 digits, 1e-05 would become 1.0000000000000001e-5. */
+    char *text = pt_json_format(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15), error);
+    int status = text ? pt_disk_write(directory, name, text, strlen(text), error) : -1;
+    free(text);
+    return status;
+}
+
+static uint64_t read_hash(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? strtoull(text, NULL, 16) : 0;
+}
+
+int pt_receipt_read(struct pt_receipt *receipt, const char *directory, struct pt_error *error)
+{
+    char path[PATH_MAX], *text = NULL;
+    *receipt = (struct pt_receipt){0};
+    if (pt_path_format(path, error, "%s/" RECEIPT_FILE, directory) ||
+        (pt_path_exists(path) && pt_json_read_text(path, MOST_BYTES, MOST_VALUES, &text, error)))
+        return -1;
+    json_t *object = text ? json_loads(text, 0, NULL) : NULL;
+    const json_t *bytes = json_object_get(object, "bytes");
+    free(text);
+    if (json_integer_value(json_object_get(object, "format")) == RECEIPT_FORMAT)
+        *receipt = (struct pt_receipt){
+            .step = json_integer_value(json_object_get(object, "step")),
+            .run = read_hash(object, "run"),
+            .owner = read_hash(object, "owner"),
+            .bytes = !bytes                 ? PT_BYTES_UNKNOWN
+                     : json_is_false(bytes) ? PT_BYTES_NO
+                                            : PT_BYTES_YES,
+            .files = json_incref(json_object_get(object, "files")),
+        };
+    json_decref(object);
+    return 0;
+}
+
+void pt_receipt_free(struct pt_receipt *receipt)
+{
+    json_decref(receipt->files);
+    receipt->files = NULL;
+}
+
+static bool look_up(const char *directory, const char *name, struct stat *status)
+{
+    char path[PATH_MAX];
+    struct pt_error too_long;
+    return !pt_path_format(path, &too_long, "%s/%s", directory, name) && !lstat(path, status);
+}
+
+/* Lists the files that `directory` has now. */
+static int write_receipt(const struct pt_receipt *receipt, const char *directory,
+                         struct pt_error *error)
+{
+    struct dirent **entries;
+    int count = scandir(directory, &entries, pt_disk_is_entry, alphasort);
+    if (count < 0)
+        return pt_disk_fail("read", directory, error);
+    json_t *sizes = json_object();
+    for (int i = 0; i < count; i++) {
+        struct stat status;
+        if (look_up(directory, entries[i]->d_name, &status))
+            json_object_set_new_nocheck(sizes, entries[i]->d_name, json_integer(status.st_size));
+    }
+    pt_disk_free_entries(entries, count);
+    json_t *object =
+        json_pack("{s:i, s:I, s:o, s:o, s:o}", "format", RECEIPT_FORMAT, "step",
+                  (json_int_t)receipt->step, "run", json_sprintf("%016" PRIx64, receipt->run),
+                  "owner", json_sprintf("%016" PRIx64, receipt->owner), "files", sizes);
+    if (receipt->bytes)
+        json_object_set_new(object, "bytes", json_boolean(receipt->bytes == PT_BYTES_YES));
+    return pt_export_write_json(directory, RECEIPT_FILE, object, error);
+}
+
+/* The receipt itself is among them. */
+static bool receipt_lists(const struct pt_receipt *receipt, const char *name)
+{
+    return receipt->files && (json_object_get(receipt->files, name) || !strcmp(name, RECEIPT_FILE));
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* The receipt was written last. */
+bool pt_receipt_is_outdated(const struct pt_receipt *receipt, const char *directory)
+{
+    struct stat own, status;
+    if (!look_up(directory, RECEIPT_FILE, &own))
+        return true;
+    json_t *files = receipt->files;
+    for (void *i = json_object_iter(files); i; i = json_object_iter_next(files, i))
+        if (look_up(directory, json_object_iter_key(i), &status) &&
+            (status.st_size != json_integer_value(json_object_iter_value(i)) ||
+             is_later(status.st_mtim, own.st_mtim)))
+            return true;
+    return false;
+}
 
 /* Through any links, since it is their target that must be replaced. */
 static void resolve(const char *given, char path[PATH_MAX])
@@ -74,8 +186,8 @@ static bool is_abandoned(const struct pt_export_directory *directory, const char
     struct pt_error too_long;
     struct stat status;
     if (strspn(token, "0123456789abcdef") != PT_TOKEN_DIGITS || token[PT_TOKEN_DIGITS] ||
-        pt_path_format(receipt, &too_long, "%s/" PT_RECEIPT_FILE, path) ||
-        pt_path_exists(receipt) || lstat(path, &status))
+        pt_path_format(receipt, &too_long, "%s/" RECEIPT_FILE, path) || pt_path_exists(receipt) ||
+        lstat(path, &status))
         return false;
     return strtoull(token, NULL, 16) >> 32 == (uint32_t)directory->receipt.owner ||
            time(NULL) - status.st_mtime > ABANDONED_SECONDS;
@@ -87,7 +199,7 @@ static bool is_abandoned(const struct pt_export_directory *directory, const char
  */
 static void sweep(const struct pt_export_directory *directory)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     struct pt_error ignored;
     int count = scandir(directory->parent, &entries, pt_disk_is_entry, NULL);
     for (int i = 0; i < count; i++) {
@@ -97,8 +209,7 @@ static void sweep(const struct pt_export_directory *directory)
             !rename(path, doomed))
             pt_disk_remove(doomed, &ignored);
     }
-    if (count >= 0)
-        pt_disk_free_entries(entries, count);
+    pt_disk_free_entries(entries, count);
 }
 
 int pt_export_directory_begin(struct pt_export_directory *directory, struct pt_error *error)
@@ -116,7 +227,7 @@ int pt_export_directory_begin(struct pt_export_directory *directory, struct pt_e
 
 int pt_export_directory_check(const struct pt_export_directory *directory, struct pt_error *error)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     struct pt_receipt earlier;
     if (!pt_path_exists(directory->path))
         return 0;
@@ -146,7 +257,7 @@ void pt_export_directory_abandon(const struct pt_export_directory *directory)
 static bool is_of_a_model(const char *name)
 {
     return pt_ends_with(name, "config.json") || strstr(name, ".safetensors") ||
-           !strcmp(name, PT_RECEIPT_FILE);
+           !strcmp(name, RECEIPT_FILE);
 }
 
 /*
@@ -155,7 +266,7 @@ static bool is_of_a_model(const char *name)
  */
 static bool dissolve(const struct pt_export_directory *directory, const char *aside)
 {
-    struct dirent **entries;
+    struct dirent **entries = NULL;
     struct pt_receipt earlier;
     struct pt_error ignored;
     if (pt_receipt_read(&earlier, aside, &ignored))
@@ -165,21 +276,19 @@ static bool dissolve(const struct pt_export_directory *directory, const char *as
                                    !pt_receipt_is_outdated(&earlier, aside));
     int count = scandir(aside, &entries, pt_disk_is_entry, NULL);
     for (int i = 0; i < count; i++)
-        ours &=
-            pt_receipt_lists(&earlier, entries[i]->d_name) || !is_of_a_model(entries[i]->d_name);
+        ours &= receipt_lists(&earlier, entries[i]->d_name) || !is_of_a_model(entries[i]->d_name);
     for (int i = 0; i < count && ours; i++) {
         const char *name = entries[i]->d_name;
         char from[PATH_MAX], to[PATH_MAX];
         if (pt_path_format(from, &ignored, "%s/%s", aside, name) ||
             pt_path_format(to, &ignored, "%s/%s", directory->path, name))
             continue;
-        if (pt_receipt_lists(&earlier, name))
+        if (receipt_lists(&earlier, name))
             unlink(from);
         else if (!pt_path_exists(to))
             rename(from, to);
     }
-    if (count >= 0)
-        pt_disk_free_entries(entries, count);
+    pt_disk_free_entries(entries, count);
     pt_receipt_free(&earlier);
     return !rmdir(aside);
 }
@@ -203,7 +312,7 @@ static int replace(const struct pt_export_directory *directory,
 int pt_export_directory_commit(const struct pt_export_directory *directory,
                                void (*tell)(const struct pt_error *note), struct pt_error *error)
 {
-    if (pt_receipt_write(&directory->receipt, directory->partial, error) ||
+    if (write_receipt(&directory->receipt, directory->partial, error) ||
         pt_disk_sync_directory(directory->partial, error))
         return -1;
     int status = replace(directory, tell, error);

@@ -6,8 +6,25 @@
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_DIRECTORY_H
 
 #include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
 
-#include "worker/checkpoint/receipt.h"
+#include "common/error.h"
+
+/* pentad-export.json: whose export a directory holds, and which files are part of it. */
+struct pt_receipt {
+    int64_t step;
+    uint64_t run, owner; /* see pt_lineage_owner(); 0 if it does not say */
+    enum { PT_BYTES_UNKNOWN, PT_BYTES_NO, PT_BYTES_YES } bytes; /* are its tokens */
+    struct json_t *files; /* each one's size, by name; NULL if there is no receipt */
+};
+
+/* Anything that is not a receipt counts as none. Free it unless this fails. */
+int pt_receipt_read(struct pt_receipt *receipt, const char *directory, struct pt_error *error);
+void pt_receipt_free(struct pt_receipt *receipt);
+
+/* Whether any of its files has been written to since. */
+bool pt_receipt_is_outdated(const struct pt_receipt *receipt, const char *directory);
 
 struct pt_export_directory {
     /* The caller sets these two. */
@@ -32,5 +49,9 @@ int pt_export_directory_commit(const struct pt_export_directory *directory,
 
 /* Deletes the partial directory, if begin() made one. */
 void pt_export_directory_abandon(const struct pt_export_directory *directory);
+
+/* Takes the reference to `json`, which is NULL if memory was short. */
+int pt_export_write_json(const char *directory, const char *name, struct json_t *json,
+                         struct pt_error *error);
 
 #endif

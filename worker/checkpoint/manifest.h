@@ -6,15 +6,21 @@
 #include <stdbool.h>
 
 #include "topology/layout/spec.h"
-#include "worker/checkpoint/position.h"
-#include "worker/options.h"
 
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_INDEX_FILE "index.bin"
 #define PT_CONFIG_FILE "config.json"
 #define PT_DATA_FILE "state-%05lld.bin"
 
-enum { PT_CHECKPOINT_FORMAT = 2 };
+enum { PT_CHECKPOINT_FORMAT = 2, PT_MANIFEST_SETTINGS_SIZE = 1024 };
+
+/* How far a run has come. */
+struct pt_position {
+    int64_t step;    /* steps done */
+    int64_t updates; /* those of them that were not skipped */
+    int64_t samples; /* the number of the next one */
+    int64_t first;   /* the sample at which the run began on its present data */
+};
 
 /* Whose checkpoint it is. The first two are random, and never 0. */
 struct pt_lineage {
@@ -32,8 +38,8 @@ struct pt_manifest {
     struct pt_position position;
     int64_t steps; /* of the whole run; 0 if unknown */
 
-    char settings[PT_SETTINGS_SIZE]; /* from pt_options_record() */
-    int64_t seq;                     /* the unit of the position's samples */
+    char settings[PT_MANIFEST_SETTINGS_SIZE]; /* from pt_options_record() */
+    int64_t seq;                              /* the unit of the position's samples */
     char dtype[16];
     uint64_t data_identity, data_sizes, data_contents;
     int64_t data_tokens, held_out_tokens;

@@ -8,10 +8,9 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/disk.h"
 #include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/disk.h"
-
-#define CONFIG "config.json"
+#include "worker/checkpoint/export_directory.h"
 
 enum { MAX_COMPANION_BYTES = 256 << 20 };
 
@@ -101,26 +100,30 @@ void pt_companions_free(struct pt_companions *companions)
     *companions = (struct pt_companions){0};
 }
 
-static void find_directory(const char *model, char directory[PATH_MAX])
+void pt_origin_find_directory(const char *model, char directory[PATH_MAX])
 {
     char copy[PATH_MAX];
     const char *slash = strrchr(model, '/');
+    bool is_config = !strcmp(slash ? slash + 1 : model, PT_CONFIG_FILE);
     snprintf(copy, sizeof copy, "%s", model);
-    /* The name goes before links are followed: Hugging Face's cache keeps each file elsewhere. */
-    if (!strcmp(slash ? slash + 1 : model, CONFIG))
-        model = dirname(copy);
-    if (!pt_path_is_directory(model) || !realpath(model, directory))
-        *directory = '\0';
+    snprintf(directory, PATH_MAX, "%s",
+             pt_path_is_directory(model) ? model
+             : is_config                 ? dirname(copy)
+                                         : "");
 }
 
 int pt_origin_read(struct pt_origin *origin, const char *model, struct pt_error *error)
 {
     char path[PATH_MAX];
     *origin = (struct pt_origin){0};
-    find_directory(model, origin->directory);
+    /* The name goes before links are followed: Hugging Face's cache keeps each file elsewhere. */
+    pt_origin_find_directory(model, path);
+    if (!realpath(path, origin->directory))
+        *origin->directory = '\0';
     /* The first read is for its refusals. The model must be that of the very text that is kept. */
     if (pt_model_read(model, &origin->model, error) ||
-        pt_path_format(path, error, "%s%s", model, pt_path_is_directory(model) ? "/" CONFIG : "") ||
+        pt_path_format(path, error, "%s%s", model,
+                       pt_path_is_directory(model) ? "/" PT_CONFIG_FILE : "") ||
         pt_model_read_text(path, &origin->config, error) ||
         pt_model_parse(origin->config, path, &origin->model, error))
         return -1;
@@ -150,4 +153,74 @@ int pt_origin_untie(struct pt_origin *origin, struct pt_error *error)
     origin->config = text;
     origin->model.tied = false;
     return 0;
+}
+
+int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoint *then,
+                              struct pt_error *changes, struct pt_error *error)
+{
+    if (origin->model.tied && !then->model.tied && then->manifest.lineage.weights &&
+        pt_origin_untie(origin, error))
+        return -1;
+    if (pt_model_compare(&origin->model, &then->model, error))
+        return -1;
+    *changes->message = '\0';
+    pt_model_differences(&then->model, &origin->model, changes->message, sizeof changes->message);
+    return 0;
+}
+
+bool pt_origin_is_own_export(const char *model, const char *export, const struct pt_manifest *then)
+{
+    char real_model[PATH_MAX], real_export[PATH_MAX];
+    struct pt_receipt receipt;
+    struct pt_error unreadable;
+    if (!export || !realpath(model, real_model) || !realpath(export, real_export) ||
+        strcmp(real_model, real_export) != 0 || pt_receipt_read(&receipt, export, &unreadable))
+        return false;
+    bool own = then->format == 1 ? !strcmp(then->model_path, real_model)
+                                 : receipt.run == then->lineage.run;
+    own = own && receipt.files && !pt_receipt_is_outdated(&receipt, export);
+    pt_receipt_free(&receipt);
+    return own;
+}
+
+int pt_origin_digest(const struct pt_import *import, const struct pt_job *job, uint64_t *digest,
+                     struct pt_error *error)
+{
+    char key[32];
+    snprintf(key, sizeof key, "digest/%d", job->rank);
+    if (pt_import_digest(import, job->rank, job->spec.world, digest, error) ||
+        pt_store_put(job->store, key, digest, sizeof *digest, error))
+        return -1;
+    for (int rank = 1; job->rank == 0 && rank < job->spec.world; rank++) {
+        uint64_t part;
+        snprintf(key, sizeof key, "digest/%d", rank);
+        if (pt_store_get(job->store, key, &part, sizeof part, error))
+            return -1;
+        *digest += part;
+    }
+    *digest |= 1;
+    return 0;
+}
+
+uint64_t pt_origin_digest_alone(const struct pt_model *model, const char *directory)
+{
+    struct pt_import import;
+    struct pt_error none;
+    uint64_t digest = 0;
+    bool failed = pt_import_open(&import, model, directory, &none) ||
+                  pt_import_digest(&import, 0, 1, &digest, &none);
+    pt_import_close(&import);
+    return failed ? 0 : digest | 1;
+}
+
+/* Format 1 has only the model's directory, which a run from a config.json has too. */
+uint64_t pt_origin_first_weights(const struct pt_checkpoint *then, const struct pt_origin *origin,
+                                 uint64_t now)
+{
+    const char *directory = then->manifest.model_path;
+    if (then->manifest.format > 1 || !*directory || !now)
+        return then->manifest.lineage.weights;
+    uint64_t there =
+        strcmp(directory, origin->directory) ? pt_origin_digest_alone(&then->model, directory) : 0;
+    return there ? there : now;
 }

@@ -1,10 +1,15 @@
-/* What comes with a model apart from its weights. It is read once, so a run cannot lose it. */
+/*
+ * The model that a run began with. What comes with it apart from its weights is read once, so a run
+ * cannot lose it; and a job that resumes must be given the same one.
+ */
 #ifndef PENTAD_WORKER_CHECKPOINT_ORIGIN_H
 #define PENTAD_WORKER_CHECKPOINT_ORIGIN_H
 
 #include <limits.h>
 
-#include "model/model.h"
+#include "worker/checkpoint/import.h"
+#include "worker/checkpoint/reader.h"
+#include "worker/parallel/job.h"
 
 enum { PT_MOST_COMPANIONS = 32 };
 
@@ -34,11 +39,35 @@ struct pt_origin {
     struct pt_companions companions;
 };
 
+/* The one that --model stands for, as it is spelled there; "" for a config of another name. */
+void pt_origin_find_directory(const char *model, char directory[PATH_MAX]);
+
 /* `model` is as for --model: a directory, or a config file. Free it even if this fails. */
 int pt_origin_read(struct pt_origin *origin, const char *model, struct pt_error *error);
 void pt_origin_free(struct pt_origin *origin);
 
 /* Gives the model a head of its own, in the config's text too. */
 int pt_origin_untie(struct pt_origin *origin, struct pt_error *error);
+
+/*
+ * Refuses a config of another shape, and lists in `changes` how its mathematics differs; "" if it
+ * does not. Unties the head of `origin` if the run did so with its saved weights.
+ */
+int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoint *then,
+                              struct pt_error *changes, struct pt_error *error);
+
+/* Whether --model is the run's own --export, which has taken the place of its first weights. */
+bool pt_origin_is_own_export(const char *model, const char *export, const struct pt_manifest *then);
+
+/* The digest of the weights, on rank 0; never 0. Every rank calls it, and reads a part of them. */
+int pt_origin_digest(const struct pt_import *import, const struct pt_job *job, uint64_t *digest,
+                     struct pt_error *error);
+
+/* Likewise in one process, for the weights in `directory`; 0 if it has none for that model. */
+uint64_t pt_origin_digest_alone(const struct pt_model *model, const char *directory);
+
+/* The digest of the run's first weights, as far as the checkpoint shows; `now` where it cannot. */
+uint64_t pt_origin_first_weights(const struct pt_checkpoint *then, const struct pt_origin *origin,
+                                 uint64_t now);
 
 #endif

@@ -7,6 +7,11 @@
 
 #include "common/file.h"
 
+enum {
+    PT_SAFETENSORS_MAX_HEADER = 100000000, /* the reference implementation's limit */
+    PT_SAFETENSORS_MAX_VALUES = 1 << 20,   /* in a header or an index; a matrix takes eight */
+};
+
 struct pt_stored_tensor {
     const char *name;
     int64_t rows, cols; /* the last dimension is `cols`; the product of the others is `rows` */
@@ -25,6 +30,12 @@ struct pt_safetensors;
  * Checks every header against its file's size.
  */
 int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct pt_error *error);
+
+/* The steps of that: an empty set (NULL if memory is short), each file, and then the bare names. */
+struct pt_safetensors *pt_safetensors_new(void);
+int pt_safetensors_load_shard(struct pt_safetensors *files, const char *path,
+                              struct pt_error *error);
+int pt_safetensors_unwrap_names(struct pt_safetensors *files, struct pt_error *error);
 
 /*
  * Opens `path` to write the fp32 tensors listed, which must outlive it. Every writer gives the same

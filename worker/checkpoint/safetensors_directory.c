@@ -1,6 +1,7 @@
 /* Finds the weights in a Hugging Face directory. */
-#include "worker/checkpoint/safetensors_set.h"
+#include "worker/checkpoint/safetensors.h"
 
+#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,42 +101,6 @@ static int load_directory(struct pt_safetensors *files, const char *directory,
     return explain_absence(directory, error);
 }
 
-/* Leaves out the modules that torch.compile, DDP, activation checkpointing and FSDP put in. */
-static void unwrap(char *bare, const char *name)
-{
-    static const char *const wrappers[] = {"_orig_mod.", "module.", "_checkpoint_wrapped_module.",
-                                           "_fsdp_wrapped_module."};
-    for (size_t length; *name; name += length) {
-        length = strcspn(name, ".");
-        length += name[length] == '.';
-        bool wrapper = false;
-        for (int i = 0; i < PT_COUNT(wrappers); i++)
-            wrapper |= !strncmp(name, wrappers[i], strlen(wrappers[i]));
-        if (!wrapper) {
-            memcpy(bare, name, length);
-            bare += length;
-        }
-    }
-    *bare = '\0';
-}
-
-static int add_bare_names(struct pt_safetensors *files, struct pt_error *error)
-{
-    for (int i = 0; i < files->count; i++) {
-        const char *name = files->entries[i].tensor.name;
-        char *bare = malloc(strlen(name) + 1);
-        if (!bare)
-            return pt_out_of_memory(error);
-        unwrap(bare, name);
-        bool failed = pt_safetensors_find(files, bare) < 0 &&
-                      json_object_set_new(files->indices, bare, json_integer(i));
-        free(bare);
-        if (failed)
-            return pt_out_of_memory(error);
-    }
-    return 0;
-}
-
 int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct pt_error *error)
 {
     *files = pt_safetensors_new();
@@ -144,9 +109,9 @@ int pt_safetensors_open(const char *path, struct pt_safetensors **files, struct 
     int result = pt_path_is_directory(path) ? load_directory(*files, path, error)
                                             : pt_safetensors_load_shard(*files, path, error);
     if (!result)
-        result = add_bare_names(*files, error);
+        result = pt_safetensors_unwrap_names(*files, error);
     if (result) {
-        pt_safetensors_free(*files);
+        pt_safetensors_close(*files, error);
         *files = NULL;
     }
     return result;

@@ -7,65 +7,57 @@
 
 #include "common/arithmetic.h"
 #include "common/clock.h"
+#include "common/disk.h"
 #include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/default_directory.h"
-#include "worker/checkpoint/disk.h"
+#include "worker/checkpoint/directory.h"
 
 enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
 
-/* On the cpu backend, the snapshot and the tensors that are yet to be allocated share one memory.
- */
-static int check_memory(const struct pt_saver *saver, struct pt_error *error)
+/* On the cpu backend, the snapshot and the tensors share one memory. */
+static int check_memory(const struct pt_saver *saver, int64_t training_bytes,
+                        struct pt_error *error)
 {
-    const struct pt_trainer *trainer = saver->trainer;
-    const struct pt_device_api *api = trainer->engine->backend->device;
+    const struct pt_device_api *api = saver->engine->backend->device;
     int64_t snapshot = pt_index_payload(saver->region);
     struct pt_device_info device;
-    api->describe(trainer->engine->device, &device);
-    if (api->allocate_host || trainer->memory.total + snapshot <= device.free_bytes)
+    api->describe(saver->engine->device, &device);
+    if (api->allocate_host || training_bytes + snapshot <= device.free_bytes)
         return 0;
     return pt_refuse(error,
                      "rank %d needs %.1f GiB to train and %.1f more to save, and has %.1f; spread "
                      "the model over more nodes, or free some memory",
-                     trainer->job->rank, (double)trainer->memory.total * 0x1p-30,
-                     (double)snapshot * 0x1p-30, (double)device.free_bytes * 0x1p-30);
+                     saver->job->rank, (double)training_bytes * 0x1p-30, (double)snapshot * 0x1p-30,
+                     (double)device.free_bytes * 0x1p-30);
 }
 
-int pt_saver_open(struct pt_saver *saver, struct pt_resume *resume, struct pt_agreement *agreement,
-                  struct pt_error *error)
+int pt_saver_open(struct pt_saver *saver, const struct pt_workload *workload,
+                  int64_t training_bytes, struct pt_error *error)
 {
-    const struct pt_trainer *trainer = resume->trainer;
-    const struct pt_job *job = trainer->job;
-    *saver = (struct pt_saver){
-        .trainer = trainer,
-        .resume = resume,
-        .agreement = agreement,
-        .keep = trainer->options->keep ? trainer->options->keep : DEFAULT_KEEP,
-        .block = malloc(PT_BLOCK_SIZE),
-    };
+    const struct pt_job *job = saver->job;
+    saver->keep = saver->policy.keep ? saver->policy.keep : DEFAULT_KEEP;
+    saver->block = malloc(PT_BLOCK_SIZE);
     if (!saver->block)
         return pt_out_of_memory(error);
-    if (pt_index_find_region(&trainer->shard.job, &job->spec, job->rank, &saver->region, error) ||
-        check_memory(saver, error) ||
-        pt_engine_allocate_host(trainer->engine, pt_index_payload(saver->region),
+    if (pt_index_find_region(workload, &job->spec, job->rank, &saver->region, error) ||
+        check_memory(saver, training_bytes, error) ||
+        pt_engine_allocate_host(saver->engine, pt_index_payload(saver->region),
                                 (void **)&saver->snapshot, error))
         return -1;
-    return job->rank == 0 ? pt_index_build(&trainer->shard.job, &job->spec, &saver->index, error)
-                          : 0;
+    return job->rank == 0 ? pt_index_build(workload, &job->spec, &saver->index, error) : 0;
 }
 
 void pt_saver_close(struct pt_saver *saver)
 {
-    if (!saver->trainer)
+    if (!saver->job)
         return;
-    pt_engine_release_host(saver->trainer->engine, saver->snapshot);
+    pt_engine_release_host(saver->engine, saver->snapshot);
     free(saver->block);
     free(saver->index.bytes);
 }
 
 int64_t pt_saver_size(const struct pt_saver *saver)
 {
-    int64_t bytes = pt_index_size(&saver->index) + saver->resume->origin.companions.size;
+    int64_t bytes = pt_index_size(&saver->index) + saver->origin->companions.size;
     for (int64_t i = 0; i < saver->index.region_count; i++)
         bytes += pt_region_size(pt_index_payload(pt_index_regions(&saver->index)[i]));
     return bytes + SMALL_FILES;
@@ -76,7 +68,7 @@ static int write_region(const struct pt_saver *saver, const char *partial, struc
     char path[PATH_MAX];
     struct pt_file file = {0};
     struct pt_region region = {&file, saver->region.offset, pt_index_payload(saver->region),
-                               pt_manifest_seed(&saver->manifest, saver->trainer->job->rank)};
+                               pt_manifest_seed(&saver->manifest, saver->job->rank)};
     bool failed =
         pt_path_format(path, error, "%s/" PT_DATA_FILE, partial, (long long)saver->region.file) ||
         pt_file_open(path, O_WRONLY | O_CREAT, &file, error) ||
@@ -93,9 +85,9 @@ static int write_region(const struct pt_saver *saver, const char *partial, struc
 static int commit(struct pt_saver *saver, struct pt_directory *directory, const char *partial,
                   struct pt_error *error)
 {
-    const struct pt_origin *origin = &saver->resume->origin;
+    const struct pt_origin *origin = saver->origin;
     struct pt_manifest *manifest = &saver->manifest;
-    int64_t step = manifest->position.step, every = saver->trainer->options->keep_every;
+    int64_t step = manifest->position.step, every = saver->policy.keep_every;
     int64_t index_size = pt_index_size(&saver->index),
             config_size = (int64_t)strlen(origin->config);
     manifest->regions = saver->index.region_count;
@@ -119,7 +111,7 @@ static int write_checkpoint(struct pt_saver *saver, struct pt_directory *directo
                             struct pt_error *error)
 {
     struct pt_agreement *all = saver->agreement;
-    bool first = saver->trainer->job->rank == 0;
+    bool first = saver->job->rank == 0;
     int64_t step = saver->manifest.position.step;
     char partial[PATH_MAX] = "";
     bool failed = pt_directory_partial_path(partial, directory, step, error) ||
@@ -135,14 +127,12 @@ static int write_checkpoint(struct pt_saver *saver, struct pt_directory *directo
 
 static void conclude(const struct pt_saver *saver)
 {
-    const struct pt_resume *resume = saver->resume;
     struct pt_error error;
     if (saver->failures && !saver->quiet)
-        PT_TELL(resume->tell, "%s; training goes on", saver->failure.message);
-    if (!saver->failures &&
-        pt_directory_prune(&resume->directory, resume->lineage.branch, saver->keep,
-                           saver->trainer->options->keep_every, &error))
-        resume->tell(&error);
+        PT_TELL(saver->tell, "%s; training goes on", saver->failure.message);
+    if (!saver->failures && pt_directory_prune(saver->directory, saver->manifest.lineage.branch,
+                                               saver->keep, saver->policy.keep_every, &error))
+        saver->tell(&error);
 }
 
 static void *writer(void *context)
@@ -152,44 +142,45 @@ static void *writer(void *context)
     bool failed = true;
     /* The second attempt is for a directory that was deleted under the first. */
     for (int attempt = 0; attempt < 2 && failed; attempt++)
-        failed = write_checkpoint(saver, &saver->resume->directory, &saver->failure);
+        failed = write_checkpoint(saver, saver->directory, &saver->failure);
     saver->failures = failed ? saver->failures + 1 : 0;
     saver->culprit = saver->agreement->culprit;
     if (failed)
         pt_error_prefix(&saver->failure, "step %lld was not saved, and earlier checkpoints stand",
                         (long long)saver->manifest.position.step);
-    if (saver->trainer->job->rank == 0)
+    if (saver->job->rank == 0)
         conclude(saver);
     saver->longest = fmax(saver->longest, pt_now() - began);
     return NULL;
 }
 
-static int take_snapshot(struct pt_saver *saver, struct pt_error *error)
+static int take_snapshot(struct pt_saver *saver, const struct pt_optimizer *optimizer,
+                         struct pt_error *error)
 {
-    const struct pt_trainer *trainer = saver->trainer;
-    const struct pt_engine *engine = trainer->engine;
+    const struct pt_replica *replica = optimizer->replica;
+    const struct pt_engine *engine = saver->engine;
     float *next = saver->snapshot;
     for (enum pt_state state = 0; state < PT_STATE_COUNT; state++) {
-        for (int i = 0; i < trainer->parameters.bucket_count; i++) {
-            const struct pt_bucket *bucket = &trainer->parameters.buckets[i];
-            struct pt_extent owned = pt_replica_owned(&trainer->replica, bucket);
-            engine->backend->device->download(
-                engine->device, next,
-                pt_optimizer_state(&trainer->optimizer, state, bucket, owned));
+        for (int i = 0; i < replica->parameters->bucket_count; i++) {
+            const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+            struct pt_extent owned = pt_replica_owned(replica, bucket);
+            engine->backend->device->download(engine->device, next,
+                                              pt_optimizer_state(optimizer, state, bucket, owned));
             next += owned.count;
         }
     }
     return engine->backend->device->synchronize(engine->device, error);
 }
 
-int pt_saver_start(struct pt_saver *saver, bool quiet, struct pt_error *error)
+int pt_saver_start(struct pt_saver *saver, const struct pt_optimizer *optimizer,
+                   const struct pt_manifest *now, bool quiet, struct pt_error *error)
 {
     struct pt_manifest *manifest = &saver->manifest;
     pt_saver_finish(saver);
-    if (take_snapshot(saver, error))
+    if (take_snapshot(saver, optimizer, error))
         return -1;
-    pt_resume_describe(saver->resume, manifest);
-    manifest->id = pt_mix64(saver->resume->directory.token + (uint64_t)manifest->position.step);
+    *manifest = *now;
+    manifest->id = pt_mix64(saver->directory->token + (uint64_t)manifest->position.step);
     saver->quiet = quiet;
     int failure = pthread_create(&saver->writer, NULL, writer, saver);
     if (failure)
@@ -207,19 +198,19 @@ void pt_saver_finish(struct pt_saver *saver)
     saver->writing = false;
 }
 
-void pt_saver_rescue(struct pt_saver *saver, struct pt_error *error)
+void pt_saver_rescue(struct pt_saver *saver, struct pt_default_directory name,
+                     struct pt_error *error)
 {
-    const struct pt_job *job = saver->trainer->job;
+    const struct pt_job *job = saver->job;
     struct pt_directory directory = {0};
-    bool failed = job->rank == 0 &&
-                  pt_default_directory_make(&directory, saver->trainer->options, job, error);
+    bool failed = job->rank == 0 && pt_default_directory_make(&directory, name, error);
     failed = pt_agree(saver->agreement, failed, error) ||
-             pt_directory_share(&directory, job, "rescue", NULL, error) ||
+             pt_directory_share(&directory, &job->rendezvous, "rescue", NULL, error) ||
              write_checkpoint(saver, &directory, error);
     if (failed && job->rank == 0 && *directory.path)
         pt_disk_remove(directory.path, error);
     if (!failed && job->rank == 0)
-        PT_TELL(saver->resume->tell, "saved step %lld in %s instead; --resume-from goes on from it",
+        PT_TELL(saver->tell, "saved step %lld in %s instead; --resume-from goes on from it",
                 (long long)saver->manifest.position.step, directory.path);
     pt_directory_close(&directory);
     *error = saver->failure;

@@ -7,14 +7,23 @@
 
 #include <pthread.h>
 
-#include "worker/checkpoint/agreement.h"
+#include "worker/checkpoint/directory.h"
 #include "worker/checkpoint/index.h"
-#include "worker/checkpoint/resume.h"
+#include "worker/checkpoint/origin.h"
+#include "worker/parallel/agreement.h"
 
 struct pt_saver {
-    const struct pt_trainer *trainer;
-    struct pt_resume *resume;
+    /* The caller sets these. */
+    const struct pt_job *job;
+    const struct pt_engine *engine;
+    const struct pt_origin *origin;
+    struct pt_directory *directory;
     struct pt_agreement *agreement;
+    struct pt_save_policy {
+        int64_t every, keep, keep_every; /* as the options: 0 if not given */
+    } policy;
+    void (*tell)(const struct pt_error *note);
+
     int64_t keep;
     struct pt_index_region region;
     float *snapshot;
@@ -31,9 +40,9 @@ struct pt_saver {
     int culprit;             /* the rank that met it */
 };
 
-/* Close it even if this fails. */
-int pt_saver_open(struct pt_saver *saver, struct pt_resume *resume, struct pt_agreement *agreement,
-                  struct pt_error *error);
+/* `training_bytes` are yet to be allocated on the device. Close it even if this fails. */
+int pt_saver_open(struct pt_saver *saver, const struct pt_workload *workload,
+                  int64_t training_bytes, struct pt_error *error);
 void pt_saver_close(struct pt_saver *saver);
 
 /* On rank 0: the bytes of one checkpoint. */
@@ -44,7 +53,8 @@ int64_t pt_saver_size(const struct pt_saver *saver);
  * pt_saver_finish(), the agreement and the store's blocking calls belong to the writer. A save that
  * fails ends nothing: it is counted, and told unless `quiet`.
  */
-int pt_saver_start(struct pt_saver *saver, bool quiet, struct pt_error *error);
+int pt_saver_start(struct pt_saver *saver, const struct pt_optimizer *optimizer,
+                   const struct pt_manifest *now, bool quiet, struct pt_error *error);
 /* Waits for the writer. */
 void pt_saver_finish(struct pt_saver *saver);
 
@@ -52,6 +62,7 @@ void pt_saver_finish(struct pt_saver *saver);
  * Every rank calls it, once the last save has failed: writes that snapshot into a new directory
  * instead, if it can, and says so. `error` gets the failure.
  */
-void pt_saver_rescue(struct pt_saver *saver, struct pt_error *error);
+void pt_saver_rescue(struct pt_saver *saver, struct pt_default_directory name,
+                     struct pt_error *error);
 
 #endif

@@ -1,28 +1,256 @@
 #include "worker/data/dataset.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "worker/data/chain.h"
-#include "worker/data/mixture.h"
-#include "worker/data/shuffle.h"
+#include "worker/data/sampler.h"
+#include "worker/data/tokens.h"
+#include "worker/parallel/agreement.h"
 
-enum { RANDOM_DOCUMENTS = 4 }; /* in a random sample, on average */
+enum { MOST_ANCHORS = 32, RANDOM_DOCUMENTS = 4 /* in a random sample, on average */ };
+
+/* Checkpoints store the digest, so these two never change. */
+enum { PROBES = 16, PROBE_TOKENS = 64 };
+
+/* The open files of several chains. Shard number n can only be in slot n % PT_OPEN_SHARDS. */
+struct open_shards {
+    int64_t numbered; /* shards so far */
+    int anchors;      /* directories that the chains hold open */
+    int64_t began;    /* by pt_file_clock() */
+    struct {
+        struct pt_tokens tokens;
+        int64_t shard;
+    } slots[PT_OPEN_SHARDS];
+};
+
+/* The files of one source, end to end, as one stream of tokens. */
+struct chain {
+    struct pt_source source;
+    struct open_shards *open;
+    bool documents;                /* every file must have their bounds */
+    int64_t first_shard;           /* its number among those */
+    struct pt_token_array *arrays; /* one for each file */
+    struct pt_fingerprint
+        *fingerprints; /* for each file, its own and with `documents` its index's */
+    int64_t *starts;   /* each file's first token, and then the end */
+    int64_t tokens;
+    uint64_t digest; /* of its length and some tokens; not of how they are stored */
+    bool anchored;   /* then the files are found even after their directory has moved */
+    int anchor;      /* that directory's descriptor */
+    size_t shared;   /* the bytes of each path that name it */
+};
+
+enum chain_values {
+    TOKENS,    /* as pt_tokens_read() */
+    POSITIONS, /* as pt_megatron_read_positions(); each file starts a document */
+};
+
+static struct pt_fingerprint *fingerprints_of(const struct chain *chain, int index)
+{
+    return chain->fingerprints + (ptrdiff_t)index * (1 + chain->documents);
+}
+
+/* Holds the deepest directory that has all the files. */
+static void hold_directory(struct chain *chain)
+{
+    char *const *paths = chain->source.paths;
+    char directory[PATH_MAX];
+    size_t shared = strlen(paths[0]);
+    for (int i = 0; i < chain->source.count; i++)
+        while (shared > 0 &&
+               (paths[0][shared - 1] != '/' || strncmp(paths[i], paths[0], shared) != 0))
+            shared--;
+    if (shared == 0 || chain->open->anchors == MOST_ANCHORS)
+        return;
+    snprintf(directory, sizeof directory, "%.*s", (int)shared, paths[0]);
+    chain->shared = shared;
+    chain->anchor = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    chain->anchored = chain->anchor >= 0;
+    chain->open->anchors += chain->anchored;
+}
+
+/* False unless the file's directory has moved, with the file in it. */
+static bool follow_move(const struct chain *chain, int index, char path[PATH_MAX])
+{
+    char link[64], directory[PATH_MAX] = "";
+    const char *old = chain->source.paths[index];
+    struct pt_error too_long;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", chain->anchor);
+    return chain->anchored && !pt_path_exists(old) &&
+           readlink(link, directory, sizeof directory - 1) > 0 &&
+           !pt_path_format(path, &too_long, "%s/%s", directory, old + chain->shared) &&
+           pt_path_exists(path);
+}
+
+/* Shuffled, a shard is as unlikely to be needed next as any other, so any may make way. */
+static const struct pt_tokens *open_shard(const struct chain *chain, int index,
+                                          struct pt_error *error)
+{
+    int64_t shard = chain->first_shard + index;
+    struct pt_tokens *tokens = &chain->open->slots[shard % PT_OPEN_SHARDS].tokens;
+    int64_t *held = &chain->open->slots[shard % PT_OPEN_SHARDS].shard;
+    if (tokens->file.path && *held == shard)
+        return tokens;
+    pt_tokens_close(tokens);
+    *held = shard;
+    const struct pt_token_array *array = &chain->arrays[index];
+    const struct pt_fingerprint *fingerprints = fingerprints_of(chain, index);
+    char moved[PATH_MAX];
+    if (pt_tokens_open(chain->source.paths[index], array, fingerprints, chain->documents, tokens,
+                       error) &&
+        (!follow_move(chain, index, moved) ||
+         pt_tokens_open(moved, array, fingerprints, chain->documents, tokens, error)))
+        return NULL;
+    return tokens;
+}
+
+/* The last file that starts at or before the token, which is never an empty one. */
+static int shard_of(const struct chain *chain, int64_t token)
+{
+    int low = 0;
+    for (int high = chain->source.count; high - low > 1;) {
+        int middle = low + (high - low) / 2;
+        if (chain->starts[middle] <= token)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Refuses a file that has changed since the survey. */
+static int read_chain(const struct chain *chain, enum chain_values what, int64_t first,
+                      int64_t count, int vocabulary, int32_t *values, struct pt_error *error)
+{
+    bool from_index = what == POSITIONS;
+    for (int64_t at = first, end = first + count; at < end;) {
+        int index = shard_of(chain, at);
+        int64_t start = at - chain->starts[index];
+        int64_t length = pt_min(end, chain->starts[index + 1]) - at;
+        int32_t *to = values + (at - first);
+        const struct pt_tokens *tokens = open_shard(chain, index, error);
+        if (!tokens)
+            return -1;
+        int status = from_index ? pt_megatron_read_positions(tokens, start, length, to, error)
+                                : pt_tokens_read(tokens, start, length, vocabulary, to, error);
+        /* After a failure too, of which a change is the better explanation. */
+        if (pt_fingerprint_check(from_index ? &tokens->index.file : &tokens->file,
+                                 fingerprints_of(chain, index) + from_index, chain->open->began,
+                                 error) ||
+            status)
+            return -1;
+        at += length;
+    }
+    return 0;
+}
+
+static int join_files(struct chain *chain, struct pt_error *error)
+{
+    char *const *paths = chain->source.paths;
+    for (int i = 0; i < chain->source.count; i++) {
+        if (chain->arrays[i].count > INT64_MAX / PT_MAX_SOURCES - chain->tokens)
+            return pt_refuse(error, "%s takes the data past 2^53 tokens; use less", paths[i]);
+        chain->tokens += chain->arrays[i].count;
+        chain->starts[i + 1] = chain->tokens;
+    }
+    return 0;
+}
+
+/* The probes are evenly spread, from the first token to the last. */
+static int take_digest(struct chain *chain, struct pt_error *error)
+{
+    int64_t length = pt_min(PROBE_TOKENS, chain->tokens);
+    chain->digest = pt_mix64((uint64_t)chain->tokens);
+    for (int probe = 0; probe < PROBES; probe++) {
+        int32_t values[PROBE_TOKENS] = {0};
+        int64_t first = (chain->tokens - length) * probe / (PROBES - 1);
+        if (read_chain(chain, TOKENS, first, length, 0, values, error))
+            return -1;
+        for (int i = 0; i < length; i++)
+            chain->digest = pt_mix64(chain->digest ^ (uint32_t)values[i]);
+    }
+    return 0;
+}
+
+static int inspect_files(struct chain *chain, struct pt_token_survey survey, struct pt_error *error)
+{
+    survey.documents = chain->documents;
+    for (int i = 0; i < chain->source.count; i++) {
+        survey.fingerprints = fingerprints_of(chain, i);
+        if (pt_tokens_describe(chain->source.paths[i], &survey, &chain->arrays[i], error) ||
+            (chain->documents && !open_shard(chain, i, error)))
+            return -1;
+    }
+    return join_files(chain, error) || take_digest(chain, error) ? -1 : 0;
+}
+
+/* The paths stay each rank's own, so the nodes may keep their copies in different places. */
+static int share(struct chain *chain, const struct pt_rendezvous *peers, const char *key,
+                 struct pt_error *error)
+{
+    int64_t files = chain->source.count, fingerprints = files * (1 + chain->documents);
+    if (pt_agree_on_files(peers, key, chain->source.name, files, error) ||
+        pt_broadcast(peers, key, "digest", &chain->digest, sizeof chain->digest, error) ||
+        pt_broadcast(peers, key, "files", chain->arrays, files * (int64_t)sizeof *chain->arrays,
+                     error) ||
+        pt_broadcast(peers, key, "fingerprints", chain->fingerprints,
+                     fingerprints * (int64_t)sizeof *chain->fingerprints, error))
+        return -1;
+    for (int64_t i = 0; i < fingerprints; i++)
+        chain->fingerprints[i].foreign = !pt_is_root(peers);
+    return 0;
+}
+
+/* With `peers`, only rank 0 opens the files, and the others wait to find what it saw under `key`.
+ */
+static int survey_chain(struct chain *chain, struct pt_token_survey survey,
+                        const struct pt_rendezvous *peers, const char *key, struct pt_error *error)
+{
+    int files = chain->source.count;
+    chain->first_shard = chain->open->numbered;
+    chain->open->numbered += files;
+    chain->arrays = calloc(files, sizeof *chain->arrays);
+    chain->fingerprints = calloc(files, (1 + chain->documents) * sizeof *chain->fingerprints);
+    chain->starts = calloc(files + 1, sizeof *chain->starts);
+    if (!chain->arrays || !chain->fingerprints || !chain->starts)
+        return pt_out_of_memory(error);
+    hold_directory(chain);
+    if (pt_is_root(peers))
+        return inspect_files(chain, survey, error) || share(chain, peers, key, error) ? -1 : 0;
+    if (share(chain, peers, key, error) || join_files(chain, error))
+        return -1;
+    /* One file shows at once whether this node sees the data at all. */
+    return open_shard(chain, peers->rank % files, error) ? 0 : -1;
+}
 
 struct pt_dataset {
-    atomic_int holders;
+    atomic_int references;
     struct pt_dataset_info info;
-    struct pt_chain *chains;
+    struct chain *chains;
     int64_t *bounds; /* the running sums of the weights, from 0 */
-    struct pt_open_shards open;
+    struct open_shards open;
     int64_t unverified; /* what is left of verified_bytes */
     int seq, vocabulary;
     bool shuffle;
     uint64_t seed;
 };
+
+static void free_chain(struct chain *chain)
+{
+    if (chain->anchored)
+        close(chain->anchor);
+    pt_source_free(&chain->source);
+    free(chain->arrays);
+    free(chain->fingerprints);
+    free(chain->starts);
+}
 
 static int64_t samples_of(const struct pt_dataset *dataset, int source)
 {
@@ -32,7 +260,7 @@ static int64_t samples_of(const struct pt_dataset *dataset, int source)
 static int open_source(struct pt_dataset *dataset, const struct pt_dataset_options *options,
                        int index, struct pt_error *error)
 {
-    struct pt_chain *chain = &dataset->chains[index];
+    struct chain *chain = &dataset->chains[index];
     char key[64];
     snprintf(key, sizeof key, "%s/%d", options->peers ? options->key : "", index);
     chain->open = &dataset->open;
@@ -41,7 +269,7 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
     *source = *listed;
     *listed = (struct pt_source){0};
     struct pt_token_survey survey = {.meanings = options->meanings, .budget = &dataset->unverified};
-    if (pt_chain_survey(chain, survey, options->peers, key, error))
+    if (survey_chain(chain, survey, options->peers, key, error))
         return -1;
     if (chain->tokens <= options->seq)
         return pt_refuse(error,
@@ -60,7 +288,7 @@ static void mix(struct pt_dataset *dataset)
     for (int i = 0; i < dataset->info.sources; i++)
         sum += dataset->chains[i].source.weight;
     for (int i = 0; i < dataset->info.sources; i++) {
-        const struct pt_chain *chain = &dataset->chains[i];
+        const struct chain *chain = &dataset->chains[i];
         /* The identity takes 0 where the weight is moot or follows from the size and seq. */
         bool weighted = sum > 0 && dataset->info.sources > 1;
         int64_t weight = weighted ? pt_mixture_weight(chain->source.weight / sum) : 0;
@@ -68,10 +296,10 @@ static void mix(struct pt_dataset *dataset)
         dataset->info.identity =
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
         for (int j = 0; j < chain->source.count; j++) {
-            const struct pt_stamp *stamp = &chain->stamps[(ptrdiff_t)j * (1 + chain->documents)];
-            dataset->info.sizes =
-                pt_mix64(dataset->info.sizes ^ ((uint64_t)stamp->size << 1 | stamp->whole));
-            dataset->info.contents = pt_mix64(dataset->info.contents ^ stamp->digest);
+            const struct pt_fingerprint *fingerprint = fingerprints_of(chain, j);
+            dataset->info.sizes = pt_mix64(dataset->info.sizes ^
+                                           ((uint64_t)fingerprint->size << 1 | fingerprint->whole));
+            dataset->info.contents = pt_mix64(dataset->info.contents ^ fingerprint->digest);
         }
     }
 }
@@ -105,8 +333,8 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
     *dataset = malloc(sizeof **dataset);
     if (!*dataset)
         return pt_out_of_memory(error);
-    **dataset = (struct pt_dataset){.holders = 1,
-                                    .open.began = pt_stamp_now(),
+    **dataset = (struct pt_dataset){.references = 1,
+                                    .open.began = pt_file_clock(),
                                     .unverified = options->verified_bytes,
                                     .seq = options->seq,
                                     .vocabulary = options->vocabulary,
@@ -122,17 +350,18 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
 
 struct pt_dataset *pt_dataset_retain(struct pt_dataset *dataset)
 {
-    dataset->holders++;
+    dataset->references++;
     return dataset;
 }
 
 void pt_dataset_close(struct pt_dataset *dataset)
 {
-    if (!dataset || --dataset->holders > 0)
+    if (!dataset || --dataset->references > 0)
         return;
-    pt_open_shards_close(&dataset->open);
+    for (int i = 0; i < PT_OPEN_SHARDS; i++)
+        pt_tokens_close(&dataset->open.slots[i].tokens);
     for (int i = 0; i < dataset->info.sources; i++)
-        pt_chain_free(&dataset->chains[i]);
+        free_chain(&dataset->chains[i]);
     free(dataset->chains);
     free(dataset->bounds);
     free(dataset);
@@ -147,7 +376,7 @@ struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *datase
 {
     static const char *const formats[] = {
         [PT_TOKENS_MEGATRON] = "Megatron", [PT_TOKENS_LLMC] = "llm.c", [PT_TOKENS_TEXT] = "text"};
-    const struct pt_chain *chain = &dataset->chains[index];
+    const struct chain *chain = &dataset->chains[index];
     const int64_t *bounds = dataset->bounds;
     return (struct pt_source_info){
         .name = chain->source.name,
@@ -167,12 +396,12 @@ static uint64_t key_of(const struct pt_dataset *dataset, uint64_t number)
     return pt_mix64(pt_mix64(dataset->seed) + number);
 }
 
-struct sample {
-    const struct pt_chain *chain;
+struct sample_location {
+    const struct chain *chain;
     int64_t first; /* token */
 };
 
-static struct sample find_sample(const struct pt_dataset *dataset, int64_t number)
+static struct sample_location find_sample(const struct pt_dataset *dataset, int64_t number)
 {
     struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
     int64_t samples = samples_of(dataset, draw.source);
@@ -180,7 +409,7 @@ static struct sample find_sample(const struct pt_dataset *dataset, int64_t numbe
     if (dataset->shuffle)
         sample = pt_shuffle(sample, samples,
                             key_of(dataset, ((uint64_t)draw.source << 48) + (uint64_t)epoch));
-    return (struct sample){&dataset->chains[draw.source], sample * dataset->seq};
+    return (struct sample_location){&dataset->chains[draw.source], sample * dataset->seq};
 }
 
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
@@ -192,9 +421,9 @@ int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
             tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
         return 0;
     }
-    struct sample sample = find_sample(dataset, number);
-    return pt_chain_read(sample.chain, sample.first, (int64_t)dataset->seq + 1, dataset->vocabulary,
-                         tokens, error);
+    struct sample_location sample = find_sample(dataset, number);
+    return read_chain(sample.chain, TOKENS, sample.first, (int64_t)dataset->seq + 1,
+                      dataset->vocabulary, tokens, error);
 }
 
 int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_t *positions,
@@ -208,6 +437,6 @@ int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_
         }
         return 0;
     }
-    struct sample sample = find_sample(dataset, number);
-    return pt_chain_read_positions(sample.chain, sample.first, dataset->seq, positions, error);
+    struct sample_location sample = find_sample(dataset, number);
+    return read_chain(sample.chain, POSITIONS, sample.first, dataset->seq, 0, positions, error);
 }

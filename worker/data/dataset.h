@@ -12,7 +12,10 @@
 
 struct pt_dataset;
 
-enum { PT_VERIFIED_BYTES = 64 << 20 }; /* which take a fraction of a second to read */
+enum {
+    PT_VERIFIED_BYTES = 64 << 20, /* which take a fraction of a second to read */
+    PT_OPEN_SHARDS = 128,
+};
 
 struct pt_dataset_options {
     /* The data set takes its sources over. With NULL or none, the tokens are random. */

@@ -1,21 +1,15 @@
 # Link with common/rendezvous/libstore.la and common/libbase.la.
 noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
-	worker/data/broadcast.c worker/data/broadcast.h \
-	worker/data/chain.c worker/data/chain.h \
+	common/disk.c common/disk.h \
+	worker/parallel/agreement.c worker/parallel/agreement.h \
 	worker/data/dataset.c worker/data/dataset.h \
-	worker/data/llmc.c \
+	worker/data/fingerprint.c worker/data/fingerprint.h \
 	worker/data/megatron.c \
-	worker/data/mixture.c worker/data/mixture.h \
-	worker/data/overlap.c worker/data/overlap.h \
 	worker/data/prefetch.c worker/data/prefetch.h \
-	worker/data/shuffle.c worker/data/shuffle.h \
+	worker/data/sampler.c worker/data/sampler.h \
 	worker/data/sources.c worker/data/sources.h \
-	worker/data/stamp.c worker/data/stamp.h \
-	worker/data/text.c \
-	worker/data/text_key.c worker/data/text_key.h \
 	worker/data/token_cache.c worker/data/token_cache.h \
-	worker/data/tokenize.c worker/data/tokenize.h \
 	worker/data/tokens.c worker/data/tokens.h \
 	worker/data/vocabulary.c worker/data/vocabulary.h
 worker_data_libdata_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
@@ -26,3 +20,5 @@ EXTRA_DIST += worker/data/pentad_tokenize.py
 CLEANFILES += worker/data/pentad-tokenize
 worker/data/pentad-tokenize: worker/data/pentad_tokenize.py Makefile
 	$(AM_V_GEN)$(MKDIR_P) worker/data && sed 's/[@]VERSION@/$(VERSION)/' $< >$@ && chmod +x $@
+
+worker_libtrainer_la_SOURCES += worker/data/batch.c worker/data/batch.h

@@ -34,10 +34,10 @@ struct sequence {
  * Megatron and DeepSpeed agree up to code 5. Megatron's 6 and 7 are floats, which no tokenizer
  * writes, but 8 has two meanings that only the size of the .bin tells apart.
  */
-static const struct type {
+static const struct token_type {
     int code, width;
     bool is_signed;
-} types[] = {
+} token_types[] = {
     {1, 1, false}, {2, 1, true},  {3, 2, true},  {4, 4, true}, {5, 8, true}, /* both */
     {8, 2, false},                                                           /* Megatron */
     {6, 2, false}, {7, 4, false}, {8, 8, false},                             /* DeepSpeed */
@@ -89,15 +89,15 @@ static int choose_type(const struct pt_file *index, int code, const struct seque
                        struct pt_tokens *tokens, struct pt_error *error)
 {
     int64_t size = tokens->file.size, expected = -1;
-    for (int i = 0; i < PT_COUNT(types); i++) {
-        if (types[i].code != code)
+    for (int i = 0; i < PT_COUNT(token_types); i++) {
+        if (token_types[i].code != code)
             continue;
-        int64_t end = last->offset + (int64_t)last->length * types[i].width;
-        if (end == size && size % types[i].width == 0) {
+        int64_t end = last->offset + (int64_t)last->length * token_types[i].width;
+        if (end == size && size % token_types[i].width == 0) {
             tokens->array = (struct pt_token_array){.format = PT_TOKENS_MEGATRON,
-                                                    .count = size / types[i].width,
-                                                    .width = (int16_t)types[i].width,
-                                                    .is_signed = types[i].is_signed};
+                                                    .count = size / token_types[i].width,
+                                                    .width = (int16_t)token_types[i].width,
+                                                    .is_signed = token_types[i].is_signed};
             return 0;
         }
         if (expected < 0)
@@ -162,16 +162,16 @@ static int read_entry(struct array *array, int64_t number, int64_t *entry, struc
     return 0;
 }
 
-struct search {
+struct document_search {
     const struct pt_tokens *tokens;
     struct array offsets, bounds;
 };
 
-static struct search search_in(const struct pt_tokens *tokens)
+static struct document_search search_in(const struct pt_tokens *tokens)
 {
     const struct pt_megatron_index *index = &tokens->index;
     int64_t offsets = (int64_t)sizeof(struct header) + 4 * index->sequences;
-    return (struct search){
+    return (struct document_search){
         .tokens = tokens,
         .offsets = {&index->file, .offset = offsets, .count = index->sequences},
         .bounds = {&index->file, .offset = offsets + 8 * index->sequences,
@@ -194,7 +194,7 @@ int pt_megatron_check_documents(struct pt_tokens *tokens, struct pt_error *error
                          "%s lists no document bounds for --document-mask; run pentad-tokenize on "
                          "the documents, or give --document-mask=default",
                          index->file.path);
-    struct search search = search_in(tokens);
+    struct document_search search = search_in(tokens);
     int64_t first, last;
     if (read_entry(&search.bounds, 0, &first, error) ||
         read_entry(&search.bounds, index->documents, &last, error))
@@ -212,8 +212,8 @@ struct document {
 };
 
 /* Refuses a start outside those of an earlier and a later document, which are known. */
-static int find_start(struct search *search, struct document *document, struct document earlier,
-                      struct document later, struct pt_error *error)
+static int find_start(struct document_search *search, struct document *document,
+                      struct document earlier, struct document later, struct pt_error *error)
 {
     const struct pt_tokens *tokens = search->tokens;
     int64_t sequence, offset = tokens->file.size, width = tokens->array.width;
@@ -236,8 +236,8 @@ static int find_start(struct search *search, struct document *document, struct d
  * Moves `next`, which starts at or before the token, to the first document that starts after it.
  * The search looks `stride` documents ahead, then twice as far each time, and then bisects.
  */
-static int find_next(struct search *search, int64_t token, int64_t stride, struct document *next,
-                     struct pt_error *error)
+static int find_next(struct document_search *search, int64_t token, int64_t stride,
+                     struct document *next, struct pt_error *error)
 {
     struct document low = *next;
     struct document high = {search->tokens->index.documents, search->tokens->array.count};
@@ -256,7 +256,7 @@ static int find_next(struct search *search, int64_t token, int64_t stride, struc
 int pt_megatron_read_positions(const struct pt_tokens *tokens, int64_t first, int64_t count,
                                int32_t *positions, struct pt_error *error)
 {
-    struct search search = search_in(tokens);
+    struct document_search search = search_in(tokens);
     struct document next = {0};
     for (int64_t at = first, end = first + count; at < end;) {
         /* Each later document is the very next, unless empty ones come between. */

@@ -26,14 +26,14 @@ try:
     from tokenizers import Tokenizer
     from tqdm import tqdm
 except ImportError as missing:
-    if not {"-h", "--help", "--version"} & set(sys.argv):
+    if not {"-h", "--help", "--version", "--complete"} & set(sys.argv):
         print(f"pentad-tokenize: {missing}; run `pip install tokenizers tqdm`", file=sys.stderr)
         sys.exit(2)
 
 # What ends a document in the well-known models. Gemma has both of the last two, and uses the first.
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "[EOS]", "<eos>", "</s>")
 END_OF_TURN = re.compile(r"im_end|turn|\beo[tm]|<\|(end|call)\|>", re.IGNORECASE)
-# All that decides the tokens. text_key.c hashes the same files.
+# All that decides the tokens. token_cache.c hashes the same files.
 MODEL_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -201,7 +201,7 @@ class Encoder:
         self.continues = later[-1]
 
     def record(self) -> dict[str, Any]:
-        """What the ids mean, as vocabulary.c reads it and as docs/data.md describes it."""
+        """What the ids mean, as vocabulary.c reads it and as docs/formats.md describes it."""
         # That reader cannot hold a null character in a key.
         file = json.loads(self.file.read_bytes().replace(b"\\u0000", b"\\ufffd"))
         vocab = file["model"]["vocab"]
@@ -414,7 +414,7 @@ def write_index(file: IO[bytes], lengths: array[int], bounds: array[int], width:
 
 def write_tokens(reader: Reader, encoder: Encoder, prefix: str) -> tuple[int, int]:
     """Returns the numbers of documents and of tokens."""
-    kind = "H" if max(encoder.tokenizer.get_vocab().values()) < 1 << 16 else "i"
+    typecode = "H" if max(encoder.tokenizer.get_vocab().values()) < 1 << 16 else "i"
     lengths, bounds, total = array("i"), array("q", [0]), 0
     # The index appears first: alone, it is refused as what it is, half a data set.
     with ExitStack() as files:
@@ -422,7 +422,7 @@ def write_tokens(reader: Reader, encoder: Encoder, prefix: str) -> tuple[int, in
         index = files.enter_context(replacing(Path(f"{prefix}.idx")))
         for batch in reader.batches():
             for i, ids in enumerate(encoder.encode(batch)):
-                tokens, last = array(kind, ids), batch[i][1]
+                tokens, last = array(typecode, ids), batch[i][1]
                 data.write(tokens)
                 lengths.append(len(tokens))
                 total += len(tokens)
@@ -431,7 +431,7 @@ def write_tokens(reader: Reader, encoder: Encoder, prefix: str) -> tuple[int, in
             reader.bar.set_postfix_str(f"{total:,} tokens", refresh=False)
         if not total:
             raise BadInputError("the input holds no text; check the files, and --field")
-        write_index(index, lengths, bounds, array(kind).itemsize)
+        write_index(index, lengths, bounds, array(typecode).itemsize)
         # Megatron reads no further than the arrays, and here it cannot be parted from the tokens.
         index.write(RECORD_MAGIC + json.dumps(encoder.record()).encode())
         data.flush()
@@ -442,6 +442,14 @@ def write_tokens(reader: Reader, encoder: Encoder, prefix: str) -> tuple[int, in
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(plain(message))
+
+    def complete(self) -> NoReturn:
+        """For bash: each long option, with its value's name and choices."""
+        for action in self._actions:
+            value = [] if action.nargs == 0 else [action.metavar or action.dest.upper()]
+            if action.option_strings:
+                print(action.option_strings[-1], *value, *(action.choices or ()))
+        self.exit()
 
 
 def parse_options() -> argparse.Namespace:
@@ -458,6 +466,8 @@ def parse_options() -> argparse.Namespace:
     add("--skip-bad", action="store_true", help="count bad lines of JSON, and go on")
     add("--force", action="store_true", help="replace the output if it exists")
     add("--version", action="version", version="%(prog)s @VERSION@")
+    if sys.argv[1:] == ["--complete"]:
+        parser.complete()
     options = parser.parse_intermixed_args()
     if not options.files and not options.list:
         parser.error("name the files to tokenize")

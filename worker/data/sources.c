@@ -3,13 +3,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "worker/data/tokens.h"
+#include "worker/parallel/agreement.h"
 
 enum { MAX_FILES = 1 << 18 }; /* of one source; every rank keeps their paths */
 
@@ -32,25 +35,25 @@ static int add_file(struct pt_source *source, const char *path, struct pt_error 
     return 0;
 }
 
-static bool is_tokenised(const char *name)
+static bool is_token_file(const char *name)
 {
     return pt_ends_with(name, ".bin") || pt_ends_with(name, ".idx");
 }
 
 static bool is_plain_text(const char *name)
 {
-    return pt_text_kind(name) == PT_TEXT_PLAIN;
+    return pt_text_format(name) == PT_TEXT_PLAIN;
 }
 
 /* A .json beside other text is that text's metadata. */
 static bool is_surely_text(const char *name)
 {
-    return pt_text_kind(name) != PT_NOT_TEXT && pt_text_kind(name) != PT_TEXT_JSON;
+    return pt_text_format(name) != PT_NOT_TEXT && pt_text_format(name) != PT_TEXT_JSON;
 }
 
 static bool is_text(const char *name)
 {
-    return pt_text_kind(name) != PT_NOT_TEXT;
+    return pt_text_format(name) != PT_NOT_TEXT;
 }
 
 static int add_entries(struct pt_source *source, const char *directory,
@@ -79,7 +82,7 @@ static int add_entries(struct pt_source *source, const char *directory,
 static int add_directory(struct pt_source *source, const char *directory, bool tokenizer,
                          struct pt_error *error)
 {
-    bool (*const choices[])(const char *) = {is_tokenised,
+    bool (*const choices[])(const char *) = {is_token_file,
                                              tokenizer ? is_surely_text : is_plain_text, is_text};
     int before = source->count;
     for (int i = 0; i < PT_COUNT(choices) && source->count == before; i++)
@@ -100,7 +103,7 @@ static int add_path(struct pt_source *source, const char *path, bool tokenizer,
     char data[PATH_MAX];
     if (pt_tokens_locate(path, data, error))
         return -1;
-    if (!is_tokenised(data) && pt_path_is_directory(data))
+    if (!is_token_file(data) && pt_path_is_directory(data))
         return add_directory(source, data, tokenizer, error);
     return add_file(source, data, error);
 }
@@ -254,4 +257,139 @@ void pt_source_free(struct pt_source *source)
         free(source->paths[i]);
     free(source->paths);
     free(source->name);
+}
+
+struct inode {
+    uint64_t device, number;
+};
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct inode));
+}
+
+/* False for a file that is not there, which opening it will explain. */
+static bool find_inode(const char *path, struct inode *inode)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return false;
+    *inode = (struct inode){status.st_dev, status.st_ino};
+    return true;
+}
+
+int pt_agree_on_files(const struct pt_rendezvous *peers, const char *key, const char *name,
+                      int64_t files, struct pt_error *error)
+{
+    int64_t surveyed = files;
+    if (pt_broadcast(peers, key, "count", &surveyed, sizeof surveyed, error))
+        return -1;
+    if (!peers || surveyed == files)
+        return 0;
+    return pt_refuse(error,
+                     "%s has %" PRId64 " files for rank %d, but %" PRId64
+                     " for rank 0; give every node the same data, and let nothing write there",
+                     name, files, peers->rank, surveyed);
+}
+
+static int64_t count_files(const struct pt_listing *listing)
+{
+    int64_t files = 0;
+    for (int i = 0; i < listing->count; i++)
+        files += listing->sources[i].count;
+    return files;
+}
+
+/* `marks` has a bit for each file of `data`, in order. */
+static int mark(const struct pt_listing *data, const struct pt_listing *held_out, uint8_t *marks,
+                struct pt_error *error)
+{
+    struct inode *held = calloc(count_files(held_out) + 1, sizeof *held), inode;
+    if (!held)
+        return pt_out_of_memory(error);
+    size_t count = 0, file = 0;
+    for (int i = 0; i < held_out->count; i++)
+        for (int j = 0; j < held_out->sources[i].count; j++)
+            count += find_inode(held_out->sources[i].paths[j], &held[count]);
+    qsort(held, count, sizeof *held, compare_inodes);
+    for (int i = 0; i < data->count; i++)
+        for (int j = 0; j < data->sources[i].count; j++, file++)
+            if (find_inode(data->sources[i].paths[j], &inode) &&
+                bsearch(&inode, held, count, sizeof *held, compare_inodes))
+                marks[file / 8] |= 1 << file % 8;
+    free(held);
+    return 0;
+}
+
+static bool is_marked(const uint8_t *marks, int64_t file)
+{
+    return marks[file / 8] >> file % 8 & 1;
+}
+
+/* The source's first file has bit number `first`. `tell` may be NULL. */
+static void thin_out(struct pt_source *source, const uint8_t *marks, int64_t first,
+                     void (*tell)(const struct pt_error *note))
+{
+    int kept = 0, count = source->count;
+    char *example = NULL;
+    for (int i = 0; i < count; i++) {
+        if (!is_marked(marks, first + i))
+            source->paths[kept++] = source->paths[i];
+        else if (example)
+            free(source->paths[i]);
+        else
+            example = source->paths[i];
+    }
+    source->count = kept;
+    if (tell && count - kept == 1)
+        PT_TELL(tell, "%s is in --eval-data, so it is left out of training", example);
+    else if (tell && example)
+        PT_TELL(tell, "%s and %d more are in --eval-data, so they are left out of training",
+                example, count - kept - 1);
+    free(example);
+}
+
+static int remove_marked(struct pt_listing *data, const uint8_t *marks,
+                         void (*tell)(const struct pt_error *note), struct pt_error *error)
+{
+    int64_t files = count_files(data), first = 0;
+    while (first < files && is_marked(marks, first))
+        first++;
+    if (first == files)
+        return pt_refuse(error,
+                         "all of --data %s is in --eval-data too, which leaves nothing to train "
+                         "on; hold out only a part of the data, in files of its own",
+                         data->sources[0].name);
+    int kept = 0;
+    first = 0;
+    for (int i = 0; i < data->count; i++) {
+        struct pt_source source = data->sources[i];
+        thin_out(&source, marks, first, tell);
+        first += data->sources[i].count;
+        if (source.count > 0)
+            data->sources[kept++] = source;
+        else
+            pt_source_free(&source);
+    }
+    data->count = kept;
+    return 0;
+}
+
+int pt_listing_exclude(struct pt_listing *data, const struct pt_listing *held_out,
+                       const struct pt_rendezvous *peers, void (*tell)(const struct pt_error *note),
+                       struct pt_error *error)
+{
+    if (held_out->count == 0)
+        return 0;
+    int64_t files = count_files(data), bytes = pt_ceil_div(files, 8);
+    if (pt_agree_on_files(peers, "overlap", "--data", files, error))
+        return -1;
+    uint8_t *marks = calloc(bytes + 1, 1);
+    if (!marks)
+        return pt_out_of_memory(error);
+    bool failed = (pt_is_root(peers) && mark(data, held_out, marks, error)) ||
+                  pt_broadcast(peers, "overlap", "marks", marks, bytes, error) ||
+                  remove_marked(data, marks, pt_is_root(peers) ? tell : NULL, error);
+    free(marks);
+    return failed ? -1 : 0;
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "kernels/collective.h"
 
 enum { PT_MAX_SOURCES = 1024 };
 
@@ -45,5 +45,17 @@ void pt_listing_free(struct pt_listing *listing);
 
 int pt_source_set_tokenized(struct pt_source *source, const char *tokens, struct pt_error *error);
 void pt_source_free(struct pt_source *source);
+
+/*
+ * Removes from `data` each file of `held_out`, under whatever name or link, and each source that is
+ * then empty. Refuses to remove all. With `peers`, rank 0 alone looks at the files, and tells.
+ */
+int pt_listing_exclude(struct pt_listing *data, const struct pt_listing *held_out,
+                       const struct pt_rendezvous *peers, void (*tell)(const struct pt_error *note),
+                       struct pt_error *error);
+
+/* Refuses a node that lists another number of files under `name` than rank 0 does. */
+int pt_agree_on_files(const struct pt_rendezvous *peers, const char *key, const char *name,
+                      int64_t files, struct pt_error *error);
 
 #endif

@@ -5,8 +5,15 @@
 #ifndef PENTAD_WORKER_DATA_TOKEN_CACHE_H
 #define PENTAD_WORKER_DATA_TOKEN_CACHE_H
 
-#include "kernels/collective.h"
-#include "worker/data/tokenize.h"
+#include "worker/data/sources.h"
+
+struct pt_tokenizing {
+    const char *model; /* the directory with the tokenizer.json */
+    void (*tell)(const struct pt_error *note);
+    /* Called several times a second during a long wait. A failure ends the wait. */
+    int (*waiting)(void *context, struct pt_error *error);
+    void *context;
+};
 
 /*
  * Puts the file with its tokens in place of a source's text files. With `peers`, rank 0 tokenizes

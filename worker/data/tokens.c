@@ -1,15 +1,186 @@
 #include "worker/data/tokens.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 
-enum { CHUNK_BYTES = 32768, SUFFIX_LENGTH = 4 };
+enum {
+    LLMC_HEADER_BYTES = 1024,
+    LOOK_BYTES = 4096, /* at each end of a text */
+    TAR_MAGIC_OFFSET = 257,
+    CHUNK_BYTES = 32768,
+    SUFFIX_LENGTH = 4,
+};
+
+/* llm.c's shards: 256 32-bit words, of which three are used, and then the tokens. */
+struct llmc_header {
+    uint32_t magic, version, count;
+};
+
+static const struct llmc_variant {
+    uint32_t magic, version;
+    int width;
+} variants[] = {
+    {20240520, 1, 2}, /* GPT-2's tokenizer */
+    {20240801, 7, 4}, /* Llama 3's */
+};
+
+static int describe_variant(const struct llmc_header *header, const struct llmc_variant *variant,
+                            struct pt_tokens *tokens, struct pt_error *error)
+{
+    const struct pt_file *file = &tokens->file;
+    if (header->version != variant->version)
+        return pt_refuse(error,
+                         "%s is an llm.c file of version %" PRIu32
+                         ", not a shard of version %" PRIu32
+                         "; write it again with llm.c's data scripts",
+                         file->path, header->version, variant->version);
+    int64_t size = LLMC_HEADER_BYTES + (int64_t)header->count * variant->width;
+    if (file->size != size)
+        return pt_refuse(error,
+                         "%s is %s: it has %" PRId64 " bytes, and its header's %" PRIu32
+                         " tokens make %" PRId64 "; copy or tokenize it again",
+                         file->path, file->size < size ? "truncated" : "damaged", file->size,
+                         header->count, size);
+    tokens->array = (struct pt_token_array){.format = PT_TOKENS_LLMC,
+                                            .offset = LLMC_HEADER_BYTES,
+                                            .count = header->count,
+                                            .width = (int16_t)variant->width};
+    return 0;
+}
+
+static int describe_llmc(struct pt_tokens *tokens, struct pt_error *error)
+{
+    struct llmc_header header = {0};
+    if (pt_file_read(&tokens->file, 0, &header, pt_min(sizeof header, tokens->file.size), error))
+        return -1;
+    for (int i = 0; i < PT_COUNT(variants); i++)
+        if (header.magic == variants[i].magic)
+            return describe_variant(&header, &variants[i], tokens, error);
+    const char *path = tokens->file.path;
+    if (!fnmatch("*-[0-9]*-of-[0-9]*.bin", path, 0))
+        return pt_refuse(error,
+                         "%s has no header and no .idx of its own; if it is one piece of a "
+                         "Megatron .bin, join the pieces in order with cat, into a new .bin that "
+                         "is named like their .idx, and give that file alone",
+                         path);
+    return pt_refuse(error,
+                     "%s has neither an llm.c header nor a Megatron .idx beside it, so what it "
+                     "holds is unknown; restore its .idx if it had one, or run pentad-tokenize on "
+                     "the original text",
+                     path);
+}
+
+static bool drop_suffix(const char *path, size_t *length, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    bool has = *length >= size && !strncasecmp(path + *length - size, suffix, size);
+    *length -= has ? size : 0;
+    return has;
+}
+
+enum pt_text_format pt_text_format(const char *path)
+{
+    static const char *const packings[] = {".gz", ".zst", ".xz", ".bz2"};
+    size_t length = strlen(path);
+    bool packed = false;
+    for (int i = 0; i < PT_COUNT(packings) && !packed; i++)
+        packed = drop_suffix(path, &length, packings[i]);
+    if (drop_suffix(path, &length, ".txt"))
+        return packed ? PT_TEXT_PACKED : PT_TEXT_PLAIN;
+    if (drop_suffix(path, &length, ".jsonl") || drop_suffix(path, &length, ".ndjson"))
+        return PT_TEXT_JSON_LINES;
+    if (drop_suffix(path, &length, ".json"))
+        return packed ? PT_TEXT_JSON_LINES : PT_TEXT_JSON;
+    return PT_NOT_TEXT;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
+/* As pentad-tokenize decides: the first two lines that are not blank each open an object. */
+static bool is_json_lines(const char *text)
+{
+    int objects = 0;
+    for (; objects < 2; objects++) {
+        text += strspn(text, " \t\r\n\xef\xbb\xbf");
+        if (!*text)
+            break;
+        if (*text != '{' || text[1 + strspn(text + 1, " \t")] != '"')
+            return false;
+        text += strcspn(text, "\r\n");
+    }
+    return objects > 0;
+}
+
+/*
+ * Crawled text has a stray control byte or a run of padding. UTF-16, tokens and compressed bytes
+ * have a control byte in every ten or so.
+ */
+static bool is_binary(const char *bytes, int64_t length)
+{
+    int64_t controls = 0;
+    for (int64_t i = 0; i < length; i++)
+        controls += bytes[i] ? (unsigned char)bytes[i] < ' ' && !strchr("\b\t\n\v\f\r\33", bytes[i])
+                             : i == 0 || bytes[i - 1];
+    return controls > 2 + length / 50;
+}
+
+static int check_magic(const char *path, const char *head, struct pt_error *error)
+{
+    static const char *const packed[][2] = {
+        {"\x1f\x8b", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"\xfd\x37zXZ", "xz"},
+        {"BZh91AY", "bzip2"}, {"\x04\x22\x4d\x18", "lz4"},  {"PK\x03\x04", "zip"},
+    };
+    for (int i = 0; i < PT_COUNT(packed); i++)
+        if (starts_with(head, packed[i][0]))
+            return pt_refuse(error,
+                             "%s is compressed with %s, and a model with no tokenizer reads "
+                             "bytes as they are; decompress it",
+                             path, packed[i][1]);
+    if (starts_with(head, "\xff\xfe") || starts_with(head, "\xfe\xff"))
+        return pt_refuse(error,
+                         "%s is UTF-16, and a model with no tokenizer reads bytes as they are; "
+                         "write a copy in UTF-8 with `iconv -f UTF-16 -t UTF-8`",
+                         path);
+    return 0;
+}
+
+/* Refuses what should not be read as one token to a byte. */
+static int describe_text(struct pt_tokens *tokens, struct pt_error *error)
+{
+    const struct pt_file *file = &tokens->file;
+    char head[LOOK_BYTES + 1] = "", tail[LOOK_BYTES];
+    int64_t length = pt_min(file->size, LOOK_BYTES);
+    if (pt_file_read(file, 0, head, length, error) ||
+        pt_file_read(file, file->size - length, tail, length, error) ||
+        check_magic(file->path, head, error))
+        return -1;
+    bool tar = starts_with(head + TAR_MAGIC_OFFSET, "ustar") && strlen(head) < TAR_MAGIC_OFFSET;
+    if ((length > 0 && !*head) || tar || is_binary(head, length) || is_binary(tail, length))
+        return pt_refuse(error,
+                         "%s is binary or UTF-16; give text in UTF-8, or token files under their "
+                         "own names",
+                         file->path);
+    if (pt_text_format(file->path) >= PT_TEXT_JSON_LINES || is_json_lines(head))
+        return pt_refuse(error,
+                         "%s is JSON Lines, and the model has no tokenizer.json; run "
+                         "pentad-tokenize on it or, to train on bytes, take its text out with "
+                         "`jq -r .text`",
+                         file->path);
+    tokens->array =
+        (struct pt_token_array){.format = PT_TOKENS_TEXT, .count = file->size, .width = 1};
+    return 0;
+}
 
 int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
 {
@@ -19,7 +190,7 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
     if (pt_path_format(index, error, "%s.idx", path) || pt_path_format(data, error, "%s.bin", path))
         return -1;
     bool prefix = pt_path_exists(path)
-                      ? pt_text_kind(path) != PT_TEXT_PLAIN && pt_path_exists(index)
+                      ? pt_text_format(path) != PT_TEXT_PLAIN && pt_path_exists(index)
                       : pt_path_exists(index) || pt_path_exists(data);
     return prefix ? 0 : pt_path_format(data, error, "%s", path);
 }
@@ -45,9 +216,9 @@ static int open_files(const char *path, struct pt_tokens *tokens, struct pt_erro
 
 static int describe(struct pt_tokens *tokens, struct pt_error *error)
 {
-    return tokens->index.file.path           ? pt_megatron_describe(tokens, error)
-           : pt_text_kind(tokens->file.path) ? pt_text_describe(tokens, error)
-                                             : pt_llmc_describe(tokens, error);
+    return tokens->index.file.path             ? pt_megatron_describe(tokens, error)
+           : pt_text_format(tokens->file.path) ? describe_text(tokens, error)
+                                               : describe_llmc(tokens, error);
 }
 
 static int check_meaning(const struct pt_tokens *tokens, struct pt_vocabulary *meanings,
@@ -63,14 +234,15 @@ static int check_meaning(const struct pt_tokens *tokens, struct pt_vocabulary *m
     return failed ? -1 : 0;
 }
 
-static int take_stamps(const struct pt_tokens *tokens, const struct pt_token_survey *survey,
-                       struct pt_error *error)
+static int take_fingerprints(const struct pt_tokens *tokens, const struct pt_token_survey *survey,
+                             struct pt_error *error)
 {
-    if (pt_stamp_take(&tokens->file, survey->budget, &survey->stamps[0], error))
+    if (pt_fingerprint_take(&tokens->file, survey->budget, &survey->fingerprints[0], error))
         return -1;
     if (!survey->documents || !tokens->index.file.path)
         return 0;
-    return pt_stamp_take(&tokens->index.file, survey->budget, &survey->stamps[1], error);
+    return pt_fingerprint_take(&tokens->index.file, survey->budget, &survey->fingerprints[1],
+                               error);
 }
 
 int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
@@ -78,29 +250,30 @@ int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
 {
     struct pt_tokens tokens = {0};
     bool failed = open_files(path, &tokens, error) ||
-                  (survey && take_stamps(&tokens, survey, error)) || describe(&tokens, error) ||
+                  (survey && take_fingerprints(&tokens, survey, error)) ||
+                  describe(&tokens, error) ||
                   (survey && survey->meanings && check_meaning(&tokens, survey->meanings, error));
     *array = tokens.array;
     pt_tokens_close(&tokens);
     return failed ? -1 : 0;
 }
 
-static int reopen(const char *path, const struct pt_stamp *stamp, struct pt_file *file,
+static int reopen(const char *path, const struct pt_fingerprint *fingerprint, struct pt_file *file,
                   struct pt_error *error)
 {
     if (!pt_file_open(path, O_RDONLY, file, error))
-        return pt_stamp_check_size(file, stamp, error);
+        return pt_fingerprint_check_size(file, fingerprint, error);
     if (pt_path_exists(path))
         return -1;
-    if (!stamp->foreign)
-        return pt_stamp_refuse(path, "deleted", error);
+    if (!fingerprint->foreign)
+        return pt_fingerprint_refuse(path, "deleted", error);
     return pt_refuse(error,
                      "%s was deleted during the run, or only rank 0's node has it; give every "
                      "node the same data, and let nothing write there",
                      path);
 }
 
-static int open_index(struct pt_tokens *tokens, const struct pt_stamp *stamp,
+static int open_index(struct pt_tokens *tokens, const struct pt_fingerprint *fingerprint,
                       struct pt_error *error)
 {
     const char *path = tokens->file.path;
@@ -111,18 +284,18 @@ static int open_index(struct pt_tokens *tokens, const struct pt_stamp *stamp,
                          "pentad-tokenize on the documents, or give --document-mask=default",
                          path, text ? "text" : "an llm.c shard");
     char index[PATH_MAX];
-    if (index_beside(path, index, error) || reopen(index, stamp, &tokens->index.file, error))
+    if (index_beside(path, index, error) || reopen(index, fingerprint, &tokens->index.file, error))
         return -1;
     return pt_megatron_check_documents(tokens, error);
 }
 
 int pt_tokens_open(const char *path, const struct pt_token_array *array,
-                   const struct pt_stamp *stamps, bool documents, struct pt_tokens *tokens,
-                   struct pt_error *error)
+                   const struct pt_fingerprint *fingerprints, bool documents,
+                   struct pt_tokens *tokens, struct pt_error *error)
 {
     tokens->array = *array;
-    if (reopen(path, &stamps[0], &tokens->file, error) ||
-        (documents && open_index(tokens, &stamps[1], error))) {
+    if (reopen(path, &fingerprints[0], &tokens->file, error) ||
+        (documents && open_index(tokens, &fingerprints[1], error))) {
         pt_tokens_close(tokens);
         return -1;
     }

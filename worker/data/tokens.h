@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "worker/data/stamp.h"
+#include "worker/data/fingerprint.h"
 #include "worker/data/vocabulary.h"
 
 enum pt_token_format { PT_TOKENS_MEGATRON, PT_TOKENS_LLMC, PT_TOKENS_TEXT };
@@ -29,7 +29,7 @@ struct pt_tokens {
     } index;
 };
 
-enum pt_text_kind {
+enum pt_text_format {
     PT_NOT_TEXT,
     PT_TEXT_PLAIN,      /* .txt */
     PT_TEXT_PACKED,     /* .txt.gz and the like */
@@ -38,16 +38,16 @@ enum pt_text_kind {
 };
 
 /* Goes by the name alone. */
-enum pt_text_kind pt_text_kind(const char *path);
+enum pt_text_format pt_text_format(const char *path);
 
 /* Writes into PATH_MAX bytes which file holds the tokens: for an .idx or a prefix, the .bin. */
 int pt_tokens_locate(const char *path, char *data, struct pt_error *error);
 
 /* What rank 0 notes of a file, besides its array. */
 struct pt_token_survey {
-    struct pt_vocabulary *meanings; /* optional; it must admit the file */
-    int64_t *budget;                /* as for pt_stamp_take() */
-    struct pt_stamp *stamps;        /* the file's and, with `documents`, its index's */
+    struct pt_vocabulary *meanings;      /* optional; it must admit the file */
+    int64_t *budget;                     /* as for pt_fingerprint_take() */
+    struct pt_fingerprint *fingerprints; /* the file's and, with `documents`, its index's */
     bool documents;
 };
 
@@ -60,8 +60,8 @@ int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
  * that does not say where they start. `tokens` must be closed, and stays so if this fails.
  */
 int pt_tokens_open(const char *path, const struct pt_token_array *array,
-                   const struct pt_stamp *stamps, bool documents, struct pt_tokens *tokens,
-                   struct pt_error *error);
+                   const struct pt_fingerprint *fingerprints, bool documents,
+                   struct pt_tokens *tokens, struct pt_error *error);
 void pt_tokens_close(struct pt_tokens *tokens);
 
 /*
@@ -71,10 +71,8 @@ void pt_tokens_close(struct pt_tokens *tokens);
 int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count, int vocabulary,
                    int32_t *values, struct pt_error *error);
 
-/* Each fills in the array of `tokens`, whose file is open, and for Megatron its index too. */
+/* In megatron.c. Fills in the array of `tokens`, whose file and index are open. */
 int pt_megatron_describe(struct pt_tokens *tokens, struct pt_error *error);
-int pt_llmc_describe(struct pt_tokens *tokens, struct pt_error *error);
-int pt_text_describe(struct pt_tokens *tokens, struct pt_error *error);
 
 /* What pentad-tokenize wrote after the arrays, or NULL. Free it even if this fails. */
 int pt_megatron_read_record(const struct pt_file *index, char **record, struct pt_error *error);

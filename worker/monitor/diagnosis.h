@@ -1,5 +1,5 @@
 /*
- * Why the devices are idle. A diagnosis is a function of the ranks' cards and their figures so far:
+ * Why the devices are idle. A diagnosis is a function of the ranks' info and their timings so far:
  * it reads no clock and asks nobody.
  */
 #ifndef PENTAD_WORKER_MONITOR_DIAGNOSIS_H
@@ -33,15 +33,15 @@ struct pt_diagnosis {
     struct pt_error text;
 };
 
-struct pt_diagnostician;
+struct pt_analyzer;
 
 /* `peers` must outlive it. Close it even if this fails. Closing takes NULL. */
-int pt_diagnostician_open(struct pt_diagnostician **doctor, const struct pt_peers *peers,
-                          struct pt_error *error);
-void pt_diagnostician_close(struct pt_diagnostician *doctor);
+int pt_analyzer_open(struct pt_analyzer **analyzer, const struct pt_peers *peers,
+                     struct pt_error *error);
+void pt_analyzer_close(struct pt_analyzer *analyzer);
 
-/* Takes each step's figures, one for each rank, in time linear in their number. */
-void pt_diagnose(struct pt_diagnostician *doctor, const struct pt_figures *table,
+/* Takes each step's timings, one for each rank, in time linear in their number. */
+void pt_diagnose(struct pt_analyzer *analyzer, const struct pt_timings *table,
                  struct pt_diagnosis *diagnosis);
 
 #endif

@@ -2,8 +2,30 @@
 #ifndef PENTAD_WORKER_MONITOR_METRICS_H
 #define PENTAD_WORKER_MONITOR_METRICS_H
 
-#include "worker/monitor/metrics_file.h"
+#include <stddef.h>
+
 #include "worker/monitor/monitor.h"
+
+/* Where the lines of --metrics go: after this run's earlier ones, and never among another's. */
+struct pt_metrics_file {
+    /* The caller sets these four. */
+    const char *path; /* NULL to write nothing */
+    uint64_t run;
+    bool owns_unnamed; /* lines with no "run" are this run's */
+    void (*tell)(const struct pt_error *note);
+
+    bool open, plain; /* a plain file is opened for the first line */
+    int descriptor;
+    bool started;  /* there has been a line */
+    char *pending; /* what could not be written yet */
+    size_t pending_size;
+    bool troubled, torn;
+};
+
+/* Refuses a file that cannot be written, or that holds anything but metrics. It changes none. */
+int pt_metrics_file_check(struct pt_metrics_file *file, struct pt_error *error);
+
+void pt_metrics_file_close(struct pt_metrics_file *file);
 
 /* What rank 0 knows of a step as soon as it is over. */
 struct pt_step_record {

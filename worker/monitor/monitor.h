@@ -1,60 +1,92 @@
-/* Watches over a training run: where each step's time went, why, and whether it still moves. */
+/* Monitors a training run: where each step's time went, why, and whether it still moves. */
 #ifndef PENTAD_WORKER_MONITOR_MONITOR_H
 #define PENTAD_WORKER_MONITOR_MONITOR_H
 
 #include "worker/monitor/diagnosis.h"
-#include "worker/monitor/heat.h"
 #include "worker/monitor/watchdog.h"
-#include "worker/train/trainer.h"
+#include "worker/parallel/job.h"
+#include "worker/parallel/mesh.h"
+
+/* What any one rank may ask all to do after a step. */
+struct pt_votes {
+    bool save, stop;
+};
+
+/* All but `sent` is the same on all ranks. */
+struct pt_step_result {
+    int64_t step;
+    double loss;         /* cross-entropy, before the update */
+    double balance_loss; /* unweighted; 0 in a dense model */
+    double gradient_norm, rate;
+    bool skipped; /* the loss or the gradient was not finite, so nothing was updated */
+    struct pt_votes votes;
+    int64_t sent[PT_DIMENSION_COUNT]; /* bytes */
+};
 
 /* What stays the same throughout. */
-struct pt_setting {
+struct pt_run_info {
     const struct pt_spec *spec;
     const char *backend;
-    enum pt_attention_path attention; /* of all ranks together */
-    struct pt_device_info device;     /* rank 0's */
-    const struct pt_card *cards;
+    int attention;                /* the bits of all ranks' pt_attention_path */
+    const char *attention_name;   /* of those; the caller sets it */
+    struct pt_device_info device; /* rank 0's */
+    struct pt_rank_info *ranks;
     int64_t tokens_per_step, flops_per_token;
     double peak; /* FLOP/s, of all ranks */
     bool peak_is_measured;
     float planned_gib;
 };
 
+/* Each rank's seconds, summed over as many steps as it takes to keep the metrics small. */
+struct pt_heatmap {
+    int steps;
+    bool finished;                 /* so the next step starts the sums again */
+    float *total, *compute, *data; /* [world] */
+    float *usual;                  /* [world]: once it is finished, the peers' `compute` */
+};
+
 /* One step, over all ranks. */
 struct pt_review {
-    const struct pt_setting *setting;
-    struct pt_figures figures;  /* the mean of each time, and the worst of the rest */
-    const struct pt_heat *heat; /* NULL unless it is due */
+    const struct pt_run_info *run;
+    struct pt_timings timings;        /* the mean of each time, and the worst of the rest */
+    const struct pt_heatmap *heatmap; /* NULL unless it is due */
     struct pt_diagnosis diagnosis;
 };
 
 struct pt_monitor {
-    struct pt_trainer *trainer;
-    struct pt_watch watch;
-    struct pt_card card;
-    struct pt_tally tally;
-    struct pt_ledger ledger;
+    /* The caller sets these. Every rank then calls all below but the review, in this order. */
+    const struct pt_job *job;
+    struct pt_engine *engine;
+    const int64_t *stall_timeout; /* seconds, or negative; a checkpoint may yet supply it */
+    struct pt_rank_info info;     /* only `attention` and `planned_gib`, before the start */
+
+    struct pt_watchdog watchdog;
+    const struct pt_group *world;
+    struct pt_timings timings; /* this rank's, of the latest step */
+    bool unsent;
+    struct pt_tensor gathered; /* fp32 [world, a pt_timings]; none in a world of one */
     int64_t steps;
 
     /* On rank 0. */
-    struct pt_card *cards;
-    struct pt_setting setting;
+    struct pt_timings *table; /* [world] */
+    struct pt_run_info run;
     struct pt_peers peers;
-    struct pt_diagnostician *doctor;
-    struct pt_heat heat;
+    struct pt_analyzer *analyzer;
+    struct pt_heatmap heatmap;
 };
 
-/* Every rank calls all but pt_monitor_review(), in this order. */
-
-/* Before the trainer plans. From now on, a stall ends the job. */
-int pt_monitor_open(struct pt_monitor *monitor, struct pt_trainer *trainer, struct pt_error *error);
+/* From now on, a stall ends the job. `for_mfu` finds the peak, which may take device memory. */
+int pt_monitor_open(struct pt_monitor *monitor, bool for_mfu, struct pt_error *error);
 /* Just before the first step. */
-int pt_monitor_start(struct pt_monitor *monitor, struct pt_error *error);
-/* After a step and its evaluation. Its figures reach rank 0 by the end of the next step. */
-void pt_monitor_end_step(struct pt_monitor *monitor);
+int pt_monitor_start(struct pt_monitor *monitor, const struct pt_mesh *mesh,
+                     const struct pt_shard *shard, struct pt_error *error);
+/* After a step and its evaluation. */
+void pt_monitor_end_step(struct pt_monitor *monitor, struct pt_expert_load load);
+/* Within the next step. The timings reach rank 0 with its loss: no rank synchronises for them. */
+void pt_monitor_send(struct pt_monitor *monitor);
 /* Brings them at once instead. With several ranks, that takes a synchronisation. */
-int pt_monitor_hurry(struct pt_monitor *monitor, struct pt_error *error);
-/* On rank 0, once for each step whose figures have arrived. It lasts until the next. */
+int pt_monitor_flush(struct pt_monitor *monitor, struct pt_error *error);
+/* On rank 0, once for each step whose timings have arrived. It lasts until the next. */
 void pt_monitor_review(struct pt_monitor *monitor, bool last, struct pt_review *review);
 /* After the engine has disconnected. */
 void pt_monitor_close(struct pt_monitor *monitor);

@@ -3,23 +3,23 @@
 #include <math.h>
 #include <stdlib.h>
 
-static int by_work(const void *a, const void *b, void *cards)
+static int by_work(const void *a, const void *b, void *ranks)
 {
-    uint64_t one = ((const struct pt_card *)cards)[*(const int *)a].work;
-    uint64_t other = ((const struct pt_card *)cards)[*(const int *)b].work;
+    uint64_t one = ((const struct pt_rank_info *)ranks)[*(const int *)a].work;
+    uint64_t other = ((const struct pt_rank_info *)ranks)[*(const int *)b].work;
     return (one > other) - (one < other);
 }
 
-int pt_peers_open(struct pt_peers *peers, const struct pt_card *cards, int world,
+int pt_peers_open(struct pt_peers *peers, const struct pt_rank_info *ranks, int world,
                   struct pt_error *error)
 {
     *peers =
-        (struct pt_peers){world, cards, calloc(world, sizeof(int)), calloc(world, sizeof(float))};
+        (struct pt_peers){world, ranks, calloc(world, sizeof(int)), calloc(world, sizeof(float))};
     if (!peers->order || !peers->scratch)
         return pt_out_of_memory(error);
     for (int rank = 0; rank < world; rank++)
         peers->order[rank] = rank;
-    qsort_r(peers->order, world, sizeof *peers->order, by_work, (void *)cards);
+    qsort_r(peers->order, world, sizeof *peers->order, by_work, (void *)ranks);
     return 0;
 }
 
@@ -72,7 +72,7 @@ void pt_peers_medians(const struct pt_peers *peers, const float *values, float *
     const int *order = peers->order;
     for (int first = 0, end = 0; first < peers->world;) {
         while (end < peers->world &&
-               peers->cards[order[end]].work == peers->cards[order[first]].work)
+               peers->ranks[order[end]].work == peers->ranks[order[first]].work)
             end++;
         for (float middle = median(peers, values, first, end); first < end; first++)
             medians[order[first]] = middle;

@@ -3,7 +3,7 @@
 #define PENTAD_WORKER_MONITOR_TALLY_H
 
 #include "worker/layers/stage.h"
-#include "worker/monitor/figures.h"
+#include "worker/parallel/timings.h"
 
 struct pt_tally {
     const struct pt_shard *shard;

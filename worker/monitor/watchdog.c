@@ -12,8 +12,8 @@ enum {
     LEAST_BYTES = 4096, /* in one pause: more than this thread and idle libraries read */
 };
 
-_Static_assert(sizeof(struct pt_trail) <= PT_HEARTBEAT_MAX_REPORT,
-               "a trail must fit in a heartbeat");
+_Static_assert(sizeof(struct pt_rank_progress) <= PT_HEARTBEAT_MAX_REPORT,
+               "a progress must fit in a heartbeat");
 
 /* All that the process has read and written, as the kernel counts it; 0 if it does not. */
 static int64_t bytes_moved(int counters)
@@ -27,34 +27,34 @@ static int64_t bytes_moved(int counters)
     return total;
 }
 
-static bool pause_unless_stopped(struct pt_watch *watch)
+static bool pause_unless_stopped(struct pt_watchdog *watchdog)
 {
     const long second = 1000000000;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += (until.tv_nsec + PAUSE_NS) / second;
     until.tv_nsec = (until.tv_nsec + PAUSE_NS) % second;
-    return sem_timedwait(&watch->stop, &until) != 0;
+    return sem_timedwait(&watchdog->stop, &until) != 0;
 }
 
 /* A load or a save may take any time, for as long as its files move. */
 static void *run(void *argument)
 {
-    struct pt_watch *watch = argument;
+    struct pt_watchdog *watchdog = argument;
     int counters = open("/proc/self/io", O_RDONLY | O_CLOEXEC);
     int64_t bytes = 0;
     uint32_t transfers = 0;
-    for (bool last = false;; last = !pause_unless_stopped(watch)) {
+    for (bool last = false;; last = !pause_unless_stopped(watchdog)) {
         int64_t before = bytes;
         bytes = bytes_moved(counters);
         transfers += bytes - before >= LEAST_BYTES;
 
-        struct pt_trail trail;
-        struct pt_heartbeat heartbeat = {.size = sizeof trail};
-        heartbeat.progress = pt_tracker_locate(watch->tracker, &trail) + transfers;
-        memcpy(heartbeat.report, &trail, sizeof trail);
-        heartbeat.patience = watch->patience;
-        pt_store_heartbeat(watch->store, &heartbeat);
+        struct pt_rank_progress progress;
+        struct pt_heartbeat heartbeat = {.size = sizeof progress};
+        heartbeat.progress = pt_tracker_locate(watchdog->tracker, &progress) + transfers;
+        memcpy(heartbeat.report, &progress, sizeof progress);
+        heartbeat.patience = watchdog->patience;
+        pt_store_heartbeat(watchdog->store, &heartbeat);
         if (last)
             break;
     }
@@ -63,15 +63,15 @@ static void *run(void *argument)
     return NULL;
 }
 
-int pt_watch_start(struct pt_watch *watch, struct pt_error *error)
+int pt_watchdog_start(struct pt_watchdog *watchdog, struct pt_error *error)
 {
-    sem_init(&watch->stop, 0, 0);
-    return pt_thread_start(&watch->thread, run, watch, error);
+    sem_init(&watchdog->stop, 0, 0);
+    return pt_thread_start(&watchdog->thread, run, watchdog, error);
 }
 
-void pt_watch_stop(struct pt_watch *watch)
+void pt_watchdog_stop(struct pt_watchdog *watchdog)
 {
-    sem_post(&watch->stop);
-    pthread_join(watch->thread, NULL);
-    sem_destroy(&watch->stop);
+    sem_post(&watchdog->stop);
+    pthread_join(watchdog->thread, NULL);
+    sem_destroy(&watchdog->stop);
 }

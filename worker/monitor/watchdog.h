@@ -6,9 +6,9 @@
 #include <semaphore.h>
 
 #include "common/rendezvous/store.h"
-#include "worker/monitor/tracker.h"
+#include "worker/parallel/tracker.h"
 
-struct pt_watch {
+struct pt_watchdog {
     /* The caller sets these. */
     struct pt_tracker *tracker;
     struct pt_store *store;
@@ -18,8 +18,8 @@ struct pt_watch {
     sem_t stop;
 };
 
-int pt_watch_start(struct pt_watch *watch, struct pt_error *error);
+int pt_watchdog_start(struct pt_watchdog *watchdog, struct pt_error *error);
 /* It takes one more heartbeat, by which the job goes until it ends. */
-void pt_watch_stop(struct pt_watch *watch);
+void pt_watchdog_stop(struct pt_watchdog *watchdog);
 
 #endif

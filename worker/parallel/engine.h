@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_ENGINE_H
 #define PENTAD_WORKER_PARALLEL_ENGINE_H
 
-#include "worker/train/kinds.h"
+#include "worker/parallel/backend_map.h"
 
 struct pt_engine {
     const char *name;
@@ -10,9 +10,15 @@ struct pt_engine {
     const struct pt_compute_api *ops;
     struct pt_device *device;
     bool connected;
-    struct pt_kinds kinds;      /* from pt_engine_meet() */
-    struct pt_tracker *tracker; /* NULL unless the run is monitored */
+    struct pt_backend_map backends; /* from pt_engine_exchange_backends() */
+    struct pt_tracker *tracker;     /* NULL unless the run is monitored */
 };
+
+/*
+ * PENTAD_BACKEND, else cuda if this rank has an NVIDIA GPU, else cpu. A GPU that cannot be used is
+ * a failure, here or when cuda opens. /dev and /sys are sought under `root`, which may be "".
+ */
+int pt_default_backend(const char *root, const char **name, struct pt_error *error);
 
 /* Without a name, it opens pt_default_backend(). */
 int pt_engine_open(struct pt_engine *engine, const char *name,
@@ -22,9 +28,9 @@ int pt_engine_open(struct pt_engine *engine, const char *name,
  * Learns the other ranks' backends. If there are several, the engine's backend and device are
  * a bridge over its own from then on. All ranks call it, before they connect.
  */
-int pt_engine_meet(struct pt_engine *engine, const struct pt_options *options,
-                   const struct pt_device_options *local, const struct pt_rendezvous *rendezvous,
-                   struct pt_error *error);
+int pt_engine_exchange_backends(struct pt_engine *engine, const struct pt_shared_options *options,
+                                const struct pt_device_options *local,
+                                const struct pt_rendezvous *rendezvous, struct pt_error *error);
 
 /* Makes collectives possible, if there are several ranks. All of them call it. */
 int pt_engine_connect(struct pt_engine *engine, const struct pt_rendezvous *rendezvous,

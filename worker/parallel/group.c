@@ -1,6 +1,6 @@
 #include "worker/parallel/group.h"
 
-#include "worker/monitor/tracker.h"
+#include "worker/parallel/tracker.h"
 
 static const struct pt_event finished;
 

@@ -2,8 +2,8 @@
 #ifndef PENTAD_WORKER_PARALLEL_GROUP_H
 #define PENTAD_WORKER_PARALLEL_GROUP_H
 
-#include "worker/monitor/trail.h"
 #include "worker/parallel/engine.h"
+#include "worker/parallel/progress.h"
 
 struct pt_group {
     const struct pt_engine *engine;

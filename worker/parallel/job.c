@@ -1,18 +1,16 @@
 #include "worker/parallel/job.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "common/signals.h"
+#include "common/subprocess.h"
 #include "common/text.h"
-#include "worker/monitor/blame.h"
+#include "worker/parallel/hang.h"
 
 enum { SCANCEL_SECONDS = 30 };
 
@@ -121,25 +119,20 @@ static void cancel_step(const struct pt_error *failure)
     sleep(1); /* srun drops the output that is on its way when a task is killed */
     char step[64];
     snprintf(step, sizeof step, "%s.%s", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
-    char *argv[] = {(char[]){"scancel"}, (char[]){"--signal=KILL"}, step, NULL};
-    /* A user's SCANCEL_* could make it ask, or spare the job; SLURM_CLUSTERS, hit other jobs. */
-    size_t count = 0, kept = 0;
-    while (environ[count])
-        count++;
-    char **environment = calloc(count + 1, sizeof *environment);
-    for (size_t i = 0; environment && i < count; i++)
-        if (strncmp(environ[i], "SCANCEL_", strlen("SCANCEL_")) != 0 &&
-            strncmp(environ[i], "SLURM_CLUSTERS=", strlen("SLURM_CLUSTERS=")) != 0)
-            environment[kept++] = environ[i];
-    pid_t child;
-    int cause = environment ? posix_spawnp(&child, argv[0], NULL, NULL, argv, environment) : ENOMEM;
-    free(environment);
-    if (cause)
+    const struct pt_subprocess scancel = {
+        .argv = (const char *[]){"scancel", "--signal=KILL", step, NULL},
+        /* A user's SCANCEL_* could make it ask, or spare the job; SLURM_CLUSTERS, hit other jobs.
+         */
+        .unset = (const char *[]){"SCANCEL_", "SLURM_CLUSTERS=", NULL},
+        .timeout = SCANCEL_SECONDS,
+        .spared = true,
+    };
+    struct pt_subprocess_result result;
+    struct pt_error error;
+    if (pt_subprocess_run(&scancel, &result, &error))
         pt_print_line(stderr, "pentad-train: cannot run scancel: %s; if step %s stays, cancel it",
-                      strerror(cause), step);
-    for (int waited = 0; !cause && waited < SCANCEL_SECONDS && !waitpid(child, NULL, WNOHANG);
-         waited++)
-        sleep(1);
+                      result.start_errno ? strerror(result.start_errno) : error.message, step);
+    free(result.output);
 }
 
 int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, bool report),
@@ -159,7 +152,7 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
         .on_failure = on_failure,
         .on_notice = outlive_others,
         .on_hang = is_slurm_task() ? cancel_step : NULL,
-        .explain = pt_blame,
+        .explain = pt_explain_hang,
     };
 
     const char *layout = variable("PENTAD_LAYOUT");

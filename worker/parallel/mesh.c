@@ -5,7 +5,7 @@
 #include "common/arithmetic.h"
 #include "model/groups.h"
 #include "topology/layout/grid.h"
-#include "worker/monitor/tracker.h"
+#include "worker/parallel/tracker.h"
 
 struct joiner {
     const struct pt_engine *engine;

@@ -1,6 +1,6 @@
 #include "worker/parallel/pipeline.h"
 
-#include "worker/monitor/tracker.h"
+#include "worker/parallel/tracker.h"
 
 enum { MOST_PAIRED = 4 };
 

@@ -1,27 +1,21 @@
 #include "worker/train/inputs.h"
 
 #include <fcntl.h>
-#include <jansson.h>
-#include <libgen.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/file.h"
-#include "common/json_size.h"
-#include "worker/data/broadcast.h"
-#include "worker/data/overlap.h"
+#include "worker/checkpoint/export_directory.h"
+#include "worker/checkpoint/origin.h"
+#include "worker/data/sources.h"
 #include "worker/data/token_cache.h"
-#include "worker/monitor/console.h"
-#include "worker/monitor/tracker.h"
+#include "worker/parallel/agreement.h"
+#include "worker/parallel/tracker.h"
+#include "worker/train/console.h"
 #include "worker/train/stop.h"
 
-enum {
-    MOST_BYTE_VOCABULARY = 384, /* ByT5's: the bytes, and 128 special tokens */
-    MOST_RECEIPT_BYTES = 16 << 20,
-    MOST_RECEIPT_VALUES = 1 << 18,
-};
+enum { MOST_BYTE_VOCABULARY = 384 }; /* ByT5's: the bytes, and 128 special tokens */
 
 struct inputs {
     struct pt_trainer *trainer;
@@ -41,14 +35,7 @@ static bool has_file(const char *directory, const char *name, char path[PATH_MAX
 
 static void find_tokenizer(struct inputs *inputs)
 {
-    const char *model = inputs->trainer->options->model;
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", model);
-    const char *slash = strrchr(model, '/');
-    if (pt_path_is_directory(model))
-        snprintf(inputs->directory, PATH_MAX, "%s", model);
-    else if (!strcmp(slash ? slash + 1 : model, "config.json"))
-        snprintf(inputs->directory, PATH_MAX, "%s", dirname(copy));
+    pt_origin_find_directory(inputs->trainer->options->model, inputs->directory);
     if (has_file(inputs->directory, "tokenizer.json", inputs->tokenizer))
         return;
     if (has_file(inputs->trainer->resumed.path, "tokenizer.json", inputs->tokenizer))
@@ -57,19 +44,15 @@ static void find_tokenizer(struct inputs *inputs)
         *inputs->tokenizer = '\0';
 }
 
-/* An export says so if it was not. Those of the first release do not, and all could train on text.
- */
+/* An export that does not say is of the first release, in which all could train on text. */
 static bool was_trained_on_bytes(const struct inputs *inputs)
 {
-    char path[PATH_MAX], *text;
+    struct pt_receipt receipt;
     struct pt_error unreadable;
-    if (!has_file(inputs->directory, "pentad-export.json", path) ||
-        pt_json_read_text(path, MOST_RECEIPT_BYTES, MOST_RECEIPT_VALUES, &text, &unreadable))
+    if (pt_receipt_read(&receipt, inputs->directory, &unreadable))
         return false;
-    json_t *receipt = json_loads(text, 0, NULL);
-    bool bytes = receipt && !json_is_false(json_object_get(receipt, "bytes"));
-    json_decref(receipt);
-    free(text);
+    bool bytes = receipt.files && receipt.bytes != PT_BYTES_NO;
+    pt_receipt_free(&receipt);
     return bytes;
 }
 
@@ -126,7 +109,7 @@ static int prepare_text(struct inputs *inputs, struct pt_listing *listing, const
         if (source->text &&
             (*inputs->tokenizer
                  ? pt_token_cache_substitute(source, &how, inputs->peers, key, error)
-                 : pt_surveys(inputs->peers) && check_reads_bytes(inputs, source, error)))
+                 : pt_is_root(inputs->peers) && check_reads_bytes(inputs, source, error)))
             return -1;
     }
     return 0;
@@ -201,7 +184,7 @@ int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error)
     bool failed =
         pt_listing_make(&options->sources, *inputs.tokenizer, &inputs.data, error) ||
         pt_listing_make(&options->eval_sources, *inputs.tokenizer, &inputs.held_out, error) ||
-        pt_overlap_remove(&inputs.data, &inputs.held_out, inputs.peers, pt_console_tell, error) ||
+        pt_listing_exclude(&inputs.data, &inputs.held_out, inputs.peers, pt_console_tell, error) ||
         spare_tokenizing(&inputs, error) || open_datasets(&inputs, error);
     pt_vocabulary_close(inputs.vocabulary);
     pt_listing_free(&inputs.data);

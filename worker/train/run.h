@@ -4,8 +4,11 @@
 
 #include "worker/train/trainer.h"
 
+/* Runs between pt_trainer_plan() and pt_trainer_start(). */
+typedef int pt_device_check(struct pt_trainer *trainer, struct pt_error *error);
+
 /* Every rank calls it. If it does not fail, `ending` is PT_OK or PT_RESUMABLE. */
 int pt_run(const struct pt_options *options, const struct pt_job *job, struct pt_engine *engine,
-           enum pt_status *ending, struct pt_error *error);
+           pt_device_check *check_device, enum pt_status *ending, struct pt_error *error);
 
 #endif

@@ -1,13 +1,19 @@
 #include "worker/train/stop.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/signals.h"
+#include "common/subprocess.h"
+#include "common/text.h"
 
 enum { DEFAULT_MARGIN = 300 }; /* seconds */
 
@@ -73,14 +79,118 @@ void pt_stop_begin_steps(void)
         install_handler();
 }
 
+/* Seconds between questions. The controller serves a whole cluster, so most are far apart. */
+enum { SHORTEST_PAUSE = 2, LONGEST_PAUSE = 300 };
+
+/* When Slurm will end this job. A thread asks squeue, so a busy controller holds up no step. */
+struct pt_time_limit {
+    char job[32];
+    void (*tell)(const struct pt_error *note);
+    _Atomic double end; /* infinite if there is no limit, or none is known yet */
+    _Atomic double
+        recheck_by; /* squeue is asked more often as this nears, to see a late extension */
+};
+
+bool pt_time_left_parse(const char *text, double *seconds)
+{
+    *seconds = strcmp(text, "UNLIMITED") ? 0 : INFINITY;
+    if (isinf(*seconds) || !strcmp(text, "INVALID"))
+        return true;
+    for (int dashes = 0, colons = 0; isdigit((unsigned char)*text); text++) {
+        char *end;
+        *seconds += (double)strtol(text, &end, 10);
+        if (!*end)
+            return colons == 2 || (colons == 1 && !dashes);
+        if (*end != ':' && (*end != '-' || colons || dashes))
+            return false;
+        ++*(*end == ':' ? &colons : &dashes);
+        *seconds *= *end == '-' ? 24 : 60;
+        text = end;
+    }
+    return false;
+}
+
+static bool ask_squeue(const char *job, double *left)
+{
+    const struct pt_subprocess squeue = {
+        .argv = (const char *[]){"squeue", "--noheader", "--format=%A %L", "--jobs", job, NULL},
+        .unset =
+            (const char *[]){"SQUEUE_", NULL}, /* they could hide the job or change the format */
+        .stderr_mode = PT_STDERR_DISCARD,
+    };
+    struct pt_subprocess_result result;
+    struct pt_error error;
+    const char *rest = pt_subprocess_run(&squeue, &result, &error) ? "" : result.output;
+    char id[32], text[32];
+    bool found = false;
+    /* The id of one task of an array can list them all. */
+    for (int length = 0; !found && sscanf(rest, "%31s %31s%n", id, text, &length) == 2;
+         rest += length)
+        found = !strcmp(id, job);
+    free(result.output);
+    return found && pt_time_left_parse(text, left);
+}
+
+/* Half the time to the recheck, which may come nearer meanwhile. */
+static void pause_from(const struct pt_time_limit *limit, double asked, double longest)
+{
+    do
+        sleep(SHORTEST_PAUSE);
+    while (pt_now() - asked < fmin((limit->recheck_by - asked) / 2, longest));
+}
+
+static void *poll_squeue(void *context)
+{
+    struct pt_time_limit *limit = context;
+    double retry = SHORTEST_PAUSE;
+    for (bool first = true;; first = false) {
+        double asked = pt_now(), left;
+        bool answered = ask_squeue(limit->job, &left);
+        if (answered)
+            limit->end = asked + left;
+        else if (first && isinf(limit->end))
+            PT_TELL(limit->tell,
+                    "squeue does not tell the time limit of job %s, so the run may not save before "
+                    "it; give sbatch --signal=USR1@300, or set SLURM_JOB_END_TIME",
+                    limit->job);
+        retry = answered ? SHORTEST_PAUSE : fmin(2 * retry, LONGEST_PAUSE);
+        pause_from(limit, asked, answered ? LONGEST_PAUSE : retry);
+    }
+    return NULL;
+}
+
+/* Set from Slurm 23.02 on, and never updated: a job that is past it has been given more time. */
+static double announced_end(void)
+{
+    const char *text = getenv("SLURM_JOB_END_TIME");
+    int64_t now = time(NULL), end;
+    if (!text || !pt_parse_integer(text, now + 1, INT64_MAX, &end))
+        return INFINITY;
+    return pt_now() + (double)(end - now - 1);
+}
+
 int pt_stop_watch_limit(struct pt_stop *stop, struct pt_error *error)
 {
+    static struct pt_time_limit limit; /* its thread lasts as long as the process */
+    const char *job = getenv("SLURM_JOB_ID");
     pt_stop_begin_steps();
     stop->began = stop->last_asked = pt_now();
-    if (pt_time_limit_watch(&stop->limit, stop->tell, error))
-        return -1;
+    limit =
+        (struct pt_time_limit){.tell = stop->tell, .end = announced_end(), .recheck_by = INFINITY};
+    snprintf(limit.job, sizeof limit.job, "%s", job ? job : "");
+    stop->limit = *limit.job || isfinite(limit.end) ? &limit : NULL;
     if (!stop->limit && stop->margin >= 0)
         PT_TELL(stop->tell, "--stop-before has no effect here, since this is no Slurm job");
+    if (!*limit.job)
+        return 0;
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, poll_squeue, &limit);
+    if (failure)
+        return pt_fail(error,
+                       "cannot start the thread that watches the time limit: %s; raise the limit "
+                       "on processes",
+                       strerror(failure));
+    pthread_detach(thread);
     return 0;
 }
 
@@ -95,7 +205,7 @@ double pt_stop_latest(const struct pt_stop *stop, double end, double longest_sav
 
 static bool is_out_of_time(struct pt_stop *stop, double longest_save)
 {
-    double now = pt_now(), end = pt_time_limit_end(stop->limit);
+    double now = pt_now(), end = stop->limit->end;
     stop->longest_step = fmax(stop->longest_step, now - stop->last_asked);
     stop->last_asked = now;
     if (stop->margin >= end - stop->began && !stop->told) {
@@ -107,7 +217,7 @@ static bool is_out_of_time(struct pt_stop *stop, double longest_save)
     }
     /* The next chance to stop is a step away. */
     double last_chance = pt_stop_latest(stop, end, longest_save) - stop->longest_step;
-    pt_time_limit_recheck_by(stop->limit, last_chance);
+    stop->limit->recheck_by = last_chance;
     return now >= last_chance;
 }
 

@@ -2,7 +2,9 @@
 #ifndef PENTAD_WORKER_TRAIN_STOP_H
 #define PENTAD_WORKER_TRAIN_STOP_H
 
-#include "worker/train/time_limit.h"
+#include <stdbool.h>
+
+#include "common/error.h"
 
 /*
  * From now on, the signals of common/signals.h ask for a stop and end nothing, unless they are
@@ -38,5 +40,8 @@ const char *pt_stop_reason(struct pt_stop *stop, double longest_save);
 
 /* The latest time at which the last step should end, for a job that ends at `end`. */
 double pt_stop_latest(const struct pt_stop *stop, double end, double longest_save);
+
+/* Reads squeue's time left: [[DAYS-]HOURS:]MINUTES:SECONDS, UNLIMITED, or INVALID once it is up. */
+bool pt_time_left_parse(const char *text, double *seconds);
 
 #endif

@@ -8,8 +8,8 @@
 #include "topology/layout/grid.h"
 #include "worker/checkpoint/gradients.h"
 #include "worker/layers/initial.h"
-#include "worker/monitor/tracker.h"
 #include "worker/parallel/pipeline.h"
+#include "worker/parallel/tracker.h"
 #include "worker/train/balance/measure.h"
 #include "worker/train/inputs.h"
 #include "worker/train/memory_check.h"
@@ -192,8 +192,8 @@ static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals
     pt_optimizer_add_squares(&trainer->optimizer, pt_cols(totals, PT_TOTAL_SQUARES, 1));
     cast_votes(trainer, totals);
     pt_all_reduce(&trainer->mesh.world, totals);
-    if (trainer->ledger)
-        pt_ledger_send(trainer->ledger);
+    if (trainer->monitor)
+        pt_monitor_send(trainer->monitor);
     return 0;
 }
 

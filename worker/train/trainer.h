@@ -6,18 +6,13 @@
 
 #include "model/schedule.h"
 #include "worker/checkpoint/import.h"
-#include "worker/checkpoint/position.h"
+#include "worker/checkpoint/manifest.h"
 #include "worker/data/batch.h"
 #include "worker/layers/stage.h"
-#include "worker/monitor/ledger.h"
+#include "worker/monitor/monitor.h"
 #include "worker/monitor/tally.h"
 #include "worker/options.h"
 #include "worker/parallel/job.h"
-
-/* What any one rank may ask all to do after a step. */
-struct pt_votes {
-    bool save, stop;
-};
 
 struct pt_trainer {
     /* The caller sets these, and zeroes the rest. */
@@ -35,9 +30,9 @@ struct pt_trainer {
     /* Optional. Asked late in each step; the votes travel with the loss, and so cost nothing. */
     struct pt_votes (*vote)(void *voter);
     void *voter;
-    /* Optional: a monitor's. Each step adds to the one, and sends what is posted in the other. */
+    /* Optional. Each step adds to the one, and sends the other's timings of the step before. */
     struct pt_tally *tally;
-    struct pt_ledger *ledger;
+    struct pt_monitor *monitor;
 
     /* From pt_trainer_plan(). */
     struct pt_shard shard;
@@ -61,17 +56,6 @@ struct pt_trainer {
      * nothing. */
     bool starved;
     struct pt_error data_fault; /* why, on the ranks that met it; PT_OK on the others */
-};
-
-/* All but `sent` is the same on all ranks. */
-struct pt_step_result {
-    int64_t step;
-    double loss;         /* cross-entropy, before the update */
-    double balance_loss; /* unweighted; 0 in a dense model */
-    double gradient_norm, rate;
-    bool skipped; /* the loss or the gradient was not finite, so nothing was updated */
-    struct pt_votes votes;
-    int64_t sent[PT_DIMENSION_COUNT]; /* bytes */
 };
 
 /* Checks all the input that can be checked up front. Waits only for rank 0 to survey the data. */

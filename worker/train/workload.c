@@ -2,9 +2,48 @@
 
 #include "common/arithmetic.h"
 #include "topology/layout/stack.h"
-#include "worker/train/backend_limits.h"
 
 enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
+
+/* The cpu backend takes every model that another one does. */
+static const char *alternative(const struct pt_backend *backend)
+{
+    return backend->alignment > 1 ? "--backend cpu, or another stack" : "another stack";
+}
+
+/* If all ranks of an expert group choose one rank's experts, its queue still has 32-bit places. */
+static int check_expert_queue(const struct pt_workload *job, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &job->degrees;
+    int64_t tokens = (int64_t)job->mbs * (job->seq / degrees->cp) / degrees->tp;
+    int64_t choices = pt_min(job->model.top_k, job->model.experts / degrees->ep);
+    if (degrees->ep == 1 || (double)tokens * (double)choices * degrees->ep <= INT32_MAX)
+        return 0;
+    return pt_refuse(error,
+                     "mbs=%d sequences of seq=%d with ep=%d could send over %d tokens to one "
+                     "rank's experts; lower mbs or ep, or raise cp",
+                     job->mbs, job->seq, degrees->ep, INT32_MAX);
+}
+
+/* What a backend cannot run, found before anything is allocated. */
+static int check_backend_limits(const struct pt_workload *workload, const struct pt_engine *engine,
+                                struct pt_error *error)
+{
+    const struct pt_model *model = &workload->model;
+    const struct pt_backend *backend = engine->backend;
+    if (model->head_dim % backend->alignment || model->head_dim > backend->largest_head)
+        return pt_refuse(error,
+                         "the %s backend handles attention heads of size %d to %d, in steps of "
+                         "%d, and this model's are %d; use %s",
+                         engine->name, backend->alignment, backend->largest_head,
+                         backend->alignment, model->head_dim, alternative(backend));
+    if (model->hidden % backend->alignment)
+        return pt_refuse(error,
+                         "the %s backend needs a hidden size that is a multiple of %d, and this "
+                         "model's is %d; use %s",
+                         engine->name, backend->alignment, model->hidden, alternative(backend));
+    return check_expert_queue(workload, error);
+}
 
 static int check_layout(const struct pt_options *options, const struct pt_spec *layout,
                         struct pt_error *error)
@@ -112,5 +151,43 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
         check_trainable(workload, options, error) ||
         check_dtype(options, &job->spec, engine, error))
         return -1;
-    return pt_check_backend_limits(workload, engine, error);
+    return check_backend_limits(workload, engine, error);
+}
+
+struct pt_shared_options pt_workload_shared_options(const struct pt_options *options)
+{
+    return (struct pt_shared_options){{
+        {"--seq", (double)options->seq},
+        {"--batch", (double)options->batch},
+        {"--mbs", (double)options->mbs},
+        {"--steps", (double)options->steps},
+        {"--seed", (double)options->seed},
+        {"--no-shuffle", options->no_shuffle},
+        {"--document-mask", options->document_mask},
+        {"--lr", options->rate.peak},
+        {"--lr-schedule", options->rate.shape},
+        {"--warmup", (double)options->rate.warmup},
+        {"--decay-steps", (double)options->rate.decay},
+        {"--min-lr", options->rate.floor},
+        {"--beta1", options->adamw.beta1},
+        {"--beta2", options->adamw.beta2},
+        {"--eps", options->adamw.epsilon},
+        {"--weight-decay", options->adamw.weight_decay},
+        {"--clip", options->adamw.clip},
+        {"--aux-loss", options->aux_loss},
+        {"--recompute", options->recompute},
+        {"--eval-data", options->eval_data != NULL},
+        {"--eval-every", (double)options->eval_every},
+        {"--eval-batches", (double)options->eval_batches},
+        {"--checkpoint", options->checkpoint != NULL},
+        {"--no-save", options->no_save},
+        {"--checkpoint-every", (double)options->checkpoint_every},
+        {"--keep-every", (double)options->keep_every},
+        {"--resume-from", options->resume_from != NULL},
+        {"--skip-batches", (double)options->skip_batches},
+        {"--export", options->export != NULL},
+        {"--gradients", options->gradients != NULL},
+        {"--self-test", options->self_test},
+        {"--benchmark", options->benchmark},
+    }};
 }

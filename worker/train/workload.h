@@ -10,4 +10,7 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
                         const struct pt_options *options, const struct pt_job *job,
                         const struct pt_engine *engine, struct pt_error *error);
 
+/* A heterogeneous step has a command line for each backend. Paths may differ, but none of this. */
+struct pt_shared_options pt_workload_shared_options(const struct pt_options *options);
+
 #endif

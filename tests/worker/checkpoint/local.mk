@@ -14,7 +14,7 @@ endif
 
 check_PROGRAMS += tests/bench/save-stall
 tests_bench_save_stall_SOURCES = tests/bench/save-stall.c
-tests_bench_save_stall_LDADD = worker/checkpoint/libcheckpoint.la $(TRAINER_LIBS)
+tests_bench_save_stall_LDADD = $(TRAINER_LIBS)
 EXTRA_DIST += tests/bench/kill-9.sh
 
 if HAVE_BATS

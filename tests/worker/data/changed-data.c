@@ -8,7 +8,6 @@
 
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/chain.h"
 
 enum { TOKENS = 20001, HEADER_BYTES = 1024, UNPROBED = 5000 };
 

@@ -5,7 +5,7 @@
 #include "common/arithmetic.h"
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/shuffle.h"
+#include "worker/data/sampler.h"
 
 enum { TOKENS = 102, SAMPLES = 25 };
 

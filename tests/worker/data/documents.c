@@ -6,7 +6,6 @@
 #include "common/arithmetic.h"
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/chain.h"
 
 enum { HEADER_BYTES = 34, WIDTH = 4, LONG_SEQ = 50 };
 

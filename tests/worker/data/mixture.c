@@ -11,7 +11,7 @@
 #include "common/rendezvous/store.h"
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/mixture.h"
+#include "worker/data/sampler.h"
 
 /* Shards of 0 to 6 tokens, so that a sample may span several. Returns the tokens in all. */
 static int write_shards(const char *directory, int count)
@@ -99,7 +99,7 @@ static void only_rank_0_opens_every_shard(void **state)
     (void)state;
     assert_true(!mkdir("keys", 0777) && !mkdir("keys/0", 0777) && !mkdir("keys/0/files", 0777) &&
                 !mkdir("keys/0/count", 0777) && !mkdir("keys/0/digest", 0777) &&
-                !mkdir("keys/0/stamps", 0777));
+                !mkdir("keys/0/fingerprints", 0777));
     write_shards("here", 300);
     write_shards("there", 300);
     struct pt_rendezvous peers = {.world = 2, .put = put, .get = get};

@@ -8,37 +8,37 @@
 #include "tests/common/unit.h"
 
 enum { WORLD = 16, STAGE = 8, LARGE = 16384, ONSET = 20 };
-enum { COMPUTE = PT_ACCOUNT_COMPUTE, WAIT = PT_ACCOUNT_WAITING };
+enum { COMPUTE = PT_TIME_COMPUTE, WAIT = PT_TIME_WAITING };
 
 struct run {
     int world, steps, lines, first_line; /* the last is a step */
     double noise;
-    struct pt_card *cards;
-    struct pt_figures *table;
+    struct pt_rank_info *ranks;
+    struct pt_timings *table;
     struct pt_peers peers;
-    struct pt_diagnostician *doctor;
+    struct pt_analyzer *doctor;
     struct pt_diagnosis latest, told;
 };
 
-typedef void fault(struct pt_figures *own, int rank, int step);
+typedef void fault(struct pt_timings *own, int rank, int step);
 
 static int open_run(void **state, int world)
 {
     struct run *run = *state = malloc(sizeof *run);
     if (!run)
         return -1;
-    *run = (struct run){world, .noise = 0.01, .cards = calloc(world, sizeof *run->cards),
+    *run = (struct run){world, .noise = 0.01, .ranks = calloc(world, sizeof *run->ranks),
                         .table = calloc(world, sizeof *run->table)};
-    for (int rank = 0; run->cards && rank < world; rank++) {
-        struct pt_card *card = &run->cards[rank];
-        *card = (struct pt_card){.work = rank / STAGE % 2,
-                                 .groups = {rank & ~1, -1, rank & ~6, rank & ~STAGE, -1}};
+    for (int rank = 0; run->ranks && rank < world; rank++) {
+        struct pt_rank_info *card = &run->ranks[rank];
+        *card = (struct pt_rank_info){.work = rank / STAGE % 2,
+                                      .groups = {rank & ~1, -1, rank & ~6, rank & ~STAGE, -1}};
         snprintf(card->node, sizeof card->node, "n%d", rank / 4);
     }
     struct pt_error error;
-    if (!run->cards || !run->table || pt_peers_open(&run->peers, run->cards, world, &error))
+    if (!run->ranks || !run->table || pt_peers_open(&run->peers, run->ranks, world, &error))
         return -1;
-    return pt_diagnostician_open(&run->doctor, &run->peers, &error);
+    return pt_analyzer_open(&run->doctor, &run->peers, &error);
 }
 
 static int open_small(void **state)
@@ -54,9 +54,9 @@ static int open_large(void **state)
 static int close_run(void **state)
 {
     struct run *run = *state;
-    pt_diagnostician_close(run->doctor);
+    pt_analyzer_close(run->doctor);
     pt_peers_close(&run->peers);
-    free(run->cards);
+    free(run->ranks);
     free(run->table);
     free(run);
     return 0;
@@ -67,13 +67,13 @@ static void play(struct run *run, int steps, fault *spoil)
     for (int end = run->steps + steps; run->steps < end;) {
         run->steps++;
         for (int rank = 0; rank < run->world; rank++) {
-            struct pt_figures *own = &run->table[rank];
-            *own = (struct pt_figures){.seconds = {[COMPUTE] = rank & STAGE ? 1.1F : 1,
+            struct pt_timings *own = &run->table[rank];
+            *own = (struct pt_timings){.seconds = {[COMPUTE] = rank & STAGE ? 1.1F : 1,
                                                    [WAIT + PT_TP] = 0.1F,
                                                    [WAIT + PT_DP] = 0.05F,
-                                                   [PT_ACCOUNT_BUBBLE] = 0.1F,
-                                                   [PT_ACCOUNT_DATA] = 0.001F}};
-            for (int i = 0; i < PT_ACCOUNT_COUNT; i++) {
+                                                   [PT_TIME_BUBBLE] = 0.1F,
+                                                   [PT_TIME_DATA] = 0.001F}};
+            for (int i = 0; i < PT_TIME_COUNT; i++) {
                 uint64_t draw = pt_mix64(pt_mix64(pt_mix64(run->steps) + rank) + i);
                 own->seconds[i] *= (float)(1 + run->noise * (double)(int64_t)draw * 0x1p-63);
             }
@@ -88,7 +88,7 @@ static void play(struct run *run, int steps, fault *spoil)
     }
 }
 
-/* A step's figures arrive during the next, so ten steps leave nine. */
+/* A step's timings arrive during the next, so ten steps leave nine. */
 static void assert_named(struct run *run, fault *spoil, enum pt_cause cause, const char *words)
 {
     int onset = run->steps;
@@ -100,10 +100,10 @@ static void assert_named(struct run *run, fault *spoil, enum pt_cause cause, con
 }
 
 /* Now and then a rank or its storage has a bad step. */
-static void hiccups(struct pt_figures *own, int rank, int step)
+static void hiccups(struct pt_timings *own, int rank, int step)
 {
     own->seconds[COMPUTE] *= pt_mix64(pt_mix64(step) + rank) % 100 == 0 ? 3 : 1;
-    own->seconds[PT_ACCOUNT_DATA] += step % 10 == 0 || step == 1 ? 2 : 0;
+    own->seconds[PT_TIME_DATA] += step % 10 == 0 || step == 1 ? 2 : 0;
 }
 
 static void a_noisy_run_has_no_diagnosis(void **state)
@@ -114,13 +114,13 @@ static void a_noisy_run_has_no_diagnosis(void **state)
     assert_int_equal(run->lines, 0);
 }
 
-static void slow_rank(struct pt_figures *own, int rank, int step)
+static void slow_rank(struct pt_timings *own, int rank, int step)
 {
     (void)step;
     if (rank == 12)
         own->seconds[COMPUTE] = 1.54F;
     else
-        own->seconds[rank == 13 ? WAIT + PT_TP : PT_ACCOUNT_BUBBLE] += 0.44F;
+        own->seconds[rank == 13 ? WAIT + PT_TP : PT_TIME_BUBBLE] += 0.44F;
 }
 
 static void a_slow_rank_is_named_from_the_start(void **state)
@@ -143,7 +143,7 @@ static void a_fault_that_flickers_is_told_seldom(void **state)
     assert_int_equal(run->lines, 2);
 }
 
-static void slow_node(struct pt_figures *own, int rank, int step)
+static void slow_node(struct pt_timings *own, int rank, int step)
 {
     (void)step;
     own->seconds[COMPUTE] *= rank / 4 == 1 ? 2 : 1;
@@ -154,7 +154,7 @@ static void a_slow_node_takes_one_line(void **state)
     assert_named(*state, slow_node, PT_CAUSE_SLOW_RANK, "and 3 more are hit too");
 }
 
-static void slow_stage(struct pt_figures *own, int rank, int step)
+static void slow_stage(struct pt_timings *own, int rank, int step)
 {
     (void)step;
     own->seconds[COMPUTE] *= rank & STAGE ? 1.5F : 1;
@@ -165,10 +165,10 @@ static void ranks_with_more_work_are_not_slow(void **state)
     assert_named(*state, slow_stage, PT_CAUSE_IMBALANCE, "rank 8 on n2 computes for 6");
 }
 
-static void bursts(struct pt_figures *own, int rank, int step)
+static void bursts(struct pt_timings *own, int rank, int step)
 {
     if (step % 3 == 0)
-        own->seconds[rank == 5 ? PT_ACCOUNT_DATA : WAIT + PT_DP] += 2;
+        own->seconds[rank == 5 ? PT_TIME_DATA : WAIT + PT_DP] += 2;
 }
 
 static void storage_is_named_even_in_bursts(void **state)
@@ -177,10 +177,10 @@ static void storage_is_named_even_in_bursts(void **state)
     assert_named(*state, bursts, PT_CAUSE_STORAGE, "waiting on storage: rank 5 on n1 ");
 }
 
-static void slow_link(struct pt_figures *own, int rank, int step)
+static void slow_link(struct pt_timings *own, int rank, int step)
 {
     (void)step;
-    own->seconds[(rank & ~6) == 9 ? WAIT + PT_DP : PT_ACCOUNT_BUBBLE] += 0.5F;
+    own->seconds[(rank & ~6) == 9 ? WAIT + PT_DP : PT_TIME_BUBBLE] += 0.5F;
 }
 
 static void a_slow_link_is_named_with_its_nodes(void **state)
@@ -189,7 +189,7 @@ static void a_slow_link_is_named_with_its_nodes(void **state)
     assert_named(*state, slow_link, PT_CAUSE_SLOW_LINK, "the dp group of rank 9, on n[2-3],");
 }
 
-static void slow_dimension(struct pt_figures *own, int rank, int step)
+static void slow_dimension(struct pt_timings *own, int rank, int step)
 {
     (void)rank, (void)step;
     own->seconds[WAIT + PT_TP] += 1;
@@ -200,7 +200,7 @@ static void a_slow_dimension_is_named(void **state)
     assert_named(*state, slow_dimension, PT_CAUSE_COMMUNICATION, "tp's transfers take 4");
 }
 
-static void busy_experts(struct pt_figures *own, int rank, int step)
+static void busy_experts(struct pt_timings *own, int rank, int step)
 {
     (void)step;
     own->load = (struct pt_expert_load){3, rank == 6 ? 1.8F : 0.9F, 2};
@@ -212,10 +212,10 @@ static void a_rank_with_busy_experts_is_not_slow(void **state)
     assert_named(*state, busy_experts, PT_CAUSE_EXPERTS, "rank 6 on n1 gets 80%");
 }
 
-static void bubble(struct pt_figures *own, int rank, int step)
+static void bubble(struct pt_timings *own, int rank, int step)
 {
     (void)rank, (void)step;
-    own->seconds[PT_ACCOUNT_BUBBLE] += 1;
+    own->seconds[PT_TIME_BUBBLE] += 1;
 }
 
 static void a_large_bubble_is_named(void **state)
@@ -223,7 +223,7 @@ static void a_large_bubble_is_named(void **state)
     assert_named(*state, bubble, PT_CAUSE_BUBBLE, "bubble takes 4");
 }
 
-static void heat_wave(struct pt_figures *own, int rank, int step)
+static void heat_wave(struct pt_timings *own, int rank, int step)
 {
     (void)rank, (void)step;
     own->seconds[COMPUTE] *= 1.5F;
@@ -235,11 +235,11 @@ static void a_slowdown_of_all_is_named(void **state)
     assert_named(*state, heat_wave, PT_CAUSE_SLOWDOWN, "slower than they did");
 }
 
-static void late_writer(struct pt_figures *own, int rank, int step)
+static void late_writer(struct pt_timings *own, int rank, int step)
 {
     (void)rank;
     if (step % 5 == 0)
-        own->seconds[PT_ACCOUNT_CHECKPOINT] = own->writer_seconds = 4;
+        own->seconds[PT_TIME_CHECKPOINT] = own->writer_seconds = 4;
 }
 
 static void an_unfinished_checkpoint_is_named(void **state)

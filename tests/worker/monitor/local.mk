@@ -1,10 +1,8 @@
 if HAVE_CMOCKA
-check_PROGRAMS += tests/worker/monitor/blame.test tests/worker/monitor/diagnosis.test
-TESTS += tests/worker/monitor/blame.test tests/worker/monitor/diagnosis.test
-tests_worker_monitor_blame_test_SOURCES = tests/worker/monitor/blame.c
-tests_worker_monitor_blame_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += tests/worker/monitor/diagnosis.test
+TESTS += tests/worker/monitor/diagnosis.test
 tests_worker_monitor_diagnosis_test_SOURCES = tests/worker/monitor/diagnosis.c
-tests_worker_monitor_diagnosis_test_LDADD = worker/monitor/libmonitor.la $(TRAINER_LIBS) $(CMOCKA_LIBS)
+tests_worker_monitor_diagnosis_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif
 
 if HAVE_BATS

@@ -1,10 +1,4 @@
 if HAVE_CMOCKA
-check_PROGRAMS += tests/worker/train/default-backend.test
-TESTS += tests/worker/train/default-backend.test
-tests_worker_train_default_backend_test_SOURCES = \
-	tests/worker/train/default-backend.c tests/common/scratch.c tests/common/scratch.h
-tests_worker_train_default_backend_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
-
 check_PROGRAMS += tests/worker/train/stop.test
 TESTS += tests/worker/train/stop.test
 tests_worker_train_stop_test_SOURCES = tests/worker/train/stop.c

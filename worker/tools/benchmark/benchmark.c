@@ -17,7 +17,7 @@
 #include "common/table.h"
 #include "common/text.h"
 #include "model/canonical.h"
-#include "worker/monitor/console.h"
+#include "worker/train/console.h"
 #include "worker/monitor/roofline.h"
 #include "worker/tools/benchmark/profile.h"
 #include "worker/tools/preflight/preflight.h"

@@ -12,7 +12,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/table.h"
-#include "worker/monitor/nodes.h"
+#include "worker/parallel/nodes.h"
 #include "worker/parallel/mesh.h"
 
 enum { ITERATIONS = 5 };
@@ -449,7 +449,7 @@ int pt_measure_links(const struct pt_options *options, const struct pt_job *job,
     if (job->spec.world == 1)
         return pt_refuse(error, "one rank has no links to measure; start several, with srun "
                                 "--parallel-layout or pentad run");
-    bool on_gpus = engine->kinds.count == 1 && !strcmp(engine->name, "cuda");
+    bool on_gpus = engine->backends.count == 1 && !strcmp(engine->name, "cuda");
     struct link_bench bench = {.engine = engine, .load = on_gpus ? gpu_load : host_load};
     bench.elements =
         (options->link_size ? options->link_size : bench.load.kib) * 1024 / pt_dtype_size(PT_FP32);
@@ -462,7 +462,7 @@ int pt_measure_links(const struct pt_options *options, const struct pt_job *job,
     if (status || pt_store_put(job->store, record_key(job->rank, key), &bench.record,
                                sizeof bench.record, error))
         return -1;
-    const char *backend = engine->kinds.count > 1 ? "a bridge" : engine->name;
+    const char *backend = engine->backends.count > 1 ? "a bridge" : engine->name;
     if (job->rank == 0 && gather_and_report(job, backend, options->json, error))
         return -1;
     return pt_store_barrier(job->store, error);

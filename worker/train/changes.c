@@ -1,0 +1,116 @@
+#include "worker/train/changes.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "worker/options.h"
+
+#define OTHER_SAMPLES ", so some tokens may be seen again or never"
+
+struct setting {
+    char name[32], value[32];
+};
+
+/* Moves past one word of a record. */
+static bool next_setting(const char **record, struct setting *setting)
+{
+    char word[sizeof *setting];
+    int length = 0;
+    if (sscanf(*record, "%63s%n", word, &length) != 1)
+        return false;
+    *record += length;
+    snprintf(setting->value, sizeof setting->value, "on");
+    return sscanf(word, "%31[^=]=%31s", setting->name, setting->value) > 0;
+}
+
+/* Whether `record` has the same setting with another value, which is then in `other`. */
+static bool differs(const struct setting *setting, const char *record, struct setting *other)
+{
+    while (next_setting(&record, other))
+        if (!strcmp(other->name, setting->name))
+            return strcmp(other->value, setting->value) != 0;
+    return false;
+}
+
+static void word_change(const struct setting *then, const struct setting *now,
+                        struct pt_error *note)
+{
+    const char *name = now->name;
+    bool reorders =
+        !strcmp(name, "--seq") || !strcmp(name, "--seed") || !strcmp(name, "--no-shuffle");
+    pt_error_set(note, PT_OK, "%s has changed from %s to %s%s",
+                 strcmp(name, "--batch") ? name : "the batch size", then->value, now->value,
+                 reorders ? OTHER_SAMPLES : "");
+}
+
+static bool reshapes_schedule(const struct pt_manifest *then, const struct pt_manifest *now)
+{
+    return then->steps && then->steps != now->steps &&
+           (strstr(now->settings, "--lr-schedule=wsd") ||
+            (strstr(now->settings, "--lr-schedule=cosine") &&
+             strstr(now->settings, "--decay-steps=default")));
+}
+
+static void ignore(const struct pt_error *note)
+{
+    (void)note;
+}
+
+bool pt_changes_tell(const struct pt_manifest *then, const struct pt_manifest *now,
+                     void (*tell)(const struct pt_error *note), struct pt_error *decisive)
+{
+    struct setting is, was;
+    bool any = now->data_identity != then->data_identity ||
+               (now->data_sizes == then->data_sizes && now->data_contents != then->data_contents);
+    tell = tell ? tell : ignore;
+    if (any) {
+        pt_error_set(decisive, PT_OK, "the data set has changed");
+        PT_TELL(tell, "the data set has changed since the checkpoint" OTHER_SAMPLES);
+    }
+    for (const char *record = now->settings; next_setting(&record, &is);) {
+        struct pt_error note;
+        if (!differs(&is, then->settings, &was))
+            continue;
+        word_change(&was, &is, &note);
+        tell(&note);
+        if (!any && pt_option_is_mathematical(is.name)) {
+            any = true;
+            pt_error_set(decisive, PT_OK, "%s was %s and is now %s", is.name, was.value, is.value);
+        }
+    }
+    if (reshapes_schedule(then, now)) {
+        struct pt_error note;
+        pt_error_set(
+            &note, PT_OK,
+            "the run's length has changed from %lld to %lld steps, and with it the schedule",
+            (long long)then->steps, (long long)now->steps);
+        tell(&note);
+        if (!any)
+            *decisive = note;
+        /* Whoever goes back to a step means the weights as they were then. */
+        any |= !*now->resumed_from;
+    }
+    if (*then->dtype && strcmp(then->dtype, now->dtype) != 0)
+        PT_TELL(tell, "the dtype has changed from %s to %s", then->dtype, now->dtype);
+    if (then->held_out_tokens && !now->held_out_tokens)
+        PT_TELL(tell, "the run had --eval-data, and goes on without");
+    if (then->format == 1)
+        PT_TELL(tell, "a checkpoint of format 1 does not record the learning rate or AdamW's "
+                      "settings, so those are as given now");
+    return any;
+}
+
+void pt_changes_word_inherited(const char *before, const char *after, struct pt_error *note)
+{
+    char list[PT_SETTINGS_SIZE] = "";
+    struct setting is, was;
+    while (next_setting(&after, &is)) {
+        if (!differs(&is, before, &was))
+            continue;
+        pt_append(list, sizeof list, " %s", is.name);
+        if (strcmp(is.value, "on") != 0)
+            pt_append(list, sizeof list, " %s", is.value);
+    }
+    pt_error_set(note, PT_OK, "%s%s", *list ? "as the checkpoint records:" : "", list);
+}

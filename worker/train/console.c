@@ -1,0 +1,160 @@
+#include "worker/train/console.h"
+
+#include <stdio.h>
+
+#include "common/arithmetic.h"
+#include "common/text.h"
+
+#define NOTICE(format, ...) pt_print_line(stderr, "pentad-train: " format, __VA_ARGS__)
+
+void pt_console_tell(const struct pt_error *note)
+{
+    NOTICE("%s", note->message);
+}
+
+struct figure {
+    char text[32];
+};
+
+/* "124M" */
+static struct figure abbreviated(int64_t count)
+{
+    static const char *const units[] = {"", "k", "M", "B", "T"};
+    double value = (double)count;
+    int unit = 0;
+    for (; value >= 999.5 && unit < PT_COUNT(units) - 1; unit++)
+        value /= 1000;
+    struct figure figure;
+    snprintf(figure.text, sizeof figure.text, "%.3g%s", value, units[unit]);
+    return figure;
+}
+
+/* "3d 04h", "2h 05m" or "1m 07s" */
+static struct figure duration(double seconds)
+{
+    long long s = (long long)(seconds + 0.5), m = s / 60, h = m / 60;
+    struct figure figure;
+    if (h >= 24)
+        snprintf(figure.text, sizeof figure.text, "%lldd %02lldh", h / 24, h % 24);
+    else if (h > 0)
+        snprintf(figure.text, sizeof figure.text, "%lldh %02lldm", h, m % 60);
+    else
+        snprintf(figure.text, sizeof figure.text, "%lldm %02llds", m, s % 60);
+    return figure;
+}
+
+/* "10.2B tokens of llm.c data in 103 files" */
+static void describe_source(const struct pt_source_info *source, char *text, size_t size)
+{
+    snprintf(text, size, "%s tokens of %s data", abbreviated(source->tokens).text, source->format);
+    if (source->files > 1)
+        pt_append(text, size, " in %d files", source->files);
+    if (source->bytes)
+        pt_append(text, size, ", read as bytes");
+}
+
+static void describe_data(const struct pt_trainer *trainer)
+{
+    const struct pt_workload *job = &trainer->shard.job;
+    int sources = pt_dataset_describe(trainer->dataset).sources;
+    const struct pt_position *at = &trainer->position;
+    double samples = (double)(at->samples - at->first) +
+                     (double)pt_max(trainer->steps - at->step, 0) * job->batch;
+    char run[64], data[128];
+    snprintf(run, sizeof run, "%lld steps of %d x %d tokens", (long long)trainer->steps, job->batch,
+             job->seq);
+    if (sources > 1)
+        NOTICE("%s, from a mixture of %d sources:", run, sources);
+    for (int i = 0; i < sources; i++) {
+        struct pt_source_info source = pt_dataset_describe_source(trainer->dataset, i);
+        double epochs = samples * source.share / (double)source.samples;
+        describe_source(&source, data, sizeof data);
+        if (sources == 1)
+            NOTICE("%s; %s are %.3g epochs", data, run, epochs);
+        else
+            NOTICE("%6.3g%% from %s: %.3g epochs of its %s", 100 * source.share, source.name,
+                   epochs, data);
+    }
+}
+
+static void summarise(const struct pt_trainer *trainer)
+{
+    const struct pt_workload *job = &trainer->shard.job;
+    const struct pt_degrees *degrees = &job->degrees;
+    struct pt_device_info device;
+    trainer->engine->backend->device->describe(trainer->engine->device, &device);
+
+    NOTICE("%s with %s parameters, from %s", pt_family_name(job->model.family),
+           abbreviated(pt_model_parameter_count(&job->model)).text,
+           trainer->resuming       ? "a checkpoint"
+           : trainer->import.files ? "its saved weights"
+                                   : "scratch");
+    describe_data(trainer);
+    NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s%s; rank 0 takes %lld MiB", degrees->dp,
+           degrees->tp, degrees->pp, degrees->cp, degrees->ep, trainer->engine->name, device.name,
+           pt_dtype_name(job->dtype),
+           trainer->attention & PT_ATTENTION_CUDNN ? ", with cuDNN's attention" : "",
+           (long long)pt_ceil_div(trainer->memory.total, 1 << 20));
+    char text[PT_PARTITION_TEXT_SIZE];
+    if (trainer->job->spec.split.measured)
+        NOTICE("the measured speeds give split=%s", pt_partition_format(&job->split, text));
+    if (trainer->job->spec.shares.measured)
+        NOTICE("the measured speeds give shares=%s", pt_partition_format(&job->shares, text));
+}
+
+static void warn(const struct pt_trainer *trainer)
+{
+    const struct pt_options *options = trainer->options;
+    const struct pt_workload *job = &trainer->shard.job;
+    if (job->model.dropout)
+        NOTICE("%s", "the config asks for dropout, which is not applied");
+    if (job->seq > job->model.positions)
+        NOTICE("seq=%d is longer than the %d positions that the model was made for", job->seq,
+               job->model.positions);
+    if (options->aux_loss > 0 && !job->model.experts)
+        NOTICE("%s", "--aux-loss has no effect, since this model has no experts");
+    if (options->rate.shape == PT_RATE_CONSTANT && (options->rate.decay || options->rate.floor > 0))
+        NOTICE("%s",
+               "--decay-steps and --min-lr have no effect without --lr-schedule cosine or wsd");
+    if (options->rate.warmup > trainer->steps)
+        NOTICE("the run ends before its --warmup of %lld steps does",
+               (long long)options->rate.warmup);
+}
+
+void pt_console_introduce(const struct pt_trainer *trainer)
+{
+    summarise(trainer);
+    warn(trainer);
+}
+
+void pt_console_progress(struct pt_progress_line *progress, const struct pt_step_result *result,
+                         double seconds)
+{
+    progress->pending_steps++;
+    progress->pending_seconds += seconds;
+    if (progress->started && result->step < progress->steps && progress->pending_seconds < 1)
+        return;
+    double per_step = progress->pending_seconds / (double)progress->pending_steps;
+    int width = snprintf(NULL, 0, "%lld", (long long)progress->steps);
+    printf("step %*lld/%lld  loss %7.4f  grad norm %7.3f  lr %.2e  %8.0f tokens/s  %s left\n",
+           width, (long long)result->step, (long long)progress->steps, result->loss,
+           result->gradient_norm, result->rate, (double)progress->tokens_per_step / per_step,
+           duration(per_step * (double)(progress->steps - result->step)).text);
+    fflush(stdout);
+    progress->started = true;
+    progress->pending_steps = 0;
+    progress->pending_seconds = 0;
+}
+
+void pt_console_evaluation(int64_t step, double loss)
+{
+    printf("after step %lld, the held-out loss is %.4f\n", (long long)step, loss);
+    fflush(stdout);
+}
+
+void pt_console_self_test(const char *operation, int cases, double worst, bool passed)
+{
+    printf("%-6s %-22s %4d cases, worst error %.2f of the tolerance\n", passed ? "ok" : "FAILED",
+           operation, cases, worst);
+    fflush(stdout);
+}
