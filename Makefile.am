@@ -32,7 +32,6 @@ $(archive_check): export CI =
 include common/local.mk
 include common/cli.mk
 include model/local.mk
-include model/shard.mk
 include common/rendezvous/local.mk
 include common/subprocess.mk
 include topology/local.mk

@@ -8,5 +8,5 @@ pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_SLURM_BINDIR='"$(SLURM_BINDIR)"'
 pentad_LDFLAGS = -pthread
 pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la model/libshard.la model/libconfig.la \
+	topology/libspec.la model/libmodel.la \
 	common/rendezvous/libstore.la common/libbase.la $(PMIX_LIBS)

@@ -2,12 +2,12 @@
  * Rotary embeddings. Transformers 4 writes rope_theta beside a rope_scaling object, whose kind is
  * "type" or, later, "rope_type". Transformers 5 moves all of it into rope_parameters.
  */
-#include "model/config_tables.h"
+#include "model/family.h"
 
 #include <math.h>
 #include <string.h>
 
-#define AT(field) offsetof(struct pt_model, rope.field)
+#define AT(field) offsetof(struct pt_model, specs[0].attention.rope.field)
 
 const char *pt_rope_type_name(enum pt_rope_type type)
 {
@@ -16,15 +16,20 @@ const char *pt_rope_type_name(enum pt_rope_type type)
     return names[type];
 }
 
+static struct pt_rope_spec *rope_of(struct pt_model *model)
+{
+    return &model->specs[0].attention.rope;
+}
+
 static int read_theta(json_t *object, const char *name, struct pt_model *model,
                       struct pt_error *error)
 {
     static const struct pt_restriction whole_heads[] = {{"partial_rotary_factor", "[1]"}, {0}};
     const struct pt_setting theta[] = {
-        {"rope_theta", PT_SETTING_POSITIVE, AT(theta), model->rope.theta, 1e30, NULL},
+        {"rope_theta", PT_SETTING_POSITIVE, AT(theta), rope_of(model)->theta, 1e30, NULL},
         {0},
     };
-    if (pt_config_note_obstacle(object, name, whole_heads, model, error))
+    if (pt_config_note_unsupported(object, name, whole_heads, model, error))
         return -1;
     return pt_config_read_settings(object, theta, model, error);
 }
@@ -35,7 +40,7 @@ static int read_linear(json_t *object, struct pt_model *model, struct pt_error *
         {"factor", PT_SETTING_POSITIVE, AT(factor), NAN, 1e6, NULL},
         {0},
     };
-    model->rope.type = PT_ROPE_LINEAR;
+    rope_of(model)->type = PT_ROPE_LINEAR;
     return pt_config_read_settings(object, settings, model, error);
 }
 
@@ -49,14 +54,14 @@ static int read_llama3(json_t *object, struct pt_model *model, struct pt_error *
          model->positions, PT_MAX_POSITIONS, NULL},
         {0},
     };
-    model->rope.type = PT_ROPE_LLAMA3;
+    rope_of(model)->type = PT_ROPE_LLAMA3;
     if (pt_config_check_spelling(object, settings, error) ||
         pt_config_read_settings(object, settings, model, error))
         return -1;
-    if (model->rope.high_frequency_factor <= model->rope.low_frequency_factor)
+    if (rope_of(model)->high_frequency_factor <= rope_of(model)->low_frequency_factor)
         return pt_refuse(
             error, "high_freq_factor (%g) must be above low_freq_factor (%g); " PT_CHECK_CONFIG,
-            model->rope.high_frequency_factor, model->rope.low_frequency_factor);
+            rope_of(model)->high_frequency_factor, rope_of(model)->low_frequency_factor);
     return 0;
 }
 
@@ -67,7 +72,7 @@ static int read_parameters(json_t *object, const char *name, struct pt_model *mo
         return pt_refuse(error, "not a JSON object; " PT_CHECK_CONFIG);
     const char *key = json_object_get(object, "rope_type") ? "rope_type" : "type";
     const struct pt_restriction types[] = {{key, "[\"default\", \"linear\", \"llama3\"]"}, {0}};
-    if (pt_config_note_obstacle(object, name, types, model, error) ||
+    if (pt_config_note_unsupported(object, name, types, model, error) ||
         read_theta(object, name, model, error))
         return -1;
     const char *type = json_string_value(json_object_get(object, key));
@@ -87,18 +92,16 @@ static int read_outer_positions(json_t *config, struct pt_model *model, struct p
 {
     const struct pt_setting settings[] = {
         {"original_max_position_embeddings", PT_SETTING_SIZE, AT(original_positions),
-         model->rope.original_positions, PT_MAX_POSITIONS, NULL},
+         rope_of(model)->original_positions, PT_MAX_POSITIONS, NULL},
         {0},
     };
-    if (model->rope.type != PT_ROPE_LLAMA3)
+    if (rope_of(model)->type != PT_ROPE_LLAMA3)
         return 0;
     return pt_config_read_settings(config, settings, model, error);
 }
 
-int pt_config_read_rope(json_t *config, double default_theta, struct pt_model *model,
-                        struct pt_error *error)
+int pt_config_read_rope(json_t *config, struct pt_model *model, struct pt_error *error)
 {
-    model->rope.theta = default_theta;
     if (read_theta(config, NULL, model, error))
         return -1;
 

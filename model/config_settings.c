@@ -1,5 +1,5 @@
 /* Applies tables of settings and restrictions to a JSON object. */
-#include "model/config_tables.h"
+#include "model/family.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -191,16 +191,26 @@ int pt_config_check_restrictions(const json_t *object, const struct pt_restricti
     return 0;
 }
 
-int pt_config_note_obstacle(const json_t *object, const char *within,
-                            const struct pt_restriction *restrictions, struct pt_model *model,
-                            struct pt_error *error)
+int pt_config_note_unsupported(const json_t *object, const char *within,
+                               const struct pt_restriction *restrictions, struct pt_model *model,
+                               struct pt_error *error)
 {
-    if (*model->obstacle || !pt_config_check_restrictions(object, restrictions, error))
+    if (*model->unsupported || !pt_config_check_restrictions(object, restrictions, error))
         return 0;
     if (error->status != PT_BAD_INPUT)
         return -1;
     if (within)
         pt_error_prefix(error, "%s", within);
-    pt_append(model->obstacle, sizeof model->obstacle, "%s", error->message);
+    pt_append(model->unsupported, sizeof model->unsupported, "%s", error->message);
+    return 0;
+}
+
+int pt_config_find_list(const json_t *object, const char *key, const json_t **list,
+                        struct pt_error *error)
+{
+    const json_t *value = json_object_get(object, key);
+    *list = json_is_array(value) ? value : NULL;
+    if (value && !json_is_null(value) && !*list)
+        return pt_refuse(error, "%s is not a list; " PT_CHECK_CONFIG, key);
     return 0;
 }

@@ -4,149 +4,131 @@
 
 enum { ALIGNMENT = 256 }; /* bytes */
 
-/* A size, or 0 if the buffer is not needed. */
-static int64_t when(bool needed, int64_t size)
+static int64_t bytes_of(struct pt_buffer_spec spec)
 {
-    return needed ? size : 0;
+    if (!spec.rows || !spec.cols)
+        return 0;
+    return pt_round_up(spec.rows * spec.cols * pt_dtype_size(spec.type), ALIGNMENT);
 }
 
-static void set(struct pt_memory_plan *plan, enum pt_buffer buffer, enum pt_dtype type,
-                int64_t rows, int64_t cols)
-{
-    plan->buffers[buffer] = (struct pt_buffer_plan){.type = type, .rows = rows, .cols = cols};
-}
-
-static void plan_residual_stream(struct pt_memory_plan *plan, const struct pt_shard *shard)
-{
-    static const enum pt_buffer own_rows[] = {
-        PT_OUTPUT,   PT_ATTENTION_NORMED, PT_MIDDLE,   PT_MLP_NORMED,
-        PT_D_OUTPUT, PT_D_MIDDLE,         PT_BOUNDARY, PT_BRANCH,
-    };
-    enum pt_dtype type = shard->job.dtype;
-    int64_t own = shard->own_tokens.count, hidden = shard->job.model.hidden;
-    int64_t all = when(shard->job.degrees.tp > 1, shard->tokens);
-    for (int i = 0; i < PT_COUNT(own_rows); i++)
-        set(plan, own_rows[i], type, own, hidden);
-    set(plan, PT_ATTENTION_STATS, PT_FP32, own, 2);
-    set(plan, PT_MLP_STATS, PT_FP32, own, 2);
-    set(plan, PT_ALL_TOKENS, type, all, hidden);
-    set(plan, PT_ALL_GRADIENTS, type, all, hidden);
-    set(plan, PT_PARTIAL_SUMS, type, all, hidden);
-}
-
-static void plan_attention(struct pt_memory_plan *plan, const struct pt_shard *shard)
-{
-    const struct pt_model *model = &shard->job.model;
-    enum pt_dtype type = shard->job.dtype;
-    int64_t tokens = shard->tokens, ring = when(shard->job.degrees.cp > 1, tokens);
-    int64_t q = (int64_t)shard->heads.count * model->head_dim;
-    int64_t kv = 2 * (int64_t)shard->kv_heads.count * model->head_dim;
-    set(plan, PT_QKV, type, tokens, q + kv);
-    set(plan, PT_D_QKV, type, tokens, q + kv);
-    set(plan, PT_RAW_QK, type, when(model->head_norm, tokens), q + kv / 2);
-    set(plan, PT_ATTENDED, type, tokens, q);
-    set(plan, PT_D_ATTENDED, type, tokens, q);
-    set(plan, PT_LSE, PT_FP32, tokens, shard->heads.count);
-    set(plan, PT_DELTA, PT_FP32, tokens, shard->heads.count);
-    set(plan, PT_ATTENTION_WORKSPACE, PT_INT32, 1, pt_ceil_div(shard->attention_workspace, 4));
-    set(plan, PT_RING_KV, type, 2 * ring, kv);
-    set(plan, PT_D_RING_KV, PT_FP32, 3 * ring, kv);
-    set(plan, PT_RING_SUM, PT_FP32, ring, q);
-    /* In a document, any of this rank's tokens may have any earlier position. */
-    int64_t positions = shard->job.document_mask ? shard->job.seq : shard->length;
-    set(plan, PT_ROPE_TABLE, PT_FP32, when(model->rope.theta > 0, positions), model->head_dim);
-}
-
-static void plan_mlp(struct pt_memory_plan *plan, const struct pt_shard *shard)
-{
-    enum pt_dtype type = shard->job.dtype;
-    int64_t rows = shard->job.model.experts ? shard->expert_capacity : shard->tokens;
-    int64_t ffn = shard->ffn.count, up = shard->job.model.gated ? 2 * ffn : ffn;
-    set(plan, PT_UP, type, rows, up);
-    set(plan, PT_D_UP, type, rows, up);
-    set(plan, PT_ACTIVATED, type, rows, ffn);
-    set(plan, PT_D_ACTIVATED, type, rows, ffn);
-}
-
-static void plan_experts(struct pt_memory_plan *plan, const struct pt_shard *shard)
-{
-    const struct pt_model *model = &shard->job.model;
-    enum pt_dtype type = shard->job.dtype;
-    int64_t own = shard->own_tokens.count, top_k = model->top_k, mbs = shard->job.mbs;
-    int64_t padded = pt_round_up(model->experts, PT_WIDTH_MULTIPLE);
-    set(plan, PT_PROBABILITIES, PT_FP32, own, padded);
-    set(plan, PT_D_ROUTER, type, own, padded);
-    set(plan, PT_CHOICES, PT_INT32, own, top_k);
-    set(plan, PT_SLOTS, PT_INT32, own, top_k);
-    set(plan, PT_GATES, PT_FP32, own, top_k);
-    set(plan, PT_D_GATES, PT_FP32, own, top_k);
-    set(plan, PT_EXPERT_COUNTS, PT_FP32, mbs, model->experts);
-    set(plan, PT_ALL_COUNTS, PT_FP32, shard->job.degrees.ep * mbs, model->experts);
-    set(plan, PT_SORTED, type, own * top_k, model->hidden);
-    set(plan, PT_D_SORTED, type, own * top_k, model->hidden);
-    set(plan, PT_RETURNED, type, own * top_k, model->hidden);
-    set(plan, PT_EXPERT_INPUT, type, shard->expert_capacity, model->hidden);
-    set(plan, PT_EXPERT_OUTPUT, type, shard->expert_capacity, model->hidden);
-    set(plan, PT_D_EXPERT_OUTPUT, type, shard->expert_capacity, model->hidden);
-    /* With one sender or one expert, the order by sender is the order by expert. */
-    int64_t transit =
-        when(shard->job.degrees.ep > 1 && shard->experts.count > 1, shard->expert_capacity);
-    set(plan, PT_TRANSIT, type, transit, model->hidden);
-    set(plan, PT_TRANSIT_SLOTS, PT_INT32, transit, 1);
-}
-
-static void plan_ends(struct pt_memory_plan *plan, const struct pt_shard *shard)
-{
-    const struct pt_model *model = &shard->job.model;
-    bool first = shard->first_stage, last = shard->last_stage, masked = shard->job.document_mask;
-    int64_t tokens = shard->tokens, own = shard->own_tokens.count;
-    set(plan, PT_FINAL_STATS, PT_FP32, when(last, own), 2);
-    set(plan, PT_FINAL_NORMED, shard->job.dtype, when(last, own), model->hidden);
-    set(plan, PT_LOGITS, shard->job.dtype, when(last, shard->head_rows), shard->vocabulary.count);
-    set(plan, PT_LOGIT_STATS, PT_FP32,
-        when(last, (int64_t)shard->job.degrees.tp * shard->head_rows), 2);
-    set(plan, PT_TOKEN_LOSSES, PT_FP32, 1, tokens);
-    set(plan, PT_POSITIONS, PT_INT32, when(first && model->learned_positions && !masked, 2), own);
-    set(plan, PT_BATCH, PT_INT32,
-        when(first || last || masked, (int64_t)shard->micro_batches * pt_batch_rows(&shard->job)),
-        tokens);
-    set(plan, PT_TOTALS, PT_FP32, 1, PT_TOTAL_COUNT);
-}
-
-static bool is_recomputed(enum pt_buffer buffer, enum pt_recompute recompute)
-{
-    if (recompute == PT_RECOMPUTE_FULL)
-        return buffer != PT_OUTPUT;
-    return recompute == PT_RECOMPUTE_SELECTIVE &&
-           (buffer == PT_ATTENTION_NORMED || buffer == PT_MLP_NORMED || buffer == PT_ACTIVATED);
-}
-
-/* How many actions' worth of a buffer exist at once, or 0 if everything shares one. */
-static int copies_of(enum pt_buffer buffer, const struct pt_shard *shard,
+/* How many actions' worth of a buffer exist at once, or 0 if all layers and actions share one. */
+static int copies_of(enum pt_lifetime lifetime, const struct pt_shard *shard,
                      const struct pt_schedule *schedule)
 {
-    if (buffer < PT_D_OUTPUT)
-        return is_recomputed(buffer, shard->job.recompute) ? 0 : schedule->in_flight;
-    if (buffer < PT_BOUNDARY)
+    enum pt_recompute recompute = shard->job.recompute;
+    switch (lifetime) {
+    case PT_SAVED:
+        return recompute == PT_RECOMPUTE_FULL ? 0 : schedule->in_flight;
+    case PT_CHEAP:
+        return recompute > PT_RECOMPUTE_NONE ? 0 : schedule->in_flight;
+    case PT_DEFERRED:
         return schedule->kept;
-    return buffer == PT_BOUNDARY ? schedule->boundaries : 0;
+    case PT_SCRATCH:
+    case PT_CONSTANT:
+        break;
+    }
+    return 0;
 }
 
-static void place(struct pt_memory_plan *plan, enum pt_buffer which, int layers, int copies)
+/* With `copies`, each has a place for so many layers. */
+static void place(struct pt_memory_plan *plan, struct pt_buffer_plan *buffer, int layers,
+                  int copies)
 {
-    struct pt_buffer_plan *buffer = &plan->buffers[which];
-    int64_t bytes =
-        pt_round_up(buffer->rows * buffer->cols * pt_dtype_size(buffer->type), ALIGNMENT);
+    int64_t bytes = bytes_of(buffer->spec);
     buffer->offset = plan->activations;
-    if (copies && which != PT_BOUNDARY) {
-        buffer->layer_step = bytes;
-        bytes *= layers - (which == PT_OUTPUT || which == PT_D_OUTPUT);
-    }
     if (copies) {
-        buffer->copy_step = bytes;
-        bytes *= copies;
+        buffer->layer_step = bytes;
+        buffer->copy_step = bytes * layers;
+        bytes = buffer->copy_step * copies;
     }
     plan->activations += bytes;
+}
+
+static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shard,
+                        const struct pt_schedule *schedule)
+{
+    const struct pt_workload *job = &shard->job;
+    int64_t own = shard->own_tokens.count, hidden = job->model.hidden, tokens = shard->tokens;
+    int64_t all = job->degrees.tp > 1 ? tokens : 0;
+    bool reads_batch = shard->first_stage || shard->last_stage || job->document_mask;
+    int64_t batch = reads_batch ? (int64_t)shard->micro_batches * pt_batch_rows(job) : 0;
+    int layers = shard->chunk_layers;
+    const struct {
+        struct pt_buffer_spec spec;
+        int layers, copies;
+    } shared[PT_SHARED_BUFFERS] = {
+        /* Activation checkpointing keeps these, and recomputes the rest from them. */
+        [PT_OUTPUT] = {{PT_SAVED, job->dtype, own, hidden}, layers - 1, schedule->in_flight},
+        [PT_D_OUTPUT] = {{PT_DEFERRED, job->dtype, own, hidden}, layers - 1, schedule->kept},
+        [PT_MIDDLE] = {{PT_SAVED, job->dtype, own, hidden},
+                       layers,
+                       copies_of(PT_SAVED, shard, schedule)},
+        [PT_D_MIDDLE] = {{PT_DEFERRED, job->dtype, own, hidden}, layers, schedule->kept},
+        [PT_BOUNDARY] = {{PT_SAVED, job->dtype, own, hidden}, 1, schedule->boundaries},
+        [PT_BRANCH].spec = {PT_SCRATCH, job->dtype, own, hidden},
+        [PT_ALL_TOKENS].spec = {PT_SCRATCH, job->dtype, all, hidden},
+        [PT_ALL_GRADIENTS].spec = {PT_SCRATCH, job->dtype, all, hidden},
+        [PT_PARTIAL_SUMS].spec = {PT_SCRATCH, job->dtype, all, hidden},
+        [PT_TOKEN_LOSSES].spec = {PT_SCRATCH, PT_FP32, 1, tokens},
+        [PT_BATCH].spec = {PT_SCRATCH, PT_INT32, batch, tokens},
+        [PT_TOTALS].spec = {PT_SCRATCH, PT_FP32, 1, PT_TOTAL_COUNT},
+    };
+    for (int i = 0; i < PT_SHARED_BUFFERS; i++) {
+        plan->shared[i].spec = shared[i].spec;
+        place(plan, &plan->shared[i], shared[i].layers, shared[i].copies);
+    }
+}
+
+/* For each type of module, the most that any of the stage's chunks has. */
+static void count_modules(const struct pt_shard *shard, int most[PT_MODULE_TYPES])
+{
+    most[PT_EMBEDDING] = shard->first_stage;
+    most[PT_HEAD] = shard->last_stage;
+    for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {
+        struct pt_span span = pt_chunk_layers(shard, chunk);
+        int counts[PT_MODULE_TYPES] = {0};
+        for (int layer = span.first; layer < span.first + span.count; layer++) {
+            struct pt_unit_spec unit = pt_model_unit(&shard->job.model, layer);
+            for (int i = 0; i < unit.module_count; i++)
+                most[unit.modules[i]] =
+                    (int)pt_max(most[unit.modules[i]], ++counts[unit.modules[i]]);
+        }
+    }
+}
+
+static void make_room(struct pt_memory_plan *plan, const struct pt_shard *shard,
+                      enum pt_module_type type, const struct pt_layer_spec *layer)
+{
+    struct pt_buffer_spec specs[PT_MODULE_BUFFERS] = {0};
+    pt_modules[type]->buffers(shard, layer, specs);
+    for (int i = 0; i < PT_MODULE_BUFFERS; i++)
+        if (bytes_of(specs[i]) > bytes_of(plan->buffers[type][i].spec))
+            plan->buffers[type][i].spec = specs[i];
+}
+
+static void plan_modules(struct pt_memory_plan *plan, const struct pt_shard *shard,
+                         const struct pt_schedule *schedule)
+{
+    const struct pt_model *model = &shard->job.model;
+    int most[PT_MODULE_TYPES] = {0};
+    count_modules(shard, most);
+    for (int i = 0; i < pt_model_distinct_units(model); i++) {
+        struct pt_unit_spec unit = pt_model_distinct_unit(model, i);
+        for (int j = 0; j < unit.module_count; j++)
+            if (most[unit.modules[j]])
+                make_room(plan, shard, unit.modules[j], &model->specs[unit.spec]);
+    }
+    for (int type = 0; type < PT_MODULE_TYPES; type++) {
+        for (int i = 0; most[type] && i < PT_MODULE_BUFFERS; i++) {
+            struct pt_buffer_plan *buffer = &plan->buffers[type][i];
+            if (buffer->spec.lifetime != PT_CONSTANT) {
+                place(plan, buffer, most[type], copies_of(buffer->spec.lifetime, shard, schedule));
+                continue;
+            }
+            place(plan, buffer, model->variants + 1, 1);
+            buffer->copy_step = 0;
+        }
+    }
 }
 
 void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
@@ -156,16 +138,13 @@ void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
     /* Two moments, and master weights unless the weights are fp32 themselves. */
     int64_t states = shard->job.dtype == PT_FP32 ? 2 : 3;
     *plan = (struct pt_memory_plan){
-        .weights = (parameters->weight_size + PT_WINDOWS * parameters->weight_window) * element,
-        .gradients = (parameters->gradient_size + PT_WINDOWS * parameters->gradient_window) * fp32,
+        .weights =
+            (parameters->weight_size + PT_ZERO_BUFFERS * parameters->weight_buffer) * element,
+        .gradients =
+            (parameters->gradient_size + PT_ZERO_BUFFERS * parameters->gradient_buffer) * fp32,
         .optimizer = parameters->state_size * fp32 * states,
     };
-    plan_residual_stream(plan, shard);
-    plan_attention(plan, shard);
-    plan_mlp(plan, shard);
-    plan_experts(plan, shard);
-    plan_ends(plan, shard);
-    for (enum pt_buffer buffer = 0; buffer < PT_BUFFER_COUNT; buffer++)
-        place(plan, buffer, shard->chunk_layers, copies_of(buffer, shard, schedule));
+    plan_shared(plan, shard, schedule);
+    plan_modules(plan, shard, schedule);
     plan->total = plan->weights + plan->gradients + plan->optimizer + plan->activations;
 }

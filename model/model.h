@@ -1,4 +1,4 @@
-/* A decoder-only transformer, as its Hugging Face config.json describes it. */
+/* A decoder-only transformer: an embedding, a list of layers, and a head. */
 #ifndef PENTAD_MODEL_MODEL_H
 #define PENTAD_MODEL_MODEL_H
 
@@ -9,24 +9,12 @@
 #include "common/degrees.h"
 #include "common/error.h"
 
-enum { PT_MAX_LAYERS = 1 << 12 };
-
-/* Decides the names of the tensors in files. Everything else follows from the fields below. */
-enum pt_family {
-    PT_LLAMA,
-    PT_MIXTRAL,
-    PT_GPT2,
-    PT_MISTRAL,
-    PT_QWEN2,
-    PT_QWEN3,
-    PT_QWEN3_MOE,
-    PT_DEEPSEEK_V3,
-};
+enum { PT_MAX_LAYERS = 1 << 12, PT_MAX_LAYER_SPECS = 4, PT_MAX_WIDTH = 1 << 20 };
 
 enum pt_rope_type { PT_ROPE_DEFAULT, PT_ROPE_LINEAR, PT_ROPE_LLAMA3 };
 
-struct pt_rope_config {
-    double theta; /* 0 if the model has no rotary embedding */
+struct pt_rope_spec {
+    double theta; /* 0 without a rotary embedding */
     enum pt_rope_type type;
     double factor; /* 0 without scaling */
     /* 0 but for Llama 3's scaling. */
@@ -34,48 +22,113 @@ struct pt_rope_config {
     int original_positions;
 };
 
-/* Multi-head latent attention. The model's head_dim is plain_size + rotary_size. */
-struct pt_latent_attention {
+/* Multi-head latent attention (MLA). Its head_dim is nope_dim + rope_dim. */
+struct pt_latent_spec {
     int query_rank; /* 0 if queries come straight from the hidden state */
-    int kv_rank;    /* 0 in a model with ordinary attention */
-    int plain_size, rotary_size, value_size;
+    int kv_rank;    /* 0 in ordinary attention */
+    int nope_dim, rope_dim, value_dim;
 };
 
-struct pt_model {
-    enum pt_family family;
-    int layers, hidden, vocabulary;
+/* An RMS norm on queries and on keys, before the rotation. */
+enum pt_qk_norm_span { PT_NO_QK_NORM, PT_QK_NORM_EACH_HEAD, PT_QK_NORM_ALL_HEADS };
+
+/* With fewer key-value heads than query heads, it is grouped-query attention (GQA). */
+struct pt_attention_spec {
     int heads, kv_heads, head_dim;
-    int ffn;                /* the width of the MLP, or of one expert */
-    int experts, top_k;     /* 0 in a dense model */
+    int window;   /* the most keys that a query sees, its own included; 0 for no limit */
+    double scale; /* of the scores; 0 for 1 / sqrt(head_dim) */
+    bool qkv_bias, output_bias;
+    enum pt_qk_norm_span qk_norm;
+    struct pt_rope_spec rope;
+    struct pt_latent_spec latent;
+};
+
+struct pt_mlp_spec {
+    int width;  /* of the MLP, or of one expert */
+    bool gated; /* SwiGLU; otherwise GELU in its tanh form */
+    bool bias;
+    int experts, top_k; /* 0 in a dense layer */
+    int shared_experts; /* that every token visits */
+    bool raw_gates;     /* the chosen experts' probabilities are not scaled to sum to 1 */
+};
+
+/* Two blocks, each x + residual_multiplier * f(norm(x)), or with post_norm norm(f(x)). */
+struct pt_layer_spec {
+    struct pt_attention_spec attention;
+    struct pt_mlp_spec mlp;
+    bool post_norm;
+    double residual_multiplier;
+};
+
+/* A multiplier or divisor of 0 stands for 1. */
+struct pt_model {
+    const struct pt_family *family; /* NULL if it was not read from a config */
+    int layers, hidden, vocabulary;
+    /*
+     * The first spec is the usual layer, and the `variants` after it are what other layers have
+     * instead. All have the same numbers of heads, and either the first one's experts or none.
+     */
+    struct pt_layer_spec specs[PT_MAX_LAYER_SPECS];
+    int variants;
+    int variant_layers[PT_MAX_LAYER_SPECS]; /* how many have each spec but the first */
+    uint8_t spec_of[PT_MAX_LAYERS];
+    int prediction_layers; /* beyond `layers`, for multi-token prediction */
+
     int positions;          /* the longest sequence that it was made for */
     bool learned_positions; /* a table of `positions` rows, added to the embedding */
-    bool layer_norm;        /* with a bias; otherwise RMS norm */
-    bool gated;             /* SwiGLU; otherwise GELU in its tanh form */
-    bool attention_bias;    /* of queries, keys and values */
-    bool projection_bias, mlp_bias;
-    bool head_norm; /* an RMS norm on each query and key head, before the rotation */
-    bool raw_gates; /* the chosen experts' probabilities are not scaled to sum to 1 */
-    int window;     /* the most keys that a query sees, in some layers or all; 0 for no limit */
-    bool tied;      /* the head is the embedding */
-    bool dropout;   /* the config asks for some */
-    uint8_t full_attention[PT_MAX_LAYERS / 8]; /* a bit for each layer that `window` passes over */
-    struct pt_rope_config rope;
-    /* Only the planner knows these: the worker refuses a model in which any is not 0. */
-    struct pt_latent_attention latent;
-    int shared_experts;          /* that every token visits, each as wide as `ffn` */
-    int dense_layers, dense_ffn; /* so many layers have an MLP of this width, not experts */
-    int prediction_layers;       /* beyond `layers`, for multi-token prediction */
+    bool tied;              /* the head is the embedding */
+    double embedding_multiplier, logit_divisor;
+    bool layer_norm; /* with a bias; otherwise RMS norm */
     double norm_epsilon;
+    bool dropout;          /* the config asks for some */
     double init_deviation; /* initializer_range */
+    bool scaled_init;      /* what adds to the residual stream starts sqrt(2 * layers) smaller */
     double balance_weight; /* router_aux_loss_coef */
-    /* A setting that the worker lacks and that costs nothing, as a refusal; "" if there is none. */
-    char obstacle[320];
+    /* The refusal of a feature that the worker lacks and that costs nothing; "" for none. */
+    char unsupported[320];
 };
 
-/* The most keys that a query sees in this layer, its own included; 0 for no limit. */
-static inline int pt_model_window(const struct pt_model *model, int layer)
+static inline int pt_model_spec_index(const struct pt_model *model, int layer)
 {
-    return model->full_attention[layer / 8] >> layer % 8 & 1 ? 0 : model->window;
+    return model->variants ? model->spec_of[layer] : 0;
+}
+
+static inline const struct pt_layer_spec *pt_model_layer(const struct pt_model *model, int layer)
+{
+    return &model->specs[pt_model_spec_index(model, layer)];
+}
+
+/* How many layers have specs[index]. */
+static inline int pt_model_layers_with(const struct pt_model *model, int index)
+{
+    int others = 0;
+    for (int i = 1; i <= model->variants; i++)
+        others += model->variant_layers[i];
+    return index ? model->variant_layers[index] : model->layers - others;
+}
+
+/* The routed experts of each layer that has any. */
+static inline int pt_model_experts(const struct pt_model *model)
+{
+    return model->specs[0].mlp.experts;
+}
+
+static inline int pt_model_expert_layers(const struct pt_model *model)
+{
+    int layers = 0;
+    for (int i = 0; i <= model->variants; i++)
+        layers += model->specs[i].mlp.experts ? pt_model_layers_with(model, i) : 0;
+    return layers;
+}
+
+static inline int pt_value_dim(const struct pt_attention_spec *attention)
+{
+    return attention->latent.kv_rank ? attention->latent.value_dim : attention->head_dim;
+}
+
+static inline bool pt_scales(double multiplier)
+{
+    return multiplier != 0 && multiplier != 1;
 }
 
 /*
@@ -98,10 +151,7 @@ int pt_model_check_size(const struct pt_model *model, struct pt_error *error);
 int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error);
 
 /* Its model_type, such as "llama". */
-const char *pt_family_name(enum pt_family family);
-
-/* Its rope_type, such as "llama3". */
-const char *pt_rope_type_name(enum pt_rope_type type);
+const char *pt_model_type(const struct pt_model *model);
 
 /* Refuses two models of different shapes, naming the first field that differs. */
 int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error);

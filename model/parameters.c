@@ -7,134 +7,41 @@
 /* Of every parameter and part, in elements: a 128-byte line even in bf16. */
 enum { ALIGNMENT = 64 };
 
-/* A slot's contents: the canonical tensors stacked in it, and how the ranks divide them. */
-struct recipe {
-    enum pt_role roles[3];
-    int role_count;
-    bool by_columns; /* the inputs are divided, not the outputs */
-    enum pt_copies copies;
-};
-
-static struct recipe embedding_recipe(const struct pt_shard *shard, enum pt_role role)
-{
-    bool across_stages = shard->job.model.tied && shard->job.degrees.pp > 1;
-    return (struct recipe){{role}, 1, false, across_stages ? PT_COPIES_TIED : PT_COPIES_DATA};
-}
-
-static struct recipe recipe_of(const struct pt_shard *shard, enum pt_slot slot)
-{
-    const struct pt_model *model = &shard->job.model;
-    bool kv_apart = shard->kv_copies > 1;
-    enum pt_copies mlp = model->experts ? PT_COPIES_EXPERT : PT_COPIES_DATA;
-    /* A last stage without the embedding holds a copy of it as its tied head. */
-    bool head_is_copy = model->tied && !shard->first_stage;
-    const struct recipe recipes[PT_SLOT_COUNT] = {
-        [PT_SLOT_EMBEDDING] = embedding_recipe(shard, PT_ROLE_EMBEDDING),
-        [PT_SLOT_POSITIONS] = {{PT_ROLE_POSITIONS}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_ATTENTION_NORM] = {{PT_ROLE_ATTENTION_NORM}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_QKV] = {{PT_ROLE_QUERY, PT_ROLE_KEY, PT_ROLE_VALUE},
-                         kv_apart ? 1 : 3,
-                         false,
-                         PT_COPIES_DATA},
-        [PT_SLOT_KV] = {{PT_ROLE_KEY, PT_ROLE_VALUE}, kv_apart ? 2 : 0, false, PT_COPIES_KV},
-        [PT_SLOT_QUERY_NORM] = {{PT_ROLE_QUERY_NORM}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_KEY_NORM] = {{PT_ROLE_KEY_NORM}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_PROJECTION] = {{PT_ROLE_PROJECTION}, 1, true, PT_COPIES_DATA},
-        [PT_SLOT_MLP_NORM] = {{PT_ROLE_MLP_NORM}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_ROUTER] = {{PT_ROLE_ROUTER}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_UP] = {{PT_ROLE_GATE, PT_ROLE_UP}, 2, false, mlp},
-        [PT_SLOT_DOWN] = {{PT_ROLE_DOWN}, 1, true, mlp},
-        [PT_SLOT_FINAL_NORM] = {{PT_ROLE_FINAL_NORM}, 1, false, PT_COPIES_STAGE},
-        [PT_SLOT_HEAD] = embedding_recipe(shard, head_is_copy ? PT_ROLE_EMBEDDING : PT_ROLE_HEAD),
-    };
-    return recipes[slot];
-}
-
-/* Where two kinds of group have the same members, one serves for both. */
-static enum pt_copies copies_of(const struct pt_shard *shard, const struct recipe *recipe,
-                                bool bias)
-{
-    enum pt_copies copies = recipe->copies;
-    if (copies == PT_COPIES_DATA && recipe->by_columns && bias)
-        copies = PT_COPIES_STAGE;
-    if (copies == PT_COPIES_EXPERT && shard->job.degrees.ep == 1)
-        copies = PT_COPIES_STAGE;
-    if (copies == PT_COPIES_STAGE && shard->job.degrees.tp == 1)
-        copies = PT_COPIES_DATA;
-    return copies;
-}
-
-static int holders_of(const struct pt_shard *shard, enum pt_copies copies)
-{
-    const struct pt_degrees *degrees = &shard->job.degrees;
-    int data = degrees->cp * degrees->dp;
-    const int holders[PT_COPIES_COUNT] = {
-        [PT_COPIES_DATA] = data,
-        [PT_COPIES_STAGE] = pt_stage_size(degrees),
-        [PT_COPIES_KV] = data * shard->kv_copies,
-        [PT_COPIES_EXPERT] = pt_stage_size(degrees) / degrees->ep,
-        [PT_COPIES_TIED] = 2 * data,
-    };
-    return holders[copies];
-}
-
-int pt_copies_group(const struct pt_shard *shard, enum pt_copies copies,
-                    const struct pt_degrees *at)
-{
-    const struct pt_degrees *degrees = &shard->job.degrees;
-    const int groups[PT_COPIES_COUNT] = {
-        [PT_COPIES_DATA] = at->pp * degrees->tp + at->tp,
-        [PT_COPIES_STAGE] = at->pp,
-        [PT_COPIES_KV] = at->pp * degrees->tp + at->tp / shard->kv_copies,
-        [PT_COPIES_EXPERT] = at->pp * degrees->ep + at->ep,
-        [PT_COPIES_TIED] = at->pp == 0 || at->pp == degrees->pp - 1 ? at->tp : -1,
-    };
-    return groups[copies];
-}
-
-bool pt_copies_shared(const struct pt_shard *shard, enum pt_copies copies,
-                      const struct pt_degrees *a, const struct pt_degrees *b)
-{
-    return pt_copies_group(shard, copies, a) == pt_copies_group(shard, copies, b);
-}
-
 /* This rank's padded range of the divided dimension, which has `total` elements. */
-static struct pt_span slice_of(const struct pt_shard *shard, enum pt_role role, int total)
+static struct pt_span slice_of(const struct pt_shard *shard, enum pt_split split, int total)
 {
-    int head_dim = shard->job.model.head_dim;
-    switch (role) {
-    case PT_ROLE_EMBEDDING:
-    case PT_ROLE_HEAD:
+    const struct pt_attention_spec *attention = &shard->job.model.specs[0].attention;
+    struct pt_span heads = split == PT_BY_HEADS ? shard->heads : shard->kv_heads;
+    int each = total / (split == PT_BY_HEADS ? attention->heads : attention->kv_heads);
+    switch (split) {
+    case PT_UNSPLIT:
+        break;
+    case PT_UNSPLIT_PADDED:
+        return pt_padded_part(total, 1, 0, PT_WIDTH_MULTIPLE);
+    case PT_BY_HEADS:
+    case PT_BY_KV_HEADS:
+        return (struct pt_span){heads.first * each, heads.count * each};
+    case PT_BY_WIDTH:
+        return pt_padded_part(total, shard->job.degrees.tp, shard->at.tp, PT_WIDTH_MULTIPLE);
+    case PT_BY_VOCABULARY:
         return shard->vocabulary;
-    case PT_ROLE_QUERY:
-    case PT_ROLE_PROJECTION:
-        return (struct pt_span){shard->heads.first * head_dim, shard->heads.count * head_dim};
-    case PT_ROLE_KEY:
-    case PT_ROLE_VALUE:
-        return (struct pt_span){shard->kv_heads.first * head_dim, shard->kv_heads.count * head_dim};
-    case PT_ROLE_GATE:
-    case PT_ROLE_UP:
-    case PT_ROLE_DOWN:
-        return shard->ffn;
-    case PT_ROLE_ROUTER:
-        return (struct pt_span){0, (int)pt_round_up(total, PT_WIDTH_MULTIPLE)};
-    default:
-        return (struct pt_span){0, total};
     }
+    return (struct pt_span){0, total};
 }
 
 /* Stacks this rank's slice of `tensor` under what `parameter` holds so far. */
-static void stack(struct pt_parameters *all, const struct pt_shard *shard, bool by_columns,
-                  struct pt_canonical tensor, struct pt_parameter *parameter)
+static void stack(struct pt_parameters *all, const struct pt_shard *shard,
+                  const struct pt_parameter_spec *spec, struct pt_canonical tensor,
+                  struct pt_parameter *parameter)
 {
-    struct pt_shape whole = pt_canonical_shape(&shard->job.model, tensor);
+    struct pt_shape whole = tensor.shape;
     if (whole.rows == 0)
         return;
     struct pt_span rows = {0, (int)whole.rows}, cols = {0, (int)whole.cols};
-    if (!by_columns)
-        rows = slice_of(shard, tensor.role, rows.count);
+    if (!spec->by_inputs)
+        rows = slice_of(shard, spec->split, rows.count);
     else if (!tensor.bias)
-        cols = slice_of(shard, tensor.role, cols.count);
+        cols = slice_of(shard, spec->split, cols.count);
 
     struct pt_segment segment = {
         .tensor = tensor,
@@ -150,124 +57,147 @@ static void stack(struct pt_parameters *all, const struct pt_shard *shard, bool 
     parameter->shape = (struct pt_shape){parameter->shape.rows + rows.count, cols.count};
 }
 
+/* Appends `count` slots as one parameter. An expert may get no tokens, and so no matmul. */
 static struct pt_parameter append(struct pt_parameters *all, const struct pt_shard *shard,
-                                  const struct recipe *recipe, int layer, bool bias)
+                                  const struct pt_parameter_spec *slots, int count, int layer,
+                                  bool bias)
 {
-    struct pt_parameter parameter = {.offset = all->size,
-                                     .vector = bias || pt_role_is_norm(recipe->roles[0])};
-    struct pt_span experts = {0, 1};
-    if (recipe->copies == PT_COPIES_EXPERT)
-        experts = shard->experts;
+    bool vector = bias || slots->kind == PT_NORM;
+    struct pt_parameter parameter = {
+        .offset = all->size,
+        .vector = vector,
+        .written_whole = !vector && slots->kind != PT_TABLE && !slots->experts,
+    };
+    struct pt_span experts = slots->experts ? shard->experts : (struct pt_span){0, 1};
     for (int expert = experts.first; expert < experts.first + experts.count; expert++)
-        for (int i = 0; i < recipe->role_count; i++)
-            stack(all, shard, recipe->by_columns,
-                  (struct pt_canonical){recipe->roles[i], bias, layer, expert}, &parameter);
+        for (int i = 0; i < count; i++)
+            stack(all, shard, &slots[i], pt_canonical_of(&slots[i], bias, layer, expert),
+                  &parameter);
     all->size += pt_round_up(parameter.shape.rows * parameter.shape.cols, ALIGNMENT);
     return parameter;
 }
 
-/* A unit under construction. */
-struct draft {
-    struct pt_unit *unit;
-    enum pt_slot first_slot, last_slot;
-    int layer;
-};
-
 /* Appends the unit's parameters that belong to one group, and that decay or do not. */
 static void append_matching(struct pt_parameters *all, const struct pt_shard *shard,
-                            const struct draft *draft, enum pt_copies copies, bool decays)
+                            struct pt_unit *unit, const struct pt_parameter_spec *slots,
+                            enum pt_replica_group group, bool decays)
 {
-    for (enum pt_slot slot = draft->first_slot; slot <= draft->last_slot; slot++) {
-        struct recipe recipe = recipe_of(shard, slot);
-        if (copies_of(shard, &recipe, false) == copies &&
-            decays != pt_role_is_norm(recipe.roles[0]))
-            draft->unit->weights[slot] = append(all, shard, &recipe, draft->layer, false);
-        if (copies_of(shard, &recipe, true) == copies && !decays)
-            draft->unit->biases[slot] = append(all, shard, &recipe, draft->layer, true);
+    const struct pt_workload *job = &shard->job;
+    for (int i = 0, count; i < PT_UNIT_SLOTS; i += count) {
+        const struct pt_parameter_spec *slot = &slots[i];
+        enum pt_replica_group own = pt_replica_group_of(job, slot, false);
+        for (count = 1; i + count < PT_UNIT_SLOTS && slot[count].fused; count++)
+            if (pt_replica_group_of(job, &slot[count], false) != own)
+                break;
+        /* A tied head is the embedding itself, or on another stage a replica of it. */
+        if (slot->tied && shard->first_stage)
+            continue;
+        if (own == group && decays == (slot->kind != PT_NORM))
+            unit->weights[i] = append(all, shard, slot, count, unit->spec.layer, false);
+        if (pt_replica_group_of(job, slot, true) == group && !decays)
+            unit->biases[i] = append(all, shard, slot, count, unit->spec.layer, true);
     }
 }
 
 static struct pt_extent store(int64_t *array_size, const struct pt_bucket *bucket, bool cut)
 {
-    struct pt_extent stored = {*array_size, bucket->extent.count / (cut ? bucket->holders : 1)};
+    struct pt_extent stored = {*array_size, bucket->extent.count / (cut ? bucket->replicas : 1)};
     *array_size += stored.count;
     return stored;
 }
 
-/* `window` counts what the unit's earlier buckets take of one. */
+/* `buffered` counts what the unit's earlier buckets take of a ZeRO buffer. */
 static void store_bucket(struct pt_parameters *all, struct pt_bucket *bucket, int zero,
-                         int64_t *window)
+                         int64_t *buffered)
 {
     bucket->state = store(&all->state_size, bucket, zero >= 1);
     bucket->gradients = store(&all->gradient_size, bucket, zero >= 2);
     bucket->weights = store(&all->weight_size, bucket, zero >= 3);
     if (!pt_bucket_is_cut(bucket, bucket->gradients))
         return;
-    bucket->window_offset = *window;
-    *window += bucket->extent.count;
-    all->gradient_window = pt_max(all->gradient_window, *window);
-    all->weight_window = zero >= 3 ? all->gradient_window : 0;
+    bucket->buffer_offset = *buffered;
+    *buffered += bucket->extent.count;
+    all->gradient_buffer = pt_max(all->gradient_buffer, *buffered);
+    all->weight_buffer = zero >= 3 ? all->gradient_buffer : 0;
 }
 
+/* `position` is as for pt_model_unit(). */
 static void append_unit(struct pt_parameters *all, const struct pt_shard *shard,
-                        const struct draft *draft)
+                        struct pt_unit *unit, int position)
 {
+    const struct pt_model *model = &shard->job.model;
     /* A tied embedding gets its gradient from both ends of the model, so they stay whole. */
-    bool whole = shard->job.model.tied && draft->first_slot != PT_SLOT_ATTENTION_NORM;
+    bool whole = model->tied && (position < 0 || position == model->layers);
     int zero = whole ? (int)pt_min(shard->job.zero, 1) : shard->job.zero;
-    int64_t window = 0;
-    draft->unit->buckets.first = all->bucket_count;
-    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++) {
+    int64_t buffered = 0;
+    struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+    unit->spec = pt_model_unit(model, position);
+    unit->buckets.first = all->bucket_count;
+    pt_unit_declare(model, &unit->spec, slots);
+    for (enum pt_replica_group group = 0; group < PT_REPLICA_COUNT; group++) {
         struct pt_bucket bucket = {
-            .copies = copies,
-            .holders = holders_of(shard, copies),
+            .group = group,
+            .replicas = pt_replica_group_size(&shard->job, group),
             .extent.first = all->size,
             .segments.first = all->segment_count,
         };
-        append_matching(all, shard, draft, copies, true);
+        append_matching(all, shard, unit, slots, group, true);
         bucket.decay_end = all->size;
-        append_matching(all, shard, draft, copies, false);
+        append_matching(all, shard, unit, slots, group, false);
         if (all->size == bucket.extent.first)
             continue;
 
         bucket.extent.count =
-            pt_round_up(all->size - bucket.extent.first, (int64_t)bucket.holders * ALIGNMENT);
+            pt_round_up(all->size - bucket.extent.first, (int64_t)bucket.replicas * ALIGNMENT);
         bucket.segments.count = all->segment_count - bucket.segments.first;
         all->size = bucket.extent.first + bucket.extent.count;
-        store_bucket(all, &bucket, zero, &window);
+        store_bucket(all, &bucket, zero, &buffered);
         all->buckets[all->bucket_count++] = bucket;
-        draft->unit->buckets.count++;
+        unit->buckets.count++;
     }
+}
+
+/* No unit has more segments than this. */
+static size_t most_segments(const struct pt_shard *shard)
+{
+    const struct pt_model *model = &shard->job.model;
+    int64_t most = 0;
+    for (int i = 0; i < pt_model_distinct_units(model); i++) {
+        struct pt_unit_spec unit = pt_model_distinct_unit(model, i);
+        struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+        int64_t count = 0;
+        pt_unit_declare(model, &unit, slots);
+        for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++)
+            count += (int64_t)(1 + slot->bias) * (slot->experts ? shard->experts.count : 1);
+        most = pt_max(most, count);
+    }
+    return most;
 }
 
 int pt_parameters_describe(struct pt_parameters *parameters, const struct pt_shard *shard,
                            struct pt_error *error)
 {
-    int layers = shard->layers;
-    size_t units = (size_t)layers + 2;
-    size_t most_segments = 2 * (PT_ROLE_COUNT + 3 * (size_t)shard->experts.count);
+    size_t units = (size_t)pt_head_unit(shard) + 1;
     *parameters = (struct pt_parameters){
         .units = calloc(units, sizeof(struct pt_unit)),
-        .buckets = calloc(units * PT_COPIES_COUNT, sizeof(struct pt_bucket)),
-        .segments = calloc(units * most_segments, sizeof(struct pt_segment)),
-        .unit_count = layers + 2,
+        .buckets = calloc(units * PT_REPLICA_COUNT, sizeof(struct pt_bucket)),
+        .segments = calloc(units * most_segments(shard), sizeof(struct pt_segment)),
+        .unit_count = (int)units,
     };
     struct pt_unit *unit = parameters->units;
     if (!unit || !parameters->buckets || !parameters->segments)
         return pt_out_of_memory(error);
 
     if (shard->first_stage)
-        append_unit(parameters, shard,
-                    &(struct draft){unit, PT_SLOT_EMBEDDING, PT_SLOT_POSITIONS, 0});
+        append_unit(parameters, shard, unit, -1);
     unit++;
     for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {
         struct pt_span span = pt_chunk_layers(shard, chunk);
         for (int layer = span.first; layer < span.first + span.count; layer++)
-            append_unit(parameters, shard,
-                        &(struct draft){unit++, PT_SLOT_ATTENTION_NORM, PT_SLOT_DOWN, layer});
+            append_unit(parameters, shard, unit++, layer);
     }
     if (shard->last_stage)
-        append_unit(parameters, shard, &(struct draft){unit, PT_SLOT_FINAL_NORM, PT_SLOT_HEAD, 0});
+        append_unit(parameters, shard, unit, shard->job.model.layers);
     return 0;
 }
 
@@ -278,18 +208,35 @@ void pt_parameters_free(struct pt_parameters *parameters)
     free(parameters->segments);
 }
 
-struct pt_extent pt_bucket_part(const struct pt_bucket *bucket, int holder)
+struct pt_extent pt_bucket_part(const struct pt_bucket *bucket, int member)
 {
-    int64_t count = bucket->extent.count / bucket->holders;
-    return (struct pt_extent){bucket->extent.first + holder * count, count};
+    int64_t count = bucket->extent.count / bucket->replicas;
+    return (struct pt_extent){bucket->extent.first + member * count, count};
 }
 
-int pt_segment_clip(const struct pt_segment *segment, struct pt_extent window,
+int pt_gathered_claim(struct pt_gathered *gathered, const struct pt_parameters *parameters,
+                      int unit, bool *gather)
+{
+    *gather = false;
+    for (int i = 0; i < PT_ZERO_BUFFERS; i++)
+        if (gathered->held[i] == unit + 1)
+            return i;
+    struct pt_span buckets = parameters->units[unit].buckets;
+    for (int i = buckets.first; i < buckets.first + buckets.count; i++)
+        *gather |= pt_bucket_is_cut(&parameters->buckets[i], parameters->buckets[i].weights);
+    if (!*gather)
+        return gathered->current;
+    int other = (gathered->current + 1) % PT_ZERO_BUFFERS;
+    gathered->held[other] = unit + 1;
+    return other;
+}
+
+int pt_segment_clip(const struct pt_segment *segment, struct pt_extent extent,
                     struct pt_segment pieces[3])
 {
     int64_t stride = segment->stride;
-    int64_t at = pt_max(window.first - segment->offset, 0);
-    int64_t end = pt_min(window.first + window.count - segment->offset, segment->rows * stride);
+    int64_t at = pt_max(extent.first - segment->offset, 0);
+    int64_t end = pt_min(extent.first + extent.count - segment->offset, segment->rows * stride);
     int count = 0;
     while (at < end) {
         int64_t col = at % stride;

@@ -1,6 +1,6 @@
 #include "model/portable.h"
 
-#include "model/config_tables.h"
+#include "model/family.h"
 
 /* transformers 5 refuses 0 for a real, 64.0 for a size, and most nulls. */
 static json_t *typed(const struct pt_setting *setting, const json_t *value,
@@ -47,7 +47,7 @@ static int write_restricted(json_t *config, const struct pt_restriction *restric
     return 0;
 }
 
-static json_t *scaling_of(const struct pt_rope_config *rope)
+static json_t *scaling_of(const struct pt_rope_spec *rope)
 {
     const char *type = pt_rope_type_name(rope->type);
     if (rope->type == PT_ROPE_DEFAULT)
@@ -61,7 +61,7 @@ static json_t *scaling_of(const struct pt_rope_config *rope)
 }
 
 /* transformers 4 passes over rope_parameters in silence. */
-static int write_rope(json_t *config, const struct pt_rope_config *rope)
+static int write_rope(json_t *config, const struct pt_rope_spec *rope)
 {
     json_t *scaling = rope->type == PT_ROPE_DEFAULT ? json_null() : scaling_of(rope);
     json_t *keys = json_pack("{s:f, s:o, s:o}", "rope_theta", rope->theta, "rope_scaling", scaling,
@@ -74,9 +74,10 @@ static int write_rope(json_t *config, const struct pt_rope_config *rope)
 
 int pt_config_make_portable(json_t *config, const struct pt_model *model, struct pt_error *error)
 {
-    const struct pt_family_description *family = pt_family_describe(model->family);
+    const struct pt_family *family = model->family;
+    const struct pt_rope_spec *rope = &model->specs[0].attention.rope;
     bool failed = write_settings(config, family->settings, model) ||
                   write_restricted(config, family->restrictions) ||
-                  (model->rope.theta > 0 && write_rope(config, &model->rope));
+                  (rope->theta > 0 && write_rope(config, rope));
     return failed ? pt_out_of_memory(error) : 0;
 }

@@ -1,12 +1,14 @@
 #include "model/shard.h"
 
+#include <math.h>
+
 #include "common/arithmetic.h"
 
 enum {
-    VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest product in the model */
+    VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest matmul in the model */
     MAX_TOKENS = 1 << 24,     /* per micro-batch: experts count them in fp32 */
     MAX_ROUTED = 1 << 30,     /* those tokens times the experts that each goes to */
-    /* Enough for the head's products to hide the traffic of adding to its fp32 gradient. */
+    /* Enough for the head's matmuls to hide the traffic of adding to its fp32 gradient. */
     MAX_HEAD_ROWS = 4096,
 };
 
@@ -59,11 +61,11 @@ int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *erro
                          "mbs=%d sequences of seq=%d make a micro-batch of over %d tokens; "
                          "lower mbs, or else seq",
                          job->mbs, job->seq, MAX_TOKENS);
-    if ((int64_t)job->mbs * job->seq * job->model.top_k > MAX_ROUTED)
+    if ((int64_t)job->mbs * job->seq * job->model.specs[0].mlp.top_k > MAX_ROUTED)
         return pt_refuse(error,
                          "mbs=%d sequences of seq=%d, with %d experts for each token, route over "
                          "%d tokens at once; lower mbs or seq",
-                         job->mbs, job->seq, job->model.top_k, MAX_ROUTED);
+                         job->mbs, job->seq, job->model.specs[0].mlp.top_k, MAX_ROUTED);
     return 0;
 }
 
@@ -145,7 +147,7 @@ struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk)
     return (struct pt_span){piece * each + (int)pt_max(piece - first_long, 0), each + is_long};
 }
 
-static struct pt_span share(int total, int parts, int index, int multiple)
+struct pt_span pt_padded_part(int total, int parts, int index, int multiple)
 {
     int count = (int)pt_round_up(pt_ceil_div(total, parts), multiple);
     return (struct pt_span){index * count, count};
@@ -154,7 +156,7 @@ static struct pt_span share(int total, int parts, int index, int multiple)
 /* A quarter more than balanced routing brings, but no more than the worst routing can. */
 static int expert_capacity(const struct pt_shard *shard)
 {
-    int64_t tokens = shard->own_tokens.count, top_k = shard->job.model.top_k;
+    int64_t tokens = shard->own_tokens.count, top_k = shard->job.model.specs[0].mlp.top_k;
     int64_t worst = shard->job.degrees.ep * tokens * pt_min(top_k, shard->experts.count);
     return (int)pt_min(pt_ceil_div(5 * tokens * top_k, 4), worst);
 }
@@ -173,7 +175,7 @@ static int head_rows(int tokens)
 static int64_t attention_workspace(const struct pt_shard *shard)
 {
     int64_t heads = shard->heads.count, kv_heads = shard->kv_heads.count;
-    int64_t size = shard->job.model.head_dim;
+    int64_t size = shard->job.model.specs[0].attention.head_dim;
     bool packed = shard->job.document_mask;
     int64_t bytes = heads * (4 * size + 8);
     if (heads > kv_heads)
@@ -187,9 +189,13 @@ static int64_t attention_workspace(const struct pt_shard *shard)
 static int check_activations(const struct pt_workload *job, struct pt_error *error)
 {
     const struct pt_model *model = &job->model;
-    double width = (double)(model->hidden + model->ffn) * (model->top_k + 1) +
-                   (double)model->heads * model->head_dim +
-                   (double)model->experts * job->degrees.ep;
+    double width = 0;
+    for (int i = 0; i <= model->variants; i++) {
+        const struct pt_layer_spec *layer = &model->specs[i];
+        width = fmax(width, (double)(model->hidden + layer->mlp.width) * (layer->mlp.top_k + 1) +
+                                (double)layer->attention.heads * layer->attention.head_dim +
+                                (double)layer->mlp.experts * job->degrees.ep);
+    }
     double count = width * job->mbs * job->seq * model->layers * job->degrees.pp;
     if (count <= MAX_ACTIVATIONS)
         return 0;
@@ -209,7 +215,7 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
         check_activations(job, error))
         return -1;
 
-    int kv_copies = (int)pt_max(degrees->tp / model->kv_heads, 1);
+    const struct pt_attention_spec *attention = &model->specs[0].attention;
     int length = job->seq / degrees->cp;
     struct pt_span micro_batches = replica_micro_batches(job, at->dp);
     *shard = (struct pt_shard){
@@ -218,18 +224,16 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
         .first_stage = at->pp == 0,
         .last_stage = at->pp == degrees->pp - 1,
         .pipeline = {job->schedule, degrees->pp, (int)pt_max(job->vpp, 1), micro_batches.count},
-        .heads = share(model->heads, degrees->tp, at->tp, 1),
-        .kv_heads = share(model->kv_heads, degrees->tp, at->tp / kv_copies, 1),
-        .experts = share(model->experts, degrees->ep, at->ep, 1),
-        .ffn = model->experts ? share(model->ffn, 1, 0, PT_WIDTH_MULTIPLE)
-                              : share(model->ffn, degrees->tp, at->tp, PT_WIDTH_MULTIPLE),
-        .vocabulary = share(model->vocabulary, degrees->tp, at->tp, VOCABULARY_MULTIPLE),
-        .kv_copies = kv_copies,
+        .heads = pt_padded_part(attention->heads, degrees->tp, at->tp, 1),
+        .kv_heads =
+            pt_padded_part(attention->kv_heads, degrees->tp, at->tp / pt_kv_replicas(job), 1),
+        .experts = pt_padded_part(pt_model_experts(model), degrees->ep, at->ep, 1),
+        .vocabulary = pt_padded_part(model->vocabulary, degrees->tp, at->tp, VOCABULARY_MULTIPLE),
         .micro_batches = micro_batches.count,
         .first_micro_batch = micro_batches.first,
         .length = length,
         .tokens = job->mbs * length,
-        .own_tokens = share(job->mbs * length, degrees->tp, at->tp, 1),
+        .own_tokens = pt_padded_part(job->mbs * length, degrees->tp, at->tp, 1),
     };
     shard->expert_capacity = expert_capacity(shard);
     shard->attention_workspace = attention_workspace(shard);
@@ -240,6 +244,39 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
         shard->chunk_layers = (int)pt_max(shard->chunk_layers, layers);
     }
     return 0;
+}
+
+struct pt_unit_range pt_action_units(const struct pt_shard *shard, const struct pt_action *action,
+                                     bool evaluating)
+{
+    struct pt_span layers = {PT_EMBEDDING_UNIT + 1, 0};
+    for (int chunk = 0; chunk <= action->chunk; chunk++)
+        layers = (struct pt_span){layers.first + layers.count, pt_chunk_layers(shard, chunk).count};
+
+    bool forward = action->kind == PT_FORWARD;
+    bool embeds = shard->first_stage && action->chunk == 0 && action->kind != PT_BACKWARD_INPUT;
+    bool ends = shard->last_stage && action->chunk == shard->pipeline.chunks - 1 &&
+                (!forward || evaluating);
+    int lowest = layers.first - embeds, highest = layers.first + layers.count - 1 + ends;
+    return forward ? (struct pt_unit_range){lowest, highest, 1, layers}
+                   : (struct pt_unit_range){highest, lowest, -1, layers};
+}
+
+struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action)
+{
+    bool input = action->kind == PT_BACKWARD || action->kind == PT_BACKWARD_INPUT;
+    bool recomputed = input && shard->job.recompute == PT_RECOMPUTE_FULL;
+    return (struct pt_passes){
+        .forward = action->kind == PT_FORWARD || recomputed,
+        .recomputed = recomputed,
+        .input_gradient = input,
+        .weight_gradient = action->kind == PT_BACKWARD || action->kind == PT_BACKWARD_WEIGHTS,
+    };
+}
+
+int pt_kv_replicas(const struct pt_workload *job)
+{
+    return (int)pt_max(job->degrees.tp / pt_max(job->model.specs[0].attention.kv_heads, 1), 1);
 }
 
 int pt_span_valid(struct pt_span span, int total)

@@ -37,14 +37,12 @@ struct pt_shard {
     int layers;       /* in all of the stage's chunks */
     int chunk_layers; /* in the longest of them */
     struct pt_span heads, kv_heads, experts;
-    /* These two are padded, and so may reach past the model's end. */
-    struct pt_span ffn, vocabulary;
-    int kv_copies; /* tensor ranks that hold each key-value head */
+    struct pt_span vocabulary; /* padded, and so it may reach past the model's end */
 
     int micro_batches, first_micro_batch; /* this replica's, of all those in a step */
     int length;                           /* tokens of each sequence: seq / cp */
     int tokens;                           /* in a micro-batch: mbs * length */
-    /* Between matrix products, tensor ranks divide those tokens too (sequence parallelism). */
+    /* Between matmuls, tensor ranks divide those tokens too (sequence parallelism). */
     struct pt_span own_tokens;
     int expert_capacity; /* tokens that this rank's experts take in one round */
     int head_rows;       /* tokens whose logits exist at one time */
@@ -62,6 +60,41 @@ int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *err
 
 /* The model's layers that make up one of the stage's chunks. */
 struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk);
+
+/*
+ * A rank's units are numbered from 0, its embedding, through the layers of chunk after chunk, to
+ * its head. The two ends are empty on stages that lack them.
+ */
+enum { PT_NO_UNIT = -1, PT_EMBEDDING_UNIT };
+
+static inline int pt_head_unit(const struct pt_shard *shard)
+{
+    return shard->layers + 1;
+}
+
+/* The units that a computation visits: from `first`, by `step`, up to and with `last`. */
+struct pt_unit_range {
+    int first, last, step;
+    struct pt_span layers; /* the chunk's, as units */
+};
+
+/* The embedding has only weight gradients. In training, the head runs in backward alone. */
+struct pt_unit_range pt_action_units(const struct pt_shard *shard, const struct pt_action *action,
+                                     bool evaluating);
+
+/* What an action does in each module that it visits. */
+struct pt_passes {
+    bool forward, recomputed; /* the second: a forward pass that only refills saved buffers */
+    bool input_gradient, weight_gradient;
+};
+
+struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action);
+
+/* How many tensor ranks hold each key-value head. */
+int pt_kv_replicas(const struct pt_workload *job);
+
+/* One of `parts` equal parts of `total`, each padded to a multiple. */
+struct pt_span pt_padded_part(int total, int parts, int index, int multiple);
 
 /* How much of a padded span lies below `total`. */
 int pt_span_valid(struct pt_span span, int total);

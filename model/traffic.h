@@ -1,9 +1,8 @@
-/* The bytes that one rank sends in one training step, by dimension. */
+/* Placement's estimate, for any stack, of the bytes that a rank sends in a step. */
 #ifndef PENTAD_MODEL_TRAFFIC_H
 #define PENTAD_MODEL_TRAFFIC_H
 
-#include "common/dtype.h"
-#include "model/canonical.h"
+#include "model/tensors.h"
 
 enum {
     PT_SIZES_TEXT_SIZE = 160,

@@ -32,7 +32,6 @@ planner/tables.c: $(plan_tables) build-aux/embed
 	$(AM_V_GEN)$(MKDIR_P) planner && \
 	(cd $(srcdir) && $(SHELL) build-aux/embed $(plan_tables)) >$@.new && mv $@.new $@
 
-cost_libraries = topology/libtopology.la topology/libspec.la model/libshard.la \
-	model/libconfig.la common/libbase.la
+cost_libraries = topology/libtopology.la topology/libspec.la model/libmodel.la common/libbase.la
 
 include tests/planner/local.mk

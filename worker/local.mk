@@ -1,7 +1,7 @@
 # One rank of a training job, without the command around it.
 noinst_LTLIBRARIES += worker/libtrainer.la
 worker_libtrainer_la_SOURCES = \
-	worker/options.c worker/options.h \
+	worker/options.c worker/options.h worker/settings.c \
 	worker/parallel/backend_map.c worker/parallel/backend_map.h \
 	worker/parallel/engine.c worker/parallel/engine.h \
 	worker/parallel/hang.c worker/parallel/hang.h \
@@ -29,7 +29,7 @@ TRAINER_LIBS = \
 	worker/libtrainer.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
 	kernels/bridge/libbridge.la kernels/trace/libtracer.la \
 	kernels/libloader.la topology/libtopology.la topology/libspec.la \
-	model/libshard.la model/libconfig.la common/rendezvous/libstore.la common/libbase.la -lm
+	model/libmodel.la common/rendezvous/libstore.la common/libbase.la -lm
 
 bin_PROGRAMS += worker/pentad-train
 worker_pentad_train_SOURCES = worker/main.c

@@ -41,15 +41,15 @@ static const struct pt_column columns[] = {
     TEXT("source", run.source),
     TEXT("framework", run.setup.framework),
     TEXT("model", run.model_name),
-    COUNT("ffn", MODEL(ffn)),
-    COUNT("heads", MODEL(heads)),
-    COUNT("kv_heads", MODEL(kv_heads)),
-    COUNT("head_dim", MODEL(head_dim)),
+    COUNT("ffn", MODEL(specs[0].mlp.width)),
+    COUNT("heads", MODEL(specs[0].attention.heads)),
+    COUNT("kv_heads", MODEL(specs[0].attention.kv_heads)),
+    COUNT("head_dim", MODEL(specs[0].attention.head_dim)),
     COUNT("vocab", MODEL(vocabulary)),
     {"gated_mlp", PT_CELL_FLAG, AT(gated), 1, false},
     {"tied", PT_CELL_FLAG, AT(tied), 1, false},
-    {"experts", PT_CELL_COUNT, AT(MODEL(experts)), 1 << 16, false},
-    COUNT("top_k", MODEL(top_k)),
+    {"experts", PT_CELL_COUNT, AT(MODEL(specs[0].mlp.experts)), 1 << 16, false},
+    COUNT("top_k", MODEL(specs[0].mlp.top_k)),
     {"expert_ffn", PT_CELL_COUNT, AT(expert_ffn), 1 << 20, false},
     COUNT("gpus", gpus),
     {"gpus_per_node", PT_CELL_COUNT, AT(gpus_per_node), 1 << 10, false},
@@ -120,26 +120,28 @@ static int read_words(struct row *row, struct pt_error *error)
 static int complete_model(struct row *row, struct pt_error *error)
 {
     struct pt_model *model = &row->run.setup.model;
+    struct pt_attention_spec *attention = &model->specs[0].attention;
+    struct pt_mlp_spec *mlp = &model->specs[0].mlp;
     if (!model->layers || !model->hidden)
         return pt_refuse(error, "layers or hidden is empty or 0; give both");
-    otherwise(&model->heads, pt_max(1, model->hidden / (model->head_dim ? model->head_dim : 128)));
-    otherwise(&model->kv_heads, model->heads);
-    otherwise(&model->head_dim, pt_ceil_div(model->hidden, model->heads));
+    otherwise(&attention->heads,
+              pt_max(1, model->hidden / (attention->head_dim ? attention->head_dim : 128)));
+    otherwise(&attention->kv_heads, attention->heads);
+    otherwise(&attention->head_dim, pt_ceil_div(model->hidden, attention->heads));
     otherwise(&model->vocabulary, USUAL_VOCABULARY);
-    model->gated =
-        row->gated == UNSAID ? model->ffn && model->ffn != 4 * model->hidden : row->gated;
-    otherwise(&model->ffn, model->gated ? 8 * model->hidden / 3 : 4 * model->hidden);
-    model->experts = model->experts > 1 ? model->experts : 0;
-    model->top_k = model->experts ? model->top_k : 0;
-    if (model->experts && (!model->top_k || model->top_k > model->experts))
-        return pt_refuse(error, "top_k is %d; give one from 1 to the %d experts", model->top_k,
-                         model->experts);
-    if (model->experts && row->expert_ffn)
-        model->ffn = row->expert_ffn;
-    model->layer_norm = !model->gated;
-    model->tied = row->tied == UNSAID ? !model->gated : row->tied;
-    model->rope.theta = model->gated ? 1e4 : 0;
-    model->dropout = !model->gated && row->run.setup.unfused_attention;
+    mlp->gated = row->gated == UNSAID ? mlp->width && mlp->width != 4 * model->hidden : row->gated;
+    otherwise(&mlp->width, mlp->gated ? 8 * model->hidden / 3 : 4 * model->hidden);
+    mlp->experts = mlp->experts > 1 ? mlp->experts : 0;
+    mlp->top_k = mlp->experts ? mlp->top_k : 0;
+    if (mlp->experts && (!mlp->top_k || mlp->top_k > mlp->experts))
+        return pt_refuse(error, "top_k is %d; give one from 1 to the %d experts", mlp->top_k,
+                         mlp->experts);
+    if (mlp->experts && row->expert_ffn)
+        mlp->width = row->expert_ffn;
+    model->layer_norm = !mlp->gated;
+    model->tied = row->tied == UNSAID ? !mlp->gated : row->tied;
+    attention->rope.theta = mlp->gated ? 1e4 : 0;
+    model->dropout = !mlp->gated && row->run.setup.unfused_attention;
     return pt_model_check_size(model, error);
 }
 

@@ -75,7 +75,7 @@ static int forward_passes(const struct pt_terms *terms)
 static void add_tensor(const struct pt_terms *terms, const struct pt_work *layer,
                        struct pt_talk *talk)
 {
-    double blocks = 2 - (terms->model->shared_experts ? 0 : terms->sparse);
+    double blocks = 2 - (terms->usual->mlp.shared_experts ? 0 : terms->sparse);
     struct flow each = rings(terms, reach_of(terms, PT_GRID_TP), blocks, stream_bytes(terms));
     enum pt_tensor_overlap overlap = terms->habits->tensor_overlap;
     /* Cutting a product to fit round its collective needs sequence parallelism and NVLink. */
@@ -118,7 +118,7 @@ static void add_experts(const struct pt_terms *terms, struct pt_talk *talk)
     double gathered = terms->routed_tokens * terms->model->hidden * terms->element;
     double bytes = gathered / terms->etp;
     /* DeepEP, which goes with Transformer Engine, sends a token to each node once. */
-    int copies = terms->habits->tensor_overlap == PT_OVERLAP_ALL ? terms->model->top_k : 1;
+    int copies = terms->habits->tensor_overlap == PT_OVERLAP_ALL ? terms->usual->mlp.top_k : 1;
     add(terms, talk, PT_EP,
         flow_of(terms, count, pt_exchange_seconds(wiring_of(terms), reach, bytes, copies),
                 bytes - bytes / reach->size),

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
-#include "model/canonical.h"
+#include "model/tensors.h"
 #include "planner/cost/uneven.h"
 
 static double duration(const struct pt_work *work)
@@ -124,16 +124,6 @@ static void predict_memory(const struct pt_terms *terms, const struct pt_stage_s
     }
 }
 
-/* 6N + 6LdT, where N leaves out an embedding that is only looked up. */
-static double token_flops(const struct pt_terms *terms)
-{
-    const struct pt_model *model = terms->model;
-    double looked_up = model->tied ? 0 : (double)model->vocabulary * model->hidden;
-    double width = (terms->attention.queries + terms->attention.attended) / 2 /
-                   terms->attention.heads * model->heads;
-    return 6 * (pt_cost_active_parameters(model) - looked_up + model->layers * width * terms->seq);
-}
-
 int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error)
 {
     if (job->device->peak[job->precision] > 0)
@@ -182,7 +172,8 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     prediction->headroom = pt_headroom_bytes(&terms);
     prediction->fits = prediction->peak_memory + prediction->headroom <= prediction->capacity;
     prediction->tokens_per_second = (double)spec->batch * spec->seq / prediction->step_seconds;
-    prediction->utilisation = prediction->tokens_per_second * token_flops(&terms) / peak;
+    prediction->utilisation =
+        prediction->tokens_per_second * pt_model_counts(job->model, spec->seq).flops / peak;
     return 0;
 }
 

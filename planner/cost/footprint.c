@@ -27,7 +27,7 @@ struct saved {
 
 static void save_mlp(const struct pt_terms *terms, struct saved *saved, double elements)
 {
-    bool gated = terms->model->gated;
+    bool gated = terms->usual->mlp.gated;
     saved->products += elements * (gated ? 2 : 1);
     saved->cheap += elements * (gated && !terms->habits->fused ? 2 : 1);
 }
@@ -43,7 +43,7 @@ static struct saved layer_saved(const struct pt_terms *terms)
         .products = stream + terms->tokens * (widths->queries + widths->keys + widths->values +
                                               widths->attended),
     };
-    if (model->head_norm)
+    if (terms->usual->attention.qk_norm)
         saved.cheap += terms->tokens * (widths->queries + widths->keys);
     save_mlp(terms, &saved, (1 - terms->sparse) * terms->tokens * terms->mlp_width);
     save_mlp(terms, &saved,

@@ -142,9 +142,8 @@ static void add_fused_attention(const struct pt_terms *terms, struct pt_work *wo
 {
     const struct pt_device_kind *device = terms->job->device;
     const struct pt_attention_widths *widths = &terms->attention;
-    double window = terms->model->window ? fmin(terms->model->window, terms->seq) : terms->seq;
-    /* The mean under the causal mask. Each step of a ring starts its rows afresh. */
-    double keys = window - window * window / (2 * terms->seq) + ROW_KEYS * terms->by.cp;
+    /* Each step of a ring starts its rows afresh. */
+    double keys = terms->mean_keys + ROW_KEYS * terms->by.cp;
     double size = ceil((widths->queries + widths->attended) / (2 * widths->heads) / 32) * 32;
     double width = (size + SOFTMAX_WIDTH) * BEST_HEAD_SIZE / (BEST_HEAD_SIZE + SOFTMAX_WIDTH);
     double blocks = widths->heads * ceil(terms->tokens / TILE);
@@ -199,7 +198,8 @@ static void add_attention(const struct pt_terms *terms, struct pt_work *work)
         products +=
             add_linear(terms, work, 1, terms->tokens, widths->products[i], terms->job->precision);
     /* The heads are rotated, perhaps normalised, and copied into the kernel's order. */
-    int steps = (terms->model->rope.theta > 0) + terms->model->head_norm;
+    int steps = (terms->usual->attention.rope.theta > 0) +
+                (terms->usual->attention.qk_norm != PT_NO_QK_NORM);
     double moved = 2 * terms->tokens *
                    (steps * unfused(terms) * (widths->queries + widths->keys) + widths->values);
     cheap += add_passes(terms, work, moved, moved);
@@ -215,7 +215,7 @@ static void add_attention(const struct pt_terms *terms, struct pt_work *work)
 static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double count, double tokens,
                     double width)
 {
-    bool gated = terms->model->gated;
+    bool gated = terms->usual->mlp.gated;
     double hidden = terms->model->hidden, inner = count * tokens * width;
     struct pt_product up = {hidden, gated ? 2 * width : width}, down = {width, hidden};
     double products = add_linear(terms, work, count, tokens, up, terms->job->precision) +
@@ -230,10 +230,10 @@ static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double c
 static void add_experts(const struct pt_terms *terms, struct pt_work *work)
 {
     const struct pt_model *model = terms->model;
-    double experts = fmax(1, (double)model->experts / terms->by.ep);
+    double experts = fmax(1, (double)terms->usual->mlp.experts / terms->by.ep);
     /* An expert's last tile is half empty on average. */
     add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width);
-    if (model->shared_experts)
+    if (terms->usual->mlp.shared_experts)
         add_mlp(terms, work, 1, terms->tokens, terms->shared_width);
     /* Tokens are sorted by rank and again by expert, and both are undone. */
     double sorting = (terms->by.ep > 1 ? 6 : 2) * terms->routed_tokens * model->hidden;

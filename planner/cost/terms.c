@@ -3,53 +3,79 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
+#include "model/modules/attention.h"
 
-static struct pt_attention_widths plain_widths(const struct pt_model *model, int tp)
+/* This rank's slice of a matrix that attention declares. */
+static struct pt_product slice_of(const struct pt_parameter_spec *matrix,
+                                  const struct pt_attention_spec *attention, int tp)
 {
-    double heads = ceil((double)model->heads / tp), queries = heads * model->head_dim;
-    double keys = ceil((double)model->kv_heads / tp) * model->head_dim;
-    return (struct pt_attention_widths){
-        .heads = heads,
-        .queries = queries,
-        .keys = keys,
-        .values = keys,
-        .attended = queries,
-        .products = {{model->hidden, queries + 2 * keys}, {queries, model->hidden}},
-        .product_count = 2,
-    };
+    double heads = matrix->split == PT_BY_HEADS      ? attention->heads
+                   : matrix->split == PT_BY_KV_HEADS ? attention->kv_heads
+                                                     : 1;
+    struct pt_product slice = {(double)matrix->cols, (double)matrix->rows};
+    double *divided = matrix->by_inputs ? &slice.inputs : &slice.outputs;
+    *divided = *divided / heads * ceil(heads / tp);
+    return slice;
 }
 
-/* Every tensor rank projects down to the latents, and then up to its own heads. */
-static struct pt_attention_widths latent_widths(const struct pt_model *model, int tp)
+static struct pt_attention_widths attention_widths(const struct pt_model *model, int tp)
 {
-    const struct pt_latent_attention *latent = &model->latent;
-    double heads = ceil((double)model->heads / tp), values = heads * latent->value_size;
-    double queries = heads * (latent->plain_size + latent->rotary_size);
-    return (struct pt_attention_widths){
+    const struct pt_attention_spec *attention = &model->specs[0].attention;
+    double heads = ceil((double)attention->heads / tp);
+    /* MLA makes keys and values for every head. */
+    double kv_heads = attention->latent.kv_rank ? heads : ceil((double)attention->kv_heads / tp);
+    struct pt_attention_widths widths = {
         .heads = heads,
-        .queries = queries,
-        .keys = queries,
-        .values = values,
-        .attended = values,
-        .products = {{model->hidden, latent->query_rank + latent->kv_rank + latent->rotary_size},
-                     {latent->query_rank ? latent->query_rank : model->hidden, queries},
-                     {latent->kv_rank, heads * latent->plain_size + values},
-                     {values, model->hidden}},
-        .product_count = 4,
+        .queries = heads * attention->head_dim,
+        .keys = kv_heads * attention->head_dim,
+        .values = kv_heads * pt_value_dim(attention),
+        .attended = heads * pt_value_dim(attention),
     };
+    struct pt_unit_spec usual = pt_model_distinct_unit(model, 0);
+    struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+    pt_unit_declare(model, &usual, slots);
+    for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_MODULE_PARAMETERS;
+         slot++) {
+        if (!slot->name || slot->kind == PT_NORM)
+            continue;
+        struct pt_product slice = slice_of(slot, attention, tp);
+        if (slot->fused)
+            widths.products[widths.product_count - 1].outputs += slice.outputs;
+        else
+            widths.products[widths.product_count++] = slice;
+    }
+    return widths;
+}
+
+/* The cost model works with the mean layer. */
+static void average_layers(struct pt_terms *terms)
+{
+    const struct pt_model *model = terms->model;
+    for (int i = 0; i <= model->variants; i++) {
+        const struct pt_layer_spec *layer = &model->specs[i];
+        double share =
+            (double)(pt_model_layers_with(model, i) + (i ? 0 : model->prediction_layers)) /
+            terms->layers;
+        terms->mean_keys += share * pt_mean_keys(&layer->attention, terms->job->spec->seq);
+        if (layer->mlp.experts)
+            terms->sparse += share;
+        else
+            terms->mlp_width = ceil((double)layer->mlp.width / terms->by.tp);
+    }
 }
 
 static struct pt_holding layer_holding(const struct pt_terms *terms)
 {
     const struct pt_model *model = terms->model;
-    double for_width = (model->gated ? 3.0 : 2.0) * model->hidden, dense = 2.0 * model->hidden;
+    double for_width = (terms->usual->mlp.gated ? 3.0 : 2.0) * model->hidden,
+           dense = 2.0 * model->hidden;
     for (int i = 0; i < terms->attention.product_count; i++)
         dense += terms->attention.products[i].inputs * terms->attention.products[i].outputs;
     dense += (1 - terms->sparse) * for_width * terms->mlp_width;
-    dense +=
-        terms->sparse * (for_width * terms->shared_width + (double)model->experts * model->hidden);
+    dense += terms->sparse *
+             (for_width * terms->shared_width + (double)terms->usual->mlp.experts * model->hidden);
     return (struct pt_holding){dense, terms->sparse * for_width * terms->expert_width *
-                                          model->experts / terms->by.ep};
+                                          terms->usual->mlp.experts / terms->by.ep};
 }
 
 static void choose_strategy(struct pt_terms *terms)
@@ -76,23 +102,26 @@ struct pt_terms pt_terms_of(const struct pt_cost_job *job)
 {
     const struct pt_model *model = job->model;
     const struct pt_spec *spec = job->spec;
-    struct pt_terms terms = {
-        .job = job, .model = model, .habits = job->software->habits, .by = spec->degrees};
+    struct pt_terms terms = {.job = job,
+                             .model = model,
+                             .usual = &model->specs[0],
+                             .habits = job->software->habits,
+                             .by = spec->degrees};
     choose_strategy(&terms);
 
     int64_t mbs = spec->mbs ? spec->mbs : 1;
     double tp = terms.by.tp;
     terms.micro_batches = (int)pt_ceil_div(spec->batch, mbs * terms.by.dp);
     terms.layers = model->layers + model->prediction_layers;
-    terms.sparse = model->experts ? 1 - (double)model->dense_layers / terms.layers : 0;
+    average_layers(&terms);
     terms.seq = spec->seq;
     terms.tokens = (double)mbs * terms.seq / terms.by.cp;
     terms.own_tokens = job->whole_sequences ? terms.tokens : terms.tokens / tp;
-    terms.routed_tokens = terms.tokens / tp * model->top_k * terms.etp;
-    terms.attention = (model->latent.kv_rank ? latent_widths : plain_widths)(model, terms.by.tp);
-    terms.mlp_width = ceil((model->experts ? model->dense_ffn : model->ffn) / tp);
-    terms.shared_width = ceil((double)model->shared_experts * model->ffn / tp);
-    terms.expert_width = ceil((double)model->ffn / terms.etp);
+    terms.routed_tokens = terms.tokens / tp * terms.usual->mlp.top_k * terms.etp;
+    terms.attention = attention_widths(model, terms.by.tp);
+    terms.shared_width =
+        ceil((double)terms.usual->mlp.shared_experts * terms.usual->mlp.width / tp);
+    terms.expert_width = ceil((double)terms.usual->mlp.width / terms.etp);
     terms.vocabulary = ceil(model->vocabulary / tp);
     terms.layer = layer_holding(&terms);
     return terms;

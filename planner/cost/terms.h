@@ -2,11 +2,11 @@
 #ifndef PENTAD_PLANNER_COST_TERMS_H
 #define PENTAD_PLANNER_COST_TERMS_H
 
-#include "model/shard.h"
+#include "model/tensors.h"
 #include "planner/cost/cost.h"
 #include "planner/cost/habits.h"
 
-enum { PT_MOST_PRODUCTS = 5 };
+enum { PT_MOST_PRODUCTS = PT_MODULE_PARAMETERS };
 
 /* A weight matrix as one rank holds it. */
 struct pt_product {
@@ -29,6 +29,7 @@ struct pt_holding {
 struct pt_terms {
     const struct pt_cost_job *job;
     const struct pt_model *model;
+    const struct pt_layer_spec *usual;
     const struct pt_habits *habits;
     struct pt_degrees by;
     int etp, zero, vpp;
@@ -41,6 +42,7 @@ struct pt_terms {
     int layers;           /* with those for multi-token prediction */
     double sparse;        /* the share of them that has experts */
     double seq, tokens;   /* of a sequence; and of a micro-batch on a context rank */
+    double mean_keys;     /* that a query sees */
     double own_tokens;    /* of those, what a tensor rank holds between matrix products */
     double routed_tokens; /* that its experts take, if routing is balanced */
     struct pt_attention_widths attention;

@@ -1,6 +1,6 @@
 /* Our own worker's memory and traffic, from the plans that it runs by. */
+#include "model/bytes_sent.h"
 #include "model/memory.h"
-#include "model/sent.h"
 #include "planner/cost/terms.h"
 
 struct pt_workload pt_worker_workload(const struct pt_terms *terms)
@@ -43,7 +43,8 @@ double pt_worker_activations(const struct pt_terms *terms, int stage)
 {
     struct pt_shard shard;
     struct pt_error unused;
-    if (terms->model->latent.kv_rank || shard_of(terms, stage, terms->busiest, &shard, &unused))
+    if (terms->usual->attention.latent.kv_rank ||
+        shard_of(terms, stage, terms->busiest, &shard, &unused))
         return 0;
     return plan_footprint(&shard, &(struct pt_parameters){0}).activations;
 }

@@ -6,7 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "model/canonical.h"
+#include "model/tensors.h"
 #include "topology/layout/stack.h"
 
 enum { MAX_GPUS_TRIED = 1 << 18, MAX_RETRIES = 4 };

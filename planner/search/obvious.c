@@ -22,7 +22,7 @@ static const struct recipe {
 static bool follow(const struct recipe *recipe, const struct pt_planner *planner,
                    struct pt_spec *spec)
 {
-    int node = planner->wiring.node_gpus, experts = planner->model.experts;
+    int node = planner->wiring.node_gpus, experts = pt_model_experts(&planner->model);
     int tp = recipe->tp == NODE ? node : recipe->tp;
     int ep = recipe->ep == EXPERTS ? pt_greatest_common_divisor(experts, spec->world) : recipe->ep;
     if ((recipe->tp == NODE && node == 1) || (recipe->ep == EXPERTS && (!experts || ep == 1)) ||

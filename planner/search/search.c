@@ -59,7 +59,8 @@ static void try_degrees(struct search *search, const struct pt_degrees *degrees)
     search->contest.bar = bar;
 
     /* Whole experts, and then sliced ones, where the stack has both. */
-    bool open = spec->automatic && !spec->etp && query->planner->model.experts && degrees->tp > 1;
+    bool open = spec->automatic && !spec->etp && pt_model_experts(&query->planner->model) &&
+                degrees->tp > 1;
     pt_settings_try(&search->contest, degrees, open ? 1 : spec->etp);
     if (open && (spec->stack == PT_STACK_MEGATRON || spec->stack == PT_STACK_DEEPSPEED))
         pt_settings_try(&search->contest, degrees, degrees->tp);
@@ -86,8 +87,9 @@ static void walk(struct search *search, struct pt_degrees degrees, int depth)
         return;
     }
     const struct pt_model *model = &search->query->planner->model;
-    const int wholes[PT_DIMENSION_COUNT] = {
-        [PT_TP] = model->heads, [PT_CP] = spec->seq, [PT_EP] = (int)pt_max(model->experts, 1)};
+    const int wholes[PT_DIMENSION_COUNT] = {[PT_TP] = model->specs[0].attention.heads,
+                                            [PT_CP] = spec->seq,
+                                            [PT_EP] = (int)pt_max(pt_model_experts(model), 1)};
     /* Interleaving rules out a single stage, which is then no reason worth giving for a failure. */
     int first = order[depth] == PT_PP && pt_spec_vpp(spec) > 1;
     for (int i = first; i < search->divisor_count; i++) {

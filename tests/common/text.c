@@ -4,6 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "common/dtype.h"
+#include "common/error.h"
 #include "common/text.h"
 
 static void numbers_are_read_whole(void **state)

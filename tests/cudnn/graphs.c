@@ -22,10 +22,10 @@ static const struct pt_model qwen = {
     .layers = 1,
     .hidden = 1536,
     .vocabulary = 512,
-    .heads = 12,
-    .kv_heads = 2,
-    .head_dim = 128,
-    .ffn = 512,
+    .specs[0].attention.heads = 12,
+    .specs[0].attention.kv_heads = 2,
+    .specs[0].attention.head_dim = 128,
+    .specs[0].mlp.width = 512,
 };
 
 static struct pt_cudnn *cudnn;
@@ -64,10 +64,13 @@ static void unfuse_gradients(struct pt_cudnn_problem *problem)
 /* Causal, with the queries, keys and values side by side in each row, and so their gradients. */
 static struct pt_cudnn_problem problem_of(const struct pt_model *model, int sequences, int length)
 {
-    int size = model->head_dim;
-    int value_size = model->latent.kv_rank ? model->latent.value_size : size;
-    int64_t fused = (int64_t)model->heads * size + (int64_t)model->kv_heads * (size + value_size);
-    int64_t out = (int64_t)model->heads * value_size;
+    int size = model->specs[0].attention.head_dim;
+    int value_size = model->specs[0].attention.latent.kv_rank
+                         ? model->specs[0].attention.latent.value_dim
+                         : size;
+    int64_t fused = (int64_t)model->specs[0].attention.heads * size +
+                    (int64_t)model->specs[0].attention.kv_heads * (size + value_size);
+    int64_t out = (int64_t)model->specs[0].attention.heads * value_size;
     return (struct pt_cudnn_problem){
         .causal = true,
         .scale = 0.125F,
@@ -75,11 +78,12 @@ static struct pt_cudnn_problem problem_of(const struct pt_model *model, int sequ
         .length = length,
         .queries = length,
         .keys = length,
-        .heads = model->heads,
-        .kv_heads = model->kv_heads,
+        .heads = model->specs[0].attention.heads,
+        .kv_heads = model->specs[0].attention.kv_heads,
         .head_dim = size,
         .value_size = value_size,
-        .strides = {fused, fused, fused, out, model->heads, out, fused, fused, fused},
+        .strides = {fused, fused, fused, out, model->specs[0].attention.heads, out, fused, fused,
+                    fused},
     };
 }
 
@@ -194,8 +198,9 @@ static void smaller_values_and_an_odd_length_compile(void **state)
 {
     (void)state;
     struct pt_model latent = qwen;
-    latent.head_dim = 192;
-    latent.latent = (struct pt_latent_attention){.kv_rank = 512, .value_size = 128};
+    latent.specs[0].attention.head_dim = 192;
+    latent.specs[0].attention.latent =
+        (struct pt_latent_attention){.kv_rank = 512, .value_size = 128};
     assert_true(build_both(problem_of(&latent, SEQUENCES, 77)) > 0);
 }
 
@@ -214,7 +219,9 @@ static void a_refusal_gives_the_reason(void **state)
 
 static bool same_attention(const struct pt_model *a, const struct pt_model *b)
 {
-    return a->heads == b->heads && a->kv_heads == b->kv_heads && a->head_dim == b->head_dim;
+    return a->specs[0].attention.heads == b->specs[0].attention.heads &&
+           a->specs[0].attention.kv_heads == b->specs[0].attention.kv_heads &&
+           a->specs[0].attention.head_dim == b->specs[0].attention.head_dim;
 }
 
 /* The worker has no latent attention, and so no plan for its workspace. */

@@ -68,7 +68,7 @@ struct reading {
 static int read_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     struct reading *reading = context;
-    struct pt_shape shape = pt_canonical_shape(&reading->checkpoint->model, tensor);
+    struct pt_shape shape = tensor.shape;
     struct pt_segment piece = {
         .tensor = tensor, .rows = pt_min(shape.rows, SIDE), .cols = pt_min(shape.cols, SIDE)};
     piece.first_row = shape.rows - piece.rows;

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "common/arithmetic.h"
+#include "model/bytes_sent.h"
 #include "model/memory.h"
-#include "model/sent.h"
 #include "planner/cost/terms.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
@@ -20,7 +20,7 @@ static void check_segments(const struct pt_shard *shard, const struct pt_paramet
     int64_t end = 0, count = 0;
     for (int i = 0; i < all->segment_count; i++) {
         const struct pt_segment *part = &all->segments[i];
-        struct pt_shape whole = pt_canonical_shape(&shard->job.model, part->tensor);
+        struct pt_shape whole = part->tensor.shape;
         FUZZ_REQUIRE(part->offset >= end && part->cols <= part->stride);
         FUZZ_REQUIRE(part->first_row >= 0 && part->first_row + part->rows <= whole.rows);
         FUZZ_REQUIRE(part->first_col >= 0 && part->first_col + part->cols <= whole.cols);
@@ -32,17 +32,25 @@ static void check_segments(const struct pt_shard *shard, const struct pt_paramet
         FUZZ_REQUIRE(count == pt_model_parameter_count(&shard->job.model));
 }
 
+static void check_buffer(const struct pt_buffer_plan *buffer, int64_t *offset)
+{
+    FUZZ_REQUIRE(buffer->spec.rows >= 0 && buffer->spec.cols >= 0);
+    if (!buffer->spec.rows || !buffer->spec.cols)
+        return;
+    FUZZ_REQUIRE(buffer->offset >= *offset);
+    *offset = buffer->offset;
+}
+
 static void check_memory(const struct pt_shard *shard, const struct pt_parameters *parameters)
 {
     struct pt_schedule copies = pt_schedule_copies(&shard->pipeline, shard->at.pp);
     struct pt_memory_plan plan;
     pt_memory_plan(&plan, shard, parameters, &copies);
     int64_t offset = 0;
-    for (const struct pt_buffer_plan *at = plan.buffers; at < plan.buffers + PT_BUFFER_COUNT;
-         at++) {
-        FUZZ_REQUIRE(at->rows >= 0 && at->cols >= 0 && at->offset >= offset);
-        offset = at->offset;
-    }
+    for (int i = 0; i < PT_SHARED_BUFFERS; i++)
+        check_buffer(&plan.shared[i], &offset);
+    for (int i = 0; i < PT_MODULE_TYPES * PT_MODULE_BUFFERS; i++)
+        check_buffer(&plan.buffers[i / PT_MODULE_BUFFERS][i % PT_MODULE_BUFFERS], &offset);
     FUZZ_REQUIRE(offset < plan.activations && plan.activations <= plan.total);
 }
 

@@ -66,7 +66,7 @@ static void check_tensor(struct pt_safetensors *files, int index)
 static int import_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     struct pt_import *import = context;
-    struct pt_shape shape = pt_canonical_shape(import->model, tensor);
+    struct pt_shape shape = tensor.shape;
     struct pt_segment all = {.tensor = tensor, .rows = shape.rows, .cols = shape.cols};
     if (shape.rows * shape.cols > MOST_ELEMENTS)
         return 0;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/arithmetic.h"
+#include "model/family.h"
 #include "model/portable.h"
 #include "tests/common/scratch.h"
 #include "tests/model/configs.h"
@@ -38,52 +39,86 @@ static void assert_only_planned(const struct pt_model *model, const char *part)
     assert_safe_advice(error.message);
 }
 
+/* Of the layers without experts, in a model that has some. */
+static int dense_layers(struct pt_model model)
+{
+    return pt_model_experts(&model) ? model.layers - pt_model_expert_layers(&model) : 0;
+}
+
+static int dense_width(struct pt_model model)
+{
+    for (int i = 0; dense_layers(model) && i < model.layers; i++)
+        if (!pt_model_layer(&model, i)->mlp.experts)
+            return pt_model_layer(&model, i)->mlp.width;
+    return 0;
+}
+
 static void missing_keys_take_transformers_defaults(void **state)
 {
     (void)state;
     struct pt_model m = read_config("llama", "");
-    assert_true(m.family == PT_LLAMA && m.layers == 32 && m.hidden == 4096 && m.ffn == 11008);
-    assert_true(m.kv_heads == 32 && m.head_dim == 128 && m.positions == 2048 && !m.experts);
-    assert_true(m.gated && !m.tied && !m.dropout && !m.layer_norm && !m.attention_bias);
-    assert_true(m.rope.theta == 1e4 && m.rope.factor == 0 && m.norm_epsilon == 1e-6);
+    assert_true(!strcmp(pt_model_type(&m), "llama") && m.layers == 32 && m.hidden == 4096 &&
+                m.specs[0].mlp.width == 11008);
+    assert_true(m.specs[0].attention.kv_heads == 32 && m.specs[0].attention.head_dim == 128 &&
+                m.positions == 2048 && !m.specs[0].mlp.experts);
+    assert_true(m.specs[0].mlp.gated && !m.tied && !m.dropout && !m.layer_norm &&
+                !m.specs[0].attention.qkv_bias);
+    assert_true(m.specs[0].attention.rope.theta == 1e4 && m.specs[0].attention.rope.factor == 0 &&
+                m.norm_epsilon == 1e-6);
 
     m = read_config("mixtral", "");
-    assert_true(m.experts == 8 && m.top_k == 2 && m.kv_heads == 8 && m.ffn == 14336);
-    assert_true(m.rope.theta == 1e6 && m.norm_epsilon == 1e-5 && m.balance_weight == 0.001);
+    assert_true(m.specs[0].mlp.experts == 8 && m.specs[0].mlp.top_k == 2 &&
+                m.specs[0].attention.kv_heads == 8 && m.specs[0].mlp.width == 14336);
+    assert_true(m.specs[0].attention.rope.theta == 1e6 && m.norm_epsilon == 1e-5 &&
+                m.balance_weight == 0.001);
 
     m = read_config("gpt2", "");
-    assert_true(m.ffn == 3072 && m.kv_heads == 12 && m.head_dim == 64 && m.vocabulary == 50257);
-    assert_true(m.tied && m.dropout && m.layer_norm && m.learned_positions && !m.gated);
-    assert_true(m.attention_bias && m.mlp_bias && m.rope.theta == 0 && m.init_deviation == 0.02);
-    assert_true(m.projection_bias);
+    assert_true(m.specs[0].mlp.width == 3072 && m.specs[0].attention.kv_heads == 12 &&
+                m.specs[0].attention.head_dim == 64 && m.vocabulary == 50257);
+    assert_true(m.tied && m.dropout && m.layer_norm && m.learned_positions &&
+                !m.specs[0].mlp.gated);
+    assert_true(m.specs[0].attention.qkv_bias && m.specs[0].mlp.bias &&
+                m.specs[0].attention.rope.theta == 0 && m.init_deviation == 0.02);
+    assert_true(m.specs[0].attention.output_bias);
 }
 
 static void later_families_take_transformers_defaults(void **state)
 {
     (void)state;
     struct pt_model m = read_config("mistral", "");
-    assert_true(m.kv_heads == 8 && m.ffn == 14336 && m.window == 4096 && m.positions == 131072);
-    assert_true(m.rope.theta == 1e4 && m.norm_epsilon == 1e-6 && !m.experts);
+    assert_true(m.specs[0].attention.kv_heads == 8 && m.specs[0].mlp.width == 14336 &&
+                m.specs[0].attention.window == 4096 && m.positions == 131072);
+    assert_true(m.specs[0].attention.rope.theta == 1e4 && m.norm_epsilon == 1e-6 &&
+                !m.specs[0].mlp.experts);
 
     m = read_config("qwen2", "'hidden_size': 64");
-    assert_true(m.attention_bias && !m.projection_bias && !m.mlp_bias && !m.head_norm);
-    assert_true(m.head_dim == 2 && m.ffn == 22016 && m.vocabulary == 151936 && !m.window);
+    assert_true(m.specs[0].attention.qkv_bias && !m.specs[0].attention.output_bias &&
+                !m.specs[0].mlp.bias && !m.specs[0].attention.qk_norm);
+    assert_true(m.specs[0].attention.head_dim == 2 && m.specs[0].mlp.width == 22016 &&
+                m.vocabulary == 151936 && !m.specs[0].attention.window);
 
     m = read_config("qwen3", "'hidden_size': 64");
-    assert_true(m.head_dim == 128 && m.head_norm && !m.attention_bias && m.rope.theta == 1e4);
+    assert_true(m.specs[0].attention.head_dim == 128 && m.specs[0].attention.qk_norm &&
+                !m.specs[0].attention.qkv_bias && m.specs[0].attention.rope.theta == 1e4);
     m = read_config("qwen3", "'attention_bias': true");
-    assert_true(m.attention_bias && m.projection_bias);
+    assert_true(m.specs[0].attention.qkv_bias && m.specs[0].attention.output_bias);
 
     m = read_config("qwen3_moe", "");
-    assert_true(m.head_dim == 64 && m.head_norm && m.layers == 24 && m.kv_heads == 4);
-    assert_true(m.experts == 128 && m.top_k == 8 && m.ffn == 768 && m.raw_gates);
-    assert_true(!m.dense_layers && !m.dense_ffn && m.balance_weight == 0.001);
-    assert_false(read_config("qwen3_moe", "'norm_topk_prob': true").raw_gates);
+    assert_true(m.specs[0].attention.head_dim == 64 && m.specs[0].attention.qk_norm &&
+                m.layers == 24 && m.specs[0].attention.kv_heads == 4);
+    assert_true(m.specs[0].mlp.experts == 128 && m.specs[0].mlp.top_k == 8 &&
+                m.specs[0].mlp.width == 768 && m.specs[0].mlp.raw_gates);
+    assert_true(!dense_layers(m) && !dense_width(m) && m.balance_weight == 0.001);
+    assert_false(read_config("qwen3_moe", "'norm_topk_prob': true").specs[0].mlp.raw_gates);
 
     m = read_config("deepseek_v3", "'head_dim': 64");
-    assert_true(m.head_dim == 192 && m.latent.value_size == 128 && m.latent.query_rank == 1536);
-    assert_true(m.dense_layers == 3 && m.dense_ffn == 18432 && m.ffn == 2048 && !m.raw_gates);
-    assert_true(m.shared_experts == 1 && m.prediction_layers == 1 && m.experts == 256);
+    assert_true(m.specs[0].attention.head_dim == 192 &&
+                m.specs[0].attention.latent.value_dim == 128 &&
+                m.specs[0].attention.latent.query_rank == 1536);
+    assert_true(dense_layers(m) == 3 && dense_width(m) == 18432 && m.specs[0].mlp.width == 2048 &&
+                !m.specs[0].mlp.raw_gates);
+    assert_true(m.specs[0].mlp.shared_experts == 1 && m.prediction_layers == 1 &&
+                m.specs[0].mlp.experts == 256);
 }
 
 #define WINDOWED "'use_sliding_window': true, 'num_hidden_layers': 2"
@@ -119,9 +154,9 @@ static void a_window_applies_where_transformers_applies_it(void **state)
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
         struct pt_model model = read_config(cases[i].type, cases[i].members);
-        assert_int_equal(pt_model_window(&model, 0), cases[i].first);
-        assert_int_equal(pt_model_window(&model, model.layers - 1), cases[i].last);
-        assert_int_equal(model.window, pt_max(cases[i].first, cases[i].last));
+        assert_int_equal(pt_model_layer(&model, 0)->attention.window, cases[i].first);
+        assert_int_equal(pt_model_layer(&model, model.layers - 1)->attention.window, cases[i].last);
+        assert_int_equal(model.specs[0].attention.window, pt_max(cases[i].first, cases[i].last));
     }
 }
 
@@ -130,31 +165,38 @@ static void layers_without_experts_are_counted(void **state)
     (void)state;
     struct pt_model m =
         read_config("qwen3_moe", "'decoder_sparse_step': 2, 'mlp_only_layers': [0, 1, 1]");
-    assert_true(m.dense_layers == 13 && m.dense_ffn == 6144);
+    assert_true(dense_layers(m) == 13 && dense_width(m) == 6144);
     m = read_config("qwen3_moe", "'num_hidden_layers': 1, 'mlp_only_layers': [0]");
-    assert_true(!m.experts && !m.top_k && !m.dense_layers && m.ffn == 6144);
+    assert_true(!m.specs[0].mlp.experts && !m.specs[0].mlp.top_k && !dense_layers(m) &&
+                m.specs[0].mlp.width == 6144);
     m = read_config("deepseek_v3", "'num_hidden_layers': 2");
-    assert_true(!m.experts && !m.shared_experts && !m.dense_layers && m.ffn == 18432);
+    assert_true(!m.specs[0].mlp.experts && !m.specs[0].mlp.shared_experts && !dense_layers(m) &&
+                m.specs[0].mlp.width == 18432);
 }
 
 static void other_spellings_read_the_same(void **state)
 {
     (void)state;
-    assert_int_equal(read_config("mixtral", "'num_key_value_heads': null").kv_heads, 32);
-    assert_int_equal(read_config("mixtral", "'num_experts': 4").experts, 4);
-    assert_int_equal(read_config("qwen3_moe", "'num_experts': 9").experts, 9);
-    assert_int_equal(read_config("qwen3_moe", "'num_local_experts': 9").experts, 9);
-    assert_int_equal(read_config("qwen3_moe", "'mlp_only_layers': null").dense_layers, 0);
+    assert_int_equal(
+        read_config("mixtral", "'num_key_value_heads': null").specs[0].attention.kv_heads, 32);
+    assert_int_equal(read_config("mixtral", "'num_experts': 4").specs[0].mlp.experts, 4);
+    assert_int_equal(read_config("qwen3_moe", "'num_experts': 9").specs[0].mlp.experts, 9);
+    assert_int_equal(read_config("qwen3_moe", "'num_local_experts': 9").specs[0].mlp.experts, 9);
+    assert_int_equal(dense_layers(read_config("qwen3_moe", "'mlp_only_layers': null")), 0);
     assert_int_equal(read_config("deepseek_v3", "'num_mtp_layers': 0").prediction_layers, 0);
-    assert_false(read_config("qwen3", "'attention_bias': null").attention_bias);
-    assert_int_equal(read_config("llama", "'hidden_size': 6.4e1, 'head_dim': null").head_dim, 2);
-    assert_int_equal(read_config("gpt2", "'hidden_size': 24, 'n_inner': null").ffn, 96);
-    assert_true(read_config("llama", "'mlp_bias': true, 'x': 1000000000000000000000").mlp_bias);
+    assert_false(read_config("qwen3", "'attention_bias': null").specs[0].attention.qkv_bias);
+    assert_int_equal(
+        read_config("llama", "'hidden_size': 6.4e1, 'head_dim': null").specs[0].attention.head_dim,
+        2);
+    assert_int_equal(read_config("gpt2", "'hidden_size': 24, 'n_inner': null").specs[0].mlp.width,
+                     96);
+    assert_true(
+        read_config("llama", "'mlp_bias': true, 'x': 1000000000000000000000").specs[0].mlp.bias);
     assert_true(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0").dropout);
     assert_false(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0, 'attn_pdrop': 0").dropout);
 
     scratch_write_text("config.json", "\xef\xbb\xbf{\r\n\"model_type\": \"gpt2\"\r\n}\r\n");
-    assert_string_equal(pt_family_name(read_path(".").family), "gpt2");
+    assert_string_equal(read_path(".").family->name, "gpt2");
 }
 
 #define LLAMA3                                                                                     \
@@ -172,11 +214,13 @@ static void rope_reads_the_same_from_every_version(void **state)
         "'rope_parameters': {'rope_type': 'llama3', 'rope_theta': 5e5, " LLAMA3 "}",
     };
     for (int i = 0; i < PT_COUNT(versions); i++) {
-        struct pt_rope_config rope = read_config("llama", versions[i]).rope;
+        struct pt_rope_spec rope = read_config("llama", versions[i]).specs[0].attention.rope;
         assert_true(rope.theta == 5e5 && rope.factor == 8 && rope.original_positions == 512);
         assert_true(rope.low_frequency_factor == 1 && rope.high_frequency_factor == 4);
     }
-    assert_true(read_config("llama", "'rope_parameters': {'rope_theta': 7}").rope.theta == 7);
+    assert_true(read_config("llama", "'rope_parameters': {'rope_theta': 7}")
+                    .specs[0]
+                    .attention.rope.theta == 7);
 }
 
 static void two_spellings_of_rope_read_as_in_transformers_5(void **state)
@@ -184,13 +228,15 @@ static void two_spellings_of_rope_read_as_in_transformers_5(void **state)
     (void)state;
     struct pt_model m =
         read_config("llama", "'rope_theta': 3, 'rope_parameters': {'rope_theta': 7}");
-    assert_true(m.rope.theta == 7);
+    assert_true(m.specs[0].attention.rope.theta == 7);
     m = read_config("llama", "'rope_theta': 3, 'rope_parameters': {'rope_theta': 7}, "
                              "'rope_scaling': {'type': 'linear', 'factor': 2}");
-    assert_true(m.rope.theta == 3 && m.rope.type == PT_ROPE_LINEAR && m.rope.factor == 2);
+    assert_true(m.specs[0].attention.rope.theta == 3 &&
+                m.specs[0].attention.rope.type == PT_ROPE_LINEAR &&
+                m.specs[0].attention.rope.factor == 2);
     m = read_config("llama", "'original_max_position_embeddings': 9, "
                              "'rope_scaling': {'type': 'llama3', " LLAMA3 "}");
-    assert_int_equal(m.rope.original_positions, 9);
+    assert_int_equal(m.specs[0].attention.rope.original_positions, 9);
 }
 
 static void a_portable_config_suits_transformers_4_and_5(void **state)

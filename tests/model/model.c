@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "common/arithmetic.h"
-#include "model/canonical.h"
+#include "model/tensors.h"
 #include "tests/common/scratch.h"
 #include "tests/model/configs.h"
 
@@ -33,9 +33,10 @@ static void published_configs_are_read(void **state)
     for (int i = 0; i < PT_COUNT(models); i++) {
         struct pt_model model = read_path(shared_path(path, models[i].name));
         assert_int_equal(model.layers, models[i].layers);
-        assert_int_equal(model.kv_heads, models[i].kv_heads);
-        assert_int_equal(model.head_dim, models[i].head_dim);
-        assert_true(model.rope.theta == models[i].theta && model.rope.factor == models[i].factor);
+        assert_int_equal(model.specs[0].attention.kv_heads, models[i].kv_heads);
+        assert_int_equal(model.specs[0].attention.head_dim, models[i].head_dim);
+        assert_true(model.specs[0].attention.rope.theta == models[i].theta &&
+                    model.specs[0].attention.rope.factor == models[i].factor);
         struct pt_error error;
         assert_int_equal(pt_model_check_trainable(&model, &error), 0);
     }
@@ -72,8 +73,8 @@ static void parameters_are_counted_as_published(void **state)
         assert_int_equal(pt_model_active_parameter_count(&model), active);
         struct pt_model_sizes sizes = pt_model_sizes_of(&model);
         assert_int_equal(sizes.dense_parameters + sizes.expert_parameters, all);
-        assert_int_equal(sizes.expert_parameters * model.top_k,
-                         (active - sizes.dense_parameters) * model.experts);
+        assert_int_equal(sizes.expert_parameters * model.specs[0].mlp.top_k,
+                         (active - sizes.dense_parameters) * model.specs[0].mlp.experts);
     }
 }
 
@@ -86,7 +87,7 @@ static int count_tensor(void *context, struct pt_canonical tensor, struct pt_err
 {
     (void)error;
     struct tally *tally = context;
-    struct pt_shape shape = pt_canonical_shape(&tally->model, tensor);
+    struct pt_shape shape = tensor.shape;
     tally->parameters += shape.rows * shape.cols;
     return 0;
 }
@@ -162,7 +163,10 @@ static void degrees_must_fit_the_model(void **state)
         {1, 1, 4, 6, "6 experts; use 1, 2, 3 or 6"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
-        struct pt_model m = {.layers = 5, .heads = 12, .kv_heads = 4, .experts = cases[i].experts};
+        struct pt_model m = {.layers = 5,
+                             .specs[0].attention.heads = 12,
+                             .specs[0].attention.kv_heads = 4,
+                             .specs[0].mlp.experts = cases[i].experts};
         struct pt_degrees degrees = {cases[i].tp, 1, 12, cases[i].pp, cases[i].ep};
         struct pt_error error;
         assert_int_equal(pt_model_check_degrees(&m, &degrees, &error), cases[i].message ? -1 : 0);

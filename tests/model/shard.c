@@ -5,16 +5,17 @@
 
 #include "common/arithmetic.h"
 #include "model/memory.h"
+#include "model/modules/embedding.h"
 #include "topology/layout/grid.h"
 
 static const struct pt_model small = {
     .layers = 7,
     .hidden = 10,
     .vocabulary = 67,
-    .heads = 6,
-    .kv_heads = 2,
-    .head_dim = 4,
-    .ffn = 13,
+    .specs[0].attention.heads = 6,
+    .specs[0].attention.kv_heads = 2,
+    .specs[0].attention.head_dim = 4,
+    .specs[0].mlp.width = 13,
     .positions = 24,
 };
 
@@ -22,11 +23,11 @@ static const struct pt_model deep = {
     .layers = 48,
     .hidden = 256,
     .vocabulary = 512,
-    .heads = 4,
-    .kv_heads = 1,
-    .head_dim = 64,
-    .ffn = 896,
-    .gated = true,
+    .specs[0].attention.heads = 4,
+    .specs[0].attention.kv_heads = 1,
+    .specs[0].attention.head_dim = 64,
+    .specs[0].mlp.width = 896,
+    .specs[0].mlp.gated = true,
 };
 
 static struct pt_spec spec_of(const char *text, int world)
@@ -72,7 +73,8 @@ static uint64_t fingerprint(const struct pt_segment *piece)
 {
     struct pt_canonical tensor = piece->tensor;
     uint64_t key =
-        pt_mix64(((tensor.role * 2 + tensor.bias) * 99 + tensor.layer) * 99 + tensor.expert);
+        pt_mix64(((pt_tensor_number(tensor.name) * 2 + tensor.bias) * 99 + tensor.layer) * 99 +
+                 tensor.expert);
     uint64_t sum = 0;
     for (int64_t row = piece->first_row; row < piece->first_row + piece->rows; row++)
         for (int64_t col = piece->first_col; col < piece->first_col + piece->cols; col++)
@@ -89,7 +91,7 @@ static int add_whole_tensor(void *context, struct pt_canonical tensor, struct pt
 {
     (void)error;
     struct census *census = context;
-    struct pt_shape shape = pt_canonical_shape(census->model, tensor);
+    struct pt_shape shape = tensor.shape;
     census->sum +=
         fingerprint(&(struct pt_segment){.tensor = tensor, .rows = shape.rows, .cols = shape.cols});
     return 0;
@@ -98,14 +100,15 @@ static int add_whole_tensor(void *context, struct pt_canonical tensor, struct pt
 static uint64_t owned_of_bucket(const struct pt_spec *spec, int rank, const struct pt_shard *shard,
                                 const struct pt_parameters *all, const struct pt_bucket *bucket)
 {
-    int holders = 0, index = 0;
+    int replicas = 0, index = 0;
     for (int other = 0; other < spec->world; other++) {
         struct pt_degrees at = pt_grid_coordinates(spec, other);
-        bool shares = pt_copies_shared(shard, bucket->copies, &shard->at, &at);
-        holders += shares;
+        bool shares = pt_replica_group_number(&shard->job, bucket->group, &at) ==
+                      pt_replica_group_number(&shard->job, bucket->group, &shard->at);
+        replicas += shares;
         index += shares && other < rank;
     }
-    assert_int_equal(holders, bucket->holders);
+    assert_int_equal(replicas, bucket->replicas);
 
     uint64_t sum = 0;
     for (int i = 0; i < bucket->segments.count; i++) {
@@ -138,18 +141,22 @@ static void assert_owned_once(const struct pt_model *model, const char *layout, 
 static void every_element_has_one_owner(void **state)
 {
     (void)state;
-    for (int features = 0; features < 16; features++) {
+    for (int features = 0; features < 32; features++) {
         struct pt_model model = small;
         model.tied = features & 1;
-        model.gated = model.head_norm = features & 2;
-        model.attention_bias = model.layer_norm = model.learned_positions = features & 4;
-        model.experts = model.top_k = features & 8 ? 6 : 0;
-        model.mlp_bias = model.attention_bias && !model.experts;
+        model.specs[0].mlp.gated = features & 2;
+        model.specs[0].attention.qk_norm = features & 16  ? PT_QK_NORM_ALL_HEADS
+                                           : features & 2 ? PT_QK_NORM_EACH_HEAD
+                                                          : PT_NO_QK_NORM;
+        model.specs[0].attention.qkv_bias = model.layer_norm = model.learned_positions =
+            features & 4;
+        model.specs[0].mlp.experts = model.specs[0].mlp.top_k = features & 8 ? 6 : 0;
+        model.specs[0].mlp.bias = model.specs[0].attention.qkv_bias && !model.specs[0].mlp.experts;
         assert_owned_once(&model, "", 1);
         assert_owned_once(&model, "tp=2,pp=3,dp=3", 18);
         assert_owned_once(&model, "tp=2,pp=2,vpp=3", 8);
         assert_owned_once(&model, "tp=6,cp=2,pp=2,order=pp-cp-dp-tp", 48);
-        if (model.experts)
+        if (model.specs[0].mlp.experts)
             assert_owned_once(&model, "tp=2,cp=3,pp=2,ep=3", 24);
     }
 }
@@ -172,12 +179,12 @@ static void parameters_are_counted_as_published(void **state)
     struct pt_model mixtral = {.layers = 32,
                                .hidden = 4096,
                                .vocabulary = 32000,
-                               .heads = 32,
-                               .kv_heads = 8,
-                               .head_dim = 128,
-                               .ffn = 14336,
-                               .experts = 8,
-                               .gated = true};
+                               .specs[0].attention.heads = 32,
+                               .specs[0].attention.kv_heads = 8,
+                               .specs[0].attention.head_dim = 128,
+                               .specs[0].mlp.width = 14336,
+                               .specs[0].mlp.experts = 8,
+                               .specs[0].mlp.gated = true};
     assert_int_equal(pt_model_parameter_count(&mixtral), 46702792704);
 }
 
@@ -229,9 +236,9 @@ static void the_head_never_holds_all_logits(void **state)
 {
     (void)state;
     struct pt_workload job = job_of(&deep, "", 1);
-    assert_int_equal(plan_of(&job).buffers[PT_LOGITS].rows, job.seq / 2);
+    assert_int_equal(plan_of(&job).buffers[PT_HEAD][PT_LOGITS].spec.rows, job.seq / 2);
     job.seq = 1 << 17;
-    assert_int_equal(plan_of(&job).buffers[PT_LOGITS].rows, 4096);
+    assert_int_equal(plan_of(&job).buffers[PT_HEAD][PT_LOGITS].spec.rows, 4096);
 }
 
 int main(void)

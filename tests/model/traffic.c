@@ -2,18 +2,17 @@
 
 #include "topology/placement/flows.h"
 
-static const struct pt_model mixtral = {.family = PT_MIXTRAL,
-                                        .layers = 32,
+static const struct pt_model mixtral = {.layers = 32,
                                         .hidden = 4096,
                                         .vocabulary = 32000,
-                                        .heads = 32,
-                                        .kv_heads = 8,
-                                        .head_dim = 128,
-                                        .ffn = 14336,
-                                        .experts = 8,
-                                        .top_k = 2,
+                                        .specs[0].attention.heads = 32,
+                                        .specs[0].attention.kv_heads = 8,
+                                        .specs[0].attention.head_dim = 128,
+                                        .specs[0].mlp.width = 14336,
+                                        .specs[0].mlp.experts = 8,
+                                        .specs[0].mlp.top_k = 2,
                                         .positions = 32768,
-                                        .gated = true};
+                                        .specs[0].mlp.gated = true};
 
 static void sizes_part_the_experts_from_the_rest_and_travel_as_text(void **state)
 {

@@ -17,13 +17,13 @@ static struct pt_calibration calibration;
 static const struct pt_model llama = {.layers = 32,
                                       .hidden = 4096,
                                       .vocabulary = 32000,
-                                      .heads = 32,
-                                      .kv_heads = 32,
-                                      .head_dim = 128,
-                                      .ffn = 11008,
+                                      .specs[0].attention.heads = 32,
+                                      .specs[0].attention.kv_heads = 32,
+                                      .specs[0].attention.head_dim = 128,
+                                      .specs[0].mlp.width = 11008,
                                       .positions = 4096,
-                                      .gated = true,
-                                      .rope.theta = 1e4};
+                                      .specs[0].mlp.gated = true,
+                                      .specs[0].attention.rope.theta = 1e4};
 
 /* A job, and all that it points to. */
 struct trial {
@@ -206,7 +206,7 @@ static void our_workers_estimate_is_close_to_its_plan(void **state)
         model.tied = i % 2;
         prepare(&trial, "h100", layouts[i / 2])->job.model = &model;
         if (trial.spec.degrees.ep > 1)
-            model.experts = 8, model.top_k = 2;
+            model.specs[0].mlp.experts = 8, model.specs[0].mlp.top_k = 2;
         trial.software = pt_software_of(&calibration, PT_STACK_PENTAD);
         struct pt_prediction estimate = predict(&trial);
         trial.job.exact = true;

@@ -10,24 +10,23 @@
 static const struct pt_model dense = {.layers = 32,
                                       .hidden = 4096,
                                       .vocabulary = 128256,
-                                      .heads = 32,
-                                      .kv_heads = 8,
-                                      .head_dim = 128,
-                                      .ffn = 14336,
+                                      .specs[0].attention.heads = 32,
+                                      .specs[0].attention.kv_heads = 8,
+                                      .specs[0].attention.head_dim = 128,
+                                      .specs[0].mlp.width = 14336,
                                       .positions = 131072,
-                                      .gated = true};
-static const struct pt_model sparse = {.family = PT_MIXTRAL,
-                                       .layers = 14,
+                                      .specs[0].mlp.gated = true};
+static const struct pt_model sparse = {.layers = 14,
                                        .hidden = 4096,
                                        .vocabulary = 32000,
-                                       .heads = 32,
-                                       .kv_heads = 8,
-                                       .head_dim = 128,
-                                       .ffn = 14336,
-                                       .experts = 8,
-                                       .top_k = 2,
+                                       .specs[0].attention.heads = 32,
+                                       .specs[0].attention.kv_heads = 8,
+                                       .specs[0].attention.head_dim = 128,
+                                       .specs[0].mlp.width = 14336,
+                                       .specs[0].mlp.experts = 8,
+                                       .specs[0].mlp.top_k = 2,
                                        .positions = 32768,
-                                       .gated = true};
+                                       .specs[0].mlp.gated = true};
 
 static struct pt_planner planner_on(const struct pt_model *model, const struct pt_host *hosts,
                                     int host_count, const struct pt_spec *spec)
@@ -93,7 +92,7 @@ static double fastest_of_all(const struct pt_planner *planner, const struct pt_s
         const struct pt_degrees *degrees = &trial.spec.degrees;
         struct pt_error error;
         if (degrees->tp * degrees->cp * degrees->pp > open->world ||
-            (degrees->ep > 1 && !planner->model.experts) ||
+            (degrees->ep > 1 && !planner->model.specs[0].mlp.experts) ||
             (degrees->pp == 1 && trial.spec.vpp != 1) ||
             pt_search_check(&planner->model, &trial.spec, &error))
             continue;

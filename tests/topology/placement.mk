@@ -22,5 +22,5 @@ tests_topology_placement_kinds_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
 tests_topology_placement_quality_test_SOURCES = tests/topology/placement-quality.c $(trial_sources)
 tests_topology_placement_quality_test_LDADD = $(trial_libraries) $(CMOCKA_LIBS)
 tests_model_traffic_test_SOURCES = tests/model/traffic.c
-tests_model_traffic_test_LDADD = model/libshard.la $(trial_libraries) $(CMOCKA_LIBS)
+tests_model_traffic_test_LDADD = model/libmodel.la $(trial_libraries) $(CMOCKA_LIBS)
 endif

@@ -136,8 +136,11 @@ static void what_a_stack_cannot_run_is_refused_with_a_fix(void **state)
 static void chunks_and_heads_must_suit_the_model(void **state)
 {
     (void)state;
-    const struct pt_model model = {
-        .layers = LAYERS, .heads = 8, .kv_heads = 2, .ffn = 12, .experts = 4};
+    const struct pt_model model = {.layers = LAYERS,
+                                   .specs[0].attention.heads = 8,
+                                   .specs[0].attention.kv_heads = 2,
+                                   .specs[0].mlp.width = 12,
+                                   .specs[0].mlp.experts = 4};
     const struct {
         const char *layout, *fix; /* NULL if it runs */
     } cases[] = {

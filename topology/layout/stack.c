@@ -213,30 +213,31 @@ int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *mode
                          struct pt_error *error)
 {
     int tp = spec->degrees.tp, pp = spec->degrees.pp, vpp = pt_spec_vpp(spec);
+    int kv_heads = model->specs[0].attention.kv_heads;
+    const struct pt_mlp_spec *mlp = &model->specs[0].mlp;
     if ((int64_t)pp * vpp > model->layers)
         return pt_refuse(
             error, "pp*vpp = %d*%d chunks are more than the model's %d layers; lower pp or vpp", pp,
             vpp, model->layers);
-    if (tp > model->kv_heads &&
-        (spec->stack == PT_STACK_TORCHTITAN || spec->stack == PT_STACK_DEEPSPEED))
+    if (tp > kv_heads && (spec->stack == PT_STACK_TORCHTITAN || spec->stack == PT_STACK_DEEPSPEED))
         return pt_refuse(error,
                          "stack=%s makes no copies of the model's %d key-value heads, so it cannot "
                          "run tp=%d; use tp=%d or less",
-                         pt_stack_name(spec->stack), model->kv_heads, tp, model->kv_heads);
+                         pt_stack_name(spec->stack), kv_heads, tp, kv_heads);
     int cp = spec->degrees.cp;
-    if (spec->stack == PT_STACK_DEEPSPEED && model->kv_heads % cp)
+    if (spec->stack == PT_STACK_DEEPSPEED && kv_heads % cp)
         return pt_refuse(error,
                          "stack=deepspeed shares the model's %d key-value heads out over cp, so it "
                          "cannot run cp=%d; use a divisor of %d",
-                         model->kv_heads, cp, model->kv_heads);
-    if (spec->stack == PT_STACK_DEEPSPEED && model->experts && (spec->zero == 3 || spec->fp8))
+                         kv_heads, cp, kv_heads);
+    if (spec->stack == PT_STACK_DEEPSPEED && mlp->experts && (spec->zero == 3 || spec->fp8))
         return pt_refuse(error, "stack=deepspeed runs a model with experts neither with zero=3 nor "
                                 "in fp8; use zero=2 or less, and dtype=bf16");
     if (spec->stack > PT_STACK_PENTAD && pt_stack_has_flags(spec->stack) &&
-        model->ffn % (model->experts ? pt_spec_etp(spec) : tp))
+        mlp->width % (mlp->experts ? pt_spec_etp(spec) : tp))
         return pt_refuse(error,
                          "stack=%s does not pad the model's MLP, %d wide, so it cannot run tp=%d; "
                          "use a divisor of %d",
-                         pt_stack_name(spec->stack), model->ffn, tp, model->ffn);
+                         pt_stack_name(spec->stack), mlp->width, tp, mlp->width);
     return 0;
 }

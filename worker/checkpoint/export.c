@@ -9,6 +9,7 @@
 
 #include "common/arithmetic.h"
 #include "common/disk.h"
+#include "model/hf_names.h"
 #include "model/portable.h"
 #include "worker/checkpoint/disk_space.h"
 #include "worker/checkpoint/export_directory.h"
@@ -20,14 +21,6 @@
 enum {
     DEFAULT_FILE_MEGABYTES = 5000,
     CHUNK_ELEMENTS = 1 << 22, /* read from a checkpoint at a time */
-};
-
-/* Servers such as vLLM find the class by this, and a config written by hand may lack it. */
-static const char *const architectures[] = {
-    [PT_LLAMA] = "LlamaForCausalLM",        [PT_MIXTRAL] = "MixtralForCausalLM",
-    [PT_GPT2] = "GPT2LMHeadModel",          [PT_MISTRAL] = "MistralForCausalLM",
-    [PT_QWEN2] = "Qwen2ForCausalLM",        [PT_QWEN3] = "Qwen3ForCausalLM",
-    [PT_QWEN3_MOE] = "Qwen3MoeForCausalLM", [PT_DEEPSEEK_V3] = "DeepseekV3ForCausalLM",
 };
 
 static int name_weights(struct pt_output *output, const char *directory, struct pt_error *error)
@@ -76,8 +69,9 @@ static int write_config(const char *text, const struct pt_model *model, const ch
     if (!config)
         return pt_refuse(error, "cannot export the model's config: line %d: %s; correct it there",
                          problem.line, problem.text);
-    /* transformers has renamed the key, and each release reads its own. */
-    json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", architectures[model->family],
+    /* Servers such as vLLM find the class by "architectures", which a config written by hand may
+     * lack. transformers has renamed the type's key, and each release reads its own. */
+    json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", pt_model_architecture(model),
                                 "dtype", "float32", "torch_dtype", "float32");
     /* These name files that an export does not have. */
     json_object_del(config, "auto_map");
@@ -290,7 +284,7 @@ struct transfer {
 static int transfer_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     const struct transfer *transfer = context;
-    struct pt_shape shape = pt_canonical_shape(&transfer->from->model, tensor);
+    struct pt_shape shape = tensor.shape;
     int64_t rows = pt_min(pt_max(CHUNK_ELEMENTS / shape.cols, 1), shape.rows);
     float *values = malloc(rows * shape.cols * sizeof *values);
     if (!values)

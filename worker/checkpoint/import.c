@@ -11,6 +11,8 @@
 
 enum { COMPARED_AT_ONCE = 1 << 20 }; /* elements */
 
+static const struct pt_canonical embedding = {.name = "embedding"}, head = {.name = "head"};
+
 static int find_name(const struct pt_import *import, const struct pt_storage *storage)
 {
     int index = pt_safetensors_find(import->files, storage->name);
@@ -32,10 +34,8 @@ static int find(const struct pt_import *import, struct pt_canonical tensor,
             *storage = fused;
     }
     /* Of two tied tensors, a writer may keep either. */
-    if (index < 0 && tensor.role == PT_ROLE_EMBEDDING && import->model->tied) {
-        struct pt_canonical head = {.role = PT_ROLE_HEAD};
+    if (index < 0 && import->model->tied && !strcmp(tensor.name, embedding.name))
         index = pt_safetensors_find(import->files, pt_usual_storage_of(import->model, head).name);
-    }
     return index;
 }
 
@@ -91,7 +91,7 @@ static bool is_inert(const struct pt_import *import, int index)
         if (pt_ends_with(pt_safetensors_tensor(import->files, index)->name, suffixes[i]))
             return true;
     struct pt_storage storage;
-    return index == find(import, (struct pt_canonical){.role = PT_ROLE_HEAD}, &storage);
+    return index == find(import, head, &storage);
 }
 
 static int check_unused(const struct audit *audit, struct pt_error *error)
@@ -210,10 +210,10 @@ int pt_import_has_own_head(const struct pt_model *model, const char *directory, 
     if (open_files(&import, model, directory, error))
         return -1;
     struct pt_storage storage;
-    int embedding = find(&import, (struct pt_canonical){.role = PT_ROLE_EMBEDDING}, &storage);
-    int head = find(&import, (struct pt_canonical){.role = PT_ROLE_HEAD}, &storage);
+    int first = find(&import, embedding, &storage);
+    int second = find(&import, head, &storage);
     int status =
-        head >= 0 && head != embedding ? compare(import.files, embedding, head, own, error) : 0;
+        second >= 0 && second != first ? compare(import.files, first, second, own, error) : 0;
     pt_import_close(&import);
     return status;
 }

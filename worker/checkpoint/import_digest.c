@@ -24,7 +24,8 @@ static int add_block(struct digest *digest, const struct pt_segment *block, stru
     if (!values)
         return pt_out_of_memory(error);
     const struct pt_canonical *tensor = &block->tensor;
-    int64_t place[] = {tensor->role, tensor->bias, tensor->layer, tensor->expert, block->first_row};
+    int64_t place[] = {(int64_t)pt_tensor_number(tensor->name), tensor->bias, tensor->layer,
+                       tensor->expert, block->first_row};
     int status = pt_imported_weights(&digest->import, block, values, error);
     if (!status)
         digest->sum += XXH3_64bits_withSeed(values, bytes, XXH3_64bits(place, sizeof place));
@@ -35,7 +36,7 @@ static int add_block(struct digest *digest, const struct pt_segment *block, stru
 static int add_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     struct digest *digest = context;
-    struct pt_shape shape = pt_canonical_shape(digest->import.model, tensor);
+    struct pt_shape shape = tensor.shape;
     int64_t rows = pt_max(BLOCK / shape.cols, 1);
     for (int64_t first = 0; first < shape.rows; first += rows) {
         struct pt_segment block = {.tensor = tensor,

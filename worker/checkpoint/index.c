@@ -1,6 +1,8 @@
 #include "worker/checkpoint/index.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 #include "topology/layout/grid.h"
@@ -9,7 +11,6 @@
 
 _Static_assert(sizeof(struct pt_index_region) == 24 && sizeof(struct pt_index_piece) == 48,
                "these are the format");
-_Static_assert(PT_ROLE_POSITIONS == 1 && PT_ROLE_KEY_NORM == 15, "so are the roles' numbers");
 
 /* A walk over ranks in ascending order. */
 struct walk {
@@ -18,12 +19,24 @@ struct walk {
     struct pt_index_region region; /* the last rank's */
     struct pt_index *index;        /* NULL if only regions are wanted */
     int64_t capacity;              /* of pieces */
-    int *seen;                     /* [world, PT_COPIES_COUNT]: each group's members so far */
+    int *seen;                     /* [world, PT_REPLICA_COUNT]: each group's members so far */
+    const char *names[PT_MAX_NAMES];
+    int name_count;
 };
 
 int64_t pt_index_payload(struct pt_index_region region)
 {
     return PT_STATE_COUNT * region.elements * (int64_t)sizeof(float);
+}
+
+static int32_t number_name(struct walk *walk, const char *name)
+{
+    int32_t number = 0;
+    while (number < walk->name_count && strcmp(walk->names[number], name) != 0)
+        number++;
+    if (number == walk->name_count)
+        walk->names[walk->name_count++] = name;
+    return number;
 }
 
 static int add_piece(struct walk *walk, int rank, const struct pt_segment *piece, int64_t offset,
@@ -36,7 +49,7 @@ static int add_piece(struct walk *walk, int rank, const struct pt_segment *piece
                          "fewer ranks",
                          PT_MAX_PIECES);
     if (index->piece_count == walk->capacity) {
-        struct pt_index larger = {NULL, index->region_count, 2 * walk->capacity + 64};
+        struct pt_index larger = {NULL, index->region_count, 2 * walk->capacity + 64, PT_MAX_NAMES};
         larger.bytes = realloc(index->bytes, pt_index_size(&larger));
         if (!larger.bytes)
             return pt_out_of_memory(error);
@@ -44,7 +57,7 @@ static int add_piece(struct walk *walk, int rank, const struct pt_segment *piece
         walk->capacity = larger.piece_count;
     }
     pt_index_pieces(index)[index->piece_count++] = (struct pt_index_piece){
-        .role = (int32_t)piece->tensor.role,
+        .name = number_name(walk, piece->tensor.name),
         .bias = piece->tensor.bias,
         .layer = piece->tensor.layer,
         .expert = piece->tensor.expert,
@@ -76,12 +89,11 @@ static int add_pieces(struct walk *walk, int rank, const struct pt_parameters *a
 
 /* The rank's number in each of its groups. */
 static void enter_groups(struct walk *walk, const struct pt_shard *shard,
-                         int holder[PT_COPIES_COUNT])
+                         int member[PT_REPLICA_COUNT])
 {
-    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++) {
-        int group = pt_copies_group(shard, copies, &shard->at);
-        holder[copies] =
-            walk->seen && group >= 0 ? walk->seen[group * PT_COPIES_COUNT + copies]++ : 0;
+    for (enum pt_replica_group kind = 0; kind < PT_REPLICA_COUNT; kind++) {
+        int group = pt_replica_group_number(&shard->job, kind, &shard->at);
+        member[kind] = walk->seen && group >= 0 ? walk->seen[group * PT_REPLICA_COUNT + kind]++ : 0;
     }
 }
 
@@ -94,14 +106,14 @@ static int visit(struct walk *walk, int rank, struct pt_error *error)
     int64_t end = walk->region.offset + pt_region_size(pt_index_payload(walk->region));
     walk->region = (struct pt_index_region){.file = rank / PT_RANKS_PER_FILE,
                                             .offset = rank % PT_RANKS_PER_FILE ? end : 0};
-    int holder[PT_COPIES_COUNT];
-    enter_groups(walk, &shard, holder);
+    int member[PT_REPLICA_COUNT];
+    enter_groups(walk, &shard, member);
 
     struct pt_parameters all;
     int status = pt_parameters_describe(&all, &shard, error);
     for (int i = 0; i < all.bucket_count && !status; i++) {
         const struct pt_bucket *bucket = &all.buckets[i];
-        struct pt_extent part = pt_bucket_part(bucket, holder[bucket->copies]);
+        struct pt_extent part = pt_bucket_part(bucket, member[bucket->group]);
         if (walk->index)
             status = add_pieces(walk, rank, &all, bucket, part, error);
         walk->region.elements += part.count;
@@ -125,7 +137,7 @@ static int compare_pieces(const void *left, const void *right)
 {
     const struct pt_index_piece *a = left, *b = right;
     const int32_t keys[][2] = {
-        {a->role, b->role},           {a->bias, b->bias},           {a->layer, b->layer},
+        {a->name, b->name},           {a->bias, b->bias},           {a->layer, b->layer},
         {a->expert, b->expert},       {a->first_row, b->first_row}, {a->rows, b->rows},
         {a->first_col, b->first_col},
     };
@@ -143,38 +155,55 @@ int pt_index_build(const struct pt_workload *job, const struct pt_spec *spec,
     struct walk walk = {.job = job,
                         .spec = spec,
                         .index = index,
-                        .seen = calloc(spec->world, sizeof(int[PT_COPIES_COUNT]))};
+                        .seen = calloc(spec->world, sizeof(int[PT_REPLICA_COUNT]))};
     int status = index->bytes && walk.seen ? 0 : pt_out_of_memory(error);
     for (int rank = 0; rank < spec->world && !status; rank++) {
         status = visit(&walk, rank, error);
         pt_index_regions(index)[rank] = walk.region;
     }
     free(walk.seen);
-    if (!status)
-        qsort(pt_index_pieces(index), index->piece_count, sizeof(struct pt_index_piece),
-              compare_pieces);
-    return status;
+    if (status)
+        return -1;
+    qsort(pt_index_pieces(index), index->piece_count, sizeof(struct pt_index_piece),
+          compare_pieces);
+    index->name_count = walk.name_count;
+    memset(pt_index_name(index, 0), 0, index->name_count * PT_INDEX_NAME_SIZE);
+    for (int i = 0; i < walk.name_count; i++)
+        snprintf(pt_index_name(index, i), PT_INDEX_NAME_SIZE, "%s", walk.names[i]);
+    return 0;
 }
 
-const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor)
+/* -1 if the index has no such name. */
+static int32_t find_name(const struct pt_index *index, const char *name)
 {
-    struct pt_index_piece start = {.role = (int32_t)tensor.role,
-                                   .bias = tensor.bias,
-                                   .layer = tensor.layer,
-                                   .expert = tensor.expert};
+    if (!index->name_count)
+        return pt_tensor_number(name) < PT_NUMBERED_NAMES ? (int32_t)pt_tensor_number(name) : -1;
+    for (int32_t i = 0; i < index->name_count; i++)
+        if (!strncmp(pt_index_name(index, i), name, PT_INDEX_NAME_SIZE))
+            return i;
+    return -1;
+}
+
+static int64_t count_before(const struct pt_index *index, const struct pt_index_piece *key)
+{
     int64_t low = 0, high = index->piece_count;
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
-        if (compare_pieces(&pt_index_pieces(index)[middle], &start) < 0)
+        if (compare_pieces(&pt_index_pieces(index)[middle], key) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    return &pt_index_pieces(index)[low];
+    return low;
 }
 
-bool pt_index_piece_of(const struct pt_index_piece *piece, struct pt_canonical tensor)
+const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor,
+                                           int64_t *count)
 {
-    return piece->role == (int32_t)tensor.role && piece->bias == tensor.bias &&
-           piece->layer == tensor.layer && piece->expert == tensor.expert;
+    struct pt_index_piece key = {find_name(index, tensor.name), tensor.bias, tensor.layer,
+                                 .expert = tensor.expert};
+    int64_t first = count_before(index, &key);
+    key.expert++;
+    *count = key.name < 0 ? 0 : pt_max(count_before(index, &key) - first, 0);
+    return pt_index_pieces(index) + first;
 }

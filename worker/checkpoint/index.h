@@ -5,7 +5,12 @@
 #include "model/parameters.h"
 #include "topology/layout/spec.h"
 
-enum { PT_RANKS_PER_FILE = 16, PT_MAX_PIECES = 1 << 26 };
+enum {
+    PT_RANKS_PER_FILE = 16,
+    PT_MAX_PIECES = 1 << 26,
+    PT_MAX_NAMES = 256,
+    PT_INDEX_NAME_SIZE = 48
+};
 
 /* A rank's payload is the PT_STATE_COUNT arrays, one after another, of `elements` floats each. */
 struct pt_index_region {
@@ -13,15 +18,17 @@ struct pt_index_region {
 };
 
 struct pt_index_piece {
-    int32_t role, bias, layer, expert;
+    int32_t name; /* its place among the index's names */
+    int32_t bias, layer, expert;
     int32_t first_row, rows, first_col, cols;
     int32_t region, stride;
     int64_t offset; /* of its first element, within each array */
 };
 
 struct pt_index {
-    void *bytes; /* the regions, then the pieces, which are sorted by their first seven fields */
+    void *bytes; /* the regions; the pieces, sorted by their first seven fields; and the names */
     int64_t region_count, piece_count;
+    int64_t name_count; /* 0 in format 1, whose pieces have a pt_tensor_number() instead */
 };
 
 static inline struct pt_index_region *pt_index_regions(const struct pt_index *index)
@@ -34,10 +41,17 @@ static inline struct pt_index_piece *pt_index_pieces(const struct pt_index *inde
     return (struct pt_index_piece *)(pt_index_regions(index) + index->region_count);
 }
 
+/* It is padded with zeros. */
+static inline char *pt_index_name(const struct pt_index *index, int64_t number)
+{
+    return (char *)(pt_index_pieces(index) + index->piece_count) + number * PT_INDEX_NAME_SIZE;
+}
+
 static inline int64_t pt_index_size(const struct pt_index *index)
 {
     return index->region_count * (int64_t)sizeof(struct pt_index_region) +
-           index->piece_count * (int64_t)sizeof(struct pt_index_piece);
+           index->piece_count * (int64_t)sizeof(struct pt_index_piece) +
+           index->name_count * PT_INDEX_NAME_SIZE;
 }
 
 /* The bytes of a region's payload. */
@@ -50,9 +64,8 @@ int pt_index_find_region(const struct pt_workload *job, const struct pt_spec *sp
 int pt_index_build(const struct pt_workload *job, const struct pt_spec *spec,
                    struct pt_index *index, struct pt_error *error);
 
-/* The first of a tensor's pieces, if it has any. */
-const struct pt_index_piece *pt_index_seek(const struct pt_index *index,
-                                           struct pt_canonical tensor);
-bool pt_index_piece_of(const struct pt_index_piece *piece, struct pt_canonical tensor);
+/* The first of a tensor's pieces, and in `count` how many it has. */
+const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor,
+                                           int64_t *count);
 
 #endif

@@ -57,12 +57,14 @@ static int read_index(struct pt_checkpoint *checkpoint, const struct pt_file *fi
 {
     const struct pt_manifest *manifest = &checkpoint->manifest;
     struct pt_index *index = &checkpoint->index;
-    *index = (struct pt_index){NULL, manifest->regions, manifest->pieces};
+    *index = (struct pt_index){NULL, manifest->regions, manifest->pieces, 0};
     if (!within(index->region_count, 1, PT_MAX_WORLD) ||
         !within(index->piece_count, 1, PT_MAX_PIECES))
         return pt_refuse(error, PT_INDEX_FILE " must have 1 to %d regions and 1 to %d pieces",
                          PT_MAX_WORLD, PT_MAX_PIECES);
-    if (pt_index_size(index) != file->size)
+    if (manifest->format > 1)
+        index->name_count = (file->size - pt_index_size(index)) / PT_INDEX_NAME_SIZE;
+    if (!within(index->name_count, 0, PT_MAX_NAMES) || pt_index_size(index) != file->size)
         return pt_refuse(error, PT_INDEX_FILE " has the wrong size");
     index->bytes = malloc(file->size);
     if (!index->bytes) {
@@ -171,13 +173,12 @@ int pt_checkpoint_read(void *context, const struct pt_segment *piece, float *val
                        struct pt_error *error)
 {
     struct pt_checkpoint *checkpoint = context;
-    const struct pt_index *index = &checkpoint->index;
-    const struct pt_index_piece *end = pt_index_pieces(index) + index->piece_count;
+    int64_t count;
+    const struct pt_index_piece *stored = pt_index_seek(&checkpoint->index, piece->tensor, &count);
     uint64_t found = 0;
     checkpoint->damaged = true;
-    for (const struct pt_index_piece *stored = pt_index_seek(index, piece->tensor);
-         stored < end && pt_index_piece_of(stored, piece->tensor); stored++)
-        if (read_overlap(checkpoint, stored, piece, values, &found, error))
+    for (int64_t i = 0; i < count; i++)
+        if (read_overlap(checkpoint, &stored[i], piece, values, &found, error))
             return -1;
     if (found != scrambled_area(piece->first_row, piece->first_row + piece->rows, piece->first_col,
                                 piece->first_col + piece->cols))
@@ -202,9 +203,9 @@ struct tour {
 static int add_start(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     struct tour *tour = context;
-    const struct pt_index_piece *first = pt_index_seek(tour->index, tensor);
-    if (first == pt_index_pieces(tour->index) + tour->index->piece_count ||
-        !pt_index_piece_of(first, tensor))
+    int64_t count;
+    const struct pt_index_piece *first = pt_index_seek(tour->index, tensor, &count);
+    if (!count)
         return refuse_cover(tensor, error);
     if (tour->starts)
         tour->starts[tour->count] = (struct start){tensor, first->region, first->offset};

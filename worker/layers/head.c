@@ -3,10 +3,8 @@
  * Each run of tokens goes forward and back before the next, so its logits are all that ever exist.
  */
 #include "common/arithmetic.h"
-#include "worker/layers/units.h"
-#include "worker/parallel/tensor.h"
-
-static const struct pt_norm_site norm = {PT_SLOT_FINAL_NORM, PT_FINAL_NORMED, PT_FINAL_STATS};
+#include "model/modules/embedding.h"
+#include "worker/layers/block.h"
 
 /* Replaces the logits, which are those of the tokens from `first` on, by their gradient. */
 static void cross_entropy(const struct pt_pass *pass, struct pt_tensor logits, int64_t first)
@@ -20,7 +18,7 @@ static void cross_entropy(const struct pt_pass *pass, struct pt_tensor logits, i
                    .first_id = shard->vocabulary.first,
                    .valid = pt_span_valid(shard->vocabulary, shard->job.model.vocabulary)},
         .stats = pt_rows(pass->buffer[PT_LOGIT_STATS], 0, group->size * rows),
-        .losses = pt_cols(pass->buffer[PT_TOKEN_LOSSES], first, rows),
+        .losses = pt_cols(pass->shared[PT_TOKEN_LOSSES], first, rows),
         /* Over the whole step's tokens, so that every later reduction is a plain sum. */
         .scale = (float)(1 / ((double)shard->job.batch * shard->job.seq)),
     };
@@ -30,14 +28,23 @@ static void cross_entropy(const struct pt_pass *pass, struct pt_tensor logits, i
     pass->ops->cross_entropy(pass->device, &loss);
 }
 
+/* The logits' divisor is applied to the head's input, which is far smaller. */
+static void divide(const struct pt_pass *pass, struct pt_tensor x)
+{
+    double divisor = pass->shard->job.model.logit_divisor;
+    if (pt_scales(divisor))
+        pt_multiply_by(pass, 1 / divisor, x, x);
+}
+
 /* Adds to the loss; with `backward`, also to the weights' gradient and the partial sums of dx. */
 static void run_tokens(const struct pt_pass *pass, bool backward)
 {
     const struct pt_shard *shard = pass->shard;
-    const struct pt_linear *head = &pass->linear[PT_SLOT_HEAD];
-    pt_norm_forward(pass, norm, pass->input);
-    struct pt_tensor x = pt_gather_tokens(pass, pass->buffer[norm.normed]);
-    struct pt_tensor dx = pt_partial_sums(pass, pass->buffer[PT_BRANCH]);
+    const struct pt_linear *head = &pass->linear[PT_UNEMBEDDING];
+    pt_pre_norm_forward(pass);
+    divide(pass, pass->buffer[PT_NORMED]);
+    struct pt_tensor x = pt_gather_tokens(pass->tp, pass->buffer[PT_NORMED]);
+    struct pt_tensor dx = pt_partial_sums(pass->tp, pass->shared[PT_BRANCH]);
     for (int64_t first = 0; first < shard->tokens; first += shard->head_rows) {
         int64_t rows = pt_min(shard->head_rows, shard->tokens - first);
         struct pt_tensor logits = pt_rows(pass->buffer[PT_LOGITS], 0, rows);
@@ -48,19 +55,25 @@ static void run_tokens(const struct pt_pass *pass, bool backward)
         pt_linear_backward_input(pass, head, pt_rows(dx, first, rows), logits, false);
         pt_linear_backward_weights(pass, head, logits, pt_rows(x, first, rows));
     }
-    pt_pass_tally(
+    pt_pass_add_total(
         pass, PT_TOTAL_LOSS,
-        pt_cols(pass->buffer[PT_TOKEN_LOSSES], shard->own_tokens.first, shard->own_tokens.count));
+        pt_cols(pass->shared[PT_TOKEN_LOSSES], shard->own_tokens.first, shard->own_tokens.count));
 }
 
-void pt_head_evaluate(const struct pt_pass *pass)
+static int evaluate(const struct pt_pass *pass, struct pt_error *error)
 {
+    (void)error;
     run_tokens(pass, false);
+    return 0;
 }
 
-void pt_head_train(const struct pt_pass *pass)
+/* From the input to the loss and all the way back, so that nothing is saved or put off. */
+static void train(const struct pt_pass *pass)
 {
     run_tokens(pass, true);
-    pt_reduce_tokens(pass, pass->buffer[PT_BRANCH]);
-    pt_norm_backward(pass, norm, pass->dinput, pass->input, (struct pt_tensor){0});
+    pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, pass->shared[PT_BRANCH]));
+    divide(pass, pass->shared[PT_BRANCH]);
+    pt_pre_norm_backward(pass, (struct pt_tensor){0});
 }
+
+const struct pt_module_code pt_head_code = {.forward = evaluate, .backward = train};

@@ -11,7 +11,7 @@ enum { MOST_THREADS = 16, LEAST_SHARE = 1 << 17 };
 
 static uint64_t tensor_key(uint64_t seed, struct pt_canonical tensor)
 {
-    uint64_t key = pt_mix64(pt_mix64(seed) + tensor.role);
+    uint64_t key = pt_mix64(pt_mix64(seed) + pt_tensor_number(tensor.name));
     return pt_mix64(pt_mix64(key + tensor.layer) + tensor.expert);
 }
 
@@ -23,11 +23,9 @@ static float standard_normal(uint64_t bits)
     return sqrtf(-2 * logf(radius)) * cosf(2 * (float)M_PI * angle);
 }
 
-static double deviation_of(const struct pt_model *model, enum pt_role role)
+static double deviation_of(const struct pt_model *model, enum pt_parameter_kind kind)
 {
-    /* GPT-2 shrinks the products that add to the residual stream, two in each layer. */
-    bool residual = role == PT_ROLE_PROJECTION || role == PT_ROLE_DOWN;
-    if (model->family == PT_GPT2 && residual)
+    if (model->scaled_init && kind == PT_RESIDUAL_LINEAR)
         return model->init_deviation / sqrt(2.0 * model->layers);
     return model->init_deviation;
 }
@@ -47,8 +45,8 @@ static void *draw_share(void *context)
     const struct share *share = context;
     const struct pt_segment *piece = share->piece;
     uint64_t key = tensor_key(share->from->seed, piece->tensor);
-    float deviation = (float)deviation_of(share->from->model, piece->tensor.role);
-    int64_t width = pt_canonical_shape(share->from->model, piece->tensor).cols;
+    float deviation = (float)deviation_of(share->from->model, piece->tensor.kind);
+    int64_t width = piece->tensor.shape.cols;
     float *values = share->values + share->first * piece->cols;
     for (int64_t row = piece->first_row + share->first; row < piece->first_row + share->end; row++)
         for (int64_t col = piece->first_col; col < piece->first_col + piece->cols; col++)
@@ -68,7 +66,7 @@ int pt_initial_weights(void *initializer, const struct pt_segment *piece, float 
 {
     (void)error;
     struct pt_canonical tensor = piece->tensor;
-    if (tensor.bias || pt_role_is_norm(tensor.role)) {
+    if (tensor.bias || tensor.kind == PT_NORM) {
         for (int64_t i = 0; i < piece->rows; i++)
             values[i] = tensor.bias ? 0 : 1;
         return 0;

@@ -5,16 +5,14 @@ worker_libtrainer_la_SOURCES += \
 	worker/checkpoint/names.c worker/checkpoint/names.h \
 	worker/checkpoint/output.c worker/checkpoint/output.h \
 	worker/layers/attention.c \
+	worker/layers/block.c worker/layers/block.h \
 	worker/layers/embedding.c \
 	worker/layers/head.c \
 	worker/layers/initial.c worker/layers/initial.h \
-	worker/layers/linear.c worker/layers/linear.h \
-	worker/layers/mlp.c \
+	worker/layers/mlp.c worker/layers/mlp.h \
 	worker/layers/moe.c \
 	worker/layers/pass.h \
-	worker/layers/positions.c worker/layers/positions.h \
 	worker/layers/stage.c worker/layers/stage.h \
-	worker/layers/units.h \
 	worker/optim/adamw.c worker/optim/adamw.h \
 	worker/optim/lr_schedule.c worker/optim/lr_schedule.h \
 	worker/parallel/ring_attention.c worker/parallel/ring_attention.h \

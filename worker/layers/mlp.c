@@ -1,10 +1,10 @@
-/* The MLP half of a dense layer. Tensor ranks divide its width. */
-#include "worker/layers/units.h"
-#include "worker/parallel/tensor.h"
+#include "worker/layers/mlp.h"
+
+#include "worker/layers/block.h"
 
 static enum pt_activation_kind activation_kind(const struct pt_pass *pass)
 {
-    return pass->shard->job.model.gated ? PT_SWIGLU : PT_GELU_TANH;
+    return pass->spec->mlp.gated ? PT_SWIGLU : PT_GELU_TANH;
 }
 
 void pt_activation_forward(const struct pt_pass *pass, int64_t rows)
@@ -31,44 +31,43 @@ void pt_activation_backward(const struct pt_pass *pass, int64_t rows)
 static struct pt_block block_of(const struct pt_pass *pass)
 {
     return (struct pt_block){
-        .norm = {PT_SLOT_MLP_NORM, PT_MLP_NORMED, PT_MLP_STATS},
-        .columns = &pass->linear[PT_SLOT_UP],
+        .columns = &pass->linear[PT_GATE_UP],
         .column_count = 1,
-        .row = &pass->linear[PT_SLOT_DOWN],
-        .x = pass->buffer[PT_MIDDLE],
-        .dx = pass->buffer[PT_D_MIDDLE],
-        .dy = pass->doutput,
+        .row = &pass->linear[PT_DOWN],
         .wide = pass->buffer[PT_UP],
         .dwide = pass->buffer[PT_D_UP],
         .inner = pass->buffer[PT_ACTIVATED],
         .dinner = pass->buffer[PT_D_ACTIVATED],
-        .follows_block = true,
     };
 }
 
-void pt_mlp_forward(const struct pt_pass *pass)
+static int forward(const struct pt_pass *pass, struct pt_error *error)
 {
+    (void)error;
     struct pt_block block = block_of(pass);
     pt_block_forward_begin(pass, &block);
     pt_activation_forward(pass, pass->shard->tokens);
-    if (!pass->replaying)
+    if (!pass->does.recomputed || !pt_recompute_stops_short(pass->spec))
         pt_block_forward_end(pass, &block);
+    return 0;
 }
 
-void pt_mlp_backward(const struct pt_pass *pass)
+static void backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
-    if (pt_pass_selective(pass) && !pass->deferring)
+    if (pt_pass_selective(pass) && pass->does.weight_gradient)
         pt_activation_forward(pass, pass->shard->tokens);
     pt_block_backward_begin(pass, &block);
     pt_activation_backward(pass, pass->shard->tokens);
     pt_block_backward_end(pass, &block);
 }
 
-void pt_mlp_backward_weights(const struct pt_pass *pass)
+static void backward_weights(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
     if (pt_pass_selective(pass))
         pt_activation_forward(pass, pass->shard->tokens);
     pt_block_backward_weights(pass, &block);
 }
+
+const struct pt_module_code pt_mlp_code = {NULL, forward, backward, backward_weights};

@@ -2,58 +2,125 @@
 
 #include <stdlib.h>
 
-#include "worker/layers/positions.h"
-#include "worker/layers/units.h"
-#include "worker/parallel/expert.h"
+#include "common/arithmetic.h"
+#include "model/modules/embedding.h"
+#include "worker/parallel/pipeline.h"
 
-enum { EMBEDDING_UNIT = 0 };
-
-/* One action on its way through the units of its chunk. */
-struct run {
-    struct pt_stage *stage;
-    const struct pt_action *action;
-    struct pt_span layers; /* as units */
-    int first, last, step; /* the units that it visits, in order */
-    struct pt_carry carry;
+static const struct pt_module_code *const code[PT_MODULE_TYPES] = {
+    [PT_EMBEDDING] = &pt_embedding_code,
+    [PT_GQA] = &pt_gqa_code,
+    [PT_MLP] = &pt_mlp_code,
+    [PT_MOE] = &pt_moe_code,
+    [PT_HEAD] = &pt_head_code,
 };
 
-static int head_unit(const struct pt_stage *stage)
+/* One action on its way through the units of its chunk. */
+struct traversal {
+    struct pt_stage *stage;
+    const struct pt_action *action;
+    struct pt_unit_range visit;
+    struct pt_tensor carry;
+    struct pt_tensor_parallel tp;
+    /* The present unit's. */
+    struct pt_linear linear[PT_UNIT_SLOTS];
+    struct pt_tensor shared[PT_SHARED_BUFFERS];
+};
+
+static const struct pt_unit_spec *unit_spec(const struct pt_stage *stage, int unit)
 {
-    return stage->shard->layers + 1;
+    return &stage->replica->parameters->units[unit].spec;
 }
 
-static struct pt_tensor at_offset(const struct pt_stage *stage, enum pt_buffer buffer,
+static struct pt_tensor at_offset(const struct pt_stage *stage, struct pt_buffer_spec spec,
                                   int64_t offset)
 {
-    const struct pt_buffer_plan *plan = &stage->memory->buffers[buffer];
-    return pt_tensor_at((char *)stage->arena.data + offset, plan->type, plan->rows, plan->cols);
+    return pt_tensor_at((char *)stage->arena.data + offset, spec.type, spec.rows, spec.cols);
 }
 
-struct pt_tensor pt_stage_buffer(const struct pt_stage *stage, enum pt_buffer buffer)
+static struct pt_tensor find_shared(const struct pt_stage *stage, enum pt_shared_buffer buffer,
+                                    const struct pt_action *action, int layer)
 {
-    return at_offset(stage, buffer, stage->memory->buffers[buffer].offset);
+    const struct pt_buffer_plan *plan = &stage->memory->shared[buffer];
+    return at_offset(stage, plan->spec, pt_buffer_offset(plan, action, layer));
 }
 
-struct pt_tensor pt_stage_boundary(const struct pt_stage *stage, int number)
+struct pt_tensor pt_stage_buffer(const struct pt_stage *stage, enum pt_shared_buffer buffer)
 {
-    const struct pt_buffer_plan *plan = &stage->memory->buffers[PT_BOUNDARY];
+    return find_shared(stage, buffer, &(struct pt_action){0}, 0);
+}
+
+static struct pt_tensor boundary(void *stage, int number)
+{
     if (number < 0)
         return (struct pt_tensor){0};
-    return at_offset(stage, PT_BOUNDARY, plan->offset + number * plan->copy_step);
+    return find_shared(stage, PT_BOUNDARY, &(struct pt_action){.saved = number}, 0);
+}
+
+/* The pass of one of a unit's modules, as far as its own buffers. */
+static struct pt_pass pass_of(const struct pt_stage *stage, const struct pt_action *action,
+                              int unit, int module)
+{
+    const struct pt_engine *engine = stage->replica->engine;
+    const struct pt_unit_spec *spec = unit_spec(stage, unit);
+    struct pt_pass pass = {
+        .engine = engine,
+        .ops = engine->ops,
+        .device = engine->device,
+        .shard = stage->shard,
+        .mesh = stage->replica->mesh,
+        .spec = &stage->shard->job.model.specs[spec->spec],
+    };
+    struct pt_buffer_spec buffers[PT_MODULE_BUFFERS] = {0};
+    pt_modules[spec->modules[module]]->buffers(stage->shard, pass.spec, buffers);
+    for (int i = 0; i < PT_MODULE_BUFFERS; i++) {
+        const struct pt_buffer_plan *plan = &stage->memory->buffers[spec->modules[module]][i];
+        int layer = buffers[i].lifetime == PT_CONSTANT ? spec->spec : stage->ordinals[unit][module];
+        pass.buffer[i] = at_offset(stage, buffers[i], pt_buffer_offset(plan, action, layer));
+    }
+    return pass;
+}
+
+static void number_modules(struct pt_stage *stage)
+{
+    int unit = PT_EMBEDDING_UNIT + 1;
+    for (int chunk = 0; chunk < stage->shard->pipeline.chunks; chunk++) {
+        int counts[PT_MODULE_TYPES] = {0};
+        for (int end = unit + pt_chunk_layers(stage->shard, chunk).count; unit < end; unit++)
+            for (int i = 0; i < unit_spec(stage, unit)->module_count; i++)
+                stage->ordinals[unit][i] = counts[unit_spec(stage, unit)->modules[i]]++;
+    }
+}
+
+static int prepare_modules(const struct pt_stage *stage, struct pt_error *error)
+{
+    bool done[PT_MAX_LAYER_SPECS][PT_MODULE_TYPES] = {0};
+    for (int unit = 0; unit <= pt_head_unit(stage->shard); unit++) {
+        const struct pt_unit_spec *spec = unit_spec(stage, unit);
+        for (int i = 0; i < spec->module_count; i++) {
+            if (!code[spec->modules[i]]->prepare || done[spec->spec][spec->modules[i]])
+                continue;
+            done[spec->spec][spec->modules[i]] = true;
+            struct pt_pass pass = pass_of(stage, &(struct pt_action){0}, unit, i);
+            if (code[spec->modules[i]]->prepare(&pass, error))
+                return -1;
+        }
+    }
+    return 0;
 }
 
 int pt_stage_open(struct pt_stage *stage, struct pt_error *error)
 {
-    const struct pt_engine *engine = stage->replica->engine;
     int64_t words = stage->memory->activations / pt_dtype_size(PT_INT32);
     stage->in_transit = calloc(stage->schedule->boundaries, sizeof *stage->in_transit);
-    if (!stage->in_transit)
+    stage->ordinals = calloc(pt_head_unit(stage->shard) + 1, sizeof *stage->ordinals);
+    if (!stage->in_transit || !stage->ordinals)
         return pt_out_of_memory(error);
-    if (pt_engine_allocate(engine, PT_INT32, words, &stage->arena, error) ||
-        pt_dispatcher_open(&stage->dispatcher, stage->shard, stage->schedule->in_flight, error) ||
-        pt_upload_rope_table(engine, stage->shard, pt_stage_buffer(stage, PT_ROPE_TABLE), error))
+    number_modules(stage);
+    if (pt_engine_allocate(stage->replica->engine, PT_INT32, words, &stage->arena, error) ||
+        pt_dispatcher_open(&stage->dispatcher, stage->shard, &stage->replica->mesh->expert,
+                           stage->schedule->in_flight, error))
         return -1;
-    return pt_upload_positions(engine, stage->shard, pt_stage_buffer(stage, PT_POSITIONS), error);
+    return prepare_modules(stage, error);
 }
 
 void pt_stage_close(struct pt_stage *stage)
@@ -62,186 +129,161 @@ void pt_stage_close(struct pt_stage *stage)
         pt_engine_release(stage->replica->engine, stage->arena);
     pt_dispatcher_close(stage->dispatcher);
     free(stage->in_transit);
+    free(stage->ordinals);
 }
 
 double pt_balance_factor(const struct pt_workload *job)
 {
-    return job->model.experts / ((double)job->seq * job->seq * job->batch * job->model.layers);
-}
-
-static struct run run_of(struct pt_stage *stage, const struct pt_action *action)
-{
-    const struct pt_shard *shard = stage->shard;
-    struct pt_span layers = {EMBEDDING_UNIT + 1, 0};
-    for (int chunk = 0; chunk <= action->chunk; chunk++)
-        layers = (struct pt_span){layers.first + layers.count, pt_chunk_layers(shard, chunk).count};
-
-    bool forward = action->kind == PT_FORWARD;
-    bool embeds = shard->first_stage && action->chunk == 0 && action->kind != PT_BACKWARD_INPUT;
-    bool ends = shard->last_stage && action->chunk == shard->pipeline.chunks - 1 &&
-                (!forward || stage->evaluating);
-    int lowest = layers.first - embeds, highest = layers.first + layers.count - 1 + ends;
-    return (struct run){
-        .stage = stage,
-        .action = action,
-        .layers = layers,
-        .first = forward ? lowest : highest,
-        .last = forward ? highest : lowest,
-        .step = forward ? 1 : -1,
-    };
-}
-
-static struct pt_tensor find(const struct run *run, enum pt_buffer buffer, int layer)
-{
-    return at_offset(run->stage, buffer,
-                     pt_buffer_offset(run->stage->memory, buffer, run->action, layer));
+    double layers = (double)pt_max(pt_model_expert_layers(&job->model), 1);
+    return pt_model_experts(&job->model) / ((double)job->seq * job->seq * job->batch * layers);
 }
 
 /* The residual stream, or its gradient, after the chunk's first `layers` layers. */
-static struct pt_tensor residual(const struct run *run, int layers, bool gradient)
+static struct pt_tensor residual(const struct traversal *run, int layers, bool gradient)
 {
     const int *boundaries = run->action->boundaries;
+    if (layers < 0 || layers > run->visit.layers.count)
+        return (struct pt_tensor){0};
     if (layers == 0)
-        return pt_stage_boundary(run->stage, boundaries[gradient ? PT_D_IN : PT_IN]);
-    if (layers == run->layers.count)
-        return pt_stage_boundary(run->stage, boundaries[gradient ? PT_D_OUT : PT_OUT]);
-    return find(run, gradient ? PT_D_OUTPUT : PT_OUTPUT, layers - 1);
+        return boundary(run->stage, boundaries[gradient ? PT_D_IN : PT_IN]);
+    if (layers == run->visit.layers.count)
+        return boundary(run->stage, boundaries[gradient ? PT_D_OUT : PT_OUT]);
+    return find_shared(run->stage, gradient ? PT_D_OUTPUT : PT_OUTPUT, run->action, layers - 1);
 }
 
-static void acquire_weights(struct pt_stage *stage, int unit, int next, struct pt_pass *pass)
+static bool gathers_doutput(const struct pt_stage *stage, int unit, int module)
 {
-    pt_replica_acquire(stage->replica, unit, next, pass->linear);
-    if (unit == head_unit(stage) && !pass->linear[PT_SLOT_HEAD].weight.data) {
-        struct pt_linear tied[PT_SLOT_COUNT];
-        pt_replica_acquire(stage->replica, EMBEDDING_UNIT, PT_NO_UNIT, tied);
-        pass->linear[PT_SLOT_HEAD] = tied[PT_SLOT_EMBEDDING];
-    }
+    const struct pt_unit_spec *spec = unit_spec(stage, unit);
+    return spec->modules[module] != PT_MOE &&
+           !pt_block_alters_branch(&stage->shard->job.model.specs[spec->spec]);
 }
 
-static void begin_pass(struct run *run, int unit, int next, struct pt_pass *pass)
+static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
 {
     struct pt_stage *stage = run->stage;
-    const struct pt_engine *engine = stage->replica->engine;
-    bool has_input = unit != EMBEDDING_UNIT, has_output = unit != head_unit(stage);
-    int before = unit - run->layers.first, layer = has_input && has_output ? before : 0;
-    *pass = (struct pt_pass){
-        .engine = engine,
-        .ops = engine->ops,
-        .device = engine->device,
-        .shard = stage->shard,
-        .mesh = stage->replica->mesh,
-        .micro_batch = run->action->micro_batch,
-        .documents = stage->documents ? stage->documents[run->action->micro_batch] : 0,
-        .layer = pt_chunk_layers(stage->shard, run->action->chunk).first + layer,
-        .carry = &run->carry,
-        .follows_layer = layer > 0,
-        .deferring = run->action->kind == PT_BACKWARD_INPUT,
-        .dispatcher = stage->dispatcher,
-        .balance_scale = (float)(stage->balance_weight * pt_balance_factor(&stage->shard->job)),
-    };
-    acquire_weights(stage, unit, next, pass);
-    for (enum pt_buffer buffer = 0; buffer < PT_BUFFER_COUNT; buffer++)
-        pass->buffer[buffer] = find(run, buffer, layer);
-    if (has_input) {
-        pass->input = residual(run, before, false);
-        pass->dinput = residual(run, before, true);
+    int before = unit - run->visit.layers.first;
+    bool first = module == 0, last = module == unit_spec(stage, unit)->module_count - 1;
+    struct pt_pass pass = pass_of(stage, run->action, unit, module);
+    pass.tp = &run->tp;
+    pass.does = pt_action_passes(stage->shard, run->action);
+    pass.micro_batch = run->action->micro_batch;
+    pass.documents = stage->documents ? stage->documents[pass.micro_batch] : 0;
+    pass.linear = run->linear + (ptrdiff_t)module * PT_MODULE_PARAMETERS;
+    pass.shared = run->shared;
+    pass.input = first ? residual(run, before, false) : run->shared[PT_MIDDLE];
+    pass.dinput = first ? residual(run, before, true) : run->shared[PT_D_MIDDLE];
+    pass.output = last ? residual(run, before + 1, false) : run->shared[PT_MIDDLE];
+    pass.doutput = last ? residual(run, before + 1, true) : run->shared[PT_D_MIDDLE];
+    pass.carry = &run->carry;
+    pass.prefetches = first ? before > 0 && gathers_doutput(stage, unit - 1, PT_UNIT_MODULES - 1)
+                            : gathers_doutput(stage, unit, module - 1);
+    if (unit_spec(stage, unit)->modules[module] == PT_MOE) {
+        pass.routes = pt_dispatcher_routes(stage->dispatcher, before, run->action->saved);
+        pass.balance_scale = (float)(stage->balance_weight * pt_balance_factor(&stage->shard->job));
     }
-    if (has_output) {
-        pass->output = residual(run, before + 1, false);
-        pass->doutput = residual(run, before + 1, true);
-    }
-    if (stage->dispatcher)
-        pass->traffic = pt_dispatcher_traffic(stage->dispatcher, layer, run->action->saved);
+    return pass;
 }
 
-static int layer_forward(const struct pt_pass *pass, struct pt_error *error)
+static int forward(struct traversal *run, int unit, struct pt_error *error)
 {
-    pt_attention_forward(pass);
-    if (pass->shard->job.model.experts)
-        return pt_moe_forward(pass, error);
-    pt_mlp_forward(pass);
-    return 0;
-}
-
-static int forward(const struct run *run, int unit, const struct pt_pass *pass,
-                   struct pt_error *error)
-{
-    if (unit == EMBEDDING_UNIT) {
-        pt_embedding_forward(pass);
-        return 0;
-    }
-    if (unit == head_unit(run->stage)) {
-        pt_head_evaluate(pass);
-        return 0;
-    }
-    if (layer_forward(pass, error))
-        return -1;
-    /* No norm follows, to do this on its way. */
-    if (unit == run->layers.first + run->layers.count - 1)
-        pass->ops->add(pass->device, &(struct pt_add){.out = pass->output,
-                                                      .a = run->carry.residual,
-                                                      .b = pass->buffer[PT_BRANCH]});
-    return 0;
-}
-
-static int backward(const struct run *run, int unit, struct pt_pass *pass, struct pt_error *error)
-{
-    const struct pt_workload *job = &pass->shard->job;
-    bool only_weights = run->action->kind == PT_BACKWARD_WEIGHTS;
-    if (unit == head_unit(run->stage)) {
-        if (!only_weights)
-            pt_head_train(pass);
-    } else if (unit == EMBEDDING_UNIT) {
-        pt_embedding_backward_weights(pass);
-    } else if (only_weights) {
-        (job->model.experts ? pt_moe_backward_weights : pt_mlp_backward_weights)(pass);
-        pt_attention_backward_weights(pass);
-    } else {
-        pass->replaying = job->recompute == PT_RECOMPUTE_FULL;
-        if (pass->replaying && layer_forward(pass, error))
+    const struct pt_unit_spec *spec = unit_spec(run->stage, unit);
+    const struct pt_span *layers = &run->visit.layers;
+    for (int i = 0; i < spec->module_count; i++) {
+        struct pt_pass pass = begin_pass(run, unit, i);
+        if (code[spec->modules[i]]->forward(&pass, error))
             return -1;
-        (job->model.experts ? pt_moe_backward : pt_mlp_backward)(pass);
-        pt_attention_backward(pass);
+        if (spec->modules[i] == PT_MOE && !pass.does.recomputed && !run->stage->evaluating)
+            pt_count_expert_load(&pass.routes, unit - (PT_EMBEDDING_UNIT + 1));
+    }
+    if (run->action->kind == PT_FORWARD && unit != layers->first + layers->count - 1)
+        return 0;
+    /* No module follows to add up the carry. After recomputing, no one wants the sum. */
+    const struct pt_engine *engine = run->stage->replica->engine;
+    struct pt_add add = {residual(run, layers->count, false), run->carry, run->shared[PT_BRANCH]};
+    if (run->action->kind == PT_FORWARD)
+        engine->ops->add(engine->device, &add);
+    run->carry = (struct pt_tensor){0};
+    return 0;
+}
+
+static int backward(struct traversal *run, int unit, struct pt_error *error)
+{
+    const struct pt_unit_spec *spec = unit_spec(run->stage, unit);
+    struct pt_passes does = pt_action_passes(run->stage->shard, run->action);
+    bool is_layer = unit != PT_EMBEDDING_UNIT && unit != pt_head_unit(run->stage->shard);
+    if (does.recomputed && is_layer && forward(run, unit, error))
+        return -1;
+    for (int i = spec->module_count - 1; i >= 0; i--) {
+        const struct pt_module_code *module = code[spec->modules[i]];
+        struct pt_pass pass = begin_pass(run, unit, i);
+        if (does.input_gradient)
+            module->backward(&pass);
+        else if (module->backward_weights)
+            module->backward_weights(&pass);
     }
     return 0;
 }
 
-static int run_unit(struct run *run, int unit, int next, struct pt_error *error)
+static int run_unit(struct traversal *run, int unit, int next, struct pt_error *error)
 {
     struct pt_replica *replica = run->stage->replica;
-    struct pt_pass pass;
-    if (run->action->kind == PT_FORWARD) {
-        begin_pass(run, unit, next, &pass);
-        return forward(run, unit, &pass, error);
+    int layer = (int)pt_min(pt_max(unit - run->visit.layers.first, 0), run->visit.layers.count - 1);
+    for (enum pt_shared_buffer buffer = 0; buffer < PT_SHARED_BUFFERS; buffer++)
+        run->shared[buffer] = find_shared(run->stage, buffer, run->action, layer);
+    if (run->action->kind != PT_FORWARD)
+        pt_replica_begin_gradients(replica, unit);
+    pt_replica_acquire(replica, unit, next, run->linear);
+    if (unit == pt_head_unit(run->stage->shard) && !run->linear[PT_UNEMBEDDING].weight.data) {
+        struct pt_linear tied[PT_UNIT_SLOTS];
+        pt_replica_acquire(replica, PT_EMBEDDING_UNIT, PT_NO_UNIT, tied);
+        run->linear[PT_UNEMBEDDING] = tied[PT_TOKEN_TABLE];
     }
-    pt_replica_begin_gradients(replica, unit);
-    begin_pass(run, unit, next, &pass);
-    if (backward(run, unit, &pass, error))
+    if (run->action->kind == PT_FORWARD)
+        return forward(run, unit, error);
+    if (backward(run, unit, error))
         return -1;
     pt_replica_end_gradients(replica, unit, run->action->final);
     return 0;
 }
 
-static void begin_range(const struct run *run, int unit)
+static int compute(void *context, const struct pt_action *action, const struct pt_action *next,
+                   struct pt_error *error)
 {
-    const struct pt_engine *engine = run->stage->replica->engine;
-    int first_layer = pt_chunk_layers(run->stage->shard, run->action->chunk).first;
-    if (unit == EMBEDDING_UNIT || unit == head_unit(run->stage))
-        pt_engine_begin(engine, unit == EMBEDDING_UNIT ? "embedding" : "head", -1);
-    else
-        pt_engine_begin(engine, "layer", first_layer + unit - run->layers.first);
-}
-
-int pt_stage_run(struct pt_stage *stage, const struct pt_action *action,
-                 const struct pt_action *next, struct pt_error *error)
-{
-    struct run run = run_of(stage, action);
-    int after = next ? run_of(stage, next).first : PT_NO_UNIT;
-    for (int unit = run.first; unit != run.last + run.step; unit += run.step) {
-        begin_range(&run, unit);
-        if (run_unit(&run, unit, unit == run.last ? after : unit + run.step, error))
+    struct pt_stage *stage = context;
+    const struct pt_engine *engine = stage->replica->engine;
+    struct pt_unit_range visit = pt_action_units(stage->shard, action, stage->evaluating);
+    struct traversal run = {
+        .stage = stage,
+        .action = action,
+        .visit = visit,
+        .tp = {.group = &stage->replica->mesh->tensor,
+               .tokens = pt_stage_buffer(stage, PT_ALL_TOKENS),
+               .gradients = pt_stage_buffer(stage, PT_ALL_GRADIENTS),
+               .partial_sums = pt_stage_buffer(stage, PT_PARTIAL_SUMS)},
+    };
+    int after = next ? pt_action_units(stage->shard, next, stage->evaluating).first : PT_NO_UNIT;
+    for (int unit = visit.first; unit != visit.last + visit.step; unit += visit.step) {
+        if (unit == PT_EMBEDDING_UNIT || unit == pt_head_unit(stage->shard))
+            pt_engine_begin(engine, unit == PT_EMBEDDING_UNIT ? "embedding" : "head", -1);
+        else
+            pt_engine_begin(engine, "layer", unit_spec(stage, unit)->layer);
+        if (run_unit(&run, unit, unit == visit.last ? after : unit + visit.step, error))
             return -1;
-        pt_engine_end(stage->replica->engine);
+        pt_engine_end(engine);
     }
     return 0;
+}
+
+int pt_stage_run(struct pt_stage *stage, struct pt_error *error)
+{
+    struct pt_pipeline_stage pipeline = {
+        .schedule = stage->schedule,
+        .group = &stage->replica->mesh->pipeline,
+        .evaluating = stage->evaluating,
+        .in_transit = stage->in_transit,
+        .boundary = boundary,
+        .compute = compute,
+        .context = stage,
+    };
+    return pt_pipeline_run(&pipeline, error);
 }

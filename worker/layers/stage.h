@@ -15,8 +15,10 @@ struct pt_stage {
     const int *documents; /* optional: pt_batcher.documents of the batch in PT_BATCH */
 
     struct pt_tensor arena;
-    struct pt_dispatcher *dispatcher;
-    struct pt_event *in_transit; /* for each boundary buffer, its latest transfer */
+    struct pt_dispatcher *dispatcher; /* NULL in a dense model */
+    struct pt_event *in_transit;      /* for each boundary buffer, its latest transfer */
+    /* For each unit's modules: how many of that type come earlier in its chunk. */
+    int (*ordinals)[PT_UNIT_MODULES];
 };
 
 /* Close it even if this fails. */
@@ -24,13 +26,10 @@ int pt_stage_open(struct pt_stage *stage, struct pt_error *error);
 void pt_stage_close(struct pt_stage *stage);
 
 /* A buffer of which there is only one. */
-struct pt_tensor pt_stage_buffer(const struct pt_stage *stage, enum pt_buffer buffer);
+struct pt_tensor pt_stage_buffer(const struct pt_stage *stage, enum pt_shared_buffer buffer);
 
-struct pt_tensor pt_stage_boundary(const struct pt_stage *stage, int number);
-
-/* Runs one computation of the schedule. `next` is the one after it, or NULL. */
-int pt_stage_run(struct pt_stage *stage, const struct pt_action *action,
-                 const struct pt_action *next, struct pt_error *error);
+/* Runs all of a step's micro-batches, forward and, unless it is evaluating, backward. */
+int pt_stage_run(struct pt_stage *stage, struct pt_error *error);
 
 /*
  * What turns PT_TOTAL_BALANCE into the balance loss: the mean, over layers and sequences, of

@@ -3,5 +3,5 @@ worker_libtrainer_la_SOURCES += \
 	worker/monitor/metrics.c worker/monitor/metrics.h \
 	worker/monitor/monitor.c worker/monitor/monitor.h \
 	worker/monitor/peers.c worker/monitor/peers.h \
-	worker/monitor/tally.c worker/monitor/tally.h \
+	worker/monitor/roofline.c worker/monitor/roofline.h \
 	worker/monitor/watchdog.c worker/monitor/watchdog.h

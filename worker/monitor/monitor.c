@@ -1,14 +1,15 @@
 #include "worker/monitor/monitor.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "common/arithmetic.h"
+#include "model/tensors.h"
 #include "planner/cost/device.h"
-#include "worker/tools/benchmark/exercise.h"
-#include "worker/tools/benchmark/figures.h"
+#include "worker/monitor/roofline.h"
 
 enum {
     DEFAULT_STALL_TIMEOUT = 600,
@@ -44,12 +45,12 @@ static int find_peak(struct pt_rank_info *info, const struct pt_engine *engine,
     if (info->peak > 0)
         return 0;
 
-    struct pt_exercise matmul;
-    if (pt_exercise_open(&matmul, engine, PT_EXERCISE_PRODUCT, MATMUL_SECONDS, error))
+    struct pt_microbenchmark matmul;
+    if (pt_microbenchmark_open(&matmul, engine, PT_MICROBENCHMARK_MATMUL, MATMUL_SECONDS, error))
         return -1;
     info->peak = 2 * pow((double)matmul.out.rows, 3) / matmul.seconds;
     info->peak_is_measured = true;
-    pt_exercise_close(&matmul);
+    pt_microbenchmark_close(&matmul);
     return 0;
 }
 
@@ -82,7 +83,7 @@ static void describe_rank(struct pt_monitor *monitor, const struct pt_mesh *mesh
     const struct pt_group *groups[PT_DIMENSION_COUNT] = {
         [PT_TP] = &mesh->tensor,
         [PT_CP] = &mesh->context,
-        [PT_DP] = &mesh->copies[PT_COPIES_DATA],
+        [PT_DP] = &mesh->replicas[PT_REPLICA_DATA],
         [PT_PP] = &mesh->pipeline,
         [PT_EP] = &mesh->expert,
     };
@@ -125,10 +126,7 @@ static void describe_run(struct pt_monitor *monitor, const struct pt_workload *w
     run->backend = monitor->engine->name;
     run->device = describe_device(monitor->engine);
     run->tokens_per_step = (int64_t)workload->batch * workload->seq;
-    run->flops_per_token =
-        pt_throughput_of(
-            &(struct pt_measurements){.job = *workload, .ranks = 1, .seconds = 1, .job_ceiling = 1})
-            .flops_per_token;
+    run->flops_per_token = (int64_t)pt_model_counts(&workload->model, workload->seq).flops;
     for (const struct pt_rank_info *rank = run->ranks; rank < run->ranks + run->spec->world;
          rank++) {
         run->attention |= rank->attention;

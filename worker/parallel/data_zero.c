@@ -8,17 +8,16 @@ static struct pt_tensor flat(struct pt_tensor array, int64_t first, int64_t coun
 }
 
 static int open_array(const struct pt_replica *replica, struct pt_replica_array *array,
-                      enum pt_dtype type, int64_t stored, int64_t window, struct pt_error *error)
+                      enum pt_dtype type, int64_t stored, int64_t buffer, struct pt_error *error)
 {
     array->in_transit = calloc(replica->parameters->bucket_count, sizeof *array->in_transit);
     if (!array->in_transit)
         return pt_out_of_memory(error);
-    if (pt_engine_allocate(replica->engine, type, stored + PT_WINDOWS * window, &array->memory,
+    if (pt_engine_allocate(replica->engine, type, stored + PT_ZERO_BUFFERS * buffer, &array->memory,
                            error))
         return -1;
-    for (int i = 0; i < PT_WINDOWS; i++)
-        array->windows[i] = (struct pt_window){
-            .memory = flat(array->memory, stored + i * window, window), .unit = PT_NO_UNIT};
+    for (int i = 0; i < PT_ZERO_BUFFERS; i++)
+        array->buffers[i] = flat(array->memory, stored + i * buffer, buffer);
     return 0;
 }
 
@@ -30,17 +29,16 @@ int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
         .engine = mesh->world.engine,
         .mesh = mesh,
         .parameters = parameters,
-        .experts = shard->job.model.experts > 0,
         .unwritten = calloc(parameters->unit_count, sizeof *replica->unwritten),
         .summed = calloc(parameters->bucket_count, sizeof *replica->summed),
     };
     if (!replica->unwritten || !replica->summed)
         return pt_out_of_memory(error);
     if (open_array(replica, &replica->weights, shard->job.dtype, parameters->weight_size,
-                   parameters->weight_window, error))
+                   parameters->weight_buffer, error))
         return -1;
     return open_array(replica, &replica->gradients, PT_FP32, parameters->gradient_size,
-                      parameters->gradient_window, error);
+                      parameters->gradient_buffer, error);
 }
 
 void pt_replica_close(struct pt_replica *replica)
@@ -53,15 +51,15 @@ void pt_replica_close(struct pt_replica *replica)
     free(replica->summed);
 }
 
-static const struct pt_group *holders(const struct pt_replica *replica,
-                                      const struct pt_bucket *bucket)
+static const struct pt_group *group_of(const struct pt_replica *replica,
+                                       const struct pt_bucket *bucket)
 {
-    return &replica->mesh->copies[bucket->copies];
+    return &replica->mesh->replicas[bucket->group];
 }
 
 struct pt_extent pt_replica_owned(const struct pt_replica *replica, const struct pt_bucket *bucket)
 {
-    return pt_bucket_part(bucket, holders(replica, bucket)->index);
+    return pt_bucket_part(bucket, group_of(replica, bucket)->index);
 }
 
 /* What `stored` holds, as an extent of the flat array. */
@@ -97,13 +95,13 @@ struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
     return pt_replica_find(replica, bucket, replica->gradients.memory, bucket->gradients, extent);
 }
 
-/* All of a bucket while its unit runs: as it is stored, or else in the current window. */
+/* All of a bucket while its unit runs: as it is stored, or else in the current buffer. */
 static struct pt_tensor whole(const struct pt_replica_array *array, const struct pt_bucket *bucket,
                               struct pt_extent stored)
 {
     if (!pt_bucket_is_cut(bucket, stored))
         return flat(array->memory, stored.first, stored.count);
-    return flat(array->windows[array->current].memory, bucket->window_offset, bucket->extent.count);
+    return flat(array->buffers[array->use.current], bucket->buffer_offset, bucket->extent.count);
 }
 
 static void settle(const struct pt_replica *replica, struct pt_event *event)
@@ -112,26 +110,20 @@ static void settle(const struct pt_replica *replica, struct pt_event *event)
     *event = (struct pt_event){0};
 }
 
-/* Starts to gather what is cut of a unit's weights, unless a window has it, and says which does. */
+/* ZeRO-3's gather: starts to bring a unit's weights into a buffer, and says which that is. */
 static int gather(struct pt_replica *replica, int unit)
 {
     struct pt_replica_array *array = &replica->weights;
-    int chosen = array->current, other = (array->current + 1) % PT_WINDOWS;
-    if (array->windows[chosen].unit == unit || array->windows[other].unit == unit)
-        return array->windows[chosen].unit == unit ? chosen : other;
-
-    struct pt_window *window = &array->windows[other];
+    bool wanted;
+    int chosen = pt_gathered_claim(&array->use, replica->parameters, unit, &wanted);
     struct pt_span buckets = replica->parameters->units[unit].buckets;
-    for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
+    for (int i = buckets.first; wanted && i < buckets.first + buckets.count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
-        if (!pt_bucket_is_cut(bucket, bucket->weights))
-            continue;
-        chosen = other;
-        window->unit = unit;
-        array->in_transit[i] =
-            pt_all_gather(holders(replica, bucket),
-                          flat(window->memory, bucket->window_offset, bucket->extent.count),
-                          pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
+        if (pt_bucket_is_cut(bucket, bucket->weights))
+            array->in_transit[i] = pt_all_gather(
+                group_of(replica, bucket),
+                flat(array->buffers[chosen], bucket->buffer_offset, bucket->extent.count),
+                pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
     }
     return chosen;
 }
@@ -153,17 +145,17 @@ static void find(const struct pt_replica *replica, const struct pt_bucket *bucke
 }
 
 void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
-                        struct pt_linear linears[PT_SLOT_COUNT])
+                        struct pt_linear linears[PT_UNIT_SLOTS])
 {
     const struct pt_unit *described = &replica->parameters->units[unit];
-    replica->weights.current = gather(replica, unit);
-    for (int slot = 0; slot < PT_SLOT_COUNT; slot++)
+    replica->weights.use.current = gather(replica, unit);
+    for (int slot = 0; slot < PT_UNIT_SLOTS; slot++)
         linears[slot] = (struct pt_linear){.unwritten = &replica->unwritten[unit][slot]};
     for (int i = 0; i < described->buckets.count; i++) {
         int index = described->buckets.first + i;
         const struct pt_bucket *bucket = &replica->parameters->buckets[index];
         settle(replica, &replica->weights.in_transit[index]);
-        for (int slot = 0; slot < PT_SLOT_COUNT; slot++) {
+        for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
             struct pt_linear *linear = &linears[slot];
             find(replica, bucket, described->weights[slot], &linear->weight, &linear->dweight);
             find(replica, bucket, described->biases[slot], &linear->bias, &linear->dbias);
@@ -177,22 +169,12 @@ void pt_replica_publish(struct pt_replica *replica, int bucket)
 {
     struct pt_replica_array *array = &replica->weights;
     const struct pt_bucket *described = &replica->parameters->buckets[bucket];
-    for (int i = 0; i < PT_WINDOWS; i++)
-        array->windows[i].unit = PT_NO_UNIT;
+    array->use = (struct pt_gathered){.current = array->use.current};
     if (pt_bucket_is_cut(described, described->state) &&
         !pt_bucket_is_cut(described, described->weights))
         array->in_transit[bucket] = pt_all_gather(
-            holders(replica, described), whole(array, described, described->weights),
+            group_of(replica, described), whole(array, described, described->weights),
             pt_replica_weights(replica, described, pt_replica_owned(replica, described)));
-}
-
-/* Whether one matmul makes a micro-batch's whole gradient. An expert may have no tokens at all. */
-static bool is_written_whole(const struct pt_replica *replica, enum pt_slot slot)
-{
-    if (slot == PT_SLOT_UP || slot == PT_SLOT_DOWN)
-        return !replica->experts;
-    return slot == PT_SLOT_QKV || slot == PT_SLOT_KV || slot == PT_SLOT_PROJECTION ||
-           slot == PT_SLOT_HEAD;
 }
 
 /* Zeroes a bucket's gradient, but for the matrices that will be written whole. */
@@ -202,10 +184,10 @@ static void clear_bucket(struct pt_replica *replica, int unit, const struct pt_b
     const struct pt_parameter *weights = replica->parameters->units[unit].weights;
     struct pt_tensor all = whole(&replica->gradients, bucket, bucket->gradients);
     int64_t done = 0;
-    for (enum pt_slot slot = 0; slot < PT_SLOT_COUNT; slot++) {
+    for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
         int64_t first = weights[slot].offset - bucket->extent.first;
         int64_t count = (int64_t)weights[slot].shape.rows * weights[slot].shape.cols;
-        if (count == 0 || first < done || first >= all.cols || !is_written_whole(replica, slot))
+        if (count == 0 || first < done || first >= all.cols || !weights[slot].written_whole)
             continue;
         if (first > done)
             engine->ops->fill(engine->device, flat(all, done, first - done), 0);
@@ -233,19 +215,19 @@ void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
 {
     struct pt_replica_array *array = &replica->gradients;
     struct pt_span buckets = replica->parameters->units[unit].buckets;
-    int window = (array->current + 1) % PT_WINDOWS;
+    int buffer = (array->use.current + 1) % PT_ZERO_BUFFERS;
     for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
         if (!pt_bucket_is_cut(bucket, bucket->gradients))
             continue;
-        array->current = window;
-        settle(replica, &array->windows[window].in_transit);
+        array->use.current = buffer;
+        settle(replica, &replica->reducing[buffer]);
         settle(replica, &array->in_transit[i]);
         clear_bucket(replica, unit, bucket);
     }
 }
 
-/* Our part's sum so far joins the window, so that the reduction also accumulates. */
+/* Our part's sum so far joins the buffer, so that the reduction also accumulates. */
 static void add_earlier(struct pt_replica *replica, int index)
 {
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
@@ -262,7 +244,7 @@ static void reduce(struct pt_replica *replica, int index)
 {
     struct pt_replica_array *array = &replica->gradients;
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
-    const struct pt_group *group = holders(replica, bucket);
+    const struct pt_group *group = group_of(replica, bucket);
     struct pt_tensor all = whole(array, bucket, bucket->gradients);
     struct pt_tensor part =
         pt_replica_gradients(replica, bucket, pt_replica_owned(replica, bucket));
@@ -272,7 +254,7 @@ static void reduce(struct pt_replica *replica, int index)
                                    ? pt_reduce_scatter(group, part, all)
                                    : pt_all_reduce(group, all);
     if (pt_bucket_is_cut(bucket, bucket->gradients))
-        array->windows[array->current].in_transit = array->in_transit[index];
+        replica->reducing[array->use.current] = array->in_transit[index];
 }
 
 /*
@@ -281,7 +263,7 @@ static void reduce(struct pt_replica *replica, int index)
  */
 static bool reduced_last(const struct pt_bucket *bucket)
 {
-    return bucket->copies == PT_COPIES_TIED;
+    return bucket->group == PT_REPLICA_TIED;
 }
 
 void pt_replica_end_gradients(struct pt_replica *replica, int unit, bool final)

@@ -1,7 +1,7 @@
 /*
- * Data parallelism: the weights and gradients, kept in step with the ranks that hold copies.
+ * Data parallelism: the weights and gradients, kept in step with the ranks that hold replicas.
  *
- *   zero=0  Each bucket's gradient is all-reduced, and every holder updates all of it.
+ *   zero=0  Each bucket's gradient is all-reduced, and every member updates all of it.
  *   zero=1  It is reduce-scattered, its owners update their parts, and the weights are gathered.
  *   zero=2  It is reduce-scattered after every micro-batch, so that only the parts need be stored.
  *   zero=3  The weights are gathered for every use too, one unit ahead.
@@ -13,8 +13,6 @@
 
 #include "worker/parallel/mesh.h"
 
-enum { PT_NO_UNIT = -1 };
-
 /* A weight and a bias with their fp32 gradients. What the model lacks has no data. */
 struct pt_linear {
     struct pt_tensor weight, dweight, bias, dbias;
@@ -24,14 +22,10 @@ struct pt_linear {
 
 /* The weights, or the gradients. */
 struct pt_replica_array {
-    struct pt_tensor memory;     /* what is stored, and then the windows */
+    struct pt_tensor memory;     /* what is stored, and then the buffers */
     struct pt_event *in_transit; /* for each bucket, its latest collective */
-    struct pt_window {
-        struct pt_tensor memory;
-        int unit;
-        struct pt_event in_transit;
-    } windows[PT_WINDOWS];
-    int current; /* the window that was last computed with */
+    struct pt_tensor buffers[PT_ZERO_BUFFERS];
+    struct pt_gathered use; /* of those; the gradients have only its `current` */
 };
 
 struct pt_replica {
@@ -39,8 +33,8 @@ struct pt_replica {
     const struct pt_mesh *mesh;
     const struct pt_parameters *parameters;
     struct pt_replica_array weights, gradients;
-    bool experts;
-    bool (*unwritten)[PT_SLOT_COUNT]; /* for each unit: see pt_linear */
+    struct pt_event reducing[PT_ZERO_BUFFERS]; /* each gradient buffer's latest reduction */
+    bool (*unwritten)[PT_UNIT_SLOTS];          /* for each unit: see pt_linear */
     bool *summed; /* for each bucket whose gradient is cut: our part holds some of this step's */
 };
 
@@ -71,7 +65,7 @@ struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
  * call, which should be for the unit `next`, if that is not PT_NO_UNIT.
  */
 void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
-                        struct pt_linear linears[PT_SLOT_COUNT]);
+                        struct pt_linear linears[PT_UNIT_SLOTS]);
 
 /* Begins a step. */
 void pt_replica_clear_gradients(struct pt_replica *replica);
@@ -84,7 +78,7 @@ void pt_replica_end_gradients(struct pt_replica *replica, int unit, bool final);
 /* After the last unit: every rank then has the whole gradient of the parts that it updates. */
 void pt_replica_finish_gradients(struct pt_replica *replica);
 
-/* Spreads a bucket's weights, once this rank has updated its part. Every holder calls it. */
+/* Spreads a bucket's weights, once this rank has updated its part. Every member calls it. */
 void pt_replica_publish(struct pt_replica *replica, int bucket);
 
 #endif

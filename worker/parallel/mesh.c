@@ -2,17 +2,14 @@
 
 #include <stdlib.h>
 
-#include "common/arithmetic.h"
-#include "model/groups.h"
 #include "topology/layout/grid.h"
 #include "worker/parallel/tracker.h"
 
 struct joiner {
     const struct pt_engine *engine;
     const struct pt_spec *spec;
-    const struct pt_shard *shard;
+    const struct pt_workload *job;
     int rank;
-    bool interleaved;
     int *members; /* the group to join next, ascending */
     int size;
 };
@@ -30,144 +27,89 @@ static void name_lanes(const struct joiner *joiner, const struct pt_group *group
                          joiner->members[(group->index + group->size - 1) % group->size]);
 }
 
-static int join(const struct joiner *joiner, enum pt_lane lane, enum pt_stream stream,
-                enum pt_usage usage, struct pt_group *group, struct pt_error *error)
+/* Ranks are in one such group if they have the same number. */
+static int number_of(const struct joiner *joiner, enum pt_mesh_group which, int rank)
+{
+    struct pt_degrees at = pt_grid_coordinates(joiner->spec, rank);
+    if (which >= PT_MESH_REPLICAS)
+        return pt_replica_group_number(joiner->job, (int)which - PT_MESH_REPLICAS, &at);
+    return which == PT_MESH_SEQUENCE ? at.dp * joiner->job->degrees.pp + at.pp : 0;
+}
+
+static void list_members(struct joiner *joiner, enum pt_mesh_group which)
+{
+    static const enum pt_grid_group dimensions[] = {
+        [PT_MESH_TENSOR] = PT_GRID_TP,
+        [PT_MESH_CONTEXT] = PT_GRID_CP,
+        [PT_MESH_PIPELINE] = PT_GRID_PP,
+        [PT_MESH_EXPERT] = PT_GRID_EP,
+    };
+    if (which >= PT_MESH_TENSOR && which <= PT_MESH_EXPERT) {
+        joiner->size =
+            pt_grid_members(joiner->spec, joiner->rank, dimensions[which], joiner->members);
+        return;
+    }
+    int own = number_of(joiner, which, joiner->rank);
+    joiner->size = 0;
+    for (int rank = 0; rank < joiner->spec->world; rank++)
+        if (number_of(joiner, which, rank) == own)
+            joiner->members[joiner->size++] = rank;
+}
+
+static int join(struct joiner *joiner, enum pt_mesh_group which, enum pt_usage usage,
+                struct pt_group *group, struct pt_error *error)
 {
     const struct pt_engine *engine = joiner->engine;
-    *group = (struct pt_group){.engine = engine,
-                               .stream = stream,
-                               .lane = lane,
-                               .size = joiner->size,
-                               .first = joiner->members[0]};
+    list_members(joiner, which);
+    group->engine = engine;
+    group->size = joiner->size;
+    group->first = joiner->members[0];
     for (int i = 0; i < joiner->size; i++)
         group->index += joiner->members[i] < joiner->rank;
     if (group->size == 1)
         return 0;
     name_lanes(joiner, group);
-    struct pt_membership membership = {pt_lane_name(lane), joiner->members, group->size,
+    struct pt_membership membership = {pt_lane_name(group->lane), joiner->members, group->size,
                                        group->index, usage};
     return engine->backend->collective->join(engine->device, &membership, &group->communicator,
                                              error);
 }
 
-static int join_dimensions(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
-{
-    const struct {
-        enum pt_dimension dimension;
-        enum pt_lane lane;
-        enum pt_grid_group members;
-        enum pt_stream stream;
-        struct pt_group *group;
-    } dimensions[] = {
-        {PT_TP, PT_LANE_TENSOR, PT_GRID_TP, PT_STREAM_TENSOR, &mesh->tensor},
-        {PT_CP, PT_LANE_CONTEXT, PT_GRID_CP, PT_STREAM_CONTEXT, &mesh->context},
-        {PT_PP, PT_LANE_NEXT_STAGE, PT_GRID_PP, PT_STREAM_PIPELINE, &mesh->pipeline},
-        {PT_EP, PT_LANE_EXPERT, PT_GRID_EP, PT_STREAM_COMPUTE, &mesh->expert},
-    };
-    for (int i = 0; i < PT_COUNT(dimensions); i++) {
-        joiner->size =
-            pt_grid_members(joiner->spec, joiner->rank, dimensions[i].members, joiner->members);
-        enum pt_usage usage = pt_dimension_usage(dimensions[i].dimension, joiner->interleaved);
-        if (join(joiner, dimensions[i].lane, dimensions[i].stream, usage, dimensions[i].group,
-                 error))
-            return -1;
-    }
-    return 0;
-}
-
-static int join_world(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
-{
-    for (joiner->size = 0; joiner->size < joiner->spec->world; joiner->size++)
-        joiner->members[joiner->size] = joiner->size;
-    return join(joiner, PT_LANE_WORLD, PT_STREAM_COMPUTE, PT_USAGE_SMALL, &mesh->world, error);
-}
-
-static int join_sequence(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
-{
-    if (!joiner->shard->job.model.experts)
-        return 0;
-    joiner->size = 0;
-    for (int rank = 0; rank < joiner->spec->world; rank++) {
-        struct pt_degrees other = pt_grid_coordinates(joiner->spec, rank);
-        if (other.dp == joiner->shard->at.dp && other.pp == joiner->shard->at.pp)
-            joiner->members[joiner->size++] = rank;
-    }
-    return join(joiner, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE, PT_USAGE_SMALL, &mesh->sequence,
-                error);
-}
-
-/* The size of that group, or 0 if no bucket names it. */
-static int holders_of(const struct pt_parameters *parameters, enum pt_copies copies)
-{
-    for (int i = 0; i < parameters->bucket_count; i++)
-        if (parameters->buckets[i].copies == copies)
-            return parameters->buckets[i].holders;
-    return 0;
-}
-
-static int join_copies(struct joiner *joiner, const struct pt_parameters *parameters,
-                       struct pt_mesh *mesh, struct pt_error *error)
-{
-    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++) {
-        if (!holders_of(parameters, copies))
-            continue;
-        joiner->size = 0;
-        for (int rank = 0; rank < joiner->spec->world; rank++) {
-            struct pt_degrees other = pt_grid_coordinates(joiner->spec, rank);
-            if (pt_copies_shared(joiner->shard, copies, &joiner->shard->at, &other))
-                joiner->members[joiner->size++] = rank;
-        }
-        if (join(joiner, PT_LANE_COPIES + copies, PT_STREAM_DATA, pt_dimension_usage(PT_DP, false),
-                 &mesh->copies[copies], error))
-            return -1;
-    }
-    return 0;
-}
-
 int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const struct pt_spec *spec,
-                 const struct pt_shard *shard, const struct pt_parameters *parameters,
-                 struct pt_error *error)
+                 const struct pt_workload *job, int rank, struct pt_error *error)
 {
-    int *members = calloc(spec->world, sizeof *members);
-    if (!members)
-        return pt_out_of_memory(error);
-    struct joiner joiner = {
-        engine, spec, shard, pt_grid_rank(spec, &shard->at), shard->job.vpp > 1, members, 0};
-    bool failed = join_world(&joiner, mesh, error) || join_dimensions(&joiner, mesh, error) ||
-                  join_sequence(&joiner, mesh, error) ||
-                  join_copies(&joiner, parameters, mesh, error);
-    free(members);
-    mesh->tensor.sent = &mesh->sent[PT_TP];
-    mesh->context.sent = &mesh->sent[PT_CP];
-    mesh->pipeline.sent = &mesh->sent[PT_PP];
-    mesh->expert.sent = mesh->sequence.sent = &mesh->sent[PT_EP];
-    for (enum pt_copies copies = 0; copies < PT_COPIES_COUNT; copies++)
-        mesh->copies[copies].sent = &mesh->sent[PT_DP];
-    return failed ? -1 : 0;
-}
-
-static int join_replicas(struct joiner *joiner, struct pt_mesh *mesh, struct pt_error *error)
-{
-    struct pt_degrees own = pt_grid_coordinates(joiner->spec, joiner->rank);
-    joiner->size = 0;
-    for (int rank = 0; rank < joiner->spec->world; rank++) {
-        struct pt_degrees other = pt_grid_coordinates(joiner->spec, rank);
-        if (other.tp == own.tp && other.pp == own.pp)
-            joiner->members[joiner->size++] = rank;
+    struct {
+        struct pt_group *group;
+        enum pt_lane lane;
+        enum pt_stream stream;
+        int64_t *sent;
+    } uses[PT_MESH_GROUPS] = {
+        [PT_MESH_WORLD] = {&mesh->world, PT_LANE_WORLD, PT_STREAM_COMPUTE, NULL},
+        [PT_MESH_TENSOR] = {&mesh->tensor, PT_LANE_TENSOR, PT_STREAM_TENSOR, &mesh->sent[PT_TP]},
+        [PT_MESH_CONTEXT] = {&mesh->context, PT_LANE_CONTEXT, PT_STREAM_CONTEXT,
+                             &mesh->sent[PT_CP]},
+        [PT_MESH_PIPELINE] = {&mesh->pipeline, PT_LANE_NEXT_STAGE, PT_STREAM_PIPELINE,
+                              &mesh->sent[PT_PP]},
+        [PT_MESH_EXPERT] = {&mesh->expert, PT_LANE_EXPERT, PT_STREAM_COMPUTE, &mesh->sent[PT_EP]},
+        [PT_MESH_SEQUENCE] = {&mesh->sequence, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE,
+                              &mesh->sent[PT_EP]},
+    };
+    for (int i = 0; i < PT_REPLICA_COUNT; i++) {
+        uses[PT_MESH_REPLICAS + i].group = &mesh->replicas[i];
+        uses[PT_MESH_REPLICAS + i].lane = PT_LANE_REPLICAS + i;
+        uses[PT_MESH_REPLICAS + i].stream = PT_STREAM_DATA;
+        uses[PT_MESH_REPLICAS + i].sent = &mesh->sent[PT_DP];
     }
-    return join(joiner, PT_LANE_COPIES + PT_COPIES_DATA, PT_STREAM_DATA,
-                pt_dimension_usage(PT_DP, false), &mesh->copies[PT_COPIES_DATA], error);
-}
-
-int pt_mesh_join_bare(struct pt_mesh *mesh, const struct pt_engine *engine,
-                      const struct pt_spec *spec, int rank, struct pt_error *error)
-{
-    int *members = calloc(spec->world, sizeof *members);
-    if (!members)
-        return pt_out_of_memory(error);
-    struct joiner joiner = {engine, spec, NULL, rank, false, members, 0};
-    bool failed = join_world(&joiner, mesh, error) || join_dimensions(&joiner, mesh, error) ||
-                  join_replicas(&joiner, mesh, error);
-    free(members);
-    return failed ? -1 : 0;
+    struct pt_group_plan plans[PT_MESH_GROUPS];
+    pt_plan_groups(job, pt_grid_coordinates(spec, rank).pp, plans);
+    struct joiner joiner = {engine, spec, job, rank, calloc(spec->world, sizeof(int)), 0};
+    int status = joiner.members ? 0 : pt_out_of_memory(error);
+    for (enum pt_mesh_group i = 0; i < PT_MESH_GROUPS && !status; i++) {
+        *uses[i].group =
+            (struct pt_group){.stream = uses[i].stream, .lane = uses[i].lane, .sent = uses[i].sent};
+        if (plans[i].size)
+            status = join(&joiner, i, plans[i].usage, uses[i].group, error);
+    }
+    free(joiner.members);
+    return status;
 }

@@ -11,19 +11,16 @@ struct pt_mesh {
     struct pt_group tensor, context, pipeline, expert;
     struct pt_group sequence; /* the tp * cp ranks that share sequences; only with experts */
     struct pt_group world;
-    struct pt_group copies[PT_COPIES_COUNT]; /* only those that some bucket names */
-    /* Bytes since the step began. `sequence` counts as ep, `copies` as dp, and `world` not at all.
-     */
+    struct pt_group replicas[PT_REPLICA_COUNT]; /* only those that some parameter has */
+    /* Bytes since the step began. `sequence` counts as ep, `replicas` as dp, `world` not at all. */
     int64_t sent[PT_DIMENSION_COUNT];
 };
 
-/* Every rank calls it. The groups last until the engine disconnects. */
+/*
+ * Every rank calls it. The groups last until the engine disconnects. A job without a model has the
+ * world, the four dimensions and PT_REPLICA_DATA.
+ */
 int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const struct pt_spec *spec,
-                 const struct pt_shard *shard, const struct pt_parameters *parameters,
-                 struct pt_error *error);
-
-/* Likewise without a model: the world, the four dimensions, and of the copies PT_COPIES_DATA. */
-int pt_mesh_join_bare(struct pt_mesh *mesh, const struct pt_engine *engine,
-                      const struct pt_spec *spec, int rank, struct pt_error *error);
+                 const struct pt_workload *job, int rank, struct pt_error *error);
 
 #endif

@@ -31,8 +31,8 @@ enum pt_lane {
     PT_LANE_SEQUENCE,
     PT_LANE_NEXT_STAGE,
     PT_LANE_PREVIOUS_STAGE,
-    PT_LANE_COPIES, /* plus a pt_copies */
-    PT_LANE_COUNT = PT_LANE_COPIES + PT_COPIES_COUNT,
+    PT_LANE_REPLICAS, /* plus a pt_replica_group */
+    PT_LANE_COUNT = PT_LANE_REPLICAS + PT_REPLICA_COUNT,
 };
 
 /* The name of its group. */
@@ -46,11 +46,11 @@ static inline const char *pt_lane_name(enum pt_lane lane)
         [PT_LANE_SEQUENCE] = "sequence",
         [PT_LANE_NEXT_STAGE] = "pipeline",
         [PT_LANE_PREVIOUS_STAGE] = "pipeline",
-        [PT_LANE_COPIES + PT_COPIES_DATA] = "data",
-        [PT_LANE_COPIES + PT_COPIES_STAGE] = "stage",
-        [PT_LANE_COPIES + PT_COPIES_KV] = "key-value",
-        [PT_LANE_COPIES + PT_COPIES_EXPERT] = "expert-data",
-        [PT_LANE_COPIES + PT_COPIES_TIED] = "tied-embedding",
+        [PT_LANE_REPLICAS + PT_REPLICA_DATA] = "data",
+        [PT_LANE_REPLICAS + PT_REPLICA_STAGE] = "stage",
+        [PT_LANE_REPLICAS + PT_REPLICA_KV] = "key-value",
+        [PT_LANE_REPLICAS + PT_REPLICA_EXPERT] = "expert-data",
+        [PT_LANE_REPLICAS + PT_REPLICA_TIED] = "tied-embedding",
     };
     return names[lane];
 }

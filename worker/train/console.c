@@ -84,7 +84,7 @@ static void summarise(const struct pt_trainer *trainer)
     struct pt_device_info device;
     trainer->engine->backend->device->describe(trainer->engine->device, &device);
 
-    NOTICE("%s with %s parameters, from %s", pt_family_name(job->model.family),
+    NOTICE("%s with %s parameters, from %s", pt_model_type(&job->model),
            abbreviated(pt_model_parameter_count(&job->model)).text,
            trainer->resuming       ? "a checkpoint"
            : trainer->import.files ? "its saved weights"
@@ -111,7 +111,7 @@ static void warn(const struct pt_trainer *trainer)
     if (job->seq > job->model.positions)
         NOTICE("seq=%d is longer than the %d positions that the model was made for", job->seq,
                job->model.positions);
-    if (options->aux_loss > 0 && !job->model.experts)
+    if (options->aux_loss > 0 && !pt_model_experts(&job->model))
         NOTICE("%s", "--aux-loss has no effect, since this model has no experts");
     if (options->rate.shape == PT_RATE_CONSTANT && (options->rate.decay || options->rate.floor > 0))
         NOTICE("%s",

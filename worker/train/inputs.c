@@ -120,8 +120,8 @@ static int spare_tokenizing(struct inputs *inputs, struct pt_error *error)
 {
     const struct pt_trainer *trainer = inputs->trainer;
     const struct pt_workload *job = &trainer->shard.job;
-    bool needless = trainer->rehearsal ||
-                    (trainer->options->benchmark && !job->model.experts && !job->document_mask);
+    bool needless = trainer->rehearsal || (trainer->options->benchmark &&
+                                           !pt_model_experts(&job->model) && !job->document_mask);
     const struct pt_source *text = NULL;
     for (int i = 0; needless && *inputs->tokenizer && i < inputs->data.count; i++) {
         const struct pt_source *source = &inputs->data.sources[i];

@@ -18,7 +18,6 @@ struct training_run {
     bool is_root;              /* this is rank 0 */
     pt_device_check *check_device;
     struct pt_trainer trainer;
-    struct pt_tally tally;
     struct pt_resume resume;
     struct pt_saver saver;
     struct pt_stop stop;
@@ -171,7 +170,7 @@ static int record(struct training_run *run, const struct pt_step_result *result,
     run->record = (struct pt_step_record){
         .result = *result,
         .tokens_per_second = (double)run->progress.tokens_per_step / seconds,
-        .has_experts = run->trainer.shard.job.model.experts > 0,
+        .has_experts = pt_model_experts(&run->trainer.shard.job.model) > 0,
         .evaluated = options->eval_data &&
                      is_due(run, options->eval_every ? options->eval_every : DEFAULT_EVAL_EVERY),
     };
@@ -185,7 +184,7 @@ static int record(struct training_run *run, const struct pt_step_result *result,
             pt_console_evaluation(result->step, run->record.eval_loss);
         run->last_step = pt_now();
     }
-    pt_monitor_end_step(&run->monitor, pt_tally_take(&run->tally));
+    pt_monitor_end_step(&run->monitor, pt_take_expert_load(run->trainer.stage.dispatcher));
     run->unreviewed = true;
     return 0;
 }
@@ -322,7 +321,6 @@ static int finish(struct training_run *run, struct pt_error *error)
     if (deliver(run, error))
         return -1;
     pt_monitor_close(&run->monitor);
-    pt_tally_close(&run->tally);
     pt_saver_close(&run->saver);
     pt_resume_close(&run->resume);
     pt_trainer_close(trainer);
@@ -333,11 +331,9 @@ static int start_monitor(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
     struct pt_monitor *monitor = trainer->monitor = &run->monitor;
-    trainer->tally = &run->tally;
     monitor->info.attention = trainer->attention;
     monitor->info.planned_gib = (float)trainer->memory.total * 0x1p-30F;
-    if (pt_tally_open(&run->tally, &trainer->shard, error) ||
-        pt_monitor_start(monitor, &trainer->mesh, &trainer->shard, error))
+    if (pt_monitor_start(monitor, &trainer->mesh, &trainer->shard, error))
         return -1;
     monitor->run.attention_name = pt_attention_path_name(monitor->run.attention);
     return 0;

@@ -8,7 +8,6 @@
 #include "topology/layout/grid.h"
 #include "worker/checkpoint/gradients.h"
 #include "worker/layers/initial.h"
-#include "worker/parallel/pipeline.h"
 #include "worker/parallel/tracker.h"
 #include "worker/train/balance/measure.h"
 #include "worker/train/inputs.h"
@@ -112,8 +111,8 @@ static int join(struct pt_trainer *trainer, struct pt_error *error)
     struct pt_engine *engine = trainer->engine;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_JOINING);
     if (pt_engine_connect(engine, &trainer->job->rendezvous, error) ||
-        pt_mesh_join(&trainer->mesh, engine, &trainer->job->spec, &trainer->shard,
-                     &trainer->parameters, error))
+        pt_mesh_join(&trainer->mesh, engine, &trainer->job->spec, &trainer->shard.job,
+                     trainer->job->rank, error))
         return -1;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_STARTING);
     return 0;
@@ -186,7 +185,7 @@ static int compute_gradients(struct pt_trainer *trainer, struct pt_tensor totals
         return -1;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_COMPUTING);
     pt_replica_clear_gradients(&trainer->replica);
-    if (pt_pipeline_run(&trainer->stage, trainer->tally, error))
+    if (pt_stage_run(&trainer->stage, error))
         return -1;
     pt_replica_finish_gradients(&trainer->replica);
     pt_optimizer_add_squares(&trainer->optimizer, pt_cols(totals, PT_TOTAL_SQUARES, 1));
@@ -271,7 +270,7 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
     for (int64_t i = 0; i < batches && !trainer->starved; i++) {
         float sums[PT_TOTAL_COUNT];
         if (load_batch(trainer, &trainer->held_out_batcher, i * job->batch, totals, error) ||
-            pt_pipeline_run(&trainer->stage, NULL, error))
+            pt_stage_run(&trainer->stage, error))
             return -1;
         pt_all_reduce(&trainer->mesh.world, totals);
         if (fetch_totals(trainer, sums, error))

@@ -10,7 +10,6 @@
 #include "worker/data/batch.h"
 #include "worker/layers/stage.h"
 #include "worker/monitor/monitor.h"
-#include "worker/monitor/tally.h"
 #include "worker/options.h"
 #include "worker/parallel/job.h"
 
@@ -30,8 +29,7 @@ struct pt_trainer {
     /* Optional. Asked late in each step; the votes travel with the loss, and so cost nothing. */
     struct pt_votes (*vote)(void *voter);
     void *voter;
-    /* Optional. Each step adds to the one, and sends the other's timings of the step before. */
-    struct pt_tally *tally;
+    /* Optional. Each step sends its timings of the step before. */
     struct pt_monitor *monitor;
 
     /* From pt_trainer_plan(). */

@@ -16,7 +16,8 @@ static int check_expert_queue(const struct pt_workload *job, struct pt_error *er
 {
     const struct pt_degrees *degrees = &job->degrees;
     int64_t tokens = (int64_t)job->mbs * (job->seq / degrees->cp) / degrees->tp;
-    int64_t choices = pt_min(job->model.top_k, job->model.experts / degrees->ep);
+    int64_t choices =
+        pt_min(job->model.specs[0].mlp.top_k, pt_model_experts(&job->model) / degrees->ep);
     if (degrees->ep == 1 || (double)tokens * (double)choices * degrees->ep <= INT32_MAX)
         return 0;
     return pt_refuse(error,
@@ -31,12 +32,15 @@ static int check_backend_limits(const struct pt_workload *workload, const struct
 {
     const struct pt_model *model = &workload->model;
     const struct pt_backend *backend = engine->backend;
-    if (model->head_dim % backend->alignment || model->head_dim > backend->largest_head)
-        return pt_refuse(error,
-                         "the %s backend handles attention heads of size %d to %d, in steps of "
-                         "%d, and this model's are %d; use %s",
-                         engine->name, backend->alignment, backend->largest_head,
-                         backend->alignment, model->head_dim, alternative(backend));
+    for (int i = 0; i <= model->variants; i++) {
+        int head_dim = model->specs[i].attention.head_dim;
+        if (head_dim % backend->alignment || head_dim > backend->largest_head)
+            return pt_refuse(error,
+                             "the %s backend handles attention heads of size %d to %d, in steps of "
+                             "%d, and this model's are %d; use %s",
+                             engine->name, backend->alignment, backend->largest_head,
+                             backend->alignment, head_dim, alternative(backend));
+    }
     if (model->hidden % backend->alignment)
         return pt_refuse(error,
                          "the %s backend needs a hidden size that is a multiple of %d, and this "

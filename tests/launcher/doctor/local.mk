@@ -26,7 +26,7 @@ check_LTLIBRARIES += tests/launcher/doctor/libanalysis.la
 tests_launcher_doctor_libanalysis_la_SOURCES = $(DOCTOR_ANALYSIS_SOURCES) tests/launcher/doctor/step.h
 tests_launcher_doctor_libanalysis_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 DOCTOR_TEST_LIBS = tests/launcher/doctor/libanalysis.la topology/libtopology.la topology/libspec.la \
-	model/libshard.la model/libconfig.la common/libjson.la common/libbase.la
+	model/libmodel.la common/libjson.la common/libbase.la
 
 check_PROGRAMS += tests/fuzz/survey.fuzz
 TESTS += tests/fuzz/survey.fuzz

@@ -11,13 +11,13 @@ static const struct pt_model model = {
     .layers = 12,
     .hidden = 512,
     .vocabulary = 256,
-    .heads = 8,
-    .kv_heads = 8,
-    .head_dim = 64,
-    .ffn = 1024,
-    .gated = true,
-    .experts = 12,
-    .top_k = 2,
+    .specs[0].attention.heads = 8,
+    .specs[0].attention.kv_heads = 8,
+    .specs[0].attention.head_dim = 64,
+    .specs[0].mlp.width = 1024,
+    .specs[0].mlp.gated = true,
+    .specs[0].mlp.experts = 12,
+    .specs[0].mlp.top_k = 2,
 };
 
 static void lists_are_read_and_written_back(void **state)

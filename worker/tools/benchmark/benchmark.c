@@ -16,11 +16,11 @@
 #include "common/json.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "model/canonical.h"
-#include "worker/train/console.h"
+#include "model/tensors.h"
 #include "worker/monitor/roofline.h"
 #include "worker/tools/benchmark/profile.h"
 #include "worker/tools/preflight/preflight.h"
+#include "worker/train/console.h"
 #include "worker/train/workload.h"
 
 enum { DEFAULT_STEPS = 3, WARM_UP_STEPS = 1, MOST_MBS = 1024 };
@@ -210,16 +210,13 @@ struct throughput {
 static struct throughput throughput_of(const struct benchmark *measured)
 {
     const struct pt_workload *job = &measured->job;
-    const struct pt_model *model = &job->model;
-    struct pt_model_sizes sizes = pt_model_sizes_of(model);
-    int64_t chosen = model->experts ? sizes.expert_parameters / model->experts * model->top_k : 0;
-    int64_t width = (int64_t)model->heads * model->head_dim;
+    struct pt_counts counts = pt_model_counts(&job->model, job->seq);
     struct throughput result = {
-        .parameters = sizes.dense_parameters + sizes.expert_parameters,
-        .active_parameters = sizes.dense_parameters + chosen,
+        .parameters = (int64_t)counts.parameters,
+        .active_parameters = (int64_t)counts.active,
+        .flops_per_token = (int64_t)counts.flops,
         .tokens = (int64_t)job->batch * job->seq,
     };
-    result.flops_per_token = 6 * (result.active_parameters + model->layers * width * job->seq);
     result.tokens_per_second = (double)result.tokens / measured->seconds;
     double flops = result.tokens_per_second * (double)result.flops_per_token;
     result.flops_per_rank = flops / measured->ranks;
@@ -309,7 +306,7 @@ static void print_text(const struct benchmark *measured)
            measured->device.name, pt_dtype_name(job->dtype), job->degrees.dp, job->degrees.tp,
            job->degrees.pp, job->degrees.cp, job->degrees.ep);
     printf("model     %s with %lld parameters, %lld active; seq=%d batch=%d mbs=%d recompute=%s\n",
-           pt_family_name(job->model.family), (long long)step.parameters,
+           pt_model_type(&job->model), (long long)step.parameters,
            (long long)step.active_parameters, job->seq, job->batch, job->mbs,
            pt_recompute_name(job->recompute));
     if (measured->preflight->count)
@@ -390,7 +387,7 @@ static json_t *job_json(const struct pt_workload *job, struct throughput step)
 {
     const struct pt_degrees *degrees = &job->degrees;
     return json_pack("{ss sI sI ss si si si ss s{si si si si si}}", "family",
-                     pt_family_name(job->model.family), "parameters", (json_int_t)step.parameters,
+                     pt_model_type(&job->model), "parameters", (json_int_t)step.parameters,
                      "active_parameters", (json_int_t)step.active_parameters, "dtype",
                      pt_dtype_name(job->dtype), "seq", job->seq, "batch", job->batch, "mbs",
                      job->mbs, "recompute", pt_recompute_name(job->recompute), "layout", "dp",

@@ -245,14 +245,14 @@ static void print_summary(const struct dry_run *run, FILE *out)
     char layout[PT_SPEC_TEXT_SIZE];
     int world = run->recording.world;
     fprintf(out, "One step of %s on %d rank%s, as the %s backend would run it:\n%s\n\n",
-            pt_family_name(run->workload.model.family), world, world > 1 ? "s" : "", run->backend,
+            pt_model_type(&run->workload.model), world, world > 1 ? "s" : "", run->backend,
             layout_of(run, layout));
     if (world > 1)
         fprintf(out, "All %lld collective calls, in %zu groups, match and cannot deadlock.\n",
                 (long long)run->playback.calls, run->recording.groups.count);
     else
         fputs("One rank makes no collective calls.\n", out);
-    if (run->workload.model.experts)
+    if (pt_model_experts(&run->workload.model))
         fputs("Tokens are taken to be routed evenly among the experts.\n", out);
 }
 
@@ -290,11 +290,11 @@ static void print_memory(const struct dry_run *run, FILE *out)
 static void print_traffic(const struct dry_run *run, FILE *out)
 {
     struct pt_table table = {.flush_left = true};
-    char headings[64] = ">stage";
     fprintf(out, "\nThe most that a rank sends in the step, in %s\n", in_gib(run) ? "GiB" : "MiB");
+    pt_table_cell(&table, ">stage");
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)
-        pt_append(headings, sizeof headings, "|>%s", pt_dimension_name(i));
-    pt_table_row(&table, headings);
+        pt_table_cell(&table, ">%s", pt_dimension_name(i));
+    pt_table_end_row(&table);
     for (int i = 0; i < run->workload.degrees.pp; i++)
         add_bytes(&table, run, i, run->stages[i].sent, PT_DIMENSION_COUNT);
     pt_table_print(&table, out);
@@ -374,14 +374,15 @@ static int print_json(const struct dry_run *run, FILE *out, struct pt_error *err
 {
     char layout[PT_SPEC_TEXT_SIZE];
     const struct pt_recording *recording = &run->recording;
-    json_t *report = json_pack(
-        "{si si ss ss ss? si sI sI sI sI so sf so}", "format", FORMAT, "world", recording->world,
-        "layout", layout_of(run, layout), "backend", run->backend, "routing",
-        run->workload.model.experts ? "balanced" : NULL, "micro_batches", run->micro_batches,
-        "groups", (json_int_t)recording->groups.count, "calls", (json_int_t)run->playback.calls,
-        "distinct_ranks", (json_int_t)recording->lists.count, "peak_memory_bytes",
-        (json_int_t)run->peak_bytes, "time_model", rates_json(&run->playback.rates), "step_seconds",
-        run->end.nominal, "stages", stages_json(run));
+    json_t *report =
+        json_pack("{si si ss ss ss? si sI sI sI sI so sf so}", "format", FORMAT, "world",
+                  recording->world, "layout", layout_of(run, layout), "backend", run->backend,
+                  "routing", pt_model_experts(&run->workload.model) ? "balanced" : NULL,
+                  "micro_batches", run->micro_batches, "groups",
+                  (json_int_t)recording->groups.count, "calls", (json_int_t)run->playback.calls,
+                  "distinct_ranks", (json_int_t)recording->lists.count, "peak_memory_bytes",
+                  (json_int_t)run->peak_bytes, "time_model", rates_json(&run->playback.rates),
+                  "step_seconds", run->end.nominal, "stages", stages_json(run));
     return pt_json_print(out, report, JSON_INDENT(2) | JSON_REAL_PRECISION(12), error);
 }
 

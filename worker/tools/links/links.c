@@ -12,8 +12,8 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/table.h"
-#include "worker/parallel/nodes.h"
 #include "worker/parallel/mesh.h"
+#include "worker/parallel/nodes.h"
 
 enum { ITERATIONS = 5 };
 enum { ALIGNMENT = 4 };   /* elements: NCCL is slower on parts that are not multiples of 16 bytes */
@@ -84,7 +84,7 @@ static const struct pt_group *group_of(const struct pt_mesh *mesh, enum pt_dimen
     const struct pt_group *const groups[PT_DIMENSION_COUNT] = {
         [PT_TP] = &mesh->tensor,
         [PT_CP] = &mesh->context,
-        [PT_DP] = &mesh->copies[PT_COPIES_DATA],
+        [PT_DP] = &mesh->replicas[PT_REPLICA_DATA],
         [PT_PP] = &mesh->pipeline,
         [PT_EP] = &mesh->expert,
     };
@@ -226,7 +226,8 @@ static int run_tests(struct link_bench *bench, const struct pt_job *job, struct 
     struct pt_engine *engine = bench->engine;
     if (allocate(bench, job->spec.world, error) || pt_store_barrier(job->store, error) ||
         pt_engine_connect(engine, &job->rendezvous, error) ||
-        pt_mesh_join_bare(&bench->mesh, engine, &job->spec, job->rank, error))
+        pt_mesh_join(&bench->mesh, engine, &job->spec,
+                     &(struct pt_workload){.degrees = job->spec.degrees}, job->rank, error))
         return -1;
     for (int i = 0; i < PT_COUNT(tests); i++)
         if (group_of(&bench->mesh, tests[i].dimension)->size > 1 &&

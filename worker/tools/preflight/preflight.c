@@ -6,7 +6,6 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "worker/parallel/pipeline.h"
 #include "worker/tools/dry_run/recorder.h"
 #include "worker/tools/selftest/selftest.h"
 
@@ -90,13 +89,13 @@ static int run_passes(const struct pt_trainer *trainer, const struct pt_engine *
                              .memory = &trainer->memory,
                              .schedule = &trainer->schedule,
                              .replica = &replica};
-    if (pt_mesh_join(&mesh, engine, &trainer->job->spec, shard, &trainer->parameters, error))
+    if (pt_mesh_join(&mesh, engine, &trainer->job->spec, &shard->job, trainer->job->rank, error))
         return -1;
     bool failed = pt_replica_open(&replica, &mesh, shard, &trainer->parameters, error) ||
                   pt_stage_open(&stage, error);
     if (!failed) {
         pt_replica_clear_gradients(&replica);
-        failed = pt_pipeline_run(&stage, NULL, error);
+        failed = pt_stage_run(&stage, error);
     }
     pt_stage_close(&stage);
     pt_replica_close(&replica);

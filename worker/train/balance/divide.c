@@ -52,13 +52,9 @@ static int record(struct pt_partition *portions, const struct pt_taker *takers, 
 /* The head's work, in layers. */
 static double head_weight(const struct pt_workload *job)
 {
-    struct pt_model one = job->model, two = job->model;
-    one.layers = 1;
-    two.layers = 2;
-    int64_t products =
-        pt_model_active_parameter_count(&two) - pt_model_active_parameter_count(&one);
-    int64_t attention = (int64_t)one.heads * one.head_dim * job->seq;
-    return (double)one.vocabulary * one.hidden / (double)(products + attention);
+    const struct pt_model *model = &job->model;
+    double head = pt_unit_counts(model, pt_model_unit(model, model->layers), job->seq).flops;
+    return head * model->layers / (pt_model_counts(model, job->seq).flops - head);
 }
 
 /* The bytes that the rank at `at` would need with so many layers; 0 if that cannot be told. */

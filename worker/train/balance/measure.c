@@ -78,7 +78,7 @@ static int measure(const struct pt_workload *workload, const struct pt_job *job,
     const struct pt_degrees *degrees = &workload->degrees;
     int64_t tokens =
         pt_min(pt_ceil_div((int64_t)workload->mbs * workload->seq, degrees->cp), MOST_TOKENS);
-    int64_t ffn = pt_ceil_div(model->ffn, model->experts ? 1 : degrees->tp);
+    int64_t ffn = pt_ceil_div(model->specs[0].mlp.width, pt_model_experts(model) ? 1 : degrees->tp);
     int64_t width = pt_round_up(pt_min(ffn, MOST_WIDTH), PT_WIDTH_MULTIPLE);
     struct pt_device_info device;
     engine->backend->device->describe(engine->device, &device);

@@ -1,0 +1,96 @@
+/* Qwen2 has biases on queries, keys and values. Qwen3 norms each head instead. */
+#include "model/families/families.h"
+
+static const struct pt_setting qwen2_settings[] = {
+    PT_DECODER_KEYS(32, 4096, 151936, 32, 32, 32768, 1e-6),
+    PT_HEAD_DIM_KEY(0),
+    PT_WIDTH_KEY("intermediate_size", PT_LAYER(mlp.width), 22016),
+    {0},
+};
+
+static const struct pt_setting qwen3_settings[] = {
+    PT_DECODER_KEYS(32, 4096, 151936, 32, 32, 32768, 1e-6),
+    PT_HEAD_DIM_KEY(128),
+    PT_WIDTH_KEY("intermediate_size", PT_LAYER(mlp.width), 22016),
+    PT_ATTENTION_BIAS_KEY,
+    {0},
+};
+
+static const struct pt_setting qwen3_moe_settings[] = {
+    PT_DECODER_KEYS(24, 2048, 151936, 32, 4, 32768, 1e-6),
+    PT_HEAD_DIM_KEY(0),
+    PT_WIDTH_KEY("intermediate_size", offsetof(struct pt_config, dense_width), 6144),
+    PT_WIDTH_KEY("moe_intermediate_size", PT_LAYER(mlp.width), 768),
+    PT_ATTENTION_BIAS_KEY,
+    PT_EXPERT_KEYS("num_experts", "num_local_experts", 128, 8),
+    {"norm_topk_prob", PT_SETTING_NEGATED_FLAG, PT_LAYER(mlp.raw_gates), false, 1, NULL},
+    {"router_aux_loss_coef", PT_SETTING_WEIGHT, PT_MODEL(balance_weight), 0.001, 1000, NULL},
+    {0},
+};
+
+static const struct pt_restriction restrictions[] = {
+    PT_SWIGLU_ONLY,
+    {"mlp_bias", "[false]"},
+    {0},
+};
+
+/* There are experts in every decoder_sparse_step-th layer that mlp_only_layers leaves out. */
+static int read_dense_layers(json_t *json, struct pt_config *config, struct pt_error *error)
+{
+    static const struct pt_setting settings[] = {
+        {"decoder_sparse_step", PT_SETTING_SIZE, 0, 1, PT_MAX_LAYERS, NULL},
+        {0},
+    };
+    int step, layers = config->model.layers;
+    const json_t *list;
+    if (pt_config_read_settings(json, settings, &step, error) ||
+        pt_config_find_list(json, "mlp_only_layers", &list, error))
+        return -1;
+    for (int layer = 0; layer < layers; layer++)
+        config->dense[layer] = (layer + 1) % step;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        double layer = json_is_number(item) ? json_number_value(item) : -1;
+        if (layer < 0 || layer >= layers || layer != (int)layer)
+            return pt_refuse(error,
+                             "mlp_only_layers[%zu] is not a layer from 0 to %d; " PT_CHECK_CONFIG,
+                             i, layers - 1);
+        config->dense[(int)layer] = true;
+    }
+    return 0;
+}
+
+const struct pt_family pt_qwen2_family = {
+    .name = "qwen2",
+    .architecture = "Qwen2ForCausalLM",
+    .fixed.specs = {{.attention = {.window = 4096, .qkv_bias = true, .rope.theta = 1e4},
+                     .mlp.gated = true}},
+    .settings = qwen2_settings,
+    .restrictions = restrictions,
+    .window_rule = PT_WINDOW_LATE,
+    .layer_types = true,
+};
+
+const struct pt_family pt_qwen3_family = {
+    .name = "qwen3",
+    .architecture = "Qwen3ForCausalLM",
+    .fixed.specs =
+        {{.attention = {.window = 4096, .qk_norm = PT_QK_NORM_EACH_HEAD, .rope.theta = 1e4},
+          .mlp.gated = true}},
+    .settings = qwen3_settings,
+    .restrictions = restrictions,
+    .window_rule = PT_WINDOW_LATE,
+    .layer_types = true,
+};
+
+const struct pt_family pt_qwen3_moe_family = {
+    .name = "qwen3_moe",
+    .architecture = "Qwen3MoeForCausalLM",
+    .fixed.specs =
+        {{.attention = {.window = 4096, .qk_norm = PT_QK_NORM_EACH_HEAD, .rope.theta = 1e4},
+          .mlp.gated = true}},
+    .settings = qwen3_moe_settings,
+    .restrictions = restrictions,
+    .window_rule = PT_WINDOW_SWITCHED,
+    .read_more = read_dense_layers,
+};

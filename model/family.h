@@ -1,0 +1,146 @@
+/* A family: how one model_type reads its config.json and names its tensors: docs/families.md. */
+#ifndef PENTAD_MODEL_FAMILY_H
+#define PENTAD_MODEL_FAMILY_H
+
+#include <jansson.h>
+#include <stddef.h>
+
+#include "model/model.h"
+
+/* Advice never names a value to write: saved weights with an edited config are another model. */
+#define PT_CHECK_CONFIG "check it against the model's original config.json"
+#define PT_USE_ANOTHER_STACK "train this model with another stack"
+
+enum pt_setting_kind {
+    PT_SETTING_SIZE,         /* an int in [1, limit] */
+    PT_SETTING_DERIVED_SIZE, /* likewise, or null, which gives 0: it follows from the others */
+    PT_SETTING_COUNT,        /* an int in [0, limit], or null, which gives 0 */
+    PT_SETTING_POSITIVE,     /* a double in (0, limit] */
+    PT_SETTING_WEIGHT,       /* a double in [0, limit] */
+    PT_SETTING_FLAG,         /* a bool, or null, which gives false */
+    PT_SETTING_NEGATED_FLAG, /* likewise, and the field holds its opposite */
+    PT_SETTING_DROPOUT,      /* a probability or null; any above 0 sets a bool */
+};
+
+/* A key that fills in a field, mostly of struct pt_config. Tables end with a null key. */
+struct pt_setting {
+    const char *key;
+    enum pt_setting_kind kind;
+    size_t offset;
+    double fallback; /* transformers' default; NAN if the key is required */
+    double limit;
+    const char *alias; /* another name, which transformers prefers where both are given */
+};
+
+/* A key that must be missing, or have a value that we implement. Null does, but not for true. */
+struct pt_restriction {
+    const char *key;
+    const char *allowed; /* a JSON array */
+};
+
+/* Which layers sliding_window applies to. */
+enum pt_window_rule {
+    PT_WINDOW_NEVER,    /* none: transformers does not read the key */
+    PT_WINDOW_ALWAYS,   /* all */
+    PT_WINDOW_SWITCHED, /* all, if use_sliding_window is true */
+    PT_WINDOW_LATE,     /* those from max_window_layers on, if use_sliding_window is true */
+};
+
+/* What a family's keys are read into. They describe the usual layer, and how others differ. */
+struct pt_config {
+    struct pt_model model;
+    int dense_width;           /* of the MLP in a layer without experts */
+    int leading_dense_layers;  /* the first so many are such layers, */
+    bool dense[PT_MAX_LAYERS]; /* and so are these */
+};
+
+/*
+ * One of our tensors in Hugging Face's files. In `theirs`, # is the layer and * the expert; an
+ * expert's tensor without a * holds all experts. Tensors with the same name there are concatenated.
+ */
+struct pt_hf_name {
+    const char *ours, *theirs;
+    bool transposed; /* as in a Conv1D: [inputs, outputs] */
+};
+
+struct pt_family {
+    const char *name;         /* model_type */
+    const char *architecture; /* transformers' class */
+    struct pt_model fixed;    /* what no key changes, and RoPE's and the window's defaults */
+    const struct pt_setting *settings;
+    const struct pt_restriction *restrictions; /* of the worker alone */
+    enum pt_window_rule window_rule;
+    bool layer_types; /* where that key is given, it chooses the layers instead */
+    /* Optional: reads what the settings cannot. */
+    int (*read_more)(json_t *json, struct pt_config *config, struct pt_error *error);
+    const struct pt_hf_name *names; /* optional: those that are not Llama's, up to a null one */
+};
+
+enum { PT_MAX_HEADS = 1 << 12, PT_MAX_EXPERTS = 1 << 14, PT_MAX_VOCABULARY = 1 << 24 };
+enum { PT_MAX_POSITIONS = 1 << 30 };
+
+#define PT_MODEL(field) offsetof(struct pt_config, model.field)
+#define PT_LAYER(field) PT_MODEL(specs[0].field)
+
+// clang-format off
+/* The keys of all that descend from Llama, with a family's own defaults. */
+#define PT_DECODER_KEYS(depth, width, tokens, query_heads, key_heads, length, epsilon)             \
+    {"num_hidden_layers", PT_SETTING_SIZE, PT_MODEL(layers), depth, PT_MAX_LAYERS, NULL},          \
+    {"hidden_size", PT_SETTING_SIZE, PT_MODEL(hidden), width, PT_MAX_WIDTH, NULL},                 \
+    {"vocab_size", PT_SETTING_SIZE, PT_MODEL(vocabulary), tokens, PT_MAX_VOCABULARY, NULL},        \
+    {"num_attention_heads", PT_SETTING_SIZE, PT_LAYER(attention.heads), query_heads,               \
+     PT_MAX_HEADS, NULL},                                                                          \
+    {"num_key_value_heads", PT_SETTING_DERIVED_SIZE, PT_LAYER(attention.kv_heads), key_heads,      \
+     PT_MAX_HEADS, NULL},                                                                          \
+    {"max_position_embeddings", PT_SETTING_SIZE, PT_MODEL(positions), length, PT_MAX_POSITIONS,    \
+     NULL},                                                                                        \
+    {"rms_norm_eps", PT_SETTING_POSITIVE, PT_MODEL(norm_epsilon), epsilon, 1, NULL},               \
+    {"tie_word_embeddings", PT_SETTING_FLAG, PT_MODEL(tied), false, 1, NULL},                      \
+    {"attention_dropout", PT_SETTING_DROPOUT, PT_MODEL(dropout), 0, 1, NULL},                      \
+    {"initializer_range", PT_SETTING_WEIGHT, PT_MODEL(init_deviation), 0.02, 1, NULL}
+
+#define PT_WIDTH_KEY(key, offset, fallback)                                                        \
+    {key, PT_SETTING_SIZE, offset, fallback, PT_MAX_WIDTH, NULL}
+
+#define PT_HEAD_DIM_KEY(fallback)                                                                  \
+    {"head_dim", PT_SETTING_DERIVED_SIZE, PT_LAYER(attention.head_dim), fallback, PT_MAX_WIDTH,    \
+     NULL}
+
+#define PT_ATTENTION_BIAS_KEY                                                                      \
+    {"attention_bias", PT_SETTING_FLAG, PT_LAYER(attention.qkv_bias), false, 1, NULL},             \
+    {"attention_bias", PT_SETTING_FLAG, PT_LAYER(attention.output_bias), false, 1, NULL}
+
+#define PT_EXPERT_KEYS(key, alias, count, chosen)                                                  \
+    {key, PT_SETTING_SIZE, PT_LAYER(mlp.experts), count, PT_MAX_EXPERTS, alias},                   \
+    {"num_experts_per_tok", PT_SETTING_SIZE, PT_LAYER(mlp.top_k), chosen, PT_MAX_EXPERTS, NULL}
+
+#define PT_SWIGLU_ONLY {"hidden_act", "[\"silu\", \"swish\"]"}
+// clang-format on
+
+/* The name that a setting is read by in this object. */
+const char *pt_config_key_in(const json_t *object, const struct pt_setting *setting);
+
+int pt_config_read_settings(json_t *object, const struct pt_setting *settings, void *fields,
+                            struct pt_error *error);
+/* A misspelt size would silently take the default, which is that of a model with billions. */
+int pt_config_check_spelling(json_t *object, const struct pt_setting *settings,
+                             struct pt_error *error);
+int pt_config_check_restrictions(const json_t *object, const struct pt_restriction *restrictions,
+                                 struct pt_error *error);
+
+/* Keeps the first restriction that is broken in model->unsupported. `within` may be NULL. */
+int pt_config_note_unsupported(const json_t *object, const char *within,
+                               const struct pt_restriction *restrictions, struct pt_model *model,
+                               struct pt_error *error);
+
+/* Leaves NULL for a list that is missing or null. */
+int pt_config_find_list(const json_t *object, const char *key, const json_t **list,
+                        struct pt_error *error);
+
+/* Fills in the usual layer's RoPE, given model->positions. */
+int pt_config_read_rope(json_t *config, struct pt_model *model, struct pt_error *error);
+
+/* Its rope_type, such as "llama3". */
+const char *pt_rope_type_name(enum pt_rope_type type);
+
+#endif

@@ -1,0 +1,39 @@
+/* Attention: GQA, and multi-head latent attention (MLA). Tensor ranks divide the heads. */
+#ifndef PENTAD_MODEL_MODULES_ATTENTION_H
+#define PENTAD_MODEL_MODULES_ATTENTION_H
+
+#include "model/modules/module.h"
+
+extern const struct pt_module pt_gqa_module, pt_mla_module;
+
+/* How many keys a query sees on average, under the causal mask and the window. */
+double pt_mean_keys(const struct pt_attention_spec *attention, int seq);
+
+enum {
+    PT_QUERY = PT_BLOCK_PARAMETERS,
+    PT_KEY,
+    PT_VALUE,
+    PT_QUERY_NORM,
+    PT_KEY_NORM,
+    PT_PROJECTION
+};
+
+/* PT_D_X is the gradient of PT_X. */
+enum {
+    PT_QKV = PT_BLOCK_BUFFERS,
+    PT_D_QKV,
+    PT_RAW_QK,     /* before their norms */
+    PT_QK_SQUARES, /* for norms over all heads: each token's mean square of q, and of k */
+    PT_QK_SLOPES,  /* see pt_sliced_norm_backward */
+    PT_ATTENDED,
+    PT_D_ATTENDED,
+    PT_LSE,
+    PT_DELTA,
+    PT_ATTENTION_WORKSPACE, /* a library's */
+    PT_RING_KV,             /* these three as in pt_ring */
+    PT_D_RING_KV,
+    PT_RING_SUM,
+    PT_ROPE_TABLE,
+};
+
+#endif

@@ -1,0 +1,127 @@
+#include "model/modules/mlp.h"
+
+#include "common/arithmetic.h"
+
+/* The gate, up and down projections. Tensor ranks divide their width, but experts are whole. */
+static void declare_mlp(const struct pt_model *model, const struct pt_mlp_spec *mlp,
+                        const char *const names[3], int64_t width, int experts,
+                        struct pt_parameter_spec p[3])
+{
+    enum pt_split split = experts ? PT_UNSPLIT_PADDED : PT_BY_WIDTH;
+    p[0] =
+        (struct pt_parameter_spec){names[0], mlp->gated ? width : 0, model->hidden,     PT_LINEAR,
+                                   split,    .bias = mlp->bias,      .experts = experts};
+    p[1] = (struct pt_parameter_spec){names[1],           width,        model->hidden,
+                                      PT_LINEAR,          split,        .bias = mlp->bias,
+                                      .experts = experts, .fused = true};
+    p[2] = (struct pt_parameter_spec){
+        names[2],          model->hidden,     width, PT_RESIDUAL_LINEAR, split, .by_inputs = true,
+        .bias = mlp->bias, .experts = experts};
+}
+
+static void mlp_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
+                           struct pt_parameter_spec *p)
+{
+    static const char *const names[] = {"mlp.gate", "mlp.up", "mlp.down"};
+    p[PT_BLOCK_NORM] = pt_norm_parameter(model, "mlp.norm");
+    declare_mlp(model, &layer->mlp, names, layer->mlp.width, 0, &p[PT_GATE_UP]);
+}
+
+static void moe_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
+                           struct pt_parameter_spec *p)
+{
+    static const char *const routed[] = {"experts.gate", "experts.up", "experts.down"};
+    static const char *const shared[] = {"shared.gate", "shared.up", "shared.down"};
+    const struct pt_mlp_spec *mlp = &layer->mlp;
+    p[PT_BLOCK_NORM] = pt_norm_parameter(model, "mlp.norm");
+    declare_mlp(model, mlp, routed, mlp->width, mlp->experts, &p[PT_GATE_UP]);
+    p[PT_ROUTER] = (struct pt_parameter_spec){"experts.router", mlp->experts, model->hidden,
+                                              .split = PT_UNSPLIT_PADDED};
+    if (mlp->shared_experts)
+        declare_mlp(model, mlp, shared, (int64_t)mlp->shared_experts * mlp->width, 0,
+                    &p[PT_SHARED_EXPERTS]);
+}
+
+static void mlp_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
+                        struct pt_buffer_spec *b)
+{
+    const struct pt_mlp_spec *mlp = &layer->mlp;
+    enum pt_dtype type = shard->job.dtype;
+    int64_t rows = mlp->experts ? shard->expert_capacity : shard->tokens;
+    int64_t width =
+        pt_padded_part(mlp->width, mlp->experts ? 1 : shard->job.degrees.tp, 0, PT_WIDTH_MULTIPLE)
+            .count;
+    int64_t up = mlp->gated ? 2 * width : width;
+    pt_block_buffers(shard, layer, b);
+    b[PT_UP] = (struct pt_buffer_spec){PT_SAVED, type, rows, up};
+    b[PT_D_UP] = (struct pt_buffer_spec){PT_DEFERRED, type, rows, up};
+    b[PT_ACTIVATED] = (struct pt_buffer_spec){PT_CHEAP, type, rows, width};
+    b[PT_D_ACTIVATED] = (struct pt_buffer_spec){PT_SCRATCH, type, rows, width};
+}
+
+static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
+                        struct pt_buffer_spec *b)
+{
+    const struct pt_workload *job = &shard->job;
+    enum pt_dtype type = job->dtype;
+    int64_t own = shard->own_tokens.count, top_k = layer->mlp.top_k, hidden = job->model.hidden;
+    int64_t experts = layer->mlp.experts, padded = pt_round_up(experts, PT_WIDTH_MULTIPLE);
+    int64_t capacity = shard->expert_capacity, mbs = job->mbs;
+    mlp_buffers(shard, layer, b);
+    b[PT_PROBABILITIES] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, padded};
+    b[PT_D_ROUTER] = (struct pt_buffer_spec){PT_DEFERRED, type, own, padded};
+    b[PT_CHOICES] = b[PT_SLOTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, own, top_k};
+    b[PT_GATES] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, top_k};
+    b[PT_D_GATES] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, own, top_k};
+    b[PT_EXPERT_COUNTS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, mbs, experts};
+    b[PT_ALL_COUNTS] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, job->degrees.ep * mbs, experts};
+    b[PT_SORTED] = b[PT_D_SORTED] = (struct pt_buffer_spec){PT_SCRATCH, type, own * top_k, hidden};
+    b[PT_RETURNED] = (struct pt_buffer_spec){PT_SAVED, type, own * top_k, hidden};
+    b[PT_EXPERT_INPUT] = (struct pt_buffer_spec){PT_SAVED, type, capacity, hidden};
+    b[PT_EXPERT_OUTPUT] = (struct pt_buffer_spec){PT_SCRATCH, type, capacity, hidden};
+    b[PT_D_EXPERT_OUTPUT] = (struct pt_buffer_spec){PT_DEFERRED, type, capacity, hidden};
+    /* With one sender or one expert, the order by sender is the order by expert. */
+    if (job->degrees.ep > 1 && shard->experts.count > 1) {
+        b[PT_TRANSIT] = b[PT_EXPERT_OUTPUT];
+        b[PT_TRANSIT_SLOTS] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, capacity, 1};
+    }
+}
+
+static void mlp_bytes(const struct pt_shard *shard, const struct pt_layer_spec *layer,
+                      struct pt_passes passes, int64_t sent[PT_DIMENSION_COUNT])
+{
+    sent[PT_TP] = pt_block_bytes(shard, passes);
+    if (passes.recomputed && pt_recompute_stops_short(layer))
+        sent[PT_TP] -= pt_token_gather_bytes(shard);
+}
+
+/* How many of the first `copies` that the expert group deals out go to this rank's experts. */
+static int64_t dealt_here(const struct pt_shard *shard, int experts, int64_t copies)
+{
+    return copies / experts * shard->experts.count +
+           pt_span_valid(shard->experts, (int)(copies % experts));
+}
+
+/*
+ * A rank sends its copies for other ranks' experts, and returns the other ranks' copies. They are
+ * taken to be dealt to the experts in turn, as in a dry run.
+ */
+static void moe_bytes(const struct pt_shard *shard, const struct pt_layer_spec *layer,
+                      struct pt_passes passes, int64_t sent[PT_DIMENSION_COUNT])
+{
+    const struct pt_workload *job = &shard->job;
+    int experts = layer->mlp.experts, ep = job->degrees.ep;
+    int64_t copies = (int64_t)shard->own_tokens.count * layer->mlp.top_k;
+    int64_t staying = dealt_here(shard, experts, (shard->at.ep + 1) * copies) -
+                      dealt_here(shard, experts, shard->at.ep * copies);
+    int64_t rows = copies + dealt_here(shard, experts, ep * copies) - 2 * staying;
+    int64_t counts = (int64_t)job->mbs * experts;
+    sent[PT_EP] = (passes.forward + passes.input_gradient) * rows * job->model.hidden *
+                  pt_dtype_size(job->dtype);
+    if (passes.forward)
+        sent[PT_EP] += counts * pt_dtype_size(PT_FP32) * (ep - 1) +
+                       pt_all_reduce_bytes(counts, job->degrees.tp * job->degrees.cp);
+}
+
+const struct pt_module pt_mlp_module = {mlp_parameters, NULL, mlp_buffers, mlp_bytes};
+const struct pt_module pt_moe_module = {moe_parameters, NULL, moe_buffers, moe_bytes};

@@ -1,0 +1,38 @@
+#include "model/modules/module.h"
+
+struct pt_parameter_spec pt_norm_parameter(const struct pt_model *model, const char *name)
+{
+    return (struct pt_parameter_spec){name, model->hidden, 1, PT_NORM, .bias = model->layer_norm};
+}
+
+void pt_block_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
+                      struct pt_buffer_spec *buffers)
+{
+    enum pt_dtype type = shard->job.dtype;
+    int64_t own = shard->own_tokens.count, hidden = shard->job.model.hidden;
+    buffers[PT_NORM_STATS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, 2};
+    if (layer->post_norm)
+        buffers[PT_RAW_BRANCH] = (struct pt_buffer_spec){PT_SAVED, type, own, hidden};
+    else
+        buffers[PT_NORMED] = (struct pt_buffer_spec){PT_CHEAP, type, own, hidden};
+    if (pt_block_alters_branch(layer))
+        buffers[PT_D_BRANCH] = (struct pt_buffer_spec){PT_DEFERRED, type, own, hidden};
+}
+
+int64_t pt_token_gather_bytes(const struct pt_shard *shard)
+{
+    int64_t others = shard->tokens - shard->own_tokens.count;
+    return others * shard->job.model.hidden * pt_dtype_size(shard->job.dtype);
+}
+
+/* Forward gathers and scatters. Backward gathers dy, and then scatters dx or gathers x, or both. */
+int64_t pt_block_bytes(const struct pt_shard *shard, struct pt_passes passes)
+{
+    int backward = passes.input_gradient + passes.weight_gradient;
+    return (2 * passes.forward + (backward > 0) + backward) * pt_token_gather_bytes(shard);
+}
+
+int64_t pt_all_reduce_bytes(int64_t floats, int ranks)
+{
+    return 2 * floats * pt_dtype_size(PT_FP32) * (ranks - 1) / ranks;
+}

@@ -1,0 +1,157 @@
+#include "model/tensors.h"
+
+#include <string.h>
+
+#include "common/arithmetic.h"
+#include "model/modules/attention.h"
+#include "model/modules/embedding.h"
+#include "model/modules/mlp.h"
+
+const struct pt_module *const pt_modules[PT_MODULE_TYPES] = {
+    [PT_EMBEDDING] = &pt_embedding_module,
+    [PT_GQA] = &pt_gqa_module,
+    [PT_MLA] = &pt_mla_module,
+    [PT_MLP] = &pt_mlp_module,
+    [PT_MOE] = &pt_moe_module,
+    [PT_HEAD] = &pt_head_module,
+};
+
+struct pt_unit_spec pt_model_distinct_unit(const struct pt_model *model, int index)
+{
+    if (index > model->variants)
+        return (struct pt_unit_spec){
+            .module_count = 1, .modules = {index == model->variants + 1 ? PT_EMBEDDING : PT_HEAD}};
+    const struct pt_layer_spec *layer = &model->specs[index];
+    return (struct pt_unit_spec){
+        .spec = index,
+        .module_count = 2,
+        .modules = {layer->attention.latent.kv_rank ? PT_MLA : PT_GQA,
+                    layer->mlp.experts ? PT_MOE : PT_MLP},
+    };
+}
+
+struct pt_unit_spec pt_model_unit(const struct pt_model *model, int position)
+{
+    if (position < 0 || position == model->layers)
+        return pt_model_distinct_unit(model, model->variants + (position < 0 ? 1 : 2));
+    struct pt_unit_spec unit = pt_model_distinct_unit(model, pt_model_spec_index(model, position));
+    unit.layer = position;
+    return unit;
+}
+
+void pt_unit_declare(const struct pt_model *model, const struct pt_unit_spec *unit,
+                     struct pt_parameter_spec slots[PT_UNIT_SLOTS])
+{
+    memset(slots, 0, PT_UNIT_SLOTS * sizeof *slots);
+    for (int i = 0; i < unit->module_count; i++, slots += PT_MODULE_PARAMETERS)
+        pt_modules[unit->modules[i]]->parameters(model, &model->specs[unit->spec], slots);
+}
+
+struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, bool bias, int layer,
+                                    int expert)
+{
+    struct pt_shape shape = {bias && !parameter->bias ? 0 : parameter->rows,
+                             bias ? 1 : parameter->cols};
+    return (struct pt_canonical){parameter->name, bias, layer, expert, parameter->kind, shape};
+}
+
+int pt_canonical_each(const struct pt_model *model,
+                      int (*visit)(void *context, struct pt_canonical, struct pt_error *),
+                      void *context, struct pt_error *error)
+{
+    for (int position = -1; position <= model->layers; position++) {
+        struct pt_unit_spec unit = pt_model_unit(model, position);
+        struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+        pt_unit_declare(model, &unit, slots);
+        for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++) {
+            for (int i = 0; !slot->tied && i < 2 * pt_max(slot->experts, 1); i++) {
+                struct pt_canonical tensor = pt_canonical_of(slot, i % 2, unit.layer, i / 2);
+                if (tensor.shape.rows && visit(context, tensor, error))
+                    return -1;
+            }
+        }
+    }
+    return 0;
+}
+
+uint64_t pt_tensor_number(const char *name)
+{
+    static const char *const numbered[PT_NUMBERED_NAMES][2] = {
+        {"embedding"},
+        {"positions"},
+        {"head.norm"},
+        {"head"},
+        {"attention.norm"},
+        {"attention.query"},
+        {"attention.key"},
+        {"attention.value"},
+        {"attention.output"},
+        {"mlp.norm"},
+        {"experts.router"},
+        {"mlp.gate", "experts.gate"},
+        {"mlp.up", "experts.up"},
+        {"mlp.down", "experts.down"},
+        {"attention.query_norm"},
+        {"attention.key_norm"},
+    };
+    for (int i = 0; i < PT_NUMBERED_NAMES; i++)
+        if (!strcmp(name, numbered[i][0]) || (numbered[i][1] && !strcmp(name, numbered[i][1])))
+            return i;
+    uint64_t hash = 0;
+    while (*name)
+        hash = pt_mix64(hash + (unsigned char)*name++);
+    return hash;
+}
+
+struct pt_counts pt_unit_counts(const struct pt_model *model, struct pt_unit_spec unit, int seq)
+{
+    const struct pt_layer_spec *layer = &model->specs[unit.spec];
+    struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+    struct pt_counts counts = {0};
+    pt_unit_declare(model, &unit, slots);
+    for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++) {
+        double each = (double)slot->rows * (double)(slot->cols + slot->bias);
+        double used = each * (slot->experts ? layer->mlp.top_k : 1);
+        counts.flops += slot->kind == PT_TABLE ? 0 : 2 * used;
+        if (slot->tied)
+            continue;
+        counts.parameters += each * (double)pt_max(slot->experts, 1);
+        counts.routed += each * slot->experts;
+        counts.active += used;
+    }
+    for (int i = 0; i < unit.module_count; i++)
+        if (pt_modules[unit.modules[i]]->flops)
+            counts.flops += pt_modules[unit.modules[i]]->flops(layer, seq);
+    counts.flops *= 3; /* backward is twice forward */
+    return counts;
+}
+
+struct pt_counts pt_model_counts(const struct pt_model *model, int seq)
+{
+    struct pt_counts all = {0};
+    for (int i = 0; i < pt_model_distinct_units(model); i++) {
+        struct pt_counts unit = pt_unit_counts(model, pt_model_distinct_unit(model, i), seq);
+        int repeats = i > model->variants ? 1 : pt_model_layers_with(model, i);
+        all.parameters += repeats * unit.parameters;
+        all.routed += repeats * unit.routed;
+        all.active += repeats * unit.active;
+        all.flops += repeats * unit.flops;
+    }
+    return all;
+}
+
+struct pt_model_sizes pt_model_sizes_of(const struct pt_model *model)
+{
+    const struct pt_attention_spec *attention = &model->specs[0].attention;
+    struct pt_counts counts = pt_model_counts(model, 0);
+    return (struct pt_model_sizes){
+        .layers = model->layers,
+        .hidden = model->hidden,
+        .kv_width =
+            (int64_t)attention->kv_heads * (attention->head_dim + pt_value_dim(attention)) / 2,
+        .top_k = model->specs[0].mlp.top_k,
+        .positions = model->positions,
+        .dense_parameters = (int64_t)(counts.parameters - counts.routed),
+        .expert_parameters = (int64_t)counts.routed,
+    };
+}

@@ -1,0 +1,229 @@
+#include "worker/layers/block.h"
+
+void pt_linear_forward(const struct pt_pass *pass, const struct pt_linear *linear,
+                       struct pt_tensor y, struct pt_tensor x)
+{
+    struct pt_matmul matmul = {
+        .out = y, .a = x, .b = linear->weight, .transpose_b = true, .bias = linear->bias};
+    pass->ops->matmul(pass->device, &matmul);
+}
+
+void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear *linear,
+                              struct pt_tensor dx, struct pt_tensor dy, bool accumulate)
+{
+    struct pt_matmul matmul = {.out = dx, .a = dy, .b = linear->weight, .accumulate = accumulate};
+    pass->ops->matmul(pass->device, &matmul);
+}
+
+/* Gradient accumulation happens here: each micro-batch but the first adds to dweight. */
+void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_linear *linear,
+                                struct pt_tensor dy, struct pt_tensor x)
+{
+    struct pt_matmul matmul = {.out = linear->dweight,
+                               .a = dy,
+                               .transpose_a = true,
+                               .b = x,
+                               .accumulate = !*linear->unwritten};
+    *linear->unwritten = false;
+    pass->ops->matmul(pass->device, &matmul);
+    if (linear->bias.data)
+        pass->ops->sum_rows(pass->device, linear->dbias, dy);
+}
+
+struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, struct pt_tensor out,
+                                struct pt_tensor x)
+{
+    if (!pt_scales(multiplier))
+        return x;
+    pass->ops->scale(pass->device, &(struct pt_scale){out, x, (float)multiplier});
+    return out;
+}
+
+static struct pt_norm norm_of(const struct pt_pass *pass, struct pt_tensor out, struct pt_tensor x)
+{
+    const struct pt_model *model = &pass->shard->job.model;
+    return (struct pt_norm){
+        .kind = model->layer_norm ? PT_LAYER_NORM : PT_RMS_NORM,
+        .epsilon = (float)model->norm_epsilon,
+        .out = out,
+        .x = x,
+        .stats = pass->buffer[PT_NORM_STATS],
+        .weight = pass->linear[PT_BLOCK_NORM].weight,
+        .bias = pass->linear[PT_BLOCK_NORM].bias,
+    };
+}
+
+/* The norm's own weight gradients come from the same sweep over the rows, so they never wait. */
+static void norm_backward(const struct pt_pass *pass, struct pt_tensor dx, struct pt_tensor dout,
+                          struct pt_tensor x, struct pt_tensor residual)
+{
+    struct pt_norm forward = norm_of(pass, dout, x);
+    struct pt_norm_backward norm = {
+        .kind = forward.kind,
+        .dx = dx,
+        .residual = residual,
+        .dout = dout,
+        .x = x,
+        .stats = forward.stats,
+        .weight = forward.weight,
+        .dweight = pass->linear[PT_BLOCK_NORM].dweight,
+        .dbias = pass->linear[PT_BLOCK_NORM].dbias,
+    };
+    pass->ops->norm_backward(pass->device, &norm);
+}
+
+void pt_pre_norm_forward(const struct pt_pass *pass)
+{
+    struct pt_norm norm = norm_of(pass, pass->buffer[PT_NORMED], pass->input);
+    if (pass->carry->data) {
+        norm.x = *pass->carry;
+        norm.branch = pass->shared[PT_BRANCH];
+        norm.sum = pass->input;
+        *pass->carry = (struct pt_tensor){0};
+    }
+    pass->ops->norm(pass->device, &norm);
+}
+
+void pt_pre_norm_backward(const struct pt_pass *pass, struct pt_tensor residual)
+{
+    norm_backward(pass, pass->dinput, pass->shared[PT_BRANCH], pass->input, residual);
+}
+
+static struct pt_tensor entered(const struct pt_pass *pass)
+{
+    return pass->spec->post_norm ? pass->input : pass->buffer[PT_NORMED];
+}
+
+struct pt_tensor pt_branch_enter(const struct pt_pass *pass)
+{
+    if (!pass->spec->post_norm)
+        pt_pre_norm_forward(pass);
+    else if (pass->carry->data)
+        pass->ops->add(pass->device,
+                       &(struct pt_add){pass->input, *pass->carry, pass->shared[PT_BRANCH]});
+    *pass->carry = (struct pt_tensor){0};
+    return entered(pass);
+}
+
+struct pt_tensor pt_branch_input(const struct pt_pass *pass)
+{
+    return pt_pass_selective(pass) ? pt_branch_enter(pass) : entered(pass);
+}
+
+struct pt_tensor pt_branch_output(const struct pt_pass *pass)
+{
+    return pass->spec->post_norm ? pass->buffer[PT_RAW_BRANCH] : pass->shared[PT_BRANCH];
+}
+
+void pt_branch_leave(const struct pt_pass *pass)
+{
+    struct pt_tensor branch = pass->shared[PT_BRANCH];
+    if (pass->spec->post_norm) {
+        struct pt_norm norm = norm_of(pass, branch, pass->buffer[PT_RAW_BRANCH]);
+        pass->ops->norm(pass->device, &norm);
+    }
+    pt_multiply_by(pass, pass->spec->residual_multiplier, branch, branch);
+    *pass->carry = pass->input;
+}
+
+struct pt_tensor pt_branch_gradient(const struct pt_pass *pass)
+{
+    return pt_block_alters_branch(pass->spec) ? pass->buffer[PT_D_BRANCH] : pass->doutput;
+}
+
+void pt_branch_leave_backward(const struct pt_pass *pass)
+{
+    struct pt_tensor dbranch = pass->buffer[PT_D_BRANCH];
+    struct pt_tensor dy =
+        pt_multiply_by(pass, pass->spec->residual_multiplier, dbranch, pass->doutput);
+    if (pass->spec->post_norm)
+        norm_backward(pass, dbranch, dy, pass->buffer[PT_RAW_BRANCH], (struct pt_tensor){0});
+}
+
+void pt_branch_enter_backward(const struct pt_pass *pass)
+{
+    if (pass->spec->post_norm)
+        pass->ops->add(pass->device,
+                       &(struct pt_add){pass->dinput, pass->doutput, pass->shared[PT_BRANCH]});
+    else
+        pt_pre_norm_backward(pass, pass->doutput);
+}
+
+static struct pt_tensor columns_of(const struct pt_block *block, int index, struct pt_tensor wide)
+{
+    int64_t first = 0;
+    for (int i = 0; i < index; i++)
+        first += block->columns[i].weight.rows;
+    return pt_cols(wide, first, block->columns[index].weight.rows);
+}
+
+void pt_block_forward_begin(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_tensor x = pt_gather_tokens(pass->tp, pt_branch_enter(pass));
+    for (int i = 0; i < block->column_count; i++)
+        pt_linear_forward(pass, &block->columns[i], columns_of(block, i, block->wide), x);
+}
+
+void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_tensor y = pt_branch_output(pass);
+    struct pt_linear row = *block->row;
+    if (pass->mesh->tensor.index > 0)
+        row.bias = (struct pt_tensor){0}; /* it belongs in the sum once */
+    pt_linear_forward(pass, &row, pt_partial_sums(pass->tp, y), block->inner);
+    pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, y));
+    pt_branch_leave(pass);
+}
+
+static void row_weights(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_tensor dy = pt_branch_gradient(pass);
+    struct pt_linear matrix = {.dweight = block->row->dweight, .unwritten = block->row->unwritten};
+    pt_linear_backward_weights(pass, &matrix, pt_all_gradients(pass->tp, dy), block->inner);
+    /* All tensor ranks hold the bias, and their gradients are summed. */
+    if (block->row->bias.data)
+        pass->ops->sum_rows(pass->device, block->row->dbias, dy);
+}
+
+static void column_weights(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_tensor x = pt_all_tokens(pass->tp, entered(pass));
+    if (pass->prefetches)
+        pt_prefetch_gradient(pass->tp, pass->dinput);
+    for (int i = 0; i < block->column_count; i++)
+        pt_linear_backward_weights(pass, &block->columns[i], columns_of(block, i, block->dwide), x);
+}
+
+void pt_block_backward_begin(const struct pt_pass *pass, const struct pt_block *block)
+{
+    pt_branch_leave_backward(pass);
+    struct pt_tensor dy = pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
+    /* The wait for the reduction covers this: they share a stream. */
+    if (pass->does.weight_gradient)
+        pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
+    pt_linear_backward_input(pass, block->row, block->dinner, dy, false);
+}
+
+void pt_block_backward_end(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_tensor dx = pass->shared[PT_BRANCH];
+    for (int i = 0; i < block->column_count; i++)
+        pt_linear_backward_input(pass, &block->columns[i], pt_partial_sums(pass->tp, dx),
+                                 columns_of(block, i, block->dwide), i > 0);
+    struct pt_event reduced = pt_start_reducing_tokens(pass->tp, dx);
+    if (pass->does.weight_gradient)
+        row_weights(pass, block);
+    pt_wait(pass->engine, reduced);
+    pt_branch_enter_backward(pass);
+    if (pass->does.weight_gradient)
+        column_weights(pass, block);
+}
+
+void pt_block_backward_weights(const struct pt_pass *pass, const struct pt_block *block)
+{
+    pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
+    struct pt_event input = pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
+    row_weights(pass, block);
+    pt_wait(pass->engine, input);
+    column_weights(pass, block);
+}
