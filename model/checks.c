@@ -13,7 +13,7 @@ enum { MAX_ALL_EXPERTS = 1 << 20 };
 
 const char *pt_model_type(const struct pt_model *model)
 {
-    return model->family ? model->family->name : "decoder";
+    return model->family ? pt_family_of(model)->name : "decoder";
 }
 
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error)

@@ -13,15 +13,19 @@
 enum { MAX_CONFIG_BYTES = 4 << 20, MAX_CONFIG_VALUES = 1 << 18 };
 
 #define FAMILY(name) &pt_##name##_family,
-static const struct pt_family *const families[] = {PT_FAMILIES(FAMILY) NULL};
+static const struct pt_family *const families[] = {NULL, PT_FAMILIES(FAMILY) NULL};
 
-static int find_family(const json_t *config, const struct pt_family **family,
-                       struct pt_error *error)
+const struct pt_family *pt_family_of(const struct pt_model *model)
+{
+    return families[model->family];
+}
+
+static int find_family(const json_t *config, int *family, struct pt_error *error)
 {
     const char *type = json_string_value(json_object_get(config, "model_type"));
     char known[256] = "";
-    for (const struct pt_family *const *row = families; *row; row++) {
-        *family = *row;
+    for (const struct pt_family *const *row = families + 1; *row; row++) {
+        *family = (int)(row - families);
         if (type && !strcmp(type, (*row)->name))
             return 0;
         if (type && !strcasecmp(type, (*row)->name))
@@ -96,7 +100,7 @@ struct window_keys {
 /* Leaves the window in the usual layer if any layer has it, and marks those that have none. */
 static int read_window(json_t *json, struct pt_model *model, bool *full, struct pt_error *error)
 {
-    const struct pt_family *family = model->family;
+    const struct pt_family *family = pt_family_of(model);
     int *window = &model->specs[0].attention.window;
     static const struct pt_setting switches[] = {
         {"use_sliding_window", PT_SETTING_FLAG, offsetof(struct window_keys, used), false, 1, NULL},
@@ -201,13 +205,14 @@ static int check_shape(const struct pt_layer_spec *layer, struct pt_error *error
 
 static int interpret(json_t *json, struct pt_model *result, struct pt_error *error)
 {
-    const struct pt_family *family;
-    if (find_family(json, &family, error))
+    int row;
+    if (find_family(json, &row, error))
         return -1;
+    const struct pt_family *family = families[row];
     struct pt_config config = {.model = family->fixed};
     struct pt_model *model = &config.model;
     bool full[PT_MAX_LAYERS] = {0};
-    model->family = family;
+    model->family = row;
     if (read_common(json, model, error) ||
         pt_config_note_unsupported(json, NULL, family->restrictions, model, error) ||
         pt_config_check_spelling(json, family->settings, error) ||

@@ -76,6 +76,9 @@ struct pt_family {
     const struct pt_hf_name *names; /* optional: those that are not Llama's, up to a null one */
 };
 
+/* NULL for a model that was not read from a config. */
+const struct pt_family *pt_family_of(const struct pt_model *model);
+
 enum { PT_MAX_HEADS = 1 << 12, PT_MAX_EXPERTS = 1 << 14, PT_MAX_VOCABULARY = 1 << 24 };
 enum { PT_MAX_POSITIONS = 1 << 30 };
 

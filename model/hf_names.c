@@ -41,7 +41,7 @@ static const struct pt_hf_name fused_names[] = {
 static struct pt_hf_name find(const struct pt_model *model, const struct pt_hf_name *preferred,
                               const char *ours)
 {
-    const struct pt_hf_name *const tables[] = {preferred, model->family->names, usual_names};
+    const struct pt_hf_name *const tables[] = {preferred, pt_family_of(model)->names, usual_names};
     for (int i = 0; i < PT_COUNT(tables); i++)
         for (const struct pt_hf_name *row = tables[i]; row && row->ours; row++)
             if (!strcmp(row->ours, ours))
@@ -121,5 +121,5 @@ struct pt_storage pt_fused_storage_of(const struct pt_model *model, struct pt_ca
 
 const char *pt_model_architecture(const struct pt_model *model)
 {
-    return model->family->architecture;
+    return pt_family_of(model)->architecture;
 }

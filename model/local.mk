@@ -8,8 +8,10 @@ model_libmodel_la_SOURCES = \
 	model/families/deepseek_v3.c \
 	model/families/families.h \
 	model/families/gpt2.c \
+	model/families/granite.c \
 	model/families/llama.c \
 	model/families/mistral.c \
+	model/families/olmo.c \
 	model/families/qwen.c \
 	model/family.h \
 	model/groups.c model/groups.h \

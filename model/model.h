@@ -60,9 +60,10 @@ struct pt_layer_spec {
     double residual_multiplier;
 };
 
-/* A multiplier or divisor of 0 stands for 1. */
+/* It holds no pointer, since ranks send it to each other. A multiplier or divisor of 0 stands
+ * for 1. */
 struct pt_model {
-    const struct pt_family *family; /* NULL if it was not read from a config */
+    int family; /* its row in PT_FAMILIES, from 1; 0 if it was not read from a config */
     int layers, hidden, vocabulary;
     /*
      * The first spec is the usual layer, and the `variants` after it are what other layers have

@@ -74,7 +74,7 @@ static int write_rope(json_t *config, const struct pt_rope_spec *rope)
 
 int pt_config_make_portable(json_t *config, const struct pt_model *model, struct pt_error *error)
 {
-    const struct pt_family *family = model->family;
+    const struct pt_family *family = pt_family_of(model);
     const struct pt_rope_spec *rope = &model->specs[0].attention.rope;
     bool failed = write_settings(config, family->settings, model) ||
                   write_restricted(config, family->restrictions) ||

@@ -12,6 +12,8 @@
     ROW(qwen2)                                                                                     \
     ROW(qwen3)                                                                                     \
     ROW(qwen3_moe)                                                                                 \
+    ROW(olmo2)                                                                                     \
+    ROW(granite)                                                                                   \
     ROW(deepseek_v3)
 
 #define PT_DECLARE_FAMILY(name) extern const struct pt_family pt_##name##_family;

@@ -196,7 +196,8 @@ static void other_spellings_read_the_same(void **state)
     assert_false(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0, 'attn_pdrop': 0").dropout);
 
     scratch_write_text("config.json", "\xef\xbb\xbf{\r\n\"model_type\": \"gpt2\"\r\n}\r\n");
-    assert_string_equal(read_path(".").family->name, "gpt2");
+    struct pt_model here = read_path(".");
+    assert_string_equal(pt_model_type(&here), "gpt2");
 }
 
 #define LLAMA3                                                                                     \

@@ -40,6 +40,8 @@ CASES = [
     ("fixtures/qwen2", 4, "tp=4"),
     ("fixtures/qwen3", 2, "dp=2"),
     ("fixtures/qwen3-moe-fused", 2, "dp=2,ep=2"),
+    ("fixtures/olmo2", 2, "tp=2"),
+    ("fixtures/granite", 2, "pp=2"),
     ("fixtures/gpt2", 4, "tp=2,pp=2"),
     ("worker/models/gpt2.json", 2, "dp=2"),
     ("worker/models/gpu-llama.json", 2, "tp=2"),  # large enough for two shards

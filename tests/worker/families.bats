@@ -21,3 +21,21 @@ load training
 @test "qwen3-moe with gates that do not sum to 1 under tp=2,pp=2,ep=2" {
     like_transformers qwen3-moe-raw qwen3-moe-raw 4 tp=2,pp=2,ep=2
 }
+
+@test "olmo2 under tp=2,cp=2,pp=2" {
+    like_transformers olmo2 olmo2 8 tp=2,cp=2,pp=2
+}
+
+@test "olmo2 under tp=4, recomputed: the keys' norm counts a head once though two ranks hold it" {
+    like_transformers olmo2 olmo2 4 tp=4,recompute=full
+}
+
+@test "granite under tp=2,cp=2,pp=2" {
+    like_transformers granite granite 8 tp=2,cp=2,pp=2
+}
+
+@test "olmo2 and granite with deferred weight gradients" {
+    like_transformers olmo2 olmo2 4 tp=2,pp=2,schedule=zero-bubble
+    rm run.*
+    like_transformers granite granite 4 tp=2,pp=2,schedule=zero-bubble
+}

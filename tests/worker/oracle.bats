@@ -50,6 +50,14 @@ load training
     like_transformers qwen3-moe-raw qwen3-moe-raw 1 ""
 }
 
+@test "olmo2: norms after the blocks, and over all heads" {
+    like_transformers olmo2 olmo2 1 "" --mbs 2
+}
+
+@test "granite: multipliers" {
+    like_transformers granite granite 1 "" --mbs 2
+}
+
 @test "what would differ from transformers is refused by name" {
     jq '.rope_parameters += {rope_type: "yarn", factor: 4}' "$FIXTURES/qwen3/config.json" >yarn.json
     refused 2 'yarn.json: .*rope_type is "yarn"' pentad-train --model yarn.json --data "$TEXT"
