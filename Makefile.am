@@ -50,7 +50,11 @@ include kernels/trace/local.mk
 include worker/local.mk
 include worker/data/local.mk
 include worker/checkpoint/local.mk
+include worker/layers/local.mk
 include worker/monitor/local.mk
+include worker/optim/local.mk
+include worker/parallel/local.mk
+include worker/train/local.mk
 include worker/tools/local.mk
 include worker/tools/selftest/local.mk
 include tests/bench/local.mk

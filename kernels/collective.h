@@ -35,7 +35,7 @@ enum pt_stream {
 /* A plain value: it need not be waited for, and may be waited for twice. Zeroed, it is over. */
 struct pt_event {
     enum pt_stream stream;
-    uint64_t ticket; /* grows with each of the stream's operations, and is never 0 */
+    uint64_t id; /* grows with each of the stream's operations, and is never 0 */
 };
 
 /* How ranks find each other: a job-wide key-value store, for values of up to 4 KiB. */

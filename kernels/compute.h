@@ -41,7 +41,7 @@ static inline int64_t pt_matmul_depth(const struct pt_matmul *op)
     return op->transpose_a ? op->a.rows : op->a.cols;
 }
 
-enum pt_grouped_product {
+enum pt_grouped_pass {
     PT_GROUPED_FORWARD, /* y = x weights^T */
     PT_GROUPED_INPUT,   /* x = y weights */
     PT_GROUPED_WEIGHTS, /* weights += y^T x, and then they are fp32 */
@@ -52,7 +52,7 @@ enum pt_grouped_product {
  * of `rows` rows, and their matrices are stacked in `weights`.
  */
 struct pt_grouped_matmul {
-    enum pt_grouped_product product;
+    enum pt_grouped_pass pass;
     struct pt_tensor x, y;    /* [rows, inputs] and [rows, outputs] */
     struct pt_tensor weights; /* [groups * outputs, inputs] */
     const int32_t *counts;    /* on the host, read before the call returns: they sum to `rows` */
@@ -71,7 +71,7 @@ static inline struct pt_matmul pt_matmul_of_group(const struct pt_grouped_matmul
         {x, y, weights, no_bias, false, false, false},
         {weights, y, x, no_bias, true, false, true},
     };
-    return passes[op->product];
+    return passes[op->pass];
 }
 
 /* out = a + b. `out` may be `a` or `b`. */
@@ -156,7 +156,7 @@ struct pt_rope {
 };
 
 /* In place: the RMS norm of each head, and then its rotation as in pt_rope. */
-struct pt_head_norm {
+struct pt_qk_norm {
     float epsilon;
     struct pt_tensor x, table;
     struct pt_tensor saved;  /* like x: receives x as it was */
@@ -165,9 +165,9 @@ struct pt_head_norm {
 };
 
 /* `forward` is as above, but its x holds the output's gradient, and receives the input's. */
-struct pt_head_norm_backward {
-    struct pt_head_norm forward; /* `saved` is only read */
-    struct pt_tensor dweight;    /* [1, head_dim], fp32: added to */
+struct pt_qk_norm_backward {
+    struct pt_qk_norm forward; /* `saved` is only read */
+    struct pt_tensor dweight;  /* [1, head_dim], fp32: added to */
 };
 
 enum pt_activation_kind {
@@ -335,10 +335,10 @@ struct pt_dispatch {
  */
 struct pt_adamw {
     struct pt_tensor weights; /* [1, n]: receives the rounded master; may be the master itself */
-    struct pt_tensor master, gradient, mean, variance; /* [1, n], fp32 */
-    struct pt_tensor sum_squares, loss;                /* [1, 1], fp32, packed */
-    float clip;                                        /* 0: no clipping */
-    float rate, beta1, beta2, epsilon, weight_decay;
+    struct pt_tensor master, gradient, exp_avg, exp_avg_sq; /* [1, n], fp32 */
+    struct pt_tensor sum_squares, loss;                     /* [1, 1], fp32, packed */
+    float clip;                                             /* 0: no clipping */
+    float lr, beta1, beta2, epsilon, weight_decay;
     float correction1, correction2; /* 1 - beta^step */
 };
 

@@ -59,12 +59,12 @@ struct pt_device_api {
      * notes the time at which the compute stream gets to it. They are numbered from 0, last as long
      * as the device, and may be recorded again.
      */
-    int (*open_stamps)(struct pt_device *device, int count, struct pt_error *error);
-    void (*stamp)(struct pt_device *device, int number);
+    int (*open_timing_events)(struct pt_device *device, int count, struct pt_error *error);
+    void (*record_timing_event)(struct pt_device *device, int number);
     /* It does not wait, and alone of all calls it may be made from any thread. */
-    bool (*stamp_reached)(struct pt_device *device, int number);
+    bool (*query_timing_event)(struct pt_device *device, int number);
     /* Between two that have been reached. */
-    double (*stamp_seconds)(struct pt_device *device, int from, int to);
+    double (*elapsed_seconds)(struct pt_device *device, int from, int to);
 
     /*
      * Both or neither. They bracket the calls between them for a profiler, and may nest. `name` is

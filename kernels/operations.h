@@ -32,8 +32,8 @@
     X(sliced_norm, sliced_norm, "sliced_norm", PT_ROWS_COLS)                                       \
     X(sliced_norm_backward, sliced_norm_backward, "sliced_norm_backward", PT_ROWS_COLS)            \
     X(rope, rope, "rope", PT_ROWS_COLS)                                                            \
-    X(head_norm, head_norm, "head_norm", PT_ROWS_COLS)                                             \
-    X(head_norm_backward, head_norm_backward, "head_norm_backward", PT_ROWS_COLS)                  \
+    X(qk_norm, qk_norm, "head_norm", PT_ROWS_COLS)                                                 \
+    X(qk_norm_backward, qk_norm_backward, "head_norm_backward", PT_ROWS_COLS)                      \
     X(activation, activation, "activation", PT_ROWS_COLS)                                          \
     X(activation_backward, activation_backward, "activation_backward", PT_ROWS_COLS)               \
     X(attention, attention, "attention", PT_ATTENTION_SHAPE)                                       \

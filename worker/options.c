@@ -6,7 +6,7 @@
 #include "worker/tools/selftest/selftest.h"
 
 const struct pt_options pt_default_options = {
-    .rate = {.shape = PT_RATE_CONSTANT, .peak = 3e-4},
+    .lr = {.shape = PT_LR_CONSTANT, .peak = 3e-4},
     .adamw = {.beta1 = 0.9, .beta2 = 0.95, .epsilon = 1e-8, .weight_decay = 0.1, .clip = 1},
     .aux_loss = -1,
     .stop_before = -1,
@@ -14,7 +14,7 @@ const struct pt_options pt_default_options = {
 };
 
 static const char *const shapes[] = {
-    [PT_RATE_CONSTANT] = "constant", [PT_RATE_COSINE] = "cosine", [PT_RATE_WSD] = "wsd"};
+    [PT_LR_CONSTANT] = "constant", [PT_LR_COSINE] = "cosine", [PT_LR_WSD] = "wsd"};
 static const char *const paths[] = {[PT_ATTENTION_AUTO] = "auto",
                                     [PT_ATTENTION_CUDNN] = "cudnn",
                                     [PT_ATTENTION_BUILTIN] = "builtin",
@@ -93,14 +93,14 @@ static const struct pt_option table[] = {
     {"--no-shuffle", NULL, "take the samples in file order", AT(no_shuffle), MATHEMATICAL},
     {"--document-mask", NULL, "no attention across the documents of Megatron data",
      AT(document_mask), MATHEMATICAL},
-    {"--lr", "X", "peak learning rate (3e-4)", AT(rate.peak), REAL, MATHEMATICAL,
+    {"--lr", "X", "peak learning rate (3e-4)", AT(lr.peak), REAL, MATHEMATICAL,
      .heading = "Optimizer:"},
-    {"--lr-schedule", "NAME", "constant, cosine or wsd (constant)", AT(rate.shape), ONE_OF(shapes),
+    {"--lr-schedule", "NAME", "constant, cosine or wsd (constant)", AT(lr.shape), ONE_OF(shapes),
      MATHEMATICAL},
-    {"--warmup", "N", "steps of linear warm-up (0)", AT(rate.warmup), WHOLE, MATHEMATICAL},
-    {"--decay-steps", "N", "length of the decay (the rest; wsd: a fifth)", AT(rate.decay), COUNT,
+    {"--warmup", "N", "steps of linear warm-up (0)", AT(lr.warmup), WHOLE, MATHEMATICAL},
+    {"--decay-steps", "N", "length of the decay (the rest; wsd: a fifth)", AT(lr.decay), COUNT,
      MATHEMATICAL},
-    {"--min-lr", "X", "where the decay ends (0)", AT(rate.floor), REAL, MATHEMATICAL},
+    {"--min-lr", "X", "where the decay ends (0)", AT(lr.floor), REAL, MATHEMATICAL},
     {"--beta1", "X", "AdamW's first moment (0.9)", AT(adamw.beta1), FRACTION, MATHEMATICAL},
     {"--beta2", "X", "AdamW's second moment (0.95)", AT(adamw.beta2), FRACTION, MATHEMATICAL},
     {"--eps", "X", "AdamW's epsilon (1e-8)", AT(adamw.epsilon), POSITIVE, MATHEMATICAL},
@@ -259,9 +259,9 @@ bool pt_options_save(const struct pt_options *options)
 
 int pt_options_check_rates(const struct pt_options *options, struct pt_error *error)
 {
-    if (options->rate.floor > options->rate.peak)
+    if (options->lr.floor > options->lr.peak)
         return pt_refuse(error, "--min-lr %g is above --lr %g; give a lower --min-lr",
-                         options->rate.floor, options->rate.peak);
+                         options->lr.floor, options->lr.peak);
     return 0;
 }
 

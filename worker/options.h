@@ -34,7 +34,7 @@ struct pt_options {
     int64_t stop_before, stall_timeout; /* seconds; negative if not given */
     enum pt_dtype dtype;                /* PT_NO_DTYPE if not given */
     enum pt_recompute recompute;
-    struct pt_rate_schedule rate;
+    struct pt_lr_schedule lr;
     struct pt_adamw_settings adamw;
     double aux_loss; /* negative if not given */
     enum pt_attention_path attention;

@@ -85,7 +85,7 @@ static void begin_request(struct pt_proxy *proxy)
 
 static void end_request(struct pt_proxy *proxy)
 {
-    if (proxy->event.ticket)
+    if (proxy->event.id)
         proxy->backend->collective->wait(proxy->device, proxy->event);
     if (proxy->failure.status == PT_OK)
         proxy->backend->device->synchronize(proxy->device, &proxy->failure);
@@ -189,8 +189,8 @@ enum { CROSSING_BITS = 24, CROSSINGS = (1 << CROSSING_BITS) - 1 };
 
 struct pt_event pt_bridge_event(struct pt_bridge *bridge, struct pt_event own)
 {
-    if (own.ticket)
-        own.ticket = bridge->latest[own.stream] = own.ticket << CROSSING_BITS;
+    if (own.id)
+        own.id = bridge->latest[own.stream] = own.id << CROSSING_BITS;
     return own;
 }
 
@@ -206,10 +206,10 @@ bool pt_bridge_settle(struct pt_bridge *bridge)
 void pt_bridge_wait(struct pt_bridge *bridge, struct pt_event event)
 {
     struct pt_event unfinished = bridge->crossing.event;
-    if (event.stream == unfinished.stream && event.ticket >= unfinished.ticket)
+    if (event.stream == unfinished.stream && event.id >= unfinished.id)
         pt_bridge_settle(bridge);
-    event.ticket >>= CROSSING_BITS;
-    if (event.ticket)
+    event.id >>= CROSSING_BITS;
+    if (event.id)
         bridge->own.backend->collective->wait(bridge->own.device, event);
 }
 
@@ -235,7 +235,7 @@ struct pt_event pt_bridge_end(struct pt_bridge *bridge, struct pt_bridge_crossin
     uint64_t *latest = &bridge->latest[crossing.event.stream];
     /* With the count at its limit, crossings share an event, and a wait may take too long. */
     *latest += (*latest & CROSSINGS) != CROSSINGS;
-    crossing.event.ticket = *latest;
+    crossing.event.id = *latest;
     bridge->crossing = crossing;
     if (crossing.event.stream == PT_STREAM_COMPUTE)
         pt_bridge_settle(bridge);

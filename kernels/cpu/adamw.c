@@ -9,22 +9,22 @@ PT_LOOP(update_piece, const struct pt_adamw *op, int64_t piece)
     if (!isfinite(norm) || !isfinite(*pt_row(op->loss, 0)))
         return;
     float clipping = op->clip > 0 ? fminf(1, op->clip / (norm + 1e-6F)) : 1;
-    float decay = 1 - op->rate * op->weight_decay, step = op->rate / op->correction1;
+    float decay = 1 - op->lr * op->weight_decay, step = op->lr / op->correction1;
     float unbias = 1 / sqrtf(op->correction2);
     float beta1 = op->beta1, beta2 = op->beta2, epsilon = op->epsilon;
 
     int64_t first = piece * PIECE, end = pt_min(first + PIECE, op->master.cols);
     const float *gradient = op->gradient.data;
     float *weights = op->weights.data, *master = op->master.data;
-    float *mean = op->mean.data, *variance = op->variance.data;
+    float *exp_avg = op->exp_avg.data, *exp_avg_sq = op->exp_avg_sq.data;
 #pragma omp simd
     for (int64_t i = first; i < end; i++) {
         float g = gradient[i] * clipping;
-        float m = beta1 * mean[i] + (1 - beta1) * g;
-        float v = beta2 * variance[i] + (1 - beta2) * g * g;
+        float m = beta1 * exp_avg[i] + (1 - beta1) * g;
+        float v = beta2 * exp_avg_sq[i] + (1 - beta2) * g * g;
         float updated = master[i] * decay - step * m / (sqrtf(v) * unbias + epsilon);
-        mean[i] = m;
-        variance[i] = v;
+        exp_avg[i] = m;
+        exp_avg_sq[i] = v;
         master[i] = updated;
         weights[i] = updated;
     }

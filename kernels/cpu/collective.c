@@ -298,10 +298,10 @@ static void add_transfer(enum pt_stream stream, struct mpi_transfer transfer)
 /* All streams move meanwhile, since a peer may get to this operation only after one of theirs. */
 static void wait_for(struct pt_device *device, struct pt_event event)
 {
-    if (event.ticket == 0)
+    if (event.id == 0)
         return;
     const struct mpi_stream *stream = &device->network->streams[event.stream];
-    while (busy(device, stream) && stream->finished < event.ticket)
+    while (busy(device, stream) && stream->finished < event.id)
         advance(device);
 }
 

@@ -27,13 +27,13 @@ void pt_cpu_rope(struct pt_device *device, const struct pt_rope *op)
 /* The rows are summed in a fixed number of parts, so that the threads do not change the result. */
 enum { PARTS = 32 };
 
-PT_INLINE float rstd_of(const struct pt_head_norm *op, const float *head)
+PT_INLINE float rstd_of(const struct pt_qk_norm *op, const float *head)
 {
     int64_t size = op->weight.cols;
     return (float)(1 / sqrt(pt_dot(head, head, size) / (double)size + op->epsilon));
 }
 
-PT_LOOP(norm_heads, const struct pt_head_norm *op, int64_t row)
+PT_LOOP(norm_heads, const struct pt_qk_norm *op, int64_t row)
 {
     const float *weight = pt_row(op->weight, 0);
     int64_t size = op->weight.cols;
@@ -46,7 +46,7 @@ PT_LOOP(norm_heads, const struct pt_head_norm *op, int64_t row)
     }
 }
 
-void pt_cpu_head_norm(struct pt_device *device, const struct pt_head_norm *op)
+void pt_cpu_qk_norm(struct pt_device *device, const struct pt_qk_norm *op)
 {
     pt_cpu_for(device, op->x.rows, 2 * op->x.cols, norm_heads, op);
     pt_cpu_rope(device,
@@ -55,14 +55,14 @@ void pt_cpu_head_norm(struct pt_device *device, const struct pt_head_norm *op)
 
 /* One strip of dweight's columns. */
 struct weight_sums {
-    const struct pt_head_norm *op;
+    const struct pt_qk_norm *op;
     int64_t first, count;
     double (*parts)[PT_STRIP];
 };
 
 PT_LOOP(sum_part, const struct weight_sums *sums, int64_t part)
 {
-    const struct pt_head_norm *op = sums->op;
+    const struct pt_qk_norm *op = sums->op;
     double *totals = sums->parts[part];
     for (int64_t row = op->x.rows * part / PARTS; row < op->x.rows * (part + 1) / PARTS; row++)
         for (int64_t head = 0; head < op->x.cols; head += op->weight.cols) {
@@ -74,7 +74,7 @@ PT_LOOP(sum_part, const struct weight_sums *sums, int64_t part)
         }
 }
 
-static void add_to_dweight(struct pt_device *device, const struct pt_head_norm_backward *op,
+static void add_to_dweight(struct pt_device *device, const struct pt_qk_norm_backward *op,
                            int64_t first)
 {
     double parts[PARTS][PT_STRIP] = {0};
@@ -88,7 +88,7 @@ static void add_to_dweight(struct pt_device *device, const struct pt_head_norm_b
 }
 
 /* With g = dout * weight and n = x * rstd: dx = rstd * (g - n * mean(g n)). */
-PT_LOOP(dx_heads, const struct pt_head_norm *op, int64_t row)
+PT_LOOP(dx_heads, const struct pt_qk_norm *op, int64_t row)
 {
     const float *weight = pt_row(op->weight, 0);
     int64_t size = op->weight.cols;
@@ -103,9 +103,9 @@ PT_LOOP(dx_heads, const struct pt_head_norm *op, int64_t row)
     }
 }
 
-void pt_cpu_head_norm_backward(struct pt_device *device, const struct pt_head_norm_backward *op)
+void pt_cpu_qk_norm_backward(struct pt_device *device, const struct pt_qk_norm_backward *op)
 {
-    const struct pt_head_norm *forward = &op->forward;
+    const struct pt_qk_norm *forward = &op->forward;
     pt_cpu_rope(device, &(struct pt_rope){forward->x, forward->table, .inverse = true,
                                           .positions = forward->positions});
     for (int64_t first = 0; first < op->dweight.cols; first += PT_STRIP)

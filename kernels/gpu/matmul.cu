@@ -200,9 +200,9 @@ static void launch_groups(pt_device *device, const pt_grouped_matmul &op)
     auto start = [&](auto chosen, dim3 grid, pt_tensor out, pt_tensor a, pt_tensor b) {
         run(device, "grouped_matmul", chosen, {grid, TILE_THREADS, SHARED}, out, a, b, groups);
     };
-    if (op.product == PT_GROUPED_FORWARD)
+    if (op.pass == PT_GROUPED_FORWARD)
         start(kernel<rows_kernel<false>>, dim3(row_tiles * y_tiles), op.y, op.x, op.weights);
-    else if (op.product == PT_GROUPED_INPUT)
+    else if (op.pass == PT_GROUPED_INPUT)
         start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights);
     else
         start(kernel<weights_kernel>, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);

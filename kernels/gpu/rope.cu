@@ -90,7 +90,7 @@ struct head_share {
     int half, lanes, within;
     bool idle;
 
-    PT_DEVICE head_share(const pt_head_norm &op, int run_lanes)
+    PT_DEVICE head_share(const pt_qk_norm &op, int run_lanes)
         : half((int)op.table.cols / 2), lanes(run_lanes), within(thread_index() % lanes * Share),
           idle(within >= half)
     {
@@ -131,18 +131,18 @@ struct head_share {
     }
 };
 
-static int lanes_of(const pt_head_norm &op)
+static int lanes_of(const pt_qk_norm &op)
 {
     return lanes_for(op.table.cols / 2 / share_of(op.table));
 }
 
-static int64_t blocks_of(const pt_head_norm &op)
+static int64_t blocks_of(const pt_qk_norm &op)
 {
     return pt_ceil_div(pt_tensor_count(op.x) / op.table.cols * lanes_of(op), BLOCK);
 }
 
 template <int Share>
-static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op, int lanes)
+static __global__ void __launch_bounds__(BLOCK) qk_norm_kernel(pt_qk_norm op, int lanes)
 {
     const head_share<Share> head(op, lanes);
     const halves weight = head.read(op.weight, 0, head.within);
@@ -157,19 +157,19 @@ static __global__ void __launch_bounds__(BLOCK) head_norm_kernel(pt_head_norm op
     });
 }
 
-void pt_gpu_head_norm(pt_device *device, const pt_head_norm *op)
+void pt_gpu_qk_norm(pt_device *device, const pt_qk_norm *op)
 {
     if (check_head_dim(device, op->table.cols))
         run(device, "head_norm",
-            share_of(op->table) == VECTOR ? kernel<head_norm_kernel<VECTOR>>
-                                          : kernel<head_norm_kernel<VECTOR / 2>>,
+            share_of(op->table) == VECTOR ? kernel<qk_norm_kernel<VECTOR>>
+                                          : kernel<qk_norm_kernel<VECTOR / 2>>,
             per_row(device, blocks_of(*op), BLOCK), *op, lanes_of(*op));
 }
 
 /* Row b of `partial` receives block b's part of dweight. */
 template <int Share>
 static __global__ void __launch_bounds__(BLOCK)
-    head_norm_backward_kernel(pt_head_norm op, int lanes, pt_tensor partial)
+    qk_norm_backward_kernel(pt_qk_norm op, int lanes, pt_tensor partial)
 {
     const head_share<Share> head(op, lanes);
     const halves weight = head.read(op.weight, 0, head.within);
@@ -198,17 +198,17 @@ static __global__ void __launch_bounds__(BLOCK)
     head.template write<float>(partial, blockIdx.x, head.within, dweight);
 }
 
-void pt_gpu_head_norm_backward(pt_device *device, const pt_head_norm_backward *op)
+void pt_gpu_qk_norm_backward(pt_device *device, const pt_qk_norm_backward *op)
 {
-    const pt_head_norm &forward = op->forward;
+    const pt_qk_norm &forward = op->forward;
     if (!check_head_dim(device, forward.table.cols))
         return;
     /* Only the blocks that can run at once, because each leaves a row of sums to be added up. */
     const int64_t blocks = pt_min(blocks_of(forward), (int64_t)2 * device->multiprocessors);
     const pt_tensor partial = pt_tensor_at(device->workspace, PT_FP32, blocks, forward.table.cols);
     run(device, "head_norm_backward",
-        share_of(forward.table) == VECTOR ? kernel<head_norm_backward_kernel<VECTOR>>
-                                          : kernel<head_norm_backward_kernel<VECTOR / 2>>,
+        share_of(forward.table) == VECTOR ? kernel<qk_norm_backward_kernel<VECTOR>>
+                                          : kernel<qk_norm_backward_kernel<VECTOR / 2>>,
         {dim3(blocks), BLOCK, BLOCK * sizeof(halves)}, forward, lanes_of(forward), partial);
     pt_gpu_sum_rows(device, op->dweight, partial);
 }

@@ -75,11 +75,11 @@ static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op
     for (int group = 0; group < op->groups; group++)
         busy += op->counts[group] > 0;
     int64_t weights = once(pt_reshape(op->weights, busy * op->y.cols, op->x.cols));
-    return (struct pt_call){.variant = variants[op->product],
+    return (struct pt_call){.variant = variants[op->pass],
                             .shape = {op->x.rows, op->y.cols, op->x.cols, op->groups},
                             .flops = 2 * pt_tensor_count(op->y) * op->x.cols,
                             .bytes = once(op->x) + once(op->y) +
-                                     (1 + (op->product == PT_GROUPED_WEIGHTS)) * weights};
+                                     (1 + (op->pass == PT_GROUPED_WEIGHTS)) * weights};
 }
 
 static struct pt_call describe_norm(const struct pt_norm *op)
@@ -119,14 +119,14 @@ static struct pt_call describe_rope(const struct pt_rope *op)
     return over(op->x, op->inverse ? "inverse" : NULL, rotation_bytes(op->x, op->table));
 }
 
-static struct pt_call describe_head_norm(const struct pt_head_norm *op)
+static struct pt_call describe_qk_norm(const struct pt_qk_norm *op)
 {
     return over(op->x, NULL, rotation_bytes(op->x, op->table) + once(op->saved) + once(op->weight));
 }
 
-static struct pt_call describe_head_norm_backward(const struct pt_head_norm_backward *op)
+static struct pt_call describe_qk_norm_backward(const struct pt_qk_norm_backward *op)
 {
-    struct pt_call call = describe_head_norm(&op->forward);
+    struct pt_call call = describe_qk_norm(&op->forward);
     call.bytes += twice(op->dweight);
     return call;
 }
@@ -281,7 +281,7 @@ static struct pt_call describe_adamw(const struct pt_adamw *op)
     int64_t rounded = op->weights.data == op->master.data ? 0 : once(op->weights);
     return (struct pt_call){.shape = {op->master.cols},
                             .bytes = rounded + twice(op->master) + once(op->gradient) +
-                                     twice(op->mean) + twice(op->variance)};
+                                     twice(op->exp_avg) + twice(op->exp_avg_sq)};
 }
 
 static void notice(struct pt_device *device, const struct pt_operation *operation,

@@ -16,7 +16,7 @@ export OMPI_MCA_odls_base_sigkill_timeout=0 # or mpirun idles for seconds after 
 mkfifo silent
 
 fail() {
-    echo "kill $trial: $*" >&2
+    echo "kill $attempt: $*" >&2
     cat ./*.log >&2
     exit 1
 }
@@ -88,10 +88,10 @@ check_restart() {
     [[ $(latest step) == "$steps" && $(latest partial) == 0 ]] || fail "the directory is left untidy"
 }
 
-trial=0 writing=0 deleting=0
+attempt=0 writing=0 deleting=0
 train >unbroken.log 2>&1 || fail "the unbroken run failed"
 results >unbroken
-for ((trial = 1; trial <= kills; trial++)); do
+for ((attempt = 1; attempt <= kills; attempt++)); do
     until kill_once; do :; done
     if (($(latest partial) > $(latest step))); then
         writing=$((writing + 1))

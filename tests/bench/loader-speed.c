@@ -18,12 +18,12 @@
 
 enum { SEQ = 2048, BATCH = 32, VOCABULARY = 50257, STEPS = 1000, HEADER_BYTES = 1024 };
 
-static const struct trial {
+static const struct corpus {
     const char *name;
     int files;
     uint32_t tokens; /* in each */
     bool sparse;
-} trials[] = {
+} corpora[] = {
     {"128 MB, 1 file", 1, 64000000, false},
     {"128 MB, 2,000 files", 2000, 32000, false},
     {"1 GB sparse, 20 files", 20, 25000000, true},
@@ -36,15 +36,15 @@ static double cpu_seconds(void)
     return (double)clock() / CLOCKS_PER_SEC;
 }
 
-static int write_tokens(const struct pt_file *file, const struct trial *trial,
+static int write_tokens(const struct pt_file *file, const struct corpus *corpus,
                         struct pt_error *error)
 {
     static uint16_t block[32000];
-    uint32_t header[HEADER_BYTES / 4] = {20240520, 1, trial->tokens};
-    int64_t size = HEADER_BYTES + (int64_t)trial->tokens * 2;
+    uint32_t header[HEADER_BYTES / 4] = {20240520, 1, corpus->tokens};
+    int64_t size = HEADER_BYTES + (int64_t)corpus->tokens * 2;
     if (pt_file_write(file, 0, header, sizeof header, error))
         return -1;
-    if (trial->sparse)
+    if (corpus->sparse)
         return pt_file_write(file, size - 1, "", 1, error);
     for (int64_t at = HEADER_BYTES; at < size; at += sizeof block) {
         for (int i = 0; i < PT_COUNT(block); i++)
@@ -62,13 +62,13 @@ static const char *file_name(int index)
     return name;
 }
 
-static int write_files(const struct trial *trial, struct pt_error *error)
+static int write_files(const struct corpus *corpus, struct pt_error *error)
 {
     int status = 0;
-    for (int i = 0; i < trial->files && !status; i++) {
+    for (int i = 0; i < corpus->files && !status; i++) {
         struct pt_file file;
         status = pt_file_open(file_name(i), O_WRONLY | O_CREAT, &file, error) ||
-                 write_tokens(&file, trial, error);
+                 write_tokens(&file, corpus, error);
         pt_file_close(&file);
     }
     return status;
@@ -81,7 +81,7 @@ static double heap_kib(void)
     return (double)(heap.uordblks + heap.hblkhd) / 1024;
 }
 
-static int measure(const struct trial *trial, struct pt_error *error)
+static int measure(const struct corpus *corpus, struct pt_error *error)
 {
     static int32_t rows[BATCH * PT_BATCH_ROWS][SEQ];
     static const struct pt_sources sources = {.count = 1, .words = {{.first = "."}}};
@@ -116,7 +116,7 @@ static int measure(const struct trial *trial, struct pt_error *error)
     for (int64_t step = 1; step <= STEPS && !status; step++)
         status = pt_batcher_load(&batcher, host_engine(), step * BATCH, error);
     if (!status)
-        printf("%-28s %14.1f %16.0f %9.0f\n", trial->name, 1e3 * first_batch,
+        printf("%-28s %14.1f %16.0f %9.0f\n", corpus->name, 1e3 * first_batch,
                1e-6 * STEPS * BATCH * SEQ / (cpu_seconds() - cpu), heap_kib() - heap);
     pt_batcher_close(&batcher);
     pt_dataset_close(dataset);
@@ -133,9 +133,9 @@ int main(int argc, char **argv)
     printf("%-28s %14s %16s %9s\n", "Data", "First batch ms", "M tokens / CPU s", "Heap KiB");
     struct pt_error error;
     int status = 0;
-    for (int i = 0; i < PT_COUNT(trials) && !status; i++) {
-        status = write_files(&trials[i], &error) || measure(&trials[i], &error);
-        for (int j = 0; j < trials[i].files; j++)
+    for (int i = 0; i < PT_COUNT(corpora) && !status; i++) {
+        status = write_files(&corpora[i], &error) || measure(&corpora[i], &error);
+        for (int j = 0; j < corpora[i].files; j++)
             unlink(file_name(j));
     }
     if (status)

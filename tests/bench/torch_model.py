@@ -20,7 +20,7 @@ class Shape:
     vocabulary: int
     tied: bool
     qkv_bias: bool
-    head_norm: bool
+    qk_norm: bool
     theta: float
     epsilon: float
     deviation: float
@@ -49,7 +49,7 @@ def read_shape(config: dict[str, Any]) -> Shape:
         vocabulary=config["vocab_size"],
         tied=config.get("tie_word_embeddings", False),
         qkv_bias=family == "qwen2",
-        head_norm=family == "qwen3",
+        qk_norm=family == "qwen3",
         theta=rope.get("rope_theta", config.get("rope_theta", 10000.0)),
         epsilon=config.get("rms_norm_eps", 1e-6),
         deviation=config.get("initializer_range", 0.02),
@@ -67,11 +67,11 @@ class Layer(nn.Module):
         super().__init__()
         self.head_size = shape.head_size
         self.widths = [n * shape.head_size for n in (shape.heads, shape.kv_heads, shape.kv_heads)]
-        head_norm = nn.RMSNorm if shape.head_norm else nn.Identity
+        qk_norm = nn.RMSNorm if shape.qk_norm else nn.Identity
         self.attention_norm = nn.RMSNorm(shape.hidden, shape.epsilon)
         self.qkv = nn.Linear(shape.hidden, sum(self.widths), bias=shape.qkv_bias)
-        self.q_norm = head_norm(shape.head_size, shape.epsilon)
-        self.k_norm = head_norm(shape.head_size, shape.epsilon)
+        self.q_norm = qk_norm(shape.head_size, shape.epsilon)
+        self.k_norm = qk_norm(shape.head_size, shape.epsilon)
         self.projection = nn.Linear(self.widths[0], shape.hidden, bias=False)
         self.mlp_norm = nn.RMSNorm(shape.hidden, shape.epsilon)
         self.gate_up = nn.Linear(shape.hidden, 2 * shape.ffn, bias=False)

@@ -2,7 +2,7 @@ GPUSIM_FILES = \
 	tests/gpusim/blas/count.h \
 	tests/gpusim/blas/descriptors.cc tests/gpusim/blas/descriptors.h \
 	tests/gpusim/blas/matmul.cc \
-	tests/gpusim/blas/product.cc tests/gpusim/blas/product.h \
+	tests/gpusim/blas/gemm.cc tests/gpusim/blas/gemm.h \
 	tests/gpusim/kernel/banks.h \
 	tests/gpusim/kernel/block.cc tests/gpusim/kernel/block.h \
 	tests/gpusim/kernel/copy.cc \

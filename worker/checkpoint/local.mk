@@ -13,8 +13,13 @@ worker_libtrainer_la_SOURCES += \
 	worker/checkpoint/disk_space.c worker/checkpoint/disk_space.h \
 	worker/checkpoint/export.c worker/checkpoint/export.h \
 	worker/checkpoint/export_directory.c worker/checkpoint/export_directory.h \
+	worker/checkpoint/gradients.c worker/checkpoint/gradients.h \
+	worker/checkpoint/import.c worker/checkpoint/import.h \
+	worker/checkpoint/import_digest.c \
 	worker/checkpoint/index.c worker/checkpoint/index.h \
 	worker/checkpoint/manifest.c worker/checkpoint/manifest.h \
+	worker/checkpoint/names.c worker/checkpoint/names.h \
 	worker/checkpoint/origin.c worker/checkpoint/origin.h \
+	worker/checkpoint/output.c worker/checkpoint/output.h \
 	worker/checkpoint/reader.c worker/checkpoint/reader.h \
 	worker/checkpoint/saver.c worker/checkpoint/saver.h

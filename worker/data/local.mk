@@ -2,7 +2,6 @@
 noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
 	common/disk.c common/disk.h \
-	worker/parallel/agreement.c worker/parallel/agreement.h \
 	worker/data/dataset.c worker/data/dataset.h \
 	worker/data/fingerprint.c worker/data/fingerprint.h \
 	worker/data/megatron.c \

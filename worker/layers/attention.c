@@ -76,7 +76,7 @@ static void norm_each_head(const struct pt_pass *pass, struct pt_tensor qkv, boo
 {
     for (int part = 0; part < 2; part++) {
         const struct pt_linear *linear = &pass->linear[PT_QUERY_NORM + part];
-        struct pt_head_norm norm = {
+        struct pt_qk_norm norm = {
             .epsilon = (float)pass->shard->job.model.norm_epsilon,
             .x = part_of(pass, qkv, part),
             .table = pass->buffer[PT_ROPE_TABLE],
@@ -85,10 +85,10 @@ static void norm_each_head(const struct pt_pass *pass, struct pt_tensor qkv, boo
             .positions = pt_pass_positions(pass),
         };
         if (backward)
-            pass->ops->head_norm_backward(pass->device,
-                                          &(struct pt_head_norm_backward){norm, linear->dweight});
+            pass->ops->qk_norm_backward(pass->device,
+                                        &(struct pt_qk_norm_backward){norm, linear->dweight});
         else
-            pass->ops->head_norm(pass->device, &norm);
+            pass->ops->qk_norm(pass->device, &norm);
     }
 }
 

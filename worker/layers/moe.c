@@ -31,7 +31,7 @@ static struct pt_routes routes_of(const struct pt_pass *pass)
 
 /* Runs a matmul for all of this rank's experts, and returns how many rows they had in all. */
 static int multiply(const struct pt_pass *pass, int round, const struct projection *projection,
-                    enum pt_grouped_product which)
+                    enum pt_grouped_pass which)
 {
     const struct pt_linear *stacked = &pass->linear[projection->parameter];
     const int32_t *counts = pt_expert_rows(&pass->routes, round);
@@ -39,7 +39,7 @@ static int multiply(const struct pt_pass *pass, int round, const struct projecti
     for (int i = 0; i < experts; i++)
         rows += counts[i];
     struct pt_grouped_matmul grouped = {
-        .product = which,
+        .pass = which,
         .x = pt_rows(pass->buffer[which == PT_GROUPED_INPUT ? projection->dx : projection->x], 0,
                      rows),
         .y = pt_rows(pass->buffer[which == PT_GROUPED_FORWARD ? projection->y : projection->dy], 0,

@@ -298,7 +298,7 @@ static json_t *step_json(const struct pt_step_record *record)
                      (json_int_t)result->step, "loss", pt_json_number(result->loss), "balance_loss",
                      record->has_experts ? pt_json_number(result->balance_loss) : NULL, "eval_loss",
                      record->evaluated ? pt_json_number(record->eval_loss) : NULL, "grad_norm",
-                     pt_json_number(result->gradient_norm), "lr", pt_json_number(result->rate),
+                     pt_json_number(result->gradient_norm), "lr", pt_json_number(result->lr),
                      "tokens_per_second", rounded(record->tokens_per_second, 6), "skipped",
                      result->skipped ? json_true() : NULL, "bytes_sent", sent);
 }

@@ -17,7 +17,7 @@ struct pt_step_result {
     int64_t step;
     double loss;         /* cross-entropy, before the update */
     double balance_loss; /* unweighted; 0 in a dense model */
-    double gradient_norm, rate;
+    double gradient_norm, lr;
     bool skipped; /* the loss or the gradient was not finite, so nothing was updated */
     struct pt_votes votes;
     int64_t sent[PT_DIMENSION_COUNT]; /* bytes */

@@ -11,11 +11,11 @@ int pt_optimizer_open(struct pt_optimizer *optimizer, struct pt_replica *replica
     const struct pt_engine *engine = replica->engine;
     int64_t size = replica->parameters->state_size;
     *optimizer = (struct pt_optimizer){.replica = replica, .settings = *settings};
-    if (pt_engine_allocate(engine, PT_FP32, size, &optimizer->mean, error) ||
-        pt_engine_allocate(engine, PT_FP32, size, &optimizer->variance, error))
+    if (pt_engine_allocate(engine, PT_FP32, size, &optimizer->exp_avg, error) ||
+        pt_engine_allocate(engine, PT_FP32, size, &optimizer->exp_avg_sq, error))
         return -1;
-    engine->ops->fill(engine->device, optimizer->mean, 0);
-    engine->ops->fill(engine->device, optimizer->variance, 0);
+    engine->ops->fill(engine->device, optimizer->exp_avg, 0);
+    engine->ops->fill(engine->device, optimizer->exp_avg_sq, 0);
     if (replica->weights.memory.type == PT_FP32)
         return 0;
     return pt_engine_allocate(engine, PT_FP32, size, &optimizer->master, error);
@@ -25,16 +25,16 @@ void pt_optimizer_close(struct pt_optimizer *optimizer)
 {
     if (!optimizer->replica)
         return;
-    pt_engine_release(optimizer->replica->engine, optimizer->mean);
-    pt_engine_release(optimizer->replica->engine, optimizer->variance);
+    pt_engine_release(optimizer->replica->engine, optimizer->exp_avg);
+    pt_engine_release(optimizer->replica->engine, optimizer->exp_avg_sq);
     pt_engine_release(optimizer->replica->engine, optimizer->master);
 }
 
 struct pt_tensor pt_optimizer_state(const struct pt_optimizer *optimizer, enum pt_state which,
                                     const struct pt_bucket *bucket, struct pt_extent extent)
 {
-    const struct pt_tensor arrays[PT_STATE_COUNT] = {optimizer->master, optimizer->mean,
-                                                     optimizer->variance};
+    const struct pt_tensor arrays[PT_STATE_COUNT] = {optimizer->master, optimizer->exp_avg,
+                                                     optimizer->exp_avg_sq};
     if (!arrays[which].data)
         return pt_replica_weights(optimizer->replica, bucket, extent);
     return pt_replica_find(optimizer->replica, bucket, arrays[which], bucket->state, extent);
@@ -87,12 +87,12 @@ static void update(const struct pt_optimizer *optimizer, const struct pt_bucket 
     adamw->weights = pt_replica_weights(replica, bucket, extent);
     adamw->gradient = pt_replica_gradients(replica, bucket, extent);
     adamw->master = pt_optimizer_state(optimizer, PT_STATE_MASTER, bucket, extent);
-    adamw->mean = pt_optimizer_state(optimizer, PT_STATE_MEAN, bucket, extent);
-    adamw->variance = pt_optimizer_state(optimizer, PT_STATE_VARIANCE, bucket, extent);
+    adamw->exp_avg = pt_optimizer_state(optimizer, PT_STATE_EXP_AVG, bucket, extent);
+    adamw->exp_avg_sq = pt_optimizer_state(optimizer, PT_STATE_EXP_AVG_SQ, bucket, extent);
     replica->engine->ops->adamw(replica->engine->device, adamw);
 }
 
-void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double rate,
+void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double lr,
                        struct pt_tensor squares, struct pt_tensor loss)
 {
     struct pt_replica *replica = optimizer->replica;
@@ -101,7 +101,7 @@ void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double rate
         .sum_squares = squares,
         .loss = loss,
         .clip = (float)settings->clip,
-        .rate = (float)rate,
+        .lr = (float)lr,
         .beta1 = (float)settings->beta1,
         .beta2 = (float)settings->beta2,
         .epsilon = (float)settings->epsilon,

@@ -11,12 +11,12 @@ struct pt_adamw_settings {
 };
 
 /* The fp32 arrays from which all else follows. Checkpoints hold them in this order. */
-enum pt_state { PT_STATE_MASTER, PT_STATE_MEAN, PT_STATE_VARIANCE, PT_STATE_COUNT };
+enum pt_state { PT_STATE_MASTER, PT_STATE_EXP_AVG, PT_STATE_EXP_AVG_SQ, PT_STATE_COUNT };
 
 struct pt_optimizer {
     struct pt_replica *replica;
     struct pt_adamw_settings settings;
-    struct pt_tensor mean, variance;
+    struct pt_tensor exp_avg, exp_avg_sq;
     struct pt_tensor master; /* none if the weights are fp32 themselves */
 };
 
@@ -49,7 +49,7 @@ void pt_optimizer_add_squares(const struct pt_optimizer *optimizer, struct pt_te
  * `squares` is that sum over all ranks. Nothing changes unless both it and `loss` are finite.
  * `step` counts the updates from 1.
  */
-void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double rate,
+void pt_optimizer_step(struct pt_optimizer *optimizer, int64_t step, double lr,
                        struct pt_tensor squares, struct pt_tensor loss);
 
 #endif

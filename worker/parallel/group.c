@@ -85,7 +85,7 @@ struct pt_event pt_exchange(const struct pt_group *group, const struct pt_messag
 
 void pt_wait(const struct pt_engine *engine, struct pt_event event)
 {
-    if (!event.ticket)
+    if (!event.id)
         return;
     pt_tracker_waiting(engine->tracker, event);
     engine->backend->collective->wait(engine->device, event);

@@ -23,7 +23,7 @@ struct timed_wait {
 
 struct stream_log {
     struct {
-        uint64_t ticket;
+        uint64_t id;
         struct pt_collective collective;
     } issued[REMEMBERED]; /* by count */
     int64_t count;
@@ -61,10 +61,10 @@ int pt_tracker_open(struct pt_tracker **tracker, const struct pt_engine *engine,
     pthread_mutex_init(&fresh->lock, NULL);
     for (int lane = 0; lane < PT_LANE_COUNT; lane++)
         fresh->progress.lanes[lane] = -1;
-    if (world == 1 || !fresh->api->open_stamps)
+    if (world == 1 || !fresh->api->open_timing_events)
         return 0;
     fresh->spans = calloc(SPANS, sizeof *fresh->spans);
-    return fresh->spans ? fresh->api->open_stamps(fresh->device, 2 * SPANS, error)
+    return fresh->spans ? fresh->api->open_timing_events(fresh->device, 2 * SPANS, error)
                         : pt_out_of_memory(error);
 }
 
@@ -159,11 +159,11 @@ static int first_event(int64_t span)
 static void read_spans(struct pt_tracker *tracker, int64_t leave)
 {
     while (tracker->ended - tracker->read > leave) {
-        int stamp = first_event(tracker->read);
-        if (!tracker->api->stamp_reached(tracker->device, stamp + 1))
+        int event = first_event(tracker->read);
+        if (!tracker->api->query_timing_event(tracker->device, event + 1))
             return;
         tracker->waited[tracker->spans[tracker->read % SPANS].category] +=
-            tracker->api->stamp_seconds(tracker->device, stamp, stamp + 1);
+            tracker->api->elapsed_seconds(tracker->device, event, event + 1);
         edit(tracker);
         tracker->read++;
         publish(tracker);
@@ -179,7 +179,7 @@ static void begin_wait(struct pt_tracker *tracker, struct pt_collective collecti
         read_spans(tracker, UNREAD_SPANS);
     timed = timed && tracker->spans && tracker->begun - tracker->read < SPANS;
     if (timed)
-        tracker->api->stamp(tracker->device, first_event(tracker->begun));
+        tracker->api->record_timing_event(tracker->device, first_event(tracker->begun));
 
     struct pt_rank_progress *progress = edit(tracker);
     progress->waiting = true;
@@ -200,7 +200,7 @@ void pt_tracker_waited(struct pt_tracker *tracker)
     if (!tracker->spans)
         tracker->waited[category_of(tracker)] += pt_now() - tracker->wait_began;
     else if (tracker->ended < tracker->begun)
-        tracker->api->stamp(tracker->device, first_event(tracker->ended) + 1);
+        tracker->api->record_timing_event(tracker->device, first_event(tracker->ended) + 1);
     edit(tracker)->waiting = false;
     tracker->ended = tracker->begun;
     publish(tracker);
@@ -220,9 +220,9 @@ void pt_tracker_starting(struct pt_tracker *tracker, struct pt_collective collec
 
 void pt_tracker_started(struct pt_tracker *tracker, struct pt_event event)
 {
-    if (tracker && event.ticket) {
+    if (tracker && event.id) {
         struct stream_log *stream = &tracker->streams[event.stream];
-        stream->issued[stream->count % REMEMBERED].ticket = event.ticket;
+        stream->issued[stream->count % REMEMBERED].id = event.id;
         stream->issued[stream->count++ % REMEMBERED].collective = tracker->progress.collective;
     }
     pt_tracker_waited(tracker);
@@ -232,11 +232,11 @@ void pt_tracker_waiting(struct pt_tracker *tracker, struct pt_event event)
 {
     struct stream_log *stream = tracker ? &tracker->streams[event.stream] : NULL;
     if (!stream || !stream->count || event.stream == PT_STREAM_COMPUTE ||
-        (event.ticket <= stream->awaited && !tracker->bridged))
+        (event.id <= stream->awaited && !tracker->bridged))
         return;
-    stream->awaited = event.ticket;
+    stream->awaited = event.id;
     int64_t at = stream->count - 1, oldest = pt_max(stream->count - REMEMBERED, 0);
-    while (at > oldest && stream->issued[at % REMEMBERED].ticket > event.ticket)
+    while (at > oldest && stream->issued[at % REMEMBERED].id > event.id)
         at--;
     begin_wait(tracker, stream->issued[at % REMEMBERED].collective, true);
 }
@@ -274,13 +274,13 @@ uint32_t pt_tracker_locate(struct pt_tracker *tracker, struct pt_rank_progress *
 
     while (span < beyond) {
         int64_t middle = span + (beyond - span) / 2;
-        if (tracker->api->stamp_reached(tracker->device, first_event(middle) + 1))
+        if (tracker->api->query_timing_event(tracker->device, first_event(middle) + 1))
             span = middle + 1;
         else
             beyond = middle;
     }
     if (span < begun) { /* the device has not got past it, so the host's place is no guide */
-        bool waiting = tracker->api->stamp_reached(tracker->device, first_event(span));
+        bool waiting = tracker->api->query_timing_event(tracker->device, first_event(span));
         pthread_mutex_lock(&tracker->lock);
         *progress = tracker->spans[span % SPANS].progress;
         pthread_mutex_unlock(&tracker->lock);

@@ -113,12 +113,12 @@ static void warn(const struct pt_trainer *trainer)
                job->model.positions);
     if (options->aux_loss > 0 && !pt_model_experts(&job->model))
         NOTICE("%s", "--aux-loss has no effect, since this model has no experts");
-    if (options->rate.shape == PT_RATE_CONSTANT && (options->rate.decay || options->rate.floor > 0))
+    if (options->lr.shape == PT_LR_CONSTANT && (options->lr.decay || options->lr.floor > 0))
         NOTICE("%s",
                "--decay-steps and --min-lr have no effect without --lr-schedule cosine or wsd");
-    if (options->rate.warmup > trainer->steps)
+    if (options->lr.warmup > trainer->steps)
         NOTICE("the run ends before its --warmup of %lld steps does",
-               (long long)options->rate.warmup);
+               (long long)options->lr.warmup);
 }
 
 void pt_console_introduce(const struct pt_trainer *trainer)
@@ -138,7 +138,7 @@ void pt_console_progress(struct pt_progress_line *progress, const struct pt_step
     int width = snprintf(NULL, 0, "%lld", (long long)progress->steps);
     printf("step %*lld/%lld  loss %7.4f  grad norm %7.3f  lr %.2e  %8.0f tokens/s  %s left\n",
            width, (long long)result->step, (long long)progress->steps, result->loss,
-           result->gradient_norm, result->rate, (double)progress->tokens_per_step / per_step,
+           result->gradient_norm, result->lr, (double)progress->tokens_per_step / per_step,
            duration(per_step * (double)(progress->steps - result->step)).text);
     fflush(stdout);
     progress->started = true;

@@ -120,8 +120,8 @@ static int spare_tokenizing(struct inputs *inputs, struct pt_error *error)
 {
     const struct pt_trainer *trainer = inputs->trainer;
     const struct pt_workload *job = &trainer->shard.job;
-    bool needless = trainer->rehearsal || (trainer->options->benchmark &&
-                                           !pt_model_experts(&job->model) && !job->document_mask);
+    bool needless = trainer->dry_run || (trainer->options->benchmark &&
+                                         !pt_model_experts(&job->model) && !job->document_mask);
     const struct pt_source *text = NULL;
     for (int i = 0; needless && *inputs->tokenizer && i < inputs->data.count; i++) {
         const struct pt_source *source = &inputs->data.sources[i];
@@ -155,7 +155,7 @@ static int open_datasets(struct inputs *inputs, struct pt_error *error)
         .seq = job->seq,
         .vocabulary = job->model.vocabulary,
         .meanings = inputs->vocabulary,
-        .verified_bytes = trainer->rehearsal ? 0 : PT_VERIFIED_BYTES,
+        .verified_bytes = trainer->dry_run ? 0 : PT_VERIFIED_BYTES,
         .documents = job->document_mask,
         .shuffle = !options->no_shuffle,
         .seed = options->seed,
@@ -169,7 +169,7 @@ static int open_datasets(struct inputs *inputs, struct pt_error *error)
         return 0;
     data.listing = &inputs->held_out;
     data.key = "eval-data";
-    data.seed = 0; /* so that runs with different seeds are judged on the same samples */
+    data.seed = 0; /* so that runs with different seeds are evaluated on the same samples */
     if (prepare_text(inputs, data.listing, data.key, error))
         return -1;
     return pt_dataset_open(&data, &trainer->held_out, error);
@@ -178,7 +178,7 @@ static int open_datasets(struct inputs *inputs, struct pt_error *error)
 int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error)
 {
     const struct pt_options *options = trainer->options;
-    bool alone = trainer->rehearsal || trainer->job->spec.world == 1;
+    bool alone = trainer->dry_run || trainer->job->spec.world == 1;
     struct inputs inputs = {.trainer = trainer, .peers = alone ? NULL : &trainer->job->rendezvous};
     find_tokenizer(&inputs);
     bool failed =

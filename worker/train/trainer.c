@@ -28,7 +28,7 @@ void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position)
 static int open_weights(struct pt_trainer *trainer, struct pt_error *error)
 {
     const char *model = trainer->options->model;
-    if (trainer->rehearsal || !pt_path_is_directory(model))
+    if (trainer->dry_run || !pt_path_is_directory(model))
         return 0;
     return pt_import_open(&trainer->import, &trainer->shard.job.model, model, error);
 }
@@ -135,7 +135,7 @@ int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
         pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw, error) ||
         pt_stage_open(&trainer->stage, error) || open_batchers(trainer, error))
         return -1;
-    if (!trainer->rehearsal && !trainer->resuming && load_weights(trainer, error))
+    if (!trainer->dry_run && !trainer->resuming && load_weights(trainer, error))
         return -1;
     pt_import_close(&trainer->import);
     /* Only now, so that no rank waits in a collective while it has files left to read. */
@@ -229,9 +229,9 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
         return -1;
     if (trainer->steps_here++ == 0 && options->gradients && write_gradients(trainer, error))
         return -1;
-    double rate = pt_learning_rate(&options->rate, step, trainer->steps);
+    double lr = pt_learning_rate(&options->lr, step, trainer->steps);
     pt_engine_begin(trainer->engine, "optimizer", -1);
-    pt_optimizer_step(&trainer->optimizer, trainer->position.updates + 1, rate,
+    pt_optimizer_step(&trainer->optimizer, trainer->position.updates + 1, lr,
                       pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
     pt_engine_end(trainer->engine);
 
@@ -243,7 +243,7 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
         .loss = sums[PT_TOTAL_LOSS] / ((double)job->batch * job->seq),
         .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(job),
         .gradient_norm = sqrt((double)sums[PT_TOTAL_SQUARES]),
-        .rate = rate,
+        .lr = lr,
         .skipped = !isfinite(sums[PT_TOTAL_LOSS]) || !isfinite(sums[PT_TOTAL_SQUARES]),
         .votes = {sums[PT_TOTAL_SAVE_VOTES] > 0, sums[PT_TOTAL_STOP_VOTES] > 0},
     };

@@ -19,8 +19,8 @@ struct pt_trainer {
     const struct pt_job *job;
     struct pt_engine *engine;
     const struct pt_model *model; /* NULL to read it from --model */
-    bool rehearsal; /* the backend computes nothing, so no weights are read or made up */
-    bool resuming;  /* the caller loads the optimizer, and then calls pt_trainer_publish() */
+    bool dry_run;  /* the backend computes nothing, so no weights are read or made up */
+    bool resuming; /* the caller loads the optimizer, and then calls pt_trainer_publish() */
     /* Of the checkpoint that it resumes, which knows its tokens even if --model does not. */
     struct {
         char path[PATH_MAX];

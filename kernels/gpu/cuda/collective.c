@@ -351,8 +351,8 @@ static int join(struct pt_device *device, const struct pt_membership *members,
 
 static void wait_for(struct pt_device *device, struct pt_event event)
 {
-    if (event.stream != PT_STREAM_COMPUTE && event.ticket != 0 && !pt_gpu_failed(device))
-        await_event(device, &device->network->sides[event.stream].ring, event.ticket);
+    if (event.stream != PT_STREAM_COMPUTE && event.id != 0 && !pt_gpu_failed(device))
+        await_event(device, &device->network->sides[event.stream].ring, event.id);
 }
 
 static ncclDataType_t type_of(struct pt_tensor tensor)

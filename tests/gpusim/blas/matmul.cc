@@ -1,5 +1,5 @@
 /*
- * cuBLASLt: the heuristic and the product. The heuristic returns the most demanding algorithm that
+ * cuBLASLt: the heuristic and the matmul. The heuristic returns the most demanding algorithm that
  * it may: one that relies on all the alignment and workspace that it was offered, and on each size
  * that was a multiple of 2 or 4 staying so.
  */
@@ -9,7 +9,7 @@
 
 #include "tests/gpusim/blas/count.h"
 #include "tests/gpusim/blas/descriptors.h"
-#include "tests/gpusim/blas/product.h"
+#include "tests/gpusim/blas/gemm.h"
 #include "tests/gpusim/machine/pages.h"
 
 using namespace gpusim;
@@ -212,7 +212,7 @@ void check_algorithm(const Algorithm &algorithm, const Problem &problem,
         refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the bias is less aligned than the heuristic saw it");
 }
 
-/* The manual lets the check pass what the product declines, so it looks only at factors of 2. */
+/* The manual lets the check pass what the matmul declines, so it looks only at factors of 2. */
 void check_sizes(const Algorithm &algorithm, const Problem &problem, uint16_t largest_factor)
 {
     for (size_t i = 0; i < problem.sizes().size(); i++)
@@ -355,19 +355,18 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     return blas_call(__func__, [&](Device &device) {
         const Memory &memory = device.memory;
         Problem problem = read_problem(lightHandle, computeDesc, {Adesc, Bdesc, Cdesc, Ddesc});
-        MatrixProduct product = {read_scale(memory, alpha, "alpha"),
-                                 read_scale(memory, beta, "beta"),
-                                 problem.matrix(in_a, A),
-                                 problem.matrix(in_b, B),
-                                 problem.matrix(in_c, C),
-                                 problem.matrix(out_d, D),
-                                 {}};
+        Gemm gemm = {read_scale(memory, alpha, "alpha"),
+                     read_scale(memory, beta, "beta"),
+                     problem.matrix(in_a, A),
+                     problem.matrix(in_b, B),
+                     problem.matrix(in_c, C),
+                     problem.matrix(out_d, D),
+                     {}};
         if (device.settings.faults.cublaslt)
-            product.alpha *= faulty_factor;
+            gemm.alpha *= faulty_factor;
         if (problem.has_bias())
-            product.bias = {
-                problem.operation.bias, product.d.bf16, product.d.rows, product.d.cols, 1, 0};
-        check_memory(memory, problem, {A, B, C, D}, product.beta != 0);
+            gemm.bias = {problem.operation.bias, gemm.d.bf16, gemm.d.rows, gemm.d.cols, 1, 0};
+        check_memory(memory, problem, {A, B, C, D}, gemm.beta != 0);
         check_workspace(memory, workspace, workspaceSizeInBytes);
         if (algo) {
             const Algorithm &algorithm = contents_of<Algorithm>(algo);
@@ -376,14 +375,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
             if (algorithm.declines)
                 throw Declined();
         }
-        device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), product.d.rows,
-                           product.d.cols, product.a.cols));
+        device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), gemm.d.rows,
+                           gemm.d.cols, gemm.a.cols));
 
         size_t scribbled = std::min<size_t>(workspaceSizeInBytes, scribbled_workspace_bytes);
         device.enqueue(device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
                        local_task("cublasLtMatmul", [=] {
                            poison(workspace, scribbled);
-                           multiply(product);
+                           multiply(gemm);
                        }));
     });
 }

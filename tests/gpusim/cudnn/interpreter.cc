@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "common/dtype.h"
-#include "tests/gpusim/blas/product.h"
+#include "tests/gpusim/blas/gemm.h"
 #include "tests/gpusim/machine/pages.h"
 
 namespace gpusim::cudnn

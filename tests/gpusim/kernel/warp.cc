@@ -19,7 +19,7 @@ struct Shuffle {
     int lane_mask;
 };
 
-struct Product {
+struct MmaOperands {
     float *c;
     const uint32_t *a;
     uint32_t b[2];
@@ -64,12 +64,12 @@ float element(const uint32_t *fragment, int i)
 }
 
 /* "Matrix Fragments for mma.m16n8k16 with floating point type" */
-void execute_product(const Lanes &lanes)
+void execute_mma(const Lanes &lanes)
 {
     gpusim_mmas++;
     float a[16][16], b[16][8], d[16][8];
     for (int lane = 0; lane < warp_size; lane++) {
-        const auto &own = operands_of<Product>(lanes, lane);
+        const auto &own = operands_of<MmaOperands>(lanes, lane);
         int group = lane >> 2, pair = lane % 4 * 2;
 #pragma GCC unroll 8
         for (int i = 0; i < 8; i++) {
@@ -89,7 +89,7 @@ void execute_product(const Lanes &lanes)
         memcpy(d[row], sums, sizeof sums);
     }
     for (int lane = 0; lane < warp_size; lane++) {
-        float *c = operands_of<Product>(lanes, lane).c;
+        float *c = operands_of<MmaOperands>(lanes, lane).c;
         int group = lane >> 2, pair = lane % 4 * 2;
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++)
@@ -131,7 +131,7 @@ void execute_matrix_load(const Lanes &lanes)
 
 constexpr WarpInstruction warp_barrier = {"__syncwarp", execute_nothing, false};
 constexpr WarpInstruction shuffle = {"__shfl_xor_sync", execute_shuffle, false};
-constexpr WarpInstruction product = {"mma.sync", execute_product, true};
+constexpr WarpInstruction mma_sync = {"mma.sync", execute_mma, true};
 constexpr WarpInstruction matrix_load = {"ldmatrix", execute_matrix_load<false>, true};
 constexpr WarpInstruction transposed_load = {"ldmatrix.trans", execute_matrix_load<true>, true};
 
@@ -160,8 +160,8 @@ uint32_t shuffle_xor(uint32_t mask, uint32_t value, int lane_mask, Site site)
 
 void mma(float *c, const uint32_t *a, uint32_t b0, uint32_t b1, Site site)
 {
-    Product operands = {c, a, {b0, b1}};
-    Block::get().converge(product, &operands, site);
+    MmaOperands operands = {c, a, {b0, b1}};
+    Block::get().converge(mma_sync, &operands, site);
 }
 
 void load_matrices(uint32_t *registers, const void *row, bool transpose, Site site)

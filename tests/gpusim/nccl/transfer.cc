@@ -81,7 +81,7 @@ size_t Call::output_bytes() const
     return part_bytes() * (signature.kind == Kind::all_gather ? comm->size : 1);
 }
 
-/* Tickets are drawn in the order of the host's calls, which is the order that NCCL matches by. */
+/* Messages are numbered in the order of the host's calls, which is what NCCL matches by. */
 Transfer::Transfer(const Call &planned, Port &port)
     : call(planned), own(&port), number(planned.comm->operations + 1)
 {
@@ -108,15 +108,15 @@ bool Transfer::send(const Message &message)
 {
     const ncclComm &comm = *call.comm;
     Channel &channel = comm.meeting->channels[comm.rank][message.peer];
-    if (channel.posted < message.ticket && channel.taken == message.ticket - 1) {
+    if (channel.posted < message.number && channel.taken == message.number - 1) {
         bool scatters = call.signature.kind == Kind::reduce_scatter;
         channel.signature = call.signature;
         channel.offset = staged + (scatters ? message.peer * call.part_bytes() : 0);
-        channel.posted = message.ticket;
+        channel.posted = message.number;
         if (Port *peer = comm.ports[message.peer])
             peer->ring();
     }
-    return channel.taken >= message.ticket;
+    return channel.taken >= message.number;
 }
 
 bool Transfer::receive(const Message &message)
@@ -124,7 +124,7 @@ bool Transfer::receive(const Message &message)
     const ncclComm &comm = *call.comm;
     Channel &channel = comm.meeting->channels[message.peer][comm.rank];
     Port *peer = comm.ports[message.peer];
-    if (channel.posted != message.ticket || !peer)
+    if (channel.posted != message.number || !peer)
         return false;
     const Signature &ours = call.signature, &theirs = channel.signature;
     if (theirs.kind != (call.is_collective() ? ours.kind : Kind::send) ||
@@ -133,7 +133,7 @@ bool Transfer::receive(const Message &message)
                                       describe_signature(theirs).c_str()));
     size_t place = call.is_collective() ? message.peer * call.part_bytes() : 0;
     peer->fetch(channel.offset, parts.data() + place, call.part_bytes());
-    channel.taken = message.ticket;
+    channel.taken = message.number;
     peer->ring();
     return true;
 }

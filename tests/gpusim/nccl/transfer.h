@@ -49,7 +49,7 @@ class Transfer
   private:
     struct Message {
         int peer;
-        uint64_t ticket; /* its number in the channel, from 1 */
+        uint64_t number; /* in the channel, from 1 */
         bool delivered = false;
     };
 

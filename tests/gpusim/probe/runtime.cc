@@ -87,7 +87,7 @@ cublasLtMatmulPreference_t offering(uint64_t workspace_bytes)
 
 /* Squares a matrix of ones. */
 template <Flaw Which>
-bool product(bool flawed)
+bool gemm(bool flawed)
 {
     auto has = [&](Flaw flaw) { return flawed && flaw == Which; };
     constexpr int size = 12;
@@ -125,11 +125,11 @@ std::vector<Probe> runtime_probes()
         {"copy-direction", copy_direction},
         {"pinned-reuse", pinned_reuse},
         {"stream-wait", stream_wait},
-        {"leading-dimension", product<Flaw::leading_dimension>},
-        {"matrix-types", product<Flaw::types>},
-        {"matrix-alignment", product<Flaw::alignment>},
-        {"workspace", product<Flaw::workspace>},
-        {"matrix-overlap", product<Flaw::overlap>},
-        {"matrix-extent", product<Flaw::extent>},
+        {"leading-dimension", gemm<Flaw::leading_dimension>},
+        {"matrix-types", gemm<Flaw::types>},
+        {"matrix-alignment", gemm<Flaw::alignment>},
+        {"workspace", gemm<Flaw::workspace>},
+        {"matrix-overlap", gemm<Flaw::overlap>},
+        {"matrix-extent", gemm<Flaw::extent>},
     };
 }

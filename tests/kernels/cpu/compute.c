@@ -84,8 +84,8 @@ static void groups_multiply_by_their_own_weights(void **state)
     (void)state;
     enum { GROUPS = 5, ROWS = 41, INPUTS = 19, OUTPUTS = 23 };
     static const int32_t counts[GROUPS] = {0, 33, 1, 0, 7};
-    for (int product = PT_GROUPED_FORWARD; product <= PT_GROUPED_WEIGHTS; product++) {
-        struct pt_grouped_matmul op = {product,
+    for (int pass = PT_GROUPED_FORWARD; pass <= PT_GROUPED_WEIGHTS; pass++) {
+        struct pt_grouped_matmul op = {pass,
                                        matrix(ROWS, INPUTS),
                                        matrix(ROWS, OUTPUTS),
                                        matrix((int64_t)GROUPS * OUTPUTS, INPUTS),
@@ -100,18 +100,17 @@ static void groups_multiply_by_their_own_weights(void **state)
                     x[r][i] += weight * AT(op.y, r, o);
                     sums[group * OUTPUTS + o][i] += (double)AT(op.y, r, o) * AT(op.x, r, i);
                 }
-        struct pt_grouped_matmul old = {product, copy_of(op.x), copy_of(op.y), copy_of(op.weights),
-                                        counts,  GROUPS};
+        struct pt_grouped_matmul old = {pass,   copy_of(op.x), copy_of(op.y), copy_of(op.weights),
+                                        counts, GROUPS};
         cpu->grouped_matmul(device, &op);
         foreach (r, c, op.y)
-            assert_near(AT(op.y, r, c), product == PT_GROUPED_FORWARD ? y[r][c] : AT(old.y, r, c),
+            assert_near(AT(op.y, r, c), pass == PT_GROUPED_FORWARD ? y[r][c] : AT(old.y, r, c),
                         2e-6);
         foreach (r, c, op.x)
-            assert_near(AT(op.x, r, c), product == PT_GROUPED_INPUT ? x[r][c] : AT(old.x, r, c),
-                        2e-6);
+            assert_near(AT(op.x, r, c), pass == PT_GROUPED_INPUT ? x[r][c] : AT(old.x, r, c), 2e-6);
         foreach (r, c, op.weights)
             assert_near(AT(op.weights, r, c),
-                        AT(old.weights, r, c) + (product == PT_GROUPED_WEIGHTS ? sums[r][c] : 0),
+                        AT(old.weights, r, c) + (pass == PT_GROUPED_WEIGHTS ? sums[r][c] : 0),
                         2e-6);
     }
 }
@@ -121,7 +120,7 @@ static void adamw_follows_pytorch(void **state)
     (void)state;
     enum { N = 50001 };
     struct pt_adamw op = {matrix(1, N),   matrix(1, N),    matrix(1, N),     zeros(1, N),
-                          zeros(1, N),    zeros(1, 1),     zeros(1, 1),      .rate = 0.1F,
+                          zeros(1, N),    zeros(1, 1),     zeros(1, 1),      .lr = 0.1F,
                           .beta1 = 0.75F, .beta2 = 0.875F, .epsilon = 0.01F, .weight_decay = 0.5F};
     struct pt_tensor start = copy_of(op.master);
     static const struct {

@@ -95,9 +95,9 @@ static void rope_and_its_gradient(void **state)
     }
 }
 
-static double head_norm_formula(const void *operation, int64_t r, int64_t c)
+static double qk_norm_formula(const void *operation, int64_t r, int64_t c)
 {
-    const struct pt_head_norm *op = operation;
+    const struct pt_qk_norm *op = operation;
     int64_t size = op->weight.cols, half = size / 2, i = c % size;
     int64_t position = table_row(op->table, op->positions, r);
     struct pt_norm head = {PT_RMS_NORM, op->epsilon, .x = pt_cols(op->saved, c - i, size),
@@ -109,27 +109,27 @@ static double head_norm_formula(const void *operation, int64_t r, int64_t c)
            partner * AT(op->table, position, half + pair);
 }
 
-static void head_norm_and_its_gradients(void **state)
+static void qk_norm_and_its_gradients(void **state)
 {
     (void)state;
     static const int64_t shapes[][3] = {{36, 3, 6}, {2, 2, 134}}; /* rows, heads and their size */
     int32_t swapped[] = {1, 0};
     for (int i = 0; i < PT_COUNT(shapes); i++) {
         int64_t rows = shapes[i][0], size = shapes[i][2], cols = shapes[i][1] * size;
-        struct pt_head_norm op = {0.01F, matrix(rows, cols), matrix(2, size), matrix(rows, cols),
-                                  .weight = matrix(1, size)};
+        struct pt_qk_norm op = {0.01F, matrix(rows, cols), matrix(2, size), matrix(rows, cols),
+                                .weight = matrix(1, size)};
         if (rows == 2)
             op.positions = pt_tensor_at(swapped, PT_INT32, 1, 2);
         struct pt_tensor input = copy_of(op.x);
-        cpu->head_norm(device, &op);
+        cpu->qk_norm(device, &op);
         assert_same(op.saved, input, 0);
-        assert_formula(op.x, head_norm_formula, &op, 1e-6);
+        assert_formula(op.x, qk_norm_formula, &op, 1e-6);
 
-        struct loss loss = {head_norm_formula, &op, matrix(rows, cols)};
-        struct pt_head_norm_backward back = {op, matrix(1, size)};
+        struct loss loss = {qk_norm_formula, &op, matrix(rows, cols)};
+        struct pt_qk_norm_backward back = {op, matrix(1, size)};
         struct pt_tensor before = copy_of(back.dweight);
         back.forward.x = copy_of(loss.dout);
-        cpu->head_norm_backward(device, &back);
+        cpu->qk_norm_backward(device, &back);
         foreach (r, c, before)
             AT(back.dweight, r, c) -= AT(before, r, c);
         assert_gradient(back.forward.x, op.saved, &loss);
@@ -251,7 +251,7 @@ int main(void)
         cmocka_unit_test(norms_and_their_gradients),
         cmocka_unit_test(a_branch_is_added_before_the_norm),
         cmocka_unit_test(rope_and_its_gradient),
-        cmocka_unit_test(head_norm_and_its_gradients),
+        cmocka_unit_test(qk_norm_and_its_gradients),
         cmocka_unit_test(scale_multiplies_even_in_place),
         cmocka_unit_test(row_dots_fill_one_column),
         cmocka_unit_test(sliced_norms_make_up_the_whole_norm_and_its_gradients),

@@ -153,7 +153,7 @@ static void an_integer_tensor_is_not_taken_for_fp32(void **state)
 
 static void closing_ends_a_stuck_transfer_in_any_group(void **state)
 {
-    assert_int_equal(start_stuck_transfer(*state, join_alone(*state)).ticket, 1);
+    assert_int_equal(start_stuck_transfer(*state, join_alone(*state)).id, 1);
     reopen(*state);
 }
 

@@ -155,12 +155,12 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
         .delta = allocate(f, PT_FP32, ROWS, HEADS),
         .accumulate = true,
     };
-    const struct pt_head_norm_backward norm = {
+    const struct pt_qk_norm_backward norm = {
         {.x = x, .table = ones, .saved = q, .weight = pt_rows(k, 0, 1)},
         pt_rows(pt_cols(sums, (int64_t)2 * SIZE, SIZE), 0, 1),
     };
     const struct pt_grouped_matmul matmuls = {
-        .product = PT_GROUPED_WEIGHTS,
+        .pass = PT_GROUPED_WEIGHTS,
         .x = k,
         .y = pt_cols(q, 0, 32),
         .weights = pt_rows(pt_cols(sums, (int64_t)3 * SIZE, SIZE), 0, 64),
@@ -172,7 +172,7 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
         compute->fill(f->device, sums, 0);
         compute->copy(f->device, x, q);
         compute->attention_backward(f->device, &attention);
-        compute->head_norm_backward(f->device, &norm);
+        compute->qk_norm_backward(f->device, &norm);
         run_experts(f, matmuls, 3, ROWS - 3);
         f->api->download(f->device, results[i], sums);
     }

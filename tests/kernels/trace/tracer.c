@@ -99,7 +99,7 @@ static void adamw_moves_30_bytes_a_weight_or_28_in_fp32(void **state)
     (void)state;
     uint16_t rounded[10];
     struct pt_tensor x = matrix(PT_FP32, 1, 10);
-    struct pt_adamw op = {.weights = x, .master = x, .gradient = x, .mean = x, .variance = x};
+    struct pt_adamw op = {.weights = x, .master = x, .gradient = x, .exp_avg = x, .exp_avg_sq = x};
     pt_observer_api.adamw(device, &op);
     assert_call("adamw", "", 0, 280);
     op.weights = pt_tensor_at(rounded, PT_BF16, 1, 10);

@@ -123,11 +123,11 @@ static void every_source_keeps_close_to_its_share_and_meets_it_exactly(void **st
 {
     (void)state;
     enum { MOST = 16, HALVINGS = 4 };
-    for (int trial = 0; trial < 100; trial++) {
-        int count = trial % MOST + 1;
+    for (int seed = 0; seed < 100; seed++) {
+        int count = seed % MOST + 1;
         int64_t bounds[MOST + 1] = {0}, given[MOST] = {0};
         for (int i = 0; i < count; i++)
-            bounds[i + 1] = bounds[i] + 1 + (int64_t)(pt_mix64(trial * MOST + i) % 50);
+            bounds[i + 1] = bounds[i] + 1 + (int64_t)(pt_mix64(seed * MOST + i) % 50);
         int64_t total = bounds[count], rounds = (int64_t)1 << 50;
         for (int64_t n = 1; n <= total; n++) {
             struct pt_draw draw = pt_mixture_draw(bounds, count, n - 1);

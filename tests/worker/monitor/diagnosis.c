@@ -255,10 +255,10 @@ static int ascending(const void *a, const void *b)
 static void medians_agree_with_a_sort(void **state)
 {
     struct run *run = *state;
-    for (int trial = 1; trial < 500; trial++) {
+    for (int seed = 1; seed < 500; seed++) {
         float values[WORLD], medians[WORLD];
         for (int i = 0; i < WORLD; i++)
-            values[i] = (float)(pt_mix64(pt_mix64(trial) + i) % trial);
+            values[i] = (float)(pt_mix64(pt_mix64(seed) + i) % seed);
         pt_peers_medians(&run->peers, values, medians);
         qsort(values + STAGE, STAGE, sizeof *values, ascending);
         assert_true(medians[WORLD - 1] == values[STAGE + 3]);

@@ -2,31 +2,31 @@
 
 #include "worker/optim/lr_schedule.h"
 
-#define assert_rate(schedule, step, steps, expected)                                               \
+#define assert_lr(schedule, step, steps, expected)                                                 \
     assert_float_equal((float)pt_learning_rate(&(schedule), (step), (steps)), (expected), 1e-6F)
 
 static void cosine_runs_from_the_warm_up_to_the_floor(void **state)
 {
     (void)state;
-    struct pt_rate_schedule cosine = {PT_RATE_COSINE, 4, 2, 10, 0};
-    assert_rate(cosine, 1, 40, 0.4F);
-    assert_rate(cosine, 10, 40, 4);
-    assert_rate(cosine, 20, 40, 3.5F);
-    assert_rate(cosine, 40, 40, 2);
+    struct pt_lr_schedule cosine = {PT_LR_COSINE, 4, 2, 10, 0};
+    assert_lr(cosine, 1, 40, 0.4F);
+    assert_lr(cosine, 10, 40, 4);
+    assert_lr(cosine, 20, 40, 3.5F);
+    assert_lr(cosine, 40, 40, 2);
     cosine.decay = 10;
-    assert_rate(cosine, 15, 40, 3);
-    assert_rate(cosine, 30, 40, 2);
+    assert_lr(cosine, 15, 40, 3);
+    assert_lr(cosine, 30, 40, 2);
 }
 
 static void wsd_decays_in_the_last_fifth(void **state)
 {
     (void)state;
-    struct pt_rate_schedule wsd = {PT_RATE_WSD, 4, 0, 10, 0};
-    assert_rate(wsd, 80, 100, 4);
-    assert_rate(wsd, 85, 100, 3);
-    assert_rate(wsd, 100, 100, 0);
+    struct pt_lr_schedule wsd = {PT_LR_WSD, 4, 0, 10, 0};
+    assert_lr(wsd, 80, 100, 4);
+    assert_lr(wsd, 85, 100, 3);
+    assert_lr(wsd, 100, 100, 0);
     wsd.decay = 1000; /* longer than the run: it starts when the warm-up ends */
-    assert_rate(wsd, 55, 100, 2);
+    assert_lr(wsd, 55, 100, 2);
 }
 
 int main(void)

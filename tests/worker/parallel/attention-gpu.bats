@@ -22,7 +22,7 @@ documents_like_cpu() {
     documents_like_cpu "$MODELS/gpu-gpt2.json" 2 tp=2
 }
 
-@test "documents with head norms and a window in one layer, under cp=2,pp=2" {
+@test "documents with QK norm and a window in one layer, under cp=2,pp=2" {
     jq '.model_type = "qwen3" | .intermediate_size = 40 | .use_sliding_window = true
         | .sliding_window = 7 | .max_window_layers = 1' "$MODELS/gpu-qwen3-moe.json" >windowed.json
     documents_like_cpu windowed.json 4 cp=2,pp=2

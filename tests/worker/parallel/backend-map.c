@@ -164,7 +164,7 @@ static void another_version_is_refused(void **state)
 
 static void other_options_are_refused(void **state)
 {
-    ((struct job *)*state)->last_options.rate.peak = 1e-3;
+    ((struct job *)*state)->last_options.lr.peak = 1e-3;
     expect_refusal(*state, 2, all_different, "rank 1 (k1) and rank 0 (k0) differ in --lr;");
 }
 

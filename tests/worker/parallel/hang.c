@@ -4,33 +4,33 @@
 #include "tests/common/unit.h"
 #include "worker/parallel/tracker.h"
 
-enum { RANKS = 4, STAMPS = 4096 };
+enum { RANKS = 4, TIMING_EVENTS = 4096 };
 
-/* It gets as far as the test says, and takes a second from each stamp to the next. */
+/* It gets as far as the test says, and takes a second from each timing event to the next. */
 struct pt_device {
     int placed, reached;
-    int order[STAMPS]; /* of each number's latest stamp, from 1 */
+    int order[TIMING_EVENTS]; /* of each number's latest timing event, from 1 */
 };
 
-static int open_stamps(struct pt_device *device, int count, struct pt_error *error)
+static int open_timing_events(struct pt_device *device, int count, struct pt_error *error)
 {
     (void)device;
-    return count <= STAMPS ? 0 : pt_fail(error, "too many stamps");
+    return count <= TIMING_EVENTS ? 0 : pt_fail(error, "too many timing events");
 }
 
-static void stamp(struct pt_device *device, int number)
+static void record_timing_event(struct pt_device *device, int number)
 {
     device->order[number] = ++device->placed;
 }
 
-static bool stamp_reached(struct pt_device *device, int number)
+static bool query_timing_event(struct pt_device *device, int number)
 {
     return device->order[number] <= device->reached;
 }
 
-static double stamp_seconds(struct pt_device *device, int from, int to)
+static double elapsed_seconds(struct pt_device *device, int from, int to)
 {
-    assert_true(stamp_reached(device, to));
+    assert_true(query_timing_event(device, to));
     return device->order[to] - device->order[from];
 }
 
@@ -38,16 +38,16 @@ static double stamp_seconds(struct pt_device *device, int from, int to)
 static struct stage {
     struct pt_device device;
     struct pt_tracker *tracker;
-    uint64_t tickets;
+    uint64_t events;
     bool stale;
 } stages[RANKS];
 
 static int set_up(void **state)
 {
-    static const struct pt_device_api api = {.open_stamps = open_stamps,
-                                             .stamp = stamp,
-                                             .stamp_reached = stamp_reached,
-                                             .stamp_seconds = stamp_seconds};
+    static const struct pt_device_api api = {.open_timing_events = open_timing_events,
+                                             .record_timing_event = record_timing_event,
+                                             .query_timing_event = query_timing_event,
+                                             .elapsed_seconds = elapsed_seconds};
     static const struct pt_backend backend = {.device = &api};
     (void)state;
     memset(stages, 0, sizeof stages);
@@ -73,19 +73,19 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* The host queues one message and a wait for it, which takes two stamps. */
+/* The host queues one message and a wait for it, which takes two timing events. */
 static void trade(struct stage *stage, bool with_next)
 {
     struct pt_collective exchange = {
         PT_COLLECTIVE_EXCHANGE, PT_LANE_NEXT_STAGE, {with_next, !with_next}};
-    struct pt_event event = {PT_STREAM_PIPELINE, ++stage->tickets};
+    struct pt_event event = {PT_STREAM_PIPELINE, ++stage->events};
     pt_tracker_starting(stage->tracker, exchange, PT_STREAM_PIPELINE);
     pt_tracker_started(stage->tracker, event);
     pt_tracker_waiting(stage->tracker, event);
     pt_tracker_waited(stage->tracker);
 }
 
-/* All hosts queue a forward and a backward pass, and their devices reach so many stamps. */
+/* All hosts queue a forward and a backward pass, and their devices reach so many timing events. */
 static void assert_blamed(const int reached[RANKS], const char *words, const char *ending)
 {
     static const char *const nodes[RANKS] = {"n1", "n2", "n3", "n4"};
@@ -141,7 +141,7 @@ static void no_node_is_excluded_if_all_are_stuck(void **state)
     assert_blamed((int[]){0, 0, 0, 0}, "rank 0 on n1, like 3 more, is stuck", "all 4 nodes");
 }
 
-static void any_number_of_waits_is_timed_with_few_stamps(void **state)
+static void any_number_of_waits_is_timed_with_few_timing_events(void **state)
 {
     (void)state;
     struct stage *stage = &stages[1];
@@ -166,7 +166,7 @@ int main(void)
         TEST(a_dead_link_is_blamed_on_its_two_ends),
         TEST(a_driver_that_does_not_answer_is_blamed),
         TEST(no_node_is_excluded_if_all_are_stuck),
-        TEST(any_number_of_waits_is_timed_with_few_stamps),
+        TEST(any_number_of_waits_is_timed_with_few_timing_events),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

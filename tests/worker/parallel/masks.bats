@@ -15,7 +15,7 @@ by_document() {
     like_transformers qwen2-window qwen2-window 8 tp=2,cp=2,pp=2
 }
 
-@test "documents, with learned positions, head norms and a window" {
+@test "documents, with learned positions, QK norm and a window" {
     for model in gpt2 qwen3 qwen2-window; do
         rm -f run.*
         by_document "$model" 1 "" --mbs 2
@@ -26,7 +26,7 @@ by_document() {
     by_document gpt2 8 tp=2,cp=2,pp=2,schedule=zero-bubble --mbs 1
 }
 
-@test "documents with head norms, under dp=2,cp=3 and full recomputation" {
+@test "documents with QK norm, under dp=2,cp=3 and full recomputation" {
     by_document qwen3 6 dp=2,cp=3,recompute=full --mbs 2
 }
 

@@ -83,8 +83,8 @@ holds() {
 }
 
 # The forward pass shows which stream is the tensor group's. Backward, nothing precedes the first
-# gather. A reduce-scatter sums the input gradient, so the product beside it is a weight gradient.
-@test "tensor-parallel collectives run under the weight-gradient products" {
+# gather. A reduce-scatter sums the input gradient, so the matmul beside it is a weight gradient.
+@test "tensor-parallel collectives run under the weight-gradient matmuls" {
     local claim='
         last_step | (part("forward 0") | calling("AllGather")[0].stream) as $tensor
         | part($pass) | part("layer .*") | map(select(.type == "nccl" and .stream == $tensor))

@@ -69,7 +69,7 @@ overlapped_like_cpu() {
     overlapped_like_cpu deep.json 8 pp=2,vpp=2,tp=2,dp=2,zero=3,recompute=full
 }
 
-@test "zero-bubble with head norms, experts and selective recomputation" {
+@test "zero-bubble with QK norm, experts and selective recomputation" {
     jq '.num_experts_per_tok = .num_experts | .num_hidden_layers = 4' "$MODELS/gpu-qwen3-moe.json" \
         >all-experts.json
     overlapped_like_cpu all-experts.json 4 pp=2,tp=2,ep=2,schedule=zero-bubble,recompute=selective

@@ -56,11 +56,11 @@ static int check_options(const struct pt_options *given, struct pt_error *error)
         {"--steps", given->steps > 1},
         {"--seed", given->seed != usual.seed && !given->data},
         {"--no-shuffle", given->no_shuffle && !given->data},
-        {"--lr", given->rate.peak != usual.rate.peak},
-        {"--lr-schedule", given->rate.shape != usual.rate.shape},
-        {"--warmup", given->rate.warmup != usual.rate.warmup},
-        {"--decay-steps", given->rate.decay != usual.rate.decay},
-        {"--min-lr", given->rate.floor != usual.rate.floor},
+        {"--lr", given->lr.peak != usual.lr.peak},
+        {"--lr-schedule", given->lr.shape != usual.lr.shape},
+        {"--warmup", given->lr.warmup != usual.lr.warmup},
+        {"--decay-steps", given->lr.decay != usual.lr.decay},
+        {"--min-lr", given->lr.floor != usual.lr.floor},
         {"--beta1", given->adamw.beta1 != usual.adamw.beta1},
         {"--beta2", given->adamw.beta2 != usual.adamw.beta2},
         {"--eps", given->adamw.epsilon != usual.adamw.epsilon},
@@ -142,7 +142,7 @@ static int run_rank(struct dry_run *run, const struct pt_job *job, struct pt_eng
                     struct pt_error *error)
 {
     struct pt_trainer trainer = {
-        .options = run->options, .job = job, .engine = engine, .rehearsal = true};
+        .options = run->options, .job = job, .engine = engine, .dry_run = true};
     struct pt_step_result result;
     struct pt_device_use use;
     if (pt_trainer_plan(&trainer, error) || pt_trainer_start(&trainer, error))

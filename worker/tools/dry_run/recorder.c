@@ -428,16 +428,16 @@ static struct pt_event exchange(struct pt_communicator *group, enum pt_stream st
 
 static void wait_for(struct pt_device *device, struct pt_event event)
 {
-    if (event.ticket > device->issued[event.stream]) {
+    if (event.id > device->issued[event.stream]) {
         fail(device, "waits for an event that the %s stream never gave",
              pt_stream_name(event.stream));
         return;
     }
     /* These change nothing, and leaving them out keeps the playback from remembering old events. */
-    if (event.stream == PT_STREAM_COMPUTE || event.ticket <= device->awaited[event.stream])
+    if (event.stream == PT_STREAM_COMPUTE || event.id <= device->awaited[event.stream])
         return;
-    device->awaited[event.stream] = event.ticket;
-    int later = (int)(device->issued[event.stream] - event.ticket);
+    device->awaited[event.stream] = event.id;
+    int later = (int)(device->issued[event.stream] - event.id);
     device->program->reach = (int)pt_max(device->program->reach, later + 1);
     record(device, &(struct pt_op){.kind = PT_OP_WAIT, .stream = event.stream, .number = later});
 }

@@ -1,4 +1,4 @@
-/* Cases for RoPE, head norms and attention. */
+/* Cases for RoPE, QK norm and attention. */
 #include <math.h>
 
 #include "worker/tools/selftest/case.h"
@@ -59,10 +59,10 @@ static void rope(struct pt_case *t)
     PT_CALL(t, rope, &op);
 }
 
-static struct pt_head_norm head_norm_operands(struct pt_case *t, enum pt_operand_role saved)
+static struct pt_qk_norm qk_norm_operands(struct pt_case *t, enum pt_operand_role saved)
 {
     int64_t rows = rope_rows(t), cols = rope_cols(t);
-    struct pt_head_norm op = {.epsilon = 0.02F};
+    struct pt_qk_norm op = {.epsilon = 0.02F};
     op.x = PT_OPERAND(t, PT_UPDATED, "x", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
     op.saved = PT_OPERAND(t, saved, "saved", rows, cols, .tolerance.exact = true);
     op.weight = PT_OPERAND(t, PT_READ, "weight", 1, rope_shape_of(t)->head_dim);
@@ -71,20 +71,20 @@ static struct pt_head_norm head_norm_operands(struct pt_case *t, enum pt_operand
     return op;
 }
 
-static void head_norm(struct pt_case *t)
+static void qk_norm(struct pt_case *t)
 {
-    struct pt_head_norm op = head_norm_operands(t, PT_WRITTEN);
-    PT_CALL(t, head_norm, &op);
+    struct pt_qk_norm op = qk_norm_operands(t, PT_WRITTEN);
+    PT_CALL(t, qk_norm, &op);
 }
 
-static void head_norm_backward(struct pt_case *t)
+static void qk_norm_backward(struct pt_case *t)
 {
     const struct rope_shape *shape = rope_shape_of(t);
-    struct pt_head_norm_backward op = {.forward = head_norm_operands(t, PT_READ)};
+    struct pt_qk_norm_backward op = {.forward = qk_norm_operands(t, PT_READ)};
     double terms = (double)rope_rows(t) * shape->heads;
     op.dweight = PT_OPERAND(t, PT_UPDATED, "dweight", 1, shape->head_dim, .type = PT_FP32,
                             .tolerance.absolute = 2 * PT_NOISE * terms);
-    PT_CALL(t, head_norm_backward, &op);
+    PT_CALL(t, qk_norm_backward, &op);
 }
 
 /* Lengths of documents, then 0. They repeat along the rows, across the ends of sequences. */
@@ -374,10 +374,10 @@ static void attention_backward(struct pt_case *t)
 const struct pt_suite pt_rope_suite = {
     rope, PT_COUNT(rope_shapes),
     .modes = {{"forward", 0}, {"inverse", INVERSE}, {"positions", POSITIONS}}};
-const struct pt_suite pt_head_norm_suite = {head_norm, PT_COUNT(rope_shapes),
-                                            .modes = {{"plain", 0}, {"positions", POSITIONS}}};
-const struct pt_suite pt_head_norm_backward_suite = {
-    head_norm_backward, PT_COUNT(rope_shapes), .modes = {{"plain", 0}, {"positions", POSITIONS}}};
+const struct pt_suite pt_qk_norm_suite = {qk_norm, PT_COUNT(rope_shapes),
+                                          .modes = {{"plain", 0}, {"positions", POSITIONS}}};
+const struct pt_suite pt_qk_norm_backward_suite = {
+    qk_norm_backward, PT_COUNT(rope_shapes), .modes = {{"plain", 0}, {"positions", POSITIONS}}};
 const struct pt_suite pt_attention_suite = {attention, PT_COUNT(shapes), .short_shapes = {2, 20},
                                             .large_shapes = LARGE_SHAPES,
                                             .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};

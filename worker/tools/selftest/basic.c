@@ -165,7 +165,7 @@ static void adamw(struct pt_case *t)
         .clip = t->mode == NO_CLIP      ? 0.0F
                 : t->mode == BELOW_CLIP ? 4.0F
                                         : 2.0F,
-        .rate = 0.1F,
+        .lr = 0.1F,
         .beta1 = 0.8F,
         .beta2 = 0.9F,
         .epsilon = 0.01F,
@@ -174,9 +174,9 @@ static void adamw(struct pt_case *t)
         .correction2 = 0.19F,
     };
     op.master = PT_OPERAND(t, PT_UPDATED, "master", 1, n, .type = PT_FP32, .tolerance = noise);
-    op.mean = PT_OPERAND(t, PT_UPDATED, "mean", 1, n, .type = PT_FP32, .tolerance = noise);
-    op.variance = PT_OPERAND(t, PT_UPDATED, "variance", 1, n, .type = PT_FP32, .center = 1.25F,
-                             .tolerance = noise);
+    op.exp_avg = PT_OPERAND(t, PT_UPDATED, "exp_avg", 1, n, .type = PT_FP32, .tolerance = noise);
+    op.exp_avg_sq = PT_OPERAND(t, PT_UPDATED, "exp_avg_sq", 1, n, .type = PT_FP32, .center = 1.25F,
+                               .tolerance = noise);
     op.gradient = PT_OPERAND(t, PT_READ, "gradient", 1, n, .type = PT_FP32);
     op.sum_squares = PT_OPERAND(t, PT_READ, "sum_squares", 1, 1, .type = PT_FP32, .packed = true,
                                 .value = sum_squares);

@@ -167,12 +167,12 @@ static void grouped_matmul(struct pt_case *t)
         longest = pt_max(longest, counts[i]);
     }
     int64_t inputs = pt_case_width(t, shape->inputs), outputs = pt_case_width(t, shape->outputs);
-    struct pt_grouped_matmul op = {.product = t->mode, .counts = counts, .groups = shape->groups};
-    bool weights = op.product == PT_GROUPED_WEIGHTS;
-    op.x = PT_OPERAND(t, op.product == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
+    struct pt_grouped_matmul op = {.pass = t->mode, .counts = counts, .groups = shape->groups};
+    bool weights = op.pass == PT_GROUPED_WEIGHTS;
+    op.x = PT_OPERAND(t, op.pass == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
                       .tolerance.absolute = PT_NOISE * (double)outputs);
-    op.y = PT_OPERAND(t, op.product == PT_GROUPED_FORWARD ? PT_WRITTEN : PT_READ, "y", rows,
-                      outputs, .tolerance.absolute = PT_NOISE * (double)inputs);
+    op.y = PT_OPERAND(t, op.pass == PT_GROUPED_FORWARD ? PT_WRITTEN : PT_READ, "y", rows, outputs,
+                      .tolerance.absolute = PT_NOISE * (double)inputs);
     op.weights = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "weights", shape->groups * outputs,
                             inputs, .type = weights ? PT_FP32 : PT_NO_DTYPE,
                             .tolerance.absolute = PT_NOISE * (double)(longest + 1));

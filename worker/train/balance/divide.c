@@ -60,15 +60,15 @@ static double head_weight(const struct pt_workload *job)
 /* The bytes that the rank at `at` would need with so many layers; 0 if that cannot be told. */
 static int64_t bytes_with(const struct pt_workload *job, const struct pt_degrees *at, int layers)
 {
-    struct pt_workload trial = *job;
-    trial.model.layers = layers * job->degrees.pp;
-    trial.split = trial.shares = (struct pt_partition){0};
-    trial.batch = (int)pt_round_up(job->batch, (int64_t)job->degrees.dp * job->mbs);
+    struct pt_workload candidate = *job;
+    candidate.model.layers = layers * job->degrees.pp;
+    candidate.split = candidate.shares = (struct pt_partition){0};
+    candidate.batch = (int)pt_round_up(job->batch, (int64_t)job->degrees.dp * job->mbs);
     struct pt_shard shard;
     struct pt_parameters parameters = {0};
     struct pt_memory_plan plan = {0};
     struct pt_error reported_later;
-    if (!pt_shard_init(&shard, &trial, at, &reported_later) &&
+    if (!pt_shard_init(&shard, &candidate, at, &reported_later) &&
         !pt_parameters_describe(&parameters, &shard, &reported_later)) {
         struct pt_schedule copies = pt_schedule_copies(&shard.pipeline, at->pp);
         pt_memory_plan(&plan, &shard, &parameters, &copies);

@@ -16,7 +16,7 @@ enum { MOST_TOKENS = 4096, MOST_WIDTH = 8192, KEY_SIZE = 32 };
 enum { WINDOWS = 10 };
 static const double window_seconds = 0.2;
 
-/* The three products of one of the model's MLP matrices. */
+/* The three matmuls of one of the model's MLP matrices. */
 struct exercise {
     struct pt_tensor x, y, dx, weight, dweight;
 };
@@ -34,7 +34,7 @@ static int allocate(const struct pt_engine *engine, struct pt_tensor *tensor, en
 static int run_for(const struct pt_engine *engine, const struct exercise *with, double seconds,
                    double *flops, struct pt_error *error)
 {
-    const struct pt_matmul products[] = {
+    const struct pt_matmul matmuls[] = {
         {.out = with->y, .a = with->x, .b = with->weight, .transpose_b = true},
         {.out = with->dx, .a = with->y, .b = with->weight},
         {.out = with->dweight, .a = with->y, .transpose_a = true, .b = with->x, .accumulate = true},
@@ -42,13 +42,13 @@ static int run_for(const struct pt_engine *engine, const struct exercise *with, 
     double each = 2.0 * (double)pt_tensor_count(with->y) * (double)with->x.cols;
     double start = pt_now(), elapsed = 0;
     for (int64_t done = 0, batch = 1; elapsed < seconds; batch = 1 + done / 8) {
-        for (int64_t i = 0; i < batch * PT_COUNT(products); i++)
-            engine->ops->matmul(engine->device, &products[i % PT_COUNT(products)]);
+        for (int64_t i = 0; i < batch * PT_COUNT(matmuls); i++)
+            engine->ops->matmul(engine->device, &matmuls[i % PT_COUNT(matmuls)]);
         if (engine->backend->device->synchronize(engine->device, error))
             return -1;
         done += batch;
         elapsed = pt_now() - start;
-        *flops = (double)(done * PT_COUNT(products)) * each / elapsed;
+        *flops = (double)(done * PT_COUNT(matmuls)) * each / elapsed;
     }
     return 0;
 }

@@ -1,13 +1,13 @@
 /* The arithmetic behind cublasLtMatmul. */
-#ifndef PENTAD_TESTS_GPUSIM_BLAS_PRODUCT_H
-#define PENTAD_TESTS_GPUSIM_BLAS_PRODUCT_H
+#ifndef PENTAD_TESTS_GPUSIM_BLAS_GEMM_H
+#define PENTAD_TESTS_GPUSIM_BLAS_GEMM_H
 
 #include <cstdint>
 
 namespace gpusim
 {
 
-/* A matrix as the product sees it, whatever its transposition. */
+/* A matrix as the matmul sees it, whatever its transposition. */
 struct Matrix {
     void *data;
     bool bf16; /* else fp32 */
@@ -21,13 +21,13 @@ struct Matrix {
 };
 
 /* d = alpha a b + beta c + bias, in fp32, rounded once. */
-struct MatrixProduct {
+struct Gemm {
     float alpha, beta;
     Matrix a, b, c, d; /* c is not read if beta is 0 */
     Matrix bias;       /* shaped like d, with a col_step of 0; no data if there is none */
 };
 
-void multiply(const MatrixProduct &product);
+void multiply(const Gemm &gemm);
 
 } // namespace gpusim
 

@@ -1,4 +1,4 @@
-#include "tests/gpusim/blas/product.h"
+#include "tests/gpusim/blas/gemm.h"
 
 #include <algorithm>
 #include <cstring>
@@ -63,31 +63,31 @@ void multiply_tile(Tile &tile, const float *a, const float *b, int64_t depth)
     memcpy(tile, sums, sizeof tile);
 }
 
-void store_tile(const MatrixProduct &product, const Tile &tile, int64_t top, int64_t left)
+void store_tile(const Gemm &gemm, const Tile &tile, int64_t top, int64_t left)
 {
-    for (int64_t col = left; col < std::min(left + tile_cols, product.d.cols); col++) {
-        for (int64_t row = top; row < std::min(top + tile_rows, product.d.rows); row++) {
-            float value = product.alpha * tile[col - left][row - top];
-            if (product.beta != 0)
-                value += product.beta * load(product.c, row, col);
-            if (product.bias.data)
-                value += load(product.bias, row, col);
-            store(product.d, row, col, value);
+    for (int64_t col = left; col < std::min(left + tile_cols, gemm.d.cols); col++) {
+        for (int64_t row = top; row < std::min(top + tile_rows, gemm.d.rows); row++) {
+            float value = gemm.alpha * tile[col - left][row - top];
+            if (gemm.beta != 0)
+                value += gemm.beta * load(gemm.c, row, col);
+            if (gemm.bias.data)
+                value += load(gemm.bias, row, col);
+            store(gemm.d, row, col, value);
         }
     }
 }
 
 } // namespace
 
-void multiply(const MatrixProduct &product)
+void multiply(const Gemm &gemm)
 {
-    std::vector<float> a = pack(product.a, tile_rows), b = pack(product.b.transposed(), tile_cols);
-    int64_t depth = product.a.cols;
-    for (int64_t left = 0; left < product.d.cols; left += tile_cols) {
-        for (int64_t top = 0; top < product.d.rows; top += tile_rows) {
+    std::vector<float> a = pack(gemm.a, tile_rows), b = pack(gemm.b.transposed(), tile_cols);
+    int64_t depth = gemm.a.cols;
+    for (int64_t left = 0; left < gemm.d.cols; left += tile_cols) {
+        for (int64_t top = 0; top < gemm.d.rows; top += tile_rows) {
             Tile tile;
             multiply_tile(tile, &a[top * depth], &b[left * depth], depth);
-            store_tile(product, tile, top, left);
+            store_tile(gemm, tile, top, left);
         }
     }
 }

@@ -1,0 +1,13 @@
+worker_libtrainer_la_SOURCES += \
+	worker/train/balance/divide.c worker/train/balance/divide.h \
+	worker/train/balance/measure.c worker/train/balance/measure.h \
+	worker/train/changes.c worker/train/changes.h \
+	worker/train/console.c worker/train/console.h \
+	worker/train/export_only.c worker/train/export_only.h \
+	worker/train/inputs.c worker/train/inputs.h \
+	worker/train/memory_check.c worker/train/memory_check.h \
+	worker/train/resume.c worker/train/resume.h \
+	worker/train/run.c worker/train/run.h \
+	worker/train/stop.c worker/train/stop.h \
+	worker/train/trainer.c worker/train/trainer.h \
+	worker/train/workload.c worker/train/workload.h
