@@ -35,6 +35,7 @@ include model/local.mk
 include common/rendezvous/local.mk
 include common/subprocess.mk
 include topology/local.mk
+include planner/local.mk
 include plugin/local.mk
 include launcher/local.mk
 include launcher/render/local.mk

@@ -12,7 +12,7 @@ bool pt_partition_append(struct pt_partition *partition, int value, int repeat)
 {
     bool same = partition->count > 0 && partition->runs[partition->count - 1].value == value;
     if ((!same && partition->count == PT_MOST_RUNS) ||
-        repeat > PT_LARGEST_PORTION - pt_partition_length(partition))
+        repeat > PT_LARGEST_PART - pt_partition_length(partition))
         return false;
     if (!same)
         partition->runs[partition->count++] = (struct pt_partition_run){value, 0};
@@ -29,7 +29,7 @@ static int take_number(const char **text)
         return 0;
     long number = strtol(*text, &end, 10);
     *text = end + strspn(end, " ");
-    return number > PT_LARGEST_PORTION ? 0 : (int)number;
+    return number > PT_LARGEST_PART ? 0 : (int)number;
 }
 
 bool pt_partition_parse(const char *text, struct pt_partition *partition)

@@ -7,7 +7,7 @@
 
 enum {
     PT_MOST_RUNS = 24,
-    PT_LARGEST_PORTION = 1 << 20,
+    PT_LARGEST_PART = 1 << 20,
     PT_PARTITION_TEXT_SIZE = 16 * PT_MOST_RUNS, /* holds any formatted list */
 };
 
@@ -20,7 +20,7 @@ struct pt_partition {
     } runs[PT_MOST_RUNS]; /* neighbours differ in value */
 };
 
-/* Adds `repeat` entries. False if that makes too many runs, or over PT_LARGEST_PORTION entries. */
+/* Adds `repeat` entries. False if that makes too many runs, or over PT_LARGEST_PART entries. */
 bool pt_partition_append(struct pt_partition *partition, int value, int repeat);
 
 /* False unless `text` is "auto", or numbers from 1 with colons between, each perhaps with "xN". */

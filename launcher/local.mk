@@ -7,6 +7,5 @@ pentad_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CFLAGS) \
 	-DPT_BINDIR='"$(bindir)"' -DPT_PKGLIBDIR='"$(pkglibdir)"' \
 	-DPT_SLURM_BINDIR='"$(SLURM_BINDIR)"'
 pentad_LDFLAGS = -pthread
-pentad_LDADD = launcher/libstep.la launcher/libreport.la topology/libtopology.la \
-	topology/libspec.la model/libmodel.la \
-	common/rendezvous/libstore.la common/libbase.la $(PMIX_LIBS)
+pentad_LDADD = launcher/libstep.la launcher/libreport.la \
+	common/rendezvous/libstore.la $(cost_libraries) $(PMIX_LIBS)

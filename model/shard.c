@@ -28,7 +28,7 @@ static struct pt_span replica_micro_batches(const struct pt_workload *job, int r
 static int check_shares(const struct pt_workload *job, struct pt_error *error)
 {
     int64_t sum = pt_partition_sum(&job->shares, job->degrees.dp);
-    int least = PT_LARGEST_PORTION, divisor = 0, all = job->batch / job->mbs;
+    int least = PT_LARGEST_PART, divisor = 0, all = job->batch / job->mbs;
     for (int i = 0; i < job->shares.count; i++) {
         least = (int)pt_min(least, job->shares.runs[i].value);
         divisor = pt_greatest_common_divisor(divisor, job->shares.runs[i].value);

@@ -15,8 +15,6 @@ include topology/fabric/local.mk
 include topology/layout/local.mk
 include topology/node/local.mk
 include topology/placement/local.mk
-include planner/local.mk
-include planner/search/local.mk
 include topology/api/local.mk
 include tests/topology/local.mk
 include tests/topology/placement.mk

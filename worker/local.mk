@@ -6,8 +6,8 @@ worker_libtrainer_la_LIBADD = common/libjson.la $(XXHASH_LIBS) -lpthread
 TRAINER_LIBS = \
 	worker/libtrainer.la worker/checkpoint/libsafetensors.la worker/data/libdata.la \
 	kernels/bridge/libbridge.la kernels/trace/libtracer.la \
-	kernels/libloader.la topology/libtopology.la topology/libspec.la \
-	model/libmodel.la common/rendezvous/libstore.la common/libbase.la -lm
+	kernels/libloader.la \
+	common/rendezvous/libstore.la $(cost_libraries) -lm
 
 bin_PROGRAMS += worker/pentad-train
 worker_pentad_train_SOURCES = worker/main.c

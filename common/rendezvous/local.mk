@@ -17,8 +17,8 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/common/rendezvous/server.test tests/common/rendezvous/store.test
 TESTS += tests/common/rendezvous/server.test tests/common/rendezvous/store.test
 tests_common_rendezvous_server_test_SOURCES = tests/common/rendezvous/server.c
-tests_common_rendezvous_server_test_LDADD = launcher/libstep.la topology/libtopology.la \
-	common/rendezvous/libstore.la common/libbase.la $(CMOCKA_LIBS)
+tests_common_rendezvous_server_test_LDADD = launcher/libstep.la \
+	common/rendezvous/libstore.la $(cost_libraries) $(CMOCKA_LIBS)
 tests_common_rendezvous_store_test_SOURCES = tests/common/rendezvous/store.c \
 	tests/common/rendezvous/store_job.c tests/common/rendezvous/store_job.h
 tests_common_rendezvous_store_test_LDADD = common/rendezvous/libstore.la common/libbase.la \

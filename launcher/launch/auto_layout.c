@@ -81,25 +81,25 @@ int pt_choose(const struct pt_request *request, const struct pt_model *model,
     if (!spec.batch && !spec.mbs)
         spec.mbs = 1; /* which asks least of a batch that we do not know */
 
-    struct pt_device_kinds kinds;
+    struct pt_device_types kinds;
     struct pt_calibration calibration;
-    if (pt_calibration_read(NULL, &calibration, error) || pt_device_kinds_read(NULL, &kinds, error))
+    if (pt_calibration_read(NULL, &calibration, error) || pt_device_types_read(NULL, &kinds, error))
         return -1;
     const struct pt_planner_request planning = {.spec = &spec,
                                                 .model = model,
                                                 .hosts = step->hosts,
                                                 .host_count = step->host_count,
-                                                .kinds = &kinds,
+                                                .types = &kinds,
                                                 .calibration = &calibration,
                                                 .must_know = true,
                                                 .cpu_memory = cpu_memory(worker, step)};
-    int status = pt_forecast_make(&choice->forecast, &planning, error);
-    pt_device_kinds_free(&kinds);
+    int status = pt_plan_make(&choice->plan, &planning, error);
+    pt_device_types_free(&kinds);
     if (status)
         return -1;
 
     /* What was only assumed must not reach the program, whose mathematics it would change. */
-    struct pt_spec chosen = choice->forecast.layout.spec;
+    struct pt_spec chosen = choice->plan.layout.spec;
     chosen.seq = spec.seq;
     chosen.batch = spec.batch;
     chosen.dtype = spec.dtype;

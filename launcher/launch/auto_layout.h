@@ -4,10 +4,10 @@
 
 #include "launcher/launch/request.h"
 #include "launcher/launch/step.h"
-#include "planner/search/forecast.h"
+#include "planner/search/plan.h"
 
 struct pt_choice {
-    struct pt_forecast forecast;
+    struct pt_plan plan;
     char layout[PT_SPEC_TEXT_SIZE]; /* for all tasks to place; nothing is left open in it */
 };
 

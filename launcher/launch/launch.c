@@ -65,15 +65,14 @@ static pt_report_writer *writer_for(const char *file)
 
 static void tell_choice(const struct pt_report *report, FILE *log)
 {
-    const struct pt_forecast *forecast = report->forecast;
+    const struct pt_plan *plan = report->plan;
     char layout[PT_SPEC_TEXT_SIZE];
     fprintf(log, "pentad: auto chose %s; predicted %.3g s a step, and %.3g GiB of %.3g (%s)\n",
-            pt_spec_format(&report->placement->spec, layout),
-            forecast->layout.prediction.step_seconds,
-            forecast->layout.prediction.peak_memory / PT_GIB,
-            forecast->layout.prediction.capacity / PT_GIB, forecast->planner.name);
-    for (int i = 0; i < forecast->notes.count; i++)
-        fprintf(log, "pentad: note: %s\n", forecast->notes.messages[i]);
+            pt_spec_format(&report->placement->spec, layout), plan->layout.prediction.step_seconds,
+            plan->layout.prediction.peak_memory / PT_GIB, plan->layout.prediction.capacity / PT_GIB,
+            plan->planner.name);
+    for (int i = 0; i < plan->notes.count; i++)
+        fprintf(log, "pentad: note: %s\n", plan->notes.messages[i]);
 }
 
 /* Writes the report, unless `file` is NULL, and then the warnings. "-" stands for `log`. */
@@ -84,7 +83,7 @@ static int announce(const struct pt_report *report, const char *file, FILE *log,
     if (file && (strcmp(file, "-") ? pt_report_save(file, writer_for(file), report, error)
                                    : pt_report_text(log, report, error)))
         return -1;
-    if (report->forecast && (!file || strcmp(file, "-") != 0))
+    if (report->plan && (!file || strcmp(file, "-") != 0))
         tell_choice(report, log);
     for (int i = 0; i < placement->warnings.count; i++)
         fprintf(log, "pentad: warning: %s\n", placement->warnings.messages[i]);
@@ -221,7 +220,7 @@ static int hold_further_rounds(struct launch *launch, struct pt_error *error)
 static int check_and_announce(struct launch *launch, struct pt_error *error)
 {
     const struct pt_request *request = launch->request;
-    const struct pt_forecast *forecast = request->spec.automatic ? &launch->choice.forecast : NULL;
+    const struct pt_plan *plan = request->spec.automatic ? &launch->choice.plan : NULL;
     struct pt_placement *placement = &launch->step.placement;
     if (request->model &&
         (pt_model_check_degrees(&launch->survey.model, &placement->spec.degrees, error) ||
@@ -230,10 +229,10 @@ static int check_and_announce(struct launch *launch, struct pt_error *error)
     check_limits(&launch->step);
     if (placement->spec.strict && pt_warnings_refuse(&placement->warnings, error))
         return -1;
-    for (int i = 0; forecast && i < forecast->notes.count; i++)
-        pt_warn(&placement->notes, "%s", forecast->notes.messages[i]);
-    return announce(&(struct pt_report){.placement = placement, .forecast = forecast},
-                    request->report, launch->log, error);
+    for (int i = 0; plan && i < plan->notes.count; i++)
+        pt_warn(&placement->notes, "%s", plan->notes.messages[i]);
+    return announce(&(struct pt_report){.placement = placement, .plan = plan}, request->report,
+                    launch->log, error);
 }
 
 /* The likeliest reason for one task and a layout that wants more. */

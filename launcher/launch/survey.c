@@ -9,7 +9,7 @@
 #include "common/handoff.h"
 #include "common/text.h"
 #include "launcher/process.h"
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "topology/fabric/fabric.h"
 
 static const char *either(const char *variable, const char *otherwise)
@@ -99,11 +99,11 @@ static int locate(const struct pt_request *request, const struct pt_exchange *ex
 /* Only `auto` needs a site's table, and then only on task 0, which refuses a bad one. */
 static int rate_gpus(struct pt_node *node, struct pt_error *error)
 {
-    struct pt_device_kinds kinds;
-    if (pt_device_kinds_read(NULL, &kinds, error) && pt_device_kinds_read("", &kinds, error))
+    struct pt_device_types kinds;
+    if (pt_device_types_read(NULL, &kinds, error) && pt_device_types_read("", &kinds, error))
         return -1;
-    pt_device_kinds_rate(&kinds, node);
-    pt_device_kinds_free(&kinds);
+    pt_device_types_rate(&kinds, node);
+    pt_device_types_free(&kinds);
     return 0;
 }
 

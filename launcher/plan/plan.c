@@ -9,7 +9,6 @@
 #include "launcher/commands.h"
 #include "launcher/plan/nodes.h"
 #include "launcher/plan/replay.h"
-#include "launcher/plan/sbatch.h"
 #include "launcher/render/report.h"
 
 struct prices {
@@ -53,7 +52,7 @@ static int take_sweeps(const struct pt_option_value *value, void *member, struct
         size_t length = strcspn(word, ",");
         bool known = false;
         for (enum pt_sweep_kind kind = 0; kind < PT_SWEEP_COUNT; kind++) {
-            const char *name = length == strlen("all") ? "all" : pt_sweep_name(kind);
+            const char *name = length == strlen("all") ? "all" : pt_sweep_axes[kind].name;
             if (length == strlen(name) && !strncasecmp(word, name, length))
                 known = sweeps[kind] = true;
         }
@@ -160,136 +159,137 @@ static int read_options(int argc, char **argv, struct plan_options *options,
     return pt_parse_options(&syntax, argc, argv, options, parsed, error);
 }
 
-struct plan {
+struct command {
     struct plan_options options;
     struct pt_spec spec;
     struct pt_plan_nodes nodes;
     struct pt_placement placement;
-    struct pt_device_kinds kinds;
+    struct pt_device_types types;
 
     /* With a model. */
     struct pt_model model;
     struct pt_calibration calibration;
     struct pt_budget budget;
-    struct pt_forecast forecast;
+    struct pt_plan plan;
     struct pt_mixing mixing;
     struct pt_sweep sweeps[PT_SWEEP_COUNT];
 };
 
-static int read_nodes(struct plan *plan, struct pt_error *error)
+static int read_nodes(struct command *command, struct pt_error *error)
 {
-    if (pt_plan_nodes_read(&plan->options.request, &plan->nodes, error) ||
-        pt_device_kinds_read(plan->options.replay.devices, &plan->kinds, error))
+    if (pt_plan_nodes_read(&command->options.request, &command->nodes, error) ||
+        pt_device_types_read(command->options.replay.devices, &command->types, error))
         return -1;
-    for (int i = 0; i < plan->nodes.kind_count; i++)
-        pt_device_kinds_rate(&plan->kinds, &plan->nodes.kinds[i]);
+    for (int i = 0; i < command->nodes.kind_count; i++)
+        pt_device_types_rate(&command->types, &command->nodes.kinds[i]);
     return 0;
 }
 
-static int read_tables(struct plan *plan, struct pt_error *error)
+static int read_tables(struct command *command, struct pt_error *error)
 {
-    const struct plan_options *options = &plan->options;
-    if (pt_model_read(options->model, &plan->model, error) ||
-        pt_calibration_read(options->replay.calibration, &plan->calibration, error))
+    const struct plan_options *options = &command->options;
+    if (pt_model_read(options->model, &command->model, error) ||
+        pt_calibration_read(options->replay.calibration, &command->calibration, error))
         return -1;
     for (int i = 0; i < options->prices.count; i++)
-        if (pt_budget_read_prices(&plan->budget, options->prices.texts[i], &plan->kinds, error))
+        if (pt_budget_read_prices(&command->budget, options->prices.texts[i], &command->types,
+                                  error))
             return -1;
-    return options->tokens ? pt_budget_read_tokens(&plan->budget, options->tokens, error) : 0;
+    return options->tokens ? pt_budget_read_tokens(&command->budget, options->tokens, error) : 0;
 }
 
-static void run_sweeps(struct plan *plan)
+static void run_sweeps(struct command *command)
 {
-    const bool *asked = plan->options.sweeps;
-    const struct pt_sweep_request request = {.forecast = &plan->forecast,
-                                             .budget = &plan->budget,
-                                             .kinds = &plan->kinds,
+    const bool *asked = command->options.sweeps;
+    const struct pt_sweep_request request = {.plan = &command->plan,
+                                             .budget = &command->budget,
+                                             .types = &command->types,
                                              .priced_only = !asked[PT_SWEEP_DEVICES]};
     /* To name another device's price is to ask how it compares. */
-    const struct pt_planner *planner = &plan->forecast.planner;
+    const struct pt_planner *planner = &command->plan.planner;
     int own = 0;
     for (int kind = 0; kind < planner->kinds.count; kind++)
-        own += pt_budget_price(&plan->budget, &planner->fleets[kind].device, 0) > 0;
+        own += pt_budget_price(&command->budget, &planner->fleets[kind].device, 0) > 0;
     for (enum pt_sweep_kind kind = 0; kind < PT_SWEEP_COUNT; kind++)
-        if (asked[kind] || (kind == PT_SWEEP_DEVICES && plan->budget.price_count > own))
-            pt_sweep_run(&plan->sweeps[kind], kind, &request);
+        if (asked[kind] || (kind == PT_SWEEP_DEVICES && command->budget.price_count > own))
+            pt_sweep_run(&command->sweeps[kind], kind, &request);
 }
 
-static int predict(struct plan *plan, struct pt_error *error)
+static int predict(struct command *command, struct pt_error *error)
 {
-    const struct plan_options *options = &plan->options;
+    const struct plan_options *options = &command->options;
     const struct pt_planner_request request = {
-        .spec = &plan->spec,
-        .model = &plan->model,
-        .hosts = plan->nodes.hosts,
-        .host_count = plan->nodes.host_count,
-        .kinds = &plan->kinds,
-        .calibration = &plan->calibration,
+        .spec = &command->spec,
+        .model = &command->model,
+        .hosts = command->nodes.hosts,
+        .host_count = command->nodes.host_count,
+        .types = &command->types,
+        .calibration = &command->calibration,
         .device = options->device,
         /* A placement is of use without its device; a choice or a bill is not. */
-        .must_know = plan->spec.automatic || options->tokens || options->prices.count,
+        .must_know = command->spec.automatic || options->tokens || options->prices.count,
     };
-    if (read_tables(plan, error) || pt_forecast_make(&plan->forecast, &request, error))
+    if (read_tables(command, error) || pt_plan_make(&command->plan, &request, error))
         return -1;
-    if (plan->spec.automatic)
-        plan->spec = plan->forecast.layout.spec;
-    plan->spec.split = plan->forecast.layout.spec.split;
-    plan->spec.shares = plan->forecast.layout.spec.shares;
-    pt_mixing_judge(&plan->mixing, &plan->forecast);
-    run_sweeps(plan);
+    if (command->spec.automatic)
+        command->spec = command->plan.layout.spec;
+    command->spec.split = command->plan.layout.spec.split;
+    command->spec.shares = command->plan.layout.spec.shares;
+    pt_mixing_compare(&command->mixing, &command->plan);
+    run_sweeps(command);
     return 0;
 }
 
-static int place(struct plan *plan, struct pt_error *error)
+static int place(struct command *command, struct pt_error *error)
 {
-    struct pt_placement *placement = &plan->placement;
+    struct pt_placement *placement = &command->placement;
     struct pt_model_sizes sizes;
-    if (plan->options.model)
-        sizes = pt_model_sizes_of(&plan->model);
-    if (pt_plan_nodes_place(&plan->nodes, &plan->spec, plan->options.model ? &sizes : NULL,
+    if (command->options.model)
+        sizes = pt_model_sizes_of(&command->model);
+    if (pt_plan_nodes_place(&command->nodes, &command->spec, command->options.model ? &sizes : NULL,
                             placement, error))
         return -1;
-    for (int i = 0; i < plan->forecast.notes.count; i++)
-        pt_warn(&placement->notes, "%s", plan->forecast.notes.messages[i]);
+    for (int i = 0; i < command->plan.notes.count; i++)
+        pt_warn(&placement->notes, "%s", command->plan.notes.messages[i]);
     return 0;
 }
 
-static int print_script(const struct plan *plan, const struct pt_report *report,
+static int print_script(const struct command *command, const struct pt_report *report,
                         struct pt_error *error)
 {
-    if (pt_print_sbatch(stdout, report, plan->options.model, error))
+    if (pt_print_sbatch(stdout, report, command->options.model, error))
         return -1;
     fflush(stdout);
-    for (int i = 0; i < plan->placement.notes.count; i++)
-        fprintf(stderr, "pentad: note: %s\n", plan->placement.notes.messages[i]);
-    if (!plan->forecast.layout.prediction.fits)
+    for (int i = 0; i < command->placement.notes.count; i++)
+        fprintf(stderr, "pentad: note: %s\n", command->placement.notes.messages[i]);
+    if (!command->plan.layout.prediction.fits)
         fputs("pentad: warning: this layout is predicted not to fit; try --layout auto\n", stderr);
     return 0;
 }
 
-static int print(const struct plan *plan, struct pt_error *error)
+static int print(const struct command *command, struct pt_error *error)
 {
-    const struct plan_options *options = &plan->options;
-    const struct pt_report report = {.placement = &plan->placement,
-                                     .forecast = options->model ? &plan->forecast : NULL,
-                                     .mixing = plan->mixing.count ? &plan->mixing : NULL,
-                                     .budget = &plan->budget,
-                                     .sweeps = plan->sweeps};
+    const struct plan_options *options = &command->options;
+    const struct pt_report report = {.placement = &command->placement,
+                                     .plan = options->model ? &command->plan : NULL,
+                                     .mixing = command->mixing.count ? &command->mixing : NULL,
+                                     .budget = &command->budget,
+                                     .sweeps = command->sweeps};
     if (options->html && pt_report_save(options->html, pt_report_html, &report, error))
         return -1;
     if (options->replay.json)
         return pt_report_json(stdout, &report, error);
-    if (options->sbatch ? print_script(plan, &report, error)
+    if (options->sbatch ? print_script(command, &report, error)
                         : pt_report_text(stdout, &report, error))
         return -1;
-    for (int i = 0; i < plan->placement.warnings.count; i++)
-        fprintf(stderr, "pentad: warning: %s\n", plan->placement.warnings.messages[i]);
+    for (int i = 0; i < command->placement.warnings.count; i++)
+        fprintf(stderr, "pentad: warning: %s\n", command->placement.warnings.messages[i]);
     return 0;
 }
 
-static int run(struct plan *plan, uint64_t given, struct pt_error *error)
+static int run(struct command *command, uint64_t given, struct pt_error *error)
 {
-    const struct plan_options *options = &plan->options;
+    const struct plan_options *options = &command->options;
     if (options->layout && !strcasecmp(options->layout, "help")) {
         fputs(pt_spec_help(), stdout);
         return 0;
@@ -299,34 +299,35 @@ static int run(struct plan *plan, uint64_t given, struct pt_error *error)
     if (options->replay.runs)
         return pt_replay_command(&options->replay, stdout, error);
 
-    if (pt_spec_parse(options->layout, &plan->spec, error))
+    if (pt_spec_parse(options->layout, &command->spec, error))
         return -1;
-    if (plan->spec.automatic && !options->model)
+    if (command->spec.automatic && !options->model)
         return pt_refuse(error, "auto needs a model to plan for; add --model config.json");
-    if (read_nodes(plan, error) ||
-        (plan->spec.per_node &&
-         pt_plan_nodes_check_per_node(&plan->nodes, "--tasks-per-node", error)) ||
-        (options->model && predict(plan, error)) || place(plan, error) || print(plan, error))
+    if (read_nodes(command, error) ||
+        (command->spec.per_node &&
+         pt_plan_nodes_check_per_node(&command->nodes, "--tasks-per-node", error)) ||
+        (options->model && predict(command, error)) || place(command, error) ||
+        print(command, error))
         return -1;
-    if (plan->nodes.fabric && *pt_fabric_note(plan->nodes.fabric))
+    if (command->nodes.fabric && *pt_fabric_note(command->nodes.fabric))
         pt_print_line(stderr, "pentad: note: %s: %s", options->request.fabric,
-                      pt_fabric_note(plan->nodes.fabric));
+                      pt_fabric_note(command->nodes.fabric));
     return 0;
 }
 
 int pt_command_plan(int argc, char **argv, struct pt_error *error)
 {
-    struct plan *plan = calloc(1, sizeof *plan);
-    if (!plan)
+    struct command *command = calloc(1, sizeof *command);
+    if (!command)
         return pt_out_of_memory(error);
     struct pt_parsed parsed;
-    int status = read_options(argc, argv, &plan->options, &parsed, error)
+    int status = read_options(argc, argv, &command->options, &parsed, error)
                      ? -1
-                     : run(plan, parsed.given, error);
-    pt_placement_free(&plan->placement);
-    pt_device_kinds_free(&plan->kinds);
-    pt_plan_nodes_free(&plan->nodes);
-    free(plan->options.request.groups);
-    free(plan);
+                     : run(command, parsed.given, error);
+    pt_placement_free(&command->placement);
+    pt_device_types_free(&command->types);
+    pt_plan_nodes_free(&command->nodes);
+    free(command->options.request.groups);
+    free(command);
     return status;
 }

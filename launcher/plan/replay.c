@@ -3,9 +3,8 @@
 #include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "launcher/render/prediction.h"
-#include "planner/calibrate/fit.h"
-#include "planner/calibrate/score.h"
+#include "launcher/render/report.h"
+#include "planner/calibrate/calibrate.h"
 
 struct replay {
     struct pt_runs runs;
@@ -113,12 +112,13 @@ static json_t *run_json(const struct replay *replay, int index)
     const struct pt_run *run = &replay->runs.runs[index];
     const struct pt_prediction *prediction = &replay->score.predictions[index];
     struct pt_software software = pt_run_software(&run->setup, &replay->calibration);
+    const struct pt_breakdown parts = pt_breakdown_of(prediction);
     return json_pack("{so sf sf sf sb so so so so}", "id", pt_json_text(run->id), "step_seconds",
                      prediction->step_seconds, "peak_memory_gib", prediction->peak_memory / PT_GIB,
                      "headroom_gib", prediction->headroom / PT_GIB, "fits", prediction->fits,
                      "device", pt_json_text(run->setup.device.name), "stack",
                      pt_json_text(software.name), "seconds", time_json(&prediction->time),
-                     "memory_gib", pt_footprint_json(&prediction->memory));
+                     "memory_gib", pt_parts_json(parts.gib, PT_MEMORY_PARTS));
 }
 
 static json_t *mean_json(struct pt_mean mean)
@@ -198,12 +198,12 @@ static int report(const struct pt_replay_request *request, struct replay *replay
 
 int pt_replay_command(const struct pt_replay_request *request, FILE *out, struct pt_error *error)
 {
-    struct pt_device_kinds kinds;
+    struct pt_device_types types;
     struct replay replay = {0};
-    if (pt_device_kinds_read(request->devices, &kinds, error))
+    if (pt_device_types_read(request->devices, &types, error))
         return -1;
-    int status = pt_runs_read(request->runs, &kinds, &replay.runs, error);
-    pt_device_kinds_free(&kinds);
+    int status = pt_runs_read(request->runs, &types, &replay.runs, error);
+    pt_device_types_free(&types);
     if (!status)
         status = report(request, &replay, out, error);
     pt_score_free(&replay.score);

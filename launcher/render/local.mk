@@ -1,5 +1,5 @@
 # `pentad topo`, `pentad plan`, `pentad report`, and the report of a launch. Brings Jansson along;
-# needs libtopology.la and the model's libraries.
+# needs $(cost_libraries).
 noinst_LTLIBRARIES += launcher/libreport.la
 launcher_libreport_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 launcher_libreport_la_LIBADD = common/libjson.la
@@ -8,16 +8,14 @@ launcher_libreport_la_SOURCES = \
 	launcher/plan/nodes.c launcher/plan/nodes.h \
 	launcher/plan/plan.c \
 	launcher/plan/replay.c launcher/plan/replay.h \
-	launcher/plan/sbatch.c launcher/plan/sbatch.h \
-	launcher/render/map.c launcher/render/map.h \
+	launcher/render/map.c \
 	launcher/render/output.c launcher/render/output.h \
-	launcher/render/prediction.c launcher/render/prediction.h \
+	launcher/render/prediction.c \
 	launcher/render/report.c launcher/render/report.h \
+	launcher/render/sbatch.c \
 	launcher/report/digest.c launcher/report/digest.h \
-	launcher/report/history.c launcher/report/history.h \
+	launcher/report/metrics.c launcher/report/metrics.h \
 	launcher/report/report.c \
-	launcher/report/skim.c launcher/report/skim.h \
-	launcher/report/summary.c \
 	launcher/topo/topo.c
 
 # The sources of the HTML pages are compiled in, as strings.

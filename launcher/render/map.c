@@ -2,14 +2,13 @@
  * The map. A small job has a row per node. In a larger one, neighbours in rank order share a row,
  * no more of them than it takes to show the whole job in MAX_ROWS.
  */
-#include "launcher/render/map.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "launcher/render/report.h"
 #include "topology/fabric/names.h"
 
 enum { MAX_ROWS = 32, MAX_NAMES_WIDTH = 24, GPUS_SIZE = 2 * PT_CELL_SIZE };

@@ -29,7 +29,7 @@ struct pt_words pt_figure(double value)
     return grouped;
 }
 
-FILE *pt_output_create(const char *file, struct pt_error *error)
+FILE *pt_report_create(const char *file, struct pt_error *error)
 {
     FILE *out = fopen(file, "w");
     if (!out)
@@ -39,7 +39,7 @@ FILE *pt_output_create(const char *file, struct pt_error *error)
     return out;
 }
 
-int pt_output_close(FILE *out, const char *file, struct pt_error *error)
+int pt_report_close(FILE *out, const char *file, struct pt_error *error)
 {
     bool broken = ferror(out);
     if (fclose(out) || broken)

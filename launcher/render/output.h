@@ -17,8 +17,8 @@ struct pt_words pt_words(const char *format, ...) PT_PRINTF(1, 2);
 struct pt_words pt_figure(double value);
 
 /* Closing fails if any write has. */
-FILE *pt_output_create(const char *file, struct pt_error *error);
-int pt_output_close(FILE *out, const char *file, struct pt_error *error);
+FILE *pt_report_create(const char *file, struct pt_error *error);
+int pt_report_close(FILE *out, const char *file, struct pt_error *error);
 
 enum { PT_PAGE_SCRIPTS = 3 };
 

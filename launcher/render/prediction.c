@@ -1,12 +1,11 @@
 /* Each part of the report comes twice, side by side: as text, and as JSON. */
-#include "launcher/render/prediction.h"
-
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
 #include "launcher/render/output.h"
+#include "launcher/render/report.h"
 #include "topology/layout/stack_args.h"
 
 static struct pt_words in_bytes(double bytes)
@@ -65,38 +64,35 @@ json_t *pt_degrees_json(const struct pt_degrees *degrees)
 
 static void print_breakdown(FILE *out, const struct pt_prediction *prediction)
 {
-    struct pt_time_part times[PT_TIME_PARTS];
-    struct pt_memory_part bytes[PT_MEMORY_PARTS];
-    pt_time_parts(&prediction->time, times);
-    pt_memory_parts(&prediction->memory, bytes);
+    const struct pt_breakdown parts = pt_breakdown_of(prediction);
+    const struct pt_part *times = parts.seconds, *gib = parts.gib;
     struct pt_table table = {0};
     pt_table_row(&table, "time|seconds|share|  memory|GiB");
     for (int time = 0, part = 0;; time++, part++) {
-        while (time < PT_TIME_PARTS && times[time].seconds <= 0)
+        while (time < PT_TIME_PARTS && times[time].value <= 0)
             time++;
         if (time >= PT_TIME_PARTS && part >= PT_MEMORY_PARTS)
             break;
         if (time < PT_TIME_PARTS)
             pt_table_cell(&table, "%s|%s|%.1f%%", times[time].name,
-                          pt_figure(times[time].seconds).text,
-                          100 * times[time].seconds / prediction->step_seconds);
+                          pt_figure(times[time].value).text,
+                          100 * times[time].value / prediction->step_seconds);
         table.column = 3;
         if (part < PT_MEMORY_PARTS)
-            pt_table_cell(&table, "  %s|%s", bytes[part].name,
-                          pt_figure(bytes[part].bytes / PT_GIB).text);
+            pt_table_cell(&table, "  %s|%s", gib[part].key, pt_figure(gib[part].value).text);
         pt_table_end_row(&table);
     }
     pt_table_print(&table, out);
 }
 
-static void print_step(FILE *out, const struct pt_forecast *forecast)
+static void print_step(FILE *out, const struct pt_plan *plan)
 {
-    const struct pt_planner *planner = &forecast->planner;
-    const struct pt_prediction *prediction = &forecast->layout.prediction;
+    const struct pt_planner *planner = &plan->planner;
+    const struct pt_prediction *prediction = &plan->layout.prediction;
     fputc('\n', out);
     pt_print_line(out, "Prediction, not a measurement, for %s in %s, seq=%d,batch=%d",
-                  planner->name, pt_precision_name(planner->precision), forecast->asked.seq,
-                  forecast->asked.batch);
+                  planner->name, pt_precision_name(planner->precision), plan->asked.seq,
+                  plan->asked.batch);
     fprintf(out, "A step takes %s s: %s tokens a second, %.0f%% MFU\n",
             pt_figure(prediction->step_seconds).text, pt_figure(prediction->tokens_per_second).text,
             100 * prediction->utilisation);
@@ -106,74 +102,68 @@ static void print_step(FILE *out, const struct pt_forecast *forecast)
     if (prediction->headroom > 0)
         fprintf(out, ", and %s more must stay free", pt_figure(prediction->headroom / PT_GIB).text);
     fputc('\n', out);
-    if (forecast->gpus_needed)
-        fprintf(out, "Nor does any other layout; %d GPUs would do\n", forecast->gpus_needed);
+    if (plan->gpus_needed)
+        fprintf(out, "Nor does any other layout; %d GPUs would do\n", plan->gpus_needed);
     fputc('\n', out);
     print_breakdown(out, prediction);
 }
 
-json_t *pt_footprint_json(const struct pt_footprint *memory)
+json_t *pt_parts_json(const struct pt_part *parts, int count)
 {
-    struct pt_memory_part parts[PT_MEMORY_PARTS];
-    pt_memory_parts(memory, parts);
     json_t *object = json_object();
-    for (int i = 0; i < PT_MEMORY_PARTS; i++)
-        object = pt_json_set(object, parts[i].name, json_real(parts[i].bytes / PT_GIB));
+    for (int i = 0; i < count; i++)
+        object = pt_json_set(object, parts[i].key, json_real(parts[i].value));
     return object;
 }
 
 static json_t *prediction_json(const struct pt_prediction *prediction)
 {
-    struct pt_time_part times[PT_TIME_PARTS];
-    pt_time_parts(&prediction->time, times);
-    json_t *seconds = json_object();
-    for (int i = 0; i < PT_TIME_PARTS; i++)
-        seconds = pt_json_set(seconds, times[i].key, json_real(times[i].seconds));
+    const struct pt_breakdown parts = pt_breakdown_of(prediction);
     return json_pack("{sf sf sf sb sf sf so so}", "step_seconds", prediction->step_seconds,
                      "peak_memory_gib", prediction->peak_memory / PT_GIB, "headroom_gib",
                      prediction->headroom / PT_GIB, "fits", prediction->fits, "tokens_per_second",
                      prediction->tokens_per_second, "mfu", prediction->utilisation, "seconds",
-                     seconds, "memory_gib", pt_footprint_json(&prediction->memory));
+                     pt_parts_json(parts.seconds, PT_TIME_PARTS), "memory_gib",
+                     pt_parts_json(parts.gib, PT_MEMORY_PARTS));
 }
 
-static json_t *setting_json(const struct pt_forecast *forecast)
+static json_t *setting_json(const struct pt_plan *plan)
 {
-    const struct pt_planner *planner = &forecast->planner;
+    const struct pt_planner *planner = &plan->planner;
     json_t *bytes = json_object();
     for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)
         bytes = pt_json_set(bytes, pt_dimension_name(i),
-                            json_integer(forecast->layout.prediction.bytes[i]));
-    return json_pack("{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
-                     pt_json_text(planner->name), "device_memory_gib",
-                     forecast->layout.prediction.capacity / PT_GIB, "device_assumed",
-                     planner->stand_in, "software", planner->software.name, "precision",
-                     pt_precision_name(planner->precision), "seq", forecast->asked.seq, "batch",
-                     forecast->asked.batch, "chosen", forecast->asked.automatic, "gpus_needed",
-                     pt_json_count(forecast->gpus_needed));
+                            json_integer(plan->layout.prediction.bytes[i]));
+    return json_pack(
+        "{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
+        pt_json_text(planner->name), "device_memory_gib", plan->layout.prediction.capacity / PT_GIB,
+        "device_assumed", planner->stand_in, "software", planner->software.name, "precision",
+        pt_precision_name(planner->precision), "seq", plan->asked.seq, "batch", plan->asked.batch,
+        "chosen", plan->asked.automatic, "gpus_needed", pt_json_count(plan->gpus_needed));
 }
 
-static void print_others(FILE *out, const struct pt_forecast *forecast)
+static void print_others(FILE *out, const struct pt_plan *plan)
 {
     struct pt_table table = {0};
     pt_table_row(&table, "layout|step (s)|GiB|against this plan");
-    for (int i = 0; i < forecast->best_count; i++) {
-        const struct pt_outcome *outcome = &forecast->best[i];
+    for (int i = 0; i < plan->best_count; i++) {
+        const struct pt_outcome *outcome = &plan->best[i];
         const struct pt_prediction *prediction = &outcome->layout.prediction;
         pt_table_row(&table, "%s|%s|%s|%s", brief(&outcome->layout.spec).text,
                      pt_figure(prediction->step_seconds).text,
                      pt_figure(prediction->peak_memory / PT_GIB).text,
                      *outcome->remark ? outcome->remark : "chosen");
     }
-    if (forecast->best_count) {
+    if (plan->best_count) {
         fprintf(out, "\nThe best layouts%s, each on its own placement\n",
-                forecast->asked.automatic ? "" : " that `auto` finds");
+                plan->asked.automatic ? "" : " that `auto` finds");
         pt_table_print(&table, out);
     }
     pt_table_free(&table);
-    if (forecast->obvious_count)
+    if (plan->obvious_count)
         fputs("\nWhy not\n", out);
-    for (int i = 0; i < forecast->obvious_count; i++)
-        pt_print_line(out, "  %-33s  %s", forecast->obvious[i].name, forecast->obvious[i].remark);
+    for (int i = 0; i < plan->obvious_count; i++)
+        pt_print_line(out, "  %-33s  %s", plan->obvious[i].name, plan->obvious[i].remark);
 }
 
 static json_t *outcome_json(const struct pt_outcome *outcome)
@@ -207,7 +197,7 @@ static struct pt_words mixing_verdict(const struct pt_report *report)
     const char *caveat = mixing->bridged ? " Across vendors, this is not validated." : "";
     if (mixing->leave_out)
         return pt_words("Leaving out %s is better.%s", mixing->left_out, caveat);
-    if (!report->forecast->layout.prediction.fits)
+    if (!report->plan->layout.prediction.fits)
         return pt_words("This layout does not fit, nor does any on fewer GPU types.%s", caveat);
     if (mixing->over_fewer > 0)
         return pt_words("Mixing GPU types pays.%s", caveat);
@@ -244,7 +234,7 @@ static void print_mixing(FILE *out, const struct pt_report *report)
     struct pt_table table = {0};
     pt_table_row(&table, "job|ranks|tokens/s|layout");
     add_job(&table, "this plan",
-            &(struct pt_outcome){.runs = true, .layout = report->forecast->layout});
+            &(struct pt_outcome){.runs = true, .layout = report->plan->layout});
     add_job(&table, "even split", &mixing->even);
     for (int kind = 0; kind < mixing->count; kind++)
         add_job(&table, pt_words("%s alone", mixing->alone[kind].name).text, &mixing->alone[kind]);
@@ -269,21 +259,20 @@ static json_t *mixing_json(const struct pt_report *report)
 
 struct pt_bill pt_report_bill(const struct pt_report *report)
 {
-    const struct pt_forecast *forecast = report->forecast;
+    const struct pt_plan *plan = report->plan;
     const struct pt_budget *budget = report->budget;
     if (!budget)
         return (struct pt_bill){0};
-    return pt_bill_of(&forecast->layout, budget->tokens,
-                      pt_budget_mean_price(budget, &forecast->planner, budget->price));
+    return pt_bill_of(&plan->layout, budget->tokens,
+                      pt_budget_mean_price(budget, &plan->planner, budget->price));
 }
 
 static void print_budget(FILE *out, const struct pt_report *report)
 {
-    const struct pt_forecast *forecast = report->forecast;
+    const struct pt_plan *plan = report->plan;
     struct pt_bill bill = pt_report_bill(report);
     if (bill.steps > 0 || bill.price > 0)
-        fprintf(out, "\nPredicted cost%s\n",
-                forecast->layout.prediction.fits ? "" : ", if it fitted");
+        fprintf(out, "\nPredicted cost%s\n", plan->layout.prediction.fits ? "" : ", if it fitted");
     if (bill.steps > 0)
         fprintf(out, "  %.4g tokens are %.0f steps: %s days, %s GPU-hours\n",
                 report->budget->tokens, bill.steps, pt_figure(bill.days).text,
@@ -293,7 +282,7 @@ static void print_budget(FILE *out, const struct pt_report *report)
                 in_dollars(bill.dollars).text, bill.dollars > 0 ? ", which is " : "",
                 in_dollars(bill.dollars_per_billion_tokens).text);
 
-    struct pt_storage storage = pt_storage_of(&forecast->planner.model, &forecast->layout);
+    struct pt_storage storage = pt_storage_of(&plan->planner.model, &plan->layout);
     fprintf(out,
             "\nStorage\n  Data is read at %s/s\n  A checkpoint is %s. One every %d minutes needs "
             "%s/s in the background,\n  or %s/s to stop training for only 1%% of the time\n",
@@ -319,9 +308,9 @@ static json_t *cost_json(const struct pt_report *report)
     return pt_json_merge(json_pack("{so}", "tokens", tokens), bill_json(&bill));
 }
 
-static json_t *storage_json(const struct pt_forecast *forecast)
+static json_t *storage_json(const struct pt_plan *plan)
 {
-    struct pt_storage storage = pt_storage_of(&forecast->planner.model, &forecast->layout);
+    struct pt_storage storage = pt_storage_of(&plan->planner.model, &plan->layout);
     return json_pack("{sf sf si sf sf}", "data_bytes_per_second", storage.data_rate,
                      "checkpoint_bytes", storage.checkpoint, "checkpoint_minutes",
                      PT_CHECKPOINT_MINUTES, "background_bytes_per_second", storage.background_rate,
@@ -353,12 +342,12 @@ static void print_sweep(FILE *out, const struct pt_sweep *sweep, enum pt_sweep_k
     bool whole_run = false;
     for (int i = 0; i < sweep->count; i++)
         whole_run |= sweep->points[i].bill.steps > 0;
-    pt_table_row(&table, "%s|layout|tokens/s|MFU|days|GPU-hours|%s", pt_sweep_title(kind),
+    pt_table_row(&table, "%s|layout|tokens/s|MFU|days|GPU-hours|%s", pt_sweep_axes[kind].title,
                  whole_run ? "cost" : "per billion tokens");
     for (int i = 0; i < sweep->count; i++)
         add_point(&table, &sweep->points[i], whole_run);
     fputc('\n', out);
-    pt_print_line(out, "Predicted sweep: %s. %s", pt_sweep_name(kind), sweep->verdict);
+    pt_print_line(out, "Predicted sweep: %s. %s", pt_sweep_axes[kind].name, sweep->verdict);
     pt_table_print(&table, out);
 }
 
@@ -372,7 +361,7 @@ static json_t *sweep_json(const struct pt_sweep *sweep, enum pt_sweep_kind kind)
             points, pt_json_merge(object, json_pack("{sb so}", "planned", point->planned, "worth",
                                                     pt_json_positive(point->worth))));
     }
-    return json_pack("{ss so so}", "title", pt_sweep_title(kind), "verdict",
+    return json_pack("{ss so so}", "title", pt_sweep_axes[kind].title, "verdict",
                      pt_json_text(sweep->verdict), "points", points);
 }
 
@@ -381,7 +370,7 @@ static void print_flags(FILE *out, const struct pt_report *report)
 {
     const struct pt_spec *spec = &report->placement->spec;
     char flags[PT_STACK_ARGS_SIZE];
-    if (!pt_stack_args(spec, report->forecast->planner.model.layers, flags) || !*flags)
+    if (!pt_stack_args(spec, report->plan->planner.model.layers, flags) || !*flags)
         return;
     fprintf(out, "\nFlags for %s, as in PENTAD_STACK_ARGS\n ", pt_stack_name(spec->stack));
     for (char *rest = flags, *word; (word = strsep(&rest, " "));) {
@@ -393,10 +382,10 @@ static void print_flags(FILE *out, const struct pt_report *report)
 
 void pt_print_prediction(FILE *out, const struct pt_report *report)
 {
-    print_step(out, report->forecast);
+    print_step(out, report->plan);
     if (report->mixing)
         print_mixing(out, report);
-    print_others(out, report->forecast);
+    print_others(out, report->plan);
     print_flags(out, report);
     print_budget(out, report);
     for (int kind = 0; report->sweeps && kind < PT_SWEEP_COUNT; kind++)
@@ -406,20 +395,19 @@ void pt_print_prediction(FILE *out, const struct pt_report *report)
 
 json_t *pt_prediction_json(const struct pt_report *report)
 {
-    const struct pt_forecast *forecast = report->forecast;
+    const struct pt_plan *plan = report->plan;
     json_t *sweeps = json_object();
     for (enum pt_sweep_kind kind = 0; report->sweeps && kind < PT_SWEEP_COUNT; kind++)
         if (report->sweeps[kind].count)
-            sweeps =
-                pt_json_set(sweeps, pt_sweep_name(kind), sweep_json(&report->sweeps[kind], kind));
+            sweeps = pt_json_set(sweeps, pt_sweep_axes[kind].name,
+                                 sweep_json(&report->sweeps[kind], kind));
     char flags[PT_STACK_ARGS_SIZE];
     return json_pack(
         "{so ss? so so si so so so so}", "prediction",
-        pt_json_merge(prediction_json(&forecast->layout.prediction), setting_json(forecast)),
-        "stack_args",
-        pt_stack_args(&report->placement->spec, forecast->planner.model.layers, flags), "best",
-        outcomes_json(forecast->best, forecast->best_count), "obvious",
-        outcomes_json(forecast->obvious, forecast->obvious_count), "layouts_scored",
-        forecast->scored, "cost", cost_json(report), "storage", storage_json(forecast), "sweeps",
-        sweeps, "mixing", report->mixing ? mixing_json(report) : json_null());
+        pt_json_merge(prediction_json(&plan->layout.prediction), setting_json(plan)), "stack_args",
+        pt_stack_args(&report->placement->spec, plan->planner.model.layers, flags), "best",
+        outcomes_json(plan->best, plan->best_count), "obvious",
+        outcomes_json(plan->obvious, plan->obvious_count), "layouts_scored", plan->scored, "cost",
+        cost_json(report), "storage", storage_json(plan), "sweeps", sweeps, "mixing",
+        report->mixing ? mixing_json(report) : json_null());
 }

@@ -7,7 +7,6 @@
 #include "common/arithmetic.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "launcher/render/map.h"
 #include "launcher/render/output.h"
 #include "topology/placement/crossing.h"
 
@@ -44,7 +43,7 @@ static const struct name links[PT_LINK_COUNT] = {
 };
 
 /* Where GPU types meet. */
-static const struct name meetings[] = {
+static const struct name boundaries[] = {
     [PT_MEET_NOWHERE] = {"nowhere", ""},
     [PT_MEET_STAGES] = {"stages", "across pipeline stages"},
     [PT_MEET_REPLICAS] = {"replicas", "across data-parallel replicas"},
@@ -147,7 +146,7 @@ static void print_gpu_types(FILE *out, const struct pt_placement *placement)
         pt_table_end_row(&table);
     }
     fprintf(out, "%d GPU types, which meet %s\n", placement->kinds.count,
-            meetings[placement->arrangement.meeting].words);
+            boundaries[placement->arrangement.meeting].words);
     pt_table_print(&table, out);
     fputc('\n', out);
 }
@@ -219,7 +218,7 @@ static int write_text(FILE *out, const struct subject *subject, struct pt_error 
     print_levels(out, subject);
     if (pt_print_map(out, placement, error))
         return -1;
-    if (subject->report->forecast)
+    if (subject->report->plan)
         pt_print_prediction(out, subject->report);
     for (int i = 0; i < placement->notes.count; i++)
         fprintf(out, "%sNote: %s\n", i ? "" : "\n", placement->notes.messages[i]);
@@ -285,10 +284,10 @@ static json_t *summary_json(const struct subject *subject)
     json_t *summary = json_pack(
         "{si si so ss ss? ss s{ss so so}}", "format", 1, "world", spec->world, "layout",
         pt_degrees_json(&spec->degrees), "spec", pt_spec_format(spec, text), "gpu_link",
-        gpu_link_name(placement), "kinds_meet", meetings[placement->arrangement.meeting].key,
+        gpu_link_name(placement), "kinds_meet", boundaries[placement->arrangement.meeting].key,
         "traffic", "weights", placement->weights.from_model ? "model" : "default", "placed",
         shares_json(subject->ours.leaving), "slurm", shares_json(subject->theirs.leaving));
-    if (subject->report->forecast)
+    if (subject->report->plan)
         summary = pt_json_merge(summary, pt_prediction_json(subject->report));
     return summary;
 }
@@ -422,9 +421,9 @@ int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *e
 int pt_report_save(const char *file, pt_report_writer *write, const struct pt_report *report,
                    struct pt_error *error)
 {
-    FILE *out = pt_output_create(file, error);
+    FILE *out = pt_report_create(file, error);
     if (!out)
         return -1;
     int result = write(out, report, error);
-    return pt_output_close(out, file, error) ? -1 : result;
+    return pt_report_close(out, file, error) ? -1 : result;
 }

@@ -2,7 +2,21 @@
 #ifndef PENTAD_LAUNCHER_RENDER_REPORT_H
 #define PENTAD_LAUNCHER_RENDER_REPORT_H
 
-#include "launcher/render/prediction.h"
+#include <stdio.h>
+
+#include "common/json.h"
+#include "planner/search/budget.h"
+#include "planner/search/plan.h"
+#include "topology/placement/placement.h"
+
+/* All but the placement may be NULL. */
+struct pt_report {
+    const struct pt_placement *placement;
+    const struct pt_plan *plan;
+    const struct pt_mixing *mixing;
+    const struct pt_budget *budget;
+    const struct pt_sweep *sweeps; /* [PT_SWEEP_COUNT] */
+};
 
 /* The placement takes at most about 60 lines, however large. Leaves the warnings to the caller. */
 int pt_report_text(FILE *out, const struct pt_report *report, struct pt_error *error);
@@ -18,5 +32,20 @@ typedef int pt_report_writer(FILE *out, const struct pt_report *report, struct p
 /* Writes one of the above to `file`. */
 int pt_report_save(const char *file, pt_report_writer *write, const struct pt_report *report,
                    struct pt_error *error);
+
+/* sbatch.c: a job script that runs the predicted layout on the model at the path `model`. */
+int pt_print_sbatch(FILE *out, const struct pt_report *report, const char *model,
+                    struct pt_error *error);
+
+/* map.c: a placement as a table of switches, nodes, ranks and GPUs. */
+int pt_print_map(FILE *out, const struct pt_placement *placement, struct pt_error *error);
+
+/* prediction.c: the planner's part. The first three need a plan. */
+void pt_print_prediction(FILE *out, const struct pt_report *report);
+json_t *pt_prediction_json(const struct pt_report *report); /* members for the top level */
+struct pt_bill pt_report_bill(const struct pt_report *report);
+
+json_t *pt_degrees_json(const struct pt_degrees *degrees);
+json_t *pt_parts_json(const struct pt_part *parts, int count);
 
 #endif

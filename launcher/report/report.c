@@ -58,11 +58,11 @@ static bool same_file(const char *a, const char *b)
 static int save_page(const char *file, const char *json, struct pt_error *error)
 {
     static const struct pt_page page = {pt_run_html, pt_run_css, {pt_heat_js, pt_run_js}};
-    FILE *out = pt_output_create(file, error);
+    FILE *out = pt_report_create(file, error);
     if (!out)
         return -1;
     pt_page_write(out, &page, json);
-    return pt_output_close(out, file, error);
+    return pt_report_close(out, file, error);
 }
 
 static int deliver(const struct report_options *options, const json_t *report,

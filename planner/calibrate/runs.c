@@ -1,5 +1,6 @@
 #include "planner/calibrate/runs.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 #include <strings.h>
 
 #include "common/arithmetic.h"
-#include "planner/calibrate/sheet.h"
+#include "planner/csv.h"
 
 enum { MOST_RUNS = 20000, MOST = 1 << 22, UNSAID = -1, USUAL_VOCABULARY = 51200 };
 
@@ -172,7 +173,7 @@ static int complete_layout(struct row *row, struct pt_error *error)
 }
 
 /* "A+B" is a mixture. With an even split, it runs at the pace of its slowest device. */
-static int find_device(struct row *row, const struct pt_device_kinds *kinds, struct pt_error *error)
+static int find_device(struct row *row, const struct pt_device_types *types, struct pt_error *error)
 {
     struct pt_run_setup *setup = &row->run.setup;
     double memory = INFINITY;
@@ -181,12 +182,12 @@ static int find_device(struct row *row, const struct pt_device_kinds *kinds, str
         return pt_refuse(error, "gpu is empty; name the device, such as h100");
     setup->mixed = strchr(rest, '+') != NULL;
     for (bool first = true; rest; first = false) {
-        const struct pt_device_kind *kind = pt_device_kind_find(kinds, strsep(&rest, "+"), error);
-        if (!kind)
+        const struct pt_device_type *type = pt_device_type_find(types, strsep(&rest, "+"), error);
+        if (!type)
             return -1;
-        if (first || kind->sustained[setup->precision] < setup->device.sustained[setup->precision])
-            setup->device = *kind;
-        memory = fmin(memory, kind->memory);
+        if (first || type->sustained[setup->precision] < setup->device.sustained[setup->precision])
+            setup->device = *type;
+        memory = fmin(memory, type->memory);
     }
     setup->device.memory = memory;
     return 0;
@@ -195,7 +196,7 @@ static int find_device(struct row *row, const struct pt_device_kinds *kinds, str
 static void lay_network(struct row *row)
 {
     struct pt_run_setup *setup = &row->run.setup;
-    struct pt_device_kind device = setup->device;
+    struct pt_device_type device = setup->device;
     if (row->gpus_per_node && device.domain_gpus == device.node_gpus)
         device.domain_gpus = row->gpus_per_node;
     if (row->gpus_per_node)
@@ -208,7 +209,7 @@ static void lay_network(struct row *row)
 }
 
 struct reading {
-    const struct pt_device_kinds *kinds;
+    const struct pt_device_types *types;
     struct pt_runs *runs;
 };
 
@@ -225,7 +226,7 @@ static int append(struct pt_runs *runs, const struct pt_run *run, struct pt_erro
     return 0;
 }
 
-static int add_row(void *context, const struct pt_sheet *sheet, struct pt_error *error)
+static int add_row(void *context, const struct pt_csv *csv, struct pt_error *error)
 {
     const struct reading *reading = context;
     struct row row = {.gated = UNSAID, .tied = UNSAID, .sequence_parallel = UNSAID};
@@ -233,26 +234,28 @@ static int add_row(void *context, const struct pt_sheet *sheet, struct pt_error 
     run->setup.spec =
         (struct pt_spec){.order = {PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP}, .zero = UNSAID};
     snprintf(run->id, sizeof run->id, "row-%d", reading->runs->count + 1);
-    if (pt_sheet_fill(sheet, &row, error) || read_words(&row, error) ||
-        complete_model(&row, error) || complete_layout(&row, error) ||
-        find_device(&row, reading->kinds, error))
+    if (pt_csv_fill(csv, &row, error) || read_words(&row, error) || complete_model(&row, error) ||
+        complete_layout(&row, error) || find_device(&row, reading->types, error))
         return -1;
     lay_network(&row);
     run->ran = run->step_seconds + run->peak_memory + row.tokens_per_second + row.flops > 0;
 
     /* Whatever the model refuses, it refuses here, where the line is known. */
-    if (pt_run_check(&run->setup, error))
+    struct pt_software software = pt_run_software(&run->setup, &(struct pt_calibration){0});
+    struct pt_cost_job job = pt_run_job(&run->setup, &software);
+    struct pt_prediction prediction;
+    if (pt_predict(&job, &prediction, error))
         return -1;
     return append(reading->runs, run, error);
 }
 
-int pt_runs_read(const char *path, const struct pt_device_kinds *kinds, struct pt_runs *runs,
+int pt_runs_read(const char *path, const struct pt_device_types *types, struct pt_runs *runs,
                  struct pt_error *error)
 {
     *runs = (struct pt_runs){0};
-    struct reading reading = {kinds, runs};
-    const struct pt_sheet_reader reader = {columns, add_row, &reading, MOST_RUNS};
-    int status = pt_sheet_read(path, &reader, error);
+    struct reading reading = {types, runs};
+    const struct pt_csv_reader reader = {columns, add_row, &reading, MOST_RUNS};
+    int status = pt_csv_read(path, NULL, &reader, error);
     if (status)
         pt_runs_free(runs);
     return status;
@@ -262,4 +265,57 @@ void pt_runs_free(struct pt_runs *runs)
 {
     free(runs->runs);
     *runs = (struct pt_runs){0};
+}
+
+struct pt_cost_job pt_run_job(const struct pt_run_setup *setup, const struct pt_software *software)
+{
+    return (struct pt_cost_job){
+        .model = &setup->model,
+        .spec = &setup->spec,
+        .device = &setup->device,
+        .network = &setup->network,
+        .software = software,
+        .precision = setup->precision,
+        .unfused_attention = setup->unfused_attention,
+        .whole_sequences = setup->whole_sequences,
+        .loss_scaling = setup->loss_scaling,
+    };
+}
+
+struct pt_software pt_run_software(const struct pt_run_setup *setup,
+                                   const struct pt_calibration *calibration)
+{
+    return pt_software_named(calibration, setup->framework, setup->unfused_attention);
+}
+
+struct pt_prediction pt_run_predict(const struct pt_run_setup *setup,
+                                    const struct pt_software *software)
+{
+    static const struct {
+        int zero;
+        enum pt_recompute recompute;
+    } choices[] = {
+        {1, PT_RECOMPUTE_NONE},      {1, PT_RECOMPUTE_SELECTIVE}, {3, PT_RECOMPUTE_NONE},
+        {3, PT_RECOMPUTE_SELECTIVE}, {1, PT_RECOMPUTE_FULL},      {3, PT_RECOMPUTE_FULL},
+    };
+    struct pt_prediction prediction = {0};
+    struct pt_spec spec = setup->spec;
+    struct pt_cost_job job = pt_run_job(setup, software);
+    job.spec = &spec;
+    struct pt_error unused;
+    for (int i = 0; i < PT_COUNT(choices) && !prediction.fits; i++) {
+        spec.zero = setup->spec.zero < 0 ? choices[i].zero : spec.zero;
+        spec.recompute = setup->spec.recompute ? spec.recompute : choices[i].recompute;
+        pt_predict(&job, &prediction, &unused);
+    }
+    /* An open micro-batch doubles for as long as that fits and pays. */
+    for (spec.mbs = 2; !setup->spec.mbs && spec.mbs <= spec.batch / spec.degrees.dp;
+         spec.mbs *= 2) {
+        struct pt_prediction larger;
+        if (pt_predict(&job, &larger, &unused) || !larger.fits ||
+            larger.step_seconds >= prediction.step_seconds || spec.mbs > INT_MAX / 2)
+            break;
+        prediction = larger;
+    }
+    return prediction;
 }

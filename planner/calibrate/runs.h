@@ -2,7 +2,32 @@
 #ifndef PENTAD_PLANNER_CALIBRATE_RUNS_H
 #define PENTAD_PLANNER_CALIBRATE_RUNS_H
 
-#include "planner/calibrate/setup.h"
+#include "planner/cost/cost_model.h"
+
+enum { PT_RUN_TEXT_SIZE = 160 };
+
+/* What a table says was run. It holds no measurement, so no prediction can see one. */
+struct pt_run_setup {
+    char framework[PT_RUN_TEXT_SIZE];
+    struct pt_model model;
+    struct pt_spec spec;          /* mbs, zero and recompute are open where the table is silent */
+    struct pt_device_type device; /* of a mixture: the slowest, with the smallest memory */
+    bool nics_assumed;            /* it spans nodes, and the table does not say what joins them */
+    bool mixed;
+    struct pt_network network;
+    enum pt_precision precision;
+    bool unfused_attention, whole_sequences, loss_scaling;
+};
+
+struct pt_software pt_run_software(const struct pt_run_setup *setup,
+                                   const struct pt_calibration *calibration);
+
+/* It points into both. */
+struct pt_cost_job pt_run_job(const struct pt_run_setup *setup, const struct pt_software *software);
+
+/* What the table leaves open is taken to be the first of the usual choices that fits. */
+struct pt_prediction pt_run_predict(const struct pt_run_setup *setup,
+                                    const struct pt_software *software);
 
 struct pt_run {
     char id[PT_RUN_TEXT_SIZE], source[PT_RUN_TEXT_SIZE], model_name[PT_RUN_TEXT_SIZE];
@@ -17,7 +42,7 @@ struct pt_runs {
 };
 
 /* On failure there is nothing to free. */
-int pt_runs_read(const char *path, const struct pt_device_kinds *kinds, struct pt_runs *runs,
+int pt_runs_read(const char *path, const struct pt_device_types *types, struct pt_runs *runs,
                  struct pt_error *error);
 void pt_runs_free(struct pt_runs *runs);
 

@@ -2,13 +2,13 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
+#include "planner/cost/network.h"
 #include "planner/cost/terms.h"
-#include "planner/cost/transfer.h"
 
 /* NCCL's kernels take about this many processors from a computation beside them. */
 #define BORROWED_PROCESSORS 16.0
 
-/* The pieces of a cut product are less efficient, which costs half the gain. An assumption. */
+/* The pieces of a cut matmul are less efficient, which costs half the gain. An assumption. */
 #define CUT_HIDES 0.5
 
 /* Megatron's rule for the parameters in one collective: this many for each rank, or the least. */
@@ -52,13 +52,13 @@ static struct flow shifts(const struct pt_terms *terms, enum pt_grid_group group
 }
 
 /* Adds a flow that has `window` seconds of computation to hide under. */
-static void add(const struct pt_terms *terms, struct pt_talk *talk, enum pt_dimension dimension,
+static void add(const struct pt_terms *terms, struct pt_comm *comm, enum pt_dimension dimension,
                 struct flow flow, double window)
 {
     double hidden = fmin(flow.seconds, window);
     double slowing = fmin(BORROWED_PROCESSORS / terms->job->device->processors, 0.25);
-    talk->exposed[dimension] += flow.seconds - hidden * (1 - slowing);
-    talk->bytes[dimension] += flow.bytes;
+    comm->exposed[dimension] += flow.seconds - hidden * (1 - slowing);
+    comm->bytes[dimension] += flow.bytes;
 }
 
 static double stream_bytes(const struct pt_terms *terms)
@@ -73,76 +73,76 @@ static int forward_passes(const struct pt_terms *terms)
 
 /* Each split block gathers and scatters once in each pass. An all-reduce sends the same. */
 static void add_tensor(const struct pt_terms *terms, const struct pt_work *layer,
-                       struct pt_talk *talk)
+                       struct pt_comm *comm)
 {
     double blocks = 2 - (terms->usual->mlp.shared_experts ? 0 : terms->sparse);
     struct flow each = rings(terms, reach_of(terms, PT_GRID_TP), blocks, stream_bytes(terms));
-    enum pt_tensor_overlap overlap = terms->habits->tensor_overlap;
-    /* Cutting a product to fit round its collective needs sequence parallelism and NVLink. */
+    enum pt_tensor_overlap overlap = terms->profile->tensor_overlap;
+    /* Cutting a matmul to fit round its collective needs sequence parallelism and NVLink. */
     bool cut = overlap == PT_OVERLAP_ALL && !terms->job->whole_sequences &&
                reach_of(terms, PT_GRID_TP)->per_domain == terms->by.tp;
-    /* A collective can hide only under the one product that it belongs to. */
+    /* A collective can hide only under the one matmul that it belongs to. */
     double window = (layer->forward - layer->attention_forward) / 2;
     double hidden = cut ? fmin(window, CUT_HIDES * each.seconds) : 0;
     for (int i = 0; i < 2 * forward_passes(terms); i++)
-        add(terms, talk, PT_TP, each, hidden);
+        add(terms, comm, PT_TP, each, hidden);
     /* Our worker gathers a block's gradient under the weight gradients of the block after it. */
-    add(terms, talk, PT_TP, each, terms->habits->ours ? layer->weights / 2 : hidden);
-    add(terms, talk, PT_TP, each, overlap == PT_OVERLAP_NONE ? 0 : layer->weights / 2);
+    add(terms, comm, PT_TP, each, terms->profile->ours ? layer->weights / 2 : hidden);
+    add(terms, comm, PT_TP, each, overlap == PT_OVERLAP_NONE ? 0 : layer->weights / 2);
     /* Only a slice of the input was saved, so the weights' gradients need it gathered again. */
     if (!terms->job->whole_sequences && overlap != PT_OVERLAP_NONE)
-        add(terms, talk, PT_TP, each, window);
+        add(terms, comm, PT_TP, each, window);
 }
 
 /* Keys and values go round the ring in each pass, and their gradients once. */
 static void add_context(const struct pt_terms *terms, const struct pt_work *layer,
-                        struct pt_talk *talk)
+                        struct pt_comm *comm)
 {
     double steps = terms->by.cp - 1, share = steps / terms->by.cp;
     double bytes =
         terms->tokens * (terms->attention.keys + terms->attention.values) * terms->element;
-    add(terms, talk, PT_CP, shifts(terms, PT_GRID_CP, steps, bytes),
+    add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, steps, bytes),
         share * layer->attention_forward);
-    double gradient = terms->habits->ours ? bytes * 4 / terms->element : bytes;
-    add(terms, talk, PT_CP,
+    double gradient = terms->profile->ours ? bytes * 4 / terms->element : bytes;
+    add(terms, comm, PT_CP,
         shifts(terms, PT_GRID_CP, steps, bytes * forward_passes(terms) + gradient),
         share * layer->attention_backward);
-    add(terms, talk, PT_CP, shifts(terms, PT_GRID_CP, 1, gradient), 0);
+    add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, 1, gradient), 0);
 }
 
 /* Out and back in each pass. Nothing can run meanwhile. */
-static void add_experts(const struct pt_terms *terms, struct pt_talk *talk)
+static void add_experts(const struct pt_terms *terms, struct pt_comm *comm)
 {
     const struct pt_reach *reach = reach_of(terms, PT_GRID_EP);
     double count = terms->sparse * 2 * (forward_passes(terms) + 1);
     double gathered = terms->routed_tokens * terms->model->hidden * terms->element;
     double bytes = gathered / terms->etp;
     /* DeepEP, which goes with Transformer Engine, sends a token to each node once. */
-    int copies = terms->habits->tensor_overlap == PT_OVERLAP_ALL ? terms->usual->mlp.top_k : 1;
-    add(terms, talk, PT_EP,
+    int copies = terms->profile->tensor_overlap == PT_OVERLAP_ALL ? terms->usual->mlp.top_k : 1;
+    add(terms, comm, PT_EP,
         flow_of(terms, count, pt_exchange_seconds(wiring_of(terms), reach, bytes, copies),
                 bytes - bytes / reach->size),
         0);
-    add(terms, talk, PT_TP, rings(terms, reach_of(terms, PT_GRID_ETP), count, gathered), 0);
+    add(terms, comm, PT_TP, rings(terms, reach_of(terms, PT_GRID_ETP), count, gathered), 0);
 }
 
-struct pt_talk pt_layer_talk(const struct pt_terms *terms, const struct pt_work *layer)
+struct pt_comm pt_layer_comm(const struct pt_terms *terms, const struct pt_work *layer)
 {
-    struct pt_talk talk = {0};
+    struct pt_comm comm = {0};
     if (terms->by.tp > 1)
-        add_tensor(terms, layer, &talk);
+        add_tensor(terms, layer, &comm);
     if (terms->by.cp > 1)
-        add_context(terms, layer, &talk);
+        add_context(terms, layer, &comm);
     if (terms->sparse > 0)
-        add_experts(terms, &talk);
-    return talk;
+        add_experts(terms, &comm);
+    return comm;
 }
 
 static struct flow buckets(const struct pt_terms *terms, const struct pt_reach *reach,
                            const struct pt_stage_share *stage, double parameters, double size)
 {
     double count = stage->layers + stage->embedding + stage->head;
-    if (!terms->resharded && !terms->habits->ours)
+    if (!terms->resharded && !terms->profile->ours)
         count = fmin(count, ceil(parameters / fmax(LEAST_BUCKET, BUCKET_PER_RANK * reach->size)));
     return parameters > 0 ? rings(terms, reach, count, parameters * size / count)
                           : (struct flow){0};
@@ -153,9 +153,9 @@ static struct flow all_parameters(const struct pt_terms *terms, const struct pt_
                                   double size)
 {
     struct pt_holding held = pt_stage_holding(terms, stage);
-    struct pt_reach copies =
+    struct pt_reach replicas =
         pt_reach_join(reach_of(terms, PT_GRID_DP), reach_of(terms, PT_GRID_CP));
-    struct flow dense = buckets(terms, &copies, stage, held.dense, size);
+    struct flow dense = buckets(terms, &replicas, stage, held.dense, size);
     struct flow experts = buckets(terms, reach_of(terms, PT_GRID_EDP), stage, held.experts, size);
     return (struct flow){dense.seconds + experts.seconds, dense.bytes + experts.bytes};
 }
@@ -167,76 +167,76 @@ static struct flow both(struct flow a, struct flow b)
 
 /* The first bucket to be gathered, or the last to be reduced, has nothing to hide under. */
 static void add_parameters(const struct pt_terms *terms, const struct pt_stage_share *stage,
-                           struct pt_talk *talk, struct flow flow, double window)
+                           struct pt_comm *comm, struct flow flow, double window)
 {
     double alone = 1.0 / (stage->layers + stage->embedding + stage->head);
-    add(terms, talk, PT_DP, flow, (1 - alone) * fmin(window, flow.seconds));
+    add(terms, comm, PT_DP, flow, (1 - alone) * fmin(window, flow.seconds));
 }
 
 /* Both ways for each chunk. Tensor ranks each send a slice. */
 static void add_pipeline(const struct pt_terms *terms, const struct pt_work *work,
-                         struct pt_talk *talk)
+                         struct pt_comm *comm)
 {
-    const struct pt_habits *habits = terms->habits;
+    const struct pt_framework_profile *profile = terms->profile;
     double count = 2.0 * terms->vpp;
     /* In plain 1F1B the neighbour is waiting, whatever this stage does meanwhile. */
-    bool overlaps = habits->overlaps_pipeline && terms->schedule != PT_SCHEDULE_1F1B;
-    add(terms, talk, PT_PP, shifts(terms, PT_GRID_PP, count, stream_bytes(terms) / terms->by.tp),
+    bool overlaps = profile->overlaps_pipeline && terms->schedule != PT_SCHEDULE_1F1B;
+    add(terms, comm, PT_PP, shifts(terms, PT_GRID_PP, count, stream_bytes(terms) / terms->by.tp),
         overlaps ? 2 * work->forward : 0);
     if (terms->job->whole_sequences)
-        add(terms, talk, PT_TP,
+        add(terms, comm, PT_TP,
             rings(terms, reach_of(terms, PT_GRID_TP), count, stream_bytes(terms)), 0);
 }
 
-struct pt_talk pt_stage_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+struct pt_comm pt_stage_comm(const struct pt_terms *terms, const struct pt_stage_share *stage,
                              const struct pt_work *work)
 {
-    struct pt_talk talk = {0};
-    add(terms, &talk, PT_TP,
+    struct pt_comm comm = {0};
+    add(terms, &comm, PT_TP,
         rings(terms, reach_of(terms, PT_GRID_TP), 2 * (stage->embedding + stage->head),
               stream_bytes(terms)),
         0);
     if (terms->by.pp > 1)
-        add_pipeline(terms, work, &talk);
+        add_pipeline(terms, work, &comm);
     if (terms->resharded) {
         struct flow gather = {0};
         if (terms->zero == 3)
             gather = all_parameters(terms, stage, terms->element);
-        add_parameters(terms, stage, &talk, gather, work->forward);
-        add_parameters(terms, stage, &talk, both(gather, all_parameters(terms, stage, terms->wire)),
+        add_parameters(terms, stage, &comm, gather, work->forward);
+        add_parameters(terms, stage, &comm, both(gather, all_parameters(terms, stage, terms->wire)),
                        work->backward);
     }
-    return talk;
+    return comm;
 }
 
 /* The embedding's gradient is summed with the head's, across the whole pipeline. */
-static void add_tied(const struct pt_terms *terms, struct pt_talk *talk)
+static void add_tied(const struct pt_terms *terms, struct pt_comm *comm)
 {
     double bytes = terms->vocabulary * terms->model->hidden * terms->wire;
-    add(terms, talk, PT_PP, shifts(terms, PT_GRID_PP, 1, bytes), 0);
+    add(terms, comm, PT_PP, shifts(terms, PT_GRID_PP, 1, bytes), 0);
 }
 
-struct pt_talk pt_step_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_share *stage,
                             const struct pt_work *work)
 {
-    struct pt_talk talk = {0};
+    struct pt_comm comm = {0};
     if (terms->model->tied && stage->embedding != stage->head)
-        add_tied(terms, &talk);
+        add_tied(terms, &comm);
     if (terms->resharded && terms->zero == 3)
-        return talk;
+        return comm;
 
     /* A chunk's gradients are final after its last micro-batch, while other chunks still run. */
     double round = (double)pt_min(terms->micro_batches, terms->by.pp);
     double passes = (1 + round * (terms->vpp - 1)) / terms->vpp;
-    if (!terms->habits->overlaps_data && terms->zero < 2)
+    if (!terms->profile->overlaps_data && terms->zero < 2)
         passes = 0;
     struct flow scatter = {0};
     if (!terms->resharded)
         scatter = all_parameters(terms, stage, terms->wire);
-    add_parameters(terms, stage, &talk, terms->zero ? scatter : both(scatter, scatter),
+    add_parameters(terms, stage, &comm, terms->zero ? scatter : both(scatter, scatter),
                    passes * work->backward);
     if (terms->zero)
-        add_parameters(terms, stage, &talk, all_parameters(terms, stage, terms->element),
+        add_parameters(terms, stage, &comm, all_parameters(terms, stage, terms->element),
                        passes * work->forward);
-    return talk;
+    return comm;
 }

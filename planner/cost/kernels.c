@@ -1,4 +1,4 @@
-/* How long one rank's kernels take: matrix products, attention, and passes over memory. */
+/* How long one rank's kernels take: matmuls, attention, and passes over memory. */
 #include <math.h>
 
 #include "planner/cost/terms.h"
@@ -7,9 +7,13 @@
 #define MEMORY_EFFICIENCY 0.85
 #define KERNEL_GAP 3e-6
 
+/* Assumed, for an operation: Python, PyTorch's dispatcher and autograd; and a bare launch. */
+#define PYTHON_SECONDS 30e-6
+#define NATIVE_SECONDS 5e-6
+
 enum {
     TILE = 128,         /* the side of the output that a processor works on */
-    SPLIT_DEPTH = 4096, /* a product deeper than this is shared out along its depth too */
+    SPLIT_DEPTH = 4096, /* a matmul deeper than this is shared out along its depth too */
     /*
      * From FlashAttention's published rates. Starting and ending a row of tiles costs as much as
      * this many more keys; and the softmax, as much as this many more columns in each head.
@@ -25,7 +29,7 @@ enum {
 /* Operations that the host issues in a forward pass. Backward has half as many again. */
 enum {
     ATTENTION_OPERATIONS = 12,
-    SCORE_OPERATIONS = 5, /* unfused: two products, a softmax, dropout and a copy */
+    SCORE_OPERATIONS = 5, /* unfused: two matmuls, a softmax, dropout and a copy */
     MLP_OPERATIONS = 8,
     ROUTING_OPERATIONS = 40,
     HEAD_OPERATIONS = 16,
@@ -52,7 +56,8 @@ static double pass_seconds(const struct pt_terms *terms, double elements)
 
 static double operation_seconds(const struct pt_terms *terms)
 {
-    return terms->habits->operation_seconds / terms->job->software->constants[PT_LAUNCH_SPEED];
+    return (terms->profile->native ? NATIVE_SECONDS : PYTHON_SECONDS) /
+           terms->job->software->constants[PT_LAUNCH_SPEED];
 }
 
 static void add_operations(const struct pt_terms *terms, struct pt_work *work, double operations)
@@ -63,7 +68,7 @@ static void add_operations(const struct pt_terms *terms, struct pt_work *work, d
     work->host += (1 + again + BACKWARD_OPERATIONS) * operations * operation_seconds(terms);
 }
 
-/* `count` products of [rows, depth] and [depth, cols], in one kernel. */
+/* `count` matmuls of [rows, depth] and [depth, cols], in one kernel. */
 struct gemm {
     double count, rows, cols, depth;
     double result_bytes; /* moved for each element of the result */
@@ -77,7 +82,7 @@ struct gemm {
  */
 static double gemm_seconds(const struct pt_terms *terms, struct gemm g)
 {
-    const struct pt_device_kind *device = terms->job->device;
+    const struct pt_device_type *device = terms->job->device;
     double rows = ceil(g.rows / (TILE / 2.0)) / 2, cols = ceil(g.cols / (TILE / 2.0)) / 2;
     double tiles = g.count * rows * cols, pieces = tiles * fmax(1, g.depth / SPLIT_DEPTH);
     double waves = fmax(pieces + device->processors / 4.0, device->processors) / pieces;
@@ -91,12 +96,12 @@ static double gemm_seconds(const struct pt_terms *terms, struct gemm g)
 
 /* Adds `count` weights, which each take `tokens`. Returns the forward pass's seconds. */
 static double add_linear(const struct pt_terms *terms, struct pt_work *work, double count,
-                         double tokens, struct pt_product weight, enum pt_precision precision)
+                         double tokens, struct pt_matrix weight, enum pt_precision precision)
 {
     double in = weight.inputs, out = weight.outputs, element = terms->element;
     /* Unless fused, the gradient is written, read back, and added to a sum or a bucket. */
     double sum = 2 * terms->gradient;
-    bool fused = terms->habits->fused_accumulation;
+    bool fused = terms->profile->fused_accumulation;
     double written = fused ? fmax(sum, element) : element;
     double forward = gemm_seconds(terms, (struct gemm){count, tokens, out, in, element, precision});
     double inputs = gemm_seconds(terms, (struct gemm){count, tokens, in, out, element, precision});
@@ -127,27 +132,27 @@ static double add_passes(const struct pt_terms *terms, struct pt_work *work, dou
 /* Done as several kernels, an operation moves about twice the bytes. */
 static double unfused(const struct pt_terms *terms)
 {
-    return terms->habits->fused ? 1 : 2;
+    return terms->profile->fused ? 1 : 2;
 }
 
 static void add_recomputed(const struct pt_terms *terms, struct pt_work *work, double cheap,
-                           double products)
+                           double matmuls)
 {
     if (terms->recompute != PT_RECOMPUTE_SELECTIVE || terms->job->unfused_attention)
         return;
-    work->backward += cheap + (terms->habits->selection == PT_SELECT_PRODUCTS ? products / 2 : 0);
+    work->backward += cheap + (terms->profile->selection == PT_SELECT_MATMULS ? matmuls / 2 : 0);
 }
 
 static void add_fused_attention(const struct pt_terms *terms, struct pt_work *work)
 {
-    const struct pt_device_kind *device = terms->job->device;
+    const struct pt_device_type *device = terms->job->device;
     const struct pt_attention_widths *widths = &terms->attention;
     /* Each step of a ring starts its rows afresh. */
     double keys = terms->mean_keys + ROW_KEYS * terms->by.cp;
     double size = ceil((widths->queries + widths->attended) / (2 * widths->heads) / 32) * 32;
     double width = (size + SOFTMAX_WIDTH) * BEST_HEAD_SIZE / (BEST_HEAD_SIZE + SOFTMAX_WIDTH);
     double blocks = widths->heads * ceil(terms->tokens / TILE);
-    double rate = terms->habits->best_attention ? device->attention : device->portable_attention;
+    double rate = terms->profile->best_attention ? device->attention : device->portable_attention;
     if (terms->job->precision == PT_PRECISION_32)
         rate = device->sustained[PT_PRECISION_32];
     work->attention_forward =
@@ -156,7 +161,7 @@ static void add_fused_attention(const struct pt_terms *terms, struct pt_work *wo
     work->attention_backward = ATTENTION_BACKWARD * work->attention_forward;
 }
 
-/* Six products, unmasked, and the scores' passes through the softmax and dropout. */
+/* Six matmuls, unmasked, and the scores' passes through the softmax and dropout. */
 static void add_unfused_attention(const struct pt_terms *terms, struct pt_work *work)
 {
     const struct pt_attention_widths *widths = &terms->attention;
@@ -170,7 +175,7 @@ static void add_unfused_attention(const struct pt_terms *terms, struct pt_work *
         terms, (struct gemm){count, length, size, terms->seq, terms->element, precision});
     double dropout = terms->model->dropout ? 2.5 : 0;
     /* Done apart, scaling and masking each read and write the scores. */
-    double apart = terms->habits->fused || terms->habits->fused_softmax ? 0 : 4;
+    double apart = terms->profile->fused || terms->profile->fused_softmax ? 0 : 4;
     work->attention_forward = making + using + pass_seconds(terms, (2 + apart + dropout) * scores);
     work->attention_backward =
         making + 3 * using + pass_seconds(terms, (3 + apart + dropout) * scores);
@@ -193,10 +198,10 @@ static double add_surroundings(const struct pt_terms *terms, struct pt_work *wor
 static void add_attention(const struct pt_terms *terms, struct pt_work *work)
 {
     const struct pt_attention_widths *widths = &terms->attention;
-    double products = 0, cheap = add_surroundings(terms, work);
-    for (int i = 0; i < widths->product_count; i++)
-        products +=
-            add_linear(terms, work, 1, terms->tokens, widths->products[i], terms->job->precision);
+    double matmuls = 0, cheap = add_surroundings(terms, work);
+    for (int i = 0; i < widths->matrix_count; i++)
+        matmuls +=
+            add_linear(terms, work, 1, terms->tokens, widths->matrices[i], terms->job->precision);
     /* The heads are rotated, perhaps normalised, and copied into the kernel's order. */
     int steps = (terms->usual->attention.rope.theta > 0) +
                 (terms->usual->attention.qk_norm != PT_NO_QK_NORM);
@@ -206,7 +211,7 @@ static void add_attention(const struct pt_terms *terms, struct pt_work *work)
     (terms->job->unfused_attention ? add_unfused_attention : add_fused_attention)(terms, work);
     work->forward += work->attention_forward;
     work->backward += work->attention_backward;
-    add_recomputed(terms, work, cheap, products);
+    add_recomputed(terms, work, cheap, matmuls);
     add_operations(terms, work,
                    ATTENTION_OPERATIONS + (terms->job->unfused_attention ? SCORE_OPERATIONS : 0));
 }
@@ -217,13 +222,13 @@ static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double c
 {
     bool gated = terms->usual->mlp.gated;
     double hidden = terms->model->hidden, inner = count * tokens * width;
-    struct pt_product up = {hidden, gated ? 2 * width : width}, down = {width, hidden};
-    double products = add_linear(terms, work, count, tokens, up, terms->job->precision) +
-                      add_linear(terms, work, count, tokens, down, terms->job->precision);
+    struct pt_matrix up = {hidden, gated ? 2 * width : width}, down = {width, hidden};
+    double matmuls = add_linear(terms, work, count, tokens, up, terms->job->precision) +
+                     add_linear(terms, work, count, tokens, down, terms->job->precision);
     double cheap =
         gated ? add_passes(terms, work, 3 * inner * unfused(terms), 5 * inner * unfused(terms))
               : add_passes(terms, work, 2 * inner, 4 * inner);
-    add_recomputed(terms, work, cheap, products);
+    add_recomputed(terms, work, cheap, matmuls);
     add_operations(terms, work, MLP_OPERATIONS);
 }
 
@@ -272,9 +277,9 @@ static void add_gathering(const struct pt_terms *terms, struct pt_work *work)
 {
     if (!terms->resharded || terms->zero < 3)
         return;
-    double gathered = (pt_dense_copies(terms) > 1 ? terms->layer.dense : 0) +
-                      (pt_expert_copies(terms) > 1 ? terms->layer.experts : 0);
-    double moved = gathered * (terms->habits->copies_gathered ? 3 : 1);
+    double gathered = (pt_dense_replicas(terms) > 1 ? terms->layer.dense : 0) +
+                      (pt_expert_replicas(terms) > 1 ? terms->layer.experts : 0);
+    double moved = gathered * (terms->profile->copies_gathered ? 3 : 1);
     add_passes(terms, work, moved, moved);
 }
 
@@ -305,7 +310,7 @@ struct pt_work pt_embedding_work(const struct pt_terms *terms)
     double hidden = terms->model->hidden;
     add_passes(terms, &work, 2 * terms->tokens * hidden, 3 * terms->tokens * hidden);
     /* PyTorch makes a whole table of gradients, and adds it to the sum. */
-    if (!terms->habits->ours)
+    if (!terms->profile->ours)
         work.backward += memory_seconds(terms, terms->vocabulary * hidden * 2 *
                                                    (terms->element + terms->gradient));
     add_operations(terms, &work, MLP_OPERATIONS);
@@ -316,11 +321,11 @@ struct pt_work pt_head_work(const struct pt_terms *terms)
 {
     struct pt_work work = {0}, all = {0};
     add_linear(terms, &work, 1, terms->tokens,
-               (struct pt_product){terms->model->hidden, terms->vocabulary},
+               (struct pt_matrix){terms->model->hidden, terms->vocabulary},
                terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16);
     /* Unfused, the logits are widened to fp32, and each step of the softmax is a pass. */
     double logits = terms->tokens * terms->vocabulary;
-    bool fused = terms->habits->fused;
+    bool fused = terms->profile->fused;
     work.forward += memory_seconds(terms, logits * (fused ? 6 : 30));
     work.backward += memory_seconds(terms, logits * (fused ? 6 : 14));
     add_operations(terms, &work, HEAD_OPERATIONS);
@@ -333,9 +338,9 @@ double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holdin
     /* The master weight and two moments both ways; the gradient for its norm, clipping and use. */
     const double update_bytes = 2 * 12 + 4 * 4 + terms->element;
     double all = held->dense + held->experts;
-    double own =
-        terms->zero ? held->dense / pt_dense_copies(terms) + held->experts / pt_expert_copies(terms)
-                    : all;
+    double own = terms->zero ? held->dense / pt_dense_replicas(terms) +
+                                   held->experts / pt_expert_replicas(terms)
+                             : all;
     double cleared = (terms->resharded ? own : all) * terms->gradient;
     return memory_seconds(terms, own * update_bytes + cleared);
 }

@@ -2,7 +2,7 @@
 #ifndef PENTAD_PLANNER_COST_NETWORK_H
 #define PENTAD_PLANNER_COST_NETWORK_H
 
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "topology/placement/crossing.h"
 
 struct pt_wire {
@@ -20,11 +20,10 @@ struct pt_wiring {
     double peer_bandwidth;   /* of one GPU, to one other there */
     struct pt_wire pcie;     /* of one GPU */
     struct pt_wire nic;      /* of one node: all its NICs together */
-    int nics;                /* that share that bandwidth */
     double oversubscription; /* of the links above the leaves; 1 for a full fat tree */
 };
 
-/* How the worst-placed group of one kind lies. */
+/* How the worst-placed group of one dimension lies. */
 struct pt_reach {
     int size;
     int per_domain, per_node; /* its members in one of those */
@@ -39,7 +38,7 @@ struct pt_network {
 };
 
 /* Of nodes like `node`. What it does not tell, or all if it is NULL, is the device's usual. */
-struct pt_wiring pt_wiring_of(const struct pt_node *node, const struct pt_device_kind *device);
+struct pt_wiring pt_wiring_of(const struct pt_node *node, const struct pt_device_type *device);
 
 /* For consecutive ranks on full nodes, in constant time. `spec` is resolved. */
 struct pt_network pt_network_assume(const struct pt_wiring *wiring, const struct pt_spec *spec);
@@ -47,5 +46,24 @@ struct pt_network pt_network_assume(const struct pt_wiring *wiring, const struct
 /* For the ranks as they were really placed. */
 int pt_network_measure(const struct pt_wiring *wiring, const struct pt_placement *placement,
                        struct pt_network *network, struct pt_error *error);
+
+/* The group that two dimensions span together. */
+struct pt_reach pt_reach_join(const struct pt_reach *a, const struct pt_reach *b);
+
+/* An all-gather or a reduce-scatter, where `bytes` is the whole. An all-reduce is two. */
+double pt_ring_seconds(const struct pt_wiring *wiring, const struct pt_reach *reach, double bytes);
+
+/* Each member sends `bytes` to the next, all at once. */
+double pt_shift_seconds(const struct pt_wiring *wiring, const struct pt_reach *reach, double bytes);
+
+/*
+ * Each member sends `bytes`, spread evenly over all members. They are `copies` of each token; with
+ * more than 1, a token crosses the network only once for each node that wants it.
+ */
+double pt_exchange_seconds(const struct pt_wiring *wiring, const struct pt_reach *reach,
+                           double bytes, int copies);
+
+/* A rank's `bytes` in all, to another vendor's device, through host memory and MPI. */
+double pt_bridge_seconds(const struct pt_wiring *wiring, double messages, double bytes);
 
 #endif

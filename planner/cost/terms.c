@@ -6,13 +6,13 @@
 #include "model/modules/attention.h"
 
 /* This rank's slice of a matrix that attention declares. */
-static struct pt_product slice_of(const struct pt_parameter_spec *matrix,
-                                  const struct pt_attention_spec *attention, int tp)
+static struct pt_matrix slice_of(const struct pt_parameter_spec *matrix,
+                                 const struct pt_attention_spec *attention, int tp)
 {
     double heads = matrix->split == PT_BY_HEADS      ? attention->heads
                    : matrix->split == PT_BY_KV_HEADS ? attention->kv_heads
                                                      : 1;
-    struct pt_product slice = {(double)matrix->cols, (double)matrix->rows};
+    struct pt_matrix slice = {(double)matrix->cols, (double)matrix->rows};
     double *divided = matrix->by_inputs ? &slice.inputs : &slice.outputs;
     *divided = *divided / heads * ceil(heads / tp);
     return slice;
@@ -38,11 +38,11 @@ static struct pt_attention_widths attention_widths(const struct pt_model *model,
          slot++) {
         if (!slot->name || slot->kind == PT_NORM)
             continue;
-        struct pt_product slice = slice_of(slot, attention, tp);
+        struct pt_matrix slice = slice_of(slot, attention, tp);
         if (slot->fused)
-            widths.products[widths.product_count - 1].outputs += slice.outputs;
+            widths.matrices[widths.matrix_count - 1].outputs += slice.outputs;
         else
-            widths.products[widths.product_count++] = slice;
+            widths.matrices[widths.matrix_count++] = slice;
     }
     return widths;
 }
@@ -69,8 +69,8 @@ static struct pt_holding layer_holding(const struct pt_terms *terms)
     const struct pt_model *model = terms->model;
     double for_width = (terms->usual->mlp.gated ? 3.0 : 2.0) * model->hidden,
            dense = 2.0 * model->hidden;
-    for (int i = 0; i < terms->attention.product_count; i++)
-        dense += terms->attention.products[i].inputs * terms->attention.products[i].outputs;
+    for (int i = 0; i < terms->attention.matrix_count; i++)
+        dense += terms->attention.matrices[i].inputs * terms->attention.matrices[i].outputs;
     dense += (1 - terms->sparse) * for_width * terms->mlp_width;
     dense += terms->sparse *
              (for_width * terms->shared_width + (double)terms->usual->mlp.experts * model->hidden);
@@ -81,19 +81,20 @@ static struct pt_holding layer_holding(const struct pt_terms *terms)
 static void choose_strategy(struct pt_terms *terms)
 {
     const struct pt_spec *spec = terms->job->spec;
-    const struct pt_habits *habits = terms->habits;
+    const struct pt_framework_profile *profile = terms->profile;
     bool pipelined = terms->by.pp > 1;
     terms->etp = pt_spec_etp(spec);
     terms->zero = spec->zero < 0 ? 1 : spec->zero;
-    terms->resharded = terms->zero >= 2 && !(pipelined && habits->pipeline_unshards);
+    terms->resharded = terms->zero >= 2 && !(pipelined && profile->pipeline_unshards);
     terms->vpp = pipelined ? pt_spec_vpp(spec) : 1;
     terms->schedule = pipelined ? pt_spec_schedule(spec) : PT_SCHEDULE_1F1B;
     terms->recompute = spec->recompute ? spec->recompute : PT_RECOMPUTE_NONE;
 
     bool wide = terms->job->precision == PT_PRECISION_32;
     terms->element = wide ? 4 : 2;
-    terms->gradient = habits->gradient_bytes;
-    terms->wire = terms->zero >= 2 ? habits->sharded_wire_bytes : habits->wire_bytes;
+    terms->gradient = profile->gradient_bytes.kept;
+    terms->wire =
+        terms->zero >= 2 ? profile->gradient_bytes.sent_sharded : profile->gradient_bytes.sent;
     if (wide || terms->job->loss_scaling)
         terms->gradient = terms->wire = terms->element;
 }
@@ -105,7 +106,7 @@ struct pt_terms pt_terms_of(const struct pt_cost_job *job)
     struct pt_terms terms = {.job = job,
                              .model = model,
                              .usual = &model->specs[0],
-                             .habits = job->software->habits,
+                             .profile = job->software->profile,
                              .by = spec->degrees};
     choose_strategy(&terms);
 

@@ -3,24 +3,24 @@
 #define PENTAD_PLANNER_COST_TERMS_H
 
 #include "model/tensors.h"
-#include "planner/cost/cost.h"
-#include "planner/cost/habits.h"
+#include "planner/cost/cost_model.h"
+#include "planner/cost/frameworks.h"
 
-enum { PT_MOST_PRODUCTS = PT_MODULE_PARAMETERS };
+enum { PT_MOST_MATRICES = PT_MODULE_PARAMETERS };
 
 /* A weight matrix as one rank holds it. */
-struct pt_product {
+struct pt_matrix {
     double inputs, outputs;
 };
 
 /* The widths of one rank's slice of attention, in elements for each token. */
 struct pt_attention_widths {
     double heads, queries, keys, values, attended;
-    struct pt_product products[PT_MOST_PRODUCTS];
-    int product_count;
+    struct pt_matrix matrices[PT_MOST_MATRICES];
+    int matrix_count;
 };
 
-/* Parameters on one rank. They differ in which ranks hold copies. */
+/* Parameters on one rank. They differ in which ranks hold replicas. */
 struct pt_holding {
     double dense, experts;
 };
@@ -30,7 +30,7 @@ struct pt_terms {
     const struct pt_cost_job *job;
     const struct pt_model *model;
     const struct pt_layer_spec *usual;
-    const struct pt_habits *habits;
+    const struct pt_framework_profile *profile;
     struct pt_degrees by;
     int etp, zero, vpp;
     int busiest, micro_batches; /* the replica with the largest share, and what that comes to */
@@ -43,7 +43,7 @@ struct pt_terms {
     double sparse;        /* the share of them that has experts */
     double seq, tokens;   /* of a sequence; and of a micro-batch on a context rank */
     double mean_keys;     /* that a query sees */
-    double own_tokens;    /* of those, what a tensor rank holds between matrix products */
+    double own_tokens;    /* of those, what a tensor rank holds between matmuls */
     double routed_tokens; /* that its experts take, if routing is balanced */
     struct pt_attention_widths attention;
     double mlp_width, shared_width, expert_width, vocabulary; /* its slices */
@@ -68,19 +68,19 @@ struct pt_stage_share {
 };
 
 /* The first, the fullest of the middle ones, and the last: all that can be the worst. */
-enum { PT_STAGE_KINDS = 3 };
+enum { PT_DISTINCT_STAGES = 3 };
 
 struct pt_terms pt_terms_of(const struct pt_cost_job *job);
 struct pt_holding pt_stage_holding(const struct pt_terms *terms,
                                    const struct pt_stage_share *stage);
 
-/* The ranks that hold copies of a dense parameter, and of an expert's. */
-static inline double pt_dense_copies(const struct pt_terms *terms)
+/* The ranks that hold replicas of a dense parameter, and of an expert's. */
+static inline double pt_dense_replicas(const struct pt_terms *terms)
 {
     return (double)terms->by.dp * terms->by.cp;
 }
 
-static inline double pt_expert_copies(const struct pt_terms *terms)
+static inline double pt_expert_replicas(const struct pt_terms *terms)
 {
     return terms->job->network->groups[PT_GRID_EDP].size;
 }
@@ -93,30 +93,30 @@ struct pt_work pt_head_work(const struct pt_terms *terms);
 double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holding *held);
 
 /* Communication: the seconds that it adds, and the bytes that a rank sends. */
-struct pt_talk {
+struct pt_comm {
     double exposed[PT_DIMENSION_COUNT], bytes[PT_DIMENSION_COUNT];
 };
 
 /* communication.c: in one micro-batch, for one layer and for a whole stage; and once a step. */
-struct pt_talk pt_layer_talk(const struct pt_terms *terms, const struct pt_work *layer);
-struct pt_talk pt_stage_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+struct pt_comm pt_layer_comm(const struct pt_terms *terms, const struct pt_work *layer);
+struct pt_comm pt_stage_comm(const struct pt_terms *terms, const struct pt_stage_share *stage,
                              const struct pt_work *work);
-struct pt_talk pt_step_talk(const struct pt_terms *terms, const struct pt_stage_share *stage,
+struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_share *stage,
                             const struct pt_work *work);
 
 struct pt_parts {
     struct pt_work layer, embedding, head;
-    struct pt_talk layer_talk;
+    struct pt_comm layer_comm;
 };
 
 /* One micro-batch on one stage. */
 struct pt_turn {
     struct pt_work work;
-    struct pt_talk talk;
+    struct pt_comm comm;
     double seconds;
 };
 
-/* cost.c */
+/* cost_model.c */
 int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error);
 struct pt_parts pt_parts_of(const struct pt_terms *terms);
 struct pt_turn pt_take_turn(const struct pt_terms *terms, const struct pt_parts *parts,
@@ -125,7 +125,11 @@ struct pt_turn pt_take_turn(const struct pt_terms *terms, const struct pt_parts 
 double pt_bubble_seconds(const struct pt_terms *terms, const struct pt_turn *slowest,
                          double others);
 
-/* footprint.c */
+/* uneven.c: fills in the time and the memory, and the peak rate of all the devices together. */
+int pt_predict_uneven(const struct pt_cost_job *job, struct pt_prediction *prediction, double *peak,
+                      struct pt_error *error);
+
+/* memory.c */
 struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
                                        const struct pt_stage_share *stage);
 double pt_footprint_total(const struct pt_footprint *footprint);

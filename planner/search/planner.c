@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "model/traffic.h"
 
-/* For GPUs of unknown kind: the oldest that large models are still commonly trained on. */
+/* For GPUs of unknown type: the oldest that large models are still commonly trained on. */
 #define STAND_IN "A100-SXM-80GB"
 
 /* For a rank without a GPU, among ranks that have one. */
@@ -22,9 +22,9 @@ enum {
 };
 
 /* A round figure for one AVX2 core. It only has to put layouts in a sensible order. */
-static struct pt_device_kind cpu_core(double memory)
+static struct pt_device_type cpu_core(double memory)
 {
-    return (struct pt_device_kind){
+    return (struct pt_device_type){
         .name = "CPU",
         .peak = {[PT_PRECISION_32] = 100e9},
         .sustained = {[PT_PRECISION_32] = 70e9},
@@ -42,26 +42,26 @@ static struct pt_device_kind cpu_core(double memory)
     };
 }
 
-static const struct pt_device_kind *identify(struct pt_planner *planner,
+static const struct pt_device_type *identify(struct pt_planner *planner,
                                              const struct pt_planner_request *request,
                                              const char *name, struct pt_error *error)
 {
     if (request->device)
-        return pt_device_kind_find(request->kinds, request->device, error);
+        return pt_device_type_find(request->types, request->device, error);
     if (*name) {
-        const struct pt_device_kind *kind = pt_device_kind_find(request->kinds, name, error);
-        if (!kind)
+        const struct pt_device_type *type = pt_device_type_find(request->types, name, error);
+        if (!type)
             pt_append(error->message, sizeof error->message,
-                      ". Under srun, name that file in PENTAD_DEVICES; or plan for a like kind "
+                      ". Under srun, name that file in PENTAD_DEVICES; or plan for a like type "
                       "with `pentad plan --device`");
-        if (kind || request->must_know)
-            return kind;
+        if (type || request->must_know)
+            return type;
     }
     planner->stand_in = true;
-    return pt_device_kind_find(request->kinds, STAND_IN, error);
+    return pt_device_type_find(request->types, STAND_IN, error);
 }
 
-static void take_slower(struct pt_device_kind *slowest, const struct pt_device_kind *other,
+static void take_slower(struct pt_device_type *slowest, const struct pt_device_type *other,
                         enum pt_precision precision)
 {
     double memory = *slowest->name ? fmin(slowest->memory, other->memory) : other->memory;
@@ -70,8 +70,7 @@ static void take_slower(struct pt_device_kind *slowest, const struct pt_device_k
     slowest->memory = memory;
 }
 
-/* The job's nodes in this host's rack; or all that it can hold, if that is unknown or the only one.
- */
+/* The job's nodes in this host's rack; or all that it holds, if it is unknown or the only one. */
 static int rack_nodes(const struct pt_planner_request *request, const struct pt_host *host,
                       int most)
 {
@@ -91,10 +90,10 @@ static int add_devices(struct pt_planner *planner, const struct pt_planner_reque
         if ((host->gpus && !(host->gpus & pt_bit(gpu))) || (*previous && !strcmp(name, *previous)))
             continue;
         *previous = name;
-        const struct pt_device_kind *kind = identify(planner, request, name, error);
-        if (!kind)
+        const struct pt_device_type *type = identify(planner, request, name, error);
+        if (!type)
             return -1;
-        take_slower(&fleet->device, kind, planner->precision);
+        take_slower(&fleet->device, type, planner->precision);
     }
     return 0;
 }
@@ -118,14 +117,14 @@ static void wire(struct pt_fleet *fleet, const struct pt_planner_request *reques
 }
 
 static int find_fleet(struct pt_planner *planner, const struct pt_planner_request *request,
-                      int kind, struct pt_error *error)
+                      int type, struct pt_error *error)
 {
-    const struct pt_gpu *gpu = planner->kinds.kinds[kind].gpu;
-    struct pt_fleet *fleet = &planner->fleets[kind];
+    const struct pt_gpu *gpu = planner->kinds.kinds[type].gpu;
+    struct pt_fleet *fleet = &planner->fleets[type];
     bool on_cpus = planner->on_cpus || (!gpu && planner->kinds.count > 1);
-    fleet->maker = on_cpus ? PT_VENDOR_COUNT : gpu && !request->device ? (int)gpu->vendor : 0;
-    if (on_cpus) { /* a core computes in fp32, whatever the other kinds do */
-        struct pt_device_kind *core = &fleet->device;
+    fleet->vendor = on_cpus ? PT_VENDOR_COUNT : gpu && !request->device ? (int)gpu->vendor : 0;
+    if (on_cpus) { /* a core computes in fp32, whatever the other GPU types do */
+        struct pt_device_type *core = &fleet->device;
         *core = cpu_core(planner->on_cpus ? request->cpu_memory : CPU_RANK_MEMORY);
         core->peak[planner->precision] = core->peak[PT_PRECISION_32];
         core->sustained[planner->precision] = core->sustained[PT_PRECISION_32];
@@ -134,7 +133,7 @@ static int find_fleet(struct pt_planner *planner, const struct pt_planner_reques
     const char *previous = NULL;
     for (const struct pt_host *host = request->hosts; host < request->hosts + request->host_count;
          host++) {
-        if (pt_kind_of_host(&planner->kinds, host) != kind)
+        if (pt_kind_of_host(&planner->kinds, host) != type)
             continue;
         first = first ? first : host;
         if (!on_cpus && add_devices(planner, request, host, fleet, &previous, error))
@@ -150,13 +149,13 @@ int pt_planner_keep(struct pt_planner *planner, int first, int count)
     int ranks = 0;
     planner->kinds.count = count;
     planner->name[0] = planner->device.name[0] = '\0';
-    for (int kind = 0; kind < count; kind++) {
-        const struct pt_fleet *fleet = &planner->fleets[kind];
-        planner->fleets[kind] = planner->fleets[first + kind];
-        planner->kinds.kinds[kind] = planner->kinds.kinds[first + kind];
-        ranks += planner->kinds.kinds[kind].ranks;
-        if (!kind || strcmp(fleet->device.name, fleet[-1].device.name) != 0)
-            pt_append(planner->name, sizeof planner->name, "%s%s", kind ? " + " : "",
+    for (int type = 0; type < count; type++) {
+        const struct pt_fleet *fleet = &planner->fleets[type];
+        planner->fleets[type] = planner->fleets[first + type];
+        planner->kinds.kinds[type] = planner->kinds.kinds[first + type];
+        ranks += planner->kinds.kinds[type].ranks;
+        if (!type || strcmp(fleet->device.name, fleet[-1].device.name) != 0)
+            pt_append(planner->name, sizeof planner->name, "%s%s", type ? " + " : "",
                       fleet->device.name);
         take_slower(&planner->device, &fleet->device, planner->precision);
         if (!strcmp(planner->device.name, fleet->device.name))
@@ -182,8 +181,8 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
         return pt_refuse(error, "there are no nodes to plan for; name at least one");
     if (pt_gpu_kinds_find(request->hosts, request->host_count, &planner->kinds, error))
         return -1;
-    for (int kind = 0; kind < planner->kinds.count; kind++)
-        if (find_fleet(planner, request, kind, error))
+    for (int type = 0; type < planner->kinds.count; type++)
+        if (find_fleet(planner, request, type, error))
             return -1;
     pt_planner_keep(planner, 0, planner->kinds.count);
     planner->divides = planner->kinds.count > 1 && !on_cpus && !pt_spec_is_foreign(spec);
@@ -192,8 +191,8 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
 
 bool pt_planner_is_bridged(const struct pt_planner *planner)
 {
-    for (int kind = 1; kind < planner->kinds.count; kind++)
-        if (planner->fleets[kind].maker != planner->fleets[0].maker)
+    for (int type = 1; type < planner->kinds.count; type++)
+        if (planner->fleets[type].vendor != planner->fleets[0].vendor)
             return true;
     return false;
 }
@@ -209,15 +208,15 @@ int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *s
     int world = 0;
     for (int i = 0; i < kinds->count; i++)
         world += kinds->kinds[i].ranks;
-    for (struct pt_gpu_kind *kind = kinds->kinds; kind < kinds->kinds + kinds->count; kind++) {
-        int64_t hosts = (int64_t)kind->hosts * spec->world,
-                ranks = (int64_t)kind->ranks * spec->world;
+    for (struct pt_gpu_kind *type = kinds->kinds; type < kinds->kinds + kinds->count; type++) {
+        int64_t hosts = (int64_t)type->hosts * spec->world,
+                ranks = (int64_t)type->ranks * spec->world;
         if (hosts % world || ranks % world)
-            return pt_refuse(error,
-                             "%d ranks cannot keep the kinds' proportions; use a multiple of %d",
-                             spec->world, world);
-        kind->hosts = (int)(hosts / world);
-        kind->ranks = (int)(ranks / world);
+            return pt_refuse(
+                error, "%d ranks cannot keep the GPU types' proportions; use a multiple of %d",
+                spec->world, world);
+        type->hosts = (int)(hosts / world);
+        type->ranks = (int)(ranks / world);
     }
     *arrangement = pt_arrange(kinds, spec);
     if (arrangement->meeting == PT_MEET_INSIDE && !pt_groups_may_mix(kinds, spec))
@@ -243,14 +242,14 @@ int pt_planner_score(const struct pt_planner *planner, struct pt_scoring scoring
     struct pt_mix mix;
     if (pt_planner_arrange(planner, spec, &kinds, &arrangement, error))
         return -1;
-    /* Where kinds share a group, all goes at the pace of the slowest. */
+    /* Where GPU types share a group, all goes at the pace of the slowest. */
     if (arrangement.meeting != PT_MEET_NOWHERE && arrangement.meeting != PT_MEET_INSIDE) {
-        mix.kind_count = kinds.count;
+        mix.type_count = kinds.count;
         for (int i = 0; i < kinds.count; i++) {
             const struct pt_fleet *fleet = &planner->fleets[i];
-            mix.kinds[i] = (struct pt_mix_kind){
+            mix.types[i] = (struct pt_mix_type){
                 &fleet->device, pt_mix_network(&fleet->wiring, spec, scoring.network),
-                fleet->maker};
+                fleet->vendor};
         }
         pt_mix_form_teams(&mix, &kinds, spec, arrangement);
         job.mix = &mix;

@@ -1,17 +1,16 @@
-/* What a plan is made for: a model, a machine and the software, whatever the layout. */
+/* What a plan is made for (a model, a machine, a framework), and the search for its best layouts.
+ */
 #ifndef PENTAD_PLANNER_SEARCH_PLANNER_H
 #define PENTAD_PLANNER_SEARCH_PLANNER_H
 
-#include "planner/cost/cost.h"
-
-#define PT_GIB 1073741824.0
+#include "planner/cost/cost_model.h"
 
 struct pt_planner_request {
     const struct pt_spec *spec;
     const struct pt_model *model;
     const struct pt_host *hosts;
     int host_count;
-    const struct pt_device_kinds *kinds;
+    const struct pt_device_types *types;
     const struct pt_calibration *calibration;
     const char *device; /* in place of the hosts' own GPUs; or NULL */
     bool must_know;     /* refuse a GPU whose name is not in the table */
@@ -20,19 +19,20 @@ struct pt_planner_request {
 
 enum { PT_NAMES_SIZE = 160 };
 
-/* All the hosts of one kind. Where a host's own GPUs differ: the slowest, with the least memory. */
+/* All the hosts of one type. Where a host's own GPUs differ: the slowest, with the least memory. */
 struct pt_fleet {
-    struct pt_device_kind device;
+    struct pt_device_type device;
     struct pt_wiring wiring;
-    int maker;
+    int vendor;
 };
 
 struct pt_planner {
     struct pt_model model;
     struct pt_gpu_kinds kinds;             /* which point into the request's hosts */
-    struct pt_fleet fleets[PT_MOST_KINDS]; /* by kind; not read if there is only one */
+    struct pt_fleet fleets[PT_MOST_KINDS]; /* by type; not read if there is only one */
     char name[PT_NAMES_SIZE];              /* of all their devices */
-    struct pt_device_kind device; /* of several kinds: the slowest, with the least memory of any */
+    struct pt_device_type
+        device; /* of several GPU types: the slowest, with the least memory of any */
     struct pt_wiring wiring;
     struct pt_software software;
     enum pt_precision precision;
@@ -50,14 +50,14 @@ struct pt_candidate {
 int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request *request,
                     struct pt_error *error);
 
-/* Drops all but `count` kinds from `first`. Returns their ranks. */
+/* Drops all but `count` GPU types from `first`. Returns their ranks. */
 int pt_planner_keep(struct pt_planner *planner, int first, int count);
 
 bool pt_planner_is_bridged(const struct pt_planner *planner);
 
 /*
- * The kinds and their arrangement under a layout. In a world of another size, the kinds keep their
- * proportions. Refuses what placement would.
+ * The GPU types and their arrangement under a layout. In a world of another size, the GPU types
+ * keep their proportions. Refuses what placement would.
  */
 int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *spec,
                        struct pt_gpu_kinds *kinds, struct pt_arrangement *arrangement,
@@ -79,5 +79,40 @@ int pt_planner_score(const struct pt_planner *planner, struct pt_scoring scoring
  * mathematics, so they are assumed once, and never searched for.
  */
 void pt_planner_assume_sizes(const struct pt_model *model, struct pt_spec *spec);
+
+enum { PT_MAX_RANKED = 8 };
+
+/* A later candidate is more intricate, and wins only with less than this share of the time. */
+#define PT_WORTHWHILE 0.998
+
+struct pt_query {
+    const struct pt_planner *planner;
+    const struct pt_spec *spec; /* with world, seq and batch. Without `auto`, nothing is open */
+    const struct pt_network *network; /* if the degrees are settled and placed; else NULL */
+    int wanted;                       /* how many layouts, up to PT_MAX_RANKED */
+    double fill; /* the most of a device's memory that one may take; 0 for the default below */
+};
+
+struct pt_ranking {
+    int count;
+    struct pt_candidate best[PT_MAX_RANKED]; /* fastest first; no two have the same degrees */
+    struct pt_candidate leanest;             /* if none fits, the one that comes nearest */
+    int scored;                              /* how many layouts it predicted */
+};
+
+/*
+ * Refuses only if no layout can run, whatever the memory. By default a layout must leave some of
+ * the device's memory free, for the prediction's error; but only if any does.
+ */
+int pt_search(const struct pt_query *query, struct pt_ranking *ranking, struct pt_error *error);
+
+/* That default. */
+double pt_search_fill(const struct pt_spec *spec);
+
+/* Refuses a layout, with nothing left open, that the model or the stack rules out. */
+int pt_search_check(const struct pt_model *model, struct pt_spec *spec, struct pt_error *error);
+
+/* Settles one degree of an `auto` spec. False if it is settled otherwise already. */
+bool pt_search_pin(struct pt_spec *spec, enum pt_dimension dimension, int degree);
 
 #endif

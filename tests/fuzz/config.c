@@ -91,10 +91,10 @@ static int check_plans(const struct pt_cost_job *job, struct pt_error *error)
 
 static int plan(const struct pt_model *model, const char *layout, struct pt_error *error)
 {
-    static struct pt_device_kinds kinds;
+    static struct pt_device_types types;
     static struct pt_calibration calibration;
-    if (!kinds.count)
-        FUZZ_REQUIRE(!pt_device_kinds_read("", &kinds, error) &&
+    if (!types.count)
+        FUZZ_REQUIRE(!pt_device_types_read("", &types, error) &&
                      !pt_calibration_read("", &calibration, error));
     struct pt_spec spec;
     if (pt_spec_parse_over("seq=16,batch=8", layout, &spec, error))
@@ -104,10 +104,10 @@ static int plan(const struct pt_model *model, const char *layout, struct pt_erro
     if (pt_spec_resolve(&spec, spec.world ? spec.world : 1, error) ||
         pt_model_check_degrees(model, &spec.degrees, error))
         return -1;
-    struct pt_wiring wiring = pt_wiring_of(NULL, kinds.kinds);
+    struct pt_wiring wiring = pt_wiring_of(NULL, types.types);
     struct pt_network network = pt_network_assume(&wiring, &spec);
     struct pt_software software = pt_software_of(&calibration, spec.stack);
-    struct pt_cost_job job = {model, &spec, kinds.kinds, &network, .software = &software};
+    struct pt_cost_job job = {model, &spec, types.types, &network, .software = &software};
     struct pt_prediction prediction;
     if (pt_predict(&job, &prediction, error))
         return -1;

@@ -2,7 +2,7 @@
 check_LTLIBRARIES += tests/fuzz/libplacing.la
 tests_fuzz_libplacing_la_SOURCES = tests/fuzz/placing.c tests/fuzz/placing.h
 LAUNCH_FUZZ_LIBS = tests/fuzz/libplacing.la tests/fuzz/libfuzz.la launcher/libstep.la \
-	topology/libtopology.la topology/libspec.la common/rendezvous/libstore.la common/libbase.la
+	common/rendezvous/libstore.la $(cost_libraries)
 
 launch_fuzz_targets = \
 	tests/fuzz/capture.fuzz \
@@ -45,8 +45,8 @@ tests_fuzz_store_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_store_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
 
 generated_step_sources = tests/topology/steps.c tests/topology/steps.h
-step_libraries = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/rendezvous/libstore.la common/libbase.la
+step_libraries = launcher/libstep.la \
+	common/rendezvous/libstore.la $(cost_libraries)
 check_PROGRAMS += tests/bench/launch-scale tests/topology/exchange
 tests_bench_launch_scale_SOURCES = tests/bench/launch-scale.c tests/bench/cpu-time.h \
 	$(generated_step_sources)

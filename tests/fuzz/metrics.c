@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/report/digest.h"
-#include "launcher/report/skim.h"
+#include "launcher/report/metrics.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 #include "worker/monitor/metrics.h"

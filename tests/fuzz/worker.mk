@@ -4,7 +4,7 @@ tests_fuzz_libparts_la_SOURCES = tests/fuzz/parts.c tests/fuzz/parts.h
 FILE_FUZZ_LIBS = tests/fuzz/libparts.la tests/fuzz/libfuzz.la
 EXTRA_DIST += \
 	tests/fuzz/checkpoint.dict tests/fuzz/config.dict tests/fuzz/metrics.dict \
-	tests/fuzz/safetensors.dict tests/fuzz/sheet.dict tests/fuzz/tokens.dict
+	tests/fuzz/safetensors.dict tests/fuzz/csv.dict tests/fuzz/tokens.dict
 
 check_PROGRAMS += tests/fuzz/config.fuzz
 TESTS += tests/fuzz/config.fuzz
@@ -12,11 +12,11 @@ tests_fuzz_config_fuzz_SOURCES = tests/fuzz/config.c
 tests_fuzz_config_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_config_fuzz_LDADD = $(FILE_FUZZ_LIBS) $(cost_libraries)
 
-check_PROGRAMS += tests/fuzz/sheet.fuzz
-TESTS += tests/fuzz/sheet.fuzz
-tests_fuzz_sheet_fuzz_SOURCES = tests/fuzz/sheet.c
-tests_fuzz_sheet_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
-tests_fuzz_sheet_fuzz_LDADD = $(FILE_FUZZ_LIBS) $(cost_libraries)
+check_PROGRAMS += tests/fuzz/csv.fuzz
+TESTS += tests/fuzz/csv.fuzz
+tests_fuzz_csv_fuzz_SOURCES = tests/fuzz/csv.c
+tests_fuzz_csv_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
+tests_fuzz_csv_fuzz_LDADD = $(FILE_FUZZ_LIBS) $(cost_libraries)
 
 EXTRA_DIST += tests/bench/limits-files.sh tests/worker/limits.bash tests/worker/limits.bats
 

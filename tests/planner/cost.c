@@ -6,11 +6,12 @@
 #include <stdio.h>
 
 #include "common/text.h"
-#include "planner/cost/cost.h"
-#include "planner/cost/transfer.h"
+#include "model/tensors.h"
+#include "planner/cost/cost_model.h"
+#include "planner/cost/network.h"
 #include "tests/common/scratch.h"
 
-static struct pt_device_kinds kinds;
+static struct pt_device_types types;
 static struct pt_calibration calibration;
 
 /* Llama 2 7B. */
@@ -26,26 +27,27 @@ static const struct pt_model llama = {.layers = 32,
                                       .specs[0].attention.rope.theta = 1e4};
 
 /* A job, and all that it points to. */
-struct trial {
+struct test_case {
     struct pt_cost_job job;
     struct pt_spec spec;
     struct pt_network network;
     struct pt_software software;
 };
 
-static struct trial *prepare(struct trial *trial, const char *device, const char *layout)
+static struct test_case *prepare(struct test_case *test_case, const char *device,
+                                 const char *layout)
 {
-    assert_ok(pt_spec_parse_over("seq=4096,batch=256,world=64", layout, &trial->spec, &error));
-    trial->job = (struct pt_cost_job){.model = &llama,
-                                      .spec = &trial->spec,
-                                      .network = &trial->network,
-                                      .software = &trial->software};
-    assert_ok(!(trial->job.device = pt_device_kind_find(&kinds, device, &error)));
-    struct pt_wiring wiring = pt_wiring_of(NULL, trial->job.device);
-    trial->network = pt_network_assume(&wiring, &trial->spec);
-    trial->software =
-        pt_software_of(&calibration, trial->spec.stack ? trial->spec.stack : PT_STACK_MEGATRON);
-    return trial;
+    assert_ok(pt_spec_parse_over("seq=4096,batch=256,world=64", layout, &test_case->spec, &error));
+    test_case->job = (struct pt_cost_job){.model = &llama,
+                                          .spec = &test_case->spec,
+                                          .network = &test_case->network,
+                                          .software = &test_case->software};
+    assert_ok(!(test_case->job.device = pt_device_type_find(&types, device, &error)));
+    struct pt_wiring wiring = pt_wiring_of(NULL, test_case->job.device);
+    test_case->network = pt_network_assume(&wiring, &test_case->spec);
+    test_case->software = pt_software_of(&calibration, test_case->spec.stack ? test_case->spec.stack
+                                                                             : PT_STACK_MEGATRON);
+    return test_case;
 }
 
 static void assert_near(double actual, double expected, double tolerance)
@@ -55,10 +57,10 @@ static void assert_near(double actual, double expected, double tolerance)
 }
 
 /* Also checks that the parts make up the whole. */
-static struct pt_prediction predict(const struct trial *trial)
+static struct pt_prediction predict(const struct test_case *test_case)
 {
     struct pt_prediction p;
-    assert_ok(pt_predict(&trial->job, &p, &error));
+    assert_ok(pt_predict(&test_case->job, &p, &error));
     double seconds = p.time.compute + p.time.bubble + p.time.optimizer;
     for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
         assert_true(p.time.exposed[d] >= 0);
@@ -74,14 +76,14 @@ static struct pt_prediction predict(const struct trial *trial)
 
 static struct pt_prediction on(const char *device, const char *layout)
 {
-    struct trial trial;
-    return predict(prepare(&trial, device, layout));
+    struct test_case test_case;
+    return predict(prepare(&test_case, device, layout));
 }
 
 static void zero_divides_one_more_part_at_each_stage(void **state)
 {
     (void)state;
-    double all = pt_cost_parameters(&llama);
+    double all = (double)pt_model_parameter_count(&llama);
     struct pt_footprint at[4] = {on("h100", "zero=0").memory, on("h100", "zero=1").memory,
                                  on("h100", "zero=2").memory, on("h100", "zero=3").memory};
     assert_near(at[0].weights + at[0].gradients + at[0].optimizer, 18 * all, 0.01);
@@ -96,7 +98,8 @@ static void hidden_gathers_still_pass_through_memory(void **state)
 {
     (void)state;
     /* Four micro-batches, two passes, and three moves of each weight in 16 bits. */
-    double weights = pt_cost_parameters(&llama) - 2.0 * llama.vocabulary * llama.hidden;
+    double weights =
+        (double)pt_model_parameter_count(&llama) - 2.0 * llama.vocabulary * llama.hidden;
     assert_near(on("h100", "stack=torchtitan,zero=3").time.compute -
                     on("h100", "stack=torchtitan,zero=2").time.compute,
                 4 * 2 * 3 * 2 * weights / (0.85 * 3350e9), 0.01);
@@ -107,8 +110,8 @@ static void rings_take_as_long_as_nccl_tests_measured(void **state)
     (void)state;
     /* GPUs, MiB and microseconds of all-reduces on A100s, as vTrain publishes them. */
     static const int measured[][3] = {{2, 32, 230}, {4, 32, 284}, {8, 8, 134}, {8, 128, 1162}};
-    struct trial trial;
-    const struct pt_wiring *wiring = &prepare(&trial, "a100", "")->network.wiring;
+    struct test_case test_case;
+    const struct pt_wiring *wiring = &prepare(&test_case, "a100", "")->network.wiring;
     for (int i = 0; i < PT_COUNT(measured); i++) {
         int size = measured[i][0];
         const struct pt_reach reach = {size, size, size, PT_LINK_GPU};
@@ -153,19 +156,19 @@ static void small_kernels_are_slow_and_then_the_host_is_the_limit(void **state)
 static void fp8_fused_attention_and_sequence_parallelism_each_help(void **state)
 {
     (void)state;
-    struct trial trial;
-    struct pt_prediction base = predict(prepare(&trial, "h100", "tp=4,mbs=4"));
-    trial.job.precision = PT_PRECISION_8;
-    assert_near(base.step_seconds / predict(&trial).step_seconds, 1.3, 0.15);
+    struct test_case test_case;
+    struct pt_prediction base = predict(prepare(&test_case, "h100", "tp=4,mbs=4"));
+    test_case.job.precision = PT_PRECISION_8;
+    assert_near(base.step_seconds / predict(&test_case).step_seconds, 1.3, 0.15);
     for (int i = 0; i < 2; i++) {
-        prepare(&trial, "h100", "tp=4,mbs=4");
-        *(i ? &trial.job.unfused_attention : &trial.job.whole_sequences) = true;
-        assert_true(predict(&trial).step_seconds > 1.05 * base.step_seconds);
-        assert_true(predict(&trial).memory.activations > 1.5 * base.memory.activations);
+        prepare(&test_case, "h100", "tp=4,mbs=4");
+        *(i ? &test_case.job.unfused_attention : &test_case.job.whole_sequences) = true;
+        assert_true(predict(&test_case).step_seconds > 1.05 * base.step_seconds);
+        assert_true(predict(&test_case).memory.activations > 1.5 * base.memory.activations);
     }
     struct pt_error error;
-    prepare(&trial, "a100", "")->job.precision = PT_PRECISION_8;
-    assert_int_equal(pt_predict(&trial.job, &base, &error), -1);
+    prepare(&test_case, "a100", "")->job.precision = PT_PRECISION_8;
+    assert_int_equal(pt_predict(&test_case.job, &base, &error), -1);
     assert_contains(error.message, "no fp8");
 }
 
@@ -178,12 +181,12 @@ static void slower_links_cost_their_dimension(void **state)
                 4 * on("h100", "cp=8").time.exposed[PT_CP]);
 
     /* On 10 Gbit/s Ethernet, a step is as long as its gradients and weights take to cross. */
-    struct trial trial;
-    prepare(&trial, "h100", "")->network.wiring.nic.bandwidth = 10e9 / 8;
-    struct pt_prediction slow = predict(&trial);
+    struct test_case test_case;
+    prepare(&test_case, "h100", "")->network.wiring.nic.bandwidth = 10e9 / 8;
+    struct pt_prediction slow = predict(&test_case);
     assert_near(slow.time.exposed[PT_DP], slow.bytes[PT_DP] / (10e9 / 8), 0.12);
-    trial.network.wiring.nic.latency = 0.01;
-    assert_true(predict(&trial).step_seconds > slow.step_seconds + 2);
+    test_case.network.wiring.nic.latency = 0.01;
+    assert_true(predict(&test_case).step_seconds > slow.step_seconds + 2);
 }
 
 /* The search ranks by the estimate, and only its finalists are predicted exactly. */
@@ -201,16 +204,16 @@ static void our_workers_estimate_is_close_to_its_plan(void **state)
                                           "zero=3,ep=8",
                                           "zero=2,ep=4,pp=2,tp=2"};
     for (int i = 0; i < 2 * PT_COUNT(layouts); i++) {
-        struct trial trial;
+        struct test_case test_case;
         struct pt_model model = llama;
         model.tied = i % 2;
-        prepare(&trial, "h100", layouts[i / 2])->job.model = &model;
-        if (trial.spec.degrees.ep > 1)
+        prepare(&test_case, "h100", layouts[i / 2])->job.model = &model;
+        if (test_case.spec.degrees.ep > 1)
             model.specs[0].mlp.experts = 8, model.specs[0].mlp.top_k = 2;
-        trial.software = pt_software_of(&calibration, PT_STACK_PENTAD);
-        struct pt_prediction estimate = predict(&trial);
-        trial.job.exact = true;
-        struct pt_prediction exact = predict(&trial);
+        test_case.software = pt_software_of(&calibration, PT_STACK_PENTAD);
+        struct pt_prediction estimate = predict(&test_case);
+        test_case.job.exact = true;
+        struct pt_prediction exact = predict(&test_case);
         assert_near(estimate.peak_memory, exact.peak_memory, 0.02);
         assert_true(exact.memory.reserve == 0 && exact.headroom > 1e9);
     }
@@ -227,8 +230,8 @@ static void the_largest_share_sets_the_pace(void **state)
 
 enum { HOSTS = 8 };
 
-/* Places the trial on nodes of a preset, under leaves of `leaf_nodes` each. */
-static void place(struct trial *trial, const char *preset, int leaf_nodes)
+/* Places the test_case on nodes of a preset, under leaves of `leaf_nodes` each. */
+static void place(struct test_case *test_case, const char *preset, int leaf_nodes)
 {
     struct pt_node node;
     struct pt_host hosts[HOSTS] = {0};
@@ -240,11 +243,11 @@ static void place(struct trial *trial, const char *preset, int leaf_nodes)
         snprintf(hosts[i].path.switches[0], sizeof hosts[i].path.switches[0], "spine");
         snprintf(hosts[i].path.switches[1], sizeof hosts[i].path.switches[1], "%d", i / leaf_nodes);
     }
-    struct pt_wiring wiring = pt_wiring_of(&node, trial->job.device);
+    struct pt_wiring wiring = pt_wiring_of(&node, test_case->job.device);
     wiring.leaf_nodes = leaf_nodes;
     wiring.oversubscription = 4;
-    assert_ok(pt_place(&trial->spec, hosts, HOSTS, &placement, &error));
-    assert_ok(pt_network_measure(&wiring, &placement, &trial->network, &error));
+    assert_ok(pt_place(&test_case->spec, hosts, HOSTS, &placement, &error));
+    assert_ok(pt_network_measure(&wiring, &placement, &test_case->network, &error));
     pt_placement_free(&placement);
     pt_node_free(&node);
 }
@@ -256,23 +259,23 @@ static void a_tidy_placement_lies_as_was_assumed(void **state)
                                           "cp=8,pp=8", "tp=2,pp=4,order=tp-pp-cp-dp"};
     static const char *const presets[] = {"dgx-h100", "h100-nvl", "rtx-5090"};
     for (int i = 0; i < PT_COUNT(layouts) * PT_COUNT(presets); i++) {
-        struct trial trial;
+        struct test_case test_case;
         const char *preset = presets[i % PT_COUNT(presets)];
-        place(prepare(&trial, preset, layouts[i / PT_COUNT(presets)]), preset, HOSTS);
-        struct pt_network assumed = pt_network_assume(&trial.network.wiring, &trial.spec);
-        assert_memory_equal(assumed.groups, trial.network.groups, sizeof assumed.groups);
+        place(prepare(&test_case, preset, layouts[i / PT_COUNT(presets)]), preset, HOSTS);
+        struct pt_network assumed = pt_network_assume(&test_case.network.wiring, &test_case.spec);
+        assert_memory_equal(assumed.groups, test_case.network.groups, sizeof assumed.groups);
     }
 }
 
 static void crossing_a_thin_spine_costs(void **state)
 {
     (void)state;
-    struct trial trial;
-    place(prepare(&trial, "h100", "zero=3"), "dgx-h100", HOSTS);
-    double one_leaf = predict(&trial).time.exposed[PT_DP];
-    place(&trial, "dgx-h100", 2);
-    assert_int_equal(trial.network.groups[PT_GRID_DP].slowest, PT_LINK_SPINE);
-    assert_true(predict(&trial).time.exposed[PT_DP] > 4 * one_leaf);
+    struct test_case test_case;
+    place(prepare(&test_case, "h100", "zero=3"), "dgx-h100", HOSTS);
+    double one_leaf = predict(&test_case).time.exposed[PT_DP];
+    place(&test_case, "dgx-h100", 2);
+    assert_int_equal(test_case.network.groups[PT_GRID_DP].slowest, PT_LINK_SPINE);
+    assert_true(predict(&test_case).time.exposed[PT_DP] > 4 * one_leaf);
 }
 
 static void every_published_model_has_its_own_size(void **state)
@@ -285,13 +288,14 @@ static void every_published_model_has_its_own_size(void **state)
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         struct pt_model model;
-        struct trial trial;
+        struct test_case test_case;
         assert_ok(pt_model_read(found.gl_pathv[i], &model, &error));
-        prepare(&trial, "h100", "seq=1024,batch=1024,mbs=16")->job.model = &model;
+        prepare(&test_case, "h100", "seq=1024,batch=1024,mbs=16")->job.model = &model;
         /* DeepSeek-V3's published count leaves out its layer for multi-token prediction. */
-        assert_near(predict(&trial).memory.weights, 2 * pt_cost_parameters(&model),
+        assert_near(predict(&test_case).memory.weights,
+                    2 * (double)pt_model_parameter_count(&model),
                     model.prediction_layers ? 0.02 : 0.002);
-        assert_true(predict(&trial).utilisation > 0.03);
+        assert_true(predict(&test_case).utilisation > 0.03);
     }
     globfree(&found);
 }
@@ -313,9 +317,9 @@ int main(void)
         cmocka_unit_test(crossing_a_thin_spine_costs),
         cmocka_unit_test(every_published_model_has_its_own_size),
     };
-    assert_ok(pt_device_kinds_read("", &kinds, &error));
+    assert_ok(pt_device_types_read("", &types, &error));
     assert_ok(pt_calibration_read("", &calibration, &error));
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&types);
     return failed;
 }

@@ -2,7 +2,7 @@
 
 #include "planner/cost/network.h"
 
-static struct pt_device_kinds kinds;
+static struct pt_device_types types;
 
 static void every_spelling_finds_its_kind(void **state)
 {
@@ -36,9 +36,9 @@ static void every_spelling_finds_its_kind(void **state)
         {"HL-325", "Gaudi3"},
     };
     for (int i = 0; i < PT_COUNT(names); i++) {
-        const struct pt_device_kind *kind;
-        assert_ok(!(kind = pt_device_kind_find(&kinds, names[i][0], &error)));
-        assert_string_equal(kind->name, names[i][1]);
+        const struct pt_device_type *type;
+        assert_ok(!(type = pt_device_type_find(&types, names[i][0], &error)));
+        assert_string_equal(type->name, names[i][1]);
     }
 }
 
@@ -58,7 +58,7 @@ static void a_different_device_is_refused_with_the_nearest(void **state)
     };
     for (int i = 0; i < PT_COUNT(names); i++) {
         struct pt_error error;
-        assert_null(pt_device_kind_find(&kinds, names[i][0], &error));
+        assert_null(pt_device_type_find(&types, names[i][0], &error));
         assert_int_equal(error.status, PT_BAD_INPUT);
         assert_contains(error.message, names[i][0]);
         assert_contains(error.message, names[i][1]);
@@ -69,7 +69,7 @@ static void a_different_device_is_refused_with_the_nearest(void **state)
 static void every_kind_is_complete(void **state)
 {
     (void)state;
-    for (const struct pt_device_kind *k = kinds.kinds; k < kinds.kinds + kinds.count; k++) {
+    for (const struct pt_device_type *k = types.types; k < types.types + types.count; k++) {
         for (int p = 0; p < PT_PRECISION_COUNT; p++)
             assert_true(k->sustained[p] >= k->peak[p] / 2 && k->sustained[p] <= k->peak[p]);
         assert_true(k->portable_attention > 0 && k->portable_attention <= k->attention);
@@ -90,10 +90,10 @@ static void presets_give_their_wiring(void **state)
                  {"h100-nvl", 2, 800},  {"rtx-5090", 1, 100},  {PT_SANDBOX_PRESET, 4, 200}};
     for (int i = 0; i < PT_COUNT(cases); i++) {
         struct pt_node node;
-        const struct pt_device_kind *kind;
+        const struct pt_device_type *type;
         assert_ok(pt_node_read(cases[i].preset, &node, &error));
-        assert_ok(!(kind = pt_device_kind_find(&kinds, node.gpus[0].model, &error)));
-        struct pt_wiring wiring = pt_wiring_of(&node, kind);
+        assert_ok(!(type = pt_device_type_find(&types, node.gpus[0].model, &error)));
+        struct pt_wiring wiring = pt_wiring_of(&node, type);
         assert_int_equal(wiring.domain_gpus, cases[i].domain_gpus);
         assert_int_equal(wiring.nic.bandwidth * 8 / 1e9, cases[i].nic_gbps);
         pt_node_free(&node);
@@ -108,8 +108,8 @@ int main(void)
         cmocka_unit_test(every_kind_is_complete),
         cmocka_unit_test(presets_give_their_wiring),
     };
-    assert_ok(pt_device_kinds_read("", &kinds, &error));
+    assert_ok(pt_device_types_read("", &types, &error));
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&types);
     return failed;
 }

@@ -14,22 +14,22 @@
 
 enum { SAILOR_RUNS = 7, LINE_SIZE = 4096 };
 
-static int add_kind(struct pt_mix *mix, const struct pt_device_kind *device,
+static int add_type(struct pt_mix *mix, const struct pt_device_type *device,
                     const struct pt_run_setup *setup)
 {
-    for (int kind = 0; kind < mix->kind_count; kind++)
-        if (mix->kinds[kind].device == device)
-            return kind;
-    struct pt_device_kind on_node = *device;
+    for (int type = 0; type < mix->type_count; type++)
+        if (mix->types[type].device == device)
+            return type;
+    struct pt_device_type on_node = *device;
     on_node.node_gpus = setup->network.wiring.node_gpus;
     struct pt_wiring wiring = pt_wiring_of(NULL, &on_node);
-    mix->kinds[mix->kind_count] =
-        (struct pt_mix_kind){device, pt_network_assume(&wiring, &setup->spec), 0};
-    return mix->kind_count++;
+    mix->types[mix->type_count] =
+        (struct pt_mix_type){device, pt_network_assume(&wiring, &setup->spec), 0};
+    return mix->type_count++;
 }
 
 /* "12L:A+B | 14L:C+B" has each stage's layers, with embedding and head, and its replicas' GPUs. */
-static void read_placement(char *text, const struct pt_device_kinds *kinds,
+static void read_placement(char *text, const struct pt_device_types *types,
                            struct pt_run_setup *setup, struct pt_mix *mix)
 {
     const struct pt_degrees *by = &setup->spec.degrees;
@@ -44,10 +44,10 @@ static void read_placement(char *text, const struct pt_device_kinds *kinds,
             struct pt_error error;
             const char *name = strsep(&names, "+");
             assert_non_null(name);
-            const struct pt_device_kind *device = pt_device_kind_find(kinds, name, &error);
+            const struct pt_device_type *device = pt_device_type_find(types, name, &error);
             assert_non_null(device);
             mix->teams[replica].replicas = 1;
-            mix->teams[replica].kinds[stage] = (uint8_t)add_kind(mix, device, setup);
+            mix->teams[replica].types[stage] = (uint8_t)add_type(mix, device, setup);
         }
     }
 }
@@ -63,11 +63,11 @@ static char *find_placement(FILE *table, const char *id, char line[LINE_SIZE])
 }
 
 static double predict(struct pt_run_setup setup, char *placement,
-                      const struct pt_device_kinds *kinds, const struct pt_software *software)
+                      const struct pt_device_types *types, const struct pt_software *software)
 {
     struct pt_mix mix;
     struct pt_prediction prediction;
-    read_placement(placement, kinds, &setup, &mix);
+    read_placement(placement, types, &setup, &mix);
     struct pt_cost_job job = pt_run_job(&setup, software);
     job.mix = &mix;
     assert_int_equal(job.precision, PT_PRECISION_32);
@@ -82,12 +82,12 @@ static void the_sailor_runs_are_predicted_as_the_manual_says(void **state)
     FILE *table = fopen(shared_path(path, "runs/measured.csv"), "r");
     assert_non_null(table);
 
-    struct pt_device_kinds kinds;
+    struct pt_device_types types;
     struct pt_calibration calibration;
     struct pt_runs runs;
-    assert_ok(pt_device_kinds_read("", &kinds, &error));
+    assert_ok(pt_device_types_read("", &types, &error));
     assert_ok(pt_calibration_read("", &calibration, &error));
-    assert_ok(pt_runs_read(path, &kinds, &runs, &error));
+    assert_ok(pt_runs_read(path, &types, &runs, &error));
     double placed_error = 0, even_error = 0;
     int count = 0;
     for (const struct pt_run *run = runs.runs; run < runs.runs + runs.count; run++) {
@@ -95,7 +95,7 @@ static void the_sailor_runs_are_predicted_as_the_manual_says(void **state)
             continue;
         struct pt_software software = pt_run_software(&run->setup, &calibration);
         double placed =
-            predict(run->setup, find_placement(table, run->id, line), &kinds, &software);
+            predict(run->setup, find_placement(table, run->id, line), &types, &software);
         double even = pt_run_predict(&run->setup, &software).step_seconds;
         print_message("%s: measured %.1f s, predicted %.1f s (%+.0f%%)\n", run->id,
                       run->step_seconds, placed, 100 * (placed / run->step_seconds - 1));
@@ -108,7 +108,7 @@ static void the_sailor_runs_are_predicted_as_the_manual_says(void **state)
     assert_int_equal(count, SAILOR_RUNS);
     assert_true(fabs(placed_error - 0.595) < 0.02); /* the figure in docs/performance.md */
     pt_runs_free(&runs);
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&types);
     fclose(table);
 }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "planner/search/budget.h"
-#include "planner/search/search.h"
+#include "planner/search/planner.h"
 #include "tests/topology/helpers.h"
 #include "topology/layout/stack.h"
 
@@ -31,20 +31,20 @@ static const struct pt_model sparse = {.layers = 14,
 static struct pt_planner planner_on(const struct pt_model *model, const struct pt_host *hosts,
                                     int host_count, const struct pt_spec *spec)
 {
-    struct pt_device_kinds kinds;
+    struct pt_device_types kinds;
     struct pt_calibration calibration;
     struct pt_planner planner;
-    assert_ok(pt_device_kinds_read(NULL, &kinds, &error));
+    assert_ok(pt_device_types_read(NULL, &kinds, &error));
     assert_ok(pt_calibration_read(NULL, &calibration, &error));
     const struct pt_planner_request request = {.spec = spec,
                                                .model = model,
                                                .hosts = hosts,
                                                .host_count = host_count,
-                                               .kinds = &kinds,
+                                               .types = &kinds,
                                                .calibration = &calibration,
                                                .must_know = true};
     assert_ok(pt_planner_init(&planner, &request, &error));
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&kinds);
     return planner;
 }
 

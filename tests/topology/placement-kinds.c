@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/text.h"
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "topology/placement/placement.h"
 
 enum { MAX_HOSTS = 48, CASES = 3000 };
@@ -23,13 +23,13 @@ struct job {
 static int read_nodes(void **state)
 {
     (void)state;
-    struct pt_device_kinds kinds;
-    assert_ok(pt_device_kinds_read("", &kinds, &error));
+    struct pt_device_types kinds;
+    assert_ok(pt_device_types_read("", &kinds, &error));
     for (int i = 0; i < PT_COUNT(presets); i++) {
         assert_ok(pt_node_read(presets[i], &nodes[i], &error));
-        pt_device_kinds_rate(&kinds, &nodes[i]);
+        pt_device_types_rate(&kinds, &nodes[i]);
     }
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&kinds);
     return 0;
 }
 

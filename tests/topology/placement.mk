@@ -1,5 +1,5 @@
 trial_sources = tests/topology/draw.h tests/topology/trials.c tests/topology/trials.h
-trial_libraries = topology/libtopology.la topology/libspec.la common/libbase.la
+trial_libraries = $(cost_libraries)
 
 # Built with the tests, and run by hand.
 check_PROGRAMS += tests/bench/placement-quality tests/bench/placement-speed

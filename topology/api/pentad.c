@@ -6,7 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "topology/layout/grid.h"
 #include "topology/placement/nodes.h"
 
@@ -22,7 +22,7 @@ struct pentad_layout {
 
 struct pentad_cluster {
     struct pt_plan_nodes nodes; /* never finished, since more may be added */
-    struct pt_device_kinds devices;
+    struct pt_device_types devices;
 };
 
 /*
@@ -224,7 +224,7 @@ static int create_cluster(const char *fabric, pentad_cluster **made, struct pt_e
     pentad_cluster *cluster = calloc(1, sizeof *cluster);
     if (!cluster)
         return pt_out_of_memory(error);
-    if (pt_device_kinds_read(NULL, &cluster->devices, error) ||
+    if (pt_device_types_read(NULL, &cluster->devices, error) ||
         (fabric && pt_plan_nodes_set_fabric(&cluster->nodes, fabric, error))) {
         pentad_cluster_free(cluster);
         return -1;
@@ -251,7 +251,7 @@ static int add_hosts(pentad_cluster *cluster, const char *hosts, const char *nod
     int status = pt_plan_nodes_add(nodes, hosts, node, ranks, error);
     pthread_mutex_unlock(&reading);
     if (!status)
-        pt_device_kinds_rate(&cluster->devices, &nodes->kinds[nodes->kind_count - 1]);
+        pt_device_types_rate(&cluster->devices, &nodes->kinds[nodes->kind_count - 1]);
     return status;
 }
 
@@ -268,7 +268,7 @@ void pentad_cluster_free(pentad_cluster *cluster)
     if (!cluster)
         return;
     pt_plan_nodes_free(&cluster->nodes);
-    pt_device_kinds_free(&cluster->devices);
+    pt_device_types_free(&cluster->devices);
     free(cluster);
 }
 

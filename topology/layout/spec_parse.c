@@ -140,7 +140,7 @@ static int read_partition(const struct spec_key *key, const char *value, struct 
     return pt_refuse(error,
                      "%s=%.64s is not a list of whole numbers from 1 to %d, in at most %d runs of "
                      "equal ones; write, say, %s=%s, %s=3x4:2x4 for four of each, or %s=auto",
-                     key->name, value, PT_LARGEST_PORTION, PT_MOST_RUNS, key->name, key->example,
+                     key->name, value, PT_LARGEST_PART, PT_MOST_RUNS, key->name, key->example,
                      key->name, key->name);
 }
 

@@ -8,7 +8,7 @@
 
 #include "common/arithmetic.h"
 #include "model/tensors.h"
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "worker/monitor/roofline.h"
 
 enum {
@@ -34,14 +34,14 @@ static int find_peak(struct pt_rank_info *info, const struct pt_engine *engine,
                      struct pt_error *error)
 {
     struct pt_device_info device = describe_device(engine);
-    struct pt_device_kinds types;
+    struct pt_device_types types;
     struct pt_error unknown;
-    if (pt_device_kinds_read(NULL, &types, error))
+    if (pt_device_types_read(NULL, &types, error))
         return -1;
-    const struct pt_device_kind *type = pt_device_kind_find(&types, device.name, &unknown);
+    const struct pt_device_type *type = pt_device_type_find(&types, device.name, &unknown);
     bool single = engine->backend->compute_type == PT_FP32;
     info->peak = type ? type->peak[single ? PT_PRECISION_32 : PT_PRECISION_16] : 0;
-    pt_device_kinds_free(&types);
+    pt_device_types_free(&types);
     if (info->peak > 0)
         return 0;
 

@@ -1,6 +1,5 @@
 worker_libtrainer_la_SOURCES += \
-	worker/train/balance/divide.c worker/train/balance/divide.h \
-	worker/train/balance/measure.c worker/train/balance/measure.h \
+	worker/train/auto_split.c worker/train/auto_split.h \
 	worker/train/changes.c worker/train/changes.h \
 	worker/train/console.c worker/train/console.h \
 	worker/train/export_only.c worker/train/export_only.h \

@@ -9,7 +9,7 @@
 #include "worker/checkpoint/gradients.h"
 #include "worker/layers/initial.h"
 #include "worker/parallel/tracker.h"
-#include "worker/train/balance/measure.h"
+#include "worker/train/auto_split.h"
 #include "worker/train/inputs.h"
 #include "worker/train/memory_check.h"
 #include "worker/train/workload.h"

@@ -7,7 +7,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "planner/cost/transfer.h"
+#include "planner/cost/network.h"
 
 enum { FORMAT = 1, MOST_OPERATIONS = 64 };
 
@@ -139,18 +139,18 @@ static void promise(const struct pt_operation_rates *rates, const struct pt_plac
 }
 
 /* All zeros if its GPUs are not in the table. */
-static struct pt_wiring wiring_of(const struct pt_host *host, const struct pt_device_kinds *devices)
+static struct pt_wiring wiring_of(const struct pt_host *host, const struct pt_device_types *devices)
 {
     struct pt_error unknown;
-    const struct pt_device_kind *device =
-        host->gpus ? pt_device_kind_find(
+    const struct pt_device_type *device =
+        host->gpus ? pt_device_type_find(
                          devices, host->node->gpus[__builtin_ctzll(host->gpus)].model, &unknown)
                    : NULL;
     return device ? pt_wiring_of(host->node, device) : (struct pt_wiring){0};
 }
 
 int pt_link_rates_promise(struct pt_link_rates *rates, const struct pt_placement *placement,
-                          const struct pt_device_kinds *devices, struct pt_error *error)
+                          const struct pt_device_types *devices, struct pt_error *error)
 {
     struct pt_wiring *wirings = calloc(placement->host_count, sizeof *wirings);
     if (!wirings)

@@ -4,7 +4,7 @@
 
 #include "common/rendezvous/bytes.h"
 #include "launcher/doctor/findings.h"
-#include "planner/cost/device.h"
+#include "planner/cost/gpu_types.h"
 #include "topology/placement/crossing.h"
 
 /* Rates are bus bandwidth, in bytes a second. */
@@ -42,7 +42,7 @@ void pt_link_rates_free(struct pt_link_rates *rates);
  * A group gets no promise unless all its ranks have GPUs that `devices` knows.
  */
 int pt_link_rates_promise(struct pt_link_rates *rates, const struct pt_placement *placement,
-                          const struct pt_device_kinds *devices, struct pt_error *error);
+                          const struct pt_device_types *devices, struct pt_error *error);
 
 /* `nodes` has each rank's. Reorders the groups. Only the cuda backend is held to the promises. */
 void pt_link_rates_compare(struct pt_link_rates *rates, const char *const *nodes,

@@ -107,7 +107,7 @@ static int promise_as_placed(const struct pt_step *step, const struct pt_blob *l
                              struct pt_link_rates *rates, struct pt_error *error)
 {
     struct pt_placement placement;
-    struct pt_device_kinds devices;
+    struct pt_device_types devices;
     if (pt_place_as_slurm(&step->placement, &placement, error))
         return -1;
     for (struct pt_placed_rank *rank = placement.ranks; rank < placement.ranks + rates->world;
@@ -117,10 +117,10 @@ static int promise_as_placed(const struct pt_step *step, const struct pt_blob *l
         if (rank->gpu >= 0)
             rank->gpu = (unsigned char)gpus[rank->local_rank % placed->gpu_count];
     }
-    int status = pt_device_kinds_read(NULL, &devices, error);
+    int status = pt_device_types_read(NULL, &devices, error);
     if (!status) {
         status = pt_link_rates_promise(rates, &placement, &devices, error);
-        pt_device_kinds_free(&devices);
+        pt_device_types_free(&devices);
     }
     pt_placement_free(&placement);
     return status;

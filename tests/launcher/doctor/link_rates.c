@@ -44,15 +44,15 @@ static void promise(struct pt_link_rates *rates, uint64_t gpus)
 {
     struct pt_node node;
     struct pt_placement placement;
-    struct pt_device_kinds devices;
+    struct pt_device_types devices;
     struct pt_spec spec = spec_of("");
     const struct pt_host hosts[] = {{.name = "n1", .node = &node, .tasks = 4, .gpus = gpus},
                                     {.name = "n2", .node = &node, .tasks = 4, .gpus = gpus}};
     assert_ok(pt_node_read("dgx-h100", &node, &error));
     assert_ok(pt_place(&spec, hosts, 2, &placement, &error));
-    assert_ok(pt_device_kinds_read("", &devices, &error));
+    assert_ok(pt_device_types_read("", &devices, &error));
     assert_ok(pt_link_rates_promise(rates, &placement, &devices, &error));
-    pt_device_kinds_free(&devices);
+    pt_device_types_free(&devices);
     pt_placement_free(&placement);
     pt_node_free(&node);
 }

@@ -25,8 +25,8 @@ tests_fuzz_plugstack_fuzz_LDADD = tests/fuzz/libfuzz.la common/libbase.la
 check_LTLIBRARIES += tests/launcher/doctor/libanalysis.la
 tests_launcher_doctor_libanalysis_la_SOURCES = $(DOCTOR_ANALYSIS_SOURCES) tests/launcher/doctor/step.h
 tests_launcher_doctor_libanalysis_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-DOCTOR_TEST_LIBS = tests/launcher/doctor/libanalysis.la topology/libtopology.la topology/libspec.la \
-	model/libmodel.la common/libjson.la common/libbase.la
+DOCTOR_TEST_LIBS = tests/launcher/doctor/libanalysis.la \
+	common/libjson.la $(cost_libraries)
 
 check_PROGRAMS += tests/fuzz/survey.fuzz
 TESTS += tests/fuzz/survey.fuzz

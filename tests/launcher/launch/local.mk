@@ -5,8 +5,8 @@ LAUNCH_UNIT_TESTS = \
 	tests/launcher/launch/step.test
 check_PROGRAMS += $(LAUNCH_UNIT_TESTS)
 TESTS += $(LAUNCH_UNIT_TESTS)
-LAUNCH_TEST_LIBS = launcher/libstep.la topology/libtopology.la topology/libspec.la \
-	common/rendezvous/libstore.la common/libbase.la $(CMOCKA_LIBS)
+LAUNCH_TEST_LIBS = launcher/libstep.la \
+	common/rendezvous/libstore.la $(cost_libraries) $(CMOCKA_LIBS)
 
 tests_launcher_launch_devices_test_SOURCES = tests/launcher/launch/devices.c \
 	tests/common/scratch.c tests/common/scratch.h

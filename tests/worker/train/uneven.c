@@ -5,7 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "topology/layout/grid.h"
-#include "worker/train/balance/divide.h"
+#include "worker/train/auto_split.h"
 
 static const struct pt_model model = {
     .layers = 12,

@@ -1,8 +1,16 @@
-/* How well the cost model predicts a table of runs. */
-#ifndef PENTAD_PLANNER_CALIBRATE_SCORE_H
-#define PENTAD_PLANNER_CALIBRATE_SCORE_H
+/* Fits each framework's constants to measured runs, and scores the cost model against them. */
+#ifndef PENTAD_PLANNER_CALIBRATE_CALIBRATE_H
+#define PENTAD_PLANNER_CALIBRATE_CALIBRATE_H
 
 #include "planner/calibrate/runs.h"
+
+/*
+ * A calibration from `runs` alone, for the stacks that have enough runs with a step time and a
+ * micro-batch, on one GPU type. The runs of the source `without` are left out, unless that
+ * is NULL.
+ */
+int pt_calibration_fit(const struct pt_runs *runs, const char *without,
+                       struct pt_calibration *calibration, struct pt_error *error);
 
 enum {
     PT_FEWEST_IN_SWEEP = 4,

@@ -1,4 +1,4 @@
-#include "planner/calibrate/sheet.h"
+#include "planner/csv.h"
 
 #include <csv.h>
 #include <ctype.h>
@@ -24,7 +24,7 @@ struct text_cursor {
     int line; /* of `at`, from 1 */
 };
 
-struct pt_sheet {
+struct pt_csv {
     struct text_cursor next;
     char separator;
     const struct pt_column *meaning[MOST_COLUMNS]; /* of each cell; NULL for one we pass over */
@@ -91,7 +91,7 @@ static bool parse_numeral(const char *cell, struct numeral *numeral)
  * decide, unless they go against its separator: commas go with decimal points, and semicolons with
  * decimal commas. Where they show no mark, the separator decides, and then the column's type.
  */
-static double scale_of(const struct pt_sheet *csv, const struct numeral *numeral,
+static double scale_of(const struct pt_csv *csv, const struct numeral *numeral,
                        enum pt_cell_type type)
 {
     bool point = numeral->mark == '.', usual = csv->separator == (point ? ',' : ';');
@@ -108,8 +108,8 @@ static double scale_of(const struct pt_sheet *csv, const struct numeral *numeral
     return type == PT_CELL_COUNT || (type == PT_CELL_RATE && !point) ? 1000 : 0;
 }
 
-static int store_number(const struct pt_sheet *csv, const struct pt_column *column,
-                        const char *cell, void *field, struct pt_error *error)
+static int store_number(const struct pt_csv *csv, const struct pt_column *column, const char *cell,
+                        void *field, struct pt_error *error)
 {
     struct numeral numeral = {0};
     bool valid = parse_numeral(cell, &numeral);
@@ -151,7 +151,7 @@ static bool is_empty(const char *cell)
     return find_word(cell, words, PT_COUNT(words)) >= 0;
 }
 
-static int store(const struct pt_sheet *csv, const struct pt_column *column, const char *cell,
+static int store(const struct pt_csv *csv, const struct pt_column *column, const char *cell,
                  void *field, struct pt_error *error)
 {
     static const char *const flags[] = {"0",    "1",   "no",  "yes", "false",
@@ -172,7 +172,7 @@ static int store(const struct pt_sheet *csv, const struct pt_column *column, con
     return 0;
 }
 
-int pt_sheet_fill(const struct pt_sheet *csv, void *record, struct pt_error *error)
+int pt_csv_fill(const struct pt_csv *csv, void *record, struct pt_error *error)
 {
     for (int i = 0; i < csv->width; i++) {
         const struct pt_column *column = csv->meaning[i];
@@ -186,7 +186,7 @@ int pt_sheet_fill(const struct pt_sheet *csv, void *record, struct pt_error *err
 /* Keeps a cell that libcsv has found, less the blanks around it. */
 static void take_cell(void *text, size_t length, void *context)
 {
-    struct pt_sheet *csv = context;
+    struct pt_csv *csv = context;
     const char *start = length ? text : "";
     while (blank_length(start))
         start += blank_length(start);
@@ -205,7 +205,7 @@ static void take_cell(void *text, size_t length, void *context)
 static void end_row(int terminator, void *context)
 {
     (void)terminator;
-    ((struct pt_sheet *)context)->ended = true;
+    ((struct pt_csv *)context)->ended = true;
 }
 
 /* Steps over a line and its end, as libcsv knows them. Returns its length without that. */
@@ -231,7 +231,7 @@ static bool find_row(struct text_cursor *cursor)
 }
 
 /* libcsv gets a line at a time, so that a message can name it. */
-static int read_row(struct pt_sheet *csv, struct pt_error *error)
+static int read_row(struct pt_csv *csv, struct pt_error *error)
 {
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_APPEND_NULL);
@@ -261,7 +261,7 @@ static int read_row(struct pt_sheet *csv, struct pt_error *error)
 }
 
 /* Reads a row as headings, which choose the separator. "Micro Batch" stands for micro_batch. */
-static int read_headings(struct pt_sheet *csv, struct pt_error *error)
+static int read_headings(struct pt_csv *csv, struct pt_error *error)
 {
     char first = csv->next.at[strcspn(csv->next.at, ",;\t\r\n")];
     csv->separator = (char)(first == ';' || first == '\t' ? first : ',');
@@ -274,7 +274,7 @@ static int read_headings(struct pt_sheet *csv, struct pt_error *error)
 }
 
 /* The first cell from `from` on that has this heading; or -1. */
-static int find_heading(const struct pt_sheet *csv, const char *name, int from)
+static int find_heading(const struct pt_csv *csv, const char *name, int from)
 {
     for (int i = from; i < csv->width; i++)
         if (!strcmp(csv->cells[i], name))
@@ -283,7 +283,7 @@ static int find_heading(const struct pt_sheet *csv, const char *name, int from)
 }
 
 /* Passes over titles: whatever stands above the first row that names the first column. */
-static int find_headings(struct pt_sheet *csv, const char *name, struct pt_error *error)
+static int find_headings(struct pt_csv *csv, const char *name, struct pt_error *error)
 {
     if (!find_row(&csv->next))
         return pt_refuse(error, "the table is empty; its first row must name the columns");
@@ -297,7 +297,7 @@ static int find_headings(struct pt_sheet *csv, const char *name, struct pt_error
     return read_headings(csv, error);
 }
 
-static int check_missing(const struct pt_sheet *csv, const struct pt_column *column,
+static int check_missing(const struct pt_csv *csv, const struct pt_column *column,
                          struct pt_error *error)
 {
     /* Short names are all near each other. */
@@ -314,7 +314,7 @@ static int check_missing(const struct pt_sheet *csv, const struct pt_column *col
     return 0;
 }
 
-static int match_columns(struct pt_sheet *csv, const struct pt_column *columns,
+static int match_columns(struct pt_csv *csv, const struct pt_column *columns,
                          struct pt_error *error)
 {
     csv->format_cell = find_heading(csv, "format", 0);
@@ -332,7 +332,7 @@ static int match_columns(struct pt_sheet *csv, const struct pt_column *columns,
 }
 
 /* Counts the rows, and sees which decimal marks the columns of numbers use. */
-static int survey(struct pt_sheet *csv, int most_rows, struct pt_error *error)
+static int survey(struct pt_csv *csv, int most_rows, struct pt_error *error)
 {
     const struct text_cursor start = csv->next;
     int rows = 0, headings = csv->line;
@@ -356,7 +356,7 @@ static int survey(struct pt_sheet *csv, int most_rows, struct pt_error *error)
     return rows ? 0 : pt_refuse(error, "there is nothing under the headings; add a row");
 }
 
-static int check_row(const struct pt_sheet *csv, struct pt_error *error)
+static int check_row(const struct pt_csv *csv, struct pt_error *error)
 {
     if (csv->used > csv->width || csv->count < csv->width)
         return pt_refuse(error,
@@ -366,36 +366,30 @@ static int check_row(const struct pt_sheet *csv, struct pt_error *error)
                          csv->width, csv->separator == '\t' ? ' ' : csv->separator);
     const char *format = csv->format_cell < 0 ? "" : csv->cells[csv->format_cell];
     struct numeral version;
-    if (!is_empty(format) && (!parse_numeral(format, &version) || version.value != PT_SHEET_FORMAT))
+    if (!is_empty(format) && (!parse_numeral(format, &version) || version.value != PT_CSV_FORMAT))
         return pt_refuse(error, "this is format %s, and we read format %d; use a newer pentad",
-                         format, PT_SHEET_FORMAT);
+                         format, PT_CSV_FORMAT);
     return 0;
 }
 
-int pt_sheet_parse(const char *name, const char *text, const struct pt_sheet_reader *reader,
-                   struct pt_error *error)
+int pt_csv_read(const char *path, const char *text, const struct pt_csv_reader *reader,
+                struct pt_error *error)
 {
-    struct pt_sheet csv = {.next = {text, 1}, .line = 1, .store = malloc(strlen(text) + 1)};
-    if (!csv.store)
-        return pt_out_of_memory(error);
-    bool failed = find_headings(&csv, reader->columns->name, error) ||
+    char *content = NULL;
+    if (!text && pt_file_read_text(path, MOST_BYTES, &content, error))
+        return -1;
+    text = text ? text : content;
+    struct pt_csv csv = {.next = {text, 1}, .line = 1, .store = malloc(strlen(text) + 1)};
+    bool failed = (!csv.store && pt_out_of_memory(error)) ||
+                  find_headings(&csv, reader->columns->name, error) ||
                   match_columns(&csv, reader->columns, error) ||
                   survey(&csv, reader->most_rows, error);
     while (!failed && find_row(&csv.next))
         failed = read_row(&csv, error) || check_row(&csv, error) ||
                  reader->visit(reader->context, &csv, error);
     if (failed)
-        pt_error_prefix(error, "%s, line %d", name, csv.line);
+        pt_error_prefix(error, "%s, line %d", path, csv.line);
     free(csv.store);
+    free(content);
     return failed ? -1 : 0;
-}
-
-int pt_sheet_read(const char *path, const struct pt_sheet_reader *reader, struct pt_error *error)
-{
-    char *text;
-    if (pt_file_read_text(path, MOST_BYTES, &text, error))
-        return -1;
-    int status = pt_sheet_parse(path, text, reader, error);
-    free(text);
-    return status;
 }

@@ -1,5 +1,4 @@
-#include "launcher/plan/sbatch.h"
-
+/* `pentad plan --sbatch`: a plan, as a job script. */
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
@@ -8,6 +7,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "launcher/render/report.h"
 #include "topology/layout/stack.h"
 
 #define TIME_MARGIN 1.3 /* for the prediction's error */
@@ -33,7 +33,7 @@ static int check_alike(const struct pt_placement *placement, struct pt_error *er
 static void put_requests(FILE *out, const struct pt_report *report)
 {
     const struct pt_placement *placement = report->placement;
-    const struct pt_spec *spec = &report->forecast->layout.spec;
+    const struct pt_spec *spec = &report->plan->layout.spec;
     const struct pt_host *host = placement->hosts;
     char text[PT_SPEC_TEXT_SIZE];
     fprintf(out, "#SBATCH --nodes=%d\n#SBATCH --ntasks-per-node=%d\n", placement->host_count,
@@ -58,13 +58,13 @@ struct program {
     const char *command, *steps, *arguments, *preamble;
 };
 
-static struct program program_of(const struct pt_forecast *forecast)
+static struct program program_of(const struct pt_plan *plan)
 {
-    const struct pt_spec *spec = &forecast->layout.spec;
+    const struct pt_spec *spec = &plan->layout.spec;
     struct pt_error refusal;
     if (spec->stack == PT_STACK_PENTAD ||
         (!spec->stack && !pt_stack_check_worker(spec, &refusal) &&
-         !pt_model_check_trainable(&forecast->planner.model, &refusal)))
+         !pt_model_check_trainable(&plan->planner.model, &refusal)))
         return (struct program){"pentad-train --model \"$model\"", "--steps",
                                 "--data PATH [OPTION of pentad-train]...", ""};
     if (!pt_stack_has_flags(spec->stack))
@@ -101,8 +101,8 @@ static void put_speed_flags(FILE *out, const struct pt_spec *spec)
 int pt_print_sbatch(FILE *out, const struct pt_report *report, const char *model,
                     struct pt_error *error)
 {
-    const struct pt_forecast *forecast = report->forecast;
-    const struct pt_prediction *prediction = &forecast->layout.prediction;
+    const struct pt_plan *plan = report->plan;
+    const struct pt_prediction *prediction = &plan->layout.prediction;
     char path[2 * PATH_MAX] = "";
     if (check_alike(report->placement, error))
         return -1;
@@ -111,7 +111,7 @@ int pt_print_sbatch(FILE *out, const struct pt_report *report, const char *model
                        strerror(errno));
     pt_append(path, sizeof path, "%s%s", *path ? "/" : "", model);
 
-    struct program program = program_of(forecast);
+    struct program program = program_of(plan);
     struct pt_bill bill = pt_report_bill(report);
     fprintf(out, "#!/bin/bash\n# usage: sbatch THIS-SCRIPT %s\n", program.arguments);
     fprintf(out, "# Predicted, not measured: %.3g s a step, and %.3g GiB of %.3g on each GPU.\n",
@@ -125,7 +125,7 @@ int pt_print_sbatch(FILE *out, const struct pt_report *report, const char *model
     pt_put_shell_word(out, path, strlen(path));
     fprintf(out, "\nsrun --kill-on-bad-exit --parallel-layout-model=\"$model\" \\\n    %s",
             program.command);
-    put_speed_flags(out, &forecast->layout.spec);
+    put_speed_flags(out, &plan->layout.spec);
     if (program.steps && bill.steps > 0)
         fprintf(out, " %s %.0f", program.steps, bill.steps);
     fputs(*program.command ? " \"$@\"\n" : "\"$@\"\n", out);

@@ -3,15 +3,15 @@
  * tabs, decimal commas, thousands separators, blank rows, titles above the headings, and comment
  * lines that start with #.
  */
-#ifndef PENTAD_PLANNER_CALIBRATE_SHEET_H
-#define PENTAD_PLANNER_CALIBRATE_SHEET_H
+#ifndef PENTAD_PLANNER_CSV_H
+#define PENTAD_PLANNER_CSV_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "common/error.h"
 
-enum { PT_SHEET_FORMAT = 1 };
+enum { PT_CSV_FORMAT = 1 };
 
 enum pt_cell_type {
     PT_CELL_TEXT,   /* char[limit] */
@@ -31,26 +31,24 @@ struct pt_column {
     bool required;
 };
 
-struct pt_sheet;
+struct pt_csv;
 
 /* Stores the current row in `record`. An empty cell, or "n/a", leaves its field as it is. */
-int pt_sheet_fill(const struct pt_sheet *csv, void *record, struct pt_error *error);
+int pt_csv_fill(const struct pt_csv *csv, void *record, struct pt_error *error);
 
-struct pt_sheet_reader {
+struct pt_csv_reader {
     const struct pt_column *columns;
-    int (*visit)(void *context, const struct pt_sheet *csv, struct pt_error *error);
+    int (*visit)(void *context, const struct pt_csv *csv, struct pt_error *error);
     void *context;
     int most_rows; /* a longer table is refused before any row is visited */
 };
 
 /*
- * Visits each row of the file, and puts its name and line before any error. Other columns are
- * passed over, unless they look misspelt. A column called "format" gives the file's version.
+ * Visits each row of `text`, or if that is NULL of the file, and puts `path` and the line before
+ * any error. Other columns are passed over, unless they look misspelt. One called "format" gives
+ * the table's version.
  */
-int pt_sheet_read(const char *path, const struct pt_sheet_reader *reader, struct pt_error *error);
-
-/* Likewise for a text that is already here. */
-int pt_sheet_parse(const char *name, const char *text, const struct pt_sheet_reader *reader,
-                   struct pt_error *error);
+int pt_csv_read(const char *path, const char *text, const struct pt_csv_reader *reader,
+                struct pt_error *error);
 
 #endif

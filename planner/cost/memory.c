@@ -20,16 +20,16 @@
 /* What one layer's forward pass leaves for its backward pass, in elements. */
 struct saved {
     double input;
-    double cheap;    /* the results of norms and activation functions */
-    double products; /* of matrix products and attention */
+    double cheap;   /* the results of norms and activation functions */
+    double matmuls; /* of matmuls and attention */
     double scores;
 };
 
 static void save_mlp(const struct pt_terms *terms, struct saved *saved, double elements)
 {
     bool gated = terms->usual->mlp.gated;
-    saved->products += elements * (gated ? 2 : 1);
-    saved->cheap += elements * (gated && !terms->habits->fused ? 2 : 1);
+    saved->matmuls += elements * (gated ? 2 : 1);
+    saved->cheap += elements * (gated && !terms->profile->fused ? 2 : 1);
 }
 
 static struct saved layer_saved(const struct pt_terms *terms)
@@ -40,8 +40,8 @@ static struct saved layer_saved(const struct pt_terms *terms)
     struct saved saved = {
         .input = stream,
         .cheap = (model->dropout ? 3 : 2) * stream,
-        .products = stream + terms->tokens * (widths->queries + widths->keys + widths->values +
-                                              widths->attended),
+        .matmuls = stream + terms->tokens * (widths->queries + widths->keys + widths->values +
+                                             widths->attended),
     };
     if (terms->usual->attention.qk_norm)
         saved.cheap += terms->tokens * (widths->queries + widths->keys);
@@ -49,7 +49,7 @@ static struct saved layer_saved(const struct pt_terms *terms)
     save_mlp(terms, &saved,
              terms->sparse * (terms->routed_tokens * terms->expert_width +
                               terms->tokens * terms->shared_width));
-    saved.products += terms->sparse * terms->routed_tokens * model->hidden;
+    saved.matmuls += terms->sparse * terms->routed_tokens * model->hidden;
     /* The softmax's result; with dropout, also a mask of bytes and what it lets through. */
     if (terms->job->unfused_attention)
         saved.scores = terms->tokens * terms->seq * widths->heads * (model->dropout ? 2.5 : 1);
@@ -61,17 +61,17 @@ static double kept_elements(const struct pt_terms *terms, const struct saved *sa
     if (terms->recompute == PT_RECOMPUTE_FULL)
         return saved->input;
     if (terms->recompute == PT_RECOMPUTE_NONE)
-        return saved->input + saved->products + saved->cheap + saved->scores;
+        return saved->input + saved->matmuls + saved->cheap + saved->scores;
     if (terms->job->unfused_attention)
-        return saved->input + saved->products + saved->cheap;
+        return saved->input + saved->matmuls + saved->cheap;
     return saved->input +
-           saved->products * (terms->habits->selection == PT_SELECT_PRODUCTS ? 2.0 / 3 : 1);
+           saved->matmuls * (terms->profile->selection == PT_SELECT_MATMULS ? 2.0 / 3 : 1);
 }
 
 static double activation_bytes(const struct pt_terms *terms, const struct pt_stage_share *stage)
 {
     double planned =
-        terms->habits->ours && !terms->by_formula ? pt_worker_activations(terms, stage->index) : 0;
+        terms->profile->ours && !terms->by_formula ? pt_worker_activations(terms, stage->index) : 0;
     if (planned > 0)
         return planned;
     const struct pt_pipeline pipeline = {terms->schedule, terms->by.pp, terms->vpp,
@@ -79,13 +79,13 @@ static double activation_bytes(const struct pt_terms *terms, const struct pt_sta
     double in_flight = (double)pt_schedule_copies(&pipeline, stage->index).in_flight / terms->vpp;
     struct saved saved = layer_saved(terms);
     double kept = kept_elements(terms, &saved);
-    double whole = saved.input + saved.products + saved.cheap + saved.scores;
+    double whole = saved.input + saved.matmuls + saved.cheap + saved.scores;
     /* The layer at work has all its activations, and gradients for about half of them. */
     double working = (1.5 * whole - kept) * terms->element;
     if (terms->by.tp > 1)
         working += 2 * terms->tokens * terms->model->hidden * terms->element;
     double logits =
-        stage->head ? terms->tokens * terms->vocabulary * terms->habits->logit_bytes : 0;
+        stage->head ? terms->tokens * terms->vocabulary * terms->profile->logit_bytes : 0;
     /* A chunk's output stays until its backward pass. */
     double output = terms->by.pp > 1 ? terms->vpp * saved.input : 0;
     return in_flight * (stage->layers * kept + output) * terms->element + fmax(working, logits);
@@ -101,7 +101,7 @@ static double reserve_bytes(const struct pt_terms *terms, double allocated)
 /* The worker refuses to start without room for its groups. Later stages are like the first two. */
 double pt_headroom_bytes(const struct pt_terms *terms)
 {
-    if (!terms->habits->ours)
+    if (!terms->profile->ours)
         return 0;
     struct pt_workload job = pt_worker_workload(terms);
     return WORKER_CONTEXT_BYTES +
@@ -112,11 +112,11 @@ double pt_headroom_bytes(const struct pt_terms *terms)
 /* Its two windows each hold the largest unit. A tied embedding is never cut. */
 static double worker_sharded(const struct pt_terms *terms, double own, double table)
 {
-    double copies = pt_dense_copies(terms);
-    double cut = (copies > 1 ? terms->layer.dense : 0) +
-                 (pt_expert_copies(terms) > 1 ? terms->layer.experts : 0);
-    if (terms->model->tied || copies == 1)
-        return own + table - table / copies + 2 * cut;
+    double replicas = pt_dense_replicas(terms);
+    double cut = (replicas > 1 ? terms->layer.dense : 0) +
+                 (pt_expert_replicas(terms) > 1 ? terms->layer.experts : 0);
+    if (terms->model->tied || replicas == 1)
+        return own + table - table / replicas + 2 * cut;
     return own + 2 * fmax(cut, table);
 }
 
@@ -125,12 +125,12 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
 {
     struct pt_holding held = pt_stage_holding(terms, stage);
     double all = held.dense + held.experts;
-    double own = held.dense / pt_dense_copies(terms) + held.experts / pt_expert_copies(terms);
+    double own = held.dense / pt_dense_replicas(terms) + held.experts / pt_expert_replicas(terms);
     /* Under ZeRO 2 and 3, the unit in use and the next one are whole. */
     double table = (stage->embedding || stage->head) ? terms->vocabulary * terms->model->hidden : 0;
     double layer = terms->layer.dense + terms->layer.experts;
     double sharded = fmin(all, own + layer + fmax(layer, table));
-    if (terms->habits->ours)
+    if (terms->profile->ours)
         sharded = worker_sharded(terms, own, table);
     /* Two moments; a master weight; and a copy in fp32 of a gradient that is narrower. */
     double state = 8 + (terms->element < 4 ? 4 : 0) + (terms->gradient < 4 ? 4 : 0);
@@ -141,14 +141,14 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
         .optimizer = (terms->zero ? own : all) * state,
         .activations = activation_bytes(terms, stage),
     };
-    if (terms->habits->ours) {
+    if (terms->profile->ours) {
         /* The two ends of the pipeline share a tied embedding's state. */
         if (terms->model->tied && terms->by.pp > 1 && terms->zero)
-            footprint.optimizer -= table / pt_dense_copies(terms) / 2 * state;
+            footprint.optimizer -= table / pt_dense_replicas(terms) / 2 * state;
         return footprint;
     }
     /* PyTorch makes a whole table of gradients for the embedding, and then adds that to the sum. */
-    footprint.gradients += table * terms->element + terms->habits->bucket_bytes;
+    footprint.gradients += table * terms->element + terms->profile->bucket_bytes;
     footprint.reserve = reserve_bytes(terms, pt_footprint_total(&footprint));
     return footprint;
 }

@@ -1,4 +1,4 @@
-#include "worker/train/balance/measure.h"
+#include "worker/train/auto_split.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -6,9 +6,133 @@
 
 #include "common/arithmetic.h"
 #include "common/clock.h"
+#include "common/load_balance.h"
 #include "model/groups.h"
+#include "model/memory.h"
 #include "topology/layout/grid.h"
-#include "worker/train/balance/divide.h"
+#include "topology/layout/uneven.h"
+
+/* Times within this ratio count as equal, so that noise does not tell like devices apart. */
+static const double alike = 1.08;
+
+/* Sets each time to the least of those that it is alike. */
+static void merge_alike(struct pt_load *loads, int count)
+{
+    for (double done = 0;;) {
+        double least = INFINITY;
+        for (int i = 0; i < count; i++)
+            if (loads[i].seconds > done)
+                least = fmin(least, loads[i].seconds);
+        if (isinf(least))
+            return;
+        for (int i = 0; i < count; i++)
+            if (loads[i].seconds > done && loads[i].seconds <= least * alike)
+                loads[i].seconds = least;
+        done = least;
+    }
+}
+
+/* The head's work, in layers. */
+static double head_weight(const struct pt_workload *job)
+{
+    const struct pt_model *model = &job->model;
+    double head = pt_unit_counts(model, pt_model_unit(model, model->layers), job->seq).flops;
+    return head * model->layers / (pt_model_counts(model, job->seq).flops - head);
+}
+
+/* The bytes that the rank at `at` would need with so many layers; 0 if that cannot be told. */
+static int64_t bytes_with(const struct pt_workload *job, const struct pt_degrees *at, int layers)
+{
+    struct pt_workload candidate = *job;
+    candidate.model.layers = layers * job->degrees.pp;
+    candidate.split = candidate.shares = (struct pt_partition){0};
+    candidate.batch = (int)pt_round_up(job->batch, (int64_t)job->degrees.dp * job->mbs);
+    struct pt_shard shard;
+    struct pt_parameters parameters = {0};
+    struct pt_memory_plan plan = {0};
+    struct pt_error reported_later;
+    if (!pt_shard_init(&shard, &candidate, at, &reported_later) &&
+        !pt_parameters_describe(&parameters, &shard, &reported_later)) {
+        struct pt_schedule copies = pt_schedule_copies(&shard.pipeline, at->pp);
+        pt_memory_plan(&plan, &shard, &parameters, &copies);
+    }
+    pt_parameters_free(&parameters);
+    return plan.total;
+}
+
+static int most_layers(const struct pt_workload *job, const struct pt_degrees *at,
+                       const struct pt_rank_speed *rank)
+{
+    struct pt_workload typed = *job;
+    typed.dtype = rank->dtype;
+    int low = job->vpp, high = job->model.layers;
+    while (low < high) {
+        int middle = high - (high - low) / 2;
+        if (bytes_with(&typed, at, middle) <= rank->free_bytes)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+static int divide_layers(struct pt_workload *job, const struct pt_spec *spec,
+                         const struct pt_rank_speed *ranks, struct pt_load *stages,
+                         struct pt_error *error)
+{
+    int count = job->degrees.pp;
+    if (pt_workload_check_chunks(job, error))
+        return -1;
+    for (int stage = 0; stage < count; stage++) {
+        int smallest = -1;
+        for (int rank = 0; rank < spec->world; rank++) {
+            if (pt_grid_coordinates(spec, rank).pp != stage)
+                continue;
+            stages[stage].seconds = fmax(stages[stage].seconds, 1 / ranks[rank].flops);
+            if (smallest < 0 || ranks[rank].free_bytes < ranks[smallest].free_bytes)
+                smallest = rank;
+        }
+        struct pt_degrees at = pt_grid_coordinates(spec, smallest);
+        stages[stage].most = most_layers(job, &at, &ranks[smallest]);
+    }
+    stages[count - 1].overhead = head_weight(job);
+    merge_alike(stages, count);
+    /* If all are full, the memory check will say so. */
+    return pt_balance_layers(stages, count, job->model.layers, job->vpp, &job->split, error);
+}
+
+static int divide_micro_batches(struct pt_workload *job, const struct pt_spec *spec,
+                                const struct pt_rank_speed *ranks, struct pt_load *blocks,
+                                struct pt_error *error)
+{
+    int block = pt_uneven_block(spec), count = job->degrees.dp / block, stages = job->degrees.pp;
+    for (int i = 0; i < count; i++)
+        blocks[i] = (struct pt_load){.overhead = (stages - 1.0) / job->vpp, .replicas = block};
+    /* A replica goes at the pace of its busiest rank. */
+    double head = head_weight(job);
+    for (int rank = 0; rank < spec->world; rank++) {
+        struct pt_degrees at = pt_grid_coordinates(spec, rank);
+        double layers = job->split.count ? pt_partition_at(&job->split, at.pp)
+                                         : (double)job->model.layers / stages;
+        double seconds = (layers + (at.pp == stages - 1 ? head : 0)) / ranks[rank].flops;
+        blocks[at.dp / block].seconds = fmax(blocks[at.dp / block].seconds, seconds);
+    }
+    merge_alike(blocks, count);
+    return pt_balance_micro_batches(blocks, count, job->batch, job->mbs, block, &job->shares,
+                                    error);
+}
+
+int pt_divide_work(struct pt_workload *job, const struct pt_spec *spec,
+                   const struct pt_rank_speed *ranks, struct pt_error *error)
+{
+    struct pt_load *loads = calloc(pt_max(job->degrees.pp, job->degrees.dp), sizeof *loads);
+    if (!loads)
+        return pt_out_of_memory(error);
+    bool failed = (job->split.measured && divide_layers(job, spec, ranks, loads, error)) ||
+                  (job->shares.measured && divide_micro_batches(job, spec, ranks, loads, error));
+    free(loads);
+    return failed ? -1 : 0;
+}
 
 enum { MOST_TOKENS = 4096, MOST_WIDTH = 8192, KEY_SIZE = 32 };
 
@@ -17,7 +141,7 @@ enum { WINDOWS = 10 };
 static const double window_seconds = 0.2;
 
 /* The three matmuls of one of the model's MLP matrices. */
-struct exercise {
+struct operands {
     struct pt_tensor x, y, dx, weight, dweight;
 };
 
@@ -31,7 +155,7 @@ static int allocate(const struct pt_engine *engine, struct pt_tensor *tensor, en
     return 0;
 }
 
-static int run_for(const struct pt_engine *engine, const struct exercise *with, double seconds,
+static int run_for(const struct pt_engine *engine, const struct operands *with, double seconds,
                    double *flops, struct pt_error *error)
 {
     const struct pt_matmul matmuls[] = {
@@ -53,9 +177,8 @@ static int run_for(const struct pt_engine *engine, const struct exercise *with, 
     return 0;
 }
 
-/* The second best window: a passing disturbance only ever slows, and must not set a run's portions.
- */
-static int find_rate(const struct pt_engine *engine, const struct exercise *with, double *flops,
+/* The second best window: a passing disturbance only ever slows, and must not set the partition. */
+static int find_rate(const struct pt_engine *engine, const struct operands *with, double *flops,
                      struct pt_error *error)
 {
     double best = 0;
@@ -87,7 +210,7 @@ static int measure(const struct pt_workload *workload, const struct pt_job *job,
         speed->free_bytes -=
             pt_stage_communicator_bytes(workload, pt_grid_coordinates(&job->spec, job->rank).pp);
 
-    struct exercise with = {0};
+    struct operands with = {0};
     /* All at once, since ranks may share cores, memory buses and power. */
     bool failed = allocate(engine, &with.x, workload->dtype, tokens, model->hidden, error) ||
                   allocate(engine, &with.dx, workload->dtype, tokens, model->hidden, error) ||

@@ -4,7 +4,7 @@
  */
 #include <math.h>
 
-#include "planner/calibrate/score.h"
+#include "planner/calibrate/calibrate.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
 
@@ -38,16 +38,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct fuzz_part rest = {data, size};
     const char *runs_file = table("runs.csv", &rest), *devices = table("devices.csv", &rest);
     struct pt_error error;
-    struct pt_device_kinds kinds;
+    struct pt_device_types kinds;
     struct pt_calibration calibration;
     struct pt_runs runs = {0};
-    if (pt_device_kinds_read(devices, &kinds, &error) ||
+    if (pt_device_types_read(devices, &kinds, &error) ||
         pt_calibration_read(table("calibration.csv", &rest), &calibration, &error) ||
         pt_runs_read(runs_file, &kinds, &runs, &error))
         fuzz_check_refusal(&error);
     else
         check_score(&runs, &calibration);
     pt_runs_free(&runs);
-    pt_device_kinds_free(&kinds);
+    pt_device_types_free(&kinds);
     return 0;
 }

@@ -1,10 +1,40 @@
 /* The cost model: how long a training step takes, and how much memory. See docs/cost-model.md. */
-#ifndef PENTAD_PLANNER_COST_COST_H
-#define PENTAD_PLANNER_COST_COST_H
+#ifndef PENTAD_PLANNER_COST_COST_MODEL_H
+#define PENTAD_PLANNER_COST_COST_MODEL_H
 
 #include "model/model.h"
-#include "planner/cost/mix.h"
-#include "planner/cost/software.h"
+#include "planner/cost/frameworks.h"
+#include "planner/cost/network.h"
+#include "topology/placement/kinds.h"
+
+enum { PT_MOST_STAGES = 256, PT_MOST_TEAMS = 2 * PT_MOST_KINDS };
+
+struct pt_mix_type {
+    const struct pt_device_type *device;
+    struct pt_network network;
+    int vendor; /* types with different numbers meet through the bridge */
+};
+
+/* Consecutive replicas that are alike. */
+struct pt_team {
+    int replicas;
+    uint8_t types[PT_MOST_STAGES]; /* by stage */
+};
+
+/* Which GPU type each stage of each replica runs on. */
+struct pt_mix {
+    int type_count, team_count;
+    struct pt_mix_type types[PT_MOST_KINDS];
+    struct pt_team teams[PT_MOST_TEAMS];
+};
+
+/* Fills in the teams as placement would. The types do not meet inside a group. */
+void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_kinds *types,
+                       const struct pt_spec *spec, struct pt_arrangement arrangement);
+
+/* One type's own links within its groups, and those of the `whole` job between them. */
+struct pt_network pt_mix_network(const struct pt_wiring *wiring, const struct pt_spec *spec,
+                                 const struct pt_network *whole);
 
 struct pt_cost_job {
     const struct pt_model *model;
@@ -13,7 +43,7 @@ struct pt_cost_job {
      * dtype and stack are not read: the fields below stand for them.
      */
     const struct pt_spec *spec;
-    const struct pt_device_kind *device;
+    const struct pt_device_type *device;
     const struct pt_network *network;
     const struct pt_mix *mix; /* in place of those two, if the devices differ; else NULL */
     double fill; /* the share of a device's memory that split=auto may use; 0 for no limit */
@@ -69,9 +99,5 @@ static inline double pt_memory_needed(const struct pt_prediction *prediction)
  */
 int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
                struct pt_error *error);
-
-/* All of a model's parameters, and those that one token meets. */
-double pt_cost_parameters(const struct pt_model *model);
-double pt_cost_active_parameters(const struct pt_model *model);
 
 #endif

@@ -1,21 +1,20 @@
 /* Puts the parts together: stages into a pipeline, and micro-batches into a step. */
-#include "planner/cost/cost.h"
+#include "planner/cost/cost_model.h"
 
 #include <math.h>
 
 #include "common/arithmetic.h"
 #include "model/tensors.h"
-#include "planner/cost/uneven.h"
+#include "planner/cost/terms.h"
 
 static double duration(const struct pt_work *work)
 {
     return work->forward + work->backward + work->stall;
 }
 
-/* Where layers do not divide, the last stage has one fewer, and then the first. Returns how many.
- */
+/* Where layers do not divide, the last stage has one fewer, then the first. Returns how many. */
 static int share_layers(const struct pt_terms *terms, const struct pt_parts *parts,
-                        struct pt_stage_share stages[PT_STAGE_KINDS])
+                        struct pt_stage_share stages[PT_DISTINCT_STAGES])
 {
     int pp = terms->by.pp, layers = terms->layers;
     if (pp == 1) {
@@ -23,7 +22,7 @@ static int share_layers(const struct pt_terms *terms, const struct pt_parts *par
         return 1;
     }
     int last = layers / pp;
-    if (terms->habits->balances_head) {
+    if (terms->profile->balances_head) {
         double head = duration(&parts->head) / duration(&parts->layer);
         last = (int)fmax(0, round((layers + head) / pp - head));
     }
@@ -31,7 +30,7 @@ static int share_layers(const struct pt_terms *terms, const struct pt_parts *par
     stages[0] = (struct pt_stage_share){0, first, true, false};
     stages[1] = (struct pt_stage_share){pp - 1, last, false, true};
     stages[2] = (struct pt_stage_share){1, most, false, false};
-    return (int)pt_min(pp, PT_STAGE_KINDS);
+    return (int)pt_min(pp, PT_DISTINCT_STAGES);
 }
 
 struct pt_parts pt_parts_of(const struct pt_terms *terms)
@@ -39,7 +38,7 @@ struct pt_parts pt_parts_of(const struct pt_terms *terms)
     struct pt_parts parts = {.layer = pt_layer_work(terms),
                              .embedding = pt_embedding_work(terms),
                              .head = pt_head_work(terms)};
-    parts.layer_talk = pt_layer_talk(terms, &parts.layer);
+    parts.layer_comm = pt_layer_comm(terms, &parts.layer);
     return parts;
 }
 
@@ -50,14 +49,14 @@ struct pt_turn pt_take_turn(const struct pt_terms *terms, const struct pt_parts 
     pt_work_add(&turn.work, &parts->layer, stage->layers);
     pt_work_add(&turn.work, &parts->embedding, stage->embedding);
     pt_work_add(&turn.work, &parts->head, stage->head);
-    turn.talk = pt_stage_talk(terms, stage, &turn.work);
+    turn.comm = pt_stage_comm(terms, stage, &turn.work);
     double layer = duration(&parts->layer);
     turn.seconds = duration(&turn.work);
     for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
-        turn.talk.exposed[d] += stage->layers * parts->layer_talk.exposed[d];
-        turn.talk.bytes[d] += stage->layers * parts->layer_talk.bytes[d];
-        turn.seconds += turn.talk.exposed[d];
-        layer += parts->layer_talk.exposed[d];
+        turn.comm.exposed[d] += stage->layers * parts->layer_comm.exposed[d];
+        turn.comm.bytes[d] += stage->layers * parts->layer_comm.bytes[d];
+        turn.seconds += turn.comm.exposed[d];
+        layer += parts->layer_comm.exposed[d];
     }
     /* The host works ahead of the device, so only the slower counts; but not past a router. */
     if (terms->sparse > 0)
@@ -87,14 +86,14 @@ static void predict_time(const struct pt_terms *terms, const struct pt_parts *pa
                          const struct pt_stage_share *stages, int count,
                          struct pt_prediction *prediction)
 {
-    struct pt_turn turns[PT_STAGE_KINDS] = {0};
+    struct pt_turn turns[PT_DISTINCT_STAGES] = {0};
     int slowest = 0;
     for (int i = 0; i < count; i++) {
         turns[i] = pt_take_turn(terms, parts, &stages[i]);
         slowest = turns[i].seconds > turns[slowest].seconds ? i : slowest;
     }
     /* The first stage ends last, so its reduction and update are the ones that all wait for. */
-    struct pt_talk once = pt_step_talk(terms, &stages[0], &turns[0].work);
+    struct pt_comm once = pt_step_comm(terms, &stages[0], &turns[0].work);
     struct pt_holding held = pt_stage_holding(terms, &stages[0]);
     struct pt_step_time *time = &prediction->time;
     double repeats = terms->micro_batches;
@@ -107,10 +106,10 @@ static void predict_time(const struct pt_terms *terms, const struct pt_parts *pa
     time->optimizer = pt_optimizer_seconds(terms, &held);
     prediction->step_seconds = time->compute + time->bubble + time->optimizer;
     for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
-        time->compute -= repeats * turns[slowest].talk.exposed[d];
-        time->exposed[d] = repeats * turns[slowest].talk.exposed[d] + once.exposed[d];
+        time->compute -= repeats * turns[slowest].comm.exposed[d];
+        time->exposed[d] = repeats * turns[slowest].comm.exposed[d] + once.exposed[d];
         prediction->step_seconds += once.exposed[d];
-        prediction->bytes[d] = repeats * turns[0].talk.bytes[d] + once.bytes[d];
+        prediction->bytes[d] = repeats * turns[0].comm.bytes[d] + once.bytes[d];
     }
 }
 
@@ -139,11 +138,11 @@ static int predict_even(const struct pt_terms *terms, struct pt_prediction *pred
     if (pt_check_precision(job, error))
         return -1;
     struct pt_parts parts = pt_parts_of(terms);
-    struct pt_stage_share stages[PT_STAGE_KINDS];
+    struct pt_stage_share stages[PT_DISTINCT_STAGES];
     int count = share_layers(terms, &parts, stages);
     predict_time(terms, &parts, stages, count, prediction);
     predict_memory(terms, stages, count, prediction);
-    if (!job->exact || !terms->habits->ours)
+    if (!job->exact || !terms->profile->ours)
         return 0;
     prediction->memory = (struct pt_footprint){0};
     for (int stage = 0; stage < terms->by.pp; stage++)
@@ -159,7 +158,7 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     if (spec->seq < 1 || spec->batch < 1)
         return pt_refuse(error, "a prediction needs the size of a step; add seq= and batch=");
     struct pt_terms terms = pt_terms_of(job);
-    if (job->exact && terms.habits->ours && pt_model_check_trainable(job->model, error))
+    if (job->exact && terms.profile->ours && pt_model_check_trainable(job->model, error))
         return -1;
 
     *prediction = (struct pt_prediction){.capacity = job->device->memory};
@@ -175,14 +174,4 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     prediction->utilisation =
         prediction->tokens_per_second * pt_model_counts(job->model, spec->seq).flops / peak;
     return 0;
-}
-
-double pt_cost_parameters(const struct pt_model *model)
-{
-    return (double)pt_model_parameter_count(model);
-}
-
-double pt_cost_active_parameters(const struct pt_model *model)
-{
-    return (double)pt_model_active_parameter_count(model);
 }

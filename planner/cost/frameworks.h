@@ -1,0 +1,97 @@
+/* Frameworks: the profile of each, and the three constants that are fitted to it. */
+#ifndef PENTAD_PLANNER_COST_FRAMEWORKS_H
+#define PENTAD_PLANNER_COST_FRAMEWORKS_H
+
+#include <stdbool.h>
+
+#include "topology/layout/spec.h"
+
+/* Which tensor-parallel collectives run beside a matmul. */
+enum pt_tensor_overlap { PT_OVERLAP_NONE, PT_OVERLAP_BACKWARD, PT_OVERLAP_ALL };
+
+/* What recompute=selective means. With unfused attention, it always means the scores. */
+enum pt_selection {
+    PT_SELECT_CHEAP,   /* norms and activation functions */
+    PT_SELECT_MATMULS, /* those, and every second matmul */
+};
+
+/* What a framework is taken to do, in its usual set-up. The fit changes none of it. */
+struct pt_framework_profile {
+    const char *stack; /* whose calibration applies */
+    const char *words; /* any of these in a framework's name means this row; '|' between them */
+    bool early;        /* only runs with unfused attention mean this row */
+    bool ours;
+
+    bool fused;              /* RMS norms, rotations, gates and the loss are one kernel each */
+    bool fused_softmax;      /* without fused attention: it scales and masks the scores too */
+    bool best_attention;     /* has the device's fastest attention, not just FlashAttention-2 */
+    bool fused_accumulation; /* the weight-gradient matmul adds to the step's sum itself */
+    bool native;             /* issues its operations without Python */
+    enum pt_selection selection;
+
+    enum pt_tensor_overlap tensor_overlap;
+    bool overlaps_data;     /* at ZeRO 0 and 1; every stack does at 2 and 3 */
+    bool overlaps_pipeline; /* if interleaved */
+    bool balances_head;     /* gives the last stage fewer layers, by their cost */
+    bool copies_gathered;   /* ZeRO-3 gathers into a buffer, and copies each weight out of it */
+    bool pipeline_unshards; /* in a pipeline, keeps whole weights and gradients all step */
+
+    /* Bytes for each element in bf16 training. */
+    struct {
+        int kept, sent, sent_sharded; /* the last at ZeRO 2 and 3 */
+    } gradient_bytes;
+    int logit_bytes;     /* all its copies at the peak */
+    double bucket_bytes; /* in all, of a buffer that gradients are copied to for reduction */
+};
+
+enum {
+    PT_SOFTWARE_NAME_SIZE = 96,
+    PT_MAX_CALIBRATED = 64,
+    PT_FEWEST_RUNS = 5, /* that a stack's constants may be fitted to */
+};
+
+/* No constant is further from 1 than this factor. */
+#define PT_CONSTANT_RANGE 20.0
+
+enum pt_constant {
+    PT_KERNEL_SPEED,  /* of its matmuls and attention, as a multiple of the model's */
+    PT_NETWORK_SPEED, /* of its transfers, likewise */
+    PT_LAUNCH_SPEED,  /* at which its host code issues operations, likewise */
+    PT_CONSTANT_COUNT,
+};
+
+struct pt_software {
+    char name[PT_SOFTWARE_NAME_SIZE];
+    const struct pt_framework_profile *profile;
+    double constants[PT_CONSTANT_COUNT]; /* if not fitted, the median of those that are */
+    int runs;                            /* that they were fitted to; else 0 */
+};
+
+struct pt_calibration {
+    struct pt_software stacks[PT_MAX_CALIBRATED];
+    int count;
+};
+
+/*
+ * The built-in calibration, and over it the site's: `path`, or if that is NULL the file that
+ * PENTAD_CALIBRATION names, if any.
+ */
+int pt_calibration_read(const char *path, struct pt_calibration *calibration,
+                        struct pt_error *error);
+
+/* The software that stack= names. With none named, a typical PyTorch trainer. */
+struct pt_software pt_software_of(const struct pt_calibration *calibration, enum pt_stack stack);
+
+/* The software that a table of runs names. One that we do not know is a stack of its own. */
+struct pt_software pt_software_named(const struct pt_calibration *calibration,
+                                     const char *framework, bool unfused_attention);
+
+/* Adds the stack, or replaces the one of its name. */
+int pt_calibration_put(struct pt_calibration *calibration, const struct pt_software *software,
+                       struct pt_error *error);
+
+/* Puts these stacks in the file, in one step. It keeps its others, and must be a calibration. */
+int pt_calibration_write(const char *path, const struct pt_calibration *calibration,
+                         struct pt_error *error);
+
+#endif
