@@ -85,7 +85,7 @@ int pt_balance_micro_batches(struct pt_load *loads, int count, int batch, int mb
         return pt_refuse(error,
                          "batch=%d cannot be shared out to dp=%d replicas in micro-batches of "
                          "mbs=%d; use batch=%lld",
-                         batch, dp, mbs, (long long)pt_round_up(batch, (int64_t)dp * mbs));
+                         batch, dp, mbs, (long long)pt_round_up(batch, pt_max(dp, 1) * mbs));
     hand_out(loads, count, all / block);
     *shares = (struct pt_partition){0};
     for (const struct pt_load *load = loads; load < loads + count; load++)

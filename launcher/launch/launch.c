@@ -55,12 +55,12 @@ static void check_limits(struct pt_step *step)
                 (unsigned long long)memlock / 1024);
 }
 
-static pt_report_writer *writer_for(const char *file)
+static enum pt_report_format format_for(const char *file)
 {
     const char *extension = strrchr(file, '.');
     if (extension && (!strcasecmp(extension, ".html") || !strcasecmp(extension, ".htm")))
-        return pt_report_html;
-    return extension && !strcasecmp(extension, ".json") ? pt_report_json : pt_report_text;
+        return PT_REPORT_HTML;
+    return extension && !strcasecmp(extension, ".json") ? PT_REPORT_JSON : PT_REPORT_TEXT;
 }
 
 static void tell_choice(const struct pt_report *report, FILE *log)
@@ -80,8 +80,8 @@ static int announce(const struct pt_report *report, const char *file, FILE *log,
                     struct pt_error *error)
 {
     const struct pt_placement *placement = report->placement;
-    if (file && (strcmp(file, "-") ? pt_report_save(file, writer_for(file), report, error)
-                                   : pt_report_text(log, report, error)))
+    if (file && (strcmp(file, "-") ? pt_report_save(file, format_for(file), report, error)
+                                   : pt_report_print(log, PT_REPORT_TEXT, report, error)))
         return -1;
     if (report->plan && (!file || strcmp(file, "-") != 0))
         tell_choice(report, log);

@@ -159,7 +159,7 @@ static int read_options(int argc, char **argv, struct plan_options *options,
     return pt_parse_options(&syntax, argc, argv, options, parsed, error);
 }
 
-struct command {
+struct plan_run {
     struct plan_options options;
     struct pt_spec spec;
     struct pt_plan_nodes nodes;
@@ -175,7 +175,7 @@ struct command {
     struct pt_sweep sweeps[PT_SWEEP_COUNT];
 };
 
-static int read_nodes(struct command *command, struct pt_error *error)
+static int read_nodes(struct plan_run *command, struct pt_error *error)
 {
     if (pt_plan_nodes_read(&command->options.request, &command->nodes, error) ||
         pt_device_types_read(command->options.replay.devices, &command->types, error))
@@ -185,7 +185,7 @@ static int read_nodes(struct command *command, struct pt_error *error)
     return 0;
 }
 
-static int read_tables(struct command *command, struct pt_error *error)
+static int read_tables(struct plan_run *command, struct pt_error *error)
 {
     const struct plan_options *options = &command->options;
     if (pt_model_read(options->model, &command->model, error) ||
@@ -198,7 +198,7 @@ static int read_tables(struct command *command, struct pt_error *error)
     return options->tokens ? pt_budget_read_tokens(&command->budget, options->tokens, error) : 0;
 }
 
-static void run_sweeps(struct command *command)
+static void run_sweeps(struct plan_run *command)
 {
     const bool *asked = command->options.sweeps;
     const struct pt_sweep_request request = {.plan = &command->plan,
@@ -215,7 +215,7 @@ static void run_sweeps(struct command *command)
             pt_sweep_run(&command->sweeps[kind], kind, &request);
 }
 
-static int predict(struct command *command, struct pt_error *error)
+static int predict(struct plan_run *command, struct pt_error *error)
 {
     const struct plan_options *options = &command->options;
     const struct pt_planner_request request = {
@@ -240,7 +240,7 @@ static int predict(struct command *command, struct pt_error *error)
     return 0;
 }
 
-static int place(struct command *command, struct pt_error *error)
+static int place(struct plan_run *command, struct pt_error *error)
 {
     struct pt_placement *placement = &command->placement;
     struct pt_model_sizes sizes;
@@ -254,7 +254,7 @@ static int place(struct command *command, struct pt_error *error)
     return 0;
 }
 
-static int print_script(const struct command *command, const struct pt_report *report,
+static int print_script(const struct plan_run *command, const struct pt_report *report,
                         struct pt_error *error)
 {
     if (pt_print_sbatch(stdout, report, command->options.model, error))
@@ -267,7 +267,7 @@ static int print_script(const struct command *command, const struct pt_report *r
     return 0;
 }
 
-static int print(const struct command *command, struct pt_error *error)
+static int print(const struct plan_run *command, struct pt_error *error)
 {
     const struct plan_options *options = &command->options;
     const struct pt_report report = {.placement = &command->placement,
@@ -275,19 +275,19 @@ static int print(const struct command *command, struct pt_error *error)
                                      .mixing = command->mixing.count ? &command->mixing : NULL,
                                      .budget = &command->budget,
                                      .sweeps = command->sweeps};
-    if (options->html && pt_report_save(options->html, pt_report_html, &report, error))
+    if (options->html && pt_report_save(options->html, PT_REPORT_HTML, &report, error))
         return -1;
     if (options->replay.json)
-        return pt_report_json(stdout, &report, error);
+        return pt_report_print(stdout, PT_REPORT_JSON, &report, error);
     if (options->sbatch ? print_script(command, &report, error)
-                        : pt_report_text(stdout, &report, error))
+                        : pt_report_print(stdout, PT_REPORT_TEXT, &report, error))
         return -1;
     for (int i = 0; i < command->placement.warnings.count; i++)
         fprintf(stderr, "pentad: warning: %s\n", command->placement.warnings.messages[i]);
     return 0;
 }
 
-static int run(struct command *command, uint64_t given, struct pt_error *error)
+static int run(struct plan_run *command, uint64_t given, struct pt_error *error)
 {
     const struct plan_options *options = &command->options;
     if (options->layout && !strcasecmp(options->layout, "help")) {
@@ -317,7 +317,7 @@ static int run(struct command *command, uint64_t given, struct pt_error *error)
 
 int pt_command_plan(int argc, char **argv, struct pt_error *error)
 {
-    struct command *command = calloc(1, sizeof *command);
+    struct plan_run *command = calloc(1, sizeof *command);
     if (!command)
         return pt_out_of_memory(error);
     struct pt_parsed parsed;

@@ -133,7 +133,7 @@ static json_t *setting_json(const struct pt_plan *plan)
     json_t *bytes = json_object();
     for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)
         bytes = pt_json_set(bytes, pt_dimension_name(i),
-                            json_integer(plan->layout.prediction.bytes[i]));
+                            json_integer((json_int_t)plan->layout.prediction.bytes[i]));
     return json_pack(
         "{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
         pt_json_text(planner->name), "device_memory_gib", plan->layout.prediction.capacity / PT_GIB,
@@ -282,7 +282,7 @@ static void print_budget(FILE *out, const struct pt_report *report)
                 in_dollars(bill.dollars).text, bill.dollars > 0 ? ", which is " : "",
                 in_dollars(bill.dollars_per_billion_tokens).text);
 
-    struct pt_storage storage = pt_storage_of(&plan->planner.model, &plan->layout);
+    struct pt_storage_needs storage = pt_storage_of(&plan->planner.model, &plan->layout);
     fprintf(out,
             "\nStorage\n  Data is read at %s/s\n  A checkpoint is %s. One every %d minutes needs "
             "%s/s in the background,\n  or %s/s to stop training for only 1%% of the time\n",
@@ -310,7 +310,7 @@ static json_t *cost_json(const struct pt_report *report)
 
 static json_t *storage_json(const struct pt_plan *plan)
 {
-    struct pt_storage storage = pt_storage_of(&plan->planner.model, &plan->layout);
+    struct pt_storage_needs storage = pt_storage_of(&plan->planner.model, &plan->layout);
     return json_pack("{sf sf si sf sf}", "data_bytes_per_second", storage.data_rate,
                      "checkpoint_bytes", storage.checkpoint, "checkpoint_minutes",
                      PT_CHECKPOINT_MINUTES, "background_bytes_per_second", storage.background_rate,

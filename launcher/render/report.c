@@ -79,20 +79,6 @@ static int measure(const struct pt_placement *placement, struct measures *measur
     return 0;
 }
 
-static int render(FILE *out, const struct pt_report *report,
-                  int (*write)(FILE *, const struct subject *, struct pt_error *),
-                  struct pt_error *error)
-{
-    struct subject subject = {.report = report, .placement = report->placement};
-    if (pt_place_as_slurm(subject.placement, &subject.slurm, error))
-        return -1;
-    bool failed = measure(subject.placement, &subject.ours, error) ||
-                  measure(&subject.slurm, &subject.theirs, error) || write(out, &subject, error);
-    fflush(out); /* before any warning follows on stderr; a failure sticks to `out` */
-    pt_placement_free(&subject.slurm);
-    return failed ? -1 : 0;
-}
-
 /* NULL for a rank without one. */
 static const struct pt_gpu *gpu_of(const struct pt_placement *placement, int index)
 {
@@ -223,11 +209,6 @@ static int write_text(FILE *out, const struct subject *subject, struct pt_error 
     for (int i = 0; i < placement->notes.count; i++)
         fprintf(out, "%sNote: %s\n", i ? "" : "\n", placement->notes.messages[i]);
     return 0;
-}
-
-int pt_report_text(FILE *out, const struct pt_report *report, struct pt_error *error)
-{
-    return render(out, report, write_text, error);
 }
 
 static json_t *index_json(int index)
@@ -390,16 +371,11 @@ static int write_json(FILE *out, const struct subject *subject, struct pt_error 
     return whole ? 0 : pt_out_of_memory(error);
 }
 
-int pt_report_json(FILE *out, const struct pt_report *report, struct pt_error *error)
-{
-    return render(out, report, write_json, error);
-}
-
 /* The files in placement/, which the build turns into strings. */
 extern const unsigned char pt_placement_html[], pt_placement_css[], pt_map_js[], pt_prediction_js[],
     pt_placement_js[];
 
-int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *error)
+static int write_html(FILE *out, const struct subject *subject, struct pt_error *error)
 {
     static const struct pt_page page = {
         pt_placement_html, pt_placement_css, {pt_map_js, pt_prediction_js, pt_placement_js}};
@@ -408,7 +384,7 @@ int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *e
     FILE *memory = open_memstream(&json, &size);
     if (!memory)
         return pt_out_of_memory(error);
-    int status = pt_report_json(memory, report, error);
+    int status = write_json(memory, subject, error);
     bool broken = ferror(memory);
     if ((fclose(memory) || broken) && !status)
         status = pt_out_of_memory(error);
@@ -418,12 +394,30 @@ int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *e
     return status;
 }
 
-int pt_report_save(const char *file, pt_report_writer *write, const struct pt_report *report,
+int pt_report_print(FILE *out, enum pt_report_format format, const struct pt_report *report,
+                    struct pt_error *error)
+{
+    static int (*const writers[])(FILE *, const struct subject *,
+                                  struct pt_error *) = {[PT_REPORT_TEXT] = write_text,
+                                                        [PT_REPORT_JSON] = write_json,
+                                                        [PT_REPORT_HTML] = write_html};
+    struct subject subject = {.report = report, .placement = report->placement};
+    if (pt_place_as_slurm(subject.placement, &subject.slurm, error))
+        return -1;
+    bool failed = measure(subject.placement, &subject.ours, error) ||
+                  measure(&subject.slurm, &subject.theirs, error) ||
+                  writers[format](out, &subject, error);
+    fflush(out); /* before any warning follows on stderr; a failure sticks to `out` */
+    pt_placement_free(&subject.slurm);
+    return failed ? -1 : 0;
+}
+
+int pt_report_save(const char *file, enum pt_report_format format, const struct pt_report *report,
                    struct pt_error *error)
 {
     FILE *out = pt_report_create(file, error);
     if (!out)
         return -1;
-    int result = write(out, report, error);
+    int result = pt_report_print(out, format, report, error);
     return pt_report_close(out, file, error) ? -1 : result;
 }

@@ -18,19 +18,15 @@ struct pt_report {
     const struct pt_sweep *sweeps; /* [PT_SWEEP_COUNT] */
 };
 
-/* The placement takes at most about 60 lines, however large. Leaves the warnings to the caller. */
-int pt_report_text(FILE *out, const struct pt_report *report, struct pt_error *error);
+enum pt_report_format {
+    PT_REPORT_TEXT, /* about 60 lines of placement at most; leaves the warnings to the caller */
+    PT_REPORT_JSON, /* every rank, and the warnings */
+    PT_REPORT_HTML, /* one page that needs nothing else, with the JSON inside it */
+};
 
-/* Every rank, and the warnings. */
-int pt_report_json(FILE *out, const struct pt_report *report, struct pt_error *error);
-
-/* One page that needs nothing else, with the JSON report inside it. */
-int pt_report_html(FILE *out, const struct pt_report *report, struct pt_error *error);
-
-typedef int pt_report_writer(FILE *out, const struct pt_report *report, struct pt_error *error);
-
-/* Writes one of the above to `file`. */
-int pt_report_save(const char *file, pt_report_writer *write, const struct pt_report *report,
+int pt_report_print(FILE *out, enum pt_report_format format, const struct pt_report *report,
+                    struct pt_error *error);
+int pt_report_save(const char *file, enum pt_report_format format, const struct pt_report *report,
                    struct pt_error *error);
 
 /* sbatch.c: a job script that runs the predicted layout on the model at the path `model`. */

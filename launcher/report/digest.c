@@ -18,7 +18,7 @@ enum { SERIES_POINTS = 600, HEAT_COLUMNS = 100, HEAT_ROWS = 128, HEAT_MEASURES =
 /* The fields of one object stand together, and share the string that names it. */
 static const char times[] = "time", memory[] = "memory_gib", experts[] = "expert_load";
 
-static const struct field {
+static const struct metric {
     const char *object, *key;
     bool rate; /* its mean is harmonic, so that a slow step weighs as long as it took */
 } fields[] = {
@@ -77,9 +77,9 @@ static void observe(struct statistics *seen, int64_t step, double value, bool ra
 static void add_to_series(struct series *series, const struct pt_step_line *line)
 {
     struct statistics *point = series->points[(line->step - series->first_step) / series->stride];
-    struct pt_members inner;
+    struct pt_skimmed inner;
     for (int i = 0; i < PT_COUNT(fields); i++) {
-        const struct field *field = &fields[i];
+        const struct metric *field = &fields[i];
         if (field->object && field->object != fields[i - 1].object)
             pt_skim_object(pt_skim_find(&line->fields, field->object), &inner);
         double value =
@@ -204,7 +204,7 @@ static int open_column(struct heat_map *heat, int64_t first, int world)
 static int add_to_heat_map(struct heat_map *heat, const struct pt_step_line *line,
                            struct pt_error *error)
 {
-    struct pt_members ranks;
+    struct pt_skimmed ranks;
     pt_skim_object(pt_skim_find(&line->fields, "ranks"), &ranks);
     int world = length_of(pt_skim_find(&ranks, "compute"));
     /* Another job has other nodes, and so gets its own column, unless there are too many. */
@@ -305,7 +305,7 @@ static json_t *episodes_json(struct episodes *episodes)
     return list;
 }
 
-struct digest {
+struct run_digest {
     struct pt_history history;
     struct series series;
     struct heat_map heat;
@@ -327,7 +327,7 @@ static int add_job(json_t *jobs, const struct pt_step_line *line, struct pt_erro
     return 0;
 }
 
-static int add_steps(struct digest *digest, struct pt_error *error)
+static int add_steps(struct run_digest *digest, struct pt_error *error)
 {
     struct pt_history *history = &digest->history;
     int64_t span = history->last_step - history->first_step + 1;
@@ -354,7 +354,7 @@ static json_t *restarts_json(const struct pt_history *history)
     return list;
 }
 
-static json_t *counts_json(const struct digest *digest)
+static json_t *counts_json(const struct run_digest *digest)
 {
     const struct pt_history *history = &digest->history;
     const struct {
@@ -380,7 +380,7 @@ static json_t *counts_json(const struct digest *digest)
 
 int pt_digest_metrics(const char *path, json_t **report, struct pt_error *error)
 {
-    struct digest *digest = calloc(1, sizeof *digest);
+    struct run_digest *digest = calloc(1, sizeof *digest);
     if (!digest)
         return pt_out_of_memory(error);
     digest->jobs = json_array();

@@ -59,7 +59,7 @@ static const char *skim_member(const char *text, struct pt_member *member)
     return skip_space(end);
 }
 
-const char *pt_skim(const char *text, struct pt_members *object)
+const char *pt_skim(const char *text, struct pt_skimmed *object)
 {
     object->count = 0;
     text = skip_space(text);
@@ -75,7 +75,7 @@ const char *pt_skim(const char *text, struct pt_members *object)
     return *text == '}' ? skip_space(text + 1) : NULL;
 }
 
-const struct pt_member *pt_skim_find(const struct pt_members *object, const char *key)
+const struct pt_member *pt_skim_find(const struct pt_skimmed *object, const char *key)
 {
     size_t size = strlen(key);
     for (int i = 0; i < object->count; i++)
@@ -84,7 +84,7 @@ const struct pt_member *pt_skim_find(const struct pt_members *object, const char
     return NULL;
 }
 
-void pt_skim_object(const struct pt_member *member, struct pt_members *object)
+void pt_skim_object(const struct pt_member *member, struct pt_skimmed *object)
 {
     if (!member || !pt_skim(member->value, object))
         object->count = 0;
@@ -132,7 +132,7 @@ static int refuse_file(const struct pt_history *history, struct pt_error *error)
 }
 
 /* The report builds trees of these two, and keeps several of each. A job takes three per node. */
-static int check_trees(const struct pt_members *fields, struct pt_error *error)
+static int check_trees(const struct pt_skimmed *fields, struct pt_error *error)
 {
     static const struct {
         const char *key;

@@ -24,19 +24,19 @@ struct pt_member {
     size_t key_size, value_size;
 };
 
-struct pt_members {
+struct pt_skimmed {
     int count; /* any beyond PT_MAX_MEMBERS are passed over */
     struct pt_member members[PT_MAX_MEMBERS];
 };
 
 /* Returns what follows the object and any space, or NULL if `text` starts with no whole object. */
-const char *pt_skim(const char *text, struct pt_members *object);
+const char *pt_skim(const char *text, struct pt_skimmed *object);
 
 /* NULL if it is not there, which the functions below take. */
-const struct pt_member *pt_skim_find(const struct pt_members *object, const char *key);
+const struct pt_member *pt_skim_find(const struct pt_skimmed *object, const char *key);
 
 /* Leaves `object` empty if the member is none. */
-void pt_skim_object(const struct pt_member *member, struct pt_members *object);
+void pt_skim_object(const struct pt_member *member, struct pt_skimmed *object);
 
 /* NAN unless it is a finite number. True is 1. */
 double pt_skim_number(const struct pt_member *member);
@@ -65,7 +65,7 @@ struct pt_history {
 
 struct pt_step_line {
     int64_t step;
-    struct pt_members fields; /* until the next is read */
+    struct pt_skimmed fields; /* until the next is read */
 };
 
 /* Makes the first pass. Close it even if this fails. */

@@ -13,17 +13,17 @@
 enum { MOST_RUNS = 20000, MOST = 1 << 22, UNSAID = -1, USUAL_VOCABULARY = 51200 };
 
 /* A row as it stands. Numbers are 0 where the cell is empty, or UNSAID if 0 has a meaning. */
-struct row {
+struct run_row {
     struct pt_run run;
     char gpu[PT_RUN_TEXT_SIZE], precision[32], attention[32], recompute[32], schedule[32];
     int gated, tied, sequence_parallel, expert_ffn, gpus, gpus_per_node;
     double nic_bandwidth, tokens_per_second, flops;
 };
 
-#define AT(field) offsetof(struct row, field)
+#define AT(field) offsetof(struct run_row, field)
 #define TEXT(name, field)                                                                          \
     {                                                                                              \
-        name, PT_CELL_TEXT, AT(field), sizeof((struct row *)0)->field, false                       \
+        name, PT_CELL_TEXT, AT(field), sizeof((struct run_row *)0)->field, false                   \
     }
 #define COUNT(name, field)                                                                         \
     {                                                                                              \
@@ -87,7 +87,7 @@ static bool begins(const char *text, const char *start)
     return !strncasecmp(text, start, strlen(start));
 }
 
-static int read_words(struct row *row, struct pt_error *error)
+static int read_words(struct run_row *row, struct pt_error *error)
 {
     struct pt_run_setup *setup = &row->run.setup;
     const char *precision = row->precision, *attention = row->attention;
@@ -118,7 +118,7 @@ static int read_words(struct row *row, struct pt_error *error)
 }
 
 /* A model without a gated MLP is taken to be like GPT-3, and one with it like Llama. */
-static int complete_model(struct row *row, struct pt_error *error)
+static int complete_model(struct run_row *row, struct pt_error *error)
 {
     struct pt_model *model = &row->run.setup.model;
     struct pt_attention_spec *attention = &model->specs[0].attention;
@@ -146,7 +146,7 @@ static int complete_model(struct row *row, struct pt_error *error)
     return pt_model_check_size(model, error);
 }
 
-static int complete_layout(struct row *row, struct pt_error *error)
+static int complete_layout(struct run_row *row, struct pt_error *error)
 {
     struct pt_spec *spec = &row->run.setup.spec;
     struct pt_degrees *by = &spec->degrees;
@@ -173,7 +173,8 @@ static int complete_layout(struct row *row, struct pt_error *error)
 }
 
 /* "A+B" is a mixture. With an even split, it runs at the pace of its slowest device. */
-static int find_device(struct row *row, const struct pt_device_types *types, struct pt_error *error)
+static int find_device(struct run_row *row, const struct pt_device_types *types,
+                       struct pt_error *error)
 {
     struct pt_run_setup *setup = &row->run.setup;
     double memory = INFINITY;
@@ -193,7 +194,7 @@ static int find_device(struct row *row, const struct pt_device_types *types, str
     return 0;
 }
 
-static void lay_network(struct row *row)
+static void lay_network(struct run_row *row)
 {
     struct pt_run_setup *setup = &row->run.setup;
     struct pt_device_type device = setup->device;
@@ -229,7 +230,7 @@ static int append(struct pt_runs *runs, const struct pt_run *run, struct pt_erro
 static int add_row(void *context, const struct pt_csv *csv, struct pt_error *error)
 {
     const struct reading *reading = context;
-    struct row row = {.gated = UNSAID, .tied = UNSAID, .sequence_parallel = UNSAID};
+    struct run_row row = {.gated = UNSAID, .tied = UNSAID, .sequence_parallel = UNSAID};
     struct pt_run *run = &row.run;
     run->setup.spec =
         (struct pt_spec){.order = {PT_AXIS_TP, PT_AXIS_CP, PT_AXIS_DP, PT_AXIS_PP}, .zero = UNSAID};

@@ -1,4 +1,4 @@
-/* The table of GPU types, and which one a name means: each driver and vendor has its own. */
+/* The table of GPU types, and which one a name means, however a driver or a paper spells it. */
 #include "planner/cost/gpu_types.h"
 
 #include <ctype.h>
@@ -23,17 +23,17 @@ enum { USUAL_PROCESSORS = 108, USUAL_NODE_GPUS = 8 };
 
 extern const unsigned char pt_devices_csv[];
 
-struct row {
+struct type_row {
     struct pt_device_type type;
     char like[PT_TYPE_NAME_SIZE];
 };
 
-#define FIELD(name) offsetof(struct row, type.name)
+#define FIELD(name) offsetof(struct type_row, type.name)
 
 static const struct pt_column columns[] = {
     {"device", PT_CELL_TEXT, FIELD(name), PT_TYPE_NAME_SIZE, true},
     {"matches", PT_CELL_TEXT, FIELD(matches), PT_TYPE_MATCHES_SIZE, false},
-    {"like", PT_CELL_TEXT, offsetof(struct row, like), PT_TYPE_NAME_SIZE, false},
+    {"like", PT_CELL_TEXT, offsetof(struct type_row, like), PT_TYPE_NAME_SIZE, false},
     {"bf16_dense_tflops", PT_CELL_RATE, FIELD(peak[PT_PRECISION_16]), 1e12, false},
     {"fp8_dense_tflops", PT_CELL_RATE, FIELD(peak[PT_PRECISION_8]), 1e12, false},
     {"fp32_tflops", PT_CELL_REAL, FIELD(peak[PT_PRECISION_32]), 1e12, false},
@@ -116,7 +116,7 @@ static struct pt_device_type *slot_for(struct pt_device_types *types, const char
 static int add_row(void *context, const struct pt_csv *csv, struct pt_error *error)
 {
     struct pt_device_types *types = context;
-    struct row given = {0};
+    struct type_row given = {0};
     if (pt_csv_fill(csv, &given, error))
         return -1;
     if (!*given.type.name)
@@ -129,7 +129,7 @@ static int add_row(void *context, const struct pt_csv *csv, struct pt_error *err
     if (!base)
         return -1;
 
-    struct row row = {.type = *base};
+    struct type_row row = {.type = *base};
     memcpy(row.type.matches, slot->matches, sizeof slot->matches);
     if (pt_csv_fill(csv, &row, error))
         return -1;

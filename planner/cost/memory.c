@@ -21,7 +21,7 @@
 struct saved {
     double input;
     double cheap;   /* the results of norms and activation functions */
-    double matmuls; /* of matmuls and attention */
+    double matmuls; /* the results of those, and of attention */
     double scores;
 };
 

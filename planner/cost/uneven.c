@@ -127,10 +127,9 @@ static void list_layers(struct uneven *uneven)
     for (int stage = 0; stage < pp; stage++)
         uneven->layers[stage] = layers / pp + (stage < pp - 1 && stage >= pp - 1 - layers % pp);
     for (int i = 0, stage = 0; i < split->count; i++)
-        for (int repeat = split->runs[i].repeat; repeat-- && stage < pp;)
-            uneven->layers[stage++] = split->runs[i].value;
-    if (split->count)
-        uneven->layers[pp - 1] += terms->model->prediction_layers;
+        for (int repeat = split->runs[i].repeat; repeat-- && stage < pp; stage++)
+            uneven->layers[stage] =
+                split->runs[i].value + (stage == pp - 1) * terms->model->prediction_layers;
 }
 
 /* The time of a stage as a line, through its turns with `layers` and with one more. */
@@ -253,7 +252,7 @@ static int divide_work(struct uneven *uneven, struct pt_error *error)
         return -1;
     list_layers(uneven);
 
-    int most[PT_MOST_STAGES];
+    int most[PT_MOST_STAGES] = {0};
     for (int stage = 0; stage < terms->by.pp; stage++)
         most[stage] = terms->layers;
     if (split && terms->job->fill > 0)
@@ -417,7 +416,7 @@ static void follow_busiest(struct uneven *uneven, int first, int end)
 
 static int take_sides(struct uneven *uneven, const struct pt_cost_job *job, struct pt_error *error)
 {
-    for (int type = 0; type < uneven->mix->type_count; type++) {
+    for (int type = 0; type < pt_max(uneven->mix->type_count, 1); type++) {
         struct side *side = &uneven->sides[type];
         side->job = *job;
         side->job.spec = &uneven->spec;
@@ -444,9 +443,7 @@ int pt_predict_uneven(const struct pt_cost_job *job, struct pt_prediction *predi
 {
     const struct pt_degrees *by = &job->spec->degrees;
     struct pt_mix own;
-    struct uneven uneven;
-    uneven.mix = job->mix ? job->mix : one_type(job, &own);
-    uneven.spec = *job->spec;
+    struct uneven uneven = {.mix = job->mix ? job->mix : one_type(job, &own), .spec = *job->spec};
     if (by->pp > PT_MOST_STAGES)
         return pt_refuse(error, "uneven work is predicted for up to %d stages, not pp=%d; lower it",
                          PT_MOST_STAGES, by->pp);

@@ -128,11 +128,12 @@ struct pt_bill pt_bill_of(const struct pt_candidate *layout, double tokens, doub
     };
 }
 
-struct pt_storage pt_storage_of(const struct pt_model *model, const struct pt_candidate *layout)
+struct pt_storage_needs pt_storage_of(const struct pt_model *model,
+                                      const struct pt_candidate *layout)
 {
     double checkpoint = CHECKPOINT_BYTES * (double)pt_model_parameter_count(model);
     double interval = 60.0 * PT_CHECKPOINT_MINUTES;
-    return (struct pt_storage){
+    return (struct pt_storage_needs){
         .data_rate = layout->prediction.tokens_per_second * (model->vocabulary > 1 << 16 ? 4 : 2),
         .checkpoint = checkpoint,
         .background_rate = checkpoint / interval,

@@ -25,7 +25,7 @@ struct pt_bill {
 };
 
 /* Bytes, and bytes a second. */
-struct pt_storage {
+struct pt_storage_needs {
     double data_rate;
     double checkpoint;
     double background_rate; /* to write one in PT_CHECKPOINT_MINUTES */
@@ -49,7 +49,8 @@ double pt_budget_mean_price(const struct pt_budget *budget, const struct pt_plan
 
 struct pt_bill pt_bill_of(const struct pt_candidate *layout, double tokens, double price);
 
-struct pt_storage pt_storage_of(const struct pt_model *model, const struct pt_candidate *layout);
+struct pt_storage_needs pt_storage_of(const struct pt_model *model,
+                                      const struct pt_candidate *layout);
 
 enum { PT_MAX_POINTS = 64 };
 

@@ -22,7 +22,7 @@ static void check_skimmer(const char *line)
 {
     json_t *tree = json_loads(line, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     size_t count = json_object_size(tree);
-    struct pt_members members;
+    struct pt_skimmed members;
     const char *rest = pt_skim(line, &members);
     /* The skimmer leaves escapes in keys as they are. */
     if (count > 0 && count <= PT_MAX_MEMBERS && !strchr(line, '\\')) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `pentad plan` on nodes of several kinds, and with uneven work.
+# `pentad plan` on nodes of several GPU types, and with uneven work.
 
 load ../topology/helpers
 
@@ -56,7 +56,7 @@ above() {
     done
 }
 
-@test "on one kind, an even split or shares changes no prediction" {
+@test "on one GPU type, an even split or shares changes no prediction" {
     use_captures
     set -- --nodes 8:dgx-h100 "${SMALL[@]}"
     for layout in tp=4,pp=4,$SIZES tp=4,pp=4,vpp=2,stack=pentad,$SIZES; do
@@ -74,7 +74,7 @@ above() {
     holds "($first) > 40" "$@" --nodes 1:dgx-h200 1:mi300x
 }
 
-@test "crossing makers costs more than crossing kinds of one maker" {
+@test "crossing vendors costs more than crossing GPU types of one vendor" {
     use_captures
     printf 'format,device,like\n1,MI300X,H200-SXM\n' >like.csv
     for way in pp=2:pp shares=1x2:dp; do
@@ -97,7 +97,7 @@ above() {
     grep 'B: 32 ranks on NVIDIA A100' dom
 }
 
-@test "each kind has its own price, and sweeps keep the kinds" {
+@test "each GPU type has its own price, and sweeps keep the GPU types" {
     use_captures
     set -- --layout "auto,$SIZES" --nodes 3:dgx-h100 1:dgx-a100 "${SMALL[@]}"
     holds '.cost.price == 2.5 and .sweeps == {}' "$@" --price h100=3,a100=1
@@ -108,7 +108,7 @@ above() {
         "$@" --sweep gpus,bandwidth
 }
 
-@test "nodes without GPUs are the last kind, and count as cores" {
+@test "nodes without GPUs are the last GPU type, and count as cores" {
     sed 's/10de:2321/1a03:2000/' node.xml >cpu.xml
     holds '[.kinds[].vendor] == ["nvidia", null] and .mixing.leave_out and .mixing.left_out == "CPU"
         and .mixing.alone[0].tokens_per_second > 10 * .mixing.alone[1].tokens_per_second' \

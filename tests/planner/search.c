@@ -31,20 +31,20 @@ static const struct pt_model sparse = {.layers = 14,
 static struct pt_planner planner_on(const struct pt_model *model, const struct pt_host *hosts,
                                     int host_count, const struct pt_spec *spec)
 {
-    struct pt_device_types kinds;
+    struct pt_device_types types;
     struct pt_calibration calibration;
     struct pt_planner planner;
-    assert_ok(pt_device_types_read(NULL, &kinds, &error));
+    assert_ok(pt_device_types_read(NULL, &types, &error));
     assert_ok(pt_calibration_read(NULL, &calibration, &error));
     const struct pt_planner_request request = {.spec = spec,
                                                .model = model,
                                                .hosts = hosts,
                                                .host_count = host_count,
-                                               .types = &kinds,
+                                               .types = &types,
                                                .calibration = &calibration,
                                                .must_know = true};
     assert_ok(pt_planner_init(&planner, &request, &error));
-    pt_device_types_free(&kinds);
+    pt_device_types_free(&types);
     return planner;
 }
 
@@ -87,26 +87,26 @@ static double fastest_of_all(const struct pt_planner *planner, const struct pt_s
                              double fill)
 {
     double fastest = INFINITY;
-    struct pt_candidate trial = {.spec = *open};
-    for (int number = 0; spell_layout(number, &trial.spec); number++, trial.spec = *open) {
-        const struct pt_degrees *degrees = &trial.spec.degrees;
+    struct pt_candidate candidate = {.spec = *open};
+    for (int number = 0; spell_layout(number, &candidate.spec); number++, candidate.spec = *open) {
+        const struct pt_degrees *degrees = &candidate.spec.degrees;
         struct pt_error error;
         if (degrees->tp * degrees->cp * degrees->pp > open->world ||
             (degrees->ep > 1 && !planner->model.specs[0].mlp.experts) ||
-            (degrees->pp == 1 && trial.spec.vpp != 1) ||
-            pt_search_check(&planner->model, &trial.spec, &error))
+            (degrees->pp == 1 && candidate.spec.vpp != 1) ||
+            pt_search_check(&planner->model, &candidate.spec, &error))
             continue;
-        struct pt_network network = pt_network_assume(&planner->wiring, &trial.spec);
+        struct pt_network network = pt_network_assume(&planner->wiring, &candidate.spec);
         if (pt_planner_score(planner, (struct pt_scoring){.network = &network, .fill = fill},
-                             &trial, &error))
+                             &candidate, &error))
             assert_true(planner->kinds.count > 1);
-        else if (trial.prediction.peak_memory <= fill * trial.prediction.capacity)
-            fastest = fmin(fastest, trial.prediction.step_seconds);
+        else if (candidate.prediction.peak_memory <= fill * candidate.prediction.capacity)
+            fastest = fmin(fastest, candidate.prediction.step_seconds);
     }
     return fastest;
 }
 
-static void the_shortcuts_lose_nothing_on_several_kinds(void **state)
+static void the_shortcuts_lose_nothing_on_several_gpu_types(void **state)
 {
     (void)state;
     static const char *const presets[][4] = {{"dgx-h100", "dgx-h100", "mi300x", "dgx-a100"},
@@ -248,7 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_shortcuts_lose_no_better_layout),
-        cmocka_unit_test(the_shortcuts_lose_nothing_on_several_kinds),
+        cmocka_unit_test(the_shortcuts_lose_nothing_on_several_gpu_types),
         cmocka_unit_test(what_is_given_stays_and_the_result_parses),
         cmocka_unit_test(an_assumed_batch_suits_any_world),
         cmocka_unit_test(token_counts_read_as_people_write_them),

@@ -53,8 +53,8 @@ static int64_t bytes_with(const struct pt_workload *job, const struct pt_degrees
     struct pt_error reported_later;
     if (!pt_shard_init(&shard, &candidate, at, &reported_later) &&
         !pt_parameters_describe(&parameters, &shard, &reported_later)) {
-        struct pt_schedule copies = pt_schedule_copies(&shard.pipeline, at->pp);
-        pt_memory_plan(&plan, &shard, &parameters, &copies);
+        struct pt_schedule schedule = pt_schedule_copies(&shard.pipeline, at->pp);
+        pt_memory_plan(&plan, &shard, &parameters, &schedule);
     }
     pt_parameters_free(&parameters);
     return plan.total;
