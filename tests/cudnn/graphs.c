@@ -191,7 +191,8 @@ static void the_deterministic_pass_keeps_every_score(void **state)
     (void)state;
     struct pt_cudnn_problem problem = problem_of(&qwen, SEQUENCES, LENGTH);
     problem.deterministic = true;
-    assert_true(build(problem, true) >= (int64_t)2 * SEQUENCES * qwen.heads * LENGTH * LENGTH);
+    assert_true(build(problem, true) >=
+                (int64_t)2 * SEQUENCES * qwen.specs[0].attention.heads * LENGTH * LENGTH);
 }
 
 static void smaller_values_and_an_odd_length_compile(void **state)
@@ -199,8 +200,7 @@ static void smaller_values_and_an_odd_length_compile(void **state)
     (void)state;
     struct pt_model latent = qwen;
     latent.specs[0].attention.head_dim = 192;
-    latent.specs[0].attention.latent =
-        (struct pt_latent_attention){.kv_rank = 512, .value_size = 128};
+    latent.specs[0].attention.latent = (struct pt_latent_spec){.kv_rank = 512, .value_dim = 128};
     assert_true(build_both(problem_of(&latent, SEQUENCES, 77)) > 0);
 }
 
@@ -239,7 +239,7 @@ static void published_models_compile_as_planned(void **state)
         while (!same_attention(&models[twin], &models[i]))
             twin++;
         int length = (int)pt_min(models[i].positions, LONGEST);
-        if (twin == i && models[i].latent.kv_rank)
+        if (twin == i && models[i].specs[0].attention.latent.kv_rank)
             build_both(problem_of(&models[i], 1, length));
         else if (twin == i)
             check_model(&models[i], 1, length);
