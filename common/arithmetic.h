@@ -45,4 +45,11 @@ static inline uint64_t pt_mix64(uint64_t x)
     return x ^ (x >> 31);
 }
 
+/* For qsort(), of doubles. */
+static inline int pt_ascending(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
 #endif

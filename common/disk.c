@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <libgen.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -82,6 +84,13 @@ int pt_disk_resolve(const char *path, char resolved[PATH_MAX], struct pt_error *
             return pt_path_format(resolved, error, "%s%s", head, whole + length);
     }
     return pt_disk_fail("find", path, error);
+}
+
+bool pt_disk_has(const char *directory, const char *name, char path[PATH_MAX])
+{
+    struct pt_error too_long;
+    return *directory && !pt_path_format(path, &too_long, "%s/%s", directory, name) &&
+           pt_path_exists(path);
 }
 
 int64_t pt_disk_usage(const char *path)
@@ -180,4 +189,28 @@ enum pt_lock pt_disk_try_lock(const struct pt_file *file)
     if (!fcntl(file->descriptor, F_OFD_SETLK, &all))
         return PT_LOCK_TAKEN;
     return errno == EAGAIN || errno == EACCES ? PT_LOCK_BUSY : PT_LOCK_UNSUPPORTED;
+}
+
+struct pt_volume pt_disk_volume(const char *path)
+{
+    char copy[PATH_MAX], *there = copy;
+    struct stat status;
+    struct statvfs space;
+    snprintf(copy, sizeof copy, "%s", path);
+    while (!pt_path_exists(there) && strcmp(there, ".") != 0)
+        there = dirname(there);
+    if (stat(there, &status) || statvfs(there, &space) || space.f_blocks == 0)
+        return (struct pt_volume){.free = INFINITY};
+    return (struct pt_volume){status.st_dev, (double)space.f_bavail * (double)space.f_frsize};
+}
+
+struct pt_amount pt_disk_amount(double bytes)
+{
+    static const char *const units[] = {"kB", "MB", "GB", "TB", "PB"};
+    int unit = 0;
+    for (bytes /= 1000; bytes >= 999.5 && unit < PT_COUNT(units) - 1; unit++)
+        bytes /= 1000;
+    struct pt_amount amount;
+    snprintf(amount.text, sizeof amount.text, "%.3g %s", bytes, units[unit]);
+    return amount;
 }

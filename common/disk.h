@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <sys/types.h>
 
 #include "common/file.h"
 
@@ -29,6 +30,9 @@ int pt_disk_remove(const char *path, struct pt_error *error);
 /* As realpath(), for a path whose last parts need not exist. */
 int pt_disk_resolve(const char *path, char resolved[PATH_MAX], struct pt_error *error);
 
+/* Whether `directory`, which may be "" for none, has that entry, and its path. */
+bool pt_disk_has(const char *directory, const char *name, char path[PATH_MAX]);
+
 /* The bytes that a directory of files takes. */
 int64_t pt_disk_usage(const char *path);
 
@@ -46,5 +50,20 @@ enum pt_lock { PT_LOCK_TAKEN, PT_LOCK_BUSY, PT_LOCK_UNSUPPORTED };
 
 /* Never waits. The lock lasts until the file is closed, or its holder dies. */
 enum pt_lock pt_disk_try_lock(const struct pt_file *file);
+
+struct pt_volume {
+    dev_t device;
+    double free; /* bytes; infinite if the file system does not say */
+};
+
+/* The file system of a path, which need not exist yet. */
+struct pt_volume pt_disk_volume(const char *path);
+
+struct pt_amount {
+    char text[32];
+};
+
+/* "1.5 GB" */
+struct pt_amount pt_disk_amount(double bytes);
 
 #endif

@@ -1,17 +1,14 @@
 /* pentad-train: one rank of a training job. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/text.h"
-#include "worker/tools/benchmark/benchmark.h"
-#include "worker/tools/dry_run/dry_run.h"
-#include "worker/tools/links/links.h"
-#include "worker/tools/preflight/preflight.h"
 #include "worker/tools/selftest/selftest.h"
+#include "worker/tools/tools.h"
 #include "worker/train/console.h"
-#include "worker/train/export_only.h"
 #include "worker/train/run.h"
 #include "worker/train/stop.h"
 #include "worker/train/workload.h"
@@ -42,8 +39,7 @@ static int self_test(const struct pt_options *options, const struct pt_job *job,
     pt_engine_disconnect(engine);
     if (pt_store_barrier(job->store, error))
         return -1;
-    struct pt_device_info device;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     if (job->rank == pt_backend_group_of(&engine->backends, job->rank)->first)
         pt_print_line(stdout, "self-test passed on %s (%s)", engine->name, device.name);
     return 0;
@@ -72,7 +68,7 @@ static int preflight(struct pt_trainer *trainer, struct pt_error *error)
 {
     struct pt_preflight result;
     int status = pt_preflight_run(&result, trainer, pt_console_tell, error);
-    pt_preflight_free(&result);
+    free(result.entries);
     return status;
 }
 

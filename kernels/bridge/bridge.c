@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/bridge/mixed.h"
+#include "kernels/bridge/crossing.h"
 
 static struct pt_bridge *bridge_of(struct pt_device *device)
 {
@@ -58,28 +58,6 @@ static int join_native(struct pt_bridge_group *group, const struct pt_membership
     return status;
 }
 
-static int join_both(struct pt_bridge_group *group, const struct pt_membership *membership,
-                     struct pt_error *error)
-{
-    group->members = calloc(group->size, sizeof *group->members);
-    group->by_backend = calloc(group->size, sizeof *group->by_backend);
-    group->rows = calloc(group->size, sizeof *group->rows);
-    if (!group->members || !group->by_backend || !group->rows)
-        return pt_out_of_memory(error);
-    count_subgroups(group, membership->ranks);
-    list_subgroups(group);
-
-    struct pt_bridge *bridge = group->bridge;
-    if (pt_bridge_settle(bridge) && group->subgroups[group->backend].count < group->size &&
-        pt_bridge_reserve_sweeps(group))
-        pt_bridge_submit(bridge, (struct pt_proxy_request){PT_PROXY_JOIN, .membership = membership,
-                                                           .group = &group->host});
-    if (pt_bridge_complete(bridge))
-        return join_native(group, membership, error);
-    *error = bridge->failure;
-    return -1;
-}
-
 static int join(struct pt_device *device, const struct pt_membership *membership,
                 struct pt_communicator **communicator, struct pt_error *error)
 {
@@ -94,7 +72,23 @@ static int join(struct pt_device *device, const struct pt_membership *membership
                                       .backend = bridge->own.kind_of[bridge->own.rank]};
     bridge->groups = group;
     *communicator = (struct pt_communicator *)group;
-    return join_both(group, membership, error);
+
+    group->members = calloc(group->size, sizeof *group->members);
+    group->by_backend = calloc(group->size, sizeof *group->by_backend);
+    group->rows = calloc(group->size, sizeof *group->rows);
+    if (!group->members || !group->by_backend || !group->rows)
+        return pt_out_of_memory(error);
+    count_subgroups(group, membership->ranks);
+    list_subgroups(group);
+
+    if (pt_bridge_settle(bridge) && group->subgroups[group->backend].count < group->size &&
+        pt_bridge_reserve_sweeps(group))
+        pt_bridge_submit(bridge, (struct pt_proxy_request){PT_PROXY_JOIN, .membership = membership,
+                                                           .group = &group->host});
+    if (pt_bridge_complete(bridge))
+        return join_native(group, membership, error);
+    *error = bridge->failure;
+    return -1;
 }
 
 static void free_groups(struct pt_bridge *bridge)

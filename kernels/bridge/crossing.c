@@ -183,8 +183,7 @@ void pt_bridge_upload(struct pt_bridge *bridge, struct pt_tensor to, struct pt_t
     bridge->own.backend->device->upload(bridge->own.device, to, staged.data);
 }
 
-/* An event's serial is the own backend's latest on that stream, and below it the crossings since.
- */
+/* An event's id is the own backend's latest on that stream, and below it the crossings since. */
 enum { CROSSING_BITS = 24, CROSSINGS = (1 << CROSSING_BITS) - 1 };
 
 struct pt_event pt_bridge_event(struct pt_bridge *bridge, struct pt_event own)

@@ -102,7 +102,7 @@ struct pt_bridge {
 
     struct pt_bridge_group *groups;
     struct pt_bridge_crossing crossing; /* without deliver(), there is none */
-    uint64_t latest[PT_STREAM_COUNT];   /* events' serials */
+    uint64_t latest[PT_STREAM_COUNT];   /* events' ids */
 
     void *scratch; /* on the device: one chunk */
     char *staging; /* pinned, if the backend can do that */
@@ -156,5 +156,15 @@ bool pt_bridge_make_way(struct pt_bridge *bridge, enum pt_stream stream);
 /* These bracket a crossing's start, which leaves a request under way unless it fails. */
 bool pt_bridge_begin(struct pt_bridge *bridge, enum pt_stream stream);
 struct pt_event pt_bridge_end(struct pt_bridge *bridge, struct pt_bridge_crossing crossing);
+
+/* In mixed.c: the collectives of a group whose members have different backends. */
+int64_t pt_bridge_scratch_bytes(const struct pt_bridge_options *options);
+bool pt_bridge_reserve_sweeps(struct pt_bridge_group *group);
+struct pt_event pt_bridge_sweep(struct pt_bridge_group *group, enum pt_stream stream,
+                                struct pt_bridge_sweep sweep);
+struct pt_event pt_bridge_all_reduce(struct pt_bridge_group *group, enum pt_stream stream,
+                                     struct pt_tensor x);
+struct pt_event pt_bridge_exchange(struct pt_bridge_group *group, enum pt_stream stream,
+                                   const struct pt_message *messages, int count);
 
 #endif

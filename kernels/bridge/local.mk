@@ -2,5 +2,5 @@ noinst_LTLIBRARIES += kernels/bridge/libbridge.la
 kernels_bridge_libbridge_la_SOURCES = \
 	kernels/bridge/bridge.c kernels/bridge/bridge.h \
 	kernels/bridge/crossing.c kernels/bridge/crossing.h \
-	kernels/bridge/mixed.c kernels/bridge/mixed.h
+	kernels/bridge/mixed.c
 kernels_bridge_libbridge_la_LIBADD = -lpthread

@@ -1,8 +1,7 @@
-#include "kernels/bridge/mixed.h"
-
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "kernels/bridge/crossing.h"
 
 enum {
     DEFAULT_WIDTH = 1 << 18, /* elements: messages of 1 MiB */

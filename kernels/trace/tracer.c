@@ -21,41 +21,51 @@ static struct pt_call over(struct pt_tensor matrix, const char *variant, int64_t
         .variant = variant, .shape = {matrix.rows, matrix.cols}, .bytes = bytes};
 }
 
-static struct pt_call describe_fill(const struct pt_plain_arguments *op)
+/* The rows of a table that `rows` ids or positions touch, taking them to differ. */
+static struct pt_tensor touched(struct pt_tensor table, int64_t rows)
 {
-    return over(op->out, NULL, once(op->out));
+    return pt_rows(table, 0, pt_min(rows, table.rows));
 }
 
-static struct pt_call describe_copy(const struct pt_plain_arguments *op)
-{
-    return over(op->x, op->out.type == op->x.type ? NULL : "convert", once(op->out) + once(op->x));
-}
+/* Defines describe_NAME(), for an operation that needs no more than over(). */
+#define OVER(name, tag, matrix, variant, bytes)                                                    \
+    static struct pt_call describe_##name(const struct pt_##tag *op)                               \
+    {                                                                                              \
+        return over(matrix, variant, bytes);                                                       \
+    }
 
-static struct pt_call describe_add(const struct pt_add *op)
-{
-    return over(op->out, NULL, once(op->out) + once(op->a) + once(op->b));
-}
-
-static struct pt_call describe_scale(const struct pt_scale *op)
-{
-    return over(op->x, NULL, once(op->out) + once(op->x));
-}
-
-static struct pt_call describe_sum(const struct pt_sum *op)
-{
-    return over(op->x, op->squares ? "squares" : NULL, once(op->x) + twice(op->total));
-}
-
-static struct pt_call describe_sum_rows(const struct pt_plain_arguments *op)
-{
-    return over(op->x, NULL, once(op->x) + twice(op->out));
-}
-
-static struct pt_call describe_row_dots(const struct pt_row_dots *op)
-{
-    int64_t b = op->b.data == op->a.data ? 0 : once(op->b);
-    return over(op->a, NULL, once(op->out) + once(op->a) + b + once(op->weight));
-}
+OVER(fill, plain_arguments, op->out, NULL, once(op->out))
+OVER(copy, plain_arguments, op->x, op->out.type == op->x.type ? NULL : "convert",
+     once(op->out) + once(op->x))
+OVER(add, add, op->out, NULL, once(op->out) + once(op->a) + once(op->b))
+OVER(scale, scale, op->x, NULL, once(op->out) + once(op->x))
+OVER(sum, sum, op->x, op->squares ? "squares" : NULL, once(op->x) + twice(op->total))
+OVER(sum_rows, plain_arguments, op->x, NULL, once(op->x) + twice(op->out))
+OVER(row_dots, row_dots, op->a, NULL,
+     once(op->out) + once(op->a) + (op->b.data == op->a.data ? 0 : once(op->b)) + once(op->weight))
+OVER(norm, norm, op->x, op->branch.data ? "residual" : NULL,
+     once(op->out) + once(op->x) + once(op->branch) + once(op->sum) + once(op->stats) +
+         once(op->weight) + once(op->bias))
+OVER(norm_backward, norm_backward, op->x, op->residual.data ? "residual" : NULL,
+     once(op->dx) + once(op->residual) + once(op->dout) + once(op->x) + once(op->stats) +
+         once(op->weight) + twice(op->dweight) + twice(op->dbias))
+OVER(sliced_norm, sliced_norm, op->x, NULL,
+     twice(op->x) + once(op->saved) + once(op->weight) + once(op->mean_squares))
+OVER(rope, rope, op->x, op->inverse ? "inverse" : NULL,
+     twice(op->x) + once(touched(op->table, op->x.rows)))
+OVER(qk_norm, qk_norm, op->x, NULL,
+     twice(op->x) + once(touched(op->table, op->x.rows)) + once(op->saved) + once(op->weight))
+OVER(activation, activation, op->out, NULL, once(op->out) + once(op->x))
+OVER(activation_backward, activation_backward, op->dout, NULL,
+     once(op->dx) + once(op->dout) + once(op->x))
+OVER(embed, embed, op->out, NULL,
+     once(op->out) + once(touched(op->table, op->out.rows)) + once(op->ids))
+OVER(embed_backward, embed_backward, op->dout, NULL,
+     once(op->dout) + twice(touched(op->dtable, op->dout.rows)) + once(op->ids) + once(op->order))
+OVER(logit_stats, logit_stats, op->logits.values, NULL,
+     once(op->logits.values) + once(op->logits.targets) + once(op->stats))
+OVER(cross_entropy, cross_entropy, op->logits.values, NULL,
+     twice(op->logits.values) + once(op->logits.targets) + once(op->stats) + once(op->losses))
 
 static struct pt_call describe_matmul(const struct pt_matmul *op)
 {
@@ -82,26 +92,6 @@ static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op
                                      (1 + (op->pass == PT_GROUPED_WEIGHTS)) * weights};
 }
 
-static struct pt_call describe_norm(const struct pt_norm *op)
-{
-    return over(op->x, op->branch.data ? "residual" : NULL,
-                once(op->out) + once(op->x) + once(op->branch) + once(op->sum) + once(op->stats) +
-                    once(op->weight) + once(op->bias));
-}
-
-static struct pt_call describe_norm_backward(const struct pt_norm_backward *op)
-{
-    return over(op->x, op->residual.data ? "residual" : NULL,
-                once(op->dx) + once(op->residual) + once(op->dout) + once(op->x) + once(op->stats) +
-                    once(op->weight) + twice(op->dweight) + twice(op->dbias));
-}
-
-static struct pt_call describe_sliced_norm(const struct pt_sliced_norm *op)
-{
-    return over(op->x, NULL,
-                twice(op->x) + once(op->saved) + once(op->weight) + once(op->mean_squares));
-}
-
 static struct pt_call describe_sliced_norm_backward(const struct pt_sliced_norm_backward *op)
 {
     struct pt_call call = describe_sliced_norm(&op->forward);
@@ -109,36 +99,11 @@ static struct pt_call describe_sliced_norm_backward(const struct pt_sliced_norm_
     return call;
 }
 
-static int64_t rotation_bytes(struct pt_tensor x, struct pt_tensor table)
-{
-    return twice(x) + once(pt_rows(table, 0, pt_min(x.rows, table.rows)));
-}
-
-static struct pt_call describe_rope(const struct pt_rope *op)
-{
-    return over(op->x, op->inverse ? "inverse" : NULL, rotation_bytes(op->x, op->table));
-}
-
-static struct pt_call describe_qk_norm(const struct pt_qk_norm *op)
-{
-    return over(op->x, NULL, rotation_bytes(op->x, op->table) + once(op->saved) + once(op->weight));
-}
-
 static struct pt_call describe_qk_norm_backward(const struct pt_qk_norm_backward *op)
 {
     struct pt_call call = describe_qk_norm(&op->forward);
     call.bytes += twice(op->dweight);
     return call;
-}
-
-static struct pt_call describe_activation(const struct pt_activation *op)
-{
-    return over(op->out, NULL, once(op->out) + once(op->x));
-}
-
-static struct pt_call describe_activation_backward(const struct pt_activation_backward *op)
-{
-    return over(op->dout, NULL, once(op->dx) + once(op->dout) + once(op->x));
 }
 
 /* A pass over a block: its matmuls, and the bytes of one row of all its operands on each side. */
@@ -216,38 +181,6 @@ static struct pt_call describe_attention_backward(const struct pt_attention_back
         .accumulate = op->accumulate,
     };
     return describe_pass(&op->block, pass);
-}
-
-/* The rows of a table that `rows` ids touch, taking the ids to differ. */
-static struct pt_tensor touched(struct pt_tensor table, int64_t rows)
-{
-    return pt_rows(table, 0, pt_min(rows, table.rows));
-}
-
-static struct pt_call describe_embed(const struct pt_embed *op)
-{
-    return over(op->out, NULL,
-                once(op->out) + once(touched(op->table, op->out.rows)) + once(op->ids));
-}
-
-static struct pt_call describe_embed_backward(const struct pt_embed_backward *op)
-{
-    return over(op->dout, NULL,
-                once(op->dout) + twice(touched(op->dtable, op->dout.rows)) + once(op->ids) +
-                    once(op->order));
-}
-
-static struct pt_call describe_logit_stats(const struct pt_logit_stats *op)
-{
-    struct pt_tensor values = op->logits.values;
-    return over(values, NULL, once(values) + once(op->logits.targets) + once(op->stats));
-}
-
-static struct pt_call describe_cross_entropy(const struct pt_cross_entropy *op)
-{
-    struct pt_tensor values = op->logits.values;
-    return over(values, NULL,
-                twice(values) + once(op->logits.targets) + once(op->stats) + once(op->losses));
 }
 
 /* `more` is the traffic beyond one pass over the routing's own tensors. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "common/text.h"
 
 #define SEPARATORS ", \t\n"
 #define DIGITS "0123456789"
@@ -242,4 +243,14 @@ char *pt_hostlist_compress(const char *const *names, int count)
         return text;
     free(text);
     return NULL;
+}
+
+struct pt_node_list pt_node_list_of(const char **names, int count)
+{
+    struct pt_node_list list = {.count = pt_sort_distinct_names(names, count)};
+    char *text = pt_hostlist_compress(names, list.count);
+    if (text && strlen(text) < sizeof list.text)
+        snprintf(list.text, sizeof list.text, "%s", text);
+    free(text);
+    return list;
 }

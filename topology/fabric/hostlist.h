@@ -31,4 +31,13 @@ void pt_hostlist_free(struct pt_hostlist *list);
  */
 char *pt_hostlist_compress(const char *const *names, int count);
 
+/* The nodes of some ranks, for a message. */
+struct pt_node_list {
+    char text[320]; /* a hostlist; empty if it would not fit, or memory ran out */
+    int count;      /* of different names */
+};
+
+/* Reorders `names`, which may repeat. */
+struct pt_node_list pt_node_list_of(const char **names, int count);
+
 #endif

@@ -10,9 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/arithmetic.h"
 #include "common/disk.h"
 #include "common/text.h"
-#include "worker/checkpoint/export_directory.h"
+#include "worker/checkpoint/export.h"
 #include "worker/parallel/agreement.h"
 
 #define COMMITTED "step-%08" PRId64
@@ -21,6 +22,12 @@
 #define MARKED "%s-%08" PRId64 "-%016" PRIx64
 
 enum { CLAIM_SIZE = 256, JOB_SIZE = 48 };
+
+/* Steps, the latest first. */
+struct steps {
+    int64_t *steps;
+    int count;
+};
 
 /* The lock file's one line, or "": the token, and who has it. Read past any cache of a client. */
 static int read_claim(const struct pt_directory *directory, char claim[CLAIM_SIZE],
@@ -124,11 +131,6 @@ int pt_directory_check_visible(const struct pt_directory *directory, const char 
                      directory->path, node);
 }
 
-void pt_directory_close(struct pt_directory *directory)
-{
-    pt_file_close(&directory->lock);
-}
-
 static int check_claim(struct pt_directory *directory, struct pt_error *error)
 {
     char claim[CLAIM_SIZE];
@@ -175,10 +177,11 @@ static int is_set_aside(const struct dirent *entry)
     return !strncmp(entry->d_name, SET_ASIDE "-", sizeof SET_ASIDE);
 }
 
-int pt_directory_list(const char *path, struct pt_steps *list, struct pt_error *error)
+/* The committed checkpoints. The caller frees the list, even if this fails. */
+static int list_steps(const char *path, struct steps *list, struct pt_error *error)
 {
     struct dirent **entries = NULL;
-    *list = (struct pt_steps){0};
+    *list = (struct steps){0};
     int count = scandir(path, &entries, is_committed, latest_first);
     if (count < 0)
         return pt_refuse(error, "cannot read the directory %s: %s; name a directory of checkpoints",
@@ -190,18 +193,18 @@ int pt_directory_list(const char *path, struct pt_steps *list, struct pt_error *
     return list->steps ? 0 : pt_out_of_memory(error);
 }
 
-int pt_directory_committed_path(char path[PATH_MAX], const char *directory, int64_t step,
-                                struct pt_error *error)
+static int committed_path(char path[PATH_MAX], const char *directory, int64_t step,
+                          struct pt_error *error)
 {
     return pt_path_format(path, error, "%s/" COMMITTED, directory, step);
 }
 
-int pt_directory_read_manifest(const char *directory, int64_t step, struct pt_manifest *manifest,
-                               struct pt_error *error)
+static int read_manifest(const char *directory, int64_t step, struct pt_manifest *manifest,
+                         struct pt_error *error)
 {
     char path[PATH_MAX];
     bool newer;
-    if (pt_directory_committed_path(path, directory, step, error))
+    if (committed_path(path, directory, step, error))
         return -1;
     return pt_manifest_read(path, manifest, &newer, error);
 }
@@ -213,8 +216,9 @@ int pt_directory_partial_path(char path[PATH_MAX], const struct pt_directory *di
                           directory->token);
 }
 
-int pt_directory_sweep(const struct pt_directory *directory, char name[NAME_MAX + 1],
-                       struct pt_error *error)
+/* Deletes what earlier jobs left partial, and gives the name of one such, or "". */
+static int sweep(const struct pt_directory *directory, char name[NAME_MAX + 1],
+                 struct pt_error *error)
 {
     struct dirent **entries = NULL;
     int count = scandir(directory->path, &entries, is_partial, alphasort), status = 0;
@@ -258,7 +262,7 @@ int pt_directory_commit(struct pt_directory *directory, int64_t step, bool kept,
 {
     char partial[PATH_MAX], committed[PATH_MAX];
     if (pt_directory_partial_path(partial, directory, step, error) ||
-        pt_directory_committed_path(committed, directory->path, step, error) ||
+        committed_path(committed, directory->path, step, error) ||
         (kept && pt_disk_write(partial, KEPT, "", 0, error)) || check_claim(directory, error) ||
         pt_disk_sync_directory(partial, error))
         return -1;
@@ -272,7 +276,7 @@ static int withdraw(const struct pt_directory *directory, int64_t step, const ch
                     char marked[PATH_MAX], struct pt_error *error)
 {
     char committed[PATH_MAX];
-    if (pt_directory_committed_path(committed, directory->path, step, error) ||
+    if (committed_path(committed, directory->path, step, error) ||
         pt_path_format(marked, error, "%s/" MARKED, directory->path, mark, step, directory->token))
         return -1;
     return rename(committed, marked) ? pt_disk_fail("rename", committed, error) : 0;
@@ -285,35 +289,27 @@ static bool is_rolling(const struct pt_directory *directory, int64_t step, uint6
     struct pt_manifest manifest;
     struct pt_error unreadable;
     struct stat status;
-    return !pt_directory_committed_path(path, directory->path, step, &unreadable) &&
+    return !committed_path(path, directory->path, step, &unreadable) &&
            !pt_path_format(mark, &unreadable, "%s/" KEPT, path) && !pt_path_exists(mark) &&
            !lstat(path, &status) && S_ISDIR(status.st_mode) &&
-           !pt_directory_read_manifest(directory->path, step, &manifest, &unreadable) &&
-           manifest.format > 1 && manifest.lineage.branch == branch;
+           !read_manifest(directory->path, step, &manifest, &unreadable) && manifest.format > 1 &&
+           manifest.lineage.branch == branch;
 }
 
 static int mark_kept(const struct pt_directory *directory, int64_t step, struct pt_error *error)
 {
     char path[PATH_MAX];
-    if (pt_directory_committed_path(path, directory->path, step, error))
+    if (committed_path(path, directory->path, step, error))
         return -1;
     return pt_disk_write(path, KEPT, "", 0, error);
 }
 
-int pt_directory_keep(const struct pt_directory *directory, const struct pt_manifest *manifest,
-                      struct pt_error *error)
-{
-    int64_t step = manifest->position.step;
-    return is_rolling(directory, step, manifest->lineage.branch) ? mark_kept(directory, step, error)
-                                                                 : 0;
-}
-
 int64_t pt_directory_count_rolling(const struct pt_directory *directory, uint64_t branch)
 {
-    struct pt_steps list;
+    struct steps list;
     struct pt_error unreadable;
     int64_t count = 0;
-    pt_directory_list(directory->path, &list, &unreadable);
+    list_steps(directory->path, &list, &unreadable);
     for (int i = 0; i < list.count; i++)
         count += is_rolling(directory, list.steps[i], branch);
     free(list.steps);
@@ -323,8 +319,8 @@ int64_t pt_directory_count_rolling(const struct pt_directory *directory, uint64_
 int pt_directory_prune(const struct pt_directory *directory, uint64_t branch, int64_t keep,
                        int64_t every, struct pt_error *error)
 {
-    struct pt_steps list;
-    bool failed = pt_directory_list(directory->path, &list, error);
+    struct steps list;
+    bool failed = list_steps(directory->path, &list, error);
     for (int i = 0; i < list.count && !failed; i++) {
         char path[PATH_MAX];
         int64_t step = list.steps[i];
@@ -359,16 +355,47 @@ bool pt_directory_went_back_to(const struct pt_directory *directory,
     return found;
 }
 
-int pt_directory_set_aside(const struct pt_directory *directory, int64_t step, int *count,
-                           struct pt_error *error)
+/* Sets aside all after `step`, and counts them. */
+static int set_aside(const struct pt_directory *directory, int64_t step, int *count,
+                     struct pt_error *error)
 {
-    struct pt_steps list;
+    struct steps list;
     char marked[PATH_MAX];
-    bool failed = pt_directory_list(directory->path, &list, error);
+    bool failed = list_steps(directory->path, &list, error);
     for (*count = 0; !failed && *count < list.count && list.steps[*count] > step; ++*count)
         failed = withdraw(directory, list.steps[*count], SET_ASIDE, marked, error);
     free(list.steps);
     return failed ? -1 : pt_disk_sync_directory(directory->path, error);
+}
+
+int pt_directory_tidy(const struct pt_directory *directory, int64_t step,
+                      const struct pt_manifest *parent, void (*tell)(const struct pt_error *note),
+                      struct pt_error *error)
+{
+    char partial[NAME_MAX + 1];
+    int later = 0;
+    if (sweep(directory, partial, error) ||
+        (parent && is_rolling(directory, parent->position.step, parent->lineage.branch) &&
+         mark_kept(directory, parent->position.step, error)) ||
+        set_aside(directory, step, &later, error))
+        return -1;
+    if (*partial)
+        PT_TELL(tell, "removed %s/%s, which an earlier job left unfinished", directory->path,
+                partial);
+    if (later)
+        PT_TELL(tell, "%d later checkpoint%s now named %s/set-aside-*", later,
+                later == 1 ? " is" : "s are", directory->path);
+    return 0;
+}
+
+void pt_directory_remove_if_empty(const struct pt_directory *directory)
+{
+    struct steps list = {0};
+    struct pt_error unreadable;
+    if (directory->lock.path && !list_steps(directory->path, &list, &unreadable) &&
+        list.count == 0 && !unlink(directory->lock.path))
+        rmdir(directory->path);
+    free(list.steps);
 }
 
 /* 0 if it is not set. */
@@ -377,14 +404,6 @@ static int64_t slurm_number(const char *variable)
     const char *text = getenv(variable);
     int64_t number;
     return text && pt_parse_integer(text, 1, INT64_MAX, &number) ? number : 0;
-}
-
-void pt_default_directory_parent(const char *export, char parent[PATH_MAX])
-{
-    if (export)
-        pt_export_directory_parent(export, parent);
-    else
-        snprintf(parent, PATH_MAX, ".");
 }
 
 static int name_stem(char stem[PATH_MAX], struct pt_default_directory name, struct pt_error *error)
@@ -397,7 +416,7 @@ static int name_stem(char stem[PATH_MAX], struct pt_default_directory name, stru
         snprintf(last, sizeof last, "pentad-%" PRId64 "-%08" PRIx32, id, name.command);
     else
         strftime(last, sizeof last, "pentad-%Y%m%d-%H%M%S", localtime_r(&now, &local));
-    pt_default_directory_parent(name.export, parent);
+    pt_export_parent(name.export, parent);
     return strcmp(parent, ".") ? pt_path_format(stem, error, "%s/%s", parent, last)
                                : pt_path_format(stem, error, "%s", last);
 }
@@ -410,11 +429,11 @@ static int number_path(char path[PATH_MAX], const char *stem, int number, struct
 
 static bool is_finished(const char *directory)
 {
-    struct pt_steps list;
+    struct steps list;
     struct pt_manifest manifest;
     struct pt_error unreadable;
-    bool finished = !pt_directory_list(directory, &list, &unreadable) && list.count > 0 &&
-                    !pt_directory_read_manifest(directory, list.steps[0], &manifest, &unreadable) &&
+    bool finished = !list_steps(directory, &list, &unreadable) && list.count > 0 &&
+                    !read_manifest(directory, list.steps[0], &manifest, &unreadable) &&
                     manifest.position.step == manifest.steps;
     free(list.steps);
     return finished;
@@ -438,7 +457,7 @@ int pt_default_directory_find(struct pt_directory *directory, struct pt_default_
         return pt_directory_lock(directory, latest, error);
     /* Within one start of a job, a command that has finished or still runs is being repeated. */
     if (is_finished(latest) || pt_directory_lock(directory, latest, error)) {
-        pt_directory_close(directory);
+        pt_file_close(&directory->lock);
         *directory = (struct pt_directory){0};
     }
     return 0;
@@ -464,4 +483,98 @@ int pt_default_directory_make(struct pt_directory *directory, struct pt_default_
                              path, strerror(errno));
     }
     return -1;
+}
+
+int pt_candidates_path(const struct pt_candidates *candidates, const char *source, int index,
+                       char path[PATH_MAX], struct pt_error *error)
+{
+    int64_t step = candidates->steps[index];
+    return step ? committed_path(path, source, step, error)
+                : pt_path_format(path, error, "%s", source);
+}
+
+static int list(struct pt_candidates *candidates, const char *directory, struct pt_error *error)
+{
+    struct steps all;
+    int status = list_steps(directory, &all, error);
+    candidates->count = (int)pt_min(all.count, PT_MOST_CANDIDATES);
+    for (int i = 0; i < candidates->count; i++)
+        candidates->steps[i] = all.steps[i];
+    free(all.steps);
+    return status;
+}
+
+int pt_candidates_latest(struct pt_candidates *candidates, const char *directory,
+                         struct pt_error *error)
+{
+    char path[PATH_MAX];
+    *candidates = (struct pt_candidates){0};
+    /* A run would find no step in it, and begin anew there. */
+    if (pt_disk_has(directory, PT_MANIFEST_FILE, path) &&
+        pt_disk_has(directory, PT_INDEX_FILE, path))
+        return pt_refuse(
+            error,
+            "--checkpoint %s is one checkpoint; name the directory above it, or give it "
+            "to --resume-from",
+            directory);
+    return pt_path_exists(directory) ? list(candidates, directory, error) : 0;
+}
+
+static int choose_step(struct pt_candidates *candidates, const char *directory, int64_t step,
+                       struct pt_error *error)
+{
+    char path[PATH_MAX], steps[128] = "";
+    if (pt_candidates_latest(candidates, directory, error) ||
+        committed_path(path, directory, step, error))
+        return -1;
+    for (int i = 0; i < candidates->count; i++)
+        pt_append(steps, sizeof steps, "%s%lld", i ? ", " : "", (long long)candidates->steps[i]);
+    if (!pt_path_exists(path))
+        return pt_refuse(error, "--resume-from %lld: %s has no such checkpoint; its steps are: %s",
+                         (long long)step, directory, *steps ? steps : "none");
+    *candidates = (struct pt_candidates){.count = 1, .steps = {step}};
+    return 0;
+}
+
+int pt_candidates_requested(struct pt_candidates *candidates, const char *directory,
+                            const char *resume_from, struct pt_error *error)
+{
+    int64_t step;
+    char path[PATH_MAX];
+    if (directory && pt_parse_integer(resume_from, 1, INT64_MAX, &step))
+        return choose_step(candidates, directory, step, error);
+    bool is_one = pt_disk_has(resume_from, PT_MANIFEST_FILE, path);
+    *candidates = (struct pt_candidates){.elsewhere = true, .count = is_one};
+    if (!is_one && list(candidates, resume_from, error))
+        return -1;
+    if (candidates->count == 0)
+        return pt_refuse(
+            error,
+            "--resume-from %s holds no checkpoint; name a step-N directory, the directory "
+            "that has those, or a step of --checkpoint",
+            resume_from);
+    return 0;
+}
+
+int pt_candidates_inspect(struct pt_candidates *candidates, const char *source,
+                          struct pt_checkpoint *best, struct pt_error *error)
+{
+    int count = 0;
+    best->damaged = true;
+    for (int i = 0; i < candidates->count; i++) {
+        char path[PATH_MAX];
+        struct pt_manifest other;
+        bool newer, stays = true;
+        if (pt_candidates_path(candidates, source, i, path, error))
+            return -1;
+        if (!best->damaged)
+            stays = pt_manifest_read(path, &other, &newer, error) ||
+                    pt_manifest_leads_to(&other, &best->manifest);
+        else if (pt_checkpoint_inspect(best, path, error) && !best->damaged)
+            return -1;
+        if (stays)
+            candidates->steps[count++] = candidates->steps[i];
+    }
+    candidates->count = count;
+    return 0;
 }

@@ -10,10 +10,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_DIRECTORY_H
 #define PENTAD_WORKER_CHECKPOINT_DIRECTORY_H
 
-#include <limits.h>
-
-#include "common/file.h"
-#include "worker/checkpoint/manifest.h"
+#include "worker/checkpoint/reader.h"
 #include "worker/parallel/job.h"
 
 struct pt_directory {
@@ -22,13 +19,7 @@ struct pt_directory {
     struct pt_file lock;
 };
 
-/* Steps, the latest first. */
-struct pt_steps {
-    int64_t *steps;
-    int count;
-};
-
-/* Makes the directory, and refuses one that another job has. Close it even if this fails. */
+/* Makes the directory, and refuses one that another job has. Close its lock even if this fails. */
 int pt_directory_lock(struct pt_directory *directory, const char *path, struct pt_error *error);
 /* Writes this job's name into the lock. That must come before any other change. */
 int pt_directory_claim(const struct pt_directory *directory, struct pt_error *error);
@@ -38,24 +29,11 @@ int pt_directory_share(struct pt_directory *directory, const struct pt_rendezvou
 /* Refuses a directory in which this node does not see the claim. */
 int pt_directory_check_visible(const struct pt_directory *directory, const char *node,
                                struct pt_error *error);
-void pt_directory_close(struct pt_directory *directory);
 
-/* The committed checkpoints. The caller frees the list, even if this fails. */
-int pt_directory_list(const char *path, struct pt_steps *list, struct pt_error *error);
-
-int pt_directory_read_manifest(const char *directory, int64_t step, struct pt_manifest *manifest,
-                               struct pt_error *error);
-
-int pt_directory_committed_path(char path[PATH_MAX], const char *directory, int64_t step,
-                                struct pt_error *error);
 int pt_directory_partial_path(char path[PATH_MAX], const struct pt_directory *directory,
                               int64_t step, struct pt_error *error);
 
-/* Deletes what earlier jobs left partial, and gives the name of one such, or "". */
-int pt_directory_sweep(const struct pt_directory *directory, char name[NAME_MAX + 1],
-                       struct pt_error *error);
-
-/* What that would free. */
+/* What earlier jobs have left partial. */
 int64_t pt_directory_partial_bytes(const struct pt_directory *directory);
 
 /* Makes the partial directory, and before that the directory and its lock if they have been
@@ -64,10 +42,6 @@ int pt_directory_begin(struct pt_directory *directory, int64_t step, struct pt_e
 /* Once its files are on disk. */
 int pt_directory_commit(struct pt_directory *directory, int64_t step, bool kept,
                         struct pt_error *error);
-
-/* Marks that checkpoint as kept, if it is a rolling one in this directory. */
-int pt_directory_keep(const struct pt_directory *directory, const struct pt_manifest *manifest,
-                      struct pt_error *error);
 
 /* A rolling checkpoint is one that `branch` wrote in the present format, and that is not kept. */
 int64_t pt_directory_count_rolling(const struct pt_directory *directory, uint64_t branch);
@@ -80,9 +54,16 @@ int pt_directory_prune(const struct pt_directory *directory, uint64_t branch, in
 bool pt_directory_went_back_to(const struct pt_directory *directory,
                                const struct pt_manifest *manifest);
 
-/* Sets aside all after `step`, and counts them. */
-int pt_directory_set_aside(const struct pt_directory *directory, int64_t step, int *count,
-                           struct pt_error *error);
+/*
+ * For a job that starts after `step`: deletes what is partial, and sets aside the later ones. If it
+ * begins a branch at `parent`, which is otherwise NULL, that is kept.
+ */
+int pt_directory_tidy(const struct pt_directory *directory, int64_t step,
+                      const struct pt_manifest *parent, void (*tell)(const struct pt_error *note),
+                      struct pt_error *error);
+
+/* Only one that this process has locked, and that has no checkpoint. */
+void pt_directory_remove_if_empty(const struct pt_directory *directory);
 
 /*
  * Where checkpoints go without --checkpoint: beside --export, or else in the working directory.
@@ -93,9 +74,6 @@ struct pt_default_directory {
     uint32_t command;   /* a hash */
 };
 
-/* The directory that it is in. */
-void pt_default_directory_parent(const char *export, char parent[PATH_MAX]);
-
 /* Locks the one that this command should go on with. If there is none, `directory` gets no path. */
 int pt_default_directory_find(struct pt_directory *directory, struct pt_default_directory name,
                               struct pt_error *error);
@@ -103,5 +81,33 @@ int pt_default_directory_find(struct pt_directory *directory, struct pt_default_
 /* Makes and locks a new one. */
 int pt_default_directory_make(struct pt_directory *directory, struct pt_default_directory name,
                               struct pt_error *error);
+
+enum { PT_MOST_CANDIDATES = 256 };
+
+/* The checkpoints that --checkpoint and --resume-from stand for. It travels, so has no pointer. */
+struct pt_candidates {
+    bool elsewhere; /* they are in --resume-from, not in --checkpoint */
+    int count;
+    int64_t steps[PT_MOST_CANDIDATES]; /* the best first; 0 for --resume-from itself */
+};
+
+/* Those in --checkpoint, which may be none. */
+int pt_candidates_latest(struct pt_candidates *candidates, const char *directory,
+                         struct pt_error *error);
+
+/* --resume-from is a step of --checkpoint, a checkpoint, or another run's directory. */
+int pt_candidates_requested(struct pt_candidates *candidates, const char *directory,
+                            const char *resume_from, struct pt_error *error);
+
+/*
+ * Inspects the best one that can be read, and drops those after it that did not lead to it. If none
+ * can, `best` is left damaged. Fails for one that is sound but of no use, such as a newer format.
+ */
+int pt_candidates_inspect(struct pt_candidates *candidates, const char *source,
+                          struct pt_checkpoint *best, struct pt_error *error);
+
+/* `source` is the option that they are in, here as above. */
+int pt_candidates_path(const struct pt_candidates *candidates, const char *source, int index,
+                       char path[PATH_MAX], struct pt_error *error);
 
 #endif

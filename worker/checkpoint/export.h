@@ -1,4 +1,8 @@
-/* --export: the weights as a Hugging Face directory. */
+/*
+ * --export: the weights as a Hugging Face directory. It is written as NAME.partial-TOKEN beside its
+ * place, and renamed once it is complete. What was there becomes NAME.set-aside-N, unless it is an
+ * earlier export of this run.
+ */
 #ifndef PENTAD_WORKER_CHECKPOINT_EXPORT_H
 #define PENTAD_WORKER_CHECKPOINT_EXPORT_H
 
@@ -31,5 +35,14 @@ int pt_export_trained(const struct pt_export *export, const struct pt_manifest *
 /* Those of an open checkpoint, in one process that needs no backend and little memory. */
 int pt_export_checkpoint(const struct pt_export *export, struct pt_checkpoint *checkpoint,
                          struct pt_error *error);
+
+/* Whether --model is the run's own --export, which has taken the place of its first weights. */
+bool pt_export_is_own(const char *model, const char *export, const struct pt_manifest *then);
+
+/* Whether the directory is an export whose run read text as bytes. */
+bool pt_export_is_of_bytes(const char *directory);
+
+/* The directory above the export, which need not exist; "." for NULL. */
+void pt_export_parent(const char *given, char parent[PATH_MAX]);
 
 #endif

@@ -7,12 +7,8 @@ worker_checkpoint_libsafetensors_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 worker_checkpoint_libsafetensors_la_LIBADD = $(JANSSON_LIBS)
 
 worker_libtrainer_la_SOURCES += \
-	worker/checkpoint/blocks.c worker/checkpoint/blocks.h \
-	worker/checkpoint/candidates.c worker/checkpoint/candidates.h \
 	worker/checkpoint/directory.c worker/checkpoint/directory.h \
-	worker/checkpoint/disk_space.c worker/checkpoint/disk_space.h \
 	worker/checkpoint/export.c worker/checkpoint/export.h \
-	worker/checkpoint/export_directory.c worker/checkpoint/export_directory.h \
 	worker/checkpoint/gradients.c worker/checkpoint/gradients.h \
 	worker/checkpoint/import.c worker/checkpoint/import.h \
 	worker/checkpoint/import_digest.c \

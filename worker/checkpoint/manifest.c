@@ -8,7 +8,7 @@
 
 #include "common/arithmetic.h"
 #include "common/json_size.h"
-#include "worker/checkpoint/blocks.h"
+#include "worker/checkpoint/index.h"
 
 /* The limits are ample, since a later format must be read far enough to be told from damage. */
 enum { HASH_DIGITS = 16, MOST_BYTES = 4 << 20, MOST_VALUES = 1 << 18 };
@@ -58,9 +58,7 @@ static const struct field {
 
 static json_t *hash_json(uint64_t hash)
 {
-    char text[HASH_DIGITS + 1];
-    snprintf(text, sizeof text, "%016" PRIx64, hash);
-    return json_string(text);
+    return json_sprintf("%016" PRIx64, hash);
 }
 
 static bool read_hash(const json_t *json, uint64_t *hash)
@@ -100,27 +98,17 @@ static bool read_text(const json_t *json, char *text, size_t size)
 
 static json_t *field_json(const struct field *field, const void *value)
 {
-    switch (field->kind) {
-    case COUNT:
-        return json_integer(*(const int64_t *)value);
-    case HASH:
-        return hash_json(*(const uint64_t *)value);
-    default:
-        return text_json(value);
-    }
+    return field->kind == COUNT  ? json_integer(*(const int64_t *)value)
+           : field->kind == HASH ? hash_json(*(const uint64_t *)value)
+                                 : text_json(value);
 }
 
 static bool read_field(const struct field *field, const json_t *json, void *value)
 {
-    switch (field->kind) {
-    case COUNT:
-        *(int64_t *)value = json_integer_value(json);
-        return json_is_integer(json) && json_integer_value(json) >= 0;
-    case HASH:
-        return read_hash(json, value);
-    default:
-        return read_text(json, value, field->size);
-    }
+    if (field->kind != COUNT)
+        return field->kind == HASH ? read_hash(json, value) : read_text(json, value, field->size);
+    *(int64_t *)value = json_integer_value(json);
+    return json_is_integer(json) && json_integer_value(json) >= 0;
 }
 
 static int checksum_of(const json_t *object, uint64_t *checksum, struct pt_error *error)

@@ -1,16 +1,21 @@
 #include "worker/checkpoint/origin.h"
 
 #include <fcntl.h>
-#include <jansson.h>
 #include <libgen.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "common/disk.h"
-#include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/export_directory.h"
+#include "common/json.h"
+#include "model/hf_names.h"
+#include "model/portable.h"
+#include "worker/parallel/agreement.h"
+
+#define TOKENIZER_CONFIG "tokenizer_config.json"
 
 enum { MAX_COMPANION_BYTES = 256 << 20 };
 
@@ -168,33 +173,17 @@ int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoi
     return 0;
 }
 
-bool pt_origin_is_own_export(const char *model, const char *export, const struct pt_manifest *then)
-{
-    char real_model[PATH_MAX], real_export[PATH_MAX];
-    struct pt_receipt receipt;
-    struct pt_error unreadable;
-    if (!export || !realpath(model, real_model) || !realpath(export, real_export) ||
-        strcmp(real_model, real_export) != 0 || pt_receipt_read(&receipt, export, &unreadable))
-        return false;
-    bool own = then->format == 1 ? !strcmp(then->model_path, real_model)
-                                 : receipt.run == then->lineage.run;
-    own = own && receipt.files && !pt_receipt_is_outdated(&receipt, export);
-    pt_receipt_free(&receipt);
-    return own;
-}
-
 int pt_origin_digest(const struct pt_import *import, const struct pt_job *job, uint64_t *digest,
                      struct pt_error *error)
 {
-    char key[32];
-    snprintf(key, sizeof key, "digest/%d", job->rank);
     if (pt_import_digest(import, job->rank, job->spec.world, digest, error) ||
-        pt_store_put(job->store, key, digest, sizeof *digest, error))
+        pt_store_put(job->store, pt_numbered_key("digest", job->rank).text, digest, sizeof *digest,
+                     error))
         return -1;
     for (int rank = 1; job->rank == 0 && rank < job->spec.world; rank++) {
         uint64_t part;
-        snprintf(key, sizeof key, "digest/%d", rank);
-        if (pt_store_get(job->store, key, &part, sizeof part, error))
+        if (pt_store_get(job->store, pt_numbered_key("digest", rank).text, &part, sizeof part,
+                         error))
             return -1;
         *digest += part;
     }
@@ -223,4 +212,125 @@ uint64_t pt_origin_first_weights(const struct pt_checkpoint *then, const struct 
     uint64_t there =
         strcmp(directory, origin->directory) ? pt_origin_digest_alone(&then->model, directory) : 0;
     return there ? there : now;
+}
+
+int pt_export_write_json(const char *directory, const char *name, json_t *json,
+                         struct pt_error *error)
+{
+    /* With the default of 17 digits, 1e-05 would become 1.0000000000000001e-5. */
+    char *text = pt_json_format(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15), error);
+    int status = text ? pt_disk_write(directory, name, text, strlen(text), error) : -1;
+    free(text);
+    return status;
+}
+
+/* With the type that an export stores. */
+static int write_config(const struct pt_origin *origin, const char *directory,
+                        struct pt_error *error)
+{
+    const struct pt_model *model = &origin->model;
+    json_error_t problem;
+    json_t *config = json_loads(origin->config, 0, &problem);
+    if (!config)
+        return pt_refuse(error, "cannot export the model's config: line %d: %s; correct it there",
+                         problem.line, problem.text);
+    /* Servers such as vLLM find the class by "architectures", which a config written by hand may
+     * lack. transformers has renamed the type's key, and each release reads its own. */
+    json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", pt_model_architecture(model),
+                                "dtype", "float32", "torch_dtype", "float32");
+    /* These name files that an export does not have. */
+    json_object_del(config, "auto_map");
+    json_object_del(config, "transformers_weights");
+    if (json_object_update_new(config, changes) ? pt_out_of_memory(error)
+                                                : pt_config_make_portable(config, model, error)) {
+        json_decref(config);
+        return -1;
+    }
+    return pt_export_write_json(directory, "config.json", config, error);
+}
+
+static bool says(const json_t *config, const char *key, const char *expected)
+{
+    const char *text = json_string_value(json_object_get(config, key));
+    return text && !strcmp(text, expected);
+}
+
+/* To 4, extra_special_tokens is an object of named tokens. 5 takes the older key for a list. */
+static bool has_token_list(const json_t *config)
+{
+    return json_is_array(json_object_get(config, "extra_special_tokens"));
+}
+
+static int rename_special_tokens(json_t *config)
+{
+    return has_token_list(config) &&
+           (json_object_set(config, "additional_special_tokens",
+                            json_object_get(config, "extra_special_tokens")) ||
+            json_object_del(config, "extra_special_tokens"));
+}
+
+/*
+ * 4 has no TokenizersBackend, and its LlamaTokenizer takes BOS and EOS from keys that 5 no longer
+ * saves. The generic class follows tokenizer.json in both.
+ */
+static bool needs_generic_class(const json_t *config)
+{
+    return says(config, "tokenizer_class", "TokenizersBackend") ||
+           (says(config, "tokenizer_class", "LlamaTokenizer") &&
+            says(config, "backend", "tokenizers"));
+}
+
+static int rename_class(json_t *config)
+{
+    if (!needs_generic_class(config))
+        return 0;
+    /* The old class's defaults. Without the first, 4 adds inputs that generate() refuses. */
+    const char *side = says(config, "tokenizer_class", "LlamaTokenizer") ? "left" : NULL;
+    json_t *defaults = json_pack("{s:[s, s], s:s*}", "model_input_names", "input_ids",
+                                 "attention_mask", "padding_side", side);
+    return json_object_update_missing_new(config, defaults) ||
+           json_object_set_new(config, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
+}
+
+/* Returns a new reference. The file has no reals of its own that are whole. */
+static json_t *with_integers(json_t *value)
+{
+    double number = json_real_value(value);
+    if (json_is_real(value) && fabs(number) < 0x1p53 && number == (double)(json_int_t)number)
+        return json_integer((json_int_t)number);
+    for (void *i = json_object_iter(value); i; i = json_object_iter_next(value, i))
+        json_object_iter_set_new(value, i, with_integers(json_object_iter_value(i)));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_set_new(value, i, with_integers(json_array_get(value, i)));
+    return json_incref(value);
+}
+
+/* transformers 5 saves a tokenizer_config.json that 4 refuses or misreads. Both read this one. */
+static int adapt_tokenizer(const char *directory, struct pt_error *error)
+{
+    char path[PATH_MAX];
+    if (pt_path_format(path, error, "%s/" TOKENIZER_CONFIG, directory))
+        return -1;
+    /* model_max_length is often 1e30 written out in full, which no integer of ours holds. */
+    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    int status = 0;
+    if (has_token_list(config) || needs_generic_class(config)) {
+        if (rename_special_tokens(config) || rename_class(config))
+            status = pt_out_of_memory(error);
+        else if (unlink(path))
+            status = pt_disk_fail("replace", path, error);
+        else
+            status =
+                pt_export_write_json(directory, TOKENIZER_CONFIG, with_integers(config), error);
+    }
+    json_decref(config);
+    return status;
+}
+
+int pt_origin_export(const struct pt_origin *origin, const char *directory, struct pt_error *error)
+{
+    if (write_config(origin, directory, error) ||
+        pt_companions_write(&origin->companions, directory, error))
+        return -1;
+    return adapt_tokenizer(directory, error);
 }

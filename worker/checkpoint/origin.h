@@ -56,9 +56,6 @@ int pt_origin_untie(struct pt_origin *origin, struct pt_error *error);
 int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoint *then,
                               struct pt_error *changes, struct pt_error *error);
 
-/* Whether --model is the run's own --export, which has taken the place of its first weights. */
-bool pt_origin_is_own_export(const char *model, const char *export, const struct pt_manifest *then);
-
 /* The digest of the weights, on rank 0; never 0. Every rank calls it, and reads a part of them. */
 int pt_origin_digest(const struct pt_import *import, const struct pt_job *job, uint64_t *digest,
                      struct pt_error *error);
@@ -69,5 +66,20 @@ uint64_t pt_origin_digest_alone(const struct pt_model *model, const char *direct
 /* The digest of the run's first weights, as far as the checkpoint shows; `now` where it cannot. */
 uint64_t pt_origin_first_weights(const struct pt_checkpoint *then, const struct pt_origin *origin,
                                  uint64_t now);
+
+static inline double pt_origin_export_bytes(const struct pt_origin *origin)
+{
+    return (double)pt_model_parameter_count(&origin->model) * sizeof(float) +
+           (double)origin->companions.size;
+}
+
+/* Writes the config and the companions so that each release of transformers can read them. */
+int pt_origin_export(const struct pt_origin *origin, const char *directory, struct pt_error *error);
+
+struct json_t;
+
+/* Takes the reference to `json`, which is NULL if memory was short. */
+int pt_export_write_json(const char *directory, const char *name, struct json_t *json,
+                         struct pt_error *error);
 
 #endif

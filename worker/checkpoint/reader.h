@@ -2,7 +2,6 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_READER_H
 #define PENTAD_WORKER_CHECKPOINT_READER_H
 
-#include "worker/checkpoint/blocks.h"
 #include "worker/checkpoint/index.h"
 #include "worker/checkpoint/manifest.h"
 #include "worker/optim/adamw.h"

@@ -8,8 +8,7 @@
 #include "common/arithmetic.h"
 #include "common/clock.h"
 #include "common/disk.h"
-#include "worker/checkpoint/blocks.h"
-#include "worker/checkpoint/directory.h"
+#include "worker/checkpoint/export.h"
 
 enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
 
@@ -19,8 +18,7 @@ static int check_memory(const struct pt_saver *saver, int64_t training_bytes,
 {
     const struct pt_device_api *api = saver->engine->backend->device;
     int64_t snapshot = pt_index_payload(saver->region);
-    struct pt_device_info device;
-    api->describe(saver->engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(saver->engine);
     if (api->allocate_host || training_bytes + snapshot <= device.free_bytes)
         return 0;
     return pt_refuse(error,
@@ -55,7 +53,8 @@ void pt_saver_close(struct pt_saver *saver)
     free(saver->index.bytes);
 }
 
-int64_t pt_saver_size(const struct pt_saver *saver)
+/* On rank 0: the bytes of one checkpoint. */
+static int64_t checkpoint_bytes(const struct pt_saver *saver)
 {
     int64_t bytes = pt_index_size(&saver->index) + saver->origin->companions.size;
     for (int64_t i = 0; i < saver->index.region_count; i++)
@@ -212,7 +211,67 @@ void pt_saver_rescue(struct pt_saver *saver, struct pt_default_directory name,
     if (!failed && job->rank == 0)
         PT_TELL(saver->tell, "saved step %lld in %s instead; --resume-from goes on from it",
                 (long long)saver->manifest.position.step, directory.path);
-    pt_directory_close(&directory);
+    pt_file_close(&directory.lock);
     *error = saver->failure;
     error->status = PT_FAILED;
+}
+
+/* The multiples of `every` among the steps that are left. */
+static int64_t count_due(const struct pt_manifest *now, int64_t every)
+{
+    return every ? now->steps / every - now->position.step / every : 0;
+}
+
+/* The most checkpoints that there will ever be, beyond the `present` that are deleted in turn. */
+static int64_t count_needed(const struct pt_saver *saver, const struct pt_manifest *now,
+                            int64_t present)
+{
+    int64_t every = pt_max(saver->policy.every, 1); /* the clock may pick any */
+    int64_t lasting = saver->policy.keep_every, kept = count_due(now, lasting);
+    int64_t both =
+        lasting ? every / pt_greatest_common_divisor((int)every, (int)lasting) * lasting : 0;
+    bool last_apart = now->steps % every && (!lasting || now->steps % lasting);
+    int64_t rolling = count_due(now, every) - count_due(now, both) + last_apart;
+    return kept + pt_min(rolling, pt_max(saver->keep + 1 - present, 1));
+}
+
+int pt_saver_check_space(struct pt_saver *saver, const struct pt_manifest *now,
+                         const char *checkpoints, const char *export, struct pt_error *error)
+{
+    const struct pt_directory *directory = saver->directory;
+    char place[PATH_MAX];
+    if (now->position.step >= now->steps)
+        return 0;
+    pt_export_parent(export, place);
+    const char *path = checkpoints ? checkpoints : place;
+    struct pt_volume volume = pt_disk_volume(path);
+    bool shared = export && pt_disk_volume(place).device == volume.device;
+    double each = (double)checkpoint_bytes(saver), free = volume.free;
+    double beside = shared ? pt_origin_export_bytes(saver->origin) : 0;
+    int64_t present = 0;
+    if (*directory->path) {
+        free += (double)pt_directory_partial_bytes(directory);
+        present = pt_directory_count_rolling(directory, now->lineage.branch);
+    }
+
+    int64_t wanted = saver->keep, needed = count_needed(saver, now, present);
+    bool lenient = !saver->policy.keep && !saver->policy.every;
+    while (lenient && saver->keep > 1 && (double)needed * each + beside > free) {
+        saver->keep--;
+        needed = count_needed(saver, now, present);
+    }
+    if ((double)needed * each + beside > free)
+        return pt_refuse(
+            error,
+            "the run needs room for %lld checkpoint%s of %s%s, or %s, and %s has %s; "
+            "free some space, or give --checkpoint a directory with more%s",
+            (long long)needed, needed == 1 ? "" : "s", pt_disk_amount(each).text,
+            shared ? " and the export" : "", pt_disk_amount((double)needed * each + beside).text,
+            strcmp(path, ".") ? path : "the working directory", pt_disk_amount(free).text,
+            needed > 2 ? ", or keep fewer with --keep and --keep-every" : "");
+    if (saver->keep < wanted)
+        PT_TELL(saver->tell,
+                "there is room for only %lld checkpoints of %s, so the run keeps the latest %lld",
+                (long long)(needed + present), pt_disk_amount(each).text, (long long)saver->keep);
+    return 0;
 }

@@ -45,9 +45,6 @@ int pt_saver_open(struct pt_saver *saver, const struct pt_workload *workload,
                   int64_t training_bytes, struct pt_error *error);
 void pt_saver_close(struct pt_saver *saver);
 
-/* On rank 0: the bytes of one checkpoint. */
-int64_t pt_saver_size(const struct pt_saver *saver);
-
 /*
  * Every rank calls it, between steps. It first waits for the last save. From then until
  * pt_saver_finish(), the agreement and the store's blocking calls belong to the writer. A save that
@@ -64,5 +61,12 @@ void pt_saver_finish(struct pt_saver *saver);
  */
 void pt_saver_rescue(struct pt_saver *saver, struct pt_default_directory name,
                      struct pt_error *error);
+
+/*
+ * On rank 0: refuses checkpoints that would not fit, beside the export. The two paths may be NULL.
+ * If saves go by the clock and --keep is not given, it lowers the saver's `keep` first.
+ */
+int pt_saver_check_space(struct pt_saver *saver, const struct pt_manifest *now,
+                         const char *checkpoints, const char *export, struct pt_error *error);
 
 #endif

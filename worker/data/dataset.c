@@ -10,17 +10,89 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "worker/data/sampler.h"
-#include "worker/data/tokens.h"
 #include "worker/parallel/agreement.h"
+
+/* A multiple of 1 to 16 and of a million, so that thirds and decimals are both exact. */
+static const double whole = 720720e5;
+
+/* How many of the first `number` draws go to `part`: its share of them, rounded. */
+static int64_t share_of(int64_t number, int64_t part, int64_t total)
+{
+    return (int64_t)(((__int128)number * part + total / 2) / total);
+}
+
+/* Each halving of the sources deals its draws out as Bresenham's line does its steps. */
+struct pt_draw pt_mixture_draw(const int64_t *bounds, int count, int64_t number)
+{
+    int low = 0;
+    for (int high = count; high - low > 1;) {
+        int middle = (low + high) / 2;
+        int64_t part = bounds[middle] - bounds[low], total = bounds[high] - bounds[low];
+        int64_t earlier = share_of(number, part, total);
+        if (share_of(number + 1, part, total) > earlier) {
+            high = middle;
+            number = earlier;
+        } else {
+            low = middle;
+            number -= earlier;
+        }
+    }
+    return (struct pt_draw){.source = low, .number = number};
+}
+
+/* The whole weight of a source that has this share, from 0 to 1, of a mixture. */
+static int64_t mixture_weight(double share)
+{
+    return pt_max((int64_t)(share * whole + 0.5), 1);
+}
+
+/* Networks on halves of one or two bits favour some orders, so small counts borrow a wider one. */
+enum { ROUNDS = 8, MIN_HALF_BITS = 3 };
+
+/* A Feistel network: a permutation of the numbers of 2 * half_bits bits, whatever the mixer. */
+static uint64_t permute(uint64_t value, int half_bits, uint64_t key)
+{
+    uint64_t mask = ((uint64_t)1 << half_bits) - 1;
+    uint64_t left = value >> half_bits, right = value & mask;
+    for (int round = 0; round < ROUNDS; round++) {
+        key = pt_mix64(key);
+        uint64_t mixed = left ^ (pt_mix64(key ^ right) & mask);
+        left = right;
+        right = mixed;
+    }
+    return left << half_bits | right;
+}
+
+int64_t pt_shuffle(int64_t position, int64_t count, uint64_t key)
+{
+    int half_bits = MIN_HALF_BITS;
+    while (half_bits < 32 && (uint64_t)(count - 1) >> 2 * half_bits)
+        half_bits++;
+
+    /* Walks the cycle through `position` until it is back in range, which keeps a permutation. */
+    uint64_t value = (uint64_t)position;
+    do
+        value = permute(value, half_bits, key);
+    while (value >= (uint64_t)count);
+    return (int64_t)value;
+}
 
 enum { MOST_ANCHORS = 32, RANDOM_DOCUMENTS = 4 /* in a random sample, on average */ };
 
 /* Checkpoints store the digest, so these two never change. */
 enum { PROBES = 16, PROBE_TOKENS = 64 };
 
-/* The open files of several chains. Shard number n can only be in slot n % PT_OPEN_SHARDS. */
-struct open_shards {
+struct pt_dataset {
+    atomic_int references;
+    struct pt_dataset_info info;
+    struct chain *chains;
+    int64_t *bounds;    /* the running sums of the weights, from 0 */
+    int64_t unverified; /* what is left of verified_bytes */
+    int seq, vocabulary;
+    bool shuffle;
+    uint64_t seed;
+
+    /* The open files of all chains. Shard number n can only be in slot n % PT_OPEN_SHARDS. */
     int64_t numbered; /* shards so far */
     int anchors;      /* directories that the chains hold open */
     int64_t began;    /* by pt_file_clock() */
@@ -33,7 +105,7 @@ struct open_shards {
 /* The files of one source, end to end, as one stream of tokens. */
 struct chain {
     struct pt_source source;
-    struct open_shards *open;
+    struct pt_dataset *dataset;
     bool documents;                /* every file must have their bounds */
     int64_t first_shard;           /* its number among those */
     struct pt_token_array *arrays; /* one for each file */
@@ -67,13 +139,13 @@ static void hold_directory(struct chain *chain)
         while (shared > 0 &&
                (paths[0][shared - 1] != '/' || strncmp(paths[i], paths[0], shared) != 0))
             shared--;
-    if (shared == 0 || chain->open->anchors == MOST_ANCHORS)
+    if (shared == 0 || chain->dataset->anchors == MOST_ANCHORS)
         return;
     snprintf(directory, sizeof directory, "%.*s", (int)shared, paths[0]);
     chain->shared = shared;
     chain->anchor = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     chain->anchored = chain->anchor >= 0;
-    chain->open->anchors += chain->anchored;
+    chain->dataset->anchors += chain->anchored;
 }
 
 /* False unless the file's directory has moved, with the file in it. */
@@ -94,8 +166,8 @@ static const struct pt_tokens *open_shard(const struct chain *chain, int index,
                                           struct pt_error *error)
 {
     int64_t shard = chain->first_shard + index;
-    struct pt_tokens *tokens = &chain->open->slots[shard % PT_OPEN_SHARDS].tokens;
-    int64_t *held = &chain->open->slots[shard % PT_OPEN_SHARDS].shard;
+    struct pt_tokens *tokens = &chain->dataset->slots[shard % PT_OPEN_SHARDS].tokens;
+    int64_t *held = &chain->dataset->slots[shard % PT_OPEN_SHARDS].shard;
     if (tokens->file.path && *held == shard)
         return tokens;
     pt_tokens_close(tokens);
@@ -142,7 +214,7 @@ static int read_chain(const struct chain *chain, enum chain_values what, int64_t
                                 : pt_tokens_read(tokens, start, length, vocabulary, to, error);
         /* After a failure too, of which a change is the better explanation. */
         if (pt_fingerprint_check(from_index ? &tokens->index.file : &tokens->file,
-                                 fingerprints_of(chain, index) + from_index, chain->open->began,
+                                 fingerprints_of(chain, index) + from_index, chain->dataset->began,
                                  error) ||
             status)
             return -1;
@@ -214,8 +286,8 @@ static int survey_chain(struct chain *chain, struct pt_token_survey survey,
                         const struct pt_rendezvous *peers, const char *key, struct pt_error *error)
 {
     int files = chain->source.count;
-    chain->first_shard = chain->open->numbered;
-    chain->open->numbered += files;
+    chain->first_shard = chain->dataset->numbered;
+    chain->dataset->numbered += files;
     chain->arrays = calloc(files, sizeof *chain->arrays);
     chain->fingerprints = calloc(files, (1 + chain->documents) * sizeof *chain->fingerprints);
     chain->starts = calloc(files + 1, sizeof *chain->starts);
@@ -229,18 +301,6 @@ static int survey_chain(struct chain *chain, struct pt_token_survey survey,
     /* One file shows at once whether this node sees the data at all. */
     return open_shard(chain, peers->rank % files, error) ? 0 : -1;
 }
-
-struct pt_dataset {
-    atomic_int references;
-    struct pt_dataset_info info;
-    struct chain *chains;
-    int64_t *bounds; /* the running sums of the weights, from 0 */
-    struct open_shards open;
-    int64_t unverified; /* what is left of verified_bytes */
-    int seq, vocabulary;
-    bool shuffle;
-    uint64_t seed;
-};
 
 static void free_chain(struct chain *chain)
 {
@@ -261,15 +321,14 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
                        int index, struct pt_error *error)
 {
     struct chain *chain = &dataset->chains[index];
-    char key[64];
-    snprintf(key, sizeof key, "%s/%d", options->peers ? options->key : "", index);
-    chain->open = &dataset->open;
+    struct pt_store_key key = pt_numbered_key(options->peers ? options->key : "", index);
+    chain->dataset = dataset;
     chain->documents = options->documents;
     struct pt_source *source = &chain->source, *listed = &options->listing->sources[index];
     *source = *listed;
     *listed = (struct pt_source){0};
     struct pt_token_survey survey = {.meanings = options->meanings, .budget = &dataset->unverified};
-    if (survey_chain(chain, survey, options->peers, key, error))
+    if (survey_chain(chain, survey, options->peers, key.text, error))
         return -1;
     if (chain->tokens <= options->seq)
         return pt_refuse(error,
@@ -291,7 +350,7 @@ static void mix(struct pt_dataset *dataset)
         const struct chain *chain = &dataset->chains[i];
         /* The identity takes 0 where the weight is moot or follows from the size and seq. */
         bool weighted = sum > 0 && dataset->info.sources > 1;
-        int64_t weight = weighted ? pt_mixture_weight(chain->source.weight / sum) : 0;
+        int64_t weight = weighted ? mixture_weight(chain->source.weight / sum) : 0;
         dataset->bounds[i + 1] = dataset->bounds[i] + (weighted ? weight : samples_of(dataset, i));
         dataset->info.identity =
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
@@ -334,7 +393,7 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
     if (!*dataset)
         return pt_out_of_memory(error);
     **dataset = (struct pt_dataset){.references = 1,
-                                    .open.began = pt_file_clock(),
+                                    .began = pt_file_clock(),
                                     .unverified = options->verified_bytes,
                                     .seq = options->seq,
                                     .vocabulary = options->vocabulary,
@@ -359,7 +418,7 @@ void pt_dataset_close(struct pt_dataset *dataset)
     if (!dataset || --dataset->references > 0)
         return;
     for (int i = 0; i < PT_OPEN_SHARDS; i++)
-        pt_tokens_close(&dataset->open.slots[i].tokens);
+        pt_tokens_close(&dataset->slots[i].tokens);
     for (int i = 0; i < dataset->info.sources; i++)
         free_chain(&dataset->chains[i]);
     free(dataset->chains);
@@ -396,12 +455,9 @@ static uint64_t key_of(const struct pt_dataset *dataset, uint64_t number)
     return pt_mix64(pt_mix64(dataset->seed) + number);
 }
 
-struct sample_location {
-    const struct chain *chain;
-    int64_t first; /* token */
-};
-
-static struct sample_location find_sample(const struct pt_dataset *dataset, int64_t number)
+/* A sample has one token more than positions: the last target. */
+static int read_sample(const struct pt_dataset *dataset, enum chain_values what, int64_t number,
+                       int32_t *values, struct pt_error *error)
 {
     struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
     int64_t samples = samples_of(dataset, draw.source);
@@ -409,34 +465,30 @@ static struct sample_location find_sample(const struct pt_dataset *dataset, int6
     if (dataset->shuffle)
         sample = pt_shuffle(sample, samples,
                             key_of(dataset, ((uint64_t)draw.source << 48) + (uint64_t)epoch));
-    return (struct sample_location){&dataset->chains[draw.source], sample * dataset->seq};
+    return read_chain(&dataset->chains[draw.source], what, sample * dataset->seq,
+                      (int64_t)dataset->seq + (what == TOKENS), dataset->vocabulary, values, error);
 }
 
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
                     struct pt_error *error)
 {
-    if (dataset->info.sources == 0) {
-        uint64_t key = key_of(dataset, (uint64_t)number);
-        for (int i = 0; i <= dataset->seq; i++)
-            tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
-        return 0;
-    }
-    struct sample_location sample = find_sample(dataset, number);
-    return read_chain(sample.chain, TOKENS, sample.first, (int64_t)dataset->seq + 1,
-                      dataset->vocabulary, tokens, error);
+    if (dataset->info.sources > 0)
+        return read_sample(dataset, TOKENS, number, tokens, error);
+    uint64_t key = key_of(dataset, (uint64_t)number);
+    for (int i = 0; i <= dataset->seq; i++)
+        tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
+    return 0;
 }
 
 int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_t *positions,
                               struct pt_error *error)
 {
-    if (dataset->info.sources == 0) {
-        uint64_t key = ~key_of(dataset, (uint64_t)number);
-        for (int i = 0; i < dataset->seq; i++) {
-            bool starts = i == 0 || pt_mix64(key + i) % (dataset->seq - 1) < RANDOM_DOCUMENTS - 1;
-            positions[i] = starts ? 0 : positions[i - 1] + 1;
-        }
-        return 0;
+    if (dataset->info.sources > 0)
+        return read_sample(dataset, POSITIONS, number, positions, error);
+    uint64_t key = ~key_of(dataset, (uint64_t)number);
+    for (int i = 0; i < dataset->seq; i++) {
+        bool starts = i == 0 || pt_mix64(key + i) % (dataset->seq - 1) < RANDOM_DOCUMENTS - 1;
+        positions[i] = starts ? 0 : positions[i - 1] + 1;
     }
-    struct sample_location sample = find_sample(dataset, number);
-    return read_chain(sample.chain, POSITIONS, sample.first, dataset->seq, 0, positions, error);
+    return 0;
 }

@@ -3,14 +3,12 @@ noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
 	common/disk.c common/disk.h \
 	worker/data/dataset.c worker/data/dataset.h \
-	worker/data/fingerprint.c worker/data/fingerprint.h \
 	worker/data/megatron.c \
 	worker/data/prefetch.c worker/data/prefetch.h \
-	worker/data/sampler.c worker/data/sampler.h \
 	worker/data/sources.c worker/data/sources.h \
 	worker/data/token_cache.c worker/data/token_cache.h \
 	worker/data/tokens.c worker/data/tokens.h \
-	worker/data/vocabulary.c worker/data/vocabulary.h
+	worker/data/vocabulary.c
 worker_data_libdata_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
 worker_data_libdata_la_LIBADD = $(JANSSON_LIBS) $(XXHASH_LIBS)
 

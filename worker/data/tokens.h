@@ -2,11 +2,47 @@
 #ifndef PENTAD_WORKER_DATA_TOKENS_H
 #define PENTAD_WORKER_DATA_TOKENS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/file.h"
 
-#include "worker/data/fingerprint.h"
-#include "worker/data/vocabulary.h"
+/*
+ * In vocabulary.c. Refuses tokens that mean something else to this model. pentad-tokenize records
+ * in each .idx what its ids stand for, and a tokenizer that reads them alike is as good.
+ */
+struct pt_vocabulary;
+
+/*
+ * `tokenizer` is the model's tokenizer.json, which is read only if a file has a record. With NULL,
+ * the files need only agree with each other. `size` is the model's vocab_size.
+ */
+int pt_vocabulary_open(const char *tokenizer, int size, struct pt_vocabulary **vocabulary,
+                       struct pt_error *error);
+void pt_vocabulary_close(struct pt_vocabulary *vocabulary);
+
+/* For a token file with this record, or with NULL for text that is read as bytes. */
+int pt_vocabulary_admit(struct pt_vocabulary *vocabulary, const char *path, const char *record,
+                        struct pt_error *error);
+
+/*
+ * Notices that a file has changed since the run began, at the cost of one stat for each read. This
+ * travels between ranks, so it has no padding.
+ */
+struct pt_fingerprint {
+    int64_t size;
+    int64_t modified, changed; /* mtime and ctime, in ns; the latter is 0 if it proves nothing */
+    uint64_t digest : 62;
+    uint64_t whole : 1;   /* the digest is of every byte, and so the times do not matter */
+    uint64_t foreign : 1; /* rank 0's, whose file may be another copy with other times */
+};
+
+/* In ns, by the clock that dates files. */
+int64_t pt_file_clock(void);
+
+/*
+ * Call it after a read: a writer changes the times before the bytes. Renews the fingerprint if only
+ * the times have changed. `began` is when this rank opened the data.
+ */
+int pt_fingerprint_check(const struct pt_file *file, struct pt_fingerprint *fingerprint,
+                         int64_t began, struct pt_error *error);
 
 enum pt_token_format { PT_TOKENS_MEGATRON, PT_TOKENS_LLMC, PT_TOKENS_TEXT };
 
@@ -46,7 +82,7 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error);
 /* What rank 0 notes of a file, besides its array. */
 struct pt_token_survey {
     struct pt_vocabulary *meanings;      /* optional; it must admit the file */
-    int64_t *budget;                     /* as for pt_fingerprint_take() */
+    int64_t *budget;                     /* bytes: a file that fits is read whole */
     struct pt_fingerprint *fingerprints; /* the file's and, with `documents`, its index's */
     bool documents;
 };

@@ -1,5 +1,3 @@
-#include "worker/data/vocabulary.h"
-
 #include <jansson.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -9,6 +7,7 @@
 #include <string.h>
 
 #include "common/json_size.h"
+#include "worker/data/tokens.h"
 
 enum { MOST_BYTES = 256 << 20, MOST_VALUES = 1 << 23, MOST_IDS = 1 << 24 };
 
@@ -174,14 +173,10 @@ static int check_record(struct pt_vocabulary *vocabulary, const char *path, json
 int pt_vocabulary_admit(struct pt_vocabulary *vocabulary, const char *path, const char *record,
                         struct pt_error *error)
 {
+    if (!record)
+        return admit(vocabulary, path, json_null(), error);
     json_t *json = json_loads(record, 0, NULL);
     int status = check_record(vocabulary, path, json, error);
     json_decref(json);
     return status;
-}
-
-int pt_vocabulary_admit_bytes(struct pt_vocabulary *vocabulary, const char *path,
-                              struct pt_error *error)
-{
-    return admit(vocabulary, path, json_null(), error);
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "worker/parallel/nodes.h"
+#include "topology/fabric/hostlist.h"
 
 enum {
     HISTORY_STEPS = 8,  /* steps: the bits of a history */
@@ -47,15 +47,17 @@ struct evidence {
 };
 
 struct pt_analyzer {
-    const struct pt_peers *peers;
+    int world;
+    const struct pt_rank_info *ranks;
+    int *order; /* the ranks, with peers side by side */
     int64_t steps;
     /* [PT_CAUSE_COUNT], each one for every rank, every rank's groups, a dimension, or the job. */
     struct evidence *evidence[PT_CAUSE_COUNT];
     int64_t seen_at[PT_CAUSE_COUNT], told_at[PT_CAUSE_COUNT]; /* the latest of any of those */
 
     /* For finding signs. */
-    float *values, *medians, *loads, *usual_loads; /* [world], scratch */
-    double since_save;                             /* seconds */
+    float *values, *medians, *loads, *usual_loads, *scratch; /* [world], scratch */
+    double since_save;                                       /* seconds */
     double usual_compute;
     int usual_steps; /* that it is the mean of */
 };
@@ -85,20 +87,78 @@ const char *pt_cause_name(enum pt_cause cause)
 
 static int places_of(const struct pt_analyzer *analyzer, enum pt_cause cause)
 {
-    return (causes[cause].by_rank ? analyzer->peers->world : 1) *
+    return (causes[cause].by_rank ? analyzer->world : 1) *
            (causes[cause].by_dimension ? PT_DIMENSION_COUNT : 1);
 }
 
-int pt_analyzer_open(struct pt_analyzer **analyzer, const struct pt_peers *peers,
+static int by_work(const void *a, const void *b, void *ranks)
+{
+    uint64_t one = ((const struct pt_rank_info *)ranks)[*(const int *)a].work;
+    uint64_t other = ((const struct pt_rank_info *)ranks)[*(const int *)b].work;
+    return (one > other) - (one < other);
+}
+
+/* Hoare's selection. Not qsort(), which allocates, and would keep rank 0's device idle longer. */
+static float select_nth(float *values, int count, int nth)
+{
+    for (int low = 0, high = count - 1; low < high;) {
+        float pivot = values[nth];
+        int i = low, j = high;
+        while (i <= j) {
+            while (values[i] < pivot)
+                i++;
+            while (values[j] > pivot)
+                j--;
+            if (i <= j) {
+                float swapped = values[i];
+                values[i++] = values[j];
+                values[j--] = swapped;
+            }
+        }
+        low = j < nth ? i : low;
+        high = nth < i ? j : high;
+    }
+    return values[nth];
+}
+
+/* Of the ranks from order[first] up to order[end]. */
+static float median(const struct pt_analyzer *analyzer, const float *values, int first, int end)
+{
+    int count = 0;
+    for (int i = first; i < end; i++)
+        if (!isnan(values[analyzer->order[i]]))
+            analyzer->scratch[count++] = values[analyzer->order[i]];
+    return count ? select_nth(analyzer->scratch, count, (count - 1) / 2) : NAN;
+}
+
+void pt_peers_medians(const struct pt_analyzer *analyzer, const float *values, float *medians)
+{
+    const int *order = analyzer->order;
+    for (int first = 0, end = 0; first < analyzer->world;) {
+        while (end < analyzer->world &&
+               analyzer->ranks[order[end]].work == analyzer->ranks[order[first]].work)
+            end++;
+        for (float middle = median(analyzer, values, first, end); first < end; first++)
+            medians[order[first]] = middle;
+    }
+}
+
+int pt_analyzer_open(struct pt_analyzer **analyzer, const struct pt_rank_info *ranks, int world,
                      struct pt_error *error)
 {
     struct pt_analyzer *fresh = *analyzer = calloc(1, sizeof *fresh);
-    if (!fresh || !(fresh->values = calloc(peers->world, 4 * sizeof(float))))
+    if (!fresh || !(fresh->values = calloc(world, 5 * sizeof(float))) ||
+        !(fresh->order = calloc(world, sizeof *fresh->order)))
         return pt_out_of_memory(error);
-    fresh->peers = peers;
-    fresh->medians = fresh->values + peers->world;
-    fresh->loads = fresh->medians + peers->world;
-    fresh->usual_loads = fresh->loads + peers->world;
+    fresh->world = world;
+    fresh->ranks = ranks;
+    fresh->medians = fresh->values + world;
+    fresh->loads = fresh->medians + world;
+    fresh->usual_loads = fresh->loads + world;
+    fresh->scratch = fresh->usual_loads + world;
+    for (int rank = 0; rank < world; rank++)
+        fresh->order[rank] = rank;
+    qsort_r(fresh->order, world, sizeof *fresh->order, by_work, (void *)ranks);
     for (enum pt_cause cause = PT_CAUSE_NONE + 1; cause < PT_CAUSE_COUNT; cause++) {
         fresh->evidence[cause] = calloc(places_of(fresh, cause), sizeof(struct evidence));
         if (!fresh->evidence[cause])
@@ -114,6 +174,7 @@ void pt_analyzer_close(struct pt_analyzer *analyzer)
     for (int cause = 0; cause < PT_CAUSE_COUNT; cause++)
         free(analyzer->evidence[cause]);
     free(analyzer->values);
+    free(analyzer->order);
     free(analyzer);
 }
 
@@ -200,7 +261,7 @@ static void look_at_experts(const struct step_timings *step)
         busiest = analyzer->loads[rank] > analyzer->loads[busiest] ? rank : busiest;
         rounds = fmax(rounds, step->table[rank].load.rounds);
     }
-    pt_peers_medians(analyzer->peers, analyzer->loads, analyzer->usual_loads);
+    pt_peers_medians(analyzer, analyzer->loads, analyzer->usual_loads);
     if (!costs(step, wait, FAULT_SHARE))
         return;
     if (analyzer->loads[busiest] >= UNEVEN)
@@ -229,7 +290,7 @@ static void look_at_compute(const struct step_timings *step)
     float *own = analyzer->values, *usual = analyzer->medians;
     for (int rank = 0; rank < step->world; rank++)
         own[rank] = step->table[rank].seconds[PT_TIME_COMPUTE];
-    pt_peers_medians(analyzer->peers, own, usual);
+    pt_peers_medians(analyzer, own, usual);
 
     int laden = 0; /* of the peers that take longest */
     for (int rank = 0; rank < step->world; rank++) {
@@ -241,7 +302,7 @@ static void look_at_compute(const struct step_timings *step)
             add(step, PT_CAUSE_SLOW_RANK, rank, -1, excess, own[rank] / usual[rank]);
         laden = usual[rank] > usual[laden] ? rank : laden;
     }
-    double most = pt_peers_median_of_all(analyzer->peers, own);
+    double most = median(analyzer, own, 0, step->world);
     if (most > 0 && usual[laden] >= UNEVEN * most && costs(step, usual[laden] - most, FAULT_SHARE))
         add(step, PT_CAUSE_IMBALANCE, laden, -1, usual[laden] - most, usual[laden] / most);
     compare_with_earlier(step, most);
@@ -251,7 +312,7 @@ static void look_at_compute(const struct step_timings *step)
 static void look_at_dimension(const struct step_timings *step, enum pt_dimension dimension)
 {
     const struct pt_analyzer *analyzer = step->analyzer;
-    const struct pt_rank_info *ranks = analyzer->peers->ranks;
+    const struct pt_rank_info *ranks = analyzer->ranks;
     float *shortest = analyzer->values, *usual = analyzer->medians; /* at each group's first rank */
     double sum = 0;
     int groups = 0;
@@ -262,7 +323,7 @@ static void look_at_dimension(const struct step_timings *step, enum pt_dimension
         if (first >= 0 && first <= rank)
             shortest[first] = fminf(shortest[first], wait);
     }
-    pt_peers_medians(analyzer->peers, shortest, usual);
+    pt_peers_medians(analyzer, shortest, usual);
     for (int rank = 0; rank < step->world; rank++) {
         if (isnan(shortest[rank]))
             continue;
@@ -278,7 +339,7 @@ static void look_at_dimension(const struct step_timings *step, enum pt_dimension
 
 static void find_signs(struct pt_analyzer *analyzer, const struct pt_timings *table)
 {
-    struct step_timings step = {analyzer, table, .world = analyzer->peers->world};
+    struct step_timings step = {analyzer, table, .world = analyzer->world};
     for (int rank = 0; rank < step.world; rank++)
         for (int i = 0; i < PT_TIME_COUNT; i++)
             step.mean[i] += table[rank].seconds[i];
@@ -306,15 +367,16 @@ static const char *const remedies[PT_DIMENSION_COUNT] = {
     [PT_EP] = "lower ep, or keep each group on one node",
 };
 
-static struct pt_node_list nodes_of_group(const struct pt_peers *peers, const struct sign *sign)
+static struct pt_node_list nodes_of_group(const struct pt_analyzer *analyzer,
+                                          const struct sign *sign)
 {
-    const char **names = calloc(peers->world, sizeof *names);
+    const char **names = calloc(analyzer->world, sizeof *names);
     if (!names)
         return (struct pt_node_list){0};
     int count = 0;
-    for (int rank = 0; rank < peers->world; rank++)
-        if (peers->ranks[rank].groups[sign->dimension] == sign->rank)
-            names[count++] = peers->ranks[rank].node;
+    for (int rank = 0; rank < analyzer->world; rank++)
+        if (analyzer->ranks[rank].groups[sign->dimension] == sign->rank)
+            names[count++] = analyzer->ranks[rank].node;
     struct pt_node_list nodes = pt_node_list_of(names, count);
     free(names);
     return nodes;
@@ -322,10 +384,10 @@ static struct pt_node_list nodes_of_group(const struct pt_peers *peers, const st
 
 #define WORD(...) pt_error_set(text, PT_OK, __VA_ARGS__)
 
-static void describe_link(const struct pt_peers *peers, const struct sign *sign, const char *more,
-                          struct pt_error *text)
+static void describe_link(const struct pt_analyzer *analyzer, const struct sign *sign,
+                          const char *more, struct pt_error *text)
 {
-    struct pt_node_list nodes = nodes_of_group(peers, sign);
+    struct pt_node_list nodes = nodes_of_group(analyzer, sign);
     WORD("a slow link: the %s group of rank %d, on %s, loses %.0f%% of each step more to its "
          "transfers than others do%s; check the links there with pentad doctor",
          pt_dimension_name(sign->dimension), sign->rank, nodes.text[0] ? nodes.text : "many nodes",
@@ -333,12 +395,12 @@ static void describe_link(const struct pt_peers *peers, const struct sign *sign,
 }
 
 /* The cause, its cost, and what to do. `others` is how many more ranks or groups are hit. */
-static void describe_sign(const struct pt_peers *peers, const struct sign *sign, int others,
+static void describe_sign(const struct pt_analyzer *analyzer, const struct sign *sign, int others,
                           struct pt_error *text)
 {
     char who[128] = "each layer's busiest rank", more[64] = "";
     double lost = 100 * sign->lost, longer = 100 * (sign->size - 1);
-    const char *node = sign->rank < 0 ? "" : peers->ranks[sign->rank].node;
+    const char *node = sign->rank < 0 ? "" : analyzer->ranks[sign->rank].node;
     if (sign->rank >= 0)
         snprintf(who, sizeof who, "rank %d on %s", sign->rank, node);
     if (sign->cause == PT_CAUSE_STORAGE)
@@ -368,7 +430,7 @@ static void describe_sign(const struct pt_peers *peers, const struct sign *sign,
              who, sign->rank < 0 ? 25 : longer, lost);
         break;
     case PT_CAUSE_SLOW_LINK:
-        describe_link(peers, sign, more, text);
+        describe_link(analyzer, sign, more, text);
         break;
     case PT_CAUSE_IMBALANCE:
         WORD("%s computes for %.0f%% longer than most ranks, which have other work or other "
@@ -450,6 +512,5 @@ void pt_diagnose(struct pt_analyzer *analyzer, const struct pt_timings *table,
     diagnosis->is_news = !worst->told && worst->seen_at == analyzer->steps &&
                          (!told_at || analyzer->steps - told_at >= HISTORY_STEPS);
     if (diagnosis->is_news)
-        describe_sign(analyzer->peers, sign, mark_told(analyzer, sign->cause) - 1,
-                      &diagnosis->text);
+        describe_sign(analyzer, sign, mark_told(analyzer, sign->cause) - 1, &diagnosis->text);
 }

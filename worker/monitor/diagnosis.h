@@ -5,7 +5,18 @@
 #ifndef PENTAD_WORKER_MONITOR_DIAGNOSIS_H
 #define PENTAD_WORKER_MONITOR_DIAGNOSIS_H
 
-#include "worker/monitor/peers.h"
+#include "worker/parallel/tracker.h"
+
+/* What each rank tells rank 0 about itself, once. */
+struct pt_rank_info {
+    char node[72];
+    uint64_t work; /* a hash of its work and its device type: the same on peers */
+    double peak;   /* FLOP/s; 0 if nobody needs it */
+    float planned_gib;
+    int32_t attention;                  /* a pt_attention_path */
+    int32_t groups[PT_DIMENSION_COUNT]; /* the first rank of each; -1 if it is alone there */
+    bool peak_is_measured;
+};
 
 enum pt_cause {
     PT_CAUSE_NONE,
@@ -35,13 +46,20 @@ struct pt_diagnosis {
 
 struct pt_analyzer;
 
-/* `peers` must outlive it. Close it even if this fails. Closing takes NULL. */
-int pt_analyzer_open(struct pt_analyzer **analyzer, const struct pt_peers *peers,
+/* `ranks` must outlive it. Close it even if this fails. Closing takes NULL. */
+int pt_analyzer_open(struct pt_analyzer **analyzer, const struct pt_rank_info *ranks, int world,
                      struct pt_error *error);
 void pt_analyzer_close(struct pt_analyzer *analyzer);
 
 /* Takes each step's timings, one for each rank, in time linear in their number. */
 void pt_diagnose(struct pt_analyzer *analyzer, const struct pt_timings *table,
                  struct pt_diagnosis *diagnosis);
+
+/*
+ * Gives each rank the median among itself and its peers, the ranks with the same work, in linear
+ * time. NaN counts as no value. A median is the lower of two, so that one rank in two can stand
+ * out.
+ */
+void pt_peers_medians(const struct pt_analyzer *analyzer, const float *values, float *medians);
 
 #endif

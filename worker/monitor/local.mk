@@ -2,6 +2,4 @@ worker_libtrainer_la_SOURCES += \
 	worker/monitor/diagnosis.c worker/monitor/diagnosis.h \
 	worker/monitor/metrics.c worker/monitor/metrics.h \
 	worker/monitor/monitor.c worker/monitor/monitor.h \
-	worker/monitor/peers.c worker/monitor/peers.h \
-	worker/monitor/roofline.c worker/monitor/roofline.h \
-	worker/monitor/watchdog.c worker/monitor/watchdog.h
+	worker/monitor/roofline.c worker/monitor/roofline.h

@@ -16,6 +16,7 @@
 #include "common/clock.h"
 #include "common/disk.h"
 #include "common/json.h"
+#include "worker/options.h"
 
 /* Every line has these ends. */
 #define LINE_START "{\"format\": "
@@ -254,7 +255,7 @@ static json_t *job_json(const struct pt_run_info *run)
     }
     return json_pack("{si ss so so so sI sI so ss so}", "world", world, "layout",
                      pt_spec_format(run->spec, layout), "backend", pt_json_text(run->backend),
-                     "attention", pt_json_text(run->attention_name), "device",
+                     "attention", pt_json_text(pt_attention_path_name(run->attention)), "device",
                      pt_json_text(run->device.name), "tokens_per_step",
                      (json_int_t)run->tokens_per_step, "flops_per_token",
                      (json_int_t)run->flops_per_token, "peak_flops", rounded(run->peak, 6),

@@ -1,12 +1,15 @@
 #include "worker/monitor/monitor.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/rendezvous/system.h"
 #include "model/tensors.h"
 #include "planner/cost/gpu_types.h"
 #include "worker/monitor/roofline.h"
@@ -18,22 +21,71 @@ enum {
     TIMING_WORDS = sizeof(struct pt_timings) / sizeof(float),
     HEATMAP_ARRAYS = 4,
     HEATMAP_RANKS_PER_STEP = 32,
+    PAUSE_NS = 100 * 1000 * 1000,
+    LEAST_BYTES = 4096, /* in one pause: more than this thread and idle libraries read */
 };
 
 /* Long enough to come near the peak, and short enough that no run notices. */
 static const double MATMUL_SECONDS = 0.002;
 
-static struct pt_device_info describe_device(const struct pt_engine *engine)
+_Static_assert(sizeof(struct pt_rank_progress) <= PT_HEARTBEAT_MAX_REPORT,
+               "a progress must fit in a heartbeat");
+
+/* All that the process has read and written, as the kernel counts it; 0 if it does not. */
+static int64_t bytes_moved(int counters)
 {
-    struct pt_device_info device;
-    engine->backend->device->describe(engine->device, &device);
-    return device;
+    char text[64] = ""; /* it starts "rchar: N\nwchar: N\n" */
+    int64_t total = 0;
+    if (counters < 0 || pread(counters, text, sizeof text - 1, 0) < 0)
+        return 0;
+    for (const char *at = text; (at = strstr(at, "char:")); at++)
+        total += strtoll(at + strlen("char:"), NULL, 10);
+    return total;
+}
+
+static bool pause_unless_stopped(struct pt_monitor *monitor)
+{
+    const long second = 1000000000;
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + PAUSE_NS) / second;
+    until.tv_nsec = (until.tv_nsec + PAUSE_NS) % second;
+    return sem_timedwait(&monitor->stop, &until) != 0;
+}
+
+/*
+ * The thread that takes a rank's heartbeat, since the main thread may be the one that is stuck. A
+ * load or a save may take any time, for as long as its files move.
+ */
+static void *watchdog(void *argument)
+{
+    struct pt_monitor *monitor = argument;
+    int counters = open("/proc/self/io", O_RDONLY | O_CLOEXEC);
+    int64_t bytes = 0;
+    uint32_t transfers = 0;
+    for (bool last = false;; last = !pause_unless_stopped(monitor)) {
+        int64_t before = bytes;
+        bytes = bytes_moved(counters);
+        transfers += bytes - before >= LEAST_BYTES;
+
+        struct pt_rank_progress progress;
+        struct pt_heartbeat heartbeat = {.size = sizeof progress};
+        heartbeat.progress = pt_tracker_locate(monitor->engine->tracker, &progress) + transfers;
+        memcpy(heartbeat.report, &progress, sizeof progress);
+        heartbeat.patience = monitor->patience;
+        pt_store_heartbeat(monitor->job->store, &heartbeat);
+        if (last)
+            break;
+    }
+    if (counters >= 0)
+        close(counters);
+    return NULL;
 }
 
 static int find_peak(struct pt_rank_info *info, const struct pt_engine *engine,
                      struct pt_error *error)
 {
-    struct pt_device_info device = describe_device(engine);
+    struct pt_device_info device = pt_engine_describe(engine);
     struct pt_device_types types;
     struct pt_error unknown;
     if (pt_device_types_read(NULL, &types, error))
@@ -66,12 +118,11 @@ int pt_monitor_open(struct pt_monitor *monitor, bool for_mfu, struct pt_error *e
     struct pt_engine *engine = monitor->engine;
     if (pt_tracker_open(&engine->tracker, engine, job->spec.world, error))
         return -1;
-    monitor->watchdog.tracker = engine->tracker;
-    monitor->watchdog.store = job->store;
+    sem_init(&monitor->stop, 0, 0);
     /* Libraries start and connect in silence, up to the end of the first step. */
     uint32_t patience = stall_timeout(monitor);
-    monitor->watchdog.patience = patience ? (uint32_t)pt_max(patience, job->timeout) : 0;
-    if (pt_watchdog_start(&monitor->watchdog, error))
+    monitor->patience = patience ? (uint32_t)pt_max(patience, job->timeout) : 0;
+    if (pt_thread_start(&monitor->watchdog, watchdog, monitor, error))
         return -1;
     return for_mfu ? find_peak(&monitor->info, engine, error) : 0;
 }
@@ -80,19 +131,12 @@ static void describe_rank(struct pt_monitor *monitor, const struct pt_mesh *mesh
                           const struct pt_shard *shard)
 {
     struct pt_rank_info *info = &monitor->info;
-    const struct pt_group *groups[PT_DIMENSION_COUNT] = {
-        [PT_TP] = &mesh->tensor,
-        [PT_CP] = &mesh->context,
-        [PT_DP] = &mesh->replicas[PT_REPLICA_DATA],
-        [PT_PP] = &mesh->pipeline,
-        [PT_EP] = &mesh->expert,
-    };
     snprintf(info->node, sizeof info->node, "%.*s", (int)sizeof info->node - 1, monitor->job->node);
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)
-        info->groups[i] = groups[i]->size > 1 ? groups[i]->first : -1;
+        info->groups[i] = pt_mesh_along(mesh, i)->size > 1 ? pt_mesh_along(mesh, i)->first : -1;
 
     const int work[] = {shard->layers, shard->micro_batches, shard->first_stage, shard->last_stage};
-    struct pt_device_info device = describe_device(monitor->engine);
+    struct pt_device_info device = pt_engine_describe(monitor->engine);
     for (int i = 0; i < PT_COUNT(work); i++)
         info->work = pt_mix64(info->work + work[i]);
     for (const char *letter = device.name; *letter; letter++)
@@ -124,7 +168,7 @@ static void describe_run(struct pt_monitor *monitor, const struct pt_workload *w
     struct pt_run_info *run = &monitor->run;
     run->spec = &monitor->job->spec;
     run->backend = monitor->engine->name;
-    run->device = describe_device(monitor->engine);
+    run->device = pt_engine_describe(monitor->engine);
     run->tokens_per_step = (int64_t)workload->batch * workload->seq;
     run->flops_per_token = (int64_t)pt_model_counts(&workload->model, workload->seq).flops;
     for (const struct pt_rank_info *rank = run->ranks; rank < run->ranks + run->spec->world;
@@ -158,9 +202,7 @@ int pt_monitor_start(struct pt_monitor *monitor, const struct pt_mesh *mesh,
     map->compute = map->total + world;
     map->data = map->compute + world;
     map->usual = map->data + world;
-    if (pt_peers_open(&monitor->peers, monitor->run.ranks, world, error))
-        return -1;
-    return pt_analyzer_open(&monitor->analyzer, &monitor->peers, error);
+    return pt_analyzer_open(&monitor->analyzer, monitor->run.ranks, world, error);
 }
 
 void pt_monitor_end_step(struct pt_monitor *monitor, struct pt_expert_load load)
@@ -172,9 +214,9 @@ void pt_monitor_end_step(struct pt_monitor *monitor, struct pt_expert_load load)
     if (!getrusage(RUSAGE_SELF, &usage))
         own->host_gib = (float)usage.ru_maxrss * 0x1p-20F;
     if (monitor->steps++ % MEMORY_EVERY == 0)
-        own->free_gib = (float)describe_device(monitor->engine).free_bytes * 0x1p-30F;
+        own->free_gib = (float)pt_engine_describe(monitor->engine).free_bytes * 0x1p-30F;
     monitor->unsent = true;
-    monitor->watchdog.patience = stall_timeout(monitor);
+    monitor->patience = stall_timeout(monitor);
 }
 
 /* A sum of rows that are otherwise zero: NCCL reduces by a tree, but gathers round a ring. */
@@ -241,26 +283,27 @@ static bool add_to_heatmap(struct pt_heatmap *map, const struct pt_timings *tabl
 void pt_monitor_review(struct pt_monitor *monitor, bool last, struct pt_review *review)
 {
     struct pt_heatmap *map = &monitor->heatmap;
-    int world = monitor->peers.world;
+    int world = monitor->world->size;
     review->run = &monitor->run;
     review->timings = summarise(monitor->table, world);
     pt_diagnose(monitor->analyzer, monitor->table, &review->diagnosis);
     map->finished = add_to_heatmap(map, monitor->table, world) || last || review->diagnosis.is_news;
     review->heatmap = map->finished ? map : NULL;
     if (map->finished)
-        pt_peers_medians(&monitor->peers, map->compute, map->usual);
+        pt_peers_medians(monitor->analyzer, map->compute, map->usual);
 }
 
 void pt_monitor_close(struct pt_monitor *monitor)
 {
     struct pt_engine *engine = monitor->engine;
     pt_tracker_enter(engine->tracker, PT_ACTIVITY_CLOSING);
-    pt_watchdog_stop(&monitor->watchdog);
+    sem_post(&monitor->stop); /* it takes one more heartbeat, by which the job goes until it ends */
+    pthread_join(monitor->watchdog, NULL);
+    sem_destroy(&monitor->stop);
     pt_tracker_close(engine->tracker);
     engine->tracker = NULL;
     pt_engine_release(engine, monitor->gathered);
     pt_analyzer_close(monitor->analyzer);
-    pt_peers_close(&monitor->peers);
     free(monitor->heatmap.total);
     free(monitor->table);
     free(monitor->run.ranks);

@@ -2,8 +2,10 @@
 #ifndef PENTAD_WORKER_MONITOR_MONITOR_H
 #define PENTAD_WORKER_MONITOR_MONITOR_H
 
+#include <pthread.h>
+#include <semaphore.h>
+
 #include "worker/monitor/diagnosis.h"
-#include "worker/monitor/watchdog.h"
 #include "worker/parallel/job.h"
 #include "worker/parallel/mesh.h"
 
@@ -28,7 +30,6 @@ struct pt_run_info {
     const struct pt_spec *spec;
     const char *backend;
     int attention;                /* the bits of all ranks' pt_attention_path */
-    const char *attention_name;   /* of those; the caller sets it */
     struct pt_device_info device; /* rank 0's */
     struct pt_rank_info *ranks;
     int64_t tokens_per_step, flops_per_token;
@@ -60,7 +61,9 @@ struct pt_monitor {
     const int64_t *stall_timeout; /* seconds, or negative; a checkpoint may yet supply it */
     struct pt_rank_info info;     /* only `attention` and `planned_gib`, before the start */
 
-    struct pt_watchdog watchdog;
+    pthread_t watchdog;
+    sem_t stop;                /* the watchdog */
+    _Atomic uint32_t patience; /* see pt_heartbeat */
     const struct pt_group *world;
     struct pt_timings timings; /* this rank's, of the latest step */
     bool unsent;
@@ -70,7 +73,6 @@ struct pt_monitor {
     /* On rank 0. */
     struct pt_timings *table; /* [world] */
     struct pt_run_info run;
-    struct pt_peers peers;
     struct pt_analyzer *analyzer;
     struct pt_heatmap heatmap;
 };

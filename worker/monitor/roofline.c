@@ -86,8 +86,7 @@ static int time_batches(struct pt_microbenchmark *bench, int batches, int runs,
 int pt_microbenchmark_open(struct pt_microbenchmark *bench, const struct pt_engine *engine,
                            enum pt_microbenchmark_kind kind, double seconds, struct pt_error *error)
 {
-    struct pt_device_info device;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     int64_t largest = kind == PT_MICROBENCHMARK_MATMUL ? LARGEST_MATMUL : LARGEST_COPY;
     *bench = (struct pt_microbenchmark){.engine = engine, .kind = kind};
     for (int64_t side = SMALLEST_SIDE; side <= largest; side *= 2) {

@@ -1,7 +1,6 @@
 #include "worker/parallel/agreement.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "common/arithmetic.h"
 

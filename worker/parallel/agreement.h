@@ -2,6 +2,8 @@
 #ifndef PENTAD_WORKER_PARALLEL_AGREEMENT_H
 #define PENTAD_WORKER_PARALLEL_AGREEMENT_H
 
+#include <stdio.h>
+
 #include "worker/parallel/job.h"
 
 /* `peers` is NULL for a rank that works alone. */
@@ -29,5 +31,17 @@ int pt_agreement_open(struct pt_agreement *agreement, const struct pt_job *job,
 
 /* A barrier. If any rank has `failed`, with its `error`, it fails on all with one such error. */
 int pt_agree(struct pt_agreement *agreement, bool failed, struct pt_error *error);
+
+struct pt_store_key {
+    char text[64];
+};
+
+/* "PREFIX/NUMBER" */
+static inline struct pt_store_key pt_numbered_key(const char *prefix, int number)
+{
+    struct pt_store_key key;
+    snprintf(key.text, sizeof key.text, "%s/%d", prefix, number);
+    return key;
+}
 
 #endif

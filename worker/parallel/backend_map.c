@@ -1,12 +1,12 @@
 /* Each rank tells rank 0 what it has, and rank 0 tells all. */
 #include "worker/parallel/backend_map.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "topology/layout/grid.h"
+#include "worker/parallel/agreement.h"
 
 enum { PAGE_RUNS = 2048, LONGEST_RUN = UINT16_MAX / PT_MAX_KINDS };
 
@@ -17,23 +17,12 @@ struct introduction {
     double settings[PT_MAX_SHARED_OPTIONS];
 };
 
-/* Pages of runs follow it. A run is its number of ranks, times PT_MAX_KINDS, plus their backend's
- * number. */
-struct summary {
-    int count;
-    struct pt_backend_group of[PT_MAX_KINDS];
-};
-
-struct store_key {
-    char text[32];
-};
-
-static struct store_key key_of(const char *what, int number)
-{
-    struct store_key key;
-    snprintf(key.text, sizeof key.text, "kinds/%s/%d", what, number);
-    return key;
-}
+/*
+ * The summary is the map up to `by_rank`, and pages of runs follow it. A run is its number of
+ * ranks, times PT_MAX_KINDS, plus their backend's number.
+ */
+#define SUMMARY_BYTES                                                                              \
+    (offsetof(struct pt_backend_map, of) + sizeof(struct pt_backend_group[PT_MAX_KINDS]))
 
 static int check_agreement(const struct introduction *other, const struct pt_backend_group *first,
                            const struct pt_shared_options *settings, struct pt_error *error)
@@ -72,9 +61,7 @@ static int add_rank(struct pt_backend_map *map, const struct pt_backend_group *g
 static int publish(const struct pt_backend_map *map, const struct pt_rendezvous *job,
                    struct pt_error *error)
 {
-    struct summary summary = {.count = map->count};
-    memcpy(summary.of, map->of, sizeof summary.of);
-    if (job->put(job->store, "kinds/summary", &summary, sizeof summary, error))
+    if (job->put(job->store, "kinds/summary", map, SUMMARY_BYTES, error))
         return -1;
     for (int page = 0, rank = 0; map->count > 1 && rank < job->world; page++) {
         uint16_t runs[PAGE_RUNS] = {0};
@@ -84,7 +71,8 @@ static int publish(const struct pt_backend_map *map, const struct pt_rendezvous 
                 rank++;
             runs[i] = (uint16_t)((rank - first) * PT_MAX_KINDS + map->by_rank[first]);
         }
-        if (job->put(job->store, key_of("page", page).text, runs, sizeof runs, error))
+        if (job->put(job->store, pt_numbered_key("kinds/page", page).text, runs, sizeof runs,
+                     error))
             return -1;
     }
     return 0;
@@ -98,7 +86,8 @@ static int collect(struct pt_backend_map *map, const struct pt_backend_group *ow
         return -1;
     for (int rank = 1; rank < job->world; rank++) {
         struct introduction other;
-        if (job->get(job->store, key_of("rank", rank).text, &other, sizeof other, error) ||
+        if (job->get(job->store, pt_numbered_key("kinds/rank", rank).text, &other, sizeof other,
+                     error) ||
             check_agreement(&other, own, settings, error) || add_rank(map, &other.group, error))
             return -1;
     }
@@ -110,17 +99,16 @@ static int learn(struct pt_backend_map *map, const struct pt_backend_group *own,
                  struct pt_error *error)
 {
     struct introduction mine = {.group = *own};
-    struct summary summary;
     for (int i = 0; i < PT_MAX_SHARED_OPTIONS; i++)
         mine.settings[i] = settings->of[i].value;
-    if (job->put(job->store, key_of("rank", job->rank).text, &mine, sizeof mine, error) ||
-        job->get(job->store, "kinds/summary", &summary, sizeof summary, error))
+    if (job->put(job->store, pt_numbered_key("kinds/rank", job->rank).text, &mine, sizeof mine,
+                 error) ||
+        job->get(job->store, "kinds/summary", map, SUMMARY_BYTES, error))
         return -1;
-    map->count = summary.count;
-    memcpy(map->of, summary.of, sizeof map->of);
     for (int page = 0, rank = 0; map->count > 1 && rank < job->world; page++) {
         uint16_t runs[PAGE_RUNS];
-        if (job->get(job->store, key_of("page", page).text, runs, sizeof runs, error))
+        if (job->get(job->store, pt_numbered_key("kinds/page", page).text, runs, sizeof runs,
+                     error))
             return -1;
         for (int i = 0; i < PAGE_RUNS; i++) {
             int length = (int)pt_min(runs[i] / PT_MAX_KINDS, job->world - rank);

@@ -239,6 +239,13 @@ void pt_engine_end(const struct pt_engine *engine)
         engine->backend->device->end_range(engine->device);
 }
 
+struct pt_device_info pt_engine_describe(const struct pt_engine *engine)
+{
+    struct pt_device_info device;
+    engine->backend->device->describe(engine->device, &device);
+    return device;
+}
+
 void pt_engine_upload(const struct pt_engine *engine, struct pt_tensor to, const void *host)
 {
     engine->backend->device->upload(engine->device, to, host);

@@ -55,6 +55,8 @@ void pt_engine_release_host(const struct pt_engine *engine, void *host);
 void pt_engine_begin(const struct pt_engine *engine, const char *name, int number);
 void pt_engine_end(const struct pt_engine *engine);
 
+struct pt_device_info pt_engine_describe(const struct pt_engine *engine);
+
 void pt_engine_upload(const struct pt_engine *engine, struct pt_tensor to, const void *host);
 
 /* Downloads, and waits for that and all before it. */

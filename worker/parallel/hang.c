@@ -1,11 +1,9 @@
-#include "worker/parallel/hang.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "worker/parallel/nodes.h"
+#include "topology/fabric/hostlist.h"
 #include "worker/parallel/progress.h"
 
 /* The stragglers are the ranks in the first of these states that any rank is in. */
@@ -46,11 +44,7 @@ static const char *const collective_names[PT_COLLECTIVE_COUNT] = {
     [PT_COLLECTIVE_EXCHANGE] = "an exchange",
 };
 
-struct message {
-    char text[sizeof(struct pt_error)];
-};
-
-#define SAY(message, ...) pt_append((message)->text, sizeof(message)->text, __VA_ARGS__)
+#define SAY(failure, ...) pt_append((failure)->message, sizeof(failure)->message, __VA_ARGS__)
 
 /* A rank that has given no report, or one that makes no sense, is taken to be starting up. */
 static struct pt_rank_progress progress_of(const struct pt_testimony *rank)
@@ -90,7 +84,7 @@ static bool takes_part(const struct pt_rank_progress *other,
 }
 
 /* Names the collective of another rank: at best, of one that waits for this one. */
-static void say_where_peers_are(struct message *message, const struct pt_inquiry *inquiry,
+static void say_where_peers_are(struct pt_error *failure, const struct pt_inquiry *inquiry,
                                 const struct pt_testimony *straggler)
 {
     struct pt_rank_progress own = progress_of(straggler), seen = own;
@@ -109,7 +103,7 @@ static void say_where_peers_are(struct message *message, const struct pt_inquiry
         }
     }
     if (peer && (seen.waiting || inquiry->lost))
-        SAY(message, "; rank %d %s %s of the %s group", peer->rank,
+        SAY(failure, "; rank %d %s %s of the %s group", peer->rank,
             !seen.waiting             ? "was last in"
             : inquiry->lost           ? "was in"
             : takes_part(&own, &seen) ? "waits for it in"
@@ -182,35 +176,35 @@ static void survey_lanes(struct lane *table, const struct pt_inquiry *inquiry)
     }
 }
 
-static void name_straggler(struct message *message, const struct pt_inquiry *inquiry,
+static void name_straggler(struct pt_error *failure, const struct pt_inquiry *inquiry,
                            const struct pt_testimony *first, int count, enum rank_state state)
 {
     struct pt_rank_progress progress = progress_of(first);
     const char *check = activities[progress.activity].check;
-    SAY(message, ": rank %d on %s", first->rank, first->node);
+    SAY(failure, ": rank %d on %s", first->rank, first->node);
     if (count > 1)
-        SAY(message, ", like %d more,", count - 1);
+        SAY(failure, ", like %d more,", count - 1);
     if (state == UNSEEN) {
-        SAY(message, " gets no answer from its device");
+        SAY(failure, " gets no answer from its device");
         check = activities[PT_ACTIVITY_COMPUTING].check;
     } else if (progress.waiting) {
-        SAY(message, " is in %s of the %s group that %s",
+        SAY(failure, " is in %s of the %s group that %s",
             collective_names[progress.collective.kind], pt_lane_name(progress.collective.lane),
             state < WAITING ? "all its ranks have started, but that does not finish"
                             : "another rank never starts");
         check = "the network";
     } else {
-        SAY(message, " is stuck %s", activities[progress.activity].doing);
+        SAY(failure, " is stuck %s", activities[progress.activity].doing);
     }
     if (progress.step)
-        SAY(message, ", at step %lld", (long long)progress.step);
+        SAY(failure, ", at step %lld", (long long)progress.step);
     if (state <= UNSEEN)
-        say_where_peers_are(message, inquiry, first);
-    SAY(message, "; check %s, or raise --stall-timeout", check);
+        say_where_peers_are(failure, inquiry, first);
+    SAY(failure, "; check %s, or raise --stall-timeout", check);
 }
 
 /* `names` has room for all ranks. */
-static void explain_stall(struct message *message, const struct pt_inquiry *inquiry,
+static void explain_stall(struct pt_error *failure, const struct pt_inquiry *inquiry,
                           struct lane *lanes, const char **names)
 {
     const struct pt_testimony *first = NULL;
@@ -229,31 +223,29 @@ static void explain_stall(struct message *message, const struct pt_inquiry *inqu
     }
     if (!first)
         return;
-    name_straggler(message, inquiry, first, count, worst);
+    name_straggler(failure, inquiry, first, count, worst);
 
     struct pt_node_list nodes = pt_node_list_of(names, count);
     for (int rank = 0; rank < inquiry->count; rank++)
         names[rank] = inquiry->ranks[rank].node;
     if (nodes.count > 1 && nodes.count == pt_node_list_of(names, inquiry->count).count)
-        SAY(message, "; all %d nodes are hit, so excluding some will not help", nodes.count);
+        SAY(failure, "; all %d nodes are hit, so excluding some will not help", nodes.count);
     else if (nodes.text[0])
-        SAY(message, "; resubmit with --exclude=%s", nodes.text);
+        SAY(failure, "; resubmit with --exclude=%s", nodes.text);
 }
 
 void pt_explain_hang(const struct pt_inquiry *inquiry, struct pt_error *failure)
 {
-    struct message message = {""};
-    SAY(&message, "%s", failure->message);
     if (inquiry->lost) {
-        say_where_peers_are(&message, inquiry, inquiry->lost);
-        SAY(&message, "; resubmit with --exclude=%s", inquiry->lost->node);
+        say_where_peers_are(failure, inquiry, inquiry->lost);
+        SAY(failure, "; resubmit with --exclude=%s", inquiry->lost->node);
     } else {
         struct lane *lanes = calloc(inquiry->count, PT_LANE_COUNT * sizeof *lanes);
         const char **names = calloc(inquiry->count, sizeof *names);
         if (lanes && names)
-            explain_stall(&message, inquiry, lanes, names);
+            explain_stall(failure, inquiry, lanes, names);
         free(lanes);
         free(names);
     }
-    pt_error_set(failure, failure->status, "%s", message.text);
+    pt_make_plain(failure->message);
 }

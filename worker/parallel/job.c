@@ -10,7 +10,7 @@
 #include "common/signals.h"
 #include "common/subprocess.h"
 #include "common/text.h"
-#include "worker/parallel/hang.h"
+#include "worker/parallel/progress.h"
 
 enum { SCANCEL_SECONDS = 30 };
 

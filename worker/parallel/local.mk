@@ -6,13 +6,11 @@ worker_libtrainer_la_SOURCES += \
 	worker/parallel/engine.c worker/parallel/engine.h \
 	worker/parallel/expert.c worker/parallel/expert.h \
 	worker/parallel/group.c worker/parallel/group.h \
-	worker/parallel/hang.c worker/parallel/hang.h \
+	worker/parallel/hang.c \
 	worker/parallel/job.c worker/parallel/job.h \
 	worker/parallel/mesh.c worker/parallel/mesh.h \
-	worker/parallel/nodes.c worker/parallel/nodes.h \
 	worker/parallel/pipeline.c worker/parallel/pipeline.h \
 	worker/parallel/progress.h \
 	worker/parallel/ring_attention.c worker/parallel/ring_attention.h \
 	worker/parallel/tensor.c worker/parallel/tensor.h \
-	worker/parallel/timings.h \
 	worker/parallel/tracker.c worker/parallel/tracker.h

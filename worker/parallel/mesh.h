@@ -23,4 +23,18 @@ struct pt_mesh {
 int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const struct pt_spec *spec,
                  const struct pt_workload *job, int rank, struct pt_error *error);
 
+/* The group along one dimension. */
+static inline const struct pt_group *pt_mesh_along(const struct pt_mesh *mesh,
+                                                   enum pt_dimension dimension)
+{
+    const struct pt_group *const groups[PT_DIMENSION_COUNT] = {
+        [PT_TP] = &mesh->tensor,
+        [PT_CP] = &mesh->context,
+        [PT_DP] = &mesh->replicas[PT_REPLICA_DATA],
+        [PT_PP] = &mesh->pipeline,
+        [PT_EP] = &mesh->expert,
+    };
+    return groups[dimension];
+}
+
 #endif

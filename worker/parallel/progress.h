@@ -2,6 +2,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_PROGRESS_H
 #define PENTAD_WORKER_PARALLEL_PROGRESS_H
 
+#include "common/rendezvous/heartbeat.h"
 #include "model/parameters.h"
 
 enum pt_activity {
@@ -82,5 +83,11 @@ struct pt_rank_progress {
     int64_t started[PT_LANE_COUNT];
     int32_t lanes[PT_LANE_COUNT]; /* which of its kind each is, by one of its ranks; -1 if none */
 };
+
+/*
+ * In hang.c. Hang attribution: which rank a stalled job waits for, and where the others were when
+ * one was lost. It is a pt_explainer for these reports, and depends on nothing but the inquiry.
+ */
+void pt_explain_hang(const struct pt_inquiry *inquiry, struct pt_error *failure);
 
 #endif

@@ -1,10 +1,8 @@
-#include "worker/train/changes.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "common/text.h"
-#include "worker/options.h"
+#include "worker/train/resume.h"
 
 #define OTHER_SAMPLES ", so some tokens may be seen again or never"
 
@@ -33,17 +31,6 @@ static bool differs(const struct setting *setting, const char *record, struct se
     return false;
 }
 
-static void word_change(const struct setting *then, const struct setting *now,
-                        struct pt_error *note)
-{
-    const char *name = now->name;
-    bool reorders =
-        !strcmp(name, "--seq") || !strcmp(name, "--seed") || !strcmp(name, "--no-shuffle");
-    pt_error_set(note, PT_OK, "%s has changed from %s to %s%s",
-                 strcmp(name, "--batch") ? name : "the batch size", then->value, now->value,
-                 reorders ? OTHER_SAMPLES : "");
-}
-
 static bool reshapes_schedule(const struct pt_manifest *then, const struct pt_manifest *now)
 {
     return then->steps && then->steps != now->steps &&
@@ -69,11 +56,13 @@ bool pt_changes_tell(const struct pt_manifest *then, const struct pt_manifest *n
         PT_TELL(tell, "the data set has changed since the checkpoint" OTHER_SAMPLES);
     }
     for (const char *record = now->settings; next_setting(&record, &is);) {
-        struct pt_error note;
         if (!differs(&is, then->settings, &was))
             continue;
-        word_change(&was, &is, &note);
-        tell(&note);
+        bool reorders = !strcmp(is.name, "--seq") || !strcmp(is.name, "--seed") ||
+                        !strcmp(is.name, "--no-shuffle");
+        PT_TELL(tell, "%s has changed from %s to %s%s",
+                strcmp(is.name, "--batch") ? is.name : "the batch size", was.value, is.value,
+                reorders ? OTHER_SAMPLES : "");
         if (!any && pt_option_is_mathematical(is.name)) {
             any = true;
             pt_error_set(decisive, PT_OK, "%s was %s and is now %s", is.name, was.value, is.value);

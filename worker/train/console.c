@@ -81,8 +81,7 @@ static void summarise(const struct pt_trainer *trainer)
 {
     const struct pt_workload *job = &trainer->shard.job;
     const struct pt_degrees *degrees = &job->degrees;
-    struct pt_device_info device;
-    trainer->engine->backend->device->describe(trainer->engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(trainer->engine);
 
     NOTICE("%s with %s parameters, from %s", pt_model_type(&job->model),
            abbreviated(pt_model_parameter_count(&job->model)).text,

@@ -1,8 +1,6 @@
-#include "worker/train/export_only.h"
-
-#include "worker/train/changes.h"
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
+#include "worker/train/run.h"
 
 /* With nothing to train, --model serves only for its tokenizer, and must be the run's own. */
 static int take_companions(const struct pt_options *options, const struct pt_checkpoint *checkpoint,
@@ -19,7 +17,7 @@ static int take_companions(const struct pt_options *options, const struct pt_che
         status = pt_refuse(error, "the config of --model %s differs in %s; leave --model out",
                            options->model, changes.message);
     if (!status && pt_path_is_directory(options->model) &&
-        !pt_origin_is_own_export(options->model, options->export, then)) {
+        !pt_export_is_own(options->model, options->export, then)) {
         uint64_t now = pt_origin_digest_alone(&checkpoint->model, options->model);
         uint64_t first = pt_origin_first_weights(checkpoint, &given, now);
         /* A run from a directory's config.json may well be given that directory. */

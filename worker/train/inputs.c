@@ -1,19 +1,15 @@
-#include "worker/train/inputs.h"
-
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "common/file.h"
-#include "worker/checkpoint/export_directory.h"
-#include "worker/checkpoint/origin.h"
+#include "common/disk.h"
+#include "worker/checkpoint/export.h"
 #include "worker/data/sources.h"
 #include "worker/data/token_cache.h"
-#include "worker/parallel/agreement.h"
 #include "worker/parallel/tracker.h"
 #include "worker/train/console.h"
 #include "worker/train/stop.h"
+#include "worker/train/trainer.h"
 
 enum { MOST_BYTE_VOCABULARY = 384 }; /* ByT5's: the bytes, and 128 special tokens */
 
@@ -26,34 +22,15 @@ struct inputs {
     struct pt_vocabulary *vocabulary;
 };
 
-static bool has_file(const char *directory, const char *name, char path[PATH_MAX])
-{
-    struct pt_error too_long;
-    return *directory && !pt_path_format(path, &too_long, "%s/%s", directory, name) &&
-           pt_path_exists(path);
-}
-
 static void find_tokenizer(struct inputs *inputs)
 {
     pt_origin_find_directory(inputs->trainer->options->model, inputs->directory);
-    if (has_file(inputs->directory, "tokenizer.json", inputs->tokenizer))
+    if (pt_disk_has(inputs->directory, "tokenizer.json", inputs->tokenizer))
         return;
-    if (has_file(inputs->trainer->resumed.path, "tokenizer.json", inputs->tokenizer))
+    if (pt_disk_has(inputs->trainer->resumed.path, "tokenizer.json", inputs->tokenizer))
         memcpy(inputs->directory, inputs->trainer->resumed.path, PATH_MAX);
     else
         *inputs->tokenizer = '\0';
-}
-
-/* An export that does not say is of the first release, in which all could train on text. */
-static bool was_trained_on_bytes(const struct inputs *inputs)
-{
-    struct pt_receipt receipt;
-    struct pt_error unreadable;
-    if (pt_receipt_read(&receipt, inputs->directory, &unreadable))
-        return false;
-    bool bytes = receipt.files && receipt.bytes != PT_BYTES_NO;
-    pt_receipt_free(&receipt);
-    return bytes;
 }
 
 static int check_reads_bytes(const struct inputs *inputs, const struct pt_source *source,
@@ -64,7 +41,7 @@ static int check_reads_bytes(const struct inputs *inputs, const struct pt_source
     const struct pt_trainer *trainer = inputs->trainer;
     char path[PATH_MAX];
     for (int i = 0; i < PT_COUNT(others); i++)
-        if (has_file(inputs->directory, others[i], path))
+        if (pt_disk_has(inputs->directory, others[i], path))
             return pt_refuse(
                 error,
                 "%s is text, and %s has a %s but no tokenizer.json; in that directory, run "
@@ -72,9 +49,10 @@ static int check_reads_bytes(const struct inputs *inputs, const struct pt_source
                 "T.from_pretrained(\".\").backend_tokenizer.save(\"tokenizer.json\")'`",
                 source->name, inputs->directory, others[i]);
     int vocabulary = trainer->shard.job.model.vocabulary;
-    bool weights = pt_path_is_directory(trainer->options->model) && !was_trained_on_bytes(inputs) &&
-                   (has_file(inputs->directory, "model.safetensors", path) ||
-                    has_file(inputs->directory, "model.safetensors.index.json", path));
+    bool weights = pt_path_is_directory(trainer->options->model) &&
+                   !pt_export_is_of_bytes(inputs->directory) &&
+                   (pt_disk_has(inputs->directory, "model.safetensors", path) ||
+                    pt_disk_has(inputs->directory, "model.safetensors.index.json", path));
     if (vocabulary <= MOST_BYTE_VOCABULARY || !(weights || trainer->resumed.tokenized))
         return 0;
     return pt_refuse(
@@ -104,11 +82,10 @@ static int prepare_text(struct inputs *inputs, struct pt_listing *listing, const
                                       inputs->trainer};
     for (int i = 0; i < listing->count; i++) {
         struct pt_source *source = &listing->sources[i];
-        char key[64];
-        snprintf(key, sizeof key, "%s/%d", name, i);
         if (source->text &&
             (*inputs->tokenizer
-                 ? pt_token_cache_substitute(source, &how, inputs->peers, key, error)
+                 ? pt_token_cache_substitute(source, &how, inputs->peers,
+                                             pt_numbered_key(name, i).text, error)
                  : pt_is_root(inputs->peers) && check_reads_bytes(inputs, source, error)))
             return -1;
     }

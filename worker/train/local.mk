@@ -1,10 +1,9 @@
 worker_libtrainer_la_SOURCES += \
 	worker/train/auto_split.c worker/train/auto_split.h \
-	worker/train/changes.c worker/train/changes.h \
+	worker/train/changes.c \
 	worker/train/console.c worker/train/console.h \
-	worker/train/export_only.c worker/train/export_only.h \
-	worker/train/inputs.c worker/train/inputs.h \
-	worker/train/memory_check.c worker/train/memory_check.h \
+	worker/train/export_only.c \
+	worker/train/inputs.c \
 	worker/train/resume.c worker/train/resume.h \
 	worker/train/run.c worker/train/run.h \
 	worker/train/stop.c worker/train/stop.h \

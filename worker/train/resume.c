@@ -1,14 +1,9 @@
 #include "worker/train/resume.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/disk.h"
-#include "worker/checkpoint/disk_space.h"
-#include "worker/parallel/agreement.h"
-#include "worker/train/changes.h"
 #include "worker/train/console.h"
 
 _Static_assert((int)PT_SETTINGS_SIZE == PT_MANIFEST_SETTINGS_SIZE, "a manifest holds the record");
@@ -20,9 +15,9 @@ static bool has_obeyed(const struct pt_manifest *manifest, const struct pt_optio
            !strcmp(manifest->resumed_from, options->resume_from ? options->resume_from : "");
 }
 
-static int refuse_checkpoint(const struct pt_resume *resume, struct pt_error *error)
+static int refuse_checkpoint(const char *path, struct pt_error *error)
 {
-    pt_error_prefix(error, "cannot go on from the checkpoint %s", resume->then.path);
+    pt_error_prefix(error, "cannot go on from the checkpoint %s", path);
     return -1;
 }
 
@@ -41,7 +36,7 @@ static int inspect(struct pt_resume *resume, struct pt_error *changes, struct pt
                               error) ||
         (has_checkpoint(resume) &&
          pt_origin_compare_configs(&resume->origin, then, changes, error)))
-        return refuse_checkpoint(resume, error);
+        return refuse_checkpoint(resume->then.path, error);
     return 0;
 }
 
@@ -55,7 +50,7 @@ static int carry_on(struct pt_resume *resume, const struct pt_error *changes,
                      "name another --checkpoint to start anew, or add --resume-from %lld to go on "
                      "with the change",
                      changes->message, (long long)then->position.step);
-        return refuse_checkpoint(resume, error);
+        return refuse_checkpoint(resume->then.path, error);
     }
     if (resume->options->resume_from)
         PT_TELL(pt_console_tell,
@@ -141,7 +136,7 @@ static int inherit_companions(struct pt_resume *resume, struct pt_error *error)
                                   "that has the run's own");
     pt_companions_fill(companions, &copies);
     if (status)
-        return refuse_checkpoint(resume, error);
+        return refuse_checkpoint(resume->then.path, error);
     if (companions->checksum != recorded)
         PT_TELL(pt_console_tell,
                 "the tokenizer's files or generation_config.json have changed since "
@@ -236,9 +231,8 @@ static int weigh_model(struct pt_resume *resume, struct pt_error *error)
     lineage->weights = lineage->stamp = 0;
     if (trainer->job->rank == 0 && trainer->import.files) {
         lineage->stamp = pt_import_stamp(&trainer->import);
-        if (then &&
-            (lineage->stamp == then->lineage.stamp ||
-             pt_origin_is_own_export(resume->options->model, resume->options->export, then))) {
+        if (then && (lineage->stamp == then->lineage.stamp ||
+                     pt_export_is_own(resume->options->model, resume->options->export, then))) {
             known = true;
             lineage->weights = then->lineage.weights;
             lineage->stamp = then->lineage.stamp;
@@ -332,7 +326,7 @@ int pt_resume_verify(struct pt_resume *resume, struct pt_error *error)
         return 0;
     seek(resume->trainer, has_checkpoint(resume) ? &resume->then.manifest : NULL);
     if (has_checkpoint(resume) && (check_weights(resume, error) || check_request(resume, error)))
-        return refuse_checkpoint(resume, error);
+        return refuse_checkpoint(resume->then.path, error);
     return 0;
 }
 
@@ -353,7 +347,7 @@ int pt_resume_open_saver(struct pt_resume *resume, struct pt_saver *saver, struc
         return -1;
     struct pt_manifest now = pt_resume_describe(resume);
     return trainer->job->rank == 0
-               ? pt_disk_space_check(saver, &now, options->checkpoint, options->export, error)
+               ? pt_saver_check_space(saver, &now, options->checkpoint, options->export, error)
                : 0;
 }
 
@@ -435,21 +429,9 @@ struct pt_export pt_resume_export(const struct pt_options *options, const struct
                               .tell = pt_console_tell};
 }
 
-void pt_resume_withdraw(const struct pt_resume *resume)
-{
-    const struct pt_directory *directory = &resume->directory;
-    struct pt_steps list = {0};
-    struct pt_error unreadable;
-    if (!resume->named && directory->lock.path &&
-        !pt_directory_list(directory->path, &list, &unreadable) && list.count == 0 &&
-        !unlink(directory->lock.path))
-        rmdir(directory->path);
-    free(list.steps);
-}
-
 void pt_resume_close(struct pt_resume *resume)
 {
-    pt_directory_close(&resume->directory);
+    pt_file_close(&resume->directory.lock);
     pt_origin_free(&resume->origin);
 }
 
@@ -477,8 +459,7 @@ static int try_candidate(struct pt_resume *resume, const char *path, struct pt_m
     pt_checkpoint_close(&checkpoint);
     if (failed && !checkpoint.damaged) {
         *error = damage;
-        pt_error_prefix(error, "cannot go on from the checkpoint %s", path);
-        return -1;
+        return refuse_checkpoint(path, error);
     }
     *sound = !pt_agree(&resume->agreement, failed, &damage);
     if (!*sound && resume->trainer->job->rank == 0)
@@ -523,27 +504,6 @@ static int load_best(struct pt_resume *resume, struct pt_error *error)
                      source);
 }
 
-static int tidy(const struct pt_resume *resume, struct pt_error *error)
-{
-    const struct pt_directory *directory = &resume->directory;
-    char partial[NAME_MAX + 1];
-    int later = 0;
-    const struct pt_manifest *then = &resume->then.manifest;
-    bool branches = resume->trainer->resuming && then->id == resume->lineage.parent;
-    /* If it has been deleted meanwhile, the first save makes it again. */
-    if (pt_directory_sweep(directory, partial, error) ||
-        (branches && pt_directory_keep(directory, then, error)) ||
-        pt_directory_set_aside(directory, resume->trainer->position.step, &later, error))
-        return pt_path_is_directory(directory->path) && resume->trainer->resuming ? -1 : 0;
-    if (*partial)
-        PT_TELL(pt_console_tell, "removed %s/%s, which an earlier job left unfinished",
-                directory->path, partial);
-    if (later)
-        PT_TELL(pt_console_tell, "%d later checkpoint%s now named %s/set-aside-*", later,
-                later == 1 ? " is" : "s are", directory->path);
-    return 0;
-}
-
 int pt_resume_load(struct pt_resume *resume, struct pt_error *error)
 {
     struct pt_trainer *trainer = resume->trainer;
@@ -551,5 +511,11 @@ int pt_resume_load(struct pt_resume *resume, struct pt_error *error)
         seek(trainer, NULL);
     else if (load_best(resume, error))
         return -1;
-    return trainer->job->rank == 0 && trainer->options->checkpoint ? tidy(resume, error) : 0;
+    const struct pt_manifest *then = &resume->then.manifest;
+    bool branches = trainer->resuming && then->id == resume->lineage.parent;
+    bool failed = trainer->job->rank == 0 && trainer->options->checkpoint &&
+                  pt_directory_tidy(&resume->directory, trainer->position.step,
+                                    branches ? then : NULL, pt_console_tell, error);
+    /* If the directory has been deleted meanwhile, the first save makes it again. */
+    return failed && trainer->resuming && pt_path_is_directory(resume->directory.path) ? -1 : 0;
 }

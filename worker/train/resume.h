@@ -2,7 +2,6 @@
 #ifndef PENTAD_WORKER_TRAIN_RESUME_H
 #define PENTAD_WORKER_TRAIN_RESUME_H
 
-#include "worker/checkpoint/candidates.h"
 #include "worker/checkpoint/export.h"
 #include "worker/checkpoint/saver.h"
 #include "worker/train/trainer.h"
@@ -53,9 +52,6 @@ int pt_resume_load(struct pt_resume *resume, struct pt_error *error);
 /* The manifest that a checkpoint would have now, less its id and checksums. Rank 0's is whole. */
 struct pt_manifest pt_resume_describe(const struct pt_resume *resume);
 
-/* On rank 0, after the last save: deletes a default directory that has no checkpoint. */
-void pt_resume_withdraw(const struct pt_resume *resume);
-
 void pt_resume_close(struct pt_resume *resume);
 
 struct pt_export pt_resume_export(const struct pt_options *options, const struct pt_origin *origin);
@@ -66,5 +62,15 @@ static inline const char *pt_resume_source(const struct pt_candidates *candidate
 {
     return candidates->elsewhere ? options->resume_from : options->checkpoint;
 }
+
+/*
+ * In changes.c. Tells what a job does otherwise than the checkpoint that it goes on from, unless
+ * `tell` is NULL. Returns whether any decides the weights, and words one such in `decisive`.
+ */
+bool pt_changes_tell(const struct pt_manifest *then, const struct pt_manifest *now,
+                     void (*tell)(const struct pt_error *note), struct pt_error *decisive);
+
+/* Words which settings differ `after` the checkpoint's were inherited; "" if none does. */
+void pt_changes_word_inherited(const char *before, const char *after, struct pt_error *note);
 
 #endif

@@ -101,15 +101,8 @@ static void wind_down(struct training_run *run)
     pt_saver_finish(&run->saver);
     enter(run, PT_ACTIVITY_REPORTING);
     pt_metrics_file_close(&run->metrics);
-    if (run->is_root)
-        pt_resume_withdraw(&run->resume);
-}
-
-/* Before a failure that all ranks meet at once, which would lose a save that is under way. */
-static int let_save_finish(struct training_run *run, struct pt_error *error)
-{
-    wind_down(run);
-    return pt_store_barrier(run->trainer.job->store, error);
+    if (!run->resume.named)
+        pt_directory_remove_if_empty(&run->resume.directory);
 }
 
 static int count_skipped(struct training_run *run, const struct pt_step_result *result,
@@ -119,16 +112,17 @@ static int count_skipped(struct training_run *run, const struct pt_step_result *
     /* A run that is too short to reach the limit must not end as a success either. */
     bool ends_so =
         result->step == run->trainer.steps && (run->skipped > 1 || !run->trainer.position.updates);
-    bool fails = run->skipped == MOST_SKIPPED || ends_so;
-    if (fails && let_save_finish(run, error))
-        return -1;
-    if (fails)
+    if (run->skipped == MOST_SKIPPED || ends_so) {
+        wind_down(run); /* all ranks fail at once, which would lose a save that is under way */
+        if (pt_store_barrier(run->trainer.job->store, error))
+            return -1;
         return pt_fail(error,
                        "step %lld has a loss of %g and a gradient norm of %g, and is number %d in "
                        "a row that is not finite; lower --lr, add --warmup, or %s",
                        (long long)result->step, result->loss, result->gradient_norm, run->skipped,
                        run->options.checkpoint ? "go back with --resume-from and --skip-batches"
                                                : "check the starting weights");
+    }
     if (run->skipped == 1 && run->is_root)
         PT_TELL(pt_console_tell,
                 "the loss or the gradient of step %lld is not finite, so its update is skipped",
@@ -333,10 +327,7 @@ static int start_monitor(struct training_run *run, struct pt_error *error)
     struct pt_monitor *monitor = trainer->monitor = &run->monitor;
     monitor->info.attention = trainer->attention;
     monitor->info.planned_gib = (float)trainer->memory.total * 0x1p-30F;
-    if (pt_monitor_start(monitor, &trainer->mesh, &trainer->shard, error))
-        return -1;
-    monitor->run.attention_name = pt_attention_path_name(monitor->run.attention);
-    return 0;
+    return pt_monitor_start(monitor, &trainer->mesh, &trainer->shard, error);
 }
 
 static int train(struct training_run *run, struct pt_error *error)

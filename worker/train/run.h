@@ -11,4 +11,7 @@ typedef int pt_device_check(struct pt_trainer *trainer, struct pt_error *error);
 int pt_run(const struct pt_options *options, const struct pt_job *job, struct pt_engine *engine,
            pt_device_check *check_device, enum pt_status *ending, struct pt_error *error);
 
+/* In export_only.c. --export with no --data: from a checkpoint, in one process. */
+int pt_export_only(const struct pt_options *options, struct pt_error *error);
+
 #endif

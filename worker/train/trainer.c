@@ -5,13 +5,12 @@
 
 #include "common/arithmetic.h"
 #include "common/file.h"
+#include "model/groups.h"
 #include "topology/layout/grid.h"
 #include "worker/checkpoint/gradients.h"
 #include "worker/layers/initial.h"
 #include "worker/parallel/tracker.h"
 #include "worker/train/auto_split.h"
-#include "worker/train/inputs.h"
-#include "worker/train/memory_check.h"
 #include "worker/train/workload.h"
 
 enum { DEFAULT_EVAL_BATCHES = 16 };
@@ -37,7 +36,24 @@ int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct
 {
     trainer->shard.attention_workspace = workspace;
     pt_memory_plan(&trainer->memory, &trainer->shard, &trainer->parameters, &trainer->schedule);
-    return pt_check_memory(trainer, error);
+    const struct pt_memory_plan *plan = &trainer->memory;
+    const double gib = 1 << 30;
+    struct pt_device_info device = pt_engine_describe(trainer->engine);
+    int64_t communicators = 0;
+    if (trainer->engine->backend->uses_nccl)
+        communicators = pt_stage_communicator_bytes(&trainer->shard.job, trainer->shard.at.pp);
+    if (plan->total + communicators <= device.free_bytes)
+        return 0;
+    return pt_refuse(
+        error,
+        "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
+        "communication %.1f), and %s has %.1f GiB free; %s",
+        trainer->job->rank, (double)(plan->total + communicators) / gib,
+        (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
+        (double)plan->activations / gib, (double)communicators / gib, device.name,
+        (double)device.free_bytes / gib,
+        plan->activations > plan->total / 2 ? "lower mbs, raise tp or cp, or recompute more"
+                                            : "split the model further with tp, pp or zero");
 }
 
 static int fit_attention(struct pt_trainer *trainer, struct pt_error *error)

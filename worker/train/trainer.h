@@ -75,4 +75,10 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
 /* Every rank calls it, after a run that went well. After a failure, peers may never answer. */
 void pt_trainer_close(struct pt_trainer *trainer);
 
+/*
+ * In inputs.c. Once the trainer has its shard: sets `dataset` and `held_out`. Every rank calls it.
+ * It takes as long as tokenizing does, where text has not been through the model's tokenizer yet.
+ */
+int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error);
+
 #endif

@@ -5,7 +5,7 @@
 #include "common/arithmetic.h"
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/sampler.h"
+#include "worker/data/dataset.h"
 
 enum { TOKENS = 102, SAMPLES = 25 };
 

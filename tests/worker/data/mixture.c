@@ -11,7 +11,7 @@
 #include "common/rendezvous/store.h"
 #include "tests/common/scratch.h"
 #include "tests/worker/data/corpus.h"
-#include "worker/data/sampler.h"
+#include "worker/data/dataset.h"
 
 /* Shards of 0 to 6 tokens, so that a sample may span several. Returns the tokens in all. */
 static int write_shards(const char *directory, int count)

@@ -15,8 +15,7 @@ struct run {
     double noise;
     struct pt_rank_info *ranks;
     struct pt_timings *table;
-    struct pt_peers peers;
-    struct pt_analyzer *doctor;
+    struct pt_analyzer *analyzer;
     struct pt_diagnosis latest, told;
 };
 
@@ -30,15 +29,15 @@ static int open_run(void **state, int world)
     *run = (struct run){world, .noise = 0.01, .ranks = calloc(world, sizeof *run->ranks),
                         .table = calloc(world, sizeof *run->table)};
     for (int rank = 0; run->ranks && rank < world; rank++) {
-        struct pt_rank_info *card = &run->ranks[rank];
-        *card = (struct pt_rank_info){.work = rank / STAGE % 2,
+        struct pt_rank_info *info = &run->ranks[rank];
+        *info = (struct pt_rank_info){.work = rank / STAGE % 2,
                                       .groups = {rank & ~1, -1, rank & ~6, rank & ~STAGE, -1}};
-        snprintf(card->node, sizeof card->node, "n%d", rank / 4);
+        snprintf(info->node, sizeof info->node, "n%d", rank / 4);
     }
     struct pt_error error;
-    if (!run->ranks || !run->table || pt_peers_open(&run->peers, run->ranks, world, &error))
+    if (!run->ranks || !run->table)
         return -1;
-    return pt_analyzer_open(&run->doctor, &run->peers, &error);
+    return pt_analyzer_open(&run->analyzer, run->ranks, world, &error);
 }
 
 static int open_small(void **state)
@@ -54,8 +53,7 @@ static int open_large(void **state)
 static int close_run(void **state)
 {
     struct run *run = *state;
-    pt_analyzer_close(run->doctor);
-    pt_peers_close(&run->peers);
+    pt_analyzer_close(run->analyzer);
     free(run->ranks);
     free(run->table);
     free(run);
@@ -80,7 +78,7 @@ static void play(struct run *run, int steps, fault *spoil)
             if (spoil)
                 spoil(own, rank, run->steps);
         }
-        pt_diagnose(run->doctor, run->table, &run->latest);
+        pt_diagnose(run->analyzer, run->table, &run->latest);
         if (run->latest.is_news) {
             run->told = run->latest;
             run->first_line = run->lines++ ? run->first_line : run->steps;
@@ -259,7 +257,7 @@ static void medians_agree_with_a_sort(void **state)
         float values[WORLD], medians[WORLD];
         for (int i = 0; i < WORLD; i++)
             values[i] = (float)(pt_mix64(pt_mix64(seed) + i) % seed);
-        pt_peers_medians(&run->peers, values, medians);
+        pt_peers_medians(run->analyzer, values, medians);
         qsort(values + STAGE, STAGE, sizeof *values, ascending);
         assert_true(medians[WORLD - 1] == values[STAGE + 3]);
     }

@@ -1,5 +1,5 @@
 /* Stalls that no test can stage: a device that stops behind its host, and a dead link. */
-#include "worker/parallel/hang.h"
+#include "worker/parallel/progress.h"
 
 #include "tests/common/unit.h"
 #include "worker/parallel/tracker.h"

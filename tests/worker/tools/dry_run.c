@@ -43,7 +43,7 @@ static int set_up(void **state)
     assert_int_equal(pt_recording_open(&recording, WORLD, &error), 0);
     for (int i = 0; i < WORLD; i++) {
         struct rank *rank = &ranks[i];
-        assert_int_equal(pt_recorder_open(&recording, i, &rank->device, &error), 0);
+        assert_int_equal(pt_recorder_open(&recording, i, NULL, &rank->device, &error), 0);
         rank->memory = pt_tensor_at(NULL, PT_FP32, 1, ROOM / 4);
         assert_int_equal(backend->device->allocate(rank->device, ROOM, &rank->memory.data, &error),
                          0);

@@ -2,8 +2,6 @@
  * Whole steps run first and the roofline last, so that nothing but training is in the peak memory,
  * and no measurement shares the device with another's buffers.
  */
-#include "worker/tools/benchmark/benchmark.h"
-
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -18,8 +16,9 @@
 #include "common/text.h"
 #include "model/tensors.h"
 #include "worker/monitor/roofline.h"
+#include "worker/parallel/agreement.h"
 #include "worker/tools/benchmark/profile.h"
-#include "worker/tools/preflight/preflight.h"
+#include "worker/tools/tools.h"
 #include "worker/train/console.h"
 #include "worker/train/workload.h"
 
@@ -50,6 +49,8 @@ struct benchmark {
 
     double job_peak;           /* FLOP/s, summed over the ranks */
     struct peak_memory memory; /* each the largest of any rank */
+    int64_t parameters, active_parameters, flops_per_token, tokens;
+    double tokens_per_second, flops_per_rank, mfu;
 };
 
 /* The cpu backend works in the process's own memory, and is done when a call returns. */
@@ -83,9 +84,8 @@ static int time_steps(struct pt_trainer *trainer, struct benchmark *measured,
 static struct peak_memory peak_memory(const struct pt_trainer *trainer, int64_t free_before)
 {
     const struct pt_engine *engine = trainer->engine;
-    struct pt_device_info device;
     struct rusage usage;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     getrusage(RUSAGE_SELF, &usage);
     int64_t resident = (int64_t)usage.ru_maxrss * 1024;
     return (struct peak_memory){
@@ -117,16 +117,15 @@ static int gather(const struct pt_job *job, struct benchmark *measured, struct p
         double flops;
         struct peak_memory memory;
     } share = {measured->roofline.flops, measured->memory};
-    char key[32];
-    snprintf(key, sizeof key, "benchmark/%d", job->rank);
     if (job->rank != 0)
-        return pt_store_put(job->store, key, &share, sizeof share, error);
+        return pt_store_put(job->store, pt_numbered_key("benchmark", job->rank).text, &share,
+                            sizeof share, error);
 
     struct peak_memory *most = &measured->memory;
     measured->job_peak = share.flops;
     for (int rank = 1; rank < measured->ranks; rank++) {
-        snprintf(key, sizeof key, "benchmark/%d", rank);
-        if (pt_store_get(job->store, key, &share, sizeof share, error))
+        if (pt_store_get(job->store, pt_numbered_key("benchmark", rank).text, &share, sizeof share,
+                         error))
             return -1;
         measured->job_peak += share.flops;
         most->planned = pt_max(most->planned, share.memory.planned);
@@ -159,12 +158,11 @@ static int fill_device(struct pt_options *options, const struct pt_job *job,
                        const struct pt_engine *engine, struct pt_error *error)
 {
     struct pt_workload workload;
-    struct pt_device_info device;
     if (options->mbs || job->spec.mbs || job->spec.world > 1 || on_host(engine))
         return 0;
     if (pt_workload_resolve(&workload, NULL, options, job, engine, error))
         return -1;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     for (int mbs = 1; mbs <= pt_min(workload.batch, MOST_MBS); mbs++)
         if (workload.batch % mbs == 0 && fits(workload, mbs, device.free_bytes))
             options->mbs = mbs;
@@ -202,26 +200,18 @@ static struct call_sum add_calls(struct call_sum sum, const struct pt_profile_en
     return sum;
 }
 
-struct throughput {
-    int64_t parameters, active_parameters, flops_per_token, tokens;
-    double tokens_per_second, flops_per_rank, mfu;
-};
-
-static struct throughput throughput_of(const struct benchmark *measured)
+static void find_throughput(struct benchmark *measured)
 {
     const struct pt_workload *job = &measured->job;
     struct pt_counts counts = pt_model_counts(&job->model, job->seq);
-    struct throughput result = {
-        .parameters = (int64_t)counts.parameters,
-        .active_parameters = (int64_t)counts.active,
-        .flops_per_token = (int64_t)counts.flops,
-        .tokens = (int64_t)job->batch * job->seq,
-    };
-    result.tokens_per_second = (double)result.tokens / measured->seconds;
-    double flops = result.tokens_per_second * (double)result.flops_per_token;
-    result.flops_per_rank = flops / measured->ranks;
-    result.mfu = flops / measured->job_peak;
-    return result;
+    measured->parameters = (int64_t)counts.parameters;
+    measured->active_parameters = (int64_t)counts.active;
+    measured->flops_per_token = (int64_t)counts.flops;
+    measured->tokens = (int64_t)job->batch * job->seq;
+    measured->tokens_per_second = (double)measured->tokens / measured->seconds;
+    double flops = measured->tokens_per_second * (double)measured->flops_per_token;
+    measured->flops_per_rank = flops / measured->ranks;
+    measured->mfu = flops / measured->job_peak;
 }
 
 static struct pt_table start_table(const char *title)
@@ -235,14 +225,10 @@ static struct pt_table start_table(const char *title)
 
 static void add_row(struct pt_table *table, const char *label, struct call_sum sum)
 {
-    pt_table_cell(table, "%s", label);
-    pt_table_cell(table, "%lld", (long long)sum.calls);
-    pt_table_cell(table, "%.1f", 1e6 * sum.seconds / (double)sum.calls);
-    pt_table_cell(table, "%.1f%%", 100 * sum.share);
-    pt_table_cell(table, "%.1f", sum.bandwidth / 1e9);
+    pt_table_cell(table, "%s|%lld|%.1f|%.1f%%|%.1f", label, (long long)sum.calls,
+                  1e6 * sum.seconds / (double)sum.calls, 100 * sum.share, sum.bandwidth / 1e9);
     pt_table_cell(table, sum.flops > 0 ? "%.3f" : "-", sum.flop_rate / 1e12);
-    pt_table_cell(table, "%.0f%%", 100 * sum.of_peak);
-    pt_table_row(table, sum.compute_bound ? "matmul" : "copy");
+    pt_table_row(table, "%.0f%%|%s", 100 * sum.of_peak, sum.compute_bound ? "matmul" : "copy");
 }
 
 static void print_shapes(const struct benchmark *measured)
@@ -300,14 +286,13 @@ static void print_text(const struct benchmark *measured)
     const double gib = 1 << 30;
     const struct pt_workload *job = &measured->job;
     const struct pt_roofline *roofline = &measured->roofline;
-    struct throughput step = throughput_of(measured);
     bool by_cudnn = measured->attention & PT_ATTENTION_CUDNN;
     printf("device    %s (%s) in %s; dp=%d tp=%d pp=%d cp=%d ep=%d\n", measured->backend,
            measured->device.name, pt_dtype_name(job->dtype), job->degrees.dp, job->degrees.tp,
            job->degrees.pp, job->degrees.cp, job->degrees.ep);
     printf("model     %s with %lld parameters, %lld active; seq=%d batch=%d mbs=%d recompute=%s\n",
-           pt_model_type(&job->model), (long long)step.parameters,
-           (long long)step.active_parameters, job->seq, job->batch, job->mbs,
+           pt_model_type(&job->model), (long long)measured->parameters,
+           (long long)measured->active_parameters, job->seq, job->batch, job->mbs,
            pt_recompute_name(job->recompute));
     if (measured->preflight->count)
         printf("libraries %s; attention: %s%s%s; checked in %.1f s\n",
@@ -321,9 +306,9 @@ static void print_text(const struct benchmark *measured)
     print_operations(measured);
     printf("\nstep      %.4g s, the median of %lld from %.4g to %.4g\n", measured->seconds,
            (long long)measured->steps, measured->fastest, measured->slowest);
-    printf("speed     %.0f tokens/s\n", step.tokens_per_second);
-    printf("MFU       %.1f%% of the matmul's peak; %.4g TFLOP/s on each rank\n", 100 * step.mfu,
-           step.flops_per_rank / 1e12);
+    printf("speed     %.0f tokens/s\n", measured->tokens_per_second);
+    printf("MFU       %.1f%% of the matmul's peak; %.4g TFLOP/s on each rank\n",
+           100 * measured->mfu, measured->flops_per_rank / 1e12);
     printf("memory    %.2f GiB at its peak, %.2f planned; %.2f resident on the host\n",
            (double)measured->memory.device / gib, (double)measured->memory.planned / gib,
            (double)measured->memory.host / gib);
@@ -383,12 +368,13 @@ static json_t *operation_json(const struct benchmark *measured,
                      sum.compute_bound ? "product" : "copy", "of_ceiling", sum.of_peak);
 }
 
-static json_t *job_json(const struct pt_workload *job, struct throughput step)
+static json_t *job_json(const struct benchmark *measured)
 {
+    const struct pt_workload *job = &measured->job;
     const struct pt_degrees *degrees = &job->degrees;
     return json_pack("{ss sI sI ss si si si ss s{si si si si si}}", "family",
-                     pt_model_type(&job->model), "parameters", (json_int_t)step.parameters,
-                     "active_parameters", (json_int_t)step.active_parameters, "dtype",
+                     pt_model_type(&job->model), "parameters", (json_int_t)measured->parameters,
+                     "active_parameters", (json_int_t)measured->active_parameters, "dtype",
                      pt_dtype_name(job->dtype), "seq", job->seq, "batch", job->batch, "mbs",
                      job->mbs, "recompute", pt_recompute_name(job->recompute), "layout", "dp",
                      degrees->dp, "tp", degrees->tp, "pp", degrees->pp, "cp", degrees->cp, "ep",
@@ -404,14 +390,14 @@ static json_t *roofline_json(const struct benchmark *measured)
                      "copy_bytes", (json_int_t)roofline->copy_bytes);
 }
 
-static json_t *step_json(const struct benchmark *measured, struct throughput step)
+static json_t *step_json(const struct benchmark *measured)
 {
     return json_pack("{sI sf sf sf sI sf sI sf sf sf}", "count", (json_int_t)measured->steps,
                      "seconds", measured->seconds, "fastest", measured->fastest, "slowest",
-                     measured->slowest, "tokens", (json_int_t)step.tokens, "tokens_per_second",
-                     step.tokens_per_second, "flops_per_token", (json_int_t)step.flops_per_token,
-                     "flops_per_second_per_rank", step.flops_per_rank, "mfu", step.mfu, "last_loss",
-                     measured->loss);
+                     measured->slowest, "tokens", (json_int_t)measured->tokens, "tokens_per_second",
+                     measured->tokens_per_second, "flops_per_token",
+                     (json_int_t)measured->flops_per_token, "flops_per_second_per_rank",
+                     measured->flops_per_rank, "mfu", measured->mfu, "last_loss", measured->loss);
 }
 
 static json_t *memory_json(const struct peak_memory *memory)
@@ -422,7 +408,6 @@ static json_t *memory_json(const struct peak_memory *memory)
 
 static int print_json(FILE *file, const struct benchmark *measured, struct pt_error *error)
 {
-    struct throughput step = throughput_of(measured);
     json_t *operations = json_array();
     for (int i = 0; i < measured->profile.count; i++)
         operations =
@@ -430,9 +415,9 @@ static int print_json(FILE *file, const struct benchmark *measured, struct pt_er
     json_t *report = json_pack(
         "{si ss ss ss si so so so so so so}", "format", FORMAT, "backend", measured->backend,
         "device", measured->device.name, "attention", pt_attention_path_name(measured->attention),
-        "ranks", measured->ranks, "job", job_json(&measured->job, step), "ceilings",
-        roofline_json(measured), "operations", operations, "step", step_json(measured, step),
-        "memory", memory_json(&measured->memory), "libraries", libraries_json(measured->preflight));
+        "ranks", measured->ranks, "job", job_json(measured), "ceilings", roofline_json(measured),
+        "operations", operations, "step", step_json(measured), "memory",
+        memory_json(&measured->memory), "libraries", libraries_json(measured->preflight));
     return pt_json_print(file, report, JSON_INDENT(2) | JSON_REAL_PRECISION(9), error);
 }
 
@@ -451,9 +436,10 @@ static int save_results(const struct benchmark *measured, const char *path, stru
     return ferror(file) | fclose(file) ? write_failed(" to --results", error) : status;
 }
 
-static int report(const struct benchmark *measured, const struct pt_options *options,
+static int report(struct benchmark *measured, const struct pt_options *options,
                   struct pt_error *error)
 {
+    find_throughput(measured);
     if (!options->json)
         print_text(measured);
     else if (print_json(stdout, measured, error))
@@ -471,12 +457,9 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
     struct pt_options options = *given;
     struct pt_trainer trainer = {.options = &options, .job = job, .engine = engine};
     struct pt_preflight preflight = {0};
-    if (fill_device(&options, job, engine, error) || pt_trainer_plan(&trainer, error) ||
-        pt_preflight_run(&preflight, &trainer, pt_console_tell, error) ||
-        pt_store_barrier(job->store, error)) {
-        pt_preflight_free(&preflight);
-        return -1;
-    }
+    bool failed = fill_device(&options, job, engine, error) || pt_trainer_plan(&trainer, error) ||
+                  pt_preflight_run(&preflight, &trainer, pt_console_tell, error) ||
+                  pt_store_barrier(job->store, error);
     struct benchmark measured = {
         .job = trainer.shard.job,
         .backend = engine->name,
@@ -484,16 +467,16 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
         .attention = trainer.attention,
         .preflight = &preflight,
         .steps = options.steps ? options.steps : DEFAULT_STEPS,
+        .device = pt_engine_describe(engine),
     };
-    engine->backend->device->describe(engine->device, &measured.device);
     pt_make_plain(measured.device.name);
 
     /* All ranks measure their peaks at once, since they share power and memory in a step too. */
-    bool failed = train(&trainer, &measured, error) || pt_store_barrier(job->store, error) ||
-                  pt_roofline_measure(&measured.roofline, engine, error) ||
-                  gather(job, &measured, error) ||
-                  (job->rank == 0 && report(&measured, &options, error));
+    failed = failed || train(&trainer, &measured, error) || pt_store_barrier(job->store, error) ||
+             pt_roofline_measure(&measured.roofline, engine, error) ||
+             gather(job, &measured, error) ||
+             (job->rank == 0 && report(&measured, &options, error));
     free(measured.profile.entries);
-    pt_preflight_free(&preflight);
+    free(preflight.entries);
     return failed ? -1 : 0;
 }

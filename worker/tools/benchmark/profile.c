@@ -125,15 +125,9 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
         probe->out_of_memory = true;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 double pt_median(double *values, int64_t count)
 {
-    qsort(values, count, sizeof *values, ascending);
+    qsort(values, count, sizeof *values, pt_ascending);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
@@ -141,7 +135,7 @@ static int longest_first(const void *a, const void *b)
 {
     const struct pt_profile_entry *left = a, *right = b;
     double totals[] = {left->seconds * (double)left->calls, right->seconds * (double)right->calls};
-    return ascending(&totals[1], &totals[0]);
+    return pt_ascending(&totals[1], &totals[0]);
 }
 
 static void summarise(struct pt_profile *profile, double shortest)

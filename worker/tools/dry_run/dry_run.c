@@ -1,6 +1,4 @@
 /* Each rank's step is recorded in turn, and then all are played back together. */
-#include "worker/tools/dry_run/dry_run.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,10 +10,12 @@
 #include "common/text.h"
 #include "topology/layout/grid.h"
 #include "worker/tools/dry_run/playback.h"
-#include "worker/tools/dry_run/timeline.h"
-#include "worker/train/trainer.h"
+#include "worker/tools/tools.h"
 
-enum { FORMAT = 1 };
+enum { FORMAT = 1, MEMORY_FIGURES = 6 };
+
+static const char *const memory_names[MEMORY_FIGURES] = {
+    "allocated", "weights", "gradients", "optimizer", "activations", "communicators"};
 
 /* Round figures, about what a node of eight H100s with a 400 Gb/s port for each sustains. */
 static const struct pt_time_model nominal = {
@@ -23,9 +23,8 @@ static const struct pt_time_model nominal = {
 
 /* Each figure is the largest among the stage's ranks. */
 struct stage_summary {
-    int rank; /* the first to allocate the most; the next three are its own */
-    int64_t peak_bytes, communicator_bytes;
-    struct pt_memory_plan plan;
+    int rank;                       /* the first to allocate the most */
+    int64_t memory[MEMORY_FIGURES]; /* its own */
     int64_t sent[PT_DIMENSION_COUNT];
     int64_t synchronizations;
     double passes[PT_PHASE_COUNT]; /* seconds for each micro-batch, on the busiest rank */
@@ -122,16 +121,17 @@ static void summarise(struct dry_run *run, const struct pt_trainer *trainer,
                       const struct pt_device_use *use)
 {
     struct stage_summary *stage = &run->stages[trainer->shard.at.pp];
-    int rank = trainer->job->rank;
     run->workload = trainer->shard.job;
     run->micro_batches = trainer->shard.micro_batches;
     run->peak_bytes = pt_max(run->peak_bytes, use->peak_bytes);
-    if (use->peak_bytes > stage->peak_bytes) {
-        stage->rank = rank;
-        stage->peak_bytes = use->peak_bytes;
-        stage->communicator_bytes =
-            trainer->engine->backend->uses_nccl ? use->communicator_bytes : 0;
-        stage->plan = trainer->memory;
+    if (use->peak_bytes > stage->memory[0]) {
+        const struct pt_memory_plan *plan = &trainer->memory;
+        const int64_t memory[MEMORY_FIGURES] = {
+            use->peak_bytes,   plan->weights,
+            plan->gradients,   plan->optimizer,
+            plan->activations, trainer->engine->backend->uses_nccl ? use->communicator_bytes : 0};
+        stage->rank = trainer->job->rank;
+        memcpy(stage->memory, memory, sizeof memory);
     }
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)
         stage->sent[i] = pt_max(stage->sent[i], trainer->mesh.sent[i]);
@@ -163,7 +163,7 @@ static int record_rank(struct dry_run *run, int rank, struct pt_error *error)
     struct pt_job job = run->job;
     job.rank = rank;
     job.rendezvous = (struct pt_rendezvous){.rank = rank, .world = job.spec.world};
-    if (pt_recorder_open(&run->recording, rank, &engine.device, error))
+    if (pt_recorder_open(&run->recording, rank, NULL, &engine.device, error))
         return -1;
     int status = run_rank(run, &job, &engine, error);
     pt_engine_close(&engine);
@@ -277,13 +277,8 @@ static void print_memory(const struct dry_run *run, FILE *out)
     fprintf(out, "\nDevice memory of each stage's largest rank, in %s\n",
             in_gib(run) ? "GiB" : "MiB");
     pt_table_row(&table, ">stage|>allocated|>weights|>gradients|>optimizer|>activations|>+ NCCL");
-    for (int i = 0; i < run->workload.degrees.pp; i++) {
-        const struct stage_summary *stage = &run->stages[i];
-        const int64_t bytes[] = {stage->peak_bytes,       stage->plan.weights,
-                                 stage->plan.gradients,   stage->plan.optimizer,
-                                 stage->plan.activations, stage->communicator_bytes};
-        add_bytes(&table, run, i, bytes, PT_COUNT(bytes));
-    }
+    for (int i = 0; i < run->workload.degrees.pp; i++)
+        add_bytes(&table, run, i, run->stages[i].memory, MEMORY_FIGURES);
     pt_table_print(&table, out);
 }
 
@@ -311,12 +306,9 @@ static void print_times(const struct dry_run *run, FILE *out)
     pt_table_row(&table, ">stage|>F|>B|>W|>idle|>bubble");
     for (int i = 0; i < run->workload.degrees.pp; i++) {
         const struct stage_summary *stage = &run->stages[i];
-        pt_table_cell(&table, "%d", i);
-        for (int phase = PT_PHASE_F; phase < PT_PHASE_COUNT; phase++)
-            pt_table_cell(&table, "%.3f", 1e3 * stage->passes[phase]);
-        pt_table_cell(&table, "%.3f", 1e3 * idle_seconds(run, stage));
-        pt_table_cell(&table, "%.1f%%", 100 * idle_fraction(run, stage));
-        pt_table_end_row(&table);
+        pt_table_row(&table, "%d|%.3f|%.3f|%.3f|%.3f|%.1f%%", i, 1e3 * stage->passes[PT_PHASE_F],
+                     1e3 * stage->passes[PT_PHASE_B], 1e3 * stage->passes[PT_PHASE_W],
+                     1e3 * idle_seconds(run, stage), 100 * idle_fraction(run, stage));
     }
     pt_table_print(&table, out);
     fprintf(out,
@@ -327,37 +319,24 @@ static void print_times(const struct dry_run *run, FILE *out)
             rates->node, rates->far / 1e9, rates->latency * 1e6);
 }
 
-static json_t *memory_json(const struct stage_summary *stage)
-{
-    return json_pack("{sI sI sI sI sI sI}", "allocated", (json_int_t)stage->peak_bytes, "weights",
-                     (json_int_t)stage->plan.weights, "gradients",
-                     (json_int_t)stage->plan.gradients, "optimizer",
-                     (json_int_t)stage->plan.optimizer, "activations",
-                     (json_int_t)stage->plan.activations, "communicators",
-                     (json_int_t)stage->communicator_bytes);
-}
-
-static json_t *sent_json(const struct stage_summary *stage)
-{
-    json_t *sent = json_object();
-    for (int i = 0; i < PT_DIMENSION_COUNT; i++)
-        sent = pt_json_set(sent, pt_dimension_name(i), json_integer(stage->sent[i]));
-    return sent;
-}
-
 static json_t *stages_json(const struct dry_run *run)
 {
     json_t *stages = json_array();
     for (int i = 0; i < run->workload.degrees.pp; i++) {
         const struct stage_summary *stage = &run->stages[i];
+        json_t *memory = json_object(), *sent = json_object();
+        for (int j = 0; j < MEMORY_FIGURES; j++)
+            memory = pt_json_set(memory, memory_names[j], json_integer(stage->memory[j]));
+        for (int j = 0; j < PT_DIMENSION_COUNT; j++)
+            sent = pt_json_set(sent, pt_dimension_name(j), json_integer(stage->sent[j]));
         json_t *seconds = json_pack("{sf sf sf sf}", "forward", stage->passes[PT_PHASE_F],
                                     "backward", stage->passes[PT_PHASE_B], "backward_weights",
                                     stage->passes[PT_PHASE_W], "idle", idle_seconds(run, stage));
-        stages = pt_json_append(
-            stages, json_pack("{si si so so sI so sf}", "stage", i, "rank", stage->rank,
-                              "memory_bytes", memory_json(stage), "sent_bytes", sent_json(stage),
-                              "host_synchronizations", (json_int_t)stage->synchronizations,
-                              "seconds", seconds, "bubble", idle_fraction(run, stage)));
+        stages = pt_json_append(stages, json_pack("{si si so so sI so sf}", "stage", i, "rank",
+                                                  stage->rank, "memory_bytes", memory, "sent_bytes",
+                                                  sent, "host_synchronizations",
+                                                  (json_int_t)stage->synchronizations, "seconds",
+                                                  seconds, "bubble", idle_fraction(run, stage)));
     }
     return stages;
 }

@@ -10,6 +10,7 @@
 #ifndef PENTAD_WORKER_TOOLS_DRY_RUN_PLAYBACK_H
 #define PENTAD_WORKER_TOOLS_DRY_RUN_PLAYBACK_H
 
+#include "topology/layout/spec.h"
 #include "worker/tools/dry_run/recorder.h"
 
 /* A computation takes the longer of its FLOPs and its bytes, a transfer its latency and bytes. */
@@ -56,5 +57,14 @@ struct pt_playback {
 
 /* Fails, naming the ranks and their operations, if they do not match or would deadlock. */
 int pt_playback_run(struct pt_playback *playback, struct pt_error *error);
+
+/* In timeline.c: a playback as a trace in Chrome's JSON format, which Perfetto opens. */
+
+/* Refuses a path that holds anything but an earlier timeline. It changes nothing. */
+int pt_timeline_check(const char *path, struct pt_error *error);
+
+/* As pt_playback_run(), into that file. After a fault, it holds what led up to it. */
+int pt_timeline_write(const char *path, struct pt_playback *playback, const struct pt_spec *spec,
+                      int micro_batches, struct pt_error *error);
 
 #endif

@@ -1,10 +1,9 @@
-#include "worker/tools/dry_run/pool.h"
-
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "worker/tools/dry_run/recorder.h"
 
 enum { FIRST_CAPACITY = 256 };
 

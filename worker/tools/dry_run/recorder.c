@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
-#include "worker/tools/dry_run/routing.h"
 
 enum { ALIGNMENT = 256, FIRST_CAPACITY = 1024 };
 
@@ -20,6 +19,22 @@ struct allocation {
     struct allocation *next;
     void *data;
     int64_t bytes;
+};
+
+/*
+ * Balanced routing, for a device that has computed none. An expert group's routed tokens go to the
+ * experts round-robin, each rank going on where the one before it stopped. So no expert gets more
+ * than one token over any other.
+ */
+struct router {
+    struct pt_routing routing; /* the latest */
+    const void *gathered;      /* where its counts were gathered to, if they were */
+    struct routing_shape {
+        int64_t rows, k, sequences, experts;
+        int64_t ranks, index; /* of the group that gathered */
+    } wanted, cached;
+    int32_t *choices; /* [rows, k] */
+    float *counts;    /* [ranks, sequences, experts] */
 };
 
 struct pt_communicator {
@@ -48,7 +63,7 @@ struct pt_device {
     int64_t allocated;
     bool stepping;
     struct pt_device_use use;
-    struct pt_balanced_router router;
+    struct router router;
 
     struct pt_communicator communicators[PT_MAX_JOINS];
     uint64_t issued[PT_STREAM_COUNT], awaited[PT_STREAM_COUNT]; /* events */
@@ -83,17 +98,6 @@ static int status_of(struct pt_device *device, struct pt_error *error)
     return -1;
 }
 
-static bool make_room(struct pt_device *device)
-{
-    int64_t capacity = pt_max(2 * device->capacity, FIRST_CAPACITY);
-    const struct pt_op **ops = realloc(device->ops, capacity * sizeof(struct pt_op *));
-    if (!ops)
-        return false;
-    device->ops = ops;
-    device->capacity = capacity;
-    return true;
-}
-
 /* The previous rank's operation at this point, if equal. It mostly is, which saves a search. */
 static const struct pt_op *as_before(const struct pt_device *device, const struct pt_op *op,
                                      size_t message_bytes)
@@ -117,10 +121,29 @@ static void record(struct pt_device *device, const struct pt_op *op)
     const struct pt_op *copy = as_before(device, op, message_bytes);
     if (!copy)
         copy = pt_pool_add(&device->recording->ops, op, sizeof *op + message_bytes);
-    if (copy && (device->program->length < device->capacity || make_room(device)))
+    if (device->program->length == device->capacity) {
+        int64_t capacity = pt_max(2 * device->capacity, FIRST_CAPACITY);
+        const struct pt_op **ops = realloc(device->ops, capacity * sizeof(struct pt_op *));
+        device->ops = ops ? ops : device->ops;
+        device->capacity = ops ? capacity : device->capacity;
+    }
+    if (copy && device->program->length < device->capacity)
         device->ops[device->program->length++] = copy;
     else
         out_of_memory(device);
+}
+
+static void note_routing(struct router *router, const struct pt_routing *routing)
+{
+    router->routing = *routing;
+    router->gathered = NULL;
+    router->wanted = (struct routing_shape){
+        .rows = routing->choices.rows,
+        .k = routing->choices.cols,
+        .sequences = routing->counts.rows,
+        .experts = routing->counts.cols,
+        .ranks = 1,
+    };
 }
 
 static void notice(struct pt_observer *observer, const struct pt_call *call)
@@ -130,7 +153,7 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     if (device->listener)
         device->listener->notice(device->listener, call);
     if (name[0] == 'r' && strcmp(name, "route") == 0)
-        pt_balanced_route(&device->router, call->arguments);
+        note_routing(&device->router, call->arguments);
     record(device, &(struct pt_op){.kind = PT_OP_COMPUTE,
                                    .phase = device->phases[device->depth],
                                    .name = name,
@@ -215,10 +238,48 @@ static void upload(struct pt_device *device, struct pt_tensor to, const void *ho
     (void)device, (void)to, (void)host;
 }
 
+/* Every layer and micro-batch gets the same routing, so it is made once. */
+static int assign(struct router *router)
+{
+    struct routing_shape shape = router->wanted;
+    if (memcmp(&shape, &router->cached, sizeof shape) == 0)
+        return 0;
+    int64_t routed = shape.rows * shape.k, per_rank = shape.sequences * shape.experts;
+    free(router->choices);
+    free(router->counts);
+    router->cached = (struct routing_shape){0};
+    router->choices = calloc(routed, sizeof *router->choices);
+    router->counts = calloc(shape.ranks * per_rank, sizeof *router->counts);
+    if (!router->choices || !router->counts)
+        return -1;
+    for (int64_t i = 0; i < routed; i++)
+        router->choices[i] = (int32_t)((shape.index * routed + i) % shape.experts);
+    /* The host only sums over a rank's sequences, so the first one stands for them all. */
+    for (int64_t rank = 0; rank < shape.ranks; rank++) {
+        for (int64_t turn = 0; turn < shape.experts; turn++) {
+            int64_t count = routed / shape.experts + (turn < routed % shape.experts);
+            router->counts[rank * per_rank + (rank * routed + turn) % shape.experts] = (float)count;
+        }
+    }
+    router->cached = shape;
+    return 0;
+}
+
+/* Answers for the latest choices and counts, and with zeros otherwise. */
 static void download(struct pt_device *device, void *host, struct pt_tensor from)
 {
-    if (pt_balanced_download(&device->router, host, from))
+    struct router *router = &device->router;
+    const struct routing_shape *shape = &router->wanted;
+    int64_t count = pt_tensor_count(from), per_rank = shape->sequences * shape->experts;
+    const void *counts_at = router->gathered ? router->gathered : router->routing.counts.data;
+    bool choices = from.data == router->routing.choices.data && count == shape->rows * shape->k;
+    bool counts = from.data == counts_at && count == shape->ranks * per_rank;
+    if (!choices && !counts)
+        memset(host, 0, pt_tensor_bytes(from));
+    else if (assign(router))
         out_of_memory(device);
+    else
+        memcpy(host, choices ? (void *)router->choices : router->counts, pt_tensor_bytes(from));
 }
 
 static int synchronize(struct pt_device *device, struct pt_error *error)
@@ -237,7 +298,8 @@ static void close_device(struct pt_device *device)
 {
     while (device->allocations)
         release(device, device->allocations->data);
-    pt_balanced_router_free(&device->router);
+    free(device->router.choices);
+    free(device->router.counts);
     free(device->exchange);
     free(device->ops);
     free(device);
@@ -361,7 +423,12 @@ static struct pt_event all_gather(struct pt_communicator *group, enum pt_stream 
                                   struct pt_tensor whole, struct pt_tensor part)
 {
     struct pt_op op = {.kind = PT_OP_ALL_GATHER, .stream = stream, .name = "all-gather"};
-    pt_balanced_gather(&group->device->router, whole, part, group->members->size, group->index);
+    struct router *router = &group->device->router;
+    if (part.data == router->routing.counts.data) {
+        router->gathered = whole.data;
+        router->wanted.ranks = group->members->size;
+        router->wanted.index = group->index;
+    }
     return record_collective(group, &op, whole, part);
 }
 
@@ -464,24 +531,20 @@ const char *pt_stream_name(enum pt_stream stream)
     return names[stream];
 }
 
-int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_device **device,
-                     struct pt_error *error)
+int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_observer *listener,
+                     struct pt_device **device, struct pt_error *error)
 {
     if (!(*device = malloc(sizeof **device + recording->world * sizeof(bool[2]))))
         return pt_out_of_memory(error);
     **device = (struct pt_device){
         .observer = {notice},
+        .listener = listener,
         .recording = recording,
         .program = &recording->programs[rank],
         .rank = rank,
         .next_address = FIRST_ADDRESS,
     };
     return 0;
-}
-
-void pt_recorder_listen(struct pt_device *device, struct pt_observer *listener)
-{
-    device->listener = listener;
 }
 
 void pt_recorder_begin_step(struct pt_device *device)

@@ -10,9 +10,30 @@
 #ifndef PENTAD_WORKER_TOOLS_DRY_RUN_RECORDER_H
 #define PENTAD_WORKER_TOOLS_DRY_RUN_RECORDER_H
 
+#include <stddef.h>
+
 #include "kernels/backend.h"
 #include "kernels/trace/tracer.h"
-#include "worker/tools/dry_run/pool.h"
+
+/* In pool.c: byte strings, each kept once and compared in full. All zeros is empty. */
+struct pt_pool {
+    struct pt_pooled **slots;
+    size_t capacity, count;
+};
+
+/*
+ * The pool's copy of `data`, which never moves; NULL if memory ran out. `size` is a multiple of 8,
+ * and padding counts, so a struct should have none.
+ */
+const void *pt_pool_add(struct pt_pool *pool, const void *data, size_t size);
+
+/* Likewise, but adds nothing: NULL if there is no copy. */
+const void *pt_pool_find(const struct pt_pool *pool, const void *data, size_t size);
+
+/* How many copies its pool had made before this one. */
+size_t pt_pool_number(const void *copy);
+
+void pt_pool_free(struct pt_pool *pool);
 
 enum { PT_MAX_JOINS = 32, PT_MAX_RANGE_DEPTH = 16, PT_GROUP_NAME_SIZE = 28 };
 
@@ -87,12 +108,10 @@ const char *pt_stream_name(enum pt_stream stream);
 /* With the types, shapes and reserves of the backend "cuda" or "cpu". NULL for any other. */
 const struct pt_backend *pt_recorder_backend(const char *name);
 
-/* Stands in for the backend's open(). Its close() frees the device. */
-int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_device **device,
-                     struct pt_error *error);
-
-/* From now on, the listener is shown each operation too. */
-void pt_recorder_listen(struct pt_device *device, struct pt_observer *listener);
+/* Stands in for the backend's open(). Its close() frees the device. A listener, which may be NULL,
+ * is shown each operation too. */
+int pt_recorder_open(struct pt_recording *recording, int rank, struct pt_observer *listener,
+                     struct pt_device **device, struct pt_error *error);
 
 /* After this, to allocate is a failure. */
 void pt_recorder_begin_step(struct pt_device *device);

@@ -4,8 +4,6 @@
  * To bound the file, only some micro-batches show what is inside their passes: the last, which
  * overlaps the gradients' reduction, and as many of the first as there is room for.
  */
-#include "worker/tools/dry_run/timeline.h"
-
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -19,6 +17,7 @@
 #include "common/arithmetic.h"
 #include "common/file.h"
 #include "topology/layout/grid.h"
+#include "worker/tools/dry_run/playback.h"
 
 #define FILE_START "{\"otherData\": {\"generator\": \"pentad-train --dry-run\""
 

@@ -2,8 +2,6 @@
  * All groups of a dimension start together, as in training, so they compete for NICs and switches.
  * The timings reach rank 0 through the store, and not through the links that are in doubt.
  */
-#include "worker/tools/links/links.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +10,10 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/table.h"
+#include "topology/fabric/hostlist.h"
+#include "worker/parallel/agreement.h"
 #include "worker/parallel/mesh.h"
-#include "worker/parallel/nodes.h"
+#include "worker/tools/tools.h"
 
 enum { ITERATIONS = 5 };
 enum { ALIGNMENT = 4 };   /* elements: NCCL is slower on parts that are not multiples of 16 bytes */
@@ -78,18 +78,6 @@ struct link_bench {
     struct pt_message *messages;
     struct link_record record;
 };
-
-static const struct pt_group *group_of(const struct pt_mesh *mesh, enum pt_dimension dimension)
-{
-    const struct pt_group *const groups[PT_DIMENSION_COUNT] = {
-        [PT_TP] = &mesh->tensor,
-        [PT_CP] = &mesh->context,
-        [PT_DP] = &mesh->replicas[PT_REPLICA_DATA],
-        [PT_PP] = &mesh->pipeline,
-        [PT_EP] = &mesh->expert,
-    };
-    return groups[dimension];
-}
 
 static int allocate(struct link_bench *bench, int world, struct pt_error *error)
 {
@@ -167,7 +155,7 @@ static float expected(const struct link_call *call, int64_t at)
 
 static struct link_call prepare(const struct link_bench *bench, const struct link_test *test)
 {
-    const struct pt_group *group = group_of(&bench->mesh, test->dimension);
+    const struct pt_group *group = pt_mesh_along(&bench->mesh, test->dimension);
     int sent = test->pattern == REDUCE_SCATTER || test->pattern == ALL_TO_ALL ? group->size : 1;
     int received = test->pattern == ALL_GATHER || test->pattern == ALL_TO_ALL ? group->size : 1;
     struct link_call call = {test, group, .parts = (int)pt_max(sent, received)};
@@ -230,7 +218,7 @@ static int run_tests(struct link_bench *bench, const struct pt_job *job, struct 
                      &(struct pt_workload){.degrees = job->spec.degrees}, job->rank, error))
         return -1;
     for (int i = 0; i < PT_COUNT(tests); i++)
-        if (group_of(&bench->mesh, tests[i].dimension)->size > 1 &&
+        if (pt_mesh_along(&bench->mesh, tests[i].dimension)->size > 1 &&
             run_test(bench, &tests[i], &bench->record.timings[i], error))
             return -1;
     pt_engine_disconnect(engine);
@@ -268,16 +256,10 @@ static int by_group(const void *left, const void *right)
     return a->first != b->first ? a->first - b->first : a->rank - b->rank;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static int by_rate(const void *left, const void *right)
 {
-    return ascending(&((const struct link_group *)left)->rate,
-                     &((const struct link_group *)right)->rate);
+    return pt_ascending(&((const struct link_group *)left)->rate,
+                        &((const struct link_group *)right)->rate);
 }
 
 static const struct link_timing *timing_of(const struct link_rates *rates, int rank)
@@ -294,7 +276,7 @@ static struct link_group rate_group(const struct link_rates *rates,
         for (int iteration = 0; iteration < ITERATIONS; iteration++)
             seconds[iteration] =
                 fmax(seconds[iteration], timing_of(rates, members[i].rank)->seconds[iteration]);
-    qsort(seconds, ITERATIONS, sizeof *seconds, ascending);
+    qsort(seconds, ITERATIONS, sizeof *seconds, pt_ascending);
     return (struct link_group){members, bytes / seconds[ITERATIONS / 2], bytes / seconds[0]};
 }
 
@@ -335,15 +317,11 @@ static void print_text(struct link_rates *rates, FILE *out)
             continue;
         qsort(rates->groups, rates->count, sizeof *rates->groups, by_rate);
         const struct link_group *slowest = rates->groups;
-        pt_table_cell(&table, "%s", pt_dimension_name(tests[test].dimension));
-        pt_table_cell(&table, "%s", tests[test].name);
-        pt_table_cell(&table, "%d", rates->count);
-        pt_table_cell(&table, "%d", rates->size);
-        pt_table_cell(&table, "%.0f", (double)timing_of(rates, 0)->bytes / 1024);
-        pt_table_cell(&table, "%.3g", rates->groups[rates->count / 2].rate / 1e9);
-        pt_table_cell(&table, "%.3g", slowest->rate / 1e9);
-        pt_table_cell(&table, "%s", nodes_of(rates, slowest).text);
-        pt_table_end_row(&table);
+        pt_table_row(&table, "%s|%s|%d|%d|%.0f|%.3g|%.3g|%s",
+                     pt_dimension_name(tests[test].dimension), tests[test].name, rates->count,
+                     rates->size, (double)timing_of(rates, 0)->bytes / 1024,
+                     rates->groups[rates->count / 2].rate / 1e9, slowest->rate / 1e9,
+                     nodes_of(rates, slowest).text);
     }
     pt_table_print(&table, out);
 }
@@ -399,18 +377,18 @@ static int check_data(const struct link_record *records, int world, struct pt_er
     return 0;
 }
 
-static const char *record_key(int rank, char key[32])
-{
-    snprintf(key, 32, "links %d", rank);
-    return key;
-}
-
 static int report(struct link_rates *rates, const struct pt_job *job, bool json,
                   struct pt_error *error)
 {
-    char key[32];
+    size_t world = job->spec.world;
+    rates->records = calloc(world, sizeof *rates->records);
+    rates->members = calloc(world, sizeof *rates->members);
+    rates->groups = calloc(world, sizeof *rates->groups);
+    rates->names = calloc(world, sizeof *rates->names);
+    if (!rates->records || !rates->members || !rates->groups || !rates->names)
+        return pt_out_of_memory(error);
     for (int rank = 0; rank < job->spec.world; rank++)
-        if (pt_store_get(job->store, record_key(rank, key), &rates->records[rank],
+        if (pt_store_get(job->store, pt_numbered_key("links", rank).text, &rates->records[rank],
                          sizeof *rates->records, error))
             return -1;
     if (!json)
@@ -420,28 +398,6 @@ static int report(struct link_rates *rates, const struct pt_job *job, bool json,
     if (fflush(stdout) || ferror(stdout))
         return pt_fail(error, "cannot write the rates; check where standard output leads");
     return check_data(rates->records, job->spec.world, error);
-}
-
-static int gather_and_report(const struct pt_job *job, const char *backend, bool json,
-                             struct pt_error *error)
-{
-    size_t world = job->spec.world;
-    struct link_rates rates = {
-        .spec = &job->spec,
-        .backend = backend,
-        .records = calloc(world, sizeof *rates.records),
-        .members = calloc(world, sizeof *rates.members),
-        .groups = calloc(world, sizeof *rates.groups),
-        .names = calloc(world, sizeof *rates.names),
-    };
-    int status = rates.records && rates.members && rates.groups && rates.names
-                     ? report(&rates, job, json, error)
-                     : pt_out_of_memory(error);
-    free(rates.records);
-    free(rates.members);
-    free(rates.groups);
-    free(rates.names);
-    return status;
 }
 
 int pt_measure_links(const struct pt_options *options, const struct pt_job *job,
@@ -455,16 +411,17 @@ int pt_measure_links(const struct pt_options *options, const struct pt_job *job,
     bench.elements =
         (options->link_size ? options->link_size : bench.load.kib) * 1024 / pt_dtype_size(PT_FP32);
     memcpy(bench.record.node, job->node, sizeof bench.record.node);
-    int status = run_tests(&bench, job, error);
+    struct link_rates rates = {.spec = &job->spec,
+                               .backend = engine->backends.count > 1 ? "a bridge" : engine->name};
+    bool failed = run_tests(&bench, job, error) ||
+                  pt_store_put(job->store, pt_numbered_key("links", job->rank).text, &bench.record,
+                               sizeof bench.record, error) ||
+                  (job->rank == 0 && report(&rates, job, options->json, error));
     free(bench.host);
     free(bench.messages);
-
-    char key[32];
-    if (status || pt_store_put(job->store, record_key(job->rank, key), &bench.record,
-                               sizeof bench.record, error))
-        return -1;
-    const char *backend = engine->backends.count > 1 ? "a bridge" : engine->name;
-    if (job->rank == 0 && gather_and_report(job, backend, options->json, error))
-        return -1;
-    return pt_store_barrier(job->store, error);
+    free(rates.records);
+    free(rates.members);
+    free(rates.groups);
+    free(rates.names);
+    return failed ? -1 : pt_store_barrier(job->store, error);
 }

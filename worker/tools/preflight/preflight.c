@@ -1,5 +1,3 @@
-#include "worker/tools/preflight/preflight.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +6,7 @@
 #include "common/text.h"
 #include "worker/tools/dry_run/recorder.h"
 #include "worker/tools/selftest/selftest.h"
+#include "worker/tools/tools.h"
 
 /*
  * A library may take this many times the workspace that was predicted, and a little more, before
@@ -113,9 +112,8 @@ static int trace_step(const struct pt_trainer *trainer, struct pt_observer *obse
     struct pt_engine engine = {.backend = backend, .ops = backend->compute};
     struct pt_recording recording;
     bool failed = pt_recording_open(&recording, trainer->job->spec.world, error) ||
-                  pt_recorder_open(&recording, trainer->job->rank, &engine.device, error);
+                  pt_recorder_open(&recording, trainer->job->rank, observer, &engine.device, error);
     if (!failed) {
-        pt_recorder_listen(engine.device, observer);
         failed = pt_engine_connect(&engine, &trainer->job->rendezvous, error) ||
                  run_passes(trainer, &engine, error);
         pt_engine_close(&engine);
@@ -149,8 +147,7 @@ static int check_libraries(struct preflight_check *check, struct pt_error *error
 {
     const struct pt_trainer *trainer = check->trainer;
     const struct pt_engine *engine = trainer->engine;
-    struct pt_device_info device;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     int64_t predicted = trainer->shard.attention_workspace;
     check->request = (struct pt_library_request){
         .deterministic = trainer->options->deterministic,
@@ -204,8 +201,7 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
     double start = pt_now();
     struct preflight_check check = {
         .observer = {notice}, .result = preflight, .trainer = trainer, .tell = tell};
-    struct pt_device_info device;
-    engine->backend->device->describe(engine->device, &device);
+    struct pt_device_info device = pt_engine_describe(engine);
     pt_append(check.who, sizeof check.who, "rank %d on %s (GPU %d, %s)", trainer->job->rank,
               trainer->job->node, trainer->job->local.local_rank, device.name);
     /* In this order, so that the CPU is compared with what will run, and not a library that is
@@ -221,9 +217,4 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
     engine->backend->library->describe(engine->device, &preflight->libraries);
     preflight->seconds = pt_now() - start;
     return choose_attention(&check, error);
-}
-
-void pt_preflight_free(struct pt_preflight *preflight)
-{
-    free(preflight->entries);
 }
