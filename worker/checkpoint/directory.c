@@ -372,7 +372,7 @@ int pt_directory_tidy(const struct pt_directory *directory, int64_t step,
                       const struct pt_manifest *parent, void (*tell)(const struct pt_error *note),
                       struct pt_error *error)
 {
-    char partial[NAME_MAX + 1];
+    char partial[NAME_MAX + 1] = "";
     int later = 0;
     if (sweep(directory, partial, error) ||
         (parent && is_rolling(directory, parent->position.step, parent->lineage.branch) &&
