@@ -52,4 +52,12 @@ static inline int pt_ascending(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+/* Goes on from `hash`, which is 0 at the start. */
+static inline uint64_t pt_hash_bytes(uint64_t hash, const void *data, uint64_t size)
+{
+    for (uint64_t i = 0; i < size; i++)
+        hash = pt_mix64(hash ^ ((const unsigned char *)data)[i]);
+    return hash;
+}
+
 #endif

@@ -34,6 +34,7 @@ void pt_error_prefix(struct pt_error *error, const char *format, ...) PT_PRINTF(
 /* These yield -1, for `return pt_refuse(error, ...)`. As macros, they let analysers see that. */
 #define pt_fail(error, ...) (pt_error_set((error), PT_FAILED, __VA_ARGS__), -1)
 #define pt_refuse(error, ...) (pt_error_set((error), PT_BAD_INPUT, __VA_ARGS__), -1)
+#define pt_fail_in(error, ...) (pt_error_prefix((error), __VA_ARGS__), -1)
 #define pt_out_of_memory(error) pt_fail((error), "out of host memory; ask for more with --mem")
 
 /* Words something that is no failure as safely as an error, for `void tell(const pt_error *)`. */

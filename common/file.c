@@ -183,3 +183,19 @@ int pt_path_format(char *path, struct pt_error *error, const char *format, ...)
                          path, PATH_MAX - 1);
     return 0;
 }
+
+int pt_path_beside(char *path, const char *file, const char *name, struct pt_error *error)
+{
+    const char *slash = *name == '/' ? NULL : strrchr(file, '/');
+    return pt_path_format(path, error, "%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, name);
+}
+
+size_t pt_file_peek(const char *path, char *text, size_t size)
+{
+    FILE *file = fopen(path, "re");
+    size_t length = file ? fread(text, 1, size - 1, file) : 0;
+    if (file)
+        fclose(file);
+    text[length] = '\0';
+    return length;
+}

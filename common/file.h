@@ -6,6 +6,7 @@
 #define PENTAD_COMMON_FILE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "common/error.h"
@@ -19,8 +20,7 @@ struct pt_file {
     int64_t size; /* bytes, when it was opened */
 };
 
-/* `flags` are open(2)'s. Refuses a directory, a pipe, and a Git LFS pointer left in a file's place.
- */
+/* `flags` are open(2)'s. Refuses a directory, a pipe, and a Git LFS pointer in a file's place. */
 int pt_file_open(const char *path, int flags, struct pt_file *file, struct pt_error *error);
 void pt_file_close(struct pt_file *file);
 
@@ -46,5 +46,11 @@ bool pt_path_is_directory(const char *path);
 
 /* Formats a path into PATH_MAX bytes, and refuses a longer one. */
 int pt_path_format(char *path, struct pt_error *error, const char *format, ...) PT_PRINTF(3, 4);
+
+/* `name` if it is absolute, and otherwise that name in the directory of `file`. */
+int pt_path_beside(char *path, const char *file, const char *name, struct pt_error *error);
+
+/* The start of any file, such as one in /proc, and a null byte; "" if it cannot be read. */
+size_t pt_file_peek(const char *path, char *text, size_t size);
 
 #endif

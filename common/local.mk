@@ -1,10 +1,10 @@
 # Needs libc alone, so the plugin may link it.
 noinst_LTLIBRARIES += common/libbase.la
 common_libbase_la_SOURCES = \
-	common/affinity.h \
 	common/arithmetic.h \
 	common/clock.h \
 	common/communicator.c common/communicator.h \
+	common/cpuset.c common/cpuset.h \
 	common/degrees.h \
 	common/dtype.c common/dtype.h \
 	common/error.c common/error.h \
@@ -23,5 +23,6 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/common/text.test
 TESTS += tests/common/text.test
 tests_common_text_test_SOURCES = tests/common/text.c
-tests_common_text_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
+tests_common_text_test_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+tests_common_text_test_LDADD = common/libjson.la common/libbase.la $(CMOCKA_LIBS)
 endif

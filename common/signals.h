@@ -22,8 +22,7 @@ bool pt_interrupt_is_repeated(void);
 /* Whether stdout or stderr is a pipe, socket or terminal that has lost its other end. */
 bool pt_output_is_closed(void);
 
-/* Opens /dev/null as any of stdin, stdout and stderr that is missing, so that no file becomes it.
- */
+/* Opens /dev/null as any missing one of stdin, stdout and stderr, so that no file becomes it. */
 void pt_fill_standard_streams(void);
 
 #endif

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -171,24 +169,15 @@ size_t pt_plain_character(const char *text)
     return length;
 }
 
-/* Steps over one character or stray byte, and gives what stands for it in plain text. */
-static const char *next_plain(const char **text, size_t *length)
-{
-    const char *start = *text;
-    uint32_t code;
-    size_t plain = pt_plain_character(start), whole = plain ? plain : decode(start, &code);
-    *text += whole ? whole : 1;
-    *length = plain ? plain : 1;
-    return plain ? start : "?";
-}
-
 char *pt_make_plain(char *text)
 {
     char *to = text;
-    size_t length;
-    for (const char *from = text; *from; to += length) {
-        const char *character = next_plain(&from, &length);
-        memmove(to, character, length);
+    for (const char *from = text; *from;) {
+        uint32_t code;
+        size_t plain = pt_plain_character(from), whole = plain ? plain : decode(from, &code);
+        memmove(to, plain ? from : "?", plain ? plain : 1);
+        to += plain ? plain : 1;
+        from += whole ? whole : 1;
     }
     *to = '\0';
     return text;
@@ -208,18 +197,6 @@ void pt_print_line(FILE *out, const char *format, ...)
     va_end(arguments);
     fprintf(out, "%s\n", pt_make_plain(longer ? longer : usual));
     free(longer);
-}
-
-void pt_put_json_string(FILE *out, const char *text)
-{
-    fputc('"', out);
-    for (size_t length; *text;) {
-        const char *character = next_plain(&text, &length);
-        if (*character == '"' || *character == '\\')
-            fputc('\\', out);
-        fwrite(character, 1, length, out);
-    }
-    fputc('"', out);
 }
 
 void pt_put_shell_word(FILE *out, const char *word, size_t length)

@@ -2,6 +2,7 @@
 #ifndef PENTAD_COMMON_TEXT_H
 #define PENTAD_COMMON_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,6 +29,15 @@ int pt_sort_distinct_names(const char **names, int count);
 void pt_append(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Fills an array from the arguments of a variadic function. */
+#define PT_FORMAT_INTO(array, format)                                                              \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf((array), sizeof(array), (format), arguments);                                    \
+        va_end(arguments);                                                                         \
+    } while (0)
+
 /* Writes "1, 2, 4 or 8" and returns `text`. */
 const char *pt_format_choices(char *text, size_t size, const int *values, int count);
 
@@ -48,9 +58,6 @@ char *pt_make_plain(char *text);
 
 /* Prints one line of plain text, of any length, and the newline after it. */
 void pt_print_line(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* Writes `text`, made plain, as a JSON string. Allocates nothing. */
-void pt_put_json_string(FILE *out, const char *text);
 
 /* Writes a word that bash reads back as exactly these bytes. The word itself is plain text. */
 void pt_put_shell_word(FILE *out, const char *word, size_t length);

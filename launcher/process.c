@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/affinity.h"
 #include "common/arithmetic.h"
 #include "common/text.h"
 
@@ -101,27 +99,6 @@ void pt_unset_prefixed(const char *prefix)
         if (strncmp(*entry, prefix, strlen(prefix)) != 0)
             *kept++ = *entry;
     *kept = NULL;
-}
-
-void pt_get_affinity(struct pt_cpuset *cpus)
-{
-    cpu_set_t mask[PT_MAX_CPUS / CPU_SETSIZE];
-    *cpus = (struct pt_cpuset){0};
-    if (sched_getaffinity(0, sizeof mask, mask))
-        return;
-    for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
-        if (CPU_ISSET_S(cpu, sizeof mask, mask))
-            pt_cpuset_add(cpus, cpu);
-}
-
-bool pt_set_affinity(const struct pt_cpuset *cpus)
-{
-    cpu_set_t mask[PT_MAX_CPUS / CPU_SETSIZE];
-    CPU_ZERO_S(sizeof mask, mask);
-    for (int cpu = 0; cpu < PT_MAX_CPUS; cpu++)
-        if (pt_cpuset_has(cpus, cpu))
-            CPU_SET_S(cpu, sizeof mask, mask);
-    return !pt_bind_to_cpus(sizeof mask, mask);
 }
 
 int pt_shell_status(int wait_status)

@@ -7,9 +7,9 @@
 #include <sys/types.h>
 
 #include "common/clock.h"
+#include "common/cpuset.h"
 #include "common/error.h"
 #include "topology/fabric/hostlist.h"
-#include "topology/node/cpuset.h"
 
 /* Looks `name` up as execvp would, and then in the directories of `more`, which may be NULL. */
 bool pt_find_program(const char *name, const char *more, char path[PATH_MAX]);
@@ -35,12 +35,6 @@ int pt_share_machine(int ranks, struct pt_error *error);
 
 /* Removes every variable whose name starts like this. */
 void pt_unset_prefixed(const char *prefix);
-
-/* The CPUs that this process may run on; empty if that cannot be told. */
-void pt_get_affinity(struct pt_cpuset *cpus);
-
-/* Returns false and sets errno on failure. */
-bool pt_set_affinity(const struct pt_cpuset *cpus);
 
 enum { PT_SIGNALLED = 128 }; /* a shell adds it to the signal that has ended a command */
 

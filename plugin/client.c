@@ -1,5 +1,3 @@
-#include "plugin/client.h"
-
 #include <limits.h>
 #include <signal.h>
 #include <slurm/slurm.h>
@@ -11,13 +9,13 @@
 
 #include "common/arithmetic.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "common/handoff.h"
-#include "common/rendezvous/rendezvous.h"
 #include "common/rendezvous/server.h"
 #include "common/text.h"
 #include "plugin/forward.h"
 #include "plugin/gpus.h"
-#include "plugin/relay.h"
+#include "plugin/hooks.h"
 #include "topology/layout/spec.h"
 #include "topology/site.h"
 
@@ -173,18 +171,14 @@ static bool scan_command_line(const char *defaults, bool wanted)
 static bool only_asks_for_help(void)
 {
     static const char wanted[] = "--parallel-layout=help";
-    char line[PATH_MAX + sizeof wanted];
-    FILE *file = fopen("/proc/self/cmdline", "re");
-    if (!file)
-        return false;
-    size_t length = fread(line, 1, sizeof line, file);
-    fclose(file);
+    char line[PATH_MAX + sizeof wanted + 1];
+    size_t length = pt_file_peek("/proc/self/cmdline", line, sizeof line);
     size_t program = strnlen(line, length) + 1;
     return length == program + sizeof wanted && !memcmp(line + program, wanted, sizeof wanted);
 }
 
 /* Names items that the user never typed, if the layout fits without them. `tasks` may be 0. */
-static int blame_defaults(int tasks, struct pt_error *error)
+static int fail_for_defaults(int tasks, struct pt_error *error)
 {
     struct pt_spec own;
     struct pt_error ignored;
@@ -197,7 +191,7 @@ static int blame_defaults(int tasks, struct pt_error *error)
 static int fit_degrees(int tasks, struct pt_error *error)
 {
     struct pt_spec fitted = client.spec;
-    return pt_spec_resolve(&fitted, tasks, error) ? blame_defaults(tasks, error) : 0;
+    return pt_spec_resolve(&fitted, tasks, error) ? fail_for_defaults(tasks, error) : 0;
 }
 
 /* After Slurm has read the options, and before it asks for resources: completes those too. */
@@ -221,7 +215,7 @@ static int check_request(const char *defaults, bool is_srun, struct pt_error *er
     if (pt_spec_parse_over(defaults, text, &client.spec, error)) {
         if (!given)
             pt_error_prefix(error, DEFAULT_LAYOUT);
-        return blame_defaults(0, error);
+        return fail_for_defaults(0, error);
     }
     client.wanted = !client.spec.off;
     /* A job that merely inherits a layout may be for anything, so its request stays as typed. */
@@ -323,7 +317,7 @@ static bool fences_by_tree(void)
 }
 #endif
 
-/* Whether steps are to meet at srun even if they have PMIx. */
+/* Whether steps are to use the rendezvous in srun even if they have PMIx. */
 static bool wants_tcp(const struct pt_site *site)
 {
 #ifdef HAVE_PMIX
@@ -354,8 +348,7 @@ static int listen_like_srun(const struct pt_site *site, struct pt_error *error)
         options.address = host;
     if (!pt_rendezvous_open(&options, &client.rendezvous, error))
         return 0;
-    pt_error_prefix(error, "srun has no port for its tasks to meet at");
-    return -1;
+    return pt_fail_in(error, "srun has no port for the rendezvous");
 }
 
 /* Under `auto` the step may have PMIx, and then it does not miss the rendezvous. */

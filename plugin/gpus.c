@@ -14,7 +14,6 @@
 #include "common/arithmetic.h"
 #include "common/handoff.h"
 #include "common/text.h"
-#include "plugin/gres.h"
 #include "plugin/slurm_options.h"
 
 /*

@@ -2,16 +2,15 @@ if HAVE_SLURM
 pkglib_LTLIBRARIES += plugin/pentad.la
 plugin_pentad_la_SOURCES = \
 	common/handoff.h \
-	plugin/client.c plugin/client.h \
+	plugin/client.c \
 	plugin/forward.c plugin/forward.h \
 	plugin/gpus.c plugin/gpus.h \
-	plugin/gres.c plugin/gres.h \
-	plugin/relay.h \
+	plugin/hooks.h \
 	plugin/reply.c plugin/reply.h \
 	plugin/slurm_options.c plugin/slurm_options.h \
-	plugin/slurmd.c plugin/slurmd.h \
+	plugin/slurmd.c \
 	plugin/spank.c \
-	plugin/task.c plugin/task.h
+	plugin/task.c
 plugin_pentad_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 # The export list alone decides what Slurm sees.
 plugin_pentad_la_CFLAGS = $(AM_CFLAGS) -fvisibility=default
@@ -33,7 +32,7 @@ EXTRA_DIST += plugin/apply-exports.txt plugin/exports.txt
 if HAVE_CMOCKA
 check_PROGRAMS += tests/plugin/gres.test
 TESTS += tests/plugin/gres.test
-tests_plugin_gres_test_SOURCES = tests/plugin/gres.c plugin/gres.c
+tests_plugin_gres_test_SOURCES = tests/plugin/gres.c plugin/slurm_options.c
 tests_plugin_gres_test_CPPFLAGS = $(AM_CPPFLAGS)
 tests_plugin_gres_test_LDADD = common/libbase.la $(CMOCKA_LIBS)
 endif

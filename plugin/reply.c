@@ -1,16 +1,13 @@
 #include "plugin/reply.h"
 
-#include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/affinity.h"
 #include "common/arithmetic.h"
+#include "common/cpuset.h"
 #include "common/handoff.h"
 #include "common/text.h"
-#include "topology/node/cpuset.h"
 
 /*
  * The copy is "JOB.STEP.TASK:", and then the reply in hexadecimal, less its CPUs, which no
@@ -23,9 +20,6 @@
 enum { OWNER_SIZE = 40, COPY_SIZE = OWNER_SIZE + 2 * PT_HANDOFF_SIZE + 2 };
 
 static const char digits[] = "0123456789abcdef";
-
-/* One cpu_set_t holds only CPU_SETSIZE. */
-typedef cpu_set_t wide_cpu_set[PT_MAX_CPUS / CPU_SETSIZE];
 
 /*
  * A user can forge the copy. That must not reach what Slurm and other plugins have set, since a
@@ -64,7 +58,7 @@ static bool is_ours(const char *name)
 }
 
 /* `cpus` is NULL where the entry may name none. */
-static bool apply_entry(spank_t spank, char *entry, cpu_set_t *cpus)
+static bool apply_entry(spank_t spank, char *entry, struct pt_cpuset *cpus)
 {
     char *text = entry + 1, *equals;
     int64_t cpu;
@@ -80,7 +74,7 @@ static bool apply_entry(spank_t spank, char *entry, cpu_set_t *cpus)
     case PT_HANDOFF_CPU:
         if (!cpus || !pt_parse_integer(text, 0, PT_MAX_CPUS - 1, &cpu))
             return false;
-        CPU_SET_S((size_t)cpu, sizeof(wide_cpu_set), cpus);
+        pt_cpuset_add(cpus, (int)cpu);
         return true;
     default:
         return false;
@@ -88,7 +82,7 @@ static bool apply_entry(spank_t spank, char *entry, cpu_set_t *cpus)
 }
 
 /* Returns whether the reply is whole. */
-static bool apply(spank_t spank, char *reply, size_t length, cpu_set_t *cpus)
+static bool apply(spank_t spank, char *reply, size_t length, struct pt_cpuset *cpus)
 {
     for (char *entry = reply, *next; entry < reply + length; entry = next) {
         next = entry + strlen(entry) + 1;
@@ -102,15 +96,11 @@ static bool apply(spank_t spank, char *reply, size_t length, cpu_set_t *cpus)
 
 static int apply_and_bind(spank_t spank, char *reply, size_t length, struct pt_error *error)
 {
-    wide_cpu_set cpus;
-    CPU_ZERO_S(sizeof cpus, cpus);
-    if (!apply(spank, reply, length, cpus))
+    struct pt_cpuset cpus = {0};
+    if (!apply(spank, reply, length, &cpus))
         return pt_fail(error, "the task was not started, because the launcher's reply is cut short "
                               "or garbled; " PT_CHECK_LAUNCHER);
-    if (CPU_COUNT_S(sizeof cpus, cpus) && pt_bind_to_cpus(sizeof cpus, cpus))
-        return pt_fail(error, "cannot bind the task to its cores: %s; add bind=none to the layout",
-                       strerror(errno));
-    return 0;
+    return pt_set_affinity(&cpus, error);
 }
 
 /* Without pentad-apply.so the copy stays, and an srun inside the task passes it on to others. */

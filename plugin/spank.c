@@ -5,9 +5,7 @@
  */
 #include <slurm/spank.h>
 
-#include "plugin/client.h"
-#include "plugin/slurmd.h"
-#include "plugin/task.h"
+#include "plugin/hooks.h"
 
 SPANK_PLUGIN(pentad, 1)
 

@@ -1,4 +1,3 @@
-#include "plugin/task.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -10,9 +9,9 @@
 
 #include "common/arithmetic.h"
 #include "common/handoff.h"
-#include "common/rendezvous/rendezvous.h"
+#include "common/rendezvous/server.h"
 #include "common/subprocess.h"
-#include "plugin/relay.h"
+#include "plugin/hooks.h"
 #include "plugin/reply.h"
 #include "topology/layout/spec.h"
 #include "topology/site.h"
@@ -118,13 +117,6 @@ static int seconds_allowed(spank_t spank, const struct pt_site *site, const char
            (has_pmix && tasks > 1 ? PMIX_SECONDS : 0);
 }
 
-/* The task's command shows whether our worker will run, and how. Returns how many words it has. */
-static int command_to_show(spank_t spank, char ***words)
-{
-    int count;
-    return spank_get_item(spank, S_JOB_ARGV, &count, words) ? 0 : count;
-}
-
 static int run_launcher(spank_t spank, const struct pt_site *site, const struct relayed *relayed,
                         int seconds, struct pt_subprocess_result *child, struct pt_error *error)
 {
@@ -143,7 +135,8 @@ static int run_launcher(spank_t spank, const struct pt_site *site, const struct 
     if (spank_get_item(spank, S_JOB_ENV, &environment))
         return pt_fail(error, "Slurm withholds the task's environment; rebuild pentad.so against "
                               "this Slurm");
-    int word_count = command_to_show(spank, &words), argc = 0;
+    int word_count = 0, argc = 0;
+    spank_get_item(spank, S_JOB_ARGV, &word_count, &words); /* which show if our worker will run */
     const char **argv =
         calloc(2 * (size_t)PT_COUNT(options) + (size_t)word_count + 4, sizeof *argv);
     if (!argv)

@@ -123,10 +123,8 @@ static int read_arguments(int argc, char **argv, struct pt_site *site, struct pt
             continue;
         const char *value = given[i] + strlen(settings[i].key) + 1;
         *(const char **)((char *)site + settings[i].field) = value;
-        if (settings[i].check && settings[i].check(value, site, error)) {
-            pt_error_prefix(error, "%s", given[i]);
-            return -1;
-        }
+        if (settings[i].check && settings[i].check(value, site, error))
+            return pt_fail_in(error, "%s", given[i]);
     }
     /* Under `off` each item is read, but not held against the others, which a user may complete. */
     struct pt_spec unused;
@@ -141,8 +139,7 @@ int pt_site_parse(int argc, char **argv, struct pt_site *site, struct pt_error *
                              .timeout_seconds = PT_DEFAULT_TIMEOUT};
     if (!read_arguments(argc, argv, site, error))
         return 0;
-    pt_error_prefix(error, "plugstack.conf");
-    return -1;
+    return pt_fail_in(error, "plugstack.conf");
 }
 
 const char *pt_site_policy(const struct pt_site *site, char text[PT_SITE_POLICY_SIZE])

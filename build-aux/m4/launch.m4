@@ -77,7 +77,7 @@ spank_item_t items[] = {S_JOB_ARGV, S_JOB_ENV, S_JOB_NNODES, S_JOB_STEPID, S_JOB
                         S_TASK_ID};
 _Static_assert(_Generic(conf.srun_port_range, uint16_t *: 1), "SrunPortRange");
 _Static_assert(_Generic(conf.comm_params, char *: 1), "CommunicationParameters");
-_Static_assert(SLURM_MAX_NORMAL_STEP_ID == 0xfffffff0, "as in plugin/relay.h");
+_Static_assert(SLURM_MAX_NORMAL_STEP_ID == 0xfffffff0, "as in plugin/hooks.h");
 ]])], [AC_MSG_RESULT([yes])], [
     AC_MSG_RESULT([no])
     AC_MSG_FAILURE([the headers of Slurm $SLURM_RELEASE lack something that the plugin uses; get a newer pentad, or build the rest with --without-slurm])

@@ -215,10 +215,16 @@ static struct pt_silence silence_allowed(struct pt_client *client)
     return pt_silence_allowed(client->link.options->timeout, patience);
 }
 
-/* Returns the request that it answers. Takes over `value`, a copy of the reply's. */
-static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_frame *reply,
-                                     unsigned char *value)
+/* Returns whether that was the last reply. Without memory for it, the job fails. */
+static bool accept_reply(struct pt_client *client, const struct pt_frame *reply)
 {
+    unsigned char *value = malloc(reply->size + 1);
+    if (!value) {
+        struct pt_error error;
+        (void)pt_out_of_memory(&error);
+        send_frame(client, pt_frame_from_error(PT_FRAME_ABORT, &error));
+        return false;
+    }
     pthread_mutex_lock(&client->lock);
     enum pt_frame_type request = client->request;
     if (request == PT_FRAME_ARRIVE) {
@@ -227,25 +233,12 @@ static enum pt_frame_type take_reply(struct pt_client *client, const struct pt_f
         client->usable = true;
     }
     free(client->reply);
-    client->reply = value;
+    client->reply = memcpy(value, reply->value, reply->size);
     client->reply_size = reply->size;
     client->request = 0;
     pthread_cond_broadcast(&client->changed);
     pthread_mutex_unlock(&client->lock);
-    return request;
-}
-
-/* Returns whether that was the last reply. Without memory for it, the job fails. */
-static bool accept_reply(struct pt_client *client, const struct pt_frame *reply)
-{
-    unsigned char *value = malloc(reply->size + 1);
-    if (value)
-        return take_reply(client, reply, memcpy(value, reply->value, reply->size)) ==
-               PT_FRAME_GOODBYE;
-    struct pt_error error;
-    (void)pt_out_of_memory(&error);
-    send_frame(client, pt_frame_from_error(PT_FRAME_ABORT, &error));
-    return false;
+    return request == PT_FRAME_GOODBYE;
 }
 
 static enum parting converse(struct pt_client *client)
@@ -373,7 +366,7 @@ static void fail_among_ranks(struct pt_client *client, enum parting outcome, boo
         options->on_notice();
     if (reached && outcome != FAILED)
         lose_first(client, outcome);
-    /* Launchers wake a stopped rank before they kill it. Rank 0 must not then blame us. */
+    /* Launchers wake a stopped rank before they kill it. Rank 0 must not then name us. */
     if (reached && outcome == SILENT)
         send_frame(client, pt_frame_from_error(PT_FRAME_ABORT, &client->failure));
     client->may_hang = outcome == SILENT;

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/rendezvous/key_value.h"
-#include "common/rendezvous/store.h"
+#include "common/rendezvous/options.h"
 
 enum { OVERHEAD = 80 }; /* bytes that an item takes beyond its key and value, roughly */
 

@@ -3,11 +3,10 @@ noinst_LTLIBRARIES += common/rendezvous/libstore.la
 common_rendezvous_libstore_la_SOURCES = \
 	common/rendezvous/bytes.c common/rendezvous/bytes.h \
 	common/rendezvous/client.c common/rendezvous/client.h \
-	common/rendezvous/heartbeat.h \
+	common/rendezvous/options.h \
 	common/rendezvous/key_value.c common/rendezvous/key_value.h \
 	common/rendezvous/membership.c common/rendezvous/membership.h \
 	common/rendezvous/protocol.c common/rendezvous/protocol.h \
-	common/rendezvous/rendezvous.c common/rendezvous/rendezvous.h \
 	common/rendezvous/server.c common/rendezvous/server.h \
 	common/rendezvous/store.c common/rendezvous/store.h \
 	common/rendezvous/system.c common/rendezvous/system.h

@@ -18,8 +18,7 @@
     "%s %d on %s has been silent for %d s; check that node and its network, or raise %s"
 #define PT_JOB_STALLED "the job has made no progress for %d s"
 
-/* How long a rank may be silent: the store's timeout, or the heartbeats' patience if that is less.
- */
+/* How long a rank may be silent: the store's timeout, or the heartbeats' patience if less. */
 struct pt_silence {
     int seconds;
     const char *name; /* as the user sets it */

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/rendezvous/store.h"
+#include "common/rendezvous/options.h"
 
 enum {
     PT_FRAME_VERSION = 2,
@@ -87,14 +87,13 @@ void pt_frame_send(int fd, const struct pt_frame *frame);
 struct pt_frame pt_frame_from_error(enum pt_frame_type type, const struct pt_error *error);
 void pt_frame_to_error(const struct pt_frame *frame, struct pt_error *error);
 
-/* Likewise a heartbeat, as a PING or NOTED frame that points into `value`. False if it holds none.
- */
+/* Likewise a heartbeat, as a PING or NOTED frame that points into `value`. False if none. */
 struct pt_frame pt_frame_from_heartbeat(enum pt_frame_type type,
                                         const struct pt_heartbeat *heartbeat,
                                         unsigned char value[PT_HEARTBEAT_MAX_VALUE]);
 bool pt_frame_to_heartbeat(const struct pt_frame *frame, struct pt_heartbeat *heartbeat);
 
-/* Before a launch is over, those who meet have no ranks yet. */
+/* Before a launch is over, its members have no ranks yet. */
 static inline const char *pt_member_noun(const struct pt_store_options *options)
 {
     return options->served_by ? "task" : "rank";

@@ -45,14 +45,10 @@ void pt_check_skip(struct pt_check *check, const char *format, ...) PT_PRINTF(2,
 void pt_check_fact(struct pt_check *check, const char *name, const char *format, ...)
     PT_PRINTF(3, 4);
 
-/* Adds what has been recorded to `findings`. */
-void pt_check_collect(const struct pt_check *check, struct pt_findings *findings);
-
 /* The start of a file in /sys or /proc, less its last newline; "" if it cannot be read. */
 struct pt_phrase pt_check_read(const char *directory, const char *name);
 
-/* The paths that match `pattern` inside `directory`, whose own name is no pattern. Use globfree().
- */
+/* The paths that match `pattern` inside `directory`, whose name is no pattern. Use globfree(). */
 glob_t pt_check_list(const char *directory, const char *pattern);
 
 /* Runs a program, and keeps the start of all that it writes. False unless it exits with 0. */
@@ -61,7 +57,7 @@ bool pt_check_run(const char *program, const char *argument, char *output, size_
 /* Whether `name` is an item of a list with commas, which may be NULL. */
 bool pt_list_has(const char *list, const char *name);
 
-/* The checks of one node. Each records at least one finding. run_checks.c has their table. */
+/* The checks of one node. Each records at least one finding. check.c has their table. */
 
 /* In slurm/. */
 void pt_check_plugstack(struct pt_check *check);
@@ -82,5 +78,24 @@ void pt_check_rdma_rates(struct pt_check *check);
 void pt_check_memlock(struct pt_check *check);
 void pt_check_gpudirect(struct pt_check *check);
 void pt_check_acs(struct pt_check *check);
+
+/* The doctor's options, and running the checks of one node. */
+
+/* A string that was not given is NULL. */
+struct pt_doctor_options {
+    bool json, summary;
+    bool strict;        /* doubts count as faults in the exit status */
+    const char *root;   /* the directory that holds sys and proc; %n in it is the node's name */
+    const char *skip;   /* checks, or groups of them, with commas between */
+    const char *unused; /* RDMA devices that are meant to be down, likewise */
+    const char *layout, *model, *directory, *backend;
+    int timeout; /* seconds; 0 if not given */
+};
+
+/* Refuses a root that is not there, and a check that does not exist. */
+int pt_doctor_validate(const struct pt_doctor_options *options, struct pt_error *error);
+
+/* Runs all checks of this node, and records its facts. It changes nothing, and ends in time. */
+void pt_doctor_run_checks(const struct pt_doctor_options *options, struct pt_findings *findings);
 
 #endif

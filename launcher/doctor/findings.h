@@ -6,6 +6,8 @@
 #include <stddef.h>
 
 #include "common/error.h"
+#include "common/rendezvous/bytes.h"
+#include "topology/fabric/hostlist.h"
 
 /* In order of gravity. */
 enum pt_verdict {
@@ -23,7 +25,7 @@ struct pt_finding {
     char fix[512]; /* never empty if doubtful or faulty */
 };
 
-/* Something that should be the same on all nodes of a kind, such as "driver" = "550.90.07". */
+/* Something that should be the same on all nodes of a type, such as "driver" = "550.90.07". */
 struct pt_fact {
     char name[64], value[128];
 };
@@ -68,5 +70,38 @@ void pt_findings_add_for(struct pt_findings *findings, struct pt_finding finding
 
 /* The hostlist of as many of those nodes as fit. Returns `text`. */
 const char *pt_name_some(const char **nodes, int count, char *text, size_t size);
+
+/* What one node has found, and the form in which that travels. */
+
+/* Of its findings the nodes do not travel, and of its rates only the subject and the median. */
+struct pt_node_report {
+    char node[PT_HOST_NAME_SIZE]; /* empty outside a step */
+    struct pt_findings found;
+};
+
+/* All zeros is empty. */
+struct pt_node_reports {
+    struct pt_node_report *of; /* in the order of their names */
+    int count;
+};
+
+/*
+ * In at most `limit` bytes, which is 1 KiB or more. If all does not fit, the least grave findings
+ * are left out first, and one is added that says so. The caller frees the blob's data.
+ */
+int pt_node_report_encode(const struct pt_node_report *report, size_t limit, struct pt_blob *blob,
+                          struct pt_error *error);
+
+/* Trusts nothing in `blob`. Free the findings even after a failure. */
+int pt_node_report_decode(struct pt_blob blob, struct pt_node_report *report,
+                          struct pt_error *error);
+
+/* Passes over empty blobs. Free the reports even after a failure. */
+int pt_node_reports_decode(const struct pt_blob *blobs, int tasks, struct pt_node_reports *reports,
+                           struct pt_error *error);
+void pt_node_reports_free(struct pt_node_reports *reports);
+
+/* Its value, or NULL. */
+const char *pt_node_report_fact(const struct pt_node_report *report, const char *name);
 
 #endif

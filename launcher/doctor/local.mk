@@ -4,8 +4,7 @@
 DOCTOR_ANALYSIS_SOURCES = \
 	launcher/doctor/findings.c launcher/doctor/findings.h \
 	launcher/doctor/step/compare.c launcher/doctor/step/compare.h \
-	launcher/doctor/step/link_rates.c launcher/doctor/step/link_rates.h \
-	launcher/doctor/step/reports.c launcher/doctor/step/reports.h
+	launcher/doctor/step/link_rates.c launcher/doctor/step/link_rates.h
 pentad_SOURCES += $(DOCTOR_ANALYSIS_SOURCES) \
 	launcher/doctor/check.c launcher/doctor/check.h \
 	launcher/doctor/doctor.c \
@@ -13,15 +12,11 @@ pentad_SOURCES += $(DOCTOR_ANALYSIS_SOURCES) \
 	launcher/doctor/node/gpu.c \
 	launcher/doctor/node/pcie.c \
 	launcher/doctor/node/rdma.c \
-	launcher/doctor/print.c launcher/doctor/print.h \
-	launcher/doctor/run_checks.c launcher/doctor/run_checks.h \
 	launcher/doctor/slurm/conf.c launcher/doctor/slurm/conf.h \
-	launcher/doctor/slurm/permissions.c launcher/doctor/slurm/permissions.h \
 	launcher/doctor/slurm/plugin.c \
-	launcher/doctor/slurm/plugstack.c \
 	launcher/doctor/slurm/setup.c launcher/doctor/slurm/setup.h \
-	launcher/doctor/step/directory.c launcher/doctor/step/directory.h \
+	launcher/doctor/step/directory.c \
 	launcher/doctor/step/session.c launcher/doctor/step/session.h \
-	launcher/doctor/step/links.c launcher/doctor/step/links.h
+	launcher/doctor/step/links.c
 
 include tests/launcher/doctor/local.mk

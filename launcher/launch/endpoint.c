@@ -121,7 +121,7 @@ int pt_endpoint_choose(const char *interface, bool one_node, struct pt_ports por
     if (!ports.first)
         ports = default_ports;
 
-    /* The port cannot be held until the program binds it; the order of trial keeps steps apart. */
+    /* The port cannot be held until the program binds it; the order of tries keeps steps apart. */
     int family = strchr(endpoint->address, ':') ? AF_INET6 : AF_INET;
     for (int attempt = 0; attempt < pt_ports_count(ports); attempt++) {
         int port = pt_ports_candidate(ports, attempt);

@@ -1,6 +1,5 @@
-#include "launcher/launch/environment.h"
+#include "launcher/launch/step.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +9,7 @@
 #include "common/text.h"
 #include "model/traffic.h"
 #include "topology/layout/grid.h"
-#include "topology/layout/stack_args.h"
+#include "topology/layout/stack.h"
 
 /*
  * NULL removes the variable, so that none is left over from an enclosing launch. The plugin refuses
@@ -156,8 +155,7 @@ static const char *nic_of(const struct pt_step *step, int task)
 static void set_gpus(FILE *reply, const struct pt_step *step, int task)
 {
     const struct pt_devices *devices = step->devices;
-    /* CUDA uses only the first MIG instance of a list, so tasks that share one get an entry each.
-     */
+    /* CUDA uses only the first MIG instance of a list, so tasks that share one get one each. */
     if (devices->sliced && devices->tasks > 1 && devices->fewest == devices->count &&
         task < devices->count)
         set(reply, "CUDA_VISIBLE_DEVICES", devices->devices[task].name);
@@ -255,8 +253,5 @@ int pt_environment_apply(struct pt_blob environment, struct pt_error *error)
         if (apply_entry(entry, &cpus, error))
             return -1;
     }
-    if (pt_cpuset_count(&cpus) && !pt_set_affinity(&cpus))
-        return pt_fail(error, "cannot bind the task to its cores: %s; add bind=none to the layout",
-                       strerror(errno));
-    return 0;
+    return pt_set_affinity(&cpus, error);
 }

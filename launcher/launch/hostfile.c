@@ -20,7 +20,6 @@
 #include "launcher/commands.h"
 #include "launcher/process.h"
 #include "topology/layout/spec.h"
-#include "topology/placement/host.h"
 
 /* A site's TaskProlog may print too. With per-node, a task has no RANK. */
 #define MARK "pentad-hostfile "

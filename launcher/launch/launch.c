@@ -12,21 +12,135 @@
  */
 #include "launcher/launch/launch.h"
 
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "common/arithmetic.h"
 #include "common/handoff.h"
-#include "launcher/launch/auto_layout.h"
-#include "launcher/launch/environment.h"
+#include "common/text.h"
 #include "launcher/launch/exchange/exchange.h"
 #include "launcher/launch/step.h"
 #include "launcher/launch/survey.h"
 #include "launcher/render/report.h"
+#include "planner/search/plan.h"
 #include "topology/layout/stack.h"
 #include "topology/node/node.h"
+
+/* `auto` in a live step: task 0's choice of a layout. */
+
+struct choice {
+    struct pt_plan plan;
+    char layout[PT_SPEC_TEXT_SIZE]; /* for all tasks to place; nothing is left open in it */
+};
+
+/* The words after pentad-train, which may follow a wrapper such as env; NULL if it is not there. */
+static char *const *find_worker(char *const *words)
+{
+    for (; words && *words; words++)
+        if (!strcmp(*words, "pentad-train") || pt_ends_with(*words, "/pentad-train"))
+            return words + 1;
+    return NULL;
+}
+
+/* From the last `name VALUE` or `name=VALUE`; NULL if there is none. */
+static const char *value_of(char *const *words, const char *name)
+{
+    const char *value = NULL;
+    size_t length = strlen(name);
+    for (; *words; words++)
+        if (!strncmp(*words, name, length) && (!(*words)[length] || (*words)[length] == '='))
+            value = (*words)[length] ? *words + length + 1 : words[1];
+    return value;
+}
+
+/*
+ * Plans for the very run that the worker would make without a layout. It is for the worker to
+ * refuse an option that is malformed, or in conflict with the spec.
+ */
+static void follow_worker(char *const *words, const struct pt_model *model, struct pt_spec *spec)
+{
+    const struct {
+        const char *option;
+        int *size;
+        int64_t otherwise;
+    } sizes[] = {
+        {"--seq", &spec->seq, pt_min(PT_WORKER_SEQ, model->positions)},
+        {"--batch", &spec->batch, PT_WORKER_BATCH},
+        {"--mbs", &spec->mbs, 0},
+    };
+    for (int i = 0; i < PT_COUNT(sizes); i++) {
+        const char *text = value_of(words, sizes[i].option);
+        int64_t value;
+        if (!*sizes[i].size)
+            *sizes[i].size =
+                (int)(text && pt_parse_integer(text, 1, INT_MAX, &value) ? value
+                                                                         : sizes[i].otherwise);
+    }
+    const char *recompute = value_of(words, "--recompute");
+    if (recompute && !spec->recompute)
+        spec->recompute = pt_recompute_parse(recompute);
+    if (!spec->stack)
+        spec->stack = PT_STACK_PENTAD;
+}
+
+/* Each rank's share of this node's memory, if the ranks will compute on CPUs; else 0. */
+static double cpu_memory(char *const *worker, const struct pt_step *step)
+{
+    const char *backend = worker ? value_of(worker, "--backend") : NULL;
+    if (worker && !backend)
+        backend = getenv("PENTAD_BACKEND");
+    if (backend && *backend ? strcmp(backend, "cpu") != 0 : step->nodes[0].gpu_count > 0)
+        return 0;
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE) / step->hosts[0].tasks;
+}
+
+/* `step` is assembled, but not placed. */
+static int choose_layout(const struct pt_request *request, const struct pt_model *model,
+                         const struct pt_step *step, struct choice *choice, struct pt_error *error)
+{
+    struct pt_spec spec = request->spec;
+    spec.timeout = pt_request_timeout(request);
+    char *const *worker = find_worker(request->command);
+    spec.other_program = !worker;
+    if (worker)
+        follow_worker(worker, model, &spec);
+    if (!spec.batch && !spec.mbs)
+        spec.mbs = 1; /* which asks least of a batch that we do not know */
+
+    struct pt_device_types types;
+    struct pt_calibration calibration;
+    if (pt_calibration_read(NULL, &calibration, error) || pt_device_types_read(NULL, &types, error))
+        return -1;
+    const struct pt_planner_request planning = {.spec = &spec,
+                                                .model = model,
+                                                .hosts = step->hosts,
+                                                .host_count = step->host_count,
+                                                .types = &types,
+                                                .calibration = &calibration,
+                                                .must_know = true,
+                                                .cpu_memory = cpu_memory(worker, step)};
+    int status = pt_plan_make(&choice->plan, &planning, error);
+    pt_device_types_free(&types);
+    if (status)
+        return -1;
+
+    /* What was only assumed must not reach the program, whose mathematics it would change. */
+    struct pt_spec chosen = choice->plan.layout.spec;
+    chosen.seq = spec.seq;
+    chosen.batch = spec.batch;
+    chosen.dtype = spec.dtype;
+    /* What the user wants measured stays for the worker to measure. */
+    if (spec.split.measured)
+        chosen.split = spec.split;
+    if (spec.shares.measured)
+        chosen.shares = spec.shares;
+    pt_spec_format(&chosen, choice->layout);
+    return 0;
+}
 
 /* Under the plugin the task's limit is not yet set: it will be srun's, up to the hard one. */
 static rlim_t memlock_to_come(void)
@@ -104,7 +218,7 @@ struct launch {
     struct pt_blob *heard[ROUNDS];      /* [tasks] */
     struct pt_census census;
     struct pt_spec spec;
-    struct pt_choice choice; /* on task 0, under `auto` */
+    struct choice choice; /* on task 0, under `auto` */
     struct pt_step step;
 };
 
@@ -177,7 +291,7 @@ static int choose(struct launch *launch, struct pt_error *error)
     const struct pt_request *request = launch->request;
     int status = pt_step_assemble(&request->spec, &launch->census, &step, error)
                      ? -1
-                     : pt_choose(request, &launch->survey.model, &step, &launch->choice, error);
+                     : choose_layout(request, &launch->survey.model, &step, &launch->choice, error);
     pt_step_free(&step);
     return status;
 }
@@ -204,7 +318,7 @@ static int hold_further_rounds(struct launch *launch, struct pt_error *error)
     struct pt_spec first;
     struct pt_error unread;
     bool heard = is_sound(launch) && census->count > 0;
-    bool unlike = heard && census->kinds > 1;
+    bool unlike = heard && census->types > 1;
     bool automatic =
         heard && !pt_spec_parse(census->nodes[0].record.fields[PT_FIELD_LAYOUT], &first, &unread) &&
         first.automatic;
@@ -248,7 +362,7 @@ static int check_alone(struct pt_spec spec, struct pt_error *error)
 static int decide(struct launch *launch, struct pt_error *error)
 {
     const struct pt_exchange *exchange = launch->exchange;
-    launch->spec.other_program = !pt_find_worker(launch->request->command);
+    launch->spec.other_program = !find_worker(launch->request->command);
     if ((exchange->tasks == 1 && check_alone(launch->spec, error)) ||
         pt_step_place(&launch->spec, &launch->census, &launch->step, error))
         return -1;

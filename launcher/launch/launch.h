@@ -8,7 +8,7 @@
 #include "launcher/launch/request.h"
 
 /*
- * Meets the step's other tasks and works out this one's place. Either all succeed or all fail. A
+ * Joins the step's other tasks and works out this one's place. Either all succeed or all fail. A
  * task that has failed already, with `failure`, still takes part, so that the others hear of it.
  *
  * Messages go to `log`, once per step, and before any task returns: an exit may bring the others
@@ -26,5 +26,8 @@ void pt_say(FILE *log, struct pt_error *error);
 
 /* Takes what is not yet set from PENTAD_SITE_*, which is plugstack.conf for steps without it. */
 void pt_take_site_defaults(struct pt_request *request, const char **ports);
+
+/* Opens a rendezvous for the ranks of the mpirun that this process is about to start. */
+int pt_rendezvous_open_local(struct pt_error *error);
 
 #endif

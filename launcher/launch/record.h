@@ -3,6 +3,8 @@
 #define PENTAD_LAUNCHER_LAUNCH_RECORD_H
 
 #include "common/rendezvous/bytes.h"
+#include "topology/fabric/fabric.h"
+#include "topology/placement/host.h"
 
 /* Numbers are in decimal. A field that does not apply is "". */
 enum pt_field {
@@ -15,7 +17,7 @@ enum pt_field {
     /* A task's alone. */
     PT_FIELD_VISIBLE,   /* its CUDA_VISIBLE_DEVICES, or PT_ALL_GPUS */
     PT_FIELD_STEP_GPUS, /* its SLURM_STEP_GPUS */
-    PT_FIELD_USABLE, /* "PCI,UUID,PCI,UUID": those that it can open, as in topology/node/usable.h */
+    PT_FIELD_USABLE, /* "PCI,UUID,PCI,UUID": those that it can open, as in topology/node/driver.h */
     PT_FIELD_GPUS_ON_NODE, /* its SLURM_GPUS_ON_NODE */
     PT_FIELD_ASKED,        /* its PT_ASKED_VARIABLE; task 0's is in its node's record too */
 
@@ -54,5 +56,24 @@ int pt_record_decode(struct pt_blob blob, struct pt_record *record, struct pt_er
 
 /* Likewise for that of `task`, and fails as that task has, if it has. */
 int pt_record_read(struct pt_blob blob, int task, struct pt_record *record, struct pt_error *error);
+
+/* The paths of all of a step's nodes as text, for when only task 0 knows them. */
+
+/* `nodes` is a hostlist. The caller frees the text, even after a failure. */
+int pt_paths_write(const struct pt_fabric *fabric, const char *nodes, char **text,
+                   struct pt_error *error);
+
+/* Replaces the hosts' paths. That of a host that the text does not name becomes unknown. */
+int pt_paths_apply(const char *text, struct pt_host *hosts, int count, struct pt_error *error);
+
+/* A leader's value in PMIx: which further tasks it speaks for, and what it has to say. */
+
+/* `peers` rise, from the leader itself. The caller frees the bundle's data. */
+int pt_bundle_pack(const int *peers, int count, struct pt_bytes content, struct pt_blob *bundle,
+                   struct pt_error *error);
+
+/* Marks the further tasks in follows[tasks], and copies the content. */
+int pt_bundle_unpack(struct pt_bytes bundle, int leader, bool *follows, int tasks,
+                     struct pt_blob *content, struct pt_error *error);
 
 #endif

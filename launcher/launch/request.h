@@ -18,8 +18,8 @@ struct pt_request {
 };
 
 /* The user cannot mend the site's `setting`, so the message says where it is. Returns -1. */
-static inline int pt_request_blame(const struct pt_request *request, const char *setting,
-                                   struct pt_error *error)
+static inline int pt_request_locate_fault(const struct pt_request *request, const char *setting,
+                                          struct pt_error *error)
 {
     if (request->from_plugin && setting)
         pt_error_prefix(error, "plugstack.conf");

@@ -6,8 +6,7 @@
 #include "common/arithmetic.h"
 #include "common/handoff.h"
 #include "common/text.h"
-#include "launcher/launch/fabric_paths.h"
-#include "topology/placement/binding.h"
+#include "launcher/launch/record.h"
 
 /*
  * Whether the step has one task for each GPU, and which flags would give it that. It counts the

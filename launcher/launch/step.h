@@ -3,6 +3,7 @@
 #define PENTAD_LAUNCHER_LAUNCH_STEP_H
 
 #include "launcher/launch/node_records.h"
+#include "launcher/process.h"
 #include "topology/placement/placement.h"
 
 struct pt_step_node {
@@ -46,5 +47,14 @@ int pt_step_rank(const struct pt_step *step, int task);
 void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus);
 
 void pt_step_free(struct pt_step *step);
+
+/* What a placed task starts with: its variables and its CPUs, as a reply of common/handoff.h. */
+
+/* For that task of the caller's node. `needed` is the exchange's. The caller frees the data. */
+int pt_environment_write(const struct pt_step *step, int task, struct pt_setting needed,
+                         struct pt_blob *environment, struct pt_error *error);
+
+/* To this process, as the plugin would. It writes over the data. */
+int pt_environment_apply(struct pt_blob environment, struct pt_error *error);
 
 #endif

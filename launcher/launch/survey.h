@@ -5,7 +5,6 @@
 #include "common/secret.h"
 #include "launcher/launch/endpoint.h"
 #include "launcher/launch/exchange/exchange.h"
-#include "launcher/launch/job_topology.h"
 #include "launcher/launch/node_records.h"
 #include "model/traffic.h"
 
@@ -14,6 +13,12 @@ struct pt_survey {
     struct pt_record record;
     char visible[PT_DEVICE_LIST_SIZE], usable[PT_USABLE_TEXT_SIZE];
     char layout[PT_SPEC_TEXT_SIZE], cpus[3 * PT_MAX_CPUS];
+};
+
+/* Starts zeroed, which leaves each node the path that it has found for itself. */
+struct pt_job_topology {
+    char *paths;             /* pt_paths_write's, for the caller to free */
+    struct pt_error unknown; /* or why there are none */
 };
 
 /* A leader's, likewise. Free it even after a failure. */

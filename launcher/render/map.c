@@ -9,7 +9,7 @@
 #include "common/table.h"
 #include "common/text.h"
 #include "launcher/render/report.h"
-#include "topology/fabric/names.h"
+#include "topology/fabric/hostlist.h"
 
 enum { MAX_ROWS = 32, MAX_NAMES_WIDTH = 24, GPUS_SIZE = 2 * PT_CELL_SIZE };
 
@@ -90,7 +90,7 @@ static bool differs(const struct pt_placement *placement, int position, enum col
 
 static int kind_at(const struct pt_placement *placement, int position)
 {
-    return placement->placed[placement->order[position]].kind;
+    return placement->placed[placement->order[position]].type;
 }
 
 static bool same_gpus(const struct pt_placement *placement, int a, int b)
@@ -230,8 +230,8 @@ static void add_coordinates(struct pt_table *table, const struct pt_spec *spec, 
 static void add_kinds(struct pt_table *table, const struct pt_placement *placement, int first,
                       int end)
 {
-    char letters[PT_MOST_KINDS + 1] = "";
-    for (int i = first; i < end && placement->kinds.count > 1; i++)
+    char letters[PT_MOST_GPU_TYPES + 1] = "";
+    for (int i = first; i < end && placement->types.count > 1; i++)
         if (!strchr(letters, 'A' + kind_at(placement, i)))
             pt_append(letters, sizeof letters, "%c", 'A' + kind_at(placement, i));
     pt_table_cell(table, "%s", letters);

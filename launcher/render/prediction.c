@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "launcher/render/output.h"
 #include "launcher/render/report.h"
-#include "topology/layout/stack_args.h"
+#include "topology/layout/stack.h"
 
 static struct pt_words in_bytes(double bytes)
 {

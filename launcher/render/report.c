@@ -44,11 +44,11 @@ static const struct name links[PT_LINK_COUNT] = {
 
 /* Where GPU types meet. */
 static const struct name boundaries[] = {
-    [PT_MEET_NOWHERE] = {"nowhere", ""},
-    [PT_MEET_STAGES] = {"stages", "across pipeline stages"},
-    [PT_MEET_REPLICAS] = {"replicas", "across data-parallel replicas"},
-    [PT_MEET_BOTH] = {"both", "across both stages and replicas"},
-    [PT_MEET_INSIDE] = {"inside", "inside tensor, context or expert groups"},
+    [PT_BOUNDARY_NONE] = {"nowhere", ""},
+    [PT_BOUNDARY_STAGES] = {"stages", "across pipeline stages"},
+    [PT_BOUNDARY_REPLICAS] = {"replicas", "across data-parallel replicas"},
+    [PT_BOUNDARY_BOTH] = {"both", "across both stages and replicas"},
+    [PT_BOUNDARY_INSIDE] = {"inside", "inside tensor, context or expert groups"},
 };
 
 /* The links that one placement's groups cross, and the share of its traffic that leaves a level. */
@@ -119,20 +119,21 @@ static void print_headline(FILE *out, const struct pt_placement *placement)
 
 static void print_gpu_types(FILE *out, const struct pt_placement *placement)
 {
-    if (placement->kinds.count == 1)
+    if (placement->types.count == 1)
         return;
     struct pt_table table = {0};
     pt_table_row(&table, "type|device|nodes|ranks|GiB|TFLOP/s");
-    for (int i = 0; i < placement->kinds.count; i++) {
-        const struct pt_gpu_kind *kind = &placement->kinds.kinds[i];
-        pt_table_cell(&table, "%c|%s|%d|%d", 'A' + i, pt_kind_name(kind), kind->hosts, kind->ranks);
+    for (int i = 0; i < placement->types.count; i++) {
+        const struct pt_gpu_type *kind = &placement->types.types[i];
+        pt_table_cell(&table, "%c|%s|%d|%d", 'A' + i, pt_gpu_type_name(kind), kind->hosts,
+                      kind->ranks);
         if (kind->gpu && kind->gpu->gflops)
             pt_table_cell(&table, "%.0f|%.0f", kind->gpu->memory_mib / 1024.0,
                           kind->gpu->gflops / 1e3);
         pt_table_end_row(&table);
     }
-    fprintf(out, "%d GPU types, which meet %s\n", placement->kinds.count,
-            boundaries[placement->arrangement.meeting].words);
+    fprintf(out, "%d GPU types, which meet %s\n", placement->types.count,
+            boundaries[placement->arrangement.boundary].words);
     pt_table_print(&table, out);
     fputc('\n', out);
 }
@@ -265,7 +266,7 @@ static json_t *summary_json(const struct subject *subject)
     json_t *summary = json_pack(
         "{si si so ss ss? ss s{ss so so}}", "format", 1, "world", spec->world, "layout",
         pt_degrees_json(&spec->degrees), "spec", pt_spec_format(spec, text), "gpu_link",
-        gpu_link_name(placement), "kinds_meet", boundaries[placement->arrangement.meeting].key,
+        gpu_link_name(placement), "kinds_meet", boundaries[placement->arrangement.boundary].key,
         "traffic", "weights", placement->weights.from_model ? "model" : "default", "placed",
         shares_json(subject->ours.leaving), "slurm", shares_json(subject->theirs.leaving));
     if (subject->report->plan)
@@ -275,10 +276,10 @@ static json_t *summary_json(const struct subject *subject)
 
 static json_t *gpu_type_json(const struct subject *subject, int index)
 {
-    const struct pt_gpu_kind *kind = &subject->placement->kinds.kinds[index];
+    const struct pt_gpu_type *kind = &subject->placement->types.types[index];
     const struct pt_gpu *gpu = kind->gpu;
     bool rated = gpu && gpu->gflops;
-    return json_pack("{so ss? si si so so}", "name", pt_json_text(pt_kind_name(kind)), "vendor",
+    return json_pack("{so ss? si si so so}", "name", pt_json_text(pt_gpu_type_name(kind)), "vendor",
                      gpu ? pt_vendor_name(gpu->vendor) : NULL, "hosts", kind->hosts, "ranks",
                      kind->ranks, "memory_gib",
                      rated ? json_real(gpu->memory_mib / 1024.0) : json_null(), "tflops",
@@ -299,7 +300,7 @@ static json_t *host_json(const struct subject *subject, int group_rank)
                      group_rank, "first_rank", placed->first_rank, "tasks", host->tasks, "switches",
                      switches, "gpus", gpus, "rack",
                      pt_json_text(placed->rack == PT_NO_RACK ? NULL : pt_rack_name(host)),
-                     "slurm_group_rank", placement->order[group_rank], "kind", placed->kind);
+                     "slurm_group_rank", placement->order[group_rank], "kind", placed->type);
 }
 
 static json_t *rank_json(const struct subject *subject, int index)
@@ -343,7 +344,7 @@ static int write_json(FILE *out, const struct subject *subject, struct pt_error 
         int count;
     } lists[] = {
         {"dimensions", dimension_json, PT_DIMENSION_COUNT},
-        {"kinds", gpu_type_json, placement->kinds.count},
+        {"kinds", gpu_type_json, placement->types.count},
         {"hosts", host_json, placement->host_count},
         {"ranks", rank_json, placement->spec.world},
         {"notes", note_json, placement->notes.count},

@@ -22,11 +22,11 @@ static int check_alike(const struct pt_placement *placement, struct pt_error *er
                              "--sbatch writes one request for all nodes, but %s and %s differ in "
                              "their ranks or GPUs; plan for nodes that are alike",
                              first->name, host->name);
-    if (placement->kinds.count > 1)
+    if (placement->types.count > 1)
         return pt_refuse(error,
                          "--sbatch writes one request for all nodes, but they have %d GPU types; "
                          "write a heterogeneous job with the layout that the plan gives",
-                         placement->kinds.count);
+                         placement->types.count);
     return 0;
 }
 

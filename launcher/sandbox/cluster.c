@@ -1,13 +1,14 @@
 #include "launcher/sandbox/cluster.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "launcher/sandbox/kernel.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -154,4 +155,18 @@ void pt_cluster_free(struct pt_cluster *cluster)
     for (int i = 0; i < cluster->count; i++)
         free(cluster->nodes[i].what);
     pt_fabric_free(cluster->tree);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    remove(path);
+    return 0;
+}
+
+void pt_remove_tree(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }

@@ -69,4 +69,7 @@ int pt_cluster_cannot_make(const char *path, struct pt_error *error);
 /* Removes the directory too. */
 void pt_cluster_free(struct pt_cluster *cluster);
 
+/* Removes what it can, and follows no link. */
+void pt_remove_tree(const char *path);
+
 #endif

@@ -1,9 +1,14 @@
-/* A sandbox's munged, slurmctld and slurmds. */
+/* A sandbox's munged, slurmctld and slurmds: their configuration, and their start. */
 #ifndef PENTAD_LAUNCHER_SANDBOX_DAEMONS_H
 #define PENTAD_LAUNCHER_SANDBOX_DAEMONS_H
 
 #include "launcher/sandbox/cluster.h"
 #include "launcher/sandbox/keeper.h"
+
+/* The configuration of a sandbox's munge, Slurm and plugin. */
+
+/* Fills the cluster's directory. Its ports have been chosen, and its Slurm identified. */
+int pt_sandbox_write_files(const struct pt_cluster *cluster, struct pt_error *error);
 
 /*
  * Fills in `cluster->slurm`, with SLURM_CONF set but not yet written. Refuses a mixture of

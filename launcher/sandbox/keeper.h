@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
-#include "launcher/sandbox/cgroups.h"
+#include "launcher/sandbox/isolation.h"
 
 struct pt_keeper {
     pid_t pid;         /* 0 in the keeper itself */

@@ -3,19 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "common/installation.h"
 #include "common/options.h"
 #include "launcher/commands.h"
 #include "launcher/process.h"
-#include "launcher/sandbox/cgroups.h"
 #include "launcher/sandbox/cluster.h"
-#include "launcher/sandbox/config.h"
 #include "launcher/sandbox/daemons.h"
+#include "launcher/sandbox/isolation.h"
 #include "launcher/sandbox/keeper.h"
-#include "launcher/sandbox/network.h"
 
 struct sandbox {
     struct pt_cluster cluster;

@@ -5,9 +5,9 @@
 #include "model/model.h"
 #include "planner/cost/frameworks.h"
 #include "planner/cost/network.h"
-#include "topology/placement/kinds.h"
+#include "topology/placement/gpu_types.h"
 
-enum { PT_MOST_STAGES = 256, PT_MOST_TEAMS = 2 * PT_MOST_KINDS };
+enum { PT_MOST_STAGES = 256, PT_MOST_TEAMS = 2 * PT_MOST_GPU_TYPES };
 
 struct pt_mix_type {
     const struct pt_device_type *device;
@@ -24,12 +24,12 @@ struct pt_team {
 /* Which GPU type each stage of each replica runs on. */
 struct pt_mix {
     int type_count, team_count;
-    struct pt_mix_type types[PT_MOST_KINDS];
+    struct pt_mix_type types[PT_MOST_GPU_TYPES];
     struct pt_team teams[PT_MOST_TEAMS];
 };
 
 /* Fills in the teams as placement would. The types do not meet inside a group. */
-void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_kinds *types,
+void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_types *types,
                        const struct pt_spec *spec, struct pt_arrangement arrangement);
 
 /* One type's own links within its groups, and those of the `whole` job between them. */

@@ -7,15 +7,15 @@
 #include "planner/cost/cost_model.h"
 #include "planner/cost/network.h"
 #include "planner/cost/terms.h"
-#include "topology/layout/uneven.h"
+#include "topology/layout/spec.h"
 
 /* The next replica that may be unlike `replica`: one in which a type begins, or the one after. */
-static int next_change(const struct pt_gpu_kinds *types, const struct pt_spec *spec, int rounds,
+static int next_change(const struct pt_gpu_types *types, const struct pt_spec *spec, int rounds,
                        int replica)
 {
     int next = spec->degrees.dp;
     for (int type = 1, rank = 0; type < types->count; type++) {
-        rank += types->kinds[type - 1].ranks / rounds;
+        rank += types->types[type - 1].ranks / rounds;
         int begins = pt_grid_coordinates(spec, rank).dp;
         if (begins >= replica)
             next = (int)pt_min(next, pt_max(begins, replica + 1));
@@ -23,7 +23,7 @@ static int next_change(const struct pt_gpu_kinds *types, const struct pt_spec *s
     return next;
 }
 
-void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_kinds *types,
+void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_types *types,
                        const struct pt_spec *spec, struct pt_arrangement arrangement)
 {
     int stages = (int)pt_min(spec->degrees.pp, PT_MOST_STAGES);
@@ -34,7 +34,7 @@ void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_kinds *types,
         next = next_change(types, spec, arrangement.rounds, replica);
         team->replicas = next - replica;
         for (int stage = 0; stage < stages; stage++)
-            team->types[stage] = (uint8_t)pt_kind_of_rank(types, spec, arrangement,
+            team->types[stage] = (uint8_t)pt_type_of_rank(types, spec, arrangement,
                                                           replica * across + stage * along);
         if (replica && !memcmp(team->types, team[-1].types, (size_t)stages))
             team[-1].replicas += team->replicas;
@@ -68,7 +68,7 @@ struct uneven {
     const struct pt_mix *mix;
     struct pt_spec spec; /* which the sides point to */
     int layers[PT_MOST_STAGES];
-    struct side sides[PT_MOST_KINDS];
+    struct side sides[PT_MOST_GPU_TYPES];
 };
 
 static struct pt_stage_share stage_with(const struct uneven *uneven, int stage, int layers)

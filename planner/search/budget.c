@@ -107,8 +107,8 @@ double pt_budget_mean_price(const struct pt_budget *budget, const struct pt_plan
         double price = pt_budget_price(budget, &planner->fleets[type].device, otherwise);
         if (price == 0)
             return 0;
-        dollars += price * planner->kinds.kinds[type].ranks;
-        ranks += planner->kinds.kinds[type].ranks;
+        dollars += price * planner->kinds.types[type].ranks;
+        ranks += planner->kinds.types[type].ranks;
     }
     return dollars / ranks;
 }

@@ -372,8 +372,8 @@ static void note_types(struct pt_plan *plan)
                               "a bridge of its own; the prediction assumes one like ours");
     const struct pt_gpu *other = NULL;
     for (int i = 0; i < planner->kinds.count && !planner->on_cpus; i++)
-        if (planner->kinds.kinds[i].gpu && planner->kinds.kinds[i].gpu->vendor != PT_NVIDIA)
-            other = planner->kinds.kinds[i].gpu;
+        if (planner->kinds.types[i].gpu && planner->kinds.types[i].gpu->vendor != PT_NVIDIA)
+            other = planner->kinds.types[i].gpu;
     if (other && (pt_planner_is_bridged(planner) || plan->asked.stack == PT_STACK_PENTAD))
         pt_warn(&plan->notes,
                 "pentad-train does not compute on %s GPUs; the prediction is for a backend that "

@@ -69,11 +69,11 @@ int pt_plan_make(struct pt_plan *plan, const struct pt_planner_request *request,
 
 /* Whether it pays to mix GPU types in one job. */
 struct pt_mixing {
-    int count;                              /* of GPU types; 0 if there is only one */
-    struct pt_outcome alone[PT_MOST_KINDS]; /* each at its own best layout */
-    struct pt_outcome even;                 /* the job as asked, without split and shares */
-    struct pt_outcome fewer;                /* the best with GPU types left out */
-    char left_out[PT_NAMES_SIZE];           /* their names */
+    int count;                                  /* of GPU types; 0 if there is only one */
+    struct pt_outcome alone[PT_MOST_GPU_TYPES]; /* each at its own best layout */
+    struct pt_outcome even;                     /* the job as asked, without split and shares */
+    struct pt_outcome fewer;                    /* the best with GPU types left out */
+    char left_out[PT_NAMES_SIZE];               /* their names */
     /* The job's speed over the sum of `alone`, and over the other two. 0 unless all of them fit. */
     double efficiency, over_even, over_fewer;
     bool leave_out; /* `fewer` is the better choice */

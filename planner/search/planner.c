@@ -119,7 +119,7 @@ static void wire(struct pt_fleet *fleet, const struct pt_planner_request *reques
 static int find_fleet(struct pt_planner *planner, const struct pt_planner_request *request,
                       int type, struct pt_error *error)
 {
-    const struct pt_gpu *gpu = planner->kinds.kinds[type].gpu;
+    const struct pt_gpu *gpu = planner->kinds.types[type].gpu;
     struct pt_fleet *fleet = &planner->fleets[type];
     bool on_cpus = planner->on_cpus || (!gpu && planner->kinds.count > 1);
     fleet->vendor = on_cpus ? PT_VENDOR_COUNT : gpu && !request->device ? (int)gpu->vendor : 0;
@@ -133,7 +133,7 @@ static int find_fleet(struct pt_planner *planner, const struct pt_planner_reques
     const char *previous = NULL;
     for (const struct pt_host *host = request->hosts; host < request->hosts + request->host_count;
          host++) {
-        if (pt_kind_of_host(&planner->kinds, host) != type)
+        if (pt_type_of_host(&planner->kinds, host) != type)
             continue;
         first = first ? first : host;
         if (!on_cpus && add_devices(planner, request, host, fleet, &previous, error))
@@ -152,8 +152,8 @@ int pt_planner_keep(struct pt_planner *planner, int first, int count)
     for (int type = 0; type < count; type++) {
         const struct pt_fleet *fleet = &planner->fleets[type];
         planner->fleets[type] = planner->fleets[first + type];
-        planner->kinds.kinds[type] = planner->kinds.kinds[first + type];
-        ranks += planner->kinds.kinds[type].ranks;
+        planner->kinds.types[type] = planner->kinds.types[first + type];
+        ranks += planner->kinds.types[type].ranks;
         if (!type || strcmp(fleet->device.name, fleet[-1].device.name) != 0)
             pt_append(planner->name, sizeof planner->name, "%s%s", type ? " + " : "",
                       fleet->device.name);
@@ -179,7 +179,7 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
     };
     if (request->host_count < 1)
         return pt_refuse(error, "there are no nodes to plan for; name at least one");
-    if (pt_gpu_kinds_find(request->hosts, request->host_count, &planner->kinds, error))
+    if (pt_gpu_types_find(request->hosts, request->host_count, &planner->kinds, error))
         return -1;
     for (int type = 0; type < planner->kinds.count; type++)
         if (find_fleet(planner, request, type, error))
@@ -198,17 +198,17 @@ bool pt_planner_is_bridged(const struct pt_planner *planner)
 }
 
 int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *spec,
-                       struct pt_gpu_kinds *kinds, struct pt_arrangement *arrangement,
+                       struct pt_gpu_types *kinds, struct pt_arrangement *arrangement,
                        struct pt_error *error)
 {
-    *arrangement = (struct pt_arrangement){PT_MEET_NOWHERE, 1};
+    *arrangement = (struct pt_arrangement){PT_BOUNDARY_NONE, 1};
     if (planner->kinds.count < 2)
         return 0;
     *kinds = planner->kinds;
     int world = 0;
     for (int i = 0; i < kinds->count; i++)
-        world += kinds->kinds[i].ranks;
-    for (struct pt_gpu_kind *type = kinds->kinds; type < kinds->kinds + kinds->count; type++) {
+        world += kinds->types[i].ranks;
+    for (struct pt_gpu_type *type = kinds->types; type < kinds->types + kinds->count; type++) {
         int64_t hosts = (int64_t)type->hosts * spec->world,
                 ranks = (int64_t)type->ranks * spec->world;
         if (hosts % world || ranks % world)
@@ -219,8 +219,8 @@ int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *s
         type->ranks = (int)(ranks / world);
     }
     *arrangement = pt_arrange(kinds, spec);
-    if (arrangement->meeting == PT_MEET_INSIDE && !pt_groups_may_mix(kinds, spec))
-        return pt_refuse_kinds(kinds, spec, error);
+    if (arrangement->boundary == PT_BOUNDARY_INSIDE && !pt_groups_may_mix(kinds, spec))
+        return pt_refuse_mixed_groups(kinds, spec, error);
     return 0;
 }
 
@@ -237,13 +237,13 @@ int pt_planner_score(const struct pt_planner *planner, struct pt_scoring scoring
                               .software = &planner->software,
                               .precision = planner->precision,
                               .exact = scoring.exact};
-    struct pt_gpu_kinds kinds;
+    struct pt_gpu_types kinds;
     struct pt_arrangement arrangement;
     struct pt_mix mix;
     if (pt_planner_arrange(planner, spec, &kinds, &arrangement, error))
         return -1;
     /* Where GPU types share a group, all goes at the pace of the slowest. */
-    if (arrangement.meeting != PT_MEET_NOWHERE && arrangement.meeting != PT_MEET_INSIDE) {
+    if (arrangement.boundary != PT_BOUNDARY_NONE && arrangement.boundary != PT_BOUNDARY_INSIDE) {
         mix.type_count = kinds.count;
         for (int i = 0; i < kinds.count; i++) {
             const struct pt_fleet *fleet = &planner->fleets[i];

@@ -28,9 +28,9 @@ struct pt_fleet {
 
 struct pt_planner {
     struct pt_model model;
-    struct pt_gpu_kinds kinds;             /* which point into the request's hosts */
-    struct pt_fleet fleets[PT_MOST_KINDS]; /* by type; not read if there is only one */
-    char name[PT_NAMES_SIZE];              /* of all their devices */
+    struct pt_gpu_types kinds;                 /* which point into the request's hosts */
+    struct pt_fleet fleets[PT_MOST_GPU_TYPES]; /* by type; not read if there is only one */
+    char name[PT_NAMES_SIZE];                  /* of all their devices */
     struct pt_device_type
         device; /* of several GPU types: the slowest, with the least memory of any */
     struct pt_wiring wiring;
@@ -60,7 +60,7 @@ bool pt_planner_is_bridged(const struct pt_planner *planner);
  * keep their proportions. Refuses what placement would.
  */
 int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *spec,
-                       struct pt_gpu_kinds *kinds, struct pt_arrangement *arrangement,
+                       struct pt_gpu_types *kinds, struct pt_arrangement *arrangement,
                        struct pt_error *error);
 
 /* `exact` and `fill` are pt_cost_job's. */

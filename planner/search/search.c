@@ -262,18 +262,18 @@ static void try_division(struct search *search, const struct pt_spec *divided)
 
 /* Where the GPU types would meet. What is chosen for a user never lets them do so inside a group.
  */
-static enum pt_meeting boundary_of(struct search *search, const struct pt_spec *spec)
+static enum pt_type_boundary boundary_of(struct search *search, const struct pt_spec *spec)
 {
-    struct pt_gpu_kinds kinds;
+    struct pt_gpu_types kinds;
     struct pt_arrangement arrangement;
     struct pt_error later, *error = search->refusal->status ? &later : search->refusal;
     if (pt_stage_size(&spec->degrees) % ((int64_t)pt_spec_etp(spec) * spec->degrees.ep))
-        return PT_MEET_NOWHERE; /* for try_division() to refuse */
+        return PT_BOUNDARY_NONE; /* for try_division() to refuse */
     if (pt_planner_arrange(search->query->planner, spec, &kinds, &arrangement, error))
-        return PT_MEET_INSIDE;
-    if (arrangement.meeting == PT_MEET_INSIDE)
-        pt_refuse_kinds(&kinds, spec, error);
-    return arrangement.meeting;
+        return PT_BOUNDARY_INSIDE;
+    if (arrangement.boundary == PT_BOUNDARY_INSIDE)
+        pt_refuse_mixed_groups(&kinds, spec, error);
+    return arrangement.boundary;
 }
 
 /* Lowers the bar if any settings beat it. `etp` is as in a spec. */
@@ -285,7 +285,7 @@ static void try_etp(struct search *search, const struct pt_degrees *degrees, int
     spec.automatic = false;
     spec.degrees = *degrees;
     spec.etp = etp;
-    if (query->spec->automatic && boundary_of(search, &spec) == PT_MEET_INSIDE)
+    if (query->spec->automatic && boundary_of(search, &spec) == PT_BOUNDARY_INSIDE)
         return;
     spec.split.measured |= divides && degrees->pp > 1 && !spec.split.count;
     try_division(search, &spec);
@@ -295,8 +295,9 @@ static void try_etp(struct search *search, const struct pt_degrees *degrees, int
     if (!divides || degrees->dp == 1 || pt_partition_given(&spec.shares))
         return;
     spec.shares.measured = true;
-    enum pt_meeting boundary = boundary_of(search, &spec);
-    if (boundary == PT_MEET_REPLICAS || boundary == PT_MEET_BOTH || spec.batch % degrees->dp)
+    enum pt_type_boundary boundary = boundary_of(search, &spec);
+    if (boundary == PT_BOUNDARY_REPLICAS || boundary == PT_BOUNDARY_BOTH ||
+        spec.batch % degrees->dp)
         try_division(search, &spec);
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "tests/bench/cpu-time.h"
-#include "tests/topology/steps.h"
+#include "tests/launcher/launch/steps.h"
 
 enum { NODES = 256, GROWTH = 10, MOST_BYTES = 100000, RUNS = 9 };
 

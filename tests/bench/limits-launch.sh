@@ -6,8 +6,8 @@
 # Fails if a refusal takes a second, or if a cost grows more than MOST_GROWTH times.
 # $LIMITS_INPUTS names other generators than the launcher's.
 set -euo pipefail
-# shellcheck source=tests/topology/limits.bash
-source "$(realpath "${LIMITS_INPUTS:-$(dirname "${BASH_SOURCE[0]}")/../topology/limits.bash}")"
+# shellcheck source=tests/launcher/limits.bash
+source "$(realpath "${LIMITS_INPUTS:-$(dirname "${BASH_SOURCE[0]}")/../launcher/limits.bash}")"
 
 type -P time >/dev/null || { echo "GNU time is missing; install the package time" >&2 && exit 1; }
 

@@ -1,17 +1,17 @@
-/* The CPU time and memory that pt_place() takes on fragmented allocations. */
+/* The CPU time and memory that pt_place_model() takes on fragmented allocations. */
 #include <stdio.h>
 #include <sys/resource.h>
 
 #include "common/arithmetic.h"
 #include "tests/bench/cpu-time.h"
-#include "tests/topology/trials.h"
+#include "tests/topology/placement/cases.h"
 
 enum { ALLOCATIONS = 5 };
 
 /* In rising order of memory, since the peak is the process's. */
 static const struct {
     const char *name;
-    struct trial_shape shape;
+    struct case_shape shape;
 } cases[] = {
     {"32 on whole nodes", {WHOLE_NODES, 4, 4, 2, "tp=4,cp=2,pp=2,ep=8"}},
     {"128 on whole nodes", {WHOLE_NODES, 16, 16, 5, "tp=4,cp=2,pp=4,ep=16"}},
@@ -25,21 +25,21 @@ static const struct {
 };
 
 /* Of several allocations; negative on failure. */
-static double slowest(const struct trial_shape *shape, struct pt_error *error)
+static double slowest(const struct case_shape *shape, struct pt_error *error)
 {
     double most = 0;
     uint64_t seed = 1;
     for (int i = 0; i < ALLOCATIONS && most >= 0; i++) {
-        struct trial trial;
+        struct test_case job;
         struct pt_placement placement;
-        trial_draw(&seed, shape, &trial);
+        case_draw(&seed, shape, &job);
         double start = cpu_milliseconds();
-        int status = pt_place(&trial.spec, trial.hosts, trial.count, &placement, error);
+        int status = pt_place_model(&job.spec, NULL, job.hosts, job.count, &placement, error);
         double spent = cpu_milliseconds() - start;
         most = status ? -1 : spent > most ? spent : most;
         if (!status)
             pt_placement_free(&placement);
-        trial_free(&trial);
+        case_free(&job);
     }
     return most;
 }

@@ -5,6 +5,7 @@
 #include "common/arithmetic.h"
 #include "common/dtype.h"
 #include "common/error.h"
+#include "common/json.h"
 #include "common/text.h"
 
 static void numbers_are_read_whole(void **state)
@@ -88,7 +89,9 @@ static void each_output_quotes_in_its_own_way(void **state)
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    pt_put_json_string(out, name);
+    json_t *string = pt_json_text(name);
+    json_dumpf(string, out, JSON_ENCODE_ANY);
+    json_decref(string);
     pt_put_shell_word(out, name, strlen(name));
     pt_put_shell_word(out, name, 1);
     pt_put_shell_word(out, "", 0);

@@ -20,9 +20,9 @@ endif
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS += tests/topology/stacks.test
-TESTS += tests/topology/stacks.test
-tests_topology_stacks_test_SOURCES = tests/topology/stacks.c
-tests_topology_stacks_test_LDADD = topology/libspec.la common/libbase.la \
+check_PROGRAMS += tests/topology/layout/stacks.test
+TESTS += tests/topology/layout/stacks.test
+tests_topology_layout_stacks_test_SOURCES = tests/topology/layout/stacks.c
+tests_topology_layout_stacks_test_LDADD = topology/libspec.la common/libbase.la \
 	$(CMOCKA_LIBS)
 endif

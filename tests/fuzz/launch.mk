@@ -44,16 +44,16 @@ tests_fuzz_store_fuzz_SOURCES = tests/fuzz/store.c
 tests_fuzz_store_fuzz_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_store_fuzz_LDADD = $(LAUNCH_FUZZ_LIBS)
 
-generated_step_sources = tests/topology/steps.c tests/topology/steps.h
+generated_step_sources = tests/launcher/launch/steps.c tests/launcher/launch/steps.h
 step_libraries = launcher/libstep.la \
 	common/rendezvous/libstore.la $(cost_libraries)
-check_PROGRAMS += tests/bench/launch-scale tests/topology/exchange
+check_PROGRAMS += tests/bench/launch-scale tests/launcher/launch/exchange
 tests_bench_launch_scale_SOURCES = tests/bench/launch-scale.c tests/bench/cpu-time.h \
 	$(generated_step_sources)
 tests_bench_launch_scale_LDADD = $(step_libraries)
-tests_topology_exchange_SOURCES = tests/topology/exchange.c $(generated_step_sources)
-tests_topology_exchange_LDADD = $(step_libraries)
+tests_launcher_launch_exchange_SOURCES = tests/launcher/launch/exchange.c $(generated_step_sources)
+tests_launcher_launch_exchange_LDADD = $(step_libraries)
 if HAVE_BATS
-TESTS += tests/topology/limits.bats
+TESTS += tests/launcher/limits.bats
 endif
-EXTRA_DIST += tests/bench/limits-launch.sh tests/topology/limits.bash tests/topology/limits.bats
+EXTRA_DIST += tests/bench/limits-launch.sh tests/launcher/limits.bash tests/launcher/limits.bats

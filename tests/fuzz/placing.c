@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "tests/fuzz/fuzz.h"
-#include "topology/placement/binding.h"
+#include "topology/placement/placement.h"
 
 void fuzz_check_exchange(const struct pt_host *host)
 {
@@ -48,7 +48,7 @@ void fuzz_place(const struct pt_spec *spec, const struct pt_host *hosts, int cou
 {
     struct pt_error error;
     struct pt_placement placement;
-    if (pt_place(spec, hosts, count, &placement, &error)) {
+    if (pt_place_model(spec, NULL, hosts, count, &placement, &error)) {
         fuzz_check_refusal(&error);
         return;
     }

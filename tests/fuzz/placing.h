@@ -18,7 +18,7 @@ void fuzz_place_some(size_t choice, const struct pt_host *hosts, int count);
 
 /*
  * Whether a hostlist in the input may make hundreds of names. Those take a thousand times as long
- * as other inputs and reach no more code, so they are left to tests/topology/limits.bats.
+ * as other inputs and reach no more code, so they are left to tests/launcher/limits.bats.
  */
 bool fuzz_lists_many(const uint8_t *data, size_t size);
 

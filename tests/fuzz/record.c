@@ -13,7 +13,7 @@
 #include <string.h>
 
 #include "launcher/launch/exchange/absence.h"
-#include "launcher/launch/exchange/bundle.h"
+#include "launcher/launch/record.h"
 #include "launcher/launch/step.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/placing.h"

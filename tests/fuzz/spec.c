@@ -11,7 +11,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/placing.h"
 #include "topology/layout/grid.h"
-#include "topology/layout/stack_args.h"
+#include "topology/layout/stack.h"
 #include "topology/site.h"
 
 enum { MOST_ARGUMENTS = 16 };

@@ -16,7 +16,7 @@
 
 #include "common/arithmetic.h"
 #include "common/rendezvous/membership.h"
-#include "common/rendezvous/rendezvous.h"
+#include "common/rendezvous/server.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "secret"

@@ -7,7 +7,7 @@ load "$PENTAD_BUILDDIR/tests/package/settings"
 
 EXAMPLES=$STAGE$DOCDIR/examples
 LIBRARY=$STAGE$LIBDIR/libpentad.so
-FABRIC=$PENTAD_SRCDIR/tests/topology/topology.conf
+FABRIC=$PENTAD_SRCDIR/tests/topology/fabric/topology.conf
 
 installed() {
     PKG_CONFIG_LIBDIR=$STAGE$LIBDIR/pkgconfig PKG_CONFIG_PATH='' PKG_CONFIG_SYSROOT_DIR=$STAGE \
@@ -48,7 +48,7 @@ agrees() {
     grep -q '^warning: ' placed
     agrees tp=4,ep=8,etp=1,order=tp-pp-dp-cp,pp=3 36 gb200
     grep -q '^note: .* 2 racks' placed
-    agrees tp=2,per-node 2 "$PENTAD_SRCDIR/tests/topology/node.xml"
+    agrees tp=2,per-node 2 "$PENTAD_SRCDIR/tests/topology/node/node.xml"
 }
 
 @test "a failure comes back as a status and a message, and the library prints nothing" {

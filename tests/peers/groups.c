@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "topology/layout/grid.h"
-#include "topology/layout/stack_args.h"
+#include "topology/layout/stack.h"
 
 static void print_groups(const struct pt_spec *spec, enum pt_grid_group group, int *members)
 {

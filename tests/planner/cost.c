@@ -246,7 +246,7 @@ static void place(struct test_case *test_case, const char *preset, int leaf_node
     struct pt_wiring wiring = pt_wiring_of(&node, test_case->job.device);
     wiring.leaf_nodes = leaf_nodes;
     wiring.oversubscription = 4;
-    assert_ok(pt_place(&test_case->spec, hosts, HOSTS, &placement, &error));
+    assert_ok(pt_place_model(&test_case->spec, NULL, hosts, HOSTS, &placement, &error));
     assert_ok(pt_network_measure(&wiring, &placement, &test_case->network, &error));
     pt_placement_free(&placement);
     pt_node_free(&node);

@@ -117,7 +117,7 @@ above() {
 
 @test "what cannot run is refused" {
     set -- --nodes 1:dgx-h100 1:mi300x
-    refuses 'use dp=2,tp=8,cp=1,pp=1,ep=1, or a multiple of 16 ranks of each kind' plan --layout tp=8,cp=2 "$@"
+    refuses 'use dp=2,tp=8,cp=1,pp=1,ep=1, or a multiple of 16 ranks of each type' plan --layout tp=8,cp=2 "$@"
     refuses 'would mix kinds' plan --layout ep=16,stack=megatron "$@"
     set -- "$@" --model "$TINY"
     refuses 'split=9:9 has 18 layers in all' plan --layout pp=2,split=9:9 "$@"

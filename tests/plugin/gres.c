@@ -1,4 +1,4 @@
-#include "plugin/gres.h"
+#include "plugin/slurm_options.h"
 
 #include "tests/common/unit.h"
 

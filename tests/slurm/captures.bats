@@ -4,7 +4,7 @@
 load helpers
 
 @test "a matrix with no PCI addresses places tasks, and the node with other NIC names is named" {
-    cp "$BATS_TEST_DIRNAME/../topology/smi.txt" usual.txt
+    cp "$BATS_TEST_DIRNAME/../topology/node/smi.txt" usual.txt
     sed 's/mlx5_1/mlx5_7/' usual.txt >odd.txt
     in_sandbox --nodes 'n[1-2]:usual.txt' --nodes n3:odd.txt <<'END'
 srun -N3 --ntasks-per-node=4 --gpus-per-node=4 --parallel-layout=tp=2,bind=none \
@@ -15,7 +15,7 @@ END
 }
 
 @test "a damaged capture in plugstack.conf stops the step, with its line" {
-    head -n 3 "$BATS_TEST_DIRNAME/../topology/smi.txt" >cut.txt
+    head -n 3 "$BATS_TEST_DIRNAME/../topology/node/smi.txt" >cut.txt
     in_sandbox <<'END'
 site "node=$PWD/cut.txt"
 srun -N1 --parallel-layout=tp=1 echo started

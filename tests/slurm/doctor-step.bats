@@ -20,7 +20,7 @@ srun -N4 --gpus-per-node=1 --parallel-layout=per-node pentad doctor $ONLY_STEP -
 EOF
     [[ $status == 0 ]]
     diff <(found odd-node doubtful) <(for _ in $MPI_TYPES placed; do
-        echo 'n3: kernel is 5.15.0, but 6.8.0 on 3 of the 4 nodes of this kind'
+        echo 'n3: kernel is 5.15.0, but 6.8.0 on 3 of the 4 nodes of this type'
     done)
 }
 

@@ -4,7 +4,7 @@
 
 load helpers
 
-FABRICS=$PENTAD_SRCDIR/tests/topology
+FABRICS=$PENTAD_SRCDIR/tests/topology/fabric
 
 # leaves_are LINE...: each is a node and its leaf, as the report ./placed.json has them.
 leaves_are() {

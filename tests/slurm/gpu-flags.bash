@@ -1,4 +1,4 @@
-# Scripts for a sandbox with cgroups: runs one way of asking for GPUs, and judges what tasks got.
+# Scripts for a sandbox with cgroups: runs one way of asking for GPUs, and checks what tasks got.
 # shellcheck disable=SC2016,SC2086 # flags are split into words, and jobs expand their own variables
 
 # The device files are not in PCI order, so Slurm's ordinals would mislead: file N is this GPU.

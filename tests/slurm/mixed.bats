@@ -4,7 +4,7 @@
 load helpers
 
 NODES=(--nodes n1:dgx-a100 --nodes n2:mi300x --nodes n3:dgx-h100 --nodes n4:dgx-a100
-    --fabric "$BATS_TEST_DIRNAME/../topology/topology.conf")
+    --fabric "$BATS_TEST_DIRNAME/../topology/fabric/topology.conf")
 # shellcheck disable=SC2016 # for the tasks
 export SHOW='[ $LOCAL_RANK = 1 ] || echo $SLURMD_NODENAME $RANK stage $PENTAD_PP_RANK ${CUDA_VISIBLE_DEVICES-none} ${ROCR_VISIBLE_DEVICES-none}'
 
@@ -33,14 +33,14 @@ END
     in_sandbox "${NODES[@]}" <<'END'
 srun -w n2,n3 --ntasks-per-node=2 --gpus-per-node=2 --parallel-layout=tp=2,cp=2 echo started
 END
-    refused 'would mix kinds of device in a group*use dp=2,tp=2,cp=1,pp=1,ep=1'
+    refused 'would mix GPU types in a group*use dp=2,tp=2,cp=1,pp=1,ep=1'
 }
 
 @test "a group across one maker's kinds is refused for our worker, and a warning for others" {
     in_sandbox "${NODES[@]}" <<'END'
 srun -w n1,n3 --ntasks-per-node=1 --gpus-per-node=1 --parallel-layout=cp=2 pentad-train --version
 END
-    refused 'would mix kinds of device in a group'
+    refused 'would mix GPU types in a group'
     in_sandbox "${NODES[@]}" <<'END'
 srun -w n1,n3 --ntasks-per-node=1 --gpus-per-node=1 --parallel-layout=cp=2 echo started
 END

@@ -23,7 +23,7 @@ END
 
 @test "nodes of several kinds, on the user's switches" {
     mkdir 'a directory'
-    cp "$PENTAD_SRCDIR/tests/topology/node.xml" 'a directory'
+    cp "$PENTAD_SRCDIR/tests/topology/node/node.xml" 'a directory'
     printf 'SwitchName=%s\n' 'x Nodes=big1,small' 'y Nodes=big2' 'top Switches=x,y' >'a directory/tree'
     in_sandbox --nodes 'big[1-2]:dgx-h100' --nodes 'small:a directory/node.xml' \
         --fabric 'a directory/tree' <<'END'

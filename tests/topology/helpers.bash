@@ -2,7 +2,7 @@
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
-    cp "$PENTAD_SRCDIR"/tests/topology/{node.xml,topology.conf} .
+    cp "$PENTAD_SRCDIR"/tests/topology/{node/node.xml,fabric/topology.conf} .
     chmod u+w node.xml topology.conf
 }
 

@@ -3,8 +3,8 @@
 # files in the working directory, and leaves what to run in `command`.
 # shellcheck disable=SC2034 # those two read the variables
 
-# shellcheck source=tests/topology/limits.bash
-source "${BASH_SOURCE[0]%/*}/../topology/limits.bash"
+# shellcheck source=tests/launcher/limits.bash
+source "${BASH_SOURCE[0]%/*}/../launcher/limits.bash"
 
 SAMPLES=${BASH_SOURCE[0]%/*}/../fixtures
 # Each thread of OpenBLAS reserves 128 MiB of addresses, which the cap would count.

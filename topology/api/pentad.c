@@ -130,10 +130,8 @@ static int read_environment(pentad_layout **layout, int *rank, struct pt_error *
     if (!text || !*text)
         return 0;
     struct pt_spec spec;
-    if (parse_layout(text, &spec, error)) {
-        pt_error_prefix(error, "PENTAD_LAYOUT");
-        return -1;
-    }
+    if (parse_layout(text, &spec, error))
+        return pt_fail_in(error, "PENTAD_LAYOUT");
     int64_t value = -1;
     bool ranked = number ? pt_parse_integer(number, 0, spec.world - 1, &value) : spec.per_node;
     if (!spec.world || !ranked)

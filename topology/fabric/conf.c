@@ -206,13 +206,6 @@ static const char *included_name(char *line)
     return line + length + strspn(line + length, BLANKS);
 }
 
-static int path_beside(char path[PATH_MAX], const char *file, const char *name,
-                       struct pt_error *error)
-{
-    const char *slash = *name == '/' ? NULL : strrchr(file, '/');
-    return pt_path_format(path, error, "%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, name);
-}
-
 /* Beside the file that includes it or, if that is a link, beside its target. */
 static int find_included(char path[PATH_MAX], const char *file, const char *name,
                          struct pt_error *error)
@@ -223,11 +216,11 @@ static int find_included(char path[PATH_MAX], const char *file, const char *name
     if (strstr(name, "%c"))
         return pt_refuse(error, "the %%c in %s needs slurm.conf's ClusterName; write that out",
                          name);
-    if (path_beside(path, file, name, error))
+    if (pt_path_beside(path, file, name, error))
         return -1;
     if (pt_path_exists(path) || !realpath(file, target))
         return 0;
-    return path_beside(path, target, name, error);
+    return pt_path_beside(path, target, name, error);
 }
 
 static int enter_file(struct conf_reader *reader, const char *path, struct pt_error *error)

@@ -5,13 +5,15 @@
  */
 #include "topology/fabric/fabric.h"
 
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/arithmetic.h"
+#include "common/file.h"
 #include "common/text.h"
-#include "topology/fabric/names.h"
+#include "topology/fabric/hostlist.h"
 #include "topology/fabric/switches.h"
 
 enum { MAX_HEIGHT = 64 }; /* levels of switches in a file */
@@ -290,7 +292,6 @@ static int build_tree(const struct pt_switches *switches, struct switch_tree *tr
                       struct pt_error *error)
 {
     int count = switches->count;
-    *tree = (struct switch_tree){0};
     if (!count)
         return pt_refuse(error,
                          "%s: no switch is defined; add lines like SwitchName=s0 Nodes=n[1-4]",
@@ -311,14 +312,125 @@ static int build_tree(const struct pt_switches *switches, struct switch_tree *tr
     return status;
 }
 
-static void free_tree(struct switch_tree *tree, int switch_count)
+/* Tells a fabric file's format from its text, since people name such files anything. */
+
+enum format { CONF, YAML, IBNETDISCOVER, OTHER };
+
+static const char *after_line(const char *line)
 {
-    for (int i = 0; tree->names && i < switch_count; i++)
-        free(tree->names[i]);
-    free(tree->names);
-    free(tree->parents);
-    free(tree->hosts);
-    *tree = (struct switch_tree){0};
+    line = strchrnul(line, '\n');
+    return line + (*line != '\0');
+}
+
+#define USE_IBNETDISCOVER "save what plain `ibnetdiscover` prints, with `sudo ibnetdiscover >FILE`"
+#define USE_SLURMS "give topology.conf, topology.yaml, or what `scontrol show topology` prints"
+
+/* How a line starts, and what it holds besides. */
+static const struct sign {
+    const char *start, *holds;
+    enum format format;
+    const char *what; /* of an OTHER, with the fix */
+} signs[] = {
+    {"ca: ", "", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"switch: ", "0x", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"0x", "==(", OTHER, "iblinkinfo's output; " USE_IBNETDISCOVER},
+    {"switch", ": 0x", OTHER, "from ibswitches or ibnodes, and has no cables; " USE_IBNETDISCOVER},
+    {"ca", ": 0x", OTHER, "from ibhosts or ibnodes, and has no cables; " USE_IBNETDISCOVER},
+    {"sw ", " 0x", OTHER, "the list of `ibnetdiscover --ports`; " USE_IBNETDISCOVER},
+    {"ca ", " 0x", OTHER, "the list of `ibnetdiscover --ports`; " USE_IBNETDISCOVER},
+    {"ca '", "", OTHER, "ibstat's output, about one node; " USE_IBNETDISCOVER},
+    {"hca_id:", "", OTHER, "ibv_devinfo's output, about one node; " USE_IBNETDISCOVER},
+    {"mlx", " ==> ", OTHER, "ibdev2netdev's output, about one node; " USE_IBNETDISCOVER},
+    {"{ ", " Ports:", OTHER, "a list of ibdiagnet's or OpenSM's; " USE_IBNETDISCOVER},
+    {"start_", "", OTHER, "ibdiagnet's database; " USE_IBNETDISCOVER},
+    {"clustername", "=", OTHER, "a slurm.conf; " USE_SLURMS},
+    {"slurmctldhost", "=", OTHER, "a slurm.conf; " USE_SLURMS},
+    {"nodename", "=", OTHER, "Slurm's list of nodes; " USE_SLURMS},
+    {"<", "?xml", OTHER, "XML, such as a node's capture; " USE_SLURMS},
+    {"<system", "", OTHER, "a node's capture; " USE_SLURMS},
+    {"gpu0", "", OTHER, "a node's capture; " USE_SLURMS},
+    {"switchname", "", CONF, NULL},
+    {"blockname", "", CONF, NULL},
+    {"ringname", "", CONF, NULL},
+    {"torusname", "", CONF, NULL},
+    {"include", "", CONF, NULL},
+    {"vendid=", "", IBNETDISCOVER, NULL},
+    {"switchguid=", "", IBNETDISCOVER, NULL},
+    {"switch ", "", IBNETDISCOVER, NULL},
+    {"switch\t", "", IBNETDISCOVER, NULL},
+    {"-", "", YAML, NULL},
+    {"%yaml", "", YAML, NULL},
+    {"topology:", "", YAML, NULL},
+    {"[{", "", YAML, NULL},
+    {"[\n", "", YAML, NULL},
+    {"{", "", YAML, NULL},
+};
+
+/* The first line that is particular to a format decides. Comments do not count. */
+static struct sign detect(const char *text)
+{
+    for (const char *line = text; *line; line = after_line(line)) {
+        line += strspn(line, " \t");
+        size_t length = strcspn(line, "#\n");
+        for (const struct sign *sign = signs; length && sign < signs + PT_COUNT(signs); sign++)
+            if (!strncasecmp(line, sign->start, strlen(sign->start)) &&
+                memmem(line, length, sign->holds, strlen(sign->holds)))
+                return *sign;
+    }
+    return (struct sign){.format = CONF};
+}
+
+static int parse(char *text, const char *topology, struct pt_switches *switches,
+                 struct pt_error *error)
+{
+    struct sign sign = detect(text);
+    if (sign.format == OTHER)
+        return pt_refuse(error, "%s is %s", switches->files.names[0], sign.what);
+    if (sign.format == YAML)
+        return pt_switches_read_yaml(text, topology, switches, error);
+    if (topology)
+        return pt_refuse(error, "%s is no topology.yaml, so it names no topologies; drop the :%s",
+                         switches->files.names[0], topology);
+    return sign.format == CONF ? pt_switches_read_conf(text, switches, error)
+                               : pt_switches_read_ibnetdiscover(text, switches, error);
+}
+
+size_t pt_fabric_file_length(const char *source)
+{
+    const char *colon = strrchr(source, ':');
+    return colon && !strchr(colon, '/') && !pt_path_exists(source) ? (size_t)(colon - source)
+                                                                   : strlen(source);
+}
+
+int pt_fabric_count_topologies(const char *file)
+{
+    struct pt_switches switches = {0};
+    struct pt_error unread;
+    char *text = NULL;
+    int count = pt_switches_load(&switches, file, &text, &unread) ? 0
+                : detect(text).format == YAML                     ? pt_yaml_count_topologies(text)
+                                                                  : 1;
+    free(text);
+    pt_switches_free(&switches);
+    return count;
+}
+
+/* Reads FILE or FILE:TOPOLOGY, in any format; or else `shown`, which scontrol printed. */
+static int read_switches(const char *source, char *shown, struct pt_switches *switches,
+                         struct pt_error *error)
+{
+    if (shown)
+        return pt_hostlist_add(&switches->files, source, error)
+                   ? -1
+                   : pt_switches_read_conf(shown, switches, error);
+    char file[PATH_MAX], *text;
+    size_t length = pt_fabric_file_length(source);
+    if (pt_path_format(file, error, "%.*s", (int)length, source) ||
+        pt_switches_load(switches, file, &text, error))
+        return -1;
+    int status = parse(text, source[length] ? source + length + 1 : NULL, switches, error);
+    free(text);
+    return status;
 }
 
 struct pt_fabric {
@@ -326,8 +438,7 @@ struct pt_fabric {
     struct switch_tree tree;
 };
 
-/* Cables to a second group are plain fact in a discovered fabric. In a typed one, they are a slip.
- */
+/* Cables to a second group are plain fact in a discovered fabric. In a typed one, a slip. */
 static void note_torn_hosts(struct pt_switches *switches, const struct switch_tree *tree)
 {
     if (tree->torn && switches->kind != PT_FABRIC_DISCOVERED)
@@ -337,17 +448,8 @@ static void note_torn_hosts(struct pt_switches *switches, const struct switch_tr
                   tree->torn > 1 ? " and other nodes" : "");
 }
 
-static int read_switches(const char *source, char *shown, struct pt_switches *switches,
+int pt_fabric_read_shown(char *shown, const char *source, struct pt_fabric **fabric,
                          struct pt_error *error)
-{
-    if (!shown)
-        return pt_switches_read(source, switches, error);
-    return pt_hostlist_add(&switches->files, source, error)
-               ? -1
-               : pt_switches_read_conf(shown, switches, error);
-}
-
-static int make(const char *source, char *shown, struct pt_fabric **fabric, struct pt_error *error)
 {
     struct pt_fabric *made = calloc(1, sizeof *made);
     *fabric = NULL;
@@ -365,13 +467,7 @@ static int make(const char *source, char *shown, struct pt_fabric **fabric, stru
 
 int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error)
 {
-    return make(source, NULL, fabric, error);
-}
-
-int pt_fabric_read_shown(char *text, const char *name, struct pt_fabric **fabric,
-                         struct pt_error *error)
-{
-    return make(name, text, fabric, error);
+    return pt_fabric_read_shown(NULL, source, fabric, error);
 }
 
 const char *pt_fabric_note(const struct pt_fabric *fabric)
@@ -458,7 +554,11 @@ void pt_fabric_free(struct pt_fabric *fabric)
 {
     if (!fabric)
         return;
-    free_tree(&fabric->tree, fabric->switches.count);
+    for (int i = 0; fabric->tree.names && i < fabric->switches.count; i++)
+        free(fabric->tree.names[i]);
+    free(fabric->tree.names);
+    free(fabric->tree.parents);
+    free(fabric->tree.hosts);
     pt_switches_free(&fabric->switches);
     free(fabric);
 }

@@ -13,9 +13,8 @@ struct pt_fabric;
 /* `source` is a file in any of the formats, or FILE:NAME for one topology of a topology.yaml. */
 int pt_fabric_read(const char *source, struct pt_fabric **fabric, struct pt_error *error);
 
-/* Likewise from what `scontrol show topology` printed, which is overwritten. Messages call it
- * `name`. */
-int pt_fabric_read_shown(char *text, const char *name, struct pt_fabric **fabric,
+/* Likewise; or if `shown` is not NULL, from that text of scontrol's, which is overwritten. */
+int pt_fabric_read_shown(char *shown, const char *source, struct pt_fabric **fabric,
                          struct pt_error *error);
 
 /* How many a file defines, which is 1 unless it is a topology.yaml; 0 if it cannot be read. */

@@ -40,4 +40,17 @@ struct pt_node_list {
 /* Reorders `names`, which may repeat. */
 struct pt_node_list pt_node_list_of(const char **names, int count);
 
+/* Looking names up: an array of these, sorted once. */
+
+struct pt_name {
+    const char *name; /* borrowed */
+    int index;
+};
+
+/* In Slurm's order (n2 before n10), and equal names by index. */
+void pt_names_sort(struct pt_name *names, int count);
+
+/* The index that goes with `name`, or -1. */
+int pt_names_find(const struct pt_name *names, int count, const char *name);
+
 #endif

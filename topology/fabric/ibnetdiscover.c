@@ -9,14 +9,13 @@
  * down: a switch's level is its distance from the leaves.
  */
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "topology/fabric/names.h"
+#include "topology/fabric/hostlist.h"
 #include "topology/fabric/switches.h"
 #include "topology/input.h"
 
@@ -201,8 +200,7 @@ static void make_names_unique(struct scan *scan)
     }
 }
 
-/* A spine may carry a few managers or file servers, but more of its cables go to fuller switches.
- */
+/* A spine may carry a few managers or file servers, but more cables go to fuller switches. */
 static bool is_leaf(const struct scan *scan, const struct ib_switch *device)
 {
     int fuller = 0;
@@ -258,10 +256,8 @@ static int read_scan(struct scan *scan, char *text, struct pt_switches *switches
                      struct pt_error *error)
 {
     for (int number = 1; text; number++) {
-        if (read_line(scan, strsep(&text, "\n"), number, error)) {
-            pt_error_prefix(error, "line %d", number);
-            return -1;
-        }
+        if (read_line(scan, strsep(&text, "\n"), number, error))
+            return pt_fail_in(error, "line %d", number);
     }
     if (connect_ports(scan, error))
         return -1;

@@ -16,11 +16,9 @@ void pt_path_descend(struct pt_path *path, const char *name, size_t length)
     if (length < PT_SWITCH_NAME_SIZE)
         return;
 
-    uint64_t hash = 0;
-    for (size_t i = 0; i < length; i++)
-        hash = pt_mix64(hash ^ (unsigned char)name[i]);
     const size_t tail = sizeof "~01234567";
-    snprintf(level + PT_SWITCH_NAME_SIZE - tail, tail, "~%08x", (uint32_t)hash);
+    snprintf(level + PT_SWITCH_NAME_SIZE - tail, tail, "~%08x",
+             (uint32_t)pt_hash_bytes(0, name, length));
 }
 
 int pt_path_shared(const struct pt_path *a, const struct pt_path *b)

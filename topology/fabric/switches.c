@@ -20,8 +20,8 @@ const char *pt_switches_noun(const struct pt_switches *switches)
     return nouns[switches->kind];
 }
 
-int pt_switches_set_kind(struct pt_switches *switches, enum pt_fabric_kind kind,
-                         struct pt_error *error)
+/* Refuses a second kind of entry in one topology. */
+static int set_kind(struct pt_switches *switches, enum pt_fabric_kind kind, struct pt_error *error)
 {
     if ((switches->count || switches->block_size_count) && switches->kind != kind)
         return pt_refuse(error,
@@ -73,7 +73,7 @@ static int check_entry(const struct pt_switch_text *text, struct pt_error *error
 int pt_switches_define(struct pt_switches *switches, const struct pt_switch_text *text,
                        struct pt_error *error)
 {
-    if (pt_switches_set_kind(switches, text->kind, error) || check_entry(text, error))
+    if (set_kind(switches, text->kind, error) || check_entry(text, error))
         return -1;
     struct pt_switch item = {.file = text->file, .line = text->line};
     memcpy(item.name, text->name, strlen(text->name));
@@ -89,7 +89,7 @@ int pt_switches_add_block_size(struct pt_switches *switches, const char *text,
                                struct pt_error *error)
 {
     int64_t size;
-    if (pt_switches_set_kind(switches, PT_FABRIC_BLOCKS, error))
+    if (set_kind(switches, PT_FABRIC_BLOCKS, error))
         return -1;
     if (!pt_parse_integer(text, 1, INT_MAX, &size))
         return pt_refuse(error, "the block size '%.40s' is no count; write sizes such as 18,72",

@@ -59,19 +59,12 @@ int pt_switches_define(struct pt_switches *switches, const struct pt_switch_text
 int pt_switches_add_block_size(struct pt_switches *switches, const char *text,
                                struct pt_error *error);
 
-/* Refuses a second kind of entry in one topology. */
-int pt_switches_set_kind(struct pt_switches *switches, enum pt_fabric_kind kind,
-                         struct pt_error *error);
-
 /* What messages call an entry: "switch", "block", "ring" or "torus". */
 const char *pt_switches_noun(const struct pt_switches *switches);
 
 void pt_switches_free(struct pt_switches *switches);
 
-/* The formats, among which formats.c chooses. */
-
-/* Reads FILE or FILE:TOPOLOGY, in whichever format it is. Free the list even after a failure. */
-int pt_switches_read(const char *source, struct pt_switches *switches, struct pt_error *error);
+/* The formats, among which fabric.c chooses. */
 
 /*
  * These take the text of the list's first file, and may overwrite it. Their messages start with

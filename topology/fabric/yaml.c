@@ -11,7 +11,8 @@
 #include "topology/fabric/switches.h"
 
 #define refuse_node(node, error, ...)                                                              \
-    (pt_error_set((error), PT_BAD_INPUT, __VA_ARGS__), prefix_line((node), (error)), -1)
+    (pt_error_set((error), PT_BAD_INPUT, __VA_ARGS__),                                             \
+     pt_fail_in((error), "line %d", line_of(node)))
 
 enum { MAX_DEPTH = 32, MAX_ALIASES = 256, MAX_VALUES = 1 << 19, MAX_TEXT = 32 << 20 };
 
@@ -156,12 +157,6 @@ static int load_document(const char *text, yaml_document_t *document, struct pt_
     pt_append(error->message, sizeof error->message, " once the aliases are written out");
     yaml_document_delete(document);
     return -1;
-}
-
-/* Puts the node's line before the message in `error`. */
-static void prefix_line(const yaml_node_t *node, struct pt_error *error)
-{
-    pt_error_prefix(error, "line %d", line_of(node));
 }
 
 /* Refuses a node of another type. `what` is its name in the message. */
@@ -348,7 +343,7 @@ static int read_entry(struct yaml_reader *reader, const struct topology_type *ty
                                              .line = line_of(node)};
         status = pt_switches_define(reader->switches, &entry, error);
         if (status)
-            prefix_line(node, error);
+            pt_error_prefix(error, "line %d", line_of(node));
     }
     free(hosts);
     free(lower);
@@ -364,10 +359,8 @@ static int read_block_sizes(struct yaml_reader *reader, const yaml_node_t *list,
     for (int i = 0; (size = item_at(&reader->document, list, i)); i++) {
         if (expect(size, YAML_SCALAR_NODE, "a block size", error))
             return -1;
-        if (pt_switches_add_block_size(reader->switches, text_of(size), error)) {
-            prefix_line(size, error);
-            return -1;
-        }
+        if (pt_switches_add_block_size(reader->switches, text_of(size), error))
+            return pt_fail_in(error, "line %d", line_of(size));
     }
     return 0;
 }
@@ -476,9 +469,7 @@ int pt_switches_read_yaml(const char *text, const char *topology, struct pt_swit
         status = read_topology(&reader, topology, error);
         yaml_document_delete(&reader.document);
     }
-    if (status)
-        pt_error_prefix(error, "%s", switches->files.names[0]);
-    return status;
+    return status ? pt_fail_in(error, "%s", switches->files.names[0]) : 0;
 }
 
 int pt_yaml_count_topologies(const char *text)

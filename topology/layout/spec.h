@@ -74,11 +74,11 @@ int pt_spec_check(struct pt_spec *spec, struct pt_error *error);
 /* Fits the spec to `world` ranks, filling in dp, world, and etp where that is over 1. */
 int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error);
 
+/* The fewest consecutive replicas that hold only whole expert groups, and so must share alike. */
+int pt_uneven_block(const struct pt_spec *spec);
+
 /* Whether the planner may choose this degree. */
 bool pt_spec_is_open(const struct pt_spec *spec, enum pt_dimension dimension);
-
-/* As in dtype=NAME. */
-const char *pt_spec_dtype_name(const struct pt_spec *spec);
 
 /* The tensor degree inside experts: as given, or else the stack's default. */
 int pt_spec_etp(const struct pt_spec *spec);

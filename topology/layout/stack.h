@@ -18,10 +18,18 @@ int pt_stack_check_worker(const struct pt_spec *spec, struct pt_error *error);
 int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *model,
                          struct pt_error *error);
 
-/* Whether it numbers ranks as tp-cp-dp-pp does. An axis of degree 1 may stand anywhere. */
-bool pt_stack_has_usual_order(const struct pt_spec *spec);
-
 /* The others are libraries: the user's own program decides what it can run, and how it is told. */
 bool pt_stack_has_flags(enum pt_stack stack);
+
+/* PENTAD_STACK_ARGS: a layout, as the flags of the software that will run it. */
+
+enum { PT_STACK_ARGS_SIZE = 2048 }; /* holds those of any layout */
+
+/*
+ * Writes words with spaces between them, which a shell's unquoted $VARIABLE leaves as they are, and
+ * returns `text`; or NULL if the spec names no stack that has flags. The spec is resolved, so its
+ * stack can run it. `layers` is the model's, or 0 if there is none.
+ */
+const char *pt_stack_args(const struct pt_spec *spec, int layers, char text[PT_STACK_ARGS_SIZE]);
 
 #endif

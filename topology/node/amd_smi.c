@@ -6,8 +6,7 @@
 #include <strings.h>
 
 #include "common/arithmetic.h"
-#include "topology/node/pci.h"
-#include "topology/node/smi_table.h"
+#include "topology/node/node.h"
 #include "topology/node/sources.h"
 
 #define CAPTURE_AGAIN "use `amd-smi topology >node.txt` or `rocm-smi --showtopo >node.txt`"

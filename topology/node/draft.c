@@ -1,6 +1,5 @@
 #include "topology/node/draft.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -48,11 +47,9 @@ int pt_draft_find_nic(const struct pt_draft *draft, const char *name)
 void pt_draft_note(struct pt_draft *draft, const char *format, ...)
 {
     char note[256];
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(note, sizeof note, format, arguments);
-    va_end(arguments);
-    if (!strstr(draft->notes, note) && strlen(draft->notes) + length + 1 < sizeof draft->notes)
+    PT_FORMAT_INTO(note, format);
+    if (!strstr(draft->notes, note) &&
+        strlen(draft->notes) + strlen(note) + 1 < sizeof draft->notes)
         pt_append(draft->notes, sizeof draft->notes, "%s\n", note);
 }
 

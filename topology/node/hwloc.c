@@ -2,16 +2,14 @@
  * hwloc's XML, of versions 1 to 3. hwloc's own loader is not used: it refuses versions newer than
  * itself, drops the objects after a comment without a word, and names no line when it fails.
  */
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/input.h"
-#include "topology/node/pci.h"
+#include "topology/node/node.h"
 #include "topology/node/sources.h"
-#include "topology/node/xml.h"
 
 enum { MAX_ENDS = 1024 };
 enum { NVSWITCH = -1, OTHER = -2 /* an end that joins no GPUs, such as a POWER machine's CPU */ };

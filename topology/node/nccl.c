@@ -7,9 +7,8 @@
 
 #include "common/text.h"
 #include "topology/input.h"
-#include "topology/node/pci.h"
+#include "topology/node/node.h"
 #include "topology/node/sources.h"
-#include "topology/node/xml.h"
 
 #define DATA_DIRECT "_dma"
 

@@ -8,7 +8,6 @@
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "topology/input.h"
-#include "topology/node/smi_table.h"
 #include "topology/node/sources.h"
 
 /*

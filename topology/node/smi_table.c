@@ -1,4 +1,4 @@
-#include "topology/node/smi_table.h"
+#include "topology/node/sources.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "topology/node/xml.h"
+#include "topology/node/sources.h"
 
 #include <dlfcn.h>
 #include <libxml/parser.h>
@@ -179,21 +179,17 @@ static const xmlNode *find_too_deep(const xmlNode *root)
     return at;
 }
 
-const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft,
-                            struct pt_error *error)
+int pt_xml_read(char *text, const char *root, pt_xml_reader *read, struct pt_draft *draft,
+                struct pt_error *error)
 {
     if (isolate(text, root, draft, error) || check_markup(text, draft, error))
-        return NULL;
+        return -1;
     const struct libxml *xml = libxml();
-    if (!xml) {
-        (void)pt_fail(error, "cannot load " PT_LIBXML_SONAME "; install libxml2 on this node");
-        return NULL;
-    }
+    if (!xml)
+        return pt_fail(error, "cannot load " PT_LIBXML_SONAME "; install libxml2 on this node");
     xmlParserCtxt *parser = xml->new_parser();
-    if (!parser) {
-        (void)pt_out_of_memory(error);
-        return NULL;
-    }
+    if (!parser)
+        return pt_out_of_memory(error);
     struct complaint first = {0};
     parser->_private = &first;
     parser->sax->serror = (xmlStructuredErrorFunc)keep_first; /* const only since libxml2 2.12 */
@@ -203,25 +199,20 @@ const xmlNode *pt_xml_parse(char *text, const char *root, struct pt_draft *draft
 
     const xmlNode *top = document ? element_from(document->children) : NULL;
     const xmlNode *deep = find_too_deep(top);
-    if (top && !deep)
-        return top;
+    if (top && !deep) {
+        int status = read(top, draft, error);
+        xml->free_document(document);
+        return status;
+    }
     draft->line = deep ? (int)xml->line_of(deep) : first.line;
     xml->free_document(document);
     if (deep || first.too_deep)
-        (void)pt_refuse(error,
-                        "elements are nested more than %d deep, which is the limit; check that "
-                        "this is the right file",
-                        MAX_DEPTH);
-    else
-        (void)pt_refuse(error, "the XML is damaged (%s); mend it, or capture the node again",
-                        first.message);
-    return NULL;
-}
-
-void pt_xml_free(const xmlNode *root)
-{
-    if (root)
-        libxml()->free_document(root->doc);
+        return pt_refuse(error,
+                         "elements are nested more than %d deep, which is the limit; check that "
+                         "this is the right file",
+                         MAX_DEPTH);
+    return pt_refuse(error, "the XML is damaged (%s); mend it, or capture the node again",
+                     first.message);
 }
 
 const xmlNode *pt_xml_next(const xmlNode *element, const xmlNode *top)

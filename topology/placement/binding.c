@@ -1,4 +1,5 @@
-#include "topology/placement/binding.h"
+/* Choosing the cores of a task. */
+#include "topology/placement/placement.h"
 
 #include "common/arithmetic.h"
 

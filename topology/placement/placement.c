@@ -29,20 +29,20 @@ static int allocate(struct pt_placement *placement, struct pt_error *error)
     return placement->placed && placement->order && placement->ranks ? 0 : pt_out_of_memory(error);
 }
 
-static int arrange_kinds(struct pt_placement *placement, struct pt_error *error)
+static int arrange_types(struct pt_placement *placement, struct pt_error *error)
 {
-    const struct pt_gpu_kinds *kinds = &placement->kinds;
-    if (pt_gpu_kinds_find(placement->hosts, placement->host_count, &placement->kinds, error))
+    const struct pt_gpu_types *types = &placement->types;
+    if (pt_gpu_types_find(placement->hosts, placement->host_count, &placement->types, error))
         return -1;
     for (int host = 0; host < placement->host_count; host++)
-        placement->placed[host].kind = pt_kind_of_host(kinds, &placement->hosts[host]);
-    placement->arrangement = pt_arrange(kinds, &placement->spec);
-    if (placement->arrangement.meeting != PT_MEET_INSIDE)
+        placement->placed[host].type = pt_type_of_host(types, &placement->hosts[host]);
+    placement->arrangement = pt_arrange(types, &placement->spec);
+    if (placement->arrangement.boundary != PT_BOUNDARY_INSIDE)
         return 0;
-    if (!pt_groups_may_mix(kinds, &placement->spec))
-        return pt_refuse_kinds(kinds, &placement->spec, error);
+    if (!pt_groups_may_mix(types, &placement->spec))
+        return pt_refuse_mixed_groups(types, &placement->spec, error);
     struct pt_error fault;
-    pt_refuse_kinds(kinds, &placement->spec, &fault);
+    pt_refuse_mixed_groups(types, &placement->spec, &fault);
     pt_warn(&placement->warnings, "%s", fault.message);
     return 0;
 }
@@ -74,10 +74,15 @@ static void assign_devices(struct pt_placement *placement)
     }
 }
 
-static int place_flows(struct pt_placement *placement, const struct pt_flows *flows,
-                       struct pt_error *error)
+static int place(struct pt_placement *placement, const struct pt_model_sizes *model,
+                 struct pt_flows *flows, struct pt_error *error)
 {
-    if (pt_order_hosts(placement, flows, error))
+    if (resolve_spec(placement, error) || allocate(placement, error) ||
+        arrange_types(placement, error))
+        return -1;
+    placement->weights = pt_weigh(&placement->spec, model);
+    if (pt_flows_build(&placement->spec, &placement->weights, flows, error) ||
+        pt_order_hosts(placement, flows, error))
         return -1;
     number_ranks(placement);
     pt_order_gpus(placement, flows);
@@ -87,21 +92,6 @@ static int place_flows(struct pt_placement *placement, const struct pt_flows *fl
     return placement->spec.strict ? pt_warnings_refuse(&placement->warnings, error) : 0;
 }
 
-static int place(struct pt_placement *placement, const struct pt_model_sizes *model,
-                 struct pt_error *error)
-{
-    if (resolve_spec(placement, error) || allocate(placement, error) ||
-        arrange_kinds(placement, error))
-        return -1;
-    placement->weights = pt_weigh(&placement->spec, model);
-    struct pt_flows flows;
-    int status = pt_flows_build(&placement->spec, &placement->weights, &flows, error)
-                     ? -1
-                     : place_flows(placement, &flows, error);
-    pt_flows_free(&flows);
-    return status;
-}
-
 int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *model,
                    const struct pt_host *hosts, int host_count, struct pt_placement *placement,
                    struct pt_error *error)
@@ -109,16 +99,12 @@ int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *mode
     *placement = (struct pt_placement){.spec = *spec, .hosts = hosts, .host_count = host_count};
     if (host_count < 1)
         return pt_refuse(error, "there are no nodes to place ranks on; name at least one");
-    int status = place(placement, model, error);
+    struct pt_flows flows = {0};
+    int status = place(placement, model, &flows, error);
+    pt_flows_free(&flows);
     if (status)
         pt_placement_free(placement);
     return status;
-}
-
-int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
-             struct pt_placement *placement, struct pt_error *error)
-{
-    return pt_place_model(spec, NULL, hosts, host_count, placement, error);
 }
 
 int pt_place_as_slurm(const struct pt_placement *placement, struct pt_placement *slurm,

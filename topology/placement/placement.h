@@ -3,7 +3,7 @@
 #define PENTAD_TOPOLOGY_PLACEMENT_PLACEMENT_H
 
 #include "topology/placement/flows.h"
-#include "topology/placement/kinds.h"
+#include "topology/placement/gpu_types.h"
 #include "topology/placement/warnings.h"
 
 struct pt_placed_rank {
@@ -15,7 +15,7 @@ struct pt_placed_rank {
 enum { PT_NO_RACK = -1 };
 
 struct pt_placed_host {
-    int kind;       /* index into the kinds */
+    int type;       /* index into the types */
     int rack;       /* the first of the hosts that NVLink joins it to, or PT_NO_RACK */
     int group_rank; /* its position among the hosts, in rank order */
     int first_rank; /* its task i gets the rank first_rank + i, and the local rank i */
@@ -32,7 +32,7 @@ struct pt_placement {
     struct pt_placed_host *placed; /* [host_count], parallel to `hosts` */
     int *order;                    /* [host_count] the host of each group rank */
     struct pt_placed_rank *ranks;  /* [spec.world] */
-    struct pt_gpu_kinds kinds;
+    struct pt_gpu_types types;
     struct pt_arrangement arrangement;
     struct pt_weights weights;
     struct pt_warnings warnings;
@@ -42,12 +42,9 @@ struct pt_placement {
 /*
  * Resolves `spec` for the tasks of `hosts`, which come in Slurm's order, and places them. The
  * result depends on the arguments alone, so every node reaches the same one. Under `strict` a
- * warning is a failure. On failure there is nothing to free.
+ * warning is a failure. On failure there is nothing to free. Each dimension is weighed by its
+ * bytes for `model`, unless that is NULL.
  */
-int pt_place(const struct pt_spec *spec, const struct pt_host *hosts, int host_count,
-             struct pt_placement *placement, struct pt_error *error);
-
-/* Likewise, with each dimension weighed by its bytes for `model`, unless that is NULL. */
 int pt_place_model(const struct pt_spec *spec, const struct pt_model_sizes *model,
                    const struct pt_host *hosts, int host_count, struct pt_placement *placement,
                    struct pt_error *error);
@@ -64,7 +61,18 @@ int pt_slurm_rank(const struct pt_placement *placement, const struct pt_placemen
 
 void pt_placement_free(struct pt_placement *placement);
 
-/* The steps of pt_place(), in order. Each reads what those before it filled in. */
+/*
+ * The CPUs for `rank`: a subset of `allowed`, which is not empty and holds what the step's tasks on
+ * that host may use between them. Tasks that pass the same set get disjoint whole cores, near their
+ * GPUs, as long as there is a core for each; with fewer cores they share.
+ *
+ * Adds a warning if a task with a GPU gets at most one core, or none near its GPU. The warnings
+ * cover the whole host, so one task per host should report them, or refuse them under `strict`.
+ */
+void pt_choose_cpus(const struct pt_placement *placement, int rank, const struct pt_cpuset *allowed,
+                    struct pt_cpuset *chosen, struct pt_warnings *warnings);
+
+/* The steps of pt_place_model(), in order. Each reads what those before it filled in. */
 
 /* Fills in `order`, and the rack of each placed host. */
 int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,

@@ -1,20 +1,13 @@
 #include "topology/placement/warnings.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "common/text.h"
 
 void pt_warn(struct pt_warnings *warnings, const char *format, ...)
 {
     if (warnings->count == PT_MAX_WARNINGS)
         return;
-    char *message = warnings->messages[warnings->count++];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, PT_WARNING_SIZE, format, arguments);
-    va_end(arguments);
-    pt_make_plain(message);
+    PT_FORMAT_INTO(warnings->messages[warnings->count], format);
+    pt_make_plain(warnings->messages[warnings->count++]);
 }
 
 int pt_warnings_refuse(const struct pt_warnings *warnings, struct pt_error *error)

@@ -8,7 +8,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "topology/node/nvml_health.h"
+#include "topology/node/driver.h"
 
 static bool starts_with(const char *directory, const char *name, const char *expected)
 {

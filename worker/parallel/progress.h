@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_PARALLEL_PROGRESS_H
 #define PENTAD_WORKER_PARALLEL_PROGRESS_H
 
-#include "common/rendezvous/heartbeat.h"
+#include "common/rendezvous/options.h"
 #include "model/parameters.h"
 
 enum pt_activity {

@@ -10,7 +10,7 @@
 #include "model/groups.h"
 #include "model/memory.h"
 #include "topology/layout/grid.h"
-#include "topology/layout/uneven.h"
+#include "topology/layout/spec.h"
 
 /* Times within this ratio count as equal, so that noise does not tell like devices apart. */
 static const double alike = 1.08;

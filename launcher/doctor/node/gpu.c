@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "launcher/doctor/check.h"
 #include "launcher/doctor/node/bus.h"
-#include "topology/node/nvml_health.h"
+#include "topology/node/driver.h"
 
 /* Whether each GPU on the bus has its driver, and whether NVIDIA's answers for it. */
 
@@ -23,7 +23,7 @@ static bool is_driven(const struct pt_bus_device *gpu)
     return pt_list_has(modules[gpu->vendor], gpu->driver);
 }
 
-/* A card with a display output may be there only for the console. */
+/* A GPU with a display output may be there only for the console. */
 static void flag_undriven(struct pt_check *check, const struct pt_bus_device *gpu)
 {
     const char *module = modules[gpu->vendor];
@@ -110,7 +110,7 @@ void pt_check_driver(struct pt_check *check)
     for (const struct pt_bus_device *gpu = bus->devices; gpu < bus->devices + bus->count; gpu++) {
         if (!gpu->is_gpu)
             continue;
-        /* By number, because a node whose driver is broken must stay of its kind. */
+        /* By number, because a node whose driver is broken must stay of its type. */
         struct pt_phrase model = pt_phrase("%04x:%04x", gpu->pci.vendor, gpu->pci.device);
         if (!strstr(models, model.text))
             pt_append(models, sizeof models, "%s%s", *models ? ", " : "", model.text);
@@ -202,7 +202,7 @@ static const struct pt_gpu_health *best_peer(const struct pt_nvml_health *health
     return best;
 }
 
-/* A link that is down proves nothing alone: a PCIe card has links whether it is bridged or not. */
+/* A link that is down proves nothing alone: a PCIe GPU has links whether it is bridged or not. */
 static void check_links(struct pt_check *check, const struct pt_gpu_health *gpu,
                         const struct pt_gpu_health *best, bool has_nvswitch)
 {

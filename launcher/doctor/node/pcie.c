@@ -100,7 +100,7 @@ struct tree {
     struct route routes[PT_MAX_GPUS + PT_MAX_NICS]; /* of the bus's devices */
 };
 
-/* Devices share a switch's link, and functions a card's. The first that can check it does. */
+/* Devices share a switch's link, and functions a device's. The first that can check it does. */
 static bool is_checked_earlier(const struct tree *tree, int device, const struct pcie_link *link,
                                bool by_nic)
 {
@@ -138,15 +138,15 @@ static void check_link(const struct tree *tree, int index, int level)
                       PT_SAY("%s is x%d, and both its ends can do x%d", subject.text, link->width,
                              link->best_width),
                       "drain the node, then power it off and on; if it stays narrow, reseat the "
-                      "card, riser or cable");
-    /* An idle GPU lowers the speed of its link, and of the bridges on its own card. */
+                      "device, riser or cable");
+    /* An idle GPU lowers the speed of its link, and of the bridges on its own board. */
     if (!device->is_gpu && link->speed > 0 && link->speed < link->best_speed &&
         !is_checked_earlier(tree, index, link, true))
         pt_check_flag(tree->check, PT_DOUBTFUL,
                       PT_SAY("%s runs at %g GT/s, and both its ends can do %g", subject.text,
                              link->speed, link->best_speed),
                       "drain the node, then check the slot's speed in the firmware's settings, and "
-                      "reseat the card");
+                      "reseat the NIC");
 }
 
 void pt_check_pcie(struct pt_check *check)

@@ -13,7 +13,7 @@
 
 /*
  * The state and rate of RDMA ports. Nothing in sysfs says which ports have a cable, or what rate
- * was bought, so each is held against its like: the same port of the same model of card.
+ * was bought, so each is held against its like: the same port of the same model of board.
  */
 
 enum { DOWN = 1, INIT = 2, ARMED = 3, ACTIVE = 4 }; /* the kernel's enum ib_port_state */
@@ -29,7 +29,7 @@ struct port {
     double gbps;       /* 0 if unknown, or unless it is active */
 };
 
-/* One card may have hundreds. */
+/* One HCA may have hundreds. */
 struct ports {
     int count, active;
     struct port *list;
@@ -96,7 +96,7 @@ static void read_ports(const struct pt_bus *bus, struct ports *ports)
             add_ports(&bus->devices[i], ports);
 }
 
-/* A card's second port is often its second PCI function, and often has no cable. */
+/* An HCA's second port is often its second PCI function, and often has no cable. */
 static bool are_alike(const struct port *a, const struct port *b)
 {
     return pt_bus_alike(a->nic, b->nic) && a->number == b->number && !strcmp(a->layer, b->layer) &&
@@ -113,7 +113,7 @@ static const struct port *best_like(const struct ports *ports, const struct port
     return best;
 }
 
-/* A site may cable only half of its cards, so one active like is too little to go by. */
+/* A site may cable only half of its HCAs, so one active like is too little to go by. */
 static bool should_be_active(const struct ports *ports, const struct port *port)
 {
     int lead = 0;
@@ -167,7 +167,7 @@ static void check_has_port(struct pt_check *check, const struct ports *ports,
                   PT_SAY("the %s %s shows no port, and has %s%s", pt_nic_kind_name(nic->kind),
                          PT_DEVICE_NAME(nic), *nic->driver ? "the driver " : "no driver",
                          nic->driver),
-                  "load its RDMA driver, such as mlx5_ib; `dmesg` says why one refuses a card");
+                  "load its RDMA driver, such as mlx5_ib; `dmesg` says why one refuses an HCA");
 }
 
 void pt_check_rdma_ports(struct pt_check *check)
@@ -180,7 +180,7 @@ void pt_check_rdma_ports(struct pt_check *check)
             check_has_port(check, &ports, &bus->devices[i]);
     for (int i = 0; i < ports.count; i++) {
         const struct port *port = &ports.list[i];
-        /* By position, since the same card has other names on other nodes. */
+        /* By position, since the same HCA has other names on other nodes. */
         pt_check_fact(check, PT_SAY("port %s/%d", port->nic->pci.address, port->number), "%s",
                       port->gbps > 0          ? PT_SAY("%g Gb/s", port->gbps)
                       : port->state >= ACTIVE ? "active"

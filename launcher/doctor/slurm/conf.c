@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,14 +59,6 @@ static int open_conf(const char *path, const struct conf_file *parent, struct co
     return 0;
 }
 
-/* `name` if it is absolute, and otherwise that name in the directory of the file `beside`. */
-static int path_beside(const char *beside, const char *name, char path[PATH_MAX],
-                       struct pt_error *error)
-{
-    int directory_length = *name == '/' ? 0 : (int)(basename(beside) - beside);
-    return pt_path_format(path, error, "%.*s%s", directory_length, beside, name);
-}
-
 struct conf_reader {
     const char *path; /* of slurm.conf, beside which all relative names are */
     struct pt_slurm_conf *conf;
@@ -85,7 +76,7 @@ static int include(struct conf_reader *reader, const char *name, const struct co
     for (const char *mark; (mark = strstr(name, "%c")); name = mark + 2)
         pt_append(expanded, PATH_MAX, "%.*s%s", (int)(mark - name), name, reader->conf->cluster);
     pt_append(expanded, PATH_MAX, "%s", name);
-    if (path_beside(reader->path, expanded, path, error))
+    if (pt_path_beside(path, reader->path, expanded, error))
         return -1;
     return read_file(reader, path, parent, error);
 }
@@ -157,7 +148,7 @@ int pt_slurm_conf_read(const char *path, struct pt_slurm_conf *conf, struct pt_e
     struct conf_reader reader = {.path = path, .conf = conf};
     if (read_file(&reader, path, NULL, error))
         return -1;
-    return *conf->plugstack ? 0 : path_beside(path, "plugstack.conf", conf->plugstack, error);
+    return *conf->plugstack ? 0 : pt_path_beside(conf->plugstack, path, "plugstack.conf", error);
 }
 
 /* plugstack.conf, by the rules of Slurm's src/common/spank.c. */
@@ -184,7 +175,7 @@ static int include_pattern(const char *pattern, const struct conf_file *file,
                            struct pt_plugstack *stack, struct pt_error *error)
 {
     char whole[PATH_MAX];
-    if (path_beside(file->path, pattern, whole, error))
+    if (pt_path_beside(whole, file->path, pattern, error))
         return -1;
     glob_t found = {0};
     int status = glob(whole, 0, NULL, &found) == GLOB_NOSPACE ? pt_out_of_memory(error) : 0;

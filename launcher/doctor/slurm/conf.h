@@ -1,5 +1,4 @@
-/* Slurm's files, read by Slurm's rules: plugstack.conf, and what concerns a plugin in slurm.conf.
- */
+/* plugstack.conf, and what concerns a plugin in slurm.conf, read by Slurm's rules. */
 #ifndef PENTAD_LAUNCHER_DOCTOR_SLURM_CONF_H
 #define PENTAD_LAUNCHER_DOCTOR_SLURM_CONF_H
 

@@ -39,4 +39,13 @@ bool pt_slurm_locate(const struct pt_slurm *slurm, const struct pt_plugstack_lin
 /* "FILE:LINE". */
 #define PT_PLACE(line) PT_SAY("%s:%d", (line)->file, (line)->number)
 
+/* Who can change the files that slurmd loads and that tasks run. */
+
+/*
+ * Whether this process may run code that plugstack.conf names, itself or through srun. Root may
+ * not if anyone else could have chosen that code; the check is then recorded as skipped.
+ */
+bool pt_slurm_may_run_launcher(struct pt_check *check, const struct pt_slurm *slurm);
+bool pt_slurm_may_load_plugins(struct pt_check *check, const struct pt_slurm *slurm);
+
 #endif

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "launcher/doctor/findings.h"
 
 enum {
     MOST_PARTIES = 8, /* that get a finding, or a mention, of their own */
@@ -31,7 +30,7 @@ struct comparison {
     int name_count;
     /* Each has room for one per node. */
     struct vote *members, *votes;
-    struct party *kinds, *parties;
+    struct party *types, *parties;
     const char **nodes;
 };
 
@@ -98,7 +97,7 @@ static void name_odd_ones(const struct comparison *c, const char *name, int coun
         int parties = i == MOST_PARTIES ? count - i : 1;
         add(c,
             pt_finding_of("odd-node", PT_DOUBTFUL, fix,
-                          "%s is %s%s, but %s on %d of the %d nodes of this kind", name,
+                          "%s is %s%s, but %s on %d of the %d nodes of this type", name,
                           value_of(&c->parties[i]), parties > 1 ? " or yet otherwise" : "",
                           value_of(most), most->size, voters),
             &c->parties[i], parties);
@@ -132,16 +131,16 @@ static int poll_nodes(const struct comparison *c, const struct party *voters, co
     return count_votes(c->votes, voters->size, c->parties);
 }
 
-static void compare_kind(const struct comparison *c, const struct party *kind)
+static void compare_type(const struct comparison *c, const struct party *type)
 {
     int agreed = 0;
     bool alike = true;
     for (int i = 0; i < c->name_count; i++) {
-        int count = poll_nodes(c, kind, c->names[i]);
+        int count = poll_nodes(c, type, c->names[i]);
         if (count == 1)
             agreed += c->parties->votes->value != NULL;
-        else if (2 * c->parties->size > kind->size)
-            name_odd_ones(c, c->names[i], count, kind->size);
+        else if (2 * c->parties->size > type->size)
+            name_odd_ones(c, c->names[i], count, type->size);
         else
             name_all_sides(c, c->names[i], count);
         alike &= count == 1;
@@ -149,21 +148,21 @@ static void compare_kind(const struct comparison *c, const struct party *kind)
     if (alike)
         add(c,
             pt_finding_of("odd-node", PT_SOUND, "", "the %d nodes with %s agree in all %d facts",
-                          kind->size, kind->votes->value ? kind->votes->value : "no known GPU",
+                          type->size, type->votes->value ? type->votes->value : "no known GPU",
                           agreed),
-            kind, 1);
+            type, 1);
 }
 
-/* A node that has lost its GPUs looks like this, so it must not pass as a kind without comment. */
-static void name_loner(const struct comparison *c, const struct party *kind)
+/* A node that has lost its GPUs looks like this, so it must not pass as a type without comment. */
+static void name_loner(const struct comparison *c, const struct party *type)
 {
     add(c,
         pt_finding_of("odd-node", PT_DOUBTFUL,
                       "if it should be like the others, check its GPUs and their driver; if not, "
-                      "examine it with more nodes of its kind",
+                      "examine it with more nodes of its type",
                       "it is the only node with %s, so it was compared with no other",
-                      kind->votes->value ? kind->votes->value : "no known GPU"),
-        kind, 1);
+                      type->votes->value ? type->votes->value : "no known GPU"),
+        type, 1);
 }
 
 static void learn_name(struct comparison *c, const char *name)
@@ -182,7 +181,7 @@ static void compare(struct comparison *c)
     for (const struct pt_node_report *at = c->reports->of; at < c->reports->of + c->reports->count;
          at++) {
         if (at->found.fact_count)
-            c->members[all.size++] = (struct vote){pt_node_report_fact(at, PT_KIND_FACT), at};
+            c->members[all.size++] = (struct vote){pt_node_report_fact(at, PT_TYPE_FACT), at};
         for (int i = 0; i < at->found.fact_count; i++)
             learn_name(c, at->found.facts[i].name);
     }
@@ -190,9 +189,9 @@ static void compare(struct comparison *c)
         if (poll_nodes(c, &all, c->names[i]) == 1)
             pt_findings_add_fact(c->findings, c->names[i], "%s", value_of(c->parties));
 
-    int kinds = all.size > 1 ? count_votes(c->members, all.size, c->kinds) : 0;
-    for (const struct party *kind = c->kinds; kind < c->kinds + kinds; kind++)
-        (kind->size > 1 ? compare_kind : name_loner)(c, kind);
+    int types = all.size > 1 ? count_votes(c->members, all.size, c->types) : 0;
+    for (const struct party *type = c->types; type < c->types + types; type++)
+        (type->size > 1 ? compare_type : name_loner)(c, type);
 }
 
 /* False, with the findings marked as incomplete, if memory runs out. End it even then. */
@@ -204,10 +203,10 @@ static bool begin(struct comparison *c, const struct pt_node_reports *reports,
                              .findings = findings,
                              .members = calloc(room, sizeof *c->members),
                              .votes = calloc(room, sizeof *c->votes),
-                             .kinds = calloc(room, sizeof *c->kinds),
+                             .types = calloc(room, sizeof *c->types),
                              .parties = calloc(room, sizeof *c->parties),
                              .nodes = calloc(room, sizeof *c->nodes)};
-    bool has_room = c->members && c->votes && c->kinds && c->parties && c->nodes;
+    bool has_room = c->members && c->votes && c->types && c->parties && c->nodes;
     findings->incomplete |= !has_room;
     return has_room;
 }
@@ -216,7 +215,7 @@ static void end(struct comparison *c)
 {
     free(c->members);
     free(c->votes);
-    free(c->kinds);
+    free(c->types);
     free(c->parties);
     free(c->nodes);
 }

@@ -2,15 +2,15 @@
 #ifndef PENTAD_LAUNCHER_DOCTOR_STEP_COMPARE_H
 #define PENTAD_LAUNCHER_DOCTOR_STEP_COMPARE_H
 
-#include "launcher/doctor/step/reports.h"
+#include "launcher/doctor/findings.h"
 
-/* Nodes are of one kind if this fact is equal, or they lack it. */
-#define PT_KIND_FACT "gpu-model"
+/* Nodes are of one type if this fact is equal, or they lack it. */
+#define PT_TYPE_FACT "gpu-model"
 
 /* Adds the nodes' findings, with equal ones as one. */
 void pt_merge_findings(const struct pt_node_reports *reports, struct pt_findings *findings);
 
-/* Names the nodes whose facts differ from their kind's, and adds the facts that all share. */
+/* Names the nodes whose facts differ from their type's, and adds the facts that all share. */
 void pt_compare_facts(const struct pt_node_reports *reports, struct pt_findings *findings);
 
 /* The node that made the marker which this one sees. So it is equal among those that share. */

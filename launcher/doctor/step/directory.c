@@ -2,7 +2,7 @@
  * Two rounds. In the first all nodes race to make one marker, so each separate directory gets its
  * own winner. In the second they remove it, and time a file that has no name from its first moment.
  */
-#include "launcher/doctor/step/directory.h"
+#include "launcher/doctor/step/session.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -164,7 +164,7 @@ int pt_link_rates_promise(struct pt_link_rates *rates, const struct pt_placement
     return 0;
 }
 
-/* A group is slow only if even its best trial is, so one disturbance raises no alarm. */
+/* A group is slow only if even its best run is, so one disturbance raises no alarm. */
 
 /*
  * Of the promise, or of the peers' median. The promise is a model's, and a lost link or a missing

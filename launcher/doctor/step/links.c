@@ -1,6 +1,5 @@
-/* The launcher links no CUDA or MPI, so each rank runs `pentad-train --measure-links` as a child.
- */
-#include "launcher/doctor/step/links.h"
+/* The launcher links no CUDA or MPI, so each rank runs `pentad-train --measure-links`. */
+#include "launcher/doctor/step/session.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,8 +100,7 @@ static int locate_node(const struct pt_doctor_session *session, struct pt_blob *
     return encode(NULL, &failure, location, error);
 }
 
-/* The records are in rank order, so Slurm's numbering of them is the placement, but for the GPUs.
- */
+/* The records are in rank order, so Slurm's numbering is the placement, but for the GPUs. */
 static int promise_as_placed(const struct pt_step *step, const struct pt_blob *locations,
                              struct pt_link_rates *rates, struct pt_error *error)
 {

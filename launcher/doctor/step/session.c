@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
-#include "common/rendezvous/rendezvous.h"
-#include "common/subprocess.h"
-#include "launcher/doctor/findings.h"
+#include "common/rendezvous/server.h"
 #include "launcher/doctor/step/compare.h"
 #include "launcher/launch/launch.h"
 #include "launcher/process.h"
@@ -73,8 +71,7 @@ int pt_session_open(struct pt_doctor_session *session, bool in_step, struct pt_e
     return 0;
 }
 
-/* A blob is stored as its size, which is piece -1, and then in pieces as large as a value may be.
- */
+/* A blob is stored as its size, which is piece -1, and then in pieces of the largest size. */
 static const char *key_of(const struct pt_doctor_session *session, int task, int64_t piece,
                           char key[KEY_SIZE])
 {

@@ -3,14 +3,14 @@
 #define PENTAD_LAUNCHER_DOCTOR_STEP_SESSION_H
 
 #include "common/rendezvous/store.h"
-#include "launcher/doctor/run_checks.h"
-#include "launcher/doctor/step/reports.h"
+#include "launcher/doctor/check.h"
+#include "launcher/doctor/findings.h"
 #include "launcher/launch/exchange/exchange.h"
 #include "topology/fabric/hostlist.h"
 
 /*
- * A step's exchange serves one rendezvous, and placing the tasks uses that up. So placed tasks meet
- * as a program's ranks do, at MASTER_ADDR, and are numbered by rank.
+ * A step's exchange serves one rendezvous, and placing the tasks uses that up. So placed tasks have
+ * theirs at MASTER_ADDR, as a program's ranks do, and are numbered by rank.
  */
 struct pt_doctor_session {
     const struct pt_doctor_options *options;
@@ -61,5 +61,13 @@ static inline bool pt_session_leads_node(const struct pt_doctor_session *session
  */
 int pt_session_hand_in(struct pt_doctor_session *session, const struct pt_findings *found,
                        struct pt_node_reports *reports, struct pt_error *error);
+
+/* The surveys, which every task calls. */
+
+/* Whether the nodes share a directory, and how fast each writes and reads it. */
+int pt_survey_directory(struct pt_doctor_session *session, struct pt_error *error);
+
+/* How fast the collectives run in each group of the step's layout. */
+int pt_survey_links(struct pt_doctor_session *session, struct pt_error *error);
 
 #endif

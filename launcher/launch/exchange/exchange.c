@@ -1,4 +1,4 @@
-/* What all exchanges share: the tasks of one node, and the channel between them. */
+/* What all exchanges share, the channel between the tasks of one node; and the choice of one. */
 #include "launcher/launch/exchange/exchange.h"
 
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/arithmetic.h"
 #include "common/rendezvous/system.h"
 
 enum { FIRST_PAUSE_MS = 4, LONGEST_PAUSE_MS = 64 };
@@ -46,8 +47,10 @@ static bool is_own(int fd)
 }
 
 /* On the others. False if the channel has not opened by then. */
-static bool connect_to_leader(struct pt_channel *channel, double deadline)
+static bool connect_to_leader(struct pt_exchange *exchange, double deadline, void *subject)
 {
+    (void)subject;
+    struct pt_channel *channel = &exchange->channel;
     struct sockaddr_un address;
     socklen_t length = address_of(channel, &address);
     for (int pause = FIRST_PAUSE_MS; pt_now() < deadline;
@@ -63,16 +66,6 @@ static bool connect_to_leader(struct pt_channel *channel, double deadline)
         poll(NULL, 0, pause);
     }
     return false;
-}
-
-static void close_channel(struct pt_channel *channel)
-{
-    for (int i = 0; i < channel->admitted; i++)
-        close(channel->lines[i].fd);
-    if (channel->has_fd)
-        close(channel->fd);
-    free(channel->lines);
-    pt_inbox_reset(&channel->inbox);
 }
 
 /* Waits for a tick at most. */
@@ -134,19 +127,13 @@ static void share(struct pt_channel *channel, const struct pt_blob *parts, int c
 }
 
 /* On the others. False once the leader has ended, or at the deadline. */
-static bool await_share(struct pt_channel *channel, double deadline, struct pt_bytes *bytes)
+static bool await_share(struct pt_exchange *exchange, double deadline, void *bytes)
 {
     struct pt_frame frame;
-    if (!receive(channel, channel->fd, deadline, &frame))
+    if (!receive(&exchange->channel, exchange->channel.fd, deadline, &frame))
         return false;
-    *bytes = (struct pt_bytes){frame.value, frame.size};
+    *(struct pt_bytes *)bytes = (struct pt_bytes){frame.value, frame.size};
     return true;
-}
-
-static bool is_open(struct pt_exchange *exchange, double deadline, void *subject)
-{
-    (void)subject;
-    return connect_to_leader(&exchange->channel, deadline);
 }
 
 struct collection {
@@ -174,7 +161,7 @@ int pt_exchange_collect(struct pt_exchange *exchange, struct pt_blob mine, struc
                         int timeout, struct pt_error *error)
 {
     if (!pt_exchange_leads(exchange)) {
-        if (exchange->await(exchange, is_open, NULL, timeout, error))
+        if (exchange->await(exchange, connect_to_leader, NULL, timeout, error))
             return -1;
         hand_in(&exchange->channel, exchange->local_task, pt_blob_bytes(mine));
         return 0;
@@ -186,16 +173,11 @@ int pt_exchange_collect(struct pt_exchange *exchange, struct pt_blob mine, struc
     return pt_blob_copy(pt_blob_bytes(mine), &ours[0], error);
 }
 
-static bool is_shared(struct pt_exchange *exchange, double deadline, void *subject)
-{
-    return await_share(&exchange->channel, deadline, subject);
-}
-
 int pt_exchange_scatter(struct pt_exchange *exchange, const struct pt_blob *parts, int count,
                         struct pt_bytes *mine, int timeout, struct pt_error *error)
 {
     if (!pt_exchange_leads(exchange))
-        return exchange->await(exchange, is_shared, mine, timeout, error);
+        return exchange->await(exchange, await_share, mine, timeout, error);
     share(&exchange->channel, parts, count);
     *mine = pt_blob_bytes(parts[0]);
     return 0;
@@ -220,7 +202,7 @@ static int await_release(struct pt_exchange *exchange, int timeout, struct pt_er
 {
     struct pt_bytes nothing = {0};
     hand_in(&exchange->channel, exchange->local_task, nothing);
-    if (await_share(&exchange->channel, pt_now() + 2.0 * timeout, &nothing))
+    if (await_share(exchange, pt_now() + 2.0 * timeout, &nothing))
         return 0;
     *error = (struct pt_error){.status = PT_FAILED};
     return -1;
@@ -257,6 +239,132 @@ bool pt_exchange_learn_peers(struct pt_exchange *exchange, const char *peers)
 
 void pt_exchange_release(struct pt_exchange *exchange)
 {
-    close_channel(&exchange->channel);
+    struct pt_channel *channel = &exchange->channel;
+    for (int i = 0; i < channel->admitted; i++)
+        close(channel->lines[i].fd);
+    if (channel->has_fd)
+        close(channel->fd);
+    free(channel->lines);
+    pt_inbox_reset(&channel->inbox);
     free(exchange->peers);
+}
+
+/* Choosing the exchange that a step has: PMIx, TCP, or none for a task that is alone. */
+
+#ifdef HAVE_PMIX
+#define OR_PMIX ", or add --mpi=pmix"
+#define MPIRUN_FIX "use Open MPI 4 or later"
+#else
+#define OR_PMIX ""
+#define MPIRUN_FIX "use srun, or configure pentad --with-pmix"
+#endif
+
+/* How each starter numbers its tasks. mpirun comes first, since it may run inside a Slurm job. */
+static const struct starter {
+    const char *task, *tasks, *fix;
+    bool is_srun;
+} starters[] = {
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", MPIRUN_FIX, false},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "start the step as `pentad meet -- srun ...`" OR_PMIX,
+     true},
+    {"PMI_RANK", "PMI_SIZE", "use srun, or Open MPI's mpirun", false},
+};
+
+static int gather_alone(struct pt_exchange *exchange, struct pt_blob mine, struct pt_blob *all,
+                        int timeout, struct pt_error *error)
+{
+    (void)exchange;
+    (void)timeout;
+    return pt_blob_copy(pt_blob_bytes(mine), &all[0], error);
+}
+
+static void abort_alone(struct pt_exchange *exchange)
+{
+    pt_exchange_release(exchange);
+    free(exchange);
+}
+
+static int close_alone(struct pt_exchange *exchange, int timeout, struct pt_error *error)
+{
+    (void)timeout;
+    (void)error;
+    abort_alone(exchange);
+    return 0;
+}
+
+static int open_alone(struct pt_exchange **exchange, struct pt_error *error)
+{
+    struct pt_exchange *alone = malloc(sizeof *alone);
+    if (!alone)
+        return pt_out_of_memory(error);
+    *alone = (struct pt_exchange){
+        .tasks = 1, .gather = gather_alone, .abort = abort_alone, .close = close_alone};
+    if (!pt_exchange_learn_peers(alone, "0")) {
+        abort_alone(alone);
+        return pt_out_of_memory(error);
+    }
+    *exchange = alone;
+    return 0;
+}
+
+#ifdef HAVE_PMIX
+/* Slurm's is "slurm.pmix.JOB.STEP". An srun inside a task passes on that of the outer step. */
+static bool has_pmix(const struct starter *starter)
+{
+    const char *space = getenv("PMIX_NAMESPACE"), *step = getenv("SLURM_STEP_ID");
+    if (!space || !starter->is_srun || !step ||
+        strncmp(space, PT_SLURM_NAMESPACE, strlen(PT_SLURM_NAMESPACE)) != 0)
+        return space;
+    return !strcmp(strrchr(space, '.') + 1, step);
+}
+#endif
+
+/* From Slurm 26.05, a step can be left to the job's step manager. */
+static bool srun_has_left(void)
+{
+    const char *port = getenv("SLURM_SRUN_COMM_PORT");
+    return port && !strcmp(port, "0");
+}
+
+/* The choice rests on what srun gave the whole step, so every task makes the same. */
+static int open_together(const struct starter *starter, const struct pt_invitation *invitation,
+                         const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
+                         struct pt_error *error)
+{
+    bool invited = invitation && starter->is_srun == (invitation->kind != PT_INVITATION_LOCAL);
+#ifdef HAVE_PMIX
+    if (has_pmix(starter) && !(invited && invitation->kind != PT_INVITATION_OFFERED))
+        return pt_pmix_open(exchange, error);
+#endif
+    if (starter->is_srun && srun_has_left())
+        return pt_refuse(error, "srun --async does not stay to serve the step's rendezvous; "
+                                "leave out --async" OR_PMIX);
+    if (invited)
+        return pt_tcp_open(invitation, request, log, exchange, error);
+    return pt_refuse(error,
+                     "this step has no PMIx and no rendezvous, through which its tasks could "
+                     "find each other; %s",
+                     starter->fix);
+}
+
+int pt_exchange_open(const struct pt_request *request, FILE *log, struct pt_exchange **exchange,
+                     struct pt_error *error)
+{
+    struct pt_invitation invitation;
+    bool invited = pt_invitation_take(&invitation);
+    for (int i = 0; i < PT_COUNT(starters); i++) {
+        const char *task = getenv(starters[i].task), *tasks = getenv(starters[i].tasks);
+        if (!task || !tasks)
+            continue;
+        if (!strcmp(tasks, "1"))
+            break;
+        if (!open_together(&starters[i], invited ? &invitation : NULL, request, log, exchange,
+                           error))
+            return 0;
+        /* A step without an exchange lacks it everywhere; a breakdown may be this task's alone. */
+        if (error->status == PT_BAD_INPUT && strcmp(task, "0") != 0)
+            error->message[0] = '\0';
+        return -1;
+    }
+    return open_alone(exchange, error);
 }

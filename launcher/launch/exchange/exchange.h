@@ -8,7 +8,7 @@
 #include "common/error.h"
 #include "common/rendezvous/bytes.h"
 #include "common/rendezvous/protocol.h"
-#include "common/rendezvous/rendezvous.h"
+#include "common/rendezvous/server.h"
 #include "launcher/launch/request.h"
 #include "launcher/process.h"
 
@@ -94,8 +94,7 @@ int pt_exchange_scatter(struct pt_exchange *exchange, const struct pt_blob *part
 
 /* The rest is for an implementation, whose exchange starts zeroed. */
 
-/* Once `task` is set. `peers` lists its node's tasks, as in "4,5,6,7". False if it lacks this one.
- */
+/* Once `task` is set. `peers` lists its node's tasks, as in "4,5,6,7". False if not among them. */
 bool pt_exchange_learn_peers(struct pt_exchange *exchange, const char *peers);
 
 /* Returns once all of this node's tasks have called it. */

@@ -102,7 +102,7 @@ static int open_relay(struct tcp_session *session, const struct pt_request *requ
                                         .secret = session->invitation.secret,
                                         .largest_part = PT_STORE_MAX_GATHERED};
     if (pt_endpoint_address(request->interface, false, relay->address, error))
-        return pt_request_blame(request, request->interface, error);
+        return pt_request_locate_fault(request, request->interface, error);
     if (pt_server_open(&options, &session->relay_server, error))
         return -1;
     snprintf(relay->node, sizeof relay->node, "%s", session->name);
@@ -290,8 +290,8 @@ static int learn_step(struct tcp_session *session, struct pt_error *error)
     return 0;
 }
 
-static int meet(struct tcp_session *session, const struct pt_request *request,
-                struct pt_error *error)
+static int join_rendezvous(struct tcp_session *session, const struct pt_request *request,
+                           struct pt_error *error)
 {
     bool local = session->invitation.kind == PT_INVITATION_LOCAL;
     struct pt_store_options options = {.served_by = local ? "pentad run" : "srun",
@@ -320,7 +320,7 @@ int pt_tcp_open(const struct pt_invitation *invitation, const struct pt_request 
         .invitation = *invitation,
         .timeout = pt_request_timeout(request),
         .log = log};
-    if (learn_step(session, error) || meet(session, request, error)) {
+    if (learn_step(session, error) || join_rendezvous(session, request, error)) {
         leave(session);
         return -1;
     }

@@ -7,6 +7,7 @@
 #include "common/arithmetic.h"
 #include "common/rendezvous/protocol.h"
 #include "common/rendezvous/server.h"
+#include "common/rendezvous/store.h"
 #include "common/rendezvous/system.h"
 #include "launcher/launch/exchange/absence.h"
 #include "tests/common/unit.h"

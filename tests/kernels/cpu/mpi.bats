@@ -8,7 +8,7 @@ setup() {
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_mpi_yield_when_idle=1
     export OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
-    export OMPI_MCA_orte_allowed_exit_without_sync=1 # as in launcher/launch/mpirun.c
+    export OMPI_MCA_orte_allowed_exit_without_sync=1 # as in launcher/launch/run.c
 }
 
 # ranks SCENARIO WORLD RANK...: starts one task per RANK, which MPI numbers in the order given.

@@ -33,29 +33,29 @@ static void odd_nodes_are_named_within_their_kind(void **state)
 {
     (void)state;
     const struct {
-        const char *kinds, *drivers, *alarms;
+        const char *types, *drivers, *alarms;
     } cases[] = {
         {"HHHH", "aaaa", ""},
         {"H", "a", ""},
-        {"HHHH", "aaba", "n3: driver is b, but a on 3 of the 4 nodes of this kind\n"},
-        {"HHHH", "baaa", "n1: driver is b, but a on 3 of the 4 nodes of this kind\n"},
-        {"----", "aaa-", "n4: driver is absent, but a on 3 of the 4 nodes of this kind\n"},
-        {"HHH", "-a-", "n2: driver is a, but absent on 2 of the 3 nodes of this kind\n"},
+        {"HHHH", "aaba", "n3: driver is b, but a on 3 of the 4 nodes of this type\n"},
+        {"HHHH", "baaa", "n1: driver is b, but a on 3 of the 4 nodes of this type\n"},
+        {"----", "aaa-", "n4: driver is absent, but a on 3 of the 4 nodes of this type\n"},
+        {"HHH", "-a-", "n2: driver is a, but absent on 2 of the 3 nodes of this type\n"},
         {"HHHHH", "abaca",
-         "n2: driver is b, but a on 3 of the 5 nodes of this kind\n"
-         "n4: driver is c, but a on 3 of the 5 nodes of this kind\n"},
+         "n2: driver is b, but a on 3 of the 5 nodes of this type\n"
+         "n4: driver is c, but a on 3 of the 5 nodes of this type\n"},
         {"HHHH", "abab", "n[1-4]: driver differs, with no majority: a on n[1,3]; b on n[2,4]\n"},
         {"HHHAA", "aaabb", ""},
-        {"HHHAAA", "aaabba", "n6: driver is a, but b on 2 of the 3 nodes of this kind\n"},
+        {"HHHAAA", "aaabba", "n6: driver is a, but b on 2 of the 3 nodes of this type\n"},
         {"HH-H", "aa-a",
          "n3: it is the only node with no known GPU, so it was compared with no other\n"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
-        struct pt_node_reports reports = nodes((int)strlen(cases[i].kinds));
+        struct pt_node_reports reports = nodes((int)strlen(cases[i].types));
         struct pt_findings findings = {0};
         for (int node = 0; node < reports.count; node++)
             pt_findings_add_fact(&reports.of[node].found, "pentad", "1");
-        give(&reports, PT_KIND_FACT, cases[i].kinds);
+        give(&reports, PT_TYPE_FACT, cases[i].types);
         give(&reports, "driver", cases[i].drivers);
         pt_compare_facts(&reports, &findings);
         assert_string_equal(alarms(&findings), cases[i].alarms);

@@ -49,7 +49,7 @@ static void promise(struct pt_link_rates *rates, uint64_t gpus)
     const struct pt_host hosts[] = {{.name = "n1", .node = &node, .tasks = 4, .gpus = gpus},
                                     {.name = "n2", .node = &node, .tasks = 4, .gpus = gpus}};
     assert_ok(pt_node_read("dgx-h100", &node, &error));
-    assert_ok(pt_place(&spec, hosts, 2, &placement, &error));
+    assert_ok(pt_place_model(&spec, NULL, hosts, 2, &placement, &error));
     assert_ok(pt_device_types_read("", &devices, &error));
     assert_ok(pt_link_rates_promise(rates, &placement, &devices, &error));
     pt_device_types_free(&devices);
@@ -57,7 +57,7 @@ static void promise(struct pt_link_rates *rates, uint64_t gpus)
     pt_node_free(&node);
 }
 
-static struct pt_findings judge(const struct measurement *measurement, uint64_t gpus)
+static struct pt_findings compare(const struct measurement *measurement, uint64_t gpus)
 {
     struct pt_link_rates rates = measured(measurement);
     struct pt_findings findings = {0};
@@ -108,7 +108,7 @@ static void slow_groups_are_named(void **state)
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
         const struct measurement *measurement = &cases[i].measurement;
-        struct pt_findings findings = judge(measurement, 0x0f);
+        struct pt_findings findings = compare(measurement, 0x0f);
         const char *said = alarms(&findings);
         if (cases[i].alarm) {
             assert_contains(said, cases[i].alarm);
@@ -126,7 +126,7 @@ static void nothing_is_promised_without_known_gpus(void **state)
 {
     (void)state;
     struct pt_findings findings =
-        judge(&(struct measurement){"cuda", "ring", ACROSS, .rates = {2, 4, 3, 2}}, 0);
+        compare(&(struct measurement){"cuda", "ring", ACROSS, .rates = {2, 4, 3, 2}}, 0);
     assert_string_equal(alarms(&findings), "");
     assert_contains(findings.findings->message, "nothing is promised");
     assert_true(findings.rates->promised == 0 && findings.rates->median == 3e9);

@@ -216,7 +216,7 @@ END
     only pcie doubtful 'GPU at 0000:20:00.0 is x8'
 }
 
-@test "a bridge's link is judged once, for all the devices below it" {
+@test "a bridge's link is checked once, for all the devices below it" {
     pci 02:00.0 current_link_width=4
     doctor
     only pcie faulty 'bridge 0000:02:00.0, above GPU at 0000:20:00.0, is x4'

@@ -172,7 +172,7 @@ srun_has_option() {
 }
 
 @test "node= and fabric= must parse" {
-    cp "$PENTAD_SRCDIR/tests/topology/node.xml" n1.xml
+    cp "$PENTAD_SRCDIR/tests/topology/node/node.xml" n1.xml
     echo 'SwitchName=leaf Nodes=n[1-2]' >fabric.conf
     stack "$OURS node=$PWD/%n.xml fabric=$PWD/fabric.conf"
     SLURMD_NODENAME=n1 doctor
@@ -304,7 +304,7 @@ srun_has_option() {
     only pmix "$verdict" 'exchange=pmix, but*write exchange=auto'
     stack "$OURS"
     doctor --skip plugin
-    says pmix sound 'Slurm has no PMIx, so tasks meet over TCP'
+    says pmix sound 'Slurm has no PMIx, so the rendezvous is over TCP'
 }
 
 @test "the health check of the manual drains a sick node, and no other" {

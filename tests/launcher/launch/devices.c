@@ -1,5 +1,5 @@
 /* Which GPUs a node's tasks have, from what their driver and Slurm say. */
-#include "launcher/launch/devices.h"
+#include "launcher/launch/node_records.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/launch/exchange/bundle.h"
+#include "launcher/launch/record.h"
 #include "tests/common/unit.h"
-#include "tests/topology/steps.h"
+#include "tests/launcher/launch/steps.h"
 
 struct received {
     size_t rounds[3], tcp, pmix;
@@ -35,7 +35,7 @@ static void bytes_are_few_and_grow_with_the_nodes(void **state)
     }
 }
 
-static void each_kind_of_node_is_described_once(void **state)
+static void each_type_of_node_is_described_once(void **state)
 {
     (void)state;
     size_t one = launch((struct generated_step){.nodes = 16, .kinds = 2}).rounds[1];
@@ -70,7 +70,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_are_few_and_grow_with_the_nodes),
-        cmocka_unit_test(each_kind_of_node_is_described_once),
+        cmocka_unit_test(each_type_of_node_is_described_once),
         cmocka_unit_test(a_bundle_names_any_set_of_tasks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* The default backend, on made-up /dev and /sys, with the stand-in for NVML in topology/nvml.c. */
+/* The default backend, on made-up /dev and /sys, with the stand-in for NVML in topology/node. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>

@@ -29,7 +29,7 @@ static int roll(struct annealing *walk, int count)
     return (int)((pt_mix64(walk->dice++) >> 32) * (uint64_t)count >> 32);
 }
 
-/* Judges the move just made. If it is refused, the caller moves the hosts back. */
+/* Prices the move just made. If it is refused, the caller moves the hosts back. */
 static bool accept(struct annealing *walk, struct pt_order_cost cost_before, int64_t score_before)
 {
     struct pt_order_search *search = walk->search;
@@ -166,7 +166,7 @@ static int64_t heat_for(const struct pt_problem *problem, const struct pt_groups
     return INT64_C(4) * PT_PRICE_SWITCH * groups->weight * tasks;
 }
 
-/* Presses the cheapest order ever harder, so that it gives up the least that the ceiling needs. */
+/* Presses the cheapest order ever harder, so that it gives up the least that the cap needs. */
 static void repair(struct annealing *walk, int64_t limit)
 {
     struct pt_order_search *search = walk->search;

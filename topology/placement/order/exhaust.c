@@ -8,7 +8,7 @@
 enum {
     MOST_HOSTS = 16,
     MOST_ORDERS = 200000,
-    SLACK = 50, /* the ceiling is one part in this many above the least */
+    SLACK = 50, /* the cap is one part in this many above the least */
 };
 
 struct branch_and_bound {
@@ -89,7 +89,7 @@ static bool promising(const struct branch_and_bound *tree, struct pt_order_cost 
     const struct pt_order_search *search = tree->search;
     if (tree->switches_only)
         return cost.switches < tree->least;
-    return cost.switches <= search->ceiling &&
+    return cost.switches <= search->cap &&
            pt_search_score_of(search, cost, tree->order[0]) < search->best_score;
 }
 
@@ -97,7 +97,7 @@ static bool promising(const struct branch_and_bound *tree, struct pt_order_cost 
 static void record(struct branch_and_bound *tree)
 {
     tree->least = pt_min(tree->least, tree->search->cost.switches);
-    pt_search_lower_ceiling(tree->search, tree->least + tree->least / SLACK);
+    pt_search_lower_cap(tree->search, tree->least + tree->least / SLACK);
     pt_search_keep(tree->search);
 }
 
@@ -137,7 +137,7 @@ static void compare_hosts(struct branch_and_bound *tree)
 
 bool pt_search_exhaust(struct pt_order_search *search, int64_t limit)
 {
-    struct branch_and_bound tree = {.search = search, .limit = limit, .least = search->ceiling};
+    struct branch_and_bound tree = {.search = search, .limit = limit, .least = search->cap};
     struct prefix empty = {.left = (1U << search->problem->host_count) - 1};
     compare_hosts(&tree);
     pt_search_load(search, search->best);

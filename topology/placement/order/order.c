@@ -9,38 +9,26 @@
 #include "topology/placement/order/search.h"
 #include "topology/placement/placement.h"
 
-struct rack_member {
-    const char *rack;
-    int host;
-};
-
-static int compare_members(const void *left, const void *right)
-{
-    const struct rack_member *a = left, *b = right;
-    int order = strcmp(a->rack, b->rack);
-    return order ? order : a->host - b->host;
-}
-
 /* Fills in the rack of each placed host. */
 static int find_racks(struct pt_placement *placement, struct pt_error *error)
 {
     int count = placement->host_count;
-    struct rack_member *members = calloc(count, sizeof *members);
+    struct pt_name *members = calloc(count, sizeof *members);
     if (!members)
         return pt_out_of_memory(error);
     for (int i = 0; i < count; i++)
-        members[i] = (struct rack_member){pt_rack_name(&placement->hosts[i]), i};
-    qsort(members, count, sizeof *members, compare_members);
+        members[i] = (struct pt_name){pt_rack_name(&placement->hosts[i]), i};
+    pt_names_sort(members, count);
 
     for (int first = 0, end = 0; first < count; first = end) {
-        while (end < count && !strcmp(members[end].rack, members[first].rack))
+        while (end < count && !strcmp(members[end].name, members[first].name))
             end++;
         /* An ordinary NVSwitch node can have a clique too, all to itself. */
-        int senior = members[first].host;
+        int senior = members[first].index;
         bool rack =
-            *members[first].rack && (end - first > 1 || placement->hosts[senior].node->rack_nodes);
+            *members[first].name && (end - first > 1 || placement->hosts[senior].node->rack_nodes);
         for (int i = first; i < end; i++)
-            placement->placed[members[i].host].rack = rack ? senior : PT_NO_RACK;
+            placement->placed[members[i].index].rack = rack ? senior : PT_NO_RACK;
     }
     free(members);
     return 0;
@@ -77,11 +65,11 @@ static int compare_leaf_names(const struct pt_problem *problem, int a, int b)
     return strverscmp(leaf_name(&hosts[a].path), leaf_name(&hosts[b].path));
 }
 
-/* Of the orders that plain sorting gives, the least cross-switch traffic becomes the ceiling. */
+/* Of the orders that plain sorting gives, the least cross-switch traffic becomes the cap. */
 static void offer_sorted(struct pt_order_search *search, const int *order)
 {
     pt_search_load(search, order);
-    pt_search_lower_ceiling(search, search->cost.switches);
+    pt_search_lower_cap(search, search->cost.switches);
     pt_search_keep(search);
 }
 
@@ -176,42 +164,33 @@ static int run_search(struct pt_order_search *search, int *order, struct pt_erro
     return 0;
 }
 
-static int solve(struct pt_problem *problem, int *order, struct pt_error *error)
-{
-    if (problem->kind_count == 1 || !problem->flows->count) {
-        memcpy(order, problem->by_switch, problem->host_count * sizeof *order);
-        return 0;
-    }
-    if (pt_problem_connect(problem, error))
-        return -1;
-    struct pt_order_search search;
-    int status = pt_search_start(problem, &search, error) ? -1 : run_search(&search, order, error);
-    pt_search_free(&search);
-    return status;
-}
-
 static int order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
                        struct pt_error *error)
 {
     struct pt_problem problem;
-    int status = pt_problem_describe(placement, flows, &problem, error)
-                     ? -1
-                     : solve(&problem, placement->order, error);
+    struct pt_order_search search = {0};
+    bool failed = pt_problem_describe(placement, flows, &problem, error);
+    if (!failed && (problem.kind_count == 1 || !flows->count))
+        memcpy(placement->order, problem.by_switch, problem.host_count * sizeof *placement->order);
+    else if (!failed)
+        failed = pt_problem_connect(&problem, error) || pt_search_start(&problem, &search, error) ||
+                 run_search(&search, placement->order, error);
+    pt_search_free(&search);
     pt_problem_free(&problem);
-    return status;
+    return failed ? -1 : 0;
 }
 
-/* The layout that one kind's ranks have among themselves; or the nearest, if they have none. */
+/* The layout that one type's ranks have among themselves; or the nearest, if they have none. */
 static struct pt_spec part_of(const struct pt_placement *placement, int ranks)
 {
     struct pt_spec spec = placement->spec;
     struct pt_degrees *by = &spec.degrees;
     spec.world = ranks;
-    if (placement->arrangement.meeting == PT_MEET_STAGES) {
+    if (placement->arrangement.boundary == PT_BOUNDARY_STAGES) {
         by->pp = ranks / pt_stage_size(by);
         return spec;
     }
-    if (placement->arrangement.meeting != PT_MEET_REPLICAS)
+    if (placement->arrangement.boundary != PT_BOUNDARY_REPLICAS)
         by->pp = 1;
     pt_shrink_groups(&spec, ranks / by->pp);
     return spec;
@@ -226,22 +205,22 @@ static int order_part(struct pt_placement *part, struct pt_error *error)
     return failed ? -1 : 0;
 }
 
-/* Room for any one kind. */
+/* Room for any one type. */
 struct type_scratch {
     struct pt_placement part;
     struct pt_host *hosts;
     int *origin; /* of each of those, among all the hosts */
 };
 
-/* `before` hosts of earlier kinds come first in each round. */
-static int order_kind(struct pt_placement *placement, int kind, int before,
+/* `before` hosts of earlier types come first in each round. */
+static int order_type(struct pt_placement *placement, int type, int before,
                       struct type_scratch *scratch, struct pt_error *error)
 {
     struct pt_placement *part = &scratch->part;
-    part->spec = part_of(placement, placement->kinds.kinds[kind].ranks);
+    part->spec = part_of(placement, placement->types.types[type].ranks);
     part->host_count = 0;
     for (int host = 0; host < placement->host_count; host++) {
-        if (placement->placed[host].kind != kind)
+        if (placement->placed[host].type != type)
             continue;
         scratch->hosts[part->host_count] = placement->hosts[host];
         scratch->origin[part->host_count++] = host;
@@ -267,9 +246,9 @@ static int order_by_type(struct pt_placement *placement, struct pt_error *error)
     int status = scratch.part.placed && scratch.part.order && scratch.hosts && scratch.origin
                      ? 0
                      : pt_out_of_memory(error);
-    for (int kind = 0, before = 0; !status && kind < placement->kinds.count; kind++) {
-        status = order_kind(placement, kind, before, &scratch, error);
-        before += placement->kinds.kinds[kind].hosts / placement->arrangement.rounds;
+    for (int type = 0, before = 0; !status && type < placement->types.count; type++) {
+        status = order_type(placement, type, before, &scratch, error);
+        before += placement->types.types[type].hosts / placement->arrangement.rounds;
     }
     free(scratch.part.placed);
     free(scratch.part.order);
@@ -283,6 +262,6 @@ int pt_order_hosts(struct pt_placement *placement, const struct pt_flows *flows,
 {
     if (find_racks(placement, error))
         return -1;
-    return placement->kinds.count > 1 ? order_by_type(placement, error)
+    return placement->types.count > 1 ? order_by_type(placement, error)
                                       : order_hosts(placement, flows, error);
 }

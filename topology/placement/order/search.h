@@ -1,9 +1,63 @@
-/* The state of the search for an order of the hosts: the one in hand, its cost, and the best. */
+/* The search for an order of the hosts: its problem, the order in hand, its cost, and the best. */
 #ifndef PENTAD_TOPOLOGY_PLACEMENT_ORDER_SEARCH_H
 #define PENTAD_TOPOLOGY_PLACEMENT_ORDER_SEARCH_H
 
 #include "common/arithmetic.h"
-#include "topology/placement/order/problem.h"
+#include "topology/placement/placement.h"
+
+/*
+ * The ordering of hosts, as a problem in numbers.
+ *
+ * Ranks are cut into units: equal runs, as long as possible while every host holds whole ones.
+ * Traffic makes a graph of the units, which is the same for any order of the hosts. An order gives
+ * each unit a seat, and an edge costs its weight times the prices of what lies between its seats.
+ */
+
+/* Hosts, switches and racks are all named by their first host in Slurm's order. */
+struct pt_host_site {
+    int units, first_seat;
+    int kind; /* hosts of one kind can change places at no cost */
+    int leaf, rack;
+    int depth, switches[PT_MAX_LEVELS];
+};
+
+/* A host's room for one unit. */
+struct pt_seat {
+    int host, leaf, rack; /* a host outside any rack counts as one itself */
+    int rails;            /* a hash of the GPU positions */
+};
+
+struct pt_edge {
+    int to;
+    int weight;
+    int aligned; /* the part between ranks at the same offset in their units */
+};
+
+struct pt_problem {
+    const struct pt_placement *placement;
+    const struct pt_flows *flows;
+    int host_count, kind_count;
+    int unit_size, unit_count;
+    bool equal_hosts;           /* all have as many tasks */
+    struct pt_host_site *sites; /* [host_count] */
+    struct pt_seat *seats;      /* [unit_count] */
+    int *by_switch;        /* [host_count] neighbours together, and otherwise in Slurm's order */
+    int *by_switch_name;   /* [host_count] sorted by the names on their paths */
+    int *first_edge;       /* [unit_count + 1] */
+    struct pt_edge *edges; /* each is listed from both ends */
+};
+
+/* Fills in all but the graph. Free the problem even if this fails. */
+int pt_problem_describe(const struct pt_placement *placement, const struct pt_flows *flows,
+                        struct pt_problem *problem, struct pt_error *error);
+
+int pt_problem_connect(struct pt_problem *problem, struct pt_error *error);
+
+void pt_problem_free(struct pt_problem *problem);
+
+/* Sorts host indices. `compare` gets two of them; ties keep Slurm's order. */
+typedef int pt_host_comparison(const struct pt_problem *problem, int a, int b);
+void pt_sort_hosts(const struct pt_problem *problem, int *hosts, pt_host_comparison *compare);
 
 /* What a unit of traffic pays for each thing that it leaves. */
 enum {
@@ -61,11 +115,11 @@ struct pt_order_search {
     struct pt_seat *seats;   /* [unit_count] by unit */
     struct pt_straddle straddle;
     struct pt_order_cost cost;
-    int64_t ceiling; /* an order with more cross-switch traffic is never the best */
-    int urgency;     /* how often the price of going above it is doubled, up to 10 */
-    int *best;       /* [host_count] */
+    int64_t cap; /* an order with more cross-switch traffic is never the best */
+    int urgency; /* how often the price of going above it is doubled, up to 10 */
+    int *best;   /* [host_count] */
     int64_t best_score, best_switches;
-    int *cheapest; /* [host_count] of the orders offered, whatever the ceiling */
+    int *cheapest; /* [host_count] of the orders offered, whatever the cap */
     int64_t cheapest_total;
     /* Effort so far, in about the time to price an edge. Limits are set in this and not in seconds,
      * so that every node stops at the same point. */
@@ -101,8 +155,8 @@ static inline int64_t pt_search_score(const struct pt_order_search *search)
     return pt_search_score_of(search, search->cost, search->order[0]);
 }
 
-/* Forgets the best order if it is above `ceiling`; keep one that is not, next. */
-void pt_search_lower_ceiling(struct pt_order_search *search, int64_t ceiling);
+/* Forgets the best order if it is above `cap`; keep one that is not, next. */
+void pt_search_lower_cap(struct pt_order_search *search, int64_t cap);
 
 /* Keeps the order in hand if it is better than the best. */
 void pt_search_keep(struct pt_order_search *search);
@@ -115,13 +169,13 @@ void pt_search_offer(struct pt_order_search *search, const int *order);
 /* Offers orders built by fitting groups to switches. */
 int pt_search_construct(struct pt_order_search *search, int64_t limit, struct pt_error *error);
 
-/* Improves the best order by small changes, and tries to bring the cheapest under the ceiling. */
+/* Improves the best order by small changes, and tries to bring the cheapest under the cap. */
 void pt_search_anneal(struct pt_order_search *search, int64_t limit);
 
 /* Whether the problem has few enough distinct orders for the next function. */
 bool pt_search_is_small(const struct pt_problem *problem);
 
-/* Lowers the ceiling to 2% above the least possible, and finds the best order. True if done. */
+/* Lowers the cap to 2% above the least possible, and finds the best order. True if done. */
 bool pt_search_exhaust(struct pt_order_search *search, int64_t limit);
 
 #endif
