@@ -1,14 +1,21 @@
 /* `pentad run`: places this task and becomes its command. The plugin's way in, too. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/error.h"
 #include "common/handoff.h"
 #include "common/installation.h"
 #include "common/options.h"
+#include "common/signals.h"
 #include "launcher/commands.h"
 #include "launcher/launch/launch.h"
 #include "launcher/process.h"
@@ -24,21 +31,6 @@
  *         shepherd   one for each rank: hides the rank's exit while others are still saving
  *           command  in its shepherd's process group
  */
-
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "common/arithmetic.h"
-#include "common/error.h"
-#include "common/signals.h"
-#include "launcher/process.h"
 
 /* "PID:MASK": the supervisor, and the signals that it ignores, which mpirun would reset. */
 #define SUPERVISOR_VARIABLE "PENTAD_SUPERVISOR"

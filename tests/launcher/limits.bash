@@ -228,5 +228,5 @@ sized_nccl() {
 
 sized_matrix() {
     repeat "$1" 'step %d of the job has started\n' >log
-    cat log "${BASH_SOURCE[0]%/*}/smi.txt" log >input && as_capture
+    cat log "${BASH_SOURCE[0]%/*}/../topology/node/smi.txt" log >input && as_capture
 }

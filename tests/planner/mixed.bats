@@ -118,7 +118,7 @@ above() {
 @test "what cannot run is refused" {
     set -- --nodes 1:dgx-h100 1:mi300x
     refuses 'use dp=2,tp=8,cp=1,pp=1,ep=1, or a multiple of 16 ranks of each type' plan --layout tp=8,cp=2 "$@"
-    refuses 'would mix kinds' plan --layout ep=16,stack=megatron "$@"
+    refuses 'would mix GPU types' plan --layout ep=16,stack=megatron "$@"
     set -- "$@" --model "$TINY"
     refuses 'split=9:9 has 18 layers in all' plan --layout pp=2,split=9:9 "$@"
     refuses 'cannot be divided as shares=' plan --layout shares=100x8:1x8,batch=16 "$@"

@@ -45,7 +45,7 @@ END
 srun -w n1,n3 --ntasks-per-node=1 --gpus-per-node=1 --parallel-layout=cp=2 echo started
 END
     printed started started
-    said_once 'warning: tp=1,cp=2,ep=1 would mix kinds'
+    said_once 'warning: tp=1,cp=2,ep=1 would mix GPU types'
 }
 
 @test "auto hands a split to our worker, and none to a program that would ignore it" {

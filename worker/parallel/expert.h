@@ -13,6 +13,7 @@
 
 #include "model/shard.h"
 #include "worker/parallel/group.h"
+#include "worker/parallel/tracker.h"
 
 /* The host's memory for dispatching. A dense model has none, and gets NULL. */
 struct pt_dispatcher;
@@ -47,12 +48,6 @@ void pt_expert_dispatch(const struct pt_routes *routes, int round, struct pt_ten
                         struct pt_tensor from_sorted);
 void pt_expert_return(const struct pt_routes *routes, int round, struct pt_tensor to_sorted,
                       struct pt_tensor from_experts);
-
-/* Each is 1 if routing is even, and 0 in a dense model. */
-struct pt_expert_load {
-    float expert, rank; /* the tokens of the rank's busiest expert, and of all of its experts */
-    float rounds;       /* that a layer took, on average */
-};
 
 /* Counts a forward pass of the stage's layer number `layer`, from what the host knows already. */
 void pt_count_expert_load(const struct pt_routes *routes, int layer);

@@ -11,7 +11,7 @@
 #define PENTAD_WORKER_PARALLEL_TRACKER_H
 
 #include "common/degrees.h"
-#include "worker/parallel/expert.h"
+#include "worker/parallel/engine.h"
 #include "worker/parallel/progress.h"
 
 /* Where a step's time went on one rank. docs/formats.md defines them. */
@@ -35,6 +35,12 @@ static inline const char *pt_time_category_name(enum pt_time_category category)
     return names[category] ? names[category]
                            : pt_dimension_name((enum pt_dimension)(category - PT_TIME_WAITING));
 }
+
+/* Each is 1 if routing is even, and 0 in a dense model. */
+struct pt_expert_load {
+    float expert, rank; /* the tokens of the rank's busiest expert, and of all of its experts */
+    float rounds;       /* that a layer took, on average */
+};
 
 /* Nothing but floats, since it travels as a term of a sum. */
 struct pt_timings {

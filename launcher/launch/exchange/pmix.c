@@ -14,8 +14,11 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/error.h"
+#include "launcher/launch/exchange/absence.h"
 #include "launcher/launch/exchange/exchange.h"
 #include "launcher/launch/record.h"
+#include "launcher/process.h"
 
 /* Finding out, once a PMIx fence is overdue, which tasks never came. */
 
@@ -24,17 +27,6 @@
  * retries, and every answer with it. So only one task per node asks other nodes, one node at a
  * time, and it tries each with a single question first.
  */
-
-#include <pmix.h>
-#include <poll.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/error.h"
-#include "launcher/launch/exchange/absence.h"
-#include "launcher/process.h"
 
 /* At most. It takes a few, unless a node's tasks have all exited, or the first's are absent. */
 enum { ROLL_CALL_SECONDS = 90 };

@@ -13,7 +13,7 @@
 static int find_racks(struct pt_placement *placement, struct pt_error *error)
 {
     int count = placement->host_count;
-    struct pt_name *members = calloc(count, sizeof *members);
+    struct pt_name *members = calloc((size_t)count + 1, sizeof *members);
     if (!members)
         return pt_out_of_memory(error);
     for (int i = 0; i < count; i++)
