@@ -490,8 +490,9 @@ void pt_nvml_read_health(struct pt_nvml_health *health)
 {
     struct nvml nvml;
     *health = (struct pt_nvml_health){0};
-    health->outcome = classify(open_nvml(&nvml), health->failure);
-    if (health->outcome != PT_NVML_ANSWERS)
+    int opened = open_nvml(&nvml);
+    health->outcome = classify(opened, health->failure);
+    if (opened != SUCCESS)
         return;
     unsigned total = 0;
     health->outcome = classify(nvml.count(&total), health->failure);
