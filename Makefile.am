@@ -24,7 +24,7 @@ TIMED_TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE
 
-# With CI=true, missing test data is a failure; but an unpacked archive has none beside it. The
+# With CI=true every optional part is required, which an unpacked archive need not have. The
 # target's name is hidden from automake, which would take this for a rule in place of its own.
 archive_check = distcheck
 $(archive_check): export CI =

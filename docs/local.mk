@@ -8,6 +8,7 @@ dist_doc_DATA += \
 	docs/data.md \
 	docs/dimensions.svg \
 	docs/doctor.md \
+	docs/families.md \
 	docs/formats.md \
 	docs/frameworks.md \
 	docs/install.md \

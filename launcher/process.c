@@ -68,7 +68,7 @@ bool pt_getenv_int(const char *name, int low, int high, int *number)
     return true;
 }
 
-int pt_set_defaults(const struct pt_setting *settings, int count, struct pt_error *error)
+int pt_set_defaults(const struct pt_env_variable *settings, int count, struct pt_error *error)
 {
     for (int i = 0; i < count; i++)
         if (setenv(settings[i].name, settings[i].value, 0))
@@ -84,7 +84,7 @@ int pt_share_machine(int ranks, struct pt_error *error)
 
     char threads[16];
     snprintf(threads, sizeof threads, "%d", (int)pt_max(1, cpus / ranks));
-    const struct pt_setting settings[] = {
+    const struct pt_env_variable settings[] = {
         {"OMP_NUM_THREADS", threads},
         /* A rank that spins while it waits takes the core from the one that it waits for. */
         {"OMPI_MCA_mpi_yield_when_idle", ranks > cpus ? "1" : "0"},

@@ -20,7 +20,7 @@ int pt_check_command(const char *name, struct pt_error *error);
 /* Becomes the command. Returns only on failure. */
 int pt_exec(char *const *command, struct pt_error *error);
 
-struct pt_setting {
+struct pt_env_variable {
     const char *name, *value;
 };
 
@@ -28,7 +28,7 @@ struct pt_setting {
 bool pt_getenv_int(const char *name, int low, int high, int *number);
 
 /* Sets those of the variables that the user has not. */
-int pt_set_defaults(const struct pt_setting *settings, int count, struct pt_error *error);
+int pt_set_defaults(const struct pt_env_variable *settings, int count, struct pt_error *error);
 
 /* Keeps `ranks` processes, all on this machine, from fighting over its CPUs. */
 int pt_share_machine(int ranks, struct pt_error *error);

@@ -11,6 +11,7 @@ planner_libplanner_la_SOURCES = \
 	planner/cost/kernels.c \
 	planner/cost/memory.c \
 	planner/cost/network.c planner/cost/network.h \
+	planner/cost/prediction.h \
 	planner/cost/terms.c planner/cost/terms.h \
 	planner/cost/uneven.c \
 	planner/cost/worker.c \

@@ -55,7 +55,7 @@ static int exchange_backends(const struct pt_options *options, const struct pt_j
         return -1;
     if (job->rank != 0 || backends->count == 1)
         return 0;
-    char list[PT_MAX_KINDS * 100] = "";
+    char list[PT_MAX_BACKENDS * 100] = "";
     for (const struct pt_backend_group *group = backends->of;
          group < backends->of + backends->count; group++)
         pt_append(list, sizeof list, "%s%d on %s in %s", *list ? ", " : "", group->ranks,

@@ -17,7 +17,7 @@ static void count_subgroups(struct pt_bridge_group *group, const int *ranks)
 {
     const struct pt_bridge_options *own = &group->bridge->own;
     for (int i = 0; i < group->size; i++) {
-        int backend = own->kind_of[ranks[i]];
+        int backend = own->backend_of[ranks[i]];
         group->members[i] = (struct pt_bridge_member){backend, group->subgroups[backend].count++};
         group->subgroups[backend].before += i < group->index;
         group->widen |= own->types[backend] != own->types[group->backend];
@@ -27,7 +27,7 @@ static void count_subgroups(struct pt_bridge_group *group, const int *ranks)
 static void list_subgroups(struct pt_bridge_group *group)
 {
     int *next = group->by_backend;
-    for (int backend = 0; backend < PT_MAX_KINDS; backend++) {
+    for (int backend = 0; backend < PT_MAX_BACKENDS; backend++) {
         group->subgroups[backend].members = next;
         next += group->subgroups[backend].count;
     }
@@ -69,7 +69,7 @@ static int join(struct pt_device *device, const struct pt_membership *membership
                                       .next = bridge->groups,
                                       .size = membership->size,
                                       .index = membership->index,
-                                      .backend = bridge->own.kind_of[bridge->own.rank]};
+                                      .backend = bridge->own.backend_of[bridge->own.rank]};
     bridge->groups = group;
     *communicator = (struct pt_communicator *)group;
 

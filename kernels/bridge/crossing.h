@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "kernels/bridge/bridge.h"
+#include "kernels/bridge/options.h"
 
 /* What callers have as a pt_communicator. */
 struct pt_bridge_group {
@@ -30,7 +30,7 @@ struct pt_bridge_group {
         int count;
         int before;   /* how many of them have a lower index in the group than this rank */
         int *members; /* ascending */
-    } subgroups[PT_MAX_KINDS];
+    } subgroups[PT_MAX_BACKENDS];
     int *by_backend; /* holds the subgroups' members */
     int *rows;       /* this backend's members, and then the others; each lot ascending */
 };

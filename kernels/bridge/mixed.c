@@ -64,7 +64,7 @@ static bool is_other_backend(const struct pt_bridge_group *group, int backend)
 static int other_backends(const struct pt_bridge_group *group)
 {
     int count = 0;
-    for (int backend = 0; backend < PT_MAX_KINDS; backend++)
+    for (int backend = 0; backend < PT_MAX_BACKENDS; backend++)
         count += is_other_backend(group, backend);
     return count;
 }
@@ -213,7 +213,7 @@ static void post(const struct sweep_chunk *chunk)
     struct dealing owners = {group->rows + subgroup->count, group->size - subgroup->count, width};
     struct pt_message *end =
         cut(messages, chunk->share, subgroup->before * chunk->share.cols, owners, sums);
-    for (int backend = 0, term = 0; backend < PT_MAX_KINDS; backend++) {
+    for (int backend = 0, term = 0; backend < PT_MAX_BACKENDS; backend++) {
         if (!is_other_backend(group, backend))
             continue;
         const struct pt_bridge_subgroup *other = &group->subgroups[backend];

@@ -201,7 +201,7 @@ static void set_variables(FILE *reply, const struct pt_step *step, int task)
         set_jax(reply, step, task, master);
 }
 
-int pt_environment_write(const struct pt_step *step, int task, struct pt_setting needed,
+int pt_environment_write(const struct pt_step *step, int task, struct pt_env_variable needed,
                          struct pt_blob *environment, struct pt_error *error)
 {
     FILE *reply = open_memstream(&environment->data, &environment->size);

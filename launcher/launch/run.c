@@ -192,7 +192,7 @@ static int shepherd_rank(struct pt_error *error)
 }
 
 /* As variables rather than options, so that the user's own win. */
-static const struct pt_setting defaults[] = {
+static const struct pt_env_variable defaults[] = {
     {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
     {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
     {"OMPI_MCA_orte_execute_quiet", "1"}, /* a rank that fails says why itself */

@@ -51,7 +51,7 @@ void pt_step_free(struct pt_step *step);
 /* What a placed task starts with: its variables and its CPUs, as a reply of common/handoff.h. */
 
 /* For that task of the caller's node. `needed` is the exchange's. The caller frees the data. */
-int pt_environment_write(const struct pt_step *step, int task, struct pt_setting needed,
+int pt_environment_write(const struct pt_step *step, int task, struct pt_env_variable needed,
                          struct pt_blob *environment, struct pt_error *error);
 
 /* To this process, as the plugin would. It writes over the data. */

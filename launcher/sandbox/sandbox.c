@@ -106,8 +106,8 @@ static int preload_sanitizer(struct pt_error *error)
     Dl_info runtime;
     if (!dladdr(dlsym(RTLD_DEFAULT, "__asan_init"), &runtime))
         return pt_fail(error, "cannot find AddressSanitizer's library; link pentad to it shared");
-    const struct pt_setting settings[] = {{"LD_PRELOAD", runtime.dli_fname},
-                                          {"ASAN_OPTIONS", "detect_leaks=0"}};
+    const struct pt_env_variable settings[] = {{"LD_PRELOAD", runtime.dli_fname},
+                                               {"ASAN_OPTIONS", "detect_leaks=0"}};
     return pt_set_defaults(settings, PT_COUNT(settings), error);
 #else
     (void)error;
@@ -125,7 +125,7 @@ static int set_environment(const struct pt_cluster *cluster, struct pt_error *er
 
     char conf[PATH_MAX], node[PATH_MAX];
     const char *interface = cluster->node_addresses ? PT_SUBNET_INTERFACE : "lo";
-    const struct pt_setting settings[] = {
+    const struct pt_env_variable settings[] = {
         {"SLURM_CONF", pt_cluster_path(cluster, conf, "slurm.conf")},
         {"PENTAD_SITE_NODE", pt_cluster_path(cluster, node, "n/%%n/node")},
         {"PENTAD_SITE_INTERFACE", interface},

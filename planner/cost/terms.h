@@ -3,8 +3,7 @@
 #define PENTAD_PLANNER_COST_TERMS_H
 
 #include "model/tensors.h"
-#include "planner/cost/cost_model.h"
-#include "planner/cost/frameworks.h"
+#include "planner/cost/prediction.h"
 
 enum { PT_MOST_MATRICES = PT_MODULE_PARAMETERS };
 

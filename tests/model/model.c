@@ -78,6 +78,19 @@ static void parameters_are_counted_as_published(void **state)
     }
 }
 
+/* An untied embedding is only looked up, so it adds parameters and no FLOPs. */
+static void flops_count_matmuls_and_not_lookups(void **state)
+{
+    (void)state;
+    struct pt_model untied = read_config("llama", "'tie_word_embeddings': false");
+    struct pt_model tied = read_config("llama", "'tie_word_embeddings': true");
+    struct pt_counts counts = pt_model_counts(&untied, 0);
+    double table = (double)untied.vocabulary * untied.hidden;
+    assert_int_equal(counts.parameters - pt_model_counts(&tied, 0).parameters, table);
+    assert_int_equal(counts.flops, pt_model_counts(&tied, 0).flops);
+    assert_int_equal(counts.flops, 6 * (counts.parameters - table));
+}
+
 struct tally {
     struct pt_model model;
     int64_t parameters;
@@ -178,6 +191,7 @@ static void degrees_must_fit_the_model(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flops_count_matmuls_and_not_lookups),
         cmocka_unit_test(published_configs_are_read),
         cmocka_unit_test(parameters_are_counted_as_published),
         cmocka_unit_test(the_count_is_the_sum_of_the_tensors),

@@ -8,7 +8,7 @@
 #include "topology/layout/grid.h"
 #include "worker/parallel/agreement.h"
 
-enum { PAGE_RUNS = 2048, LONGEST_RUN = UINT16_MAX / PT_MAX_KINDS };
+enum { PAGE_RUNS = 2048, LONGEST_RUN = UINT16_MAX / PT_MAX_BACKENDS };
 
 /* Its key, its size and the version's place never change, so that any release can refuse another.
  */
@@ -19,10 +19,10 @@ struct introduction {
 
 /*
  * The summary is the map up to `by_rank`, and pages of runs follow it. A run is its number of
- * ranks, times PT_MAX_KINDS, plus their backend's number.
+ * ranks, times PT_MAX_BACKENDS, plus their backend's number.
  */
 #define SUMMARY_BYTES                                                                              \
-    (offsetof(struct pt_backend_map, of) + sizeof(struct pt_backend_group[PT_MAX_KINDS]))
+    (offsetof(struct pt_backend_map, of) + sizeof(struct pt_backend_group[PT_MAX_BACKENDS]))
 
 static int check_agreement(const struct introduction *other, const struct pt_backend_group *first,
                            const struct pt_shared_options *settings, struct pt_error *error)
@@ -48,9 +48,9 @@ static int add_rank(struct pt_backend_map *map, const struct pt_backend_group *g
     int number = 0;
     while (number < map->count && strcmp(map->of[number].name, group->name) != 0)
         number++;
-    if (number == PT_MAX_KINDS)
+    if (number == PT_MAX_BACKENDS)
         return pt_refuse(error, "with %s on rank %d, the job has more than %d backends; use fewer",
-                         group->name, group->first, PT_MAX_KINDS);
+                         group->name, group->first, PT_MAX_BACKENDS);
     if (number == map->count)
         map->of[map->count++] = *group;
     map->of[number].ranks++;
@@ -69,7 +69,7 @@ static int publish(const struct pt_backend_map *map, const struct pt_rendezvous 
             int first = rank, end = (int)pt_min(job->world, first + LONGEST_RUN);
             while (rank < end && map->by_rank[rank] == map->by_rank[first])
                 rank++;
-            runs[i] = (uint16_t)((rank - first) * PT_MAX_KINDS + map->by_rank[first]);
+            runs[i] = (uint16_t)((rank - first) * PT_MAX_BACKENDS + map->by_rank[first]);
         }
         if (job->put(job->store, pt_numbered_key("kinds/page", page).text, runs, sizeof runs,
                      error))
@@ -111,8 +111,8 @@ static int learn(struct pt_backend_map *map, const struct pt_backend_group *own,
                      error))
             return -1;
         for (int i = 0; i < PAGE_RUNS; i++) {
-            int length = (int)pt_min(runs[i] / PT_MAX_KINDS, job->world - rank);
-            memset(map->by_rank + rank, runs[i] % PT_MAX_KINDS, length);
+            int length = (int)pt_min(runs[i] / PT_MAX_BACKENDS, job->world - rank);
+            memset(map->by_rank + rank, runs[i] % PT_MAX_BACKENDS, length);
             rank += length;
         }
     }

@@ -25,8 +25,8 @@ struct pt_backend_group {
 
 struct pt_backend_map {
     int count;
-    struct pt_backend_group of[PT_MAX_KINDS]; /* in the order of their first ranks */
-    uint8_t *by_rank;                         /* NULL if there is one backend */
+    struct pt_backend_group of[PT_MAX_BACKENDS]; /* in the order of their first ranks */
+    uint8_t *by_rank;                            /* NULL if there is one backend */
 };
 
 /*

@@ -155,7 +155,7 @@ int pt_engine_exchange_backends(struct pt_engine *engine, const struct pt_shared
         .local = *local,
         .rank = rendezvous->rank,
         .world = rendezvous->world,
-        .kind_of = backends->by_rank,
+        .backend_of = backends->by_rank,
     };
     for (int i = 0; i < backends->count; i++)
         bridge.types[i] = backends->of[i].type;

@@ -59,18 +59,18 @@ static int open_conf(const char *path, const struct conf_file *parent, struct co
     return 0;
 }
 
-struct conf_reader {
+struct slurm_conf_reader {
     const char *path; /* of slurm.conf, beside which all relative names are */
     struct pt_slurm_conf *conf;
     int files;
 };
 
-static int read_file(struct conf_reader *reader, const char *path, const struct conf_file *parent,
-                     struct pt_error *error);
+static int read_file(struct slurm_conf_reader *reader, const char *path,
+                     const struct conf_file *parent, struct pt_error *error);
 
 /* %c stands for the cluster's name, in lower case. */
-static int include(struct conf_reader *reader, const char *name, const struct conf_file *parent,
-                   struct pt_error *error)
+static int include(struct slurm_conf_reader *reader, const char *name,
+                   const struct conf_file *parent, struct pt_error *error)
 {
     char expanded[PATH_MAX] = "", path[PATH_MAX];
     for (const char *mark; (mark = strstr(name, "%c")); name = mark + 2)
@@ -107,7 +107,7 @@ static void read_setting(const char *text, struct pt_slurm_conf *conf)
         *c = (char)tolower((unsigned char)*c);
 }
 
-static int read_line(struct conf_reader *reader, char *text, const struct conf_file *file,
+static int read_line(struct slurm_conf_reader *reader, char *text, const struct conf_file *file,
                      struct pt_error *error)
 {
     static const char keyword[] = "include";
@@ -123,8 +123,8 @@ static int read_line(struct conf_reader *reader, char *text, const struct conf_f
     return include(reader, text, file, error);
 }
 
-static int read_file(struct conf_reader *reader, const char *path, const struct conf_file *parent,
-                     struct pt_error *error)
+static int read_file(struct slurm_conf_reader *reader, const char *path,
+                     const struct conf_file *parent, struct pt_error *error)
 {
     if (++reader->files > MAX_FILES)
         return pt_refuse(error, "%s includes more than %d files; check that it is the right file",
@@ -145,7 +145,7 @@ static int read_file(struct conf_reader *reader, const char *path, const struct 
 int pt_slurm_conf_read(const char *path, struct pt_slurm_conf *conf, struct pt_error *error)
 {
     *conf = (struct pt_slurm_conf){0};
-    struct conf_reader reader = {.path = path, .conf = conf};
+    struct slurm_conf_reader reader = {.path = path, .conf = conf};
     if (read_file(&reader, path, NULL, error))
         return -1;
     return *conf->plugstack ? 0 : pt_path_beside(conf->plugstack, path, "plugstack.conf", error);

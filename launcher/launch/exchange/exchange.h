@@ -48,7 +48,8 @@ struct pt_exchange {
     int leader;
     int local_task, local_tasks; /* the position among this node's tasks, and their number */
     int *peers;                  /* [local_tasks] those tasks, in rising order */
-    struct pt_setting needed; /* by the task's program, after this exchange; the name may be NULL */
+    struct pt_env_variable
+        needed; /* by the task's program, after this exchange; the name may be NULL */
     struct pt_channel channel;
 
     /*

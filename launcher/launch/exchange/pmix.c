@@ -213,7 +213,7 @@ static int hold_roll_call(const pmix_proc_t *self, int tasks, const char *key, i
 #define ARRIVAL_KEY "pentad.arrival"
 
 /* With its default store, a PMIx server cannot serve a second client of the same rank. */
-#define PLAIN_STORE ((struct pt_setting){"PMIX_MCA_gds", "hash"})
+#define PLAIN_STORE ((struct pt_env_variable){"PMIX_MCA_gds", "hash"})
 
 enum { GET_TRIES = 8, GET_PAUSE_MS = 20 };
 
@@ -313,7 +313,7 @@ static int learn_peers(const pmix_proc_t *step, struct pt_exchange *exchange,
     } else if (slurm_peers &&
                !strncmp(step->nspace, PT_SLURM_NAMESPACE, strlen(PT_SLURM_NAMESPACE))) {
         known = pt_exchange_learn_peers(exchange, slurm_peers);
-        exchange->needed = (struct pt_setting){0};
+        exchange->needed = (struct pt_env_variable){0};
     }
     return known ? 0 : broke("asking PMIx for this node's tasks", status, error);
 }

@@ -156,14 +156,14 @@ static void report(const char *operation, int cases, double worst, bool passed)
 
 static int open_bridge(struct rank *rank, const struct pt_job *job, struct pt_error *error)
 {
-    static uint8_t kind_of[MOST_RANKS];
+    static uint8_t backend_of[MOST_RANKS];
     struct pt_engine *engine = &rank->engine;
     struct pt_bridge_options options = {
-        .rank = job->rank, .world = rank->world, .kind_of = kind_of, .local = job->local};
+        .rank = job->rank, .world = rank->world, .backend_of = backend_of, .local = job->local};
     options.width = WIDTH;
     for (int i = 0; i < rank->world; i++) {
-        kind_of[i] = (uint8_t)(strchr(rank->kinds, rank->kinds[i]) - rank->kinds);
-        options.types[kind_of[i]] = type_of(rank, i);
+        backend_of[i] = (uint8_t)(strchr(rank->kinds, rank->kinds[i]) - rank->kinds);
+        options.types[backend_of[i]] = type_of(rank, i);
     }
     if (pt_backend_load("cpu", &options.host, error) ||
         pt_engine_open(engine, type_of(rank, job->rank) == PT_BF16 ? "cuda-sim" : "cpu",

@@ -1,0 +1,88 @@
+/* What the cost model is asked, and what it answers. */
+#ifndef PENTAD_PLANNER_COST_PREDICTION_H
+#define PENTAD_PLANNER_COST_PREDICTION_H
+
+#include "model/model.h"
+#include "planner/cost/frameworks.h"
+#include "planner/cost/network.h"
+#include "topology/placement/gpu_types.h"
+
+enum { PT_MOST_STAGES = 256, PT_MOST_TEAMS = 2 * PT_MOST_GPU_TYPES };
+
+struct pt_mix_type {
+    const struct pt_device_type *device;
+    struct pt_network network;
+    int vendor; /* types with different numbers meet through the bridge */
+};
+
+/* Consecutive replicas that are alike. */
+struct pt_team {
+    int replicas;
+    uint8_t types[PT_MOST_STAGES]; /* by stage */
+};
+
+/* Which GPU type each stage of each replica runs on. */
+struct pt_mix {
+    int type_count, team_count;
+    struct pt_mix_type types[PT_MOST_GPU_TYPES];
+    struct pt_team teams[PT_MOST_TEAMS];
+};
+
+struct pt_cost_job {
+    const struct pt_model *model;
+    /*
+     * Resolved, with seq and batch. Left open, mbs is 1, zero is 1, and nothing is recomputed. Its
+     * dtype and stack are not read: the fields below stand for them.
+     */
+    const struct pt_spec *spec;
+    const struct pt_device_type *device;
+    const struct pt_network *network;
+    const struct pt_mix *mix; /* in place of those two, if the devices differ; else NULL */
+    double fill; /* the share of a device's memory that split=auto may use; 0 for no limit */
+    const struct pt_software *software;
+    enum pt_precision precision;
+    bool unfused_attention; /* the scores go through memory, as before FlashAttention */
+    bool whole_sequences;   /* no sequence parallelism: tensor ranks all hold every token */
+    bool loss_scaling;      /* fp16, whose gradients most stacks keep in 16 bits */
+    /*
+     * For our worker alone: take memory and bytes from the worker's own plan, which takes about a
+     * millisecond, and refuse what it refuses. Without this they are close estimates.
+     */
+    bool exact;
+};
+
+/* Seconds, along the slowest stage. They add up to the step. */
+struct pt_step_time {
+    double compute;                     /* with recomputation, and waiting for the host */
+    double exposed[PT_DIMENSION_COUNT]; /* communication that nothing hides */
+    double bubble, optimizer;
+};
+
+/* Bytes, on the fullest rank. They add up to the peak. */
+struct pt_footprint {
+    double weights, gradients, optimizer, activations;
+    double reserve; /* the driver's context, library buffers and the allocator's waste */
+};
+
+struct pt_prediction {
+    double step_seconds;
+    struct pt_step_time time;
+    double peak_memory;
+    struct pt_footprint memory;
+    /* Our worker's peak is what it allocates, with no reserve. It needs this much left free. */
+    double headroom;
+    double capacity; /* of that rank's device */
+    bool fits;
+    struct pt_partition split, shares; /* the spec's, with numbers in place of "auto" */
+    double bytes[PT_DIMENSION_COUNT];  /* that rank 0 sends in a step */
+    double tokens_per_second;          /* of the whole job */
+    double utilisation;                /* MFU: 6N + 6LdT a token, over the peak at this precision */
+};
+
+/* What `fits` compares with the device's memory. */
+static inline double pt_memory_needed(const struct pt_prediction *prediction)
+{
+    return prediction->peak_memory + prediction->headroom;
+}
+
+#endif
