@@ -8,6 +8,7 @@
 #include "common/arithmetic.h"
 #include "model/bytes_sent.h"
 #include "model/memory.h"
+#include "planner/cost/cost_model.h"
 #include "planner/cost/terms.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/parts.h"
