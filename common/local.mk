@@ -1,6 +1,7 @@
 # Needs libc alone, so the plugin may link it.
 noinst_LTLIBRARIES += common/libbase.la
 common_libbase_la_SOURCES = \
+	common/activation.h \
 	common/arithmetic.h \
 	common/clock.h \
 	common/communicator.c common/communicator.h \

@@ -15,6 +15,7 @@
 #ifndef PENTAD_KERNELS_COMPUTE_H
 #define PENTAD_KERNELS_COMPUTE_H
 
+#include "common/activation.h"
 #include "kernels/device.h"
 #include "kernels/operations.h"
 
@@ -57,17 +58,23 @@ struct pt_grouped_matmul {
     struct pt_tensor weights; /* [groups * outputs, inputs] */
     const int32_t *counts;    /* on the host, read before the call returns: they sum to `rows` */
     int groups;               /* any may have no rows */
+    /*
+     * Optional, [groups, outputs]. The forward pass adds it to y. In the weights' pass it is fp32,
+     * and the sum of each group's rows of y is added to it. The input's pass ignores it.
+     */
+    struct pt_tensor bias;
 };
 
-/* The matmul of one group, whose rows start at `first`. */
+/* The matmul of one group, whose rows start at `first`. It leaves out the bias's gradient. */
 static inline struct pt_matmul pt_matmul_of_group(const struct pt_grouped_matmul *op, int group,
                                                   int64_t first, int64_t rows)
 {
     const struct pt_tensor x = pt_rows(op->x, first, rows), y = pt_rows(op->y, first, rows);
     const struct pt_tensor weights = pt_rows(op->weights, group * y.cols, y.cols);
     const struct pt_tensor no_bias = {NULL, PT_NO_DTYPE, 0, 0, 0};
+    const struct pt_tensor bias = op->bias.data ? pt_rows(op->bias, group, 1) : no_bias;
     const struct pt_matmul passes[] = {
-        {y, x, weights, no_bias, false, true, false},
+        {y, x, weights, bias, false, true, false},
         {x, y, weights, no_bias, false, false, false},
         {weights, y, x, no_bias, true, false, true},
     };
@@ -114,6 +121,7 @@ struct pt_norm {
     struct pt_tensor stats;       /* [rows, 2], fp32, packed: receives mean and rstd */
     struct pt_tensor weight;      /* [1, cols] */
     struct pt_tensor bias;        /* [1, cols]; layer norm always has one, RMS norm never */
+    bool zero_centered;           /* 1 + weight stands in the place of the weight */
 };
 
 /* dx = the gradient through the norm, plus `residual`. dweight and dbias are added to. */
@@ -123,6 +131,7 @@ struct pt_norm_backward {
     struct pt_tensor residual; /* optional: the gradient that went around the norm */
     struct pt_tensor dout, x, stats, weight;
     struct pt_tensor dweight, dbias; /* [1, cols], fp32; dbias as the bias above */
+    bool zero_centered;
 };
 
 /*
@@ -145,23 +154,28 @@ struct pt_sliced_norm_backward {
 };
 
 /*
- * Rotary embedding, in place, pairing element i of each head with element i + head_dim / 2:
- * (a, b) becomes (a cos - b sin, b cos + a sin). `inverse` negates sin, which is the backward pass.
+ * Rotary embedding, in place, of the n = table.cols elements from `first` on in each head. Element
+ * i of those pairs with element i + n / 2, or if `interleaved` 2i with 2i + 1, and pair i, (a, b),
+ * becomes (a cos - b sin, b cos + a sin). `inverse` negates sin, which is the backward pass.
  */
 struct pt_rope {
     struct pt_tensor x;     /* [rows, heads * head_dim]; row r uses table row r % table.rows */
-    struct pt_tensor table; /* [positions, head_dim], fp32: the cosines, then the sines */
+    struct pt_tensor table; /* [positions, n], fp32: the cosines, then the sines */
     bool inverse;
     struct pt_tensor positions; /* optional [1, rows], int32, packed: each row's row of the table */
+    int head_dim, first;        /* multiples of the alignment, as n is; a head_dim of 0 is n */
+    bool interleaved;
 };
 
-/* In place: the RMS norm of each head, and then its rotation as in pt_rope. */
+/* In place: the RMS norm of each head, and then its rotation as in pt_rope, by halves. */
 struct pt_qk_norm {
     float epsilon;
-    struct pt_tensor x, table;
+    struct pt_tensor x;
+    struct pt_tensor table;  /* optional: [positions, head_dim] */
     struct pt_tensor saved;  /* like x: receives x as it was */
     struct pt_tensor weight; /* [1, head_dim], for all heads */
     struct pt_tensor positions;
+    bool zero_centered; /* as in pt_norm */
 };
 
 /* `forward` is as above, but its x holds the output's gradient, and receives the input's. */
@@ -170,19 +184,42 @@ struct pt_qk_norm_backward {
     struct pt_tensor dweight;  /* [1, head_dim], fp32: added to */
 };
 
-enum pt_activation_kind {
-    PT_SWIGLU,    /* x is [rows, 2 * cols], gate then up: out = silu(gate) * up */
-    PT_GELU_TANH, /* x is [rows, cols] */
-};
-
+/*
+ * out = f(x); or if x has twice the columns, gate then up, out = f(gate) * up. PT_CLAMPED_SWIGLU is
+ * always gated, and has each gate just before its up.
+ */
 struct pt_activation {
-    enum pt_activation_kind kind;
+    struct pt_activation_function function;
     struct pt_tensor out, x;
 };
 
 struct pt_activation_backward {
-    enum pt_activation_kind kind;
+    struct pt_activation_function function;
     struct pt_tensor dx, dout, x; /* dx is shaped like x */
+};
+
+/* Where a sequence's rows stand in the whole sample: row i at i + shift[i >= split]. */
+struct pt_places {
+    int split, shift[2];
+};
+
+/*
+ * Dropout zeroes each element with this probability, and divides the others by 1 minus it. Which
+ * ones is a function of the key, the sample, the place in it, and the column, or the head and the
+ * key's place. It is the same on every backend: see kernels/dropout.h.
+ */
+struct pt_dropout_mask {
+    float probability; /* below 1; 0 for no dropout */
+    uint64_t key;
+    int64_t first_sample; /* the number of sequence 0 */
+    struct pt_places places;
+};
+
+/* Row r is row (first_row + r) % length of sequence (first_row + r) / length. `out` may be `x`. */
+struct pt_dropout {
+    struct pt_tensor out, x;
+    struct pt_dropout_mask mask;
+    int first_row, length;
 };
 
 struct pt_row_range {
@@ -224,6 +261,10 @@ struct pt_attention_block {
     struct pt_tensor sinks;
     /* Optional, dense: scratch memory for a library. Without it, the backend's own kernels run. */
     struct pt_tensor workspace;
+    /* Of the softmax's result, so lse knows nothing of it. Its places are the queries'. */
+    struct pt_dropout_mask dropout;
+    struct pt_places key_places;
+    int first_head; /* the number of query head 0 in the whole model */
 };
 
 /*
@@ -289,23 +330,37 @@ struct pt_cross_entropy {
     float scale;
 };
 
+/* Added to a sum of probabilities before it divides, since sigmoids may all be 0. */
+#define PT_ROUTING_EPSILON 1e-20F
+
 /*
  * Where a router sends each token. All its tensors are packed. route() finds the router's logits in
- * `probabilities`, leaves their softmax there, and overwrites the rest. The choices are k different
- * experts even if the logits are NaN.
+ * `probabilities`, leaves the softmax or the sigmoids of logits + logit_bias there, and overwrites
+ * the rest. It chooses by score = probability + balancing_bias. The choices are k different experts
+ * even if the logits are NaN.
  */
 struct pt_routing {
     struct pt_tensor probabilities; /* [rows, experts], fp32 */
     struct pt_tensor choices; /* [rows, k], int32, dense: best first, ties to the lower index */
-    struct pt_tensor weights; /* [rows, k], fp32, dense: the chosen probabilities */
+    struct pt_tensor weights; /* [rows, k], fp32, dense: scale * the chosen probabilities */
     struct pt_tensor counts;  /* [sequences, experts], fp32, dense: tokens that chose each */
     int first_row, length;    /* row r is in sequence (first_row + r) / length */
-    bool raw_weights;         /* otherwise each row's weights are scaled to sum to 1 */
+    bool raw_weights;         /* otherwise the probabilities are divided by the chosen ones' sum */
+    bool sigmoid;
+    float scale;                     /* above 0 */
+    struct pt_tensor logit_bias;     /* optional, [1, >= experts] */
+    struct pt_tensor balancing_bias; /* optional, [1, >= experts], fp32 */
+    /*
+     * If groups > 1, at most 32, the experts are cut into so many runs, each worth the sum of its
+     * two best scores, and only the best top_groups runs may be chosen from. Ties go to the lower.
+     */
+    int groups, top_groups;
 };
 
 /*
- * With b[r] = the sum over e of probabilities[r, e] * counts[sequence of r, e], dlogits is the
- * gradient of dweights . weights + balance_scale * b, the counts held constant.
+ * With b[r] = the sum over e of share[r, e] * counts[sequence of r, e], where the shares are a
+ * row's probabilities scaled to sum to 1, dlogits is the gradient of dweights . weights +
+ * balance_scale * b, the counts held constant.
  */
 struct pt_route_backward {
     struct pt_routing routing;
@@ -313,6 +368,17 @@ struct pt_route_backward {
     struct pt_tensor dweights; /* like weights */
     struct pt_tensor balance;  /* [1, rows], fp32, packed: receives b */
     float balance_scale;
+    struct pt_tensor load; /* optional, [1, >= experts], fp32, packed: += the rows of the counts */
+};
+
+/*
+ * Balancing without a loss (Wang et al., 2024): bias += rate * the sign of (even - load). Like
+ * pt_adamw, it does nothing if sum_squares or loss is not finite.
+ */
+struct pt_balance_experts {
+    struct pt_tensor bias, load;        /* [1, experts], fp32, packed */
+    struct pt_tensor sum_squares, loss; /* [1, 1], fp32, packed */
+    float even, rate;
 };
 
 /*

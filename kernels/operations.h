@@ -36,6 +36,7 @@
     X(qk_norm_backward, qk_norm_backward, "head_norm_backward", PT_ROWS_COLS)                      \
     X(activation, activation, "activation", PT_ROWS_COLS)                                          \
     X(activation_backward, activation_backward, "activation_backward", PT_ROWS_COLS)               \
+    X(dropout, dropout, "dropout", PT_ROWS_COLS)                                                   \
     X(attention, attention, "attention", PT_ATTENTION_SHAPE)                                       \
     X(attention_backward, attention_backward, "attention_backward", PT_ATTENTION_SHAPE)            \
     X(embed, embed, "embed", PT_ROWS_COLS)                                                         \
@@ -47,6 +48,7 @@
     X(scatter, dispatch, "scatter", "rows", "cols", "k")                                           \
     X(combine, dispatch, "combine", "rows", "cols", "k")                                           \
     X(combine_backward, dispatch, "combine_backward", "rows", "cols", "k")                         \
+    X(balance_experts, balance_experts, "balance_experts", "experts")                              \
     X(adamw, adamw, "adamw", "count")
 
 #endif

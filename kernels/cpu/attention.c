@@ -4,6 +4,7 @@
  * a vector holds the softmaxes of several queries, and no sum runs across its lanes.
  */
 #include "kernels/cpu/operations.h"
+#include "kernels/dropout.h"
 
 enum { QUERY_TILE = 64, KEY_TILE = 96, MAX_HEAD_DIM = 512 };
 
@@ -195,6 +196,29 @@ PT_INLINE struct pt_tensor scores_of(enum pt_isa isa, const struct score_tile *t
     return scores;
 }
 
+/* Fills in the dropout seed of each of the tile's queries. */
+PT_INLINE void seed_queries(const struct score_tile *tile, uint32_t *seeds)
+{
+    const struct pt_attention_block *block = tile->block;
+    uint32_t seed =
+        pt_dropout_head_seed(block->dropout, tile->sequence, block->first_head + (int)tile->head);
+    for (int64_t query = 0; query < tile->queries; query++)
+        seeds[query] = pt_dropout_row_seed(block->dropout, seed, (int)(tile->first_query + query));
+}
+
+/* Dropout, in place, of a matrix shaped like the scores. */
+PT_INLINE void drop(const struct score_tile *tile, const uint32_t *seeds, struct pt_tensor x)
+{
+    struct pt_dropout_rate rate = pt_dropout_rate_of(tile->block->dropout.probability);
+    for (int64_t key = 0; rate.threshold && key < x.rows; key++) {
+        int place = pt_place_of(tile->block->key_places, (int)(tile->first_key + key));
+        float *row = pt_row(x, key);
+#pragma omp simd
+        for (int64_t i = 0; i < x.cols; i++)
+            row[i] *= pt_dropout_factor(rate, seeds[i], place);
+    }
+}
+
 /* The forward pass. */
 struct forward {
     const struct pt_attention *op;
@@ -282,16 +306,19 @@ PT_LOOP(attend, const struct forward *forward, int64_t item)
         _Alignas(64) float scores[KEY_TILE * QUERY_STRIDE];
         float keys[KEY_TILE * MAX_HEAD_DIM];
         float q[MAX_HEAD_DIM * QUERY_STRIDE], out[MAX_HEAD_DIM * QUERY_STRIDE];
+        uint32_t seeds[QUERY_TILE];
     } room;
     struct score_tile tile = tile_at(block, item / query_tiles(block), item % query_tiles(block));
     struct pt_tensor q = transposed(&tile, block->q, block->scale, room.q);
     struct softmax softmax = resume(forward->op, &tile, room.out);
+    seed_queries(&tile, room.seeds);
     if (block->sinks.data)
         add_sink(&softmax, &tile, room.scores);
     for (int64_t across = first_visible(&tile); move_to_keys(&tile, across); across++) {
         struct pt_tensor k = packed(at_keys(&tile, block->k), 1, room.keys);
         struct pt_tensor weights = scores_of(forward->isa, &tile, k, q, room.scores);
         weigh(&softmax, weights);
+        drop(&tile, room.seeds, weights);
         struct pt_tensor v = packed(at_keys(&tile, block->v), 1, room.keys);
         pt_cpu_small_matmul(
             forward->isa,
@@ -311,7 +338,7 @@ void pt_cpu_attention(struct pt_device *device, const struct pt_attention *op)
 /*
  * The backward pass. With p = e^(score - lse) and ds = p * (dout v^T - delta):
  * dq += scale * ds k, dk += scale * ds^T q, and dv += p^T dout. A sink's value is 0, so its ds is
- * -p * delta.
+ * -p * delta. Dropout applies to dout v^T, and to the p of dv.
  */
 
 enum { SPAN = 2 }; /* key tiles that an item takes, when the keys are shared out */
@@ -361,6 +388,7 @@ struct queries {
     struct pt_tensor q, q_t; /* scaled */
     struct pt_tensor dout, dout_t, dq_t;
     _Alignas(64) float lse[QUERY_TILE], delta[QUERY_TILE];
+    uint32_t seeds[QUERY_TILE];
     float rows[2][QUERY_TILE * MAX_HEAD_DIM], columns[3][MAX_HEAD_DIM * QUERY_STRIDE];
 };
 
@@ -376,6 +404,7 @@ PT_INLINE void load_queries(const struct pt_attention_backward *op, const struct
     pt_clear(queries->dq_t.data, queries->dq_t.rows * QUERY_STRIDE);
     transposed(tile, op->lse, 1, queries->lse);
     transposed(tile, op->delta, 1, queries->delta);
+    seed_queries(tile, queries->seeds);
 }
 
 PT_INLINE void visit_keys(const struct pass *pass, const struct score_tile *tile,
@@ -386,6 +415,7 @@ PT_INLINE void visit_keys(const struct pass *pass, const struct score_tile *tile
     struct pt_tensor ds = by_query(tile, tile->keys, room[0]);
     pt_cpu_small_matmul(
         pass->isa, &(struct pt_matmul){.out = ds, at_keys(tile, op->block.v), queries->dout_t});
+    drop(tile, queries->seeds, ds);
     struct pt_tensor k = packed(at_keys(tile, op->block.k), 1, keys);
     struct pt_tensor p = scores_of(pass->isa, tile, k, queries->q_t, room[1]);
     for (int64_t key = 0; key < p.rows; key++) {
@@ -397,6 +427,7 @@ PT_INLINE void visit_keys(const struct pass *pass, const struct score_tile *tile
         }
     }
     if (pass->of_keys) {
+        drop(tile, queries->seeds, p);
         pt_cpu_small_matmul(pass->isa, &(struct pt_matmul){at_keys(tile, op->dv), p, queries->dout,
                                                            .accumulate = true});
         pt_cpu_small_matmul(pass->isa, &(struct pt_matmul){at_keys(tile, op->dk), ds, queries->q,

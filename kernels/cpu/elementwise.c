@@ -1,5 +1,6 @@
-/* Filling, copying, adding, scaling and summing. */
+/* Filling, copying, adding, scaling, dropout and summing. */
 #include "kernels/cpu/operations.h"
+#include "kernels/dropout.h"
 
 /* Rows are cut into pieces, since a whole bucket of parameters can be a single row. */
 enum { PIECE = 1 << 14, SUM_PARTS = 256 };
@@ -84,6 +85,25 @@ PT_LOOP(scale_piece, const struct pt_scale *op, int64_t item)
 void pt_cpu_scale(struct pt_device *device, const struct pt_scale *op)
 {
     for_pieces(device, op->out, scale_piece, op);
+}
+
+PT_LOOP(dropout_row, const struct pt_dropout *op, int64_t row)
+{
+    int64_t token = op->first_row + row;
+    uint32_t seed = pt_dropout_row_seed(
+        op->mask, pt_dropout_head_seed(op->mask, token / op->length, 0), (int)(token % op->length));
+    struct pt_dropout_rate rate = pt_dropout_rate_of(op->mask.probability);
+    const float *x = pt_row(op->x, row);
+    float *out = pt_row(op->out, row);
+    int cols = (int)op->x.cols;
+#pragma omp simd
+    for (int i = 0; i < cols; i++)
+        out[i] = x[i] * pt_dropout_factor(rate, seed, i);
+}
+
+void pt_cpu_dropout(struct pt_device *device, const struct pt_dropout *op)
+{
+    pt_cpu_for(device, op->x.rows, 2 * op->x.cols, dropout_row, op);
 }
 
 /* The parts depend on the length alone, so the sum does not depend on the number of threads. */

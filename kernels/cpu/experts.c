@@ -14,34 +14,98 @@ static bool is_taken(int32_t expert, const int32_t *choices, int64_t count)
     return false;
 }
 
-/* Starts from an expert that is free, so that it finds one even if all comparisons are false. */
-static int32_t best_free_expert(const float *p, int64_t experts, const int32_t *choices,
-                                int64_t count)
+/* One token's probabilities, and how to rank them. */
+struct scores {
+    const float *p, *bias;
+    int32_t experts, group_size;
+    uint32_t groups; /* a bit for each that may be chosen from */
+};
+
+PT_INLINE float score_of(const struct scores *scores, int32_t expert)
 {
-    int32_t best = 0;
+    return scores->p[expert] + (scores->bias ? scores->bias[expert] : 0);
+}
+
+static float worth_of_group(const struct scores *scores, int group)
+{
+    float best = -INFINITY, second = -INFINITY;
+    for (int32_t i = 0; i < scores->group_size; i++) {
+        float score = score_of(scores, group * scores->group_size + i);
+        if (score > second) {
+            second = score > best ? best : score;
+            best = score > best ? score : best;
+        }
+    }
+    return scores->group_size > 1 ? best + second : best;
+}
+
+static void limit_to_best_groups(struct scores *scores, int groups, int top_groups)
+{
+    float worth[32];
+    scores->group_size = scores->experts / groups;
+    scores->groups = 0;
+    for (int group = 0; group < groups; group++)
+        worth[group] = worth_of_group(scores, group);
+    for (int group = 0; group < groups; group++) {
+        int ahead = 0;
+        for (int other = 0; other < groups; other++)
+            ahead += other < group ? worth[other] >= worth[group] : worth[other] > worth[group];
+        scores->groups |= (uint32_t)(ahead < top_groups) << group;
+    }
+}
+
+/* Starts from an expert that is free, so that it finds one even if all comparisons are false. */
+static int32_t best_free_expert(const struct scores *scores, const int32_t *choices, int64_t count)
+{
+    int32_t best = 0, size = scores->group_size;
+    float highest = -INFINITY;
     while (is_taken(best, choices, count))
         best++;
-    for (int32_t expert = best + 1; expert < experts; expert++)
-        if (p[expert] > p[best] && !is_taken(expert, choices, count))
-            best = expert;
+    for (int32_t group = 0; group * size < scores->experts; group++) {
+        if (!(scores->groups >> group & 1))
+            continue;
+        for (int32_t expert = group * size; expert < (group + 1) * size; expert++)
+            if (score_of(scores, expert) > highest && !is_taken(expert, choices, count)) {
+                best = expert;
+                highest = score_of(scores, expert);
+            }
+    }
     return best;
+}
+
+PT_INLINE void to_probabilities(const struct pt_routing *op, float *p)
+{
+    int64_t experts = op->probabilities.cols;
+    if (op->logit_bias.data)
+        pt_add_scaled(p, op->logit_bias.data, 1, experts);
+    if (op->sigmoid) {
+#pragma omp simd
+        for (int64_t expert = 0; expert < experts; expert++)
+            p[expert] = pt_sigmoid(p[expert]);
+    } else {
+        double sum = pt_exponentiate(p, experts, pt_largest(p, experts));
+        pt_scale_row(p, p, (float)(1 / sum), experts);
+    }
 }
 
 PT_LOOP(route_row, const struct pt_routing *op, int64_t row)
 {
     float *p = pt_row(op->probabilities, row), *weights = pt_row(op->weights, row);
-    int32_t *choices = pt_int_row(op->choices, row);
-    int64_t experts = op->probabilities.cols, k = op->choices.cols;
-    double sum = pt_exponentiate(p, experts, pt_largest(p, experts));
-    pt_scale_row(p, p, (float)(1 / sum), experts);
+    int32_t *choices = pt_int_row(op->choices, row), experts = (int32_t)op->probabilities.cols;
+    int64_t k = op->choices.cols;
+    to_probabilities(op, p);
+    struct scores scores = {p, op->balancing_bias.data, experts, experts, 1};
+    if (op->groups > 1)
+        limit_to_best_groups(&scores, op->groups, op->top_groups);
 
-    double chosen = 0;
+    double chosen = PT_ROUTING_EPSILON;
     for (int64_t j = 0; j < k; j++) {
-        choices[j] = best_free_expert(p, experts, choices, j);
+        choices[j] = best_free_expert(&scores, choices, j);
         chosen += p[choices[j]];
     }
     for (int64_t j = 0; j < k; j++)
-        weights[j] = op->raw_weights ? p[choices[j]] : (float)(p[choices[j]] / chosen);
+        weights[j] =
+            op->scale * (op->raw_weights ? p[choices[j]] : (float)(p[choices[j]] / chosen));
 }
 
 void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
@@ -55,8 +119,8 @@ void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
 }
 
 /*
- * Both terms are softmax gradients. Raw weights are part of the softmax over all experts, and
- * scaled ones are a softmax over the chosen logits alone.
+ * The shares are a softmax of ln p, and so are weights that are not raw, over the chosen alone. Raw
+ * ones are part of the softmax over all experts, or else sigmoids, whose ln has the slope 1 - p.
  */
 PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
 {
@@ -67,13 +131,17 @@ PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
     float *dlogits = pt_row(op->dlogits, row);
     int64_t experts = routing->probabilities.cols, k = routing->choices.cols;
 
-    double balance = pt_dot(p, counts, experts), mean = pt_dot(weights, dweights, k);
-    double over_all = routing->raw_weights ? mean : 0, over_chosen = mean - over_all;
+    double total = routing->sigmoid ? PT_ROUTING_EPSILON + pt_total(p, experts) : 1;
+    double balance = pt_dot(p, counts, experts) / total, mean = pt_dot(weights, dweights, k);
+    double over_all = routing->raw_weights && !routing->sigmoid ? mean : 0;
+    double over_chosen = routing->raw_weights ? 0 : mean / routing->scale;
+    double per_count = op->balance_scale / total;
     for (int64_t expert = 0; expert < experts; expert++)
-        dlogits[expert] =
-            (float)(p[expert] * (op->balance_scale * (counts[expert] - balance) - over_all));
+        dlogits[expert] = (float)(p[expert] * (per_count * (counts[expert] - balance) - over_all));
     for (int64_t j = 0; j < k; j++)
         dlogits[choices[j]] += (float)(weights[j] * (dweights[j] - over_chosen));
+    for (int64_t expert = 0; routing->sigmoid && expert < experts; expert++)
+        dlogits[expert] *= 1 - p[expert];
     pt_clear(dlogits + experts, op->dlogits.cols - experts);
     pt_row(op->balance, 0)[row] = (float)balance;
 }
@@ -81,6 +149,19 @@ PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
 void pt_cpu_route_backward(struct pt_device *device, const struct pt_route_backward *op)
 {
     pt_cpu_for(device, op->dlogits.rows, 4 * op->dlogits.cols, route_backward_row, op);
+    if (op->load.data)
+        pt_cpu_sum_rows(device, op->load, op->routing.counts);
+}
+
+void pt_cpu_balance_experts(struct pt_device *device, const struct pt_balance_experts *op)
+{
+    if (pt_cpu_failed(device) || !isfinite(*pt_row(op->sum_squares, 0)) ||
+        !isfinite(*pt_row(op->loss, 0)))
+        return;
+    const float *load = pt_row(op->load, 0);
+    float *bias = pt_row(op->bias, 0);
+    for (int64_t expert = 0; expert < op->bias.cols; expert++)
+        bias[expert] += op->rate * (float)((load[expert] < op->even) - (load[expert] > op->even));
 }
 
 PT_INLINE float *copy_of(const struct pt_dispatch *op, int64_t row, int64_t j)

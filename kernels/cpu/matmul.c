@@ -82,7 +82,10 @@ void pt_cpu_grouped_matmul(struct pt_device *device, const struct pt_grouped_mat
     int64_t first_row = 0;
     for (int group = 0; group < op->groups; first_row += op->counts[group++]) {
         struct pt_matmul matmul = pt_matmul_of_group(op, group, first_row, op->counts[group]);
-        if (op->counts[group] > 0)
-            pt_cpu_matmul(device, &matmul);
+        if (op->counts[group] == 0)
+            continue;
+        pt_cpu_matmul(device, &matmul);
+        if (op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
+            pt_cpu_sum_rows(device, pt_rows(op->bias, group, 1), matmul.a);
     }
 }

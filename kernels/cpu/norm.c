@@ -22,9 +22,10 @@ PT_LOOP(norm_row, const struct pt_norm *op, int64_t row)
         squares += (double)(x[i] - mean) * (x[i] - mean);
     float rstd = (float)(1 / sqrt(squares / (double)cols + op->epsilon));
 
+    float center = op->zero_centered;
 #pragma omp simd
     for (int64_t i = 0; i < cols; i++)
-        out[i] = (x[i] - mean) * rstd * weight[i];
+        out[i] = (x[i] - mean) * rstd * (center + weight[i]);
     if (op->kind == PT_LAYER_NORM)
         pt_add_scaled(out, pt_row(op->bias, 0), 1, cols);
     stats[0] = mean;
@@ -57,13 +58,14 @@ PT_LOOP(dx_row, const struct pt_norm_backward *op, int64_t row)
     const float *x = pt_row(op->x, row), *dout = pt_row(op->dout, row);
     const float *weight = pt_row(op->weight, 0);
     float mean = pt_row(op->stats, row)[0], rstd = pt_row(op->stats, row)[1];
+    float center = op->zero_centered;
     int64_t cols = op->x.cols;
 
     double sum_g = 0, sum_gn = 0;
 #pragma omp simd reduction(+ : sum_g, sum_gn)
     for (int64_t i = 0; i < cols; i++) {
-        sum_g += dout[i] * weight[i];
-        sum_gn += dout[i] * weight[i] * ((x[i] - mean) * rstd);
+        sum_g += dout[i] * (center + weight[i]);
+        sum_gn += dout[i] * (center + weight[i]) * ((x[i] - mean) * rstd);
     }
     float mean_g = op->kind == PT_LAYER_NORM ? (float)(sum_g / (double)cols) : 0;
     float slope = (float)(sum_gn / (double)cols) * rstd;
@@ -73,11 +75,12 @@ PT_LOOP(dx_row, const struct pt_norm_backward *op, int64_t row)
         const float *residual = pt_row(op->residual, row);
 #pragma omp simd
         for (int64_t i = 0; i < cols; i++)
-            dx[i] = rstd * (dout[i] * weight[i] - mean_g - (x[i] - mean) * slope) + residual[i];
+            dx[i] = rstd * (dout[i] * (center + weight[i]) - mean_g - (x[i] - mean) * slope) +
+                    residual[i];
     } else {
 #pragma omp simd
         for (int64_t i = 0; i < cols; i++)
-            dx[i] = rstd * (dout[i] * weight[i] - mean_g - (x[i] - mean) * slope);
+            dx[i] = rstd * (dout[i] * (center + weight[i]) - mean_g - (x[i] - mean) * slope);
     }
 }
 

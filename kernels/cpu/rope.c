@@ -1,21 +1,31 @@
 /* Rotary position embedding, alone and after an RMS norm of each head. */
 #include "kernels/cpu/operations.h"
 
+/* Pair i is a[i * step] and b[i * step]. */
+PT_INLINE void rotate(float *a, float *b, int64_t step, const float *cosines, int64_t pairs,
+                      float sign)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < pairs; i++) {
+        float x = a[i * step], y = b[i * step], sine = sign * cosines[pairs + i];
+        a[i * step] = x * cosines[i] - y * sine;
+        b[i * step] = y * cosines[i] + x * sine;
+    }
+}
+
 PT_LOOP(rotate_row, const struct pt_rope *op, int64_t row)
 {
-    int64_t half = op->table.cols / 2;
+    int64_t half = op->table.cols / 2, head_dim = op->head_dim ? op->head_dim : op->table.cols;
     int64_t position =
         op->positions.data ? pt_int_row(op->positions, 0)[row] : row % op->table.rows;
-    const float *cosines = pt_row(op->table, position), *sines = cosines + half;
+    const float *cosines = pt_row(op->table, position);
     float sign = op->inverse ? -1 : 1;
-    for (int64_t first = 0; first < op->x.cols; first += op->table.cols) {
-        float *head = pt_row(op->x, row) + first;
-#pragma omp simd
-        for (int64_t i = 0; i < half; i++) {
-            float a = head[i], b = head[half + i], sine = sign * sines[i];
-            head[i] = a * cosines[i] - b * sine;
-            head[half + i] = b * cosines[i] + a * sine;
-        }
+    for (int64_t first = op->first; first < op->x.cols; first += head_dim) {
+        float *x = pt_row(op->x, row) + first;
+        if (op->interleaved)
+            rotate(x, x + 1, 2, cosines, half, sign);
+        else
+            rotate(x, x + half, 1, cosines, half, sign);
     }
 }
 
@@ -35,22 +45,28 @@ PT_INLINE float rstd_of(const struct pt_qk_norm *op, const float *head)
 
 PT_LOOP(norm_heads, const struct pt_qk_norm *op, int64_t row)
 {
-    const float *weight = pt_row(op->weight, 0);
+    const float *weight = pt_row(op->weight, 0), center = op->zero_centered;
     int64_t size = op->weight.cols;
     memcpy(pt_row(op->saved, row), pt_row(op->x, row), (size_t)op->x.cols * sizeof(float));
     for (int64_t first = 0; first < op->x.cols; first += size) {
         float *head = pt_row(op->x, row) + first, rstd = rstd_of(op, head);
 #pragma omp simd
         for (int64_t i = 0; i < size; i++)
-            head[i] = head[i] * rstd * weight[i];
+            head[i] = head[i] * rstd * (center + weight[i]);
     }
+}
+
+static void rotate_heads(struct pt_device *device, const struct pt_qk_norm *op, bool inverse)
+{
+    if (op->table.data)
+        pt_cpu_rope(device,
+                    &(struct pt_rope){op->x, op->table, inverse, .positions = op->positions});
 }
 
 void pt_cpu_qk_norm(struct pt_device *device, const struct pt_qk_norm *op)
 {
     pt_cpu_for(device, op->x.rows, 2 * op->x.cols, norm_heads, op);
-    pt_cpu_rope(device,
-                &(struct pt_rope){.x = op->x, .table = op->table, .positions = op->positions});
+    rotate_heads(device, op, false);
 }
 
 /* One strip of dweight's columns. */
@@ -90,12 +106,14 @@ static void add_to_dweight(struct pt_device *device, const struct pt_qk_norm_bac
 /* With g = dout * weight and n = x * rstd: dx = rstd * (g - n * mean(g n)). */
 PT_LOOP(dx_heads, const struct pt_qk_norm *op, int64_t row)
 {
-    const float *weight = pt_row(op->weight, 0);
+    const float *weight = pt_row(op->weight, 0), center = op->zero_centered;
     int64_t size = op->weight.cols;
     for (int64_t first = 0; first < op->x.cols; first += size) {
         const float *x = pt_row(op->saved, row) + first;
         float *g = pt_row(op->x, row) + first, rstd = rstd_of(op, x);
-        pt_multiply(g, weight, size);
+#pragma omp simd
+        for (int64_t i = 0; i < size; i++)
+            g[i] *= center + weight[i];
         float slope = (float)(pt_dot(g, x, size) / (double)size) * rstd * rstd;
 #pragma omp simd
         for (int64_t i = 0; i < size; i++)
@@ -106,8 +124,7 @@ PT_LOOP(dx_heads, const struct pt_qk_norm *op, int64_t row)
 void pt_cpu_qk_norm_backward(struct pt_device *device, const struct pt_qk_norm_backward *op)
 {
     const struct pt_qk_norm *forward = &op->forward;
-    pt_cpu_rope(device, &(struct pt_rope){forward->x, forward->table, .inverse = true,
-                                          .positions = forward->positions});
+    rotate_heads(device, forward, true);
     for (int64_t first = 0; first < op->dweight.cols; first += PT_STRIP)
         add_to_dweight(device, op, first);
     pt_cpu_for(device, forward->x.rows, 3 * forward->x.cols, dx_heads, forward);

@@ -48,6 +48,11 @@ PT_INLINE float pt_exp(float x)
     return x < -86 ? 0 : series * 2 * half_scale;
 }
 
+PT_INLINE float pt_sigmoid(float x)
+{
+    return 1 / (1 + pt_exp(-x));
+}
+
 /* NaN in x is passed over: it resurfaces in the exponentials. */
 PT_INLINE void pt_keep_larger(float *largest, const float *x, int64_t count)
 {

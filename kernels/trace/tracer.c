@@ -24,7 +24,7 @@ static struct pt_call over(struct pt_tensor matrix, const char *variant, int64_t
 /* The rows of a table that `rows` ids or positions touch, taking them to differ. */
 static struct pt_tensor touched(struct pt_tensor table, int64_t rows)
 {
-    return pt_rows(table, 0, pt_min(rows, table.rows));
+    return pt_reshape(table, pt_min(rows, table.rows), table.cols);
 }
 
 /* Defines describe_NAME(), for an operation that needs no more than over(). */
@@ -51,13 +51,12 @@ OVER(norm_backward, norm_backward, op->x, op->residual.data ? "residual" : NULL,
          once(op->weight) + twice(op->dweight) + twice(op->dbias))
 OVER(sliced_norm, sliced_norm, op->x, NULL,
      twice(op->x) + once(op->saved) + once(op->weight) + once(op->mean_squares))
-OVER(rope, rope, op->x, op->inverse ? "inverse" : NULL,
-     twice(op->x) + once(touched(op->table, op->x.rows)))
 OVER(qk_norm, qk_norm, op->x, NULL,
      twice(op->x) + once(touched(op->table, op->x.rows)) + once(op->saved) + once(op->weight))
 OVER(activation, activation, op->out, NULL, once(op->out) + once(op->x))
 OVER(activation_backward, activation_backward, op->dout, NULL,
      once(op->dx) + once(op->dout) + once(op->x))
+OVER(dropout, dropout, op->x, NULL, once(op->out) + once(op->x))
 OVER(embed, embed, op->out, NULL,
      once(op->out) + once(touched(op->table, op->out.rows)) + once(op->ids))
 OVER(embed_backward, embed_backward, op->dout, NULL,
@@ -85,6 +84,8 @@ static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op
     for (int group = 0; group < op->groups; group++)
         busy += op->counts[group] > 0;
     int64_t weights = once(pt_reshape(op->weights, busy * op->y.cols, op->x.cols));
+    if (op->pass != PT_GROUPED_INPUT)
+        weights += once(pt_reshape(op->bias, busy, op->y.cols));
     return (struct pt_call){.variant = variants[op->pass],
                             .shape = {op->x.rows, op->y.cols, op->x.cols, op->groups},
                             .flops = 2 * pt_tensor_count(op->y) * op->x.cols,
@@ -97,6 +98,15 @@ static struct pt_call describe_sliced_norm_backward(const struct pt_sliced_norm_
     struct pt_call call = describe_sliced_norm(&op->forward);
     call.bytes += once(op->slopes) + twice(op->dweight);
     return call;
+}
+
+static struct pt_call describe_rope(const struct pt_rope *op)
+{
+    struct pt_tensor rotated = op->x;
+    if (op->head_dim)
+        rotated.cols = op->x.cols / op->head_dim * op->table.cols;
+    return over(rotated, op->inverse ? "inverse" : NULL,
+                twice(rotated) + once(touched(op->table, op->x.rows)));
 }
 
 static struct pt_call describe_qk_norm_backward(const struct pt_qk_norm_backward *op)
@@ -194,12 +204,19 @@ static struct pt_call over_routing(const struct pt_routing *op, int64_t more)
 
 static struct pt_call describe_routing(const struct pt_routing *op)
 {
-    return over_routing(op, once(op->probabilities));
+    return over_routing(op,
+                        once(op->probabilities) + once(op->logit_bias) + once(op->balancing_bias));
 }
 
 static struct pt_call describe_route_backward(const struct pt_route_backward *op)
 {
-    return over_routing(&op->routing, once(op->dlogits) + once(op->dweights) + once(op->balance));
+    return over_routing(&op->routing, once(op->dlogits) + once(op->dweights) + once(op->balance) +
+                                          twice(op->load));
+}
+
+static struct pt_call describe_balance_experts(const struct pt_balance_experts *op)
+{
+    return (struct pt_call){.shape = {op->bias.cols}, .bytes = twice(op->bias) + once(op->load)};
 }
 
 static struct pt_call describe_dispatch(const struct pt_dispatch *op)

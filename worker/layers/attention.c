@@ -144,7 +144,7 @@ static void norm_and_rotate(const struct pt_pass *pass, struct pt_tensor qkv, bo
         norm_all_heads(pass, qkv, false);
     if (table.rows)
         pass->ops->rope(pass->device, &(struct pt_rope){pt_cols(qkv, 0, qk), table, backward,
-                                                        pt_pass_positions(pass)});
+                                                        .positions = pt_pass_positions(pass)});
     if (norm == PT_QK_NORM_ALL_HEADS && backward)
         norm_all_heads(pass, qkv, true);
 }

@@ -4,13 +4,13 @@
 
 static enum pt_activation_kind activation_kind(const struct pt_pass *pass)
 {
-    return pass->spec->mlp.gated ? PT_SWIGLU : PT_GELU_TANH;
+    return pass->spec->mlp.gated ? PT_SILU : PT_GELU_TANH;
 }
 
 void pt_activation_forward(const struct pt_pass *pass, int64_t rows)
 {
     struct pt_activation activation = {
-        .kind = activation_kind(pass),
+        .function.kind = activation_kind(pass),
         .out = pt_rows(pass->buffer[PT_ACTIVATED], 0, rows),
         .x = pt_rows(pass->buffer[PT_UP], 0, rows),
     };
@@ -20,7 +20,7 @@ void pt_activation_forward(const struct pt_pass *pass, int64_t rows)
 void pt_activation_backward(const struct pt_pass *pass, int64_t rows)
 {
     struct pt_activation_backward activation = {
-        .kind = activation_kind(pass),
+        .function.kind = activation_kind(pass),
         .dx = pt_rows(pass->buffer[PT_D_UP], 0, rows),
         .dout = pt_rows(pass->buffer[PT_D_ACTIVATED], 0, rows),
         .x = pt_rows(pass->buffer[PT_UP], 0, rows),

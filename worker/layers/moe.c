@@ -62,6 +62,7 @@ static struct pt_routing routing_of(const struct pt_pass *pass)
         .first_row = pass->shard->own_tokens.first,
         .length = pass->shard->length,
         .raw_weights = pass->spec->mlp.raw_gates,
+        .scale = 1,
     };
 }
 

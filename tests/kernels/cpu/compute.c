@@ -90,7 +90,7 @@ static void groups_multiply_by_their_own_weights(void **state)
                                        matrix(ROWS, OUTPUTS),
                                        matrix((int64_t)GROUPS * OUTPUTS, INPUTS),
                                        counts,
-                                       GROUPS};
+                                       .groups = GROUPS};
         double x[ROWS][INPUTS] = {0}, y[ROWS][OUTPUTS] = {0}, sums[GROUPS * OUTPUTS][INPUTS] = {0};
         for (int64_t group = 0, r = 0; group < GROUPS; group++)
             for (int64_t end = r + counts[group]; r < end; r++)
@@ -100,8 +100,8 @@ static void groups_multiply_by_their_own_weights(void **state)
                     x[r][i] += weight * AT(op.y, r, o);
                     sums[group * OUTPUTS + o][i] += (double)AT(op.y, r, o) * AT(op.x, r, i);
                 }
-        struct pt_grouped_matmul old = {pass,   copy_of(op.x), copy_of(op.y), copy_of(op.weights),
-                                        counts, GROUPS};
+        struct pt_grouped_matmul old = {pass,   copy_of(op.x),   copy_of(op.y), copy_of(op.weights),
+                                        counts, .groups = GROUPS};
         cpu->grouped_matmul(device, &op);
         foreach (r, c, op.y)
             assert_near(AT(op.y, r, c), pass == PT_GROUPED_FORWARD ? y[r][c] : AT(old.y, r, c),

@@ -36,7 +36,8 @@ static void check_routing(bool raw_weights)
                                      dense(3, 5),
                                      .first_row = 3,
                                      .length = 2,
-                                     .raw_weights = raw_weights};
+                                     .raw_weights = raw_weights,
+                                     .scale = 1};
     cpu->route(device, &op.routing);
     const int32_t best[3][2] = {{1, 3}, {0, 2}, {4, 3}};
     const float counts[3][5] = {{0}, {0, 1, 0, 1, 0}, {1, 0, 1, 1, 1}};
@@ -45,7 +46,8 @@ static void check_routing(bool raw_weights)
     assert_formula(op.routing.weights, router_formula, &op, 1e-6);
 
     struct loss loss = {router_formula, &op, matrix(3, 3)};
-    struct pt_route_backward back = {op.routing, matrix(3, 8), dense(3, 2), matrix(1, 3), 0.5F};
+    struct pt_route_backward back = {op.routing, matrix(3, 8), dense(3, 2), matrix(1, 3),
+                                     .balance_scale = 0.5F};
     cpu->copy(device, back.dweights, pt_cols(loss.dout, 0, 2));
     for (int r = 0; r < 3; r++)
         AT(loss.dout, r, 2) = back.balance_scale;
@@ -68,8 +70,9 @@ static void ties_and_nan_go_to_the_lower_expert(void **state)
 {
     (void)state;
     int32_t choices[50][37];
-    struct pt_routing op = {matrix(50, 37), pt_tensor_at(choices, PT_INT32, 50, 37), dense(50, 37),
-                            dense(1, 37), .length = 50};
+    struct pt_routing op = {matrix(50, 37), pt_tensor_at(choices, PT_INT32, 50, 37),
+                            dense(50, 37),  dense(1, 37),
+                            .length = 50,   .scale = 1};
     foreach (r, c, op.probabilities)
         AT(op.probabilities, r, c) = r == 0 ? NAN : c == 0 ? 1 : AT(op.probabilities, r, 1);
     cpu->route(device, &op);

@@ -34,7 +34,7 @@ static void norms_and_their_gradients(void **state)
         struct loss loss = {norm_formula, &op, matrix(3, 131)};
         struct pt_tensor dx = copy_of(loss.dout), residual = matrix(3, 131);
         struct pt_norm_backward back = {op.kind,  dx,        .dout = dx,    op.x,
-                                        op.stats, op.weight, zeros(1, 131), zeros(1, 131)};
+                                        op.stats, op.weight, zeros(1, 131), .dbias = zeros(1, 131)};
         cpu->norm_backward(device, &back);
         assert_gradient(dx, op.x, &loss);
         assert_gradient(back.dweight, op.weight, &loss);
@@ -57,7 +57,7 @@ static void a_branch_is_added_before_the_norm(void **state)
     (void)state;
     struct pt_norm op = {PT_LAYER_NORM,  0.01F,          matrix(3, 131),
                          matrix(3, 131), matrix(3, 131), matrix(3, 131),
-                         matrix(3, 2),   matrix(1, 131), matrix(1, 131)};
+                         matrix(3, 2),   matrix(1, 131), .bias = matrix(1, 131)};
     cpu->norm(device, &op);
     foreach (r, c, op.sum)
         assert_true(AT(op.sum, r, c) == AT(op.x, r, c) + AT(op.branch, r, c));
@@ -88,9 +88,9 @@ static void rope_and_its_gradient(void **state)
         struct pt_rope op = {matrix(6, 114), matrix(3, 38), .positions = positions[i]};
         struct loss loss = {rope_formula, &op, matrix(6, 114)};
         struct pt_tensor out = copy_of(op.x), dx = copy_of(loss.dout);
-        cpu->rope(device, &(struct pt_rope){out, op.table, false, op.positions});
+        cpu->rope(device, &(struct pt_rope){out, op.table, false, .positions = op.positions});
         assert_formula(out, rope_formula, &op, 1e-6);
-        cpu->rope(device, &(struct pt_rope){dx, op.table, true, op.positions});
+        cpu->rope(device, &(struct pt_rope){dx, op.table, true, .positions = op.positions});
         assert_gradient(dx, op.x, &loss);
     }
 }
@@ -223,7 +223,7 @@ static double activation_formula(const void *operation, int64_t r, int64_t c)
 {
     const struct pt_activation *op = operation;
     double x = AT(op->x, r, c);
-    if (op->kind == PT_SWIGLU)
+    if (op->function.kind == PT_SILU)
         return x / (1 + exp(-x)) * AT(op->x, r, op->out.cols + c);
     return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
@@ -232,14 +232,15 @@ static void activations_and_their_gradients(void **state)
 {
     (void)state;
     for (int gated = 0; gated < 2; gated++) {
-        struct pt_activation op = {gated ? PT_SWIGLU : PT_GELU_TANH, matrix(3, 37),
+        struct pt_activation op = {{.kind = gated ? PT_SILU : PT_GELU_TANH},
+                                   matrix(3, 37),
                                    scaled(matrix(3, gated ? 74 : 37), 4)};
         AT(op.x, 0, 0) = -1000;
         AT(op.x, 2, 36) = 1000;
         cpu->activation(device, &op);
         assert_formula(op.out, activation_formula, &op, 1e-6);
         struct loss loss = {activation_formula, &op, matrix(3, 37)};
-        struct pt_activation_backward back = {op.kind, copy_of(op.x), loss.dout, op.x};
+        struct pt_activation_backward back = {op.function, copy_of(op.x), loss.dout, op.x};
         cpu->activation_backward(device, &back);
         assert_gradient(back.dx, op.x, &loss);
     }

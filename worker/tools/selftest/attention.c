@@ -3,7 +3,16 @@
 
 #include "worker/tools/selftest/case.h"
 
-enum { INVERSE = 1, POSITIONS = 2, ACCUMULATE = 4, LIBRARY = 8 };
+enum {
+    INVERSE = 1,
+    POSITIONS = 2,
+    ACCUMULATE = 4,
+    LIBRARY = 8,
+    PARTIAL = 16,
+    INTERLEAVED = 32,
+    CENTERED = 64,
+    NO_TABLE = 128
+};
 
 /* Half of a head of 8, 72 or 248 is not a multiple of 8, and 72, 96 and 248 leave lanes idle. */
 static const struct rope_shape {
@@ -51,9 +60,14 @@ static struct pt_tensor rope_positions(struct pt_case *t)
 
 static void rope(struct pt_case *t)
 {
-    struct pt_rope op = {.inverse = t->mode & INVERSE};
-    op.x =
-        PT_OPERAND(t, PT_UPDATED, "x", rope_rows(t), rope_cols(t), .tolerance.absolute = PT_NOISE);
+    struct pt_rope op = {.inverse = t->mode & INVERSE, .interleaved = t->mode & INTERLEAVED};
+    int64_t cols = rope_cols(t);
+    if (t->mode & PARTIAL) {
+        op.first = 8 * (t->shape % 3);
+        op.head_dim = rope_shape_of(t)->head_dim + 16;
+        cols = (int64_t)rope_shape_of(t)->heads * op.head_dim;
+    }
+    op.x = PT_OPERAND(t, PT_UPDATED, "x", rope_rows(t), cols, .tolerance.absolute = PT_NOISE);
     op.table = rope_table(t);
     op.positions = rope_positions(t);
     PT_CALL(t, rope, &op);
@@ -62,11 +76,12 @@ static void rope(struct pt_case *t)
 static struct pt_qk_norm qk_norm_operands(struct pt_case *t, enum pt_operand_role saved)
 {
     int64_t rows = rope_rows(t), cols = rope_cols(t);
-    struct pt_qk_norm op = {.epsilon = 0.02F};
+    struct pt_qk_norm op = {.epsilon = 0.02F, .zero_centered = t->mode & CENTERED};
     op.x = PT_OPERAND(t, PT_UPDATED, "x", rows, cols, .tolerance.absolute = 8 * PT_NOISE);
     op.saved = PT_OPERAND(t, saved, "saved", rows, cols, .tolerance.exact = true);
     op.weight = PT_OPERAND(t, PT_READ, "weight", 1, rope_shape_of(t)->head_dim);
-    op.table = rope_table(t);
+    if (!(t->mode & NO_TABLE))
+        op.table = rope_table(t);
     op.positions = rope_positions(t);
     return op;
 }
@@ -100,7 +115,8 @@ static const struct attention_shape {
     float scale;     /* if left out, 1 / sqrt(head_dim) */
     float sharpness; /* the standard deviation of the scores; if left out, 1 */
     bool low;        /* every score is near -120, so that e^-lse overflows */
-    bool library;    /* tried through the backend's library too, which compiles for each */
+    bool dropout;
+    bool library; /* tried through the backend's library too, which compiles for each */
 } shapes[] = {
     /* Causal. */
     {64, 64, 0, 4, 1, 1, {0, 4}, {0, 4}, .offset = 0},
@@ -147,6 +163,12 @@ static const struct attention_shape {
     {64, 64, 2, 96, 2, 1, {48, 48}, {48, 48}, 0, 17, few, true, .scale = 0.3F, .library = true},
     /* The keys fill half of a tile of 128. */
     {64, 64, 1, 128, 1, 1, {64, 64}, {0, 64}, .offset = 64, .low = true, .library = true},
+    /* Dropout: in each width of tile, with split heads, and in a ring's block. */
+    {64, 64, 2, 40, 4, 1, {3, 35}, {3, 35}, .sinks = true, .dropout = true},
+    {128, 128, 1, 150, 2, 1, {0, 150}, {0, 150}, .dropout = true},
+    {72, 40, 2, 140, 2, 2, {70, 70}, {5, 135}, .offset = 135, .dropout = true},
+    {192, 128, 1, 70, 2, 1, {0, 70}, {0, 70}, .window = 50, .dropout = true},
+    {256, 256, 1, 70, 1, 1, {0, 70}, {0, 70}, .documents = few, .dropout = true},
     /* Training: Qwen2.5-1.5B's heads, and a long sequence of packed documents. */
     {128, 128, 4, 1024, 12, 2, {0, 1024}, {0, 1024}, .library = true},
     {64, 64, 1, 4096, 8, 2, {0, 4096}, {0, 4096}, .documents = mixed, .library = true},
@@ -241,6 +263,11 @@ static struct pt_attention_block block_operands(struct pt_case *t)
     if (shape->sinks)
         block.sinks =
             PT_OPERAND(t, PT_READ, "sinks", 1, heads, .packed = true, .center = 1, .spread = 2);
+    if (shape->dropout) {
+        block.dropout = (struct pt_dropout_mask){0.25F, 0xfedcba987654321U, 11, {21, {100, 700}}};
+        block.key_places = (struct pt_places){13, {40, 300}};
+        block.first_head = 6;
+    }
     return block;
 }
 
@@ -371,18 +398,29 @@ static void attention_backward(struct pt_case *t)
     PT_CALL(t, attention_backward, &op);
 }
 
-const struct pt_suite pt_rope_suite = {
-    rope, PT_COUNT(rope_shapes),
-    .modes = {{"forward", 0}, {"inverse", INVERSE}, {"positions", POSITIONS}}};
+const struct pt_suite pt_rope_suite = {rope, PT_COUNT(rope_shapes),
+                                       .modes = {{"forward", 0},
+                                                 {"inverse", INVERSE},
+                                                 {"positions", POSITIONS},
+                                                 {"partial", PARTIAL},
+                                                 {"interleaved", INTERLEAVED},
+                                                 {"partial, interleaved, inverse, positions",
+                                                  PARTIAL | INTERLEAVED | INVERSE | POSITIONS}}};
 const struct pt_suite pt_qk_norm_suite = {qk_norm, PT_COUNT(rope_shapes),
-                                          .modes = {{"plain", 0}, {"positions", POSITIONS}}};
-const struct pt_suite pt_qk_norm_backward_suite = {
-    qk_norm_backward, PT_COUNT(rope_shapes), .modes = {{"plain", 0}, {"positions", POSITIONS}}};
-const struct pt_suite pt_attention_suite = {attention, PT_COUNT(shapes), .short_shapes = {2, 20},
-                                            .large_shapes = LARGE_SHAPES,
-                                            .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};
+                                          .modes = {{"plain", 0},
+                                                    {"positions", POSITIONS},
+                                                    {"zero-centered", CENTERED},
+                                                    {"no table", NO_TABLE}}};
+const struct pt_suite pt_qk_norm_backward_suite = {qk_norm_backward, PT_COUNT(rope_shapes),
+                                                   .modes = {{"plain", 0},
+                                                             {"positions", POSITIONS},
+                                                             {"zero-centered", CENTERED},
+                                                             {"no table", NO_TABLE}}};
+const struct pt_suite pt_attention_suite = {
+    attention, PT_COUNT(shapes), .short_shapes = {2, 20, 32}, .large_shapes = LARGE_SHAPES,
+    .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};
 const struct pt_suite pt_attention_backward_suite = {
-    attention_backward, PT_COUNT(shapes), .short_shapes = {2, 20}, .large_shapes = LARGE_SHAPES,
+    attention_backward, PT_COUNT(shapes), .short_shapes = {2, 20, 32}, .large_shapes = LARGE_SHAPES,
     .modes = {{"accumulate", ACCUMULATE}, {"plain", 0}}};
 const struct pt_suite pt_cudnn_suite = {attention, PT_COUNT(shapes), .large_shapes = LARGE_SHAPES,
                                         .library = true, .modes = {{"forward", LIBRARY}}};

@@ -135,7 +135,7 @@ struct pt_case_mode {
 struct pt_suite {
     void (*run)(struct pt_case *);
     int shapes;
-    int short_shapes[3]; /* those of the short test, then 0. If left out, shape 2 alone */
+    int short_shapes[4]; /* those of the short test, then 0. If left out, shape 2 alone */
     int large_shapes;    /* so many at the end fill a GPU. They run in the last mode alone */
     bool library;        /* not part of the short test */
     struct pt_case_mode modes[12]; /* up to the first without a name, which there must be */

@@ -3,23 +3,35 @@
 
 #include "worker/tools/selftest/case.h"
 
-enum { DISTINCT, TIES, NOT_A_NUMBER, RAW_WEIGHTS };
+enum { TIES = 1, NOT_A_NUMBER = 2, RAW_WEIGHTS = 4, SIGMOID = 8, BIASED = 16, GROUPED = 32 };
 enum { UNWEIGHTED, WEIGHTED };
 
 static const struct router {
-    int rows, experts, k, first_row, length, sequences;
+    int rows, experts, k, first_row, length, sequences, groups, top_groups;
 } routers[] = {
-    {0, 4, 2, 0, 4, 1},    {1, 1, 1, 0, 1, 1},    {37, 5, 2, 11, 8, 8}, {131, 8, 8, 0, 131, 1},
-    {9, 33, 3, 20, 16, 2}, {5, 130, 40, 0, 2, 3}, {3, 600, 8, 1, 2, 2},
+    {0, 4, 2, 0, 4, 1, 2, 1},     {1, 1, 1, 0, 1, 1, 1, 1},     {37, 5, 2, 11, 8, 8, 5, 3},
+    {131, 8, 8, 0, 131, 1, 2, 2}, {9, 33, 3, 20, 16, 2, 11, 2}, {5, 130, 40, 0, 2, 3, 2, 1},
+    {3, 600, 8, 1, 2, 2, 8, 4},   {6, 96, 4, 0, 3, 2, 32, 5},
 };
 
-/* Logits are equal or well apart, so that no rounding can change a choice. */
+/*
+ * Logits are equal or well apart, so that no rounding can change a choice. Sums of scores are too,
+ * for the draws that the cases get.
+ */
 static float router_logit(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
-    if (t->mode == NOT_A_NUMBER && (row % 2 == 0 || col == row % 3))
+    if (t->mode & NOT_A_NUMBER && (row % 2 == 0 || col == row % 3))
         return NAN;
     float center = row % 4 == 3 ? 100 : 0; /* overflows unless it is shifted */
-    return center + (t->mode == TIES ? roundf(draw) : roundf(draw * 1024) / 256);
+    if (row == 2 && t->mode & SIGMOID)
+        center = -200; /* every sigmoid is 0 */
+    return center + (t->mode & TIES ? roundf(draw) : roundf(draw * 1024) / 256);
+}
+
+static float logit_bias(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row, (void)col;
+    return roundf(draw * 16) / 16;
 }
 
 static bool different_experts(const struct pt_case *t, const union pt_word *choices)
@@ -48,11 +60,22 @@ static struct pt_routing routing_operands(struct pt_case *t, bool forward)
 {
     const struct router *router = &routers[t->shape];
     enum pt_operand_role role = forward ? PT_WRITTEN : PT_READ;
-    bool loose = t->mode == NOT_A_NUMBER;
+    bool loose = t->mode & NOT_A_NUMBER;
     struct pt_tolerance noise = {.relative = 4 * PT_NOISE};
     struct pt_routing op = {.first_row = router->first_row,
                             .length = router->length,
-                            .raw_weights = t->mode == RAW_WEIGHTS};
+                            .raw_weights = t->mode & RAW_WEIGHTS,
+                            .sigmoid = t->mode & SIGMOID,
+                            .scale = t->mode & (SIGMOID | BIASED) ? 2.5F : 1,
+                            .groups = t->mode & GROUPED ? router->groups : 0,
+                            .top_groups = router->top_groups};
+    if (t->mode & BIASED) {
+        op.logit_bias = PT_OPERAND(t, PT_READ, "logit_bias", 1, router->experts, .packed = true,
+                                   .value = logit_bias);
+        op.balancing_bias = PT_OPERAND(
+            t, PT_READ, "balancing_bias", 1, router->experts, .type = PT_FP32, .packed = true,
+            .spread = op.sigmoid ? 0.25F : 1.0F / (float)router->experts);
+    }
     op.probabilities =
         PT_OPERAND(t, forward ? PT_UPDATED : PT_READ, "probabilities", router->rows,
                    router->experts, .type = PT_FP32, .packed = true, .value = router_logit,
@@ -89,7 +112,33 @@ static void route_backward(struct pt_case *t)
                             .tolerance.absolute = 4 * PT_NOISE);
     op.balance = PT_OPERAND(t, PT_WRITTEN, "balance", 1, router->rows, .type = PT_FP32,
                             .packed = true, .tolerance.relative = 2 * PT_NOISE);
+    if (t->mode & BIASED)
+        op.load = PT_OPERAND(t, PT_UPDATED, "load", 1, router->experts + 3, .type = PT_FP32,
+                             .packed = true, .tolerance.absolute = 16 * PT_NOISE);
     PT_CALL(t, route_backward, &op);
+}
+
+enum { FINITE, INFINITE_NORM, NAN_LOSS };
+
+static float load(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row, (void)draw;
+    return (float)(6 + col % 3);
+}
+
+static void balance_experts(struct pt_case *t)
+{
+    int experts = routers[t->shape].experts;
+    struct pt_balance_experts op = {.even = 7, .rate = 0.01F};
+    op.bias = PT_OPERAND(t, PT_UPDATED, "bias", 1, experts, .type = PT_FP32, .packed = true,
+                         .tolerance.exact = true);
+    op.load =
+        PT_OPERAND(t, PT_READ, "load", 1, experts, .type = PT_FP32, .packed = true, .value = load);
+    op.sum_squares = PT_OPERAND(t, PT_READ, "sum_squares", 1, 1, .type = PT_FP32, .packed = true,
+                                .center = t->mode == INFINITE_NORM ? INFINITY : 9);
+    op.loss = PT_OPERAND(t, PT_READ, "loss", 1, 1, .type = PT_FP32, .packed = true,
+                         .center = t->mode == NAN_LOSS ? NAN : 5);
+    PT_CALL(t, balance_experts, &op);
 }
 
 static const struct {
@@ -167,7 +216,8 @@ static void grouped_matmul(struct pt_case *t)
         longest = pt_max(longest, counts[i]);
     }
     int64_t inputs = pt_case_width(t, shape->inputs), outputs = pt_case_width(t, shape->outputs);
-    struct pt_grouped_matmul op = {.pass = t->mode, .counts = counts, .groups = shape->groups};
+    struct pt_grouped_matmul op = {
+        .pass = t->mode & ~BIASED, .counts = counts, .groups = shape->groups};
     bool weights = op.pass == PT_GROUPED_WEIGHTS;
     op.x = PT_OPERAND(t, op.pass == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
                       .tolerance.absolute = PT_NOISE * (double)outputs);
@@ -176,23 +226,45 @@ static void grouped_matmul(struct pt_case *t)
     op.weights = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "weights", shape->groups * outputs,
                             inputs, .type = weights ? PT_FP32 : PT_NO_DTYPE,
                             .tolerance.absolute = PT_NOISE * (double)(longest + 1));
+    if (t->mode & BIASED)
+        op.bias = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "bias", shape->groups, outputs,
+                             .type = weights ? PT_FP32 : PT_NO_DTYPE,
+                             .tolerance.absolute = PT_NOISE * (double)(longest + 1));
     PT_CALL(t, grouped_matmul, &op);
 }
 
 const struct pt_suite pt_route_suite = {
-    route, PT_COUNT(routers),
-    .modes = {
-        {"plain", DISTINCT}, {"ties", TIES}, {"NaN", NOT_A_NUMBER}, {"raw weights", RAW_WEIGHTS}}};
+    route, PT_COUNT(routers), .short_shapes = {2, 4},
+    .modes = {{"plain", 0},
+              {"ties", TIES},
+              {"NaN", NOT_A_NUMBER},
+              {"raw weights", RAW_WEIGHTS},
+              {"biased", BIASED},
+              {"sigmoid, raw weights", SIGMOID | RAW_WEIGHTS},
+              {"sigmoid, groups, ties", SIGMOID | GROUPED | TIES},
+              {"sigmoid, groups, biased", SIGMOID | GROUPED | BIASED},
+              {"sigmoid, groups, biased, NaN", SIGMOID | GROUPED | BIASED | NOT_A_NUMBER}}};
 const struct pt_suite pt_route_backward_suite = {
     route_backward, PT_COUNT(routers),
-    .modes = {{"plain", DISTINCT}, {"raw weights", RAW_WEIGHTS}}};
+    .modes = {{"plain", 0},
+              {"raw weights", RAW_WEIGHTS},
+              {"biased", BIASED},
+              {"sigmoid, raw weights", SIGMOID | RAW_WEIGHTS},
+              {"sigmoid, groups, biased", SIGMOID | GROUPED | BIASED}}};
+const struct pt_suite pt_balance_experts_suite = {
+    balance_experts, PT_COUNT(routers),
+    .modes = {{"plain", FINITE}, {"infinite norm", INFINITE_NORM}, {"NaN loss", NAN_LOSS}}};
 const struct pt_suite pt_scatter_suite = {scatter, PT_COUNT(batches),
                                           .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
 const struct pt_suite pt_combine_suite = {combine, PT_COUNT(batches),
                                           .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
 const struct pt_suite pt_combine_backward_suite = {combine_backward, PT_COUNT(batches),
                                                    .modes = {{"plain", WEIGHTED}}};
-const struct pt_suite pt_grouped_matmul_suite = {grouped_matmul, PT_COUNT(groupings),
-                                                 .modes = {{"forward", PT_GROUPED_FORWARD},
-                                                           {"input", PT_GROUPED_INPUT},
-                                                           {"weights", PT_GROUPED_WEIGHTS}}};
+const struct pt_suite pt_grouped_matmul_suite = {
+    grouped_matmul, PT_COUNT(groupings),
+    .modes = {{"forward", PT_GROUPED_FORWARD},
+              {"input", PT_GROUPED_INPUT},
+              {"weights", PT_GROUPED_WEIGHTS},
+              {"forward, bias", PT_GROUPED_FORWARD | BIASED},
+              {"input, bias", PT_GROUPED_INPUT | BIASED},
+              {"weights, bias", PT_GROUPED_WEIGHTS | BIASED}}};
