@@ -11,6 +11,8 @@
 /* In all layers together. Each takes a few entries in a rank's table of parameters. */
 enum { MAX_ALL_EXPERTS = 1 << 20 };
 
+enum { MAX_ROUTER_GROUPS = 32 }; /* a lane of a warp scores each */
+
 const char *pt_model_type(const struct pt_model *model)
 {
     return model->family ? pt_family_of(model)->name : "decoder";
@@ -19,10 +21,15 @@ const char *pt_model_type(const struct pt_model *model)
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error)
 {
     const struct pt_attention_spec *attention = &model->specs[0].attention;
-    if ((int64_t)attention->heads * attention->head_dim > PT_MAX_WIDTH)
+    if (attention->heads * pt_max(attention->head_dim, pt_value_dim(attention)) > PT_MAX_WIDTH)
         return pt_refuse(error,
                          "%d heads of size %d are wider than the limit, %d; " PT_CHECK_CONFIG,
                          attention->heads, attention->head_dim, PT_MAX_WIDTH);
+    const struct pt_mlp_spec *mlp = &model->specs[0].mlp;
+    if ((int64_t)mlp->shared_experts * mlp->width > PT_MAX_WIDTH)
+        return pt_refuse(
+            error, "%d shared experts of width %d are wider than the limit, %d; " PT_CHECK_CONFIG,
+            mlp->shared_experts, mlp->width, PT_MAX_WIDTH);
     if ((int64_t)model->layers * pt_model_experts(model) > MAX_ALL_EXPERTS)
         return pt_refuse(error,
                          "%d layers of %d experts are over the limit of %d in all; check the sizes "
@@ -39,26 +46,38 @@ int pt_model_check_size(const struct pt_model *model, struct pt_error *error)
     return 0;
 }
 
+static int check_groups(const struct pt_mlp_spec *mlp, struct pt_error *error)
+{
+    const struct pt_router_spec *router = &mlp->router;
+    int size = mlp->experts / router->groups;
+    if (mlp->experts % router->groups || size < 2 || router->groups > MAX_ROUTER_GROUPS)
+        return pt_refuse(error,
+                         "n_group (%d) must cut the %d experts into equal groups of two or more, "
+                         "and be at most %d; " PT_CHECK_CONFIG,
+                         router->groups, mlp->experts, MAX_ROUTER_GROUPS);
+    if (router->top_groups > router->groups || router->top_groups * size < mlp->top_k)
+        return pt_refuse(error,
+                         "topk_group (%d) of %d groups of %d experts cannot give each token its "
+                         "%d; " PT_CHECK_CONFIG,
+                         router->top_groups, router->groups, size, mlp->top_k);
+    return 0;
+}
+
 int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error)
 {
     const struct pt_layer_spec *usual = &model->specs[0];
-    const struct {
-        bool present;
-        const char *name;
-    } parts[] = {
-        {usual->attention.latent.kv_rank, "latent attention (kv_lora_rank)"},
-        {usual->mlp.shared_experts, "shared experts (n_shared_experts)"},
-        {usual->mlp.experts && pt_model_expert_layers(model) < model->layers,
-         "layers without experts (mlp_only_layers, decoder_sparse_step)"},
-        {model->prediction_layers, "multi-token prediction (num_nextn_predict_layers)"},
-    };
-    for (int i = 0; i < PT_COUNT(parts); i++)
-        if (parts[i].present)
-            return pt_refuse(error,
-                             "this %s model has %s, which pentad-train does not implement; plan "
-                             "and train it with another stack, such as stack=megatron",
-                             pt_model_type(model), parts[i].name);
-    return *model->unsupported ? pt_refuse(error, "%s", model->unsupported) : 0;
+    const struct pt_attention_spec *attention = &usual->attention;
+    if (*model->unsupported)
+        return pt_refuse(error, "%s", model->unsupported);
+    if (model->embedding_dropout >= 1 || attention->dropout >= 1 || usual->residual_dropout >= 1)
+        return pt_refuse(error,
+                         "a probability of dropout is 1, which leaves nothing; " PT_CHECK_CONFIG);
+    if (attention->latent.kv_rank && attention->kv_heads != attention->heads)
+        return pt_refuse(error,
+                         "num_key_value_heads is %d, but latent attention has keys for each of "
+                         "its %d heads; " PT_CHECK_CONFIG,
+                         attention->kv_heads, attention->heads);
+    return usual->mlp.router.groups > 1 ? check_groups(&usual->mlp, error) : 0;
 }
 
 static bool fits_tp(const struct pt_attention_spec *attention, int tp)

@@ -30,7 +30,7 @@ static int compare_layer(const struct pt_model *model_a, const struct pt_model *
         {"tie_word_embeddings", model_a->tied, model_b->tied},
         {"norm_topk_prob", !a->mlp.raw_gates, !b->mlp.raw_gates},
         {"shared experts", a->mlp.shared_experts, b->mlp.shared_experts},
-        {"prediction layers", model_a->prediction_layers, model_b->prediction_layers},
+        {"use_qk_norm", a->attention.qk_norm, b->attention.qk_norm},
         {"q_lora_rank", a->attention.latent.query_rank, b->attention.latent.query_rank},
         {"kv_lora_rank", a->attention.latent.kv_rank, b->attention.latent.kv_rank},
         {"qk_rope_head_dim", a->attention.latent.rope_dim, b->attention.latent.rope_dim},
@@ -75,20 +75,53 @@ static void compare_numbers(struct list *list, const char *key, double then, dou
         add(list, key, texts[0], texts[1]);
 }
 
+struct number {
+    const char *key;
+    double then, now;
+};
+
+static void compare_all(struct list *list, const struct number *numbers, int count)
+{
+    for (int i = 0; i < count; i++)
+        compare_numbers(list, numbers[i].key, numbers[i].then, numbers[i].now);
+}
+
 static void compare_rope(struct list *list, const struct pt_rope_spec *then,
                          const struct pt_rope_spec *now)
 {
-    compare_numbers(list, "rope_theta", then->theta, now->theta);
-    if (then->type != now->type) {
+    const struct number always[] = {
+        {"rope_theta", then->theta, now->theta},
+        {"the elements that partial_rotary_factor turns", then->dim, now->dim},
+        {"rope_interleave", then->interleaved, now->interleaved},
+    };
+    const struct number of_the_type[] = {
+        {"RoPE's factor", then->factor, now->factor},
+        {"low_freq_factor", then->low_frequency_factor, now->low_frequency_factor},
+        {"high_freq_factor", then->high_frequency_factor, now->high_frequency_factor},
+        {"original_max_position_embeddings", then->original_positions, now->original_positions},
+        {"attention_factor", then->amplitude, now->amplitude},
+        {"beta_fast", then->beta_fast, now->beta_fast},
+        {"beta_slow", then->beta_slow, now->beta_slow},
+        {"truncate", !then->unrounded, !now->unrounded},
+    };
+    compare_all(list, always, PT_COUNT(always));
+    if (then->type != now->type)
         add(list, "rope_type", pt_rope_type_name(then->type), pt_rope_type_name(now->type));
-        return;
+    else
+        compare_all(list, of_the_type, PT_COUNT(of_the_type));
+}
+
+/* The first layer whose RoPE differs, or else the first of LongRoPE's factors that does. */
+static void compare_ropes(struct list *list, const struct pt_model *then,
+                          const struct pt_model *now)
+{
+    for (int layer = 0; layer < then->layers && !list->count; layer++)
+        compare_rope(list, &pt_model_layer(then, layer)->attention.rope,
+                     &pt_model_layer(now, layer)->attention.rope);
+    for (int i = 0; i < PT_MAX_ROPE_PAIRS && !list->count; i++) {
+        compare_numbers(list, "short_factor", then->short_divisors[i], now->short_divisors[i]);
+        compare_numbers(list, "long_factor", then->long_divisors[i], now->long_divisors[i]);
     }
-    compare_numbers(list, "RoPE's factor", then->factor, now->factor);
-    compare_numbers(list, "low_freq_factor", then->low_frequency_factor, now->low_frequency_factor);
-    compare_numbers(list, "high_freq_factor", then->high_frequency_factor,
-                    now->high_frequency_factor);
-    compare_numbers(list, "original_max_position_embeddings", then->original_positions,
-                    now->original_positions);
 }
 
 static void compare_windows(struct list *list, const struct pt_model *then,
@@ -119,15 +152,28 @@ int pt_model_differences(const struct pt_model *then, const struct pt_model *now
     struct list list = {text, size, 0};
     const struct pt_layer_spec *was = &then->specs[0], *is = &now->specs[0];
     *text = '\0';
-    compare_rope(&list, &was->attention.rope, &is->attention.rope);
-    compare_numbers(&list, then->layer_norm ? "layer_norm_epsilon" : "rms_norm_eps",
-                    then->norm_epsilon, now->norm_epsilon);
-    compare_numbers(&list, "embedding_multiplier", then->embedding_multiplier,
-                    now->embedding_multiplier);
-    compare_numbers(&list, "attention_multiplier", was->attention.scale, is->attention.scale);
-    compare_numbers(&list, "residual_multiplier", was->residual_multiplier,
-                    is->residual_multiplier);
-    compare_numbers(&list, "logits_scaling", then->logit_divisor, now->logit_divisor);
+    static const char *const activations[] = {"silu", "gelu_pytorch_tanh", "gelu", "clamped"};
+    const struct number numbers[] = {
+        {then->layer_norm ? "layer_norm_epsilon" : "rms_norm_eps", then->norm_epsilon,
+         now->norm_epsilon},
+        {"embedding_multiplier", then->embedding_multiplier, now->embedding_multiplier},
+        {"the scale of attention's scores", was->attention.scale, is->attention.scale},
+        {"residual_multiplier", was->residual_multiplier, is->residual_multiplier},
+        {"logits_scaling", then->logit_divisor, now->logit_divisor},
+        {"attention's dropout", was->attention.dropout, is->attention.dropout},
+        {"embd_pdrop", then->embedding_dropout, now->embedding_dropout},
+        {"resid_pdrop", was->residual_dropout, is->residual_dropout},
+        {"swiglu_alpha", was->mlp.activation.alpha, is->mlp.activation.alpha},
+        {"swiglu_limit", was->mlp.activation.limit, is->mlp.activation.limit},
+        {"routed_scaling_factor", was->mlp.router.scale, is->mlp.router.scale},
+        {"n_group", was->mlp.router.groups, is->mlp.router.groups},
+        {"topk_group", was->mlp.router.top_groups, is->mlp.router.top_groups},
+    };
+    compare_ropes(&list, then, now);
+    compare_all(&list, numbers, PT_COUNT(numbers));
+    if (was->mlp.activation.kind != is->mlp.activation.kind)
+        add(&list, "the activation", activations[was->mlp.activation.kind],
+            activations[is->mlp.activation.kind]);
     compare_windows(&list, then, now);
     if (!was->mlp.experts)
         return list.count;

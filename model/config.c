@@ -2,10 +2,12 @@
 #include "model/families/families.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "common/arithmetic.h"
 #include "common/file.h"
 #include "common/json_size.h"
 #include "common/text.h"
@@ -23,7 +25,7 @@ const struct pt_family *pt_family_of(const struct pt_model *model)
 static int find_family(const json_t *config, int *family, struct pt_error *error)
 {
     const char *type = json_string_value(json_object_get(config, "model_type"));
-    char known[256] = "";
+    char known[512] = "";
     for (const struct pt_family *const *row = families + 1; *row; row++) {
         *family = (int)(row - families);
         if (type && !strcmp(type, (*row)->name))
@@ -92,14 +94,56 @@ static int check_layer_types(const json_t *types, int layers, struct pt_error *e
     return 0;
 }
 
+/* transformers' names for what we compute. */
+static int read_activation(const json_t *json, struct pt_model *model, struct pt_error *error)
+{
+    static const struct {
+        const char *name;
+        enum pt_activation_kind kind;
+    } names[] = {
+        {"silu", PT_SILU},
+        {"swish", PT_SILU},
+        {"gelu", PT_GELU_ERF},
+        {"gelu_python", PT_GELU_ERF},
+        {"gelu_new", PT_GELU_TANH},
+        {"gelu_pytorch_tanh", PT_GELU_TANH},
+        {"gelu_python_tanh", PT_GELU_TANH},
+        {"gelu_fast", PT_GELU_TANH},
+        {"gelu_accurate", PT_GELU_TANH},
+    };
+    const char *key = pt_family_of(model)->activation_key;
+    const struct pt_restriction others[] = {{key ? key : "hidden_act", "[]"}, {0}};
+    const char *name = json_string_value(json_object_get(json, others->key));
+    enum pt_activation_kind *kind = &model->specs[0].mlp.activation.kind;
+    for (int i = 0; name && i < PT_COUNT(names); i++) {
+        if (strcmp(name, names[i].name) != 0 || (*kind == PT_CLAMPED_SWIGLU && names[i].kind))
+            continue;
+        *kind = *kind == PT_CLAMPED_SWIGLU ? *kind : names[i].kind;
+        return 0;
+    }
+    return pt_config_note_unsupported(json, NULL, others, model, error);
+}
+
+/* Any value will do, since it shapes nothing. One below 0 counts from the end, as in Python. */
+static void read_padding(const json_t *json, struct pt_model *model)
+{
+    const json_t *value = json_object_get(json, "pad_token_id");
+    double id = json_number_value(value);
+    if (!value || model->learned_positions) /* GPT-2 has no padding_idx */
+        return;
+    model->padding.used = json_is_number(value) && fabs(id) < model->vocabulary;
+    model->padding.id = model->padding.used ? ((int)id + model->vocabulary) % model->vocabulary : 0;
+}
+
 struct window_keys {
-    int window, first_layer;
+    int window, first_layer, period;
     bool used;
 };
 
 /* Leaves the window in the usual layer if any layer has it, and marks those that have none. */
-static int read_window(json_t *json, struct pt_model *model, bool *full, struct pt_error *error)
+static int read_window(json_t *json, struct pt_config *config, struct pt_error *error)
 {
+    struct pt_model *model = &config->model;
     const struct pt_family *family = pt_family_of(model);
     int *window = &model->specs[0].attention.window;
     static const struct pt_setting switches[] = {
@@ -111,11 +155,14 @@ static int read_window(json_t *json, struct pt_model *model, bool *full, struct 
          PT_MAX_POSITIONS, NULL},
         {"max_window_layers", PT_SETTING_COUNT, offsetof(struct window_keys, first_layer), 28,
          PT_MAX_LAYERS, NULL},
+        {family->window_period_key, PT_SETTING_SIZE, offsetof(struct window_keys, period),
+         family->window_period, PT_MAX_LAYERS, NULL},
         {0},
     };
-    struct window_keys asked = {.used = family->window_rule == PT_WINDOW_ALWAYS};
+    struct window_keys asked = {.period = family->window_period,
+                                .used = family->window_rule == PT_WINDOW_ALWAYS};
     const json_t *types;
-    if ((family->window_rule != PT_WINDOW_NEVER &&
+    if ((family->window_rule > PT_WINDOW_ALWAYS &&
          pt_config_read_settings(json, switches, &asked, error)) ||
         (asked.used && pt_config_read_settings(json, settings, &asked, error)) ||
         pt_config_find_list(json, "layer_types", &types, error) ||
@@ -125,46 +172,82 @@ static int read_window(json_t *json, struct pt_model *model, bool *full, struct 
     int first = family->window_rule == PT_WINDOW_LATE ? asked.first_layer : 0;
     *window = 0;
     for (int i = 0; i < model->layers; i++) {
-        full[i] = types && family->layer_types ? is_type(types, i, "full_attention") : i < first;
-        *window = full[i] ? *window : asked.window;
+        if (types && family->layer_types)
+            config->full[i] = is_type(types, i, "full_attention");
+        else
+            config->full[i] = asked.period ? (i + 1) % asked.period == 0 : i < first;
+        *window = config->full[i] ? *window : asked.window;
     }
     return 0;
 }
 
-static void make_dense(struct pt_mlp_spec *mlp, int width)
+int pt_config_read_no_rope_layers(json_t *json, struct pt_config *config, struct pt_error *error)
 {
-    mlp->width = width;
-    mlp->experts = mlp->top_k = mlp->shared_experts = 0;
+    static const struct pt_setting settings[] = {
+        {"no_rope_layer_interval", PT_SETTING_SIZE, 0, 4, PT_MAX_LAYERS, NULL},
+        {0},
+    };
+    int interval;
+    const json_t *list;
+    if (pt_config_read_settings(json, settings, &interval, error) ||
+        pt_config_find_list(json, "no_rope_layers", &list, error))
+        return -1;
+    for (int i = 0; i < config->model.layers; i++) {
+        const json_t *turns = json_array_get(list, i);
+        if (json_array_size(list) && !json_is_number(turns) && !json_is_boolean(turns))
+            return pt_refuse(error, "no_rope_layers has no 0 or 1 for layer %d; " PT_CHECK_CONFIG,
+                             i);
+        config->no_rope[i] =
+            turns ? json_number_value(turns) == 0 && !json_is_true(turns) : (i + 1) % interval == 0;
+    }
+    return 0;
 }
 
-/* Makes a variant of the usual layer for each way in which some layer differs from it. */
-static void list_layers(struct pt_config *config, const bool *full)
-{
-    enum { FULL = 1, DENSE = 2 };
-    struct pt_model *model = &config->model;
-    struct pt_layer_spec *usual = &model->specs[0];
-    int dense = 0, index_of[(FULL | DENSE) + 1] = {0};
-    for (int i = 0; i < model->layers; i++)
-        dense += config->dense[i] |= i < config->leading_dense_layers;
-    if (dense == model->layers)
-        make_dense(&usual->mlp, config->dense_width);
+/* The ways in which a layer may differ from the usual one. */
+enum { FULL = 1, DENSE = 2, NO_ROPE = 4, ALL_TRAITS = 7 };
 
+static int traits_of(const struct pt_config *config, int layer)
+{
+    const struct pt_layer_spec *usual = &config->model.specs[0];
+    bool full = config->full[layer] && (usual->attention.window || config->full_rope.theta > 0);
+    bool dense =
+        usual->mlp.experts && (config->dense[layer] || layer < config->leading_dense_layers);
+    return full * FULL | dense * DENSE | config->no_rope[layer] * NO_ROPE;
+}
+
+static void apply_traits(const struct pt_config *config, int traits, struct pt_layer_spec *layer)
+{
+    if (traits & FULL)
+        layer->attention.window = 0;
+    if (traits & FULL && config->full_rope.theta > 0)
+        layer->attention.rope = config->full_rope;
+    if (traits & NO_ROPE)
+        layer->attention.rope = (struct pt_rope_spec){0};
+    if (traits & DENSE)
+        layer->mlp = (struct pt_mlp_spec){config->dense_width, layer->mlp.gated, layer->mlp.bias,
+                                          .activation = layer->mlp.activation};
+}
+
+/* Makes a variant of the usual layer for each mix of traits. No family has more than two traits. */
+static void list_layers(struct pt_config *config)
+{
+    struct pt_model *model = &config->model;
+    int shared = ALL_TRAITS, index_of[ALL_TRAITS + 1] = {0};
+    for (int i = 0; i < model->layers; i++)
+        shared &= traits_of(config, i);
     for (int i = 0; i < model->layers; i++) {
-        int traits = (full[i] && usual->attention.window ? FULL : 0) |
-                     (config->dense[i] && usual->mlp.experts ? DENSE : 0);
+        int traits = traits_of(config, i) & ~shared;
         if (!traits)
             continue;
         if (!index_of[traits]) {
-            struct pt_layer_spec *variant = &model->specs[index_of[traits] = ++model->variants];
-            *variant = *usual;
-            if (traits & FULL)
-                variant->attention.window = 0;
-            if (traits & DENSE)
-                make_dense(&variant->mlp, config->dense_width);
+            index_of[traits] = ++model->variants;
+            model->specs[model->variants] = model->specs[0];
+            apply_traits(config, traits | shared, &model->specs[model->variants]);
         }
         model->spec_of[i] = (uint8_t)index_of[traits];
         model->variant_layers[index_of[traits]]++;
     }
+    apply_traits(config, shared, &model->specs[0]);
 }
 
 static int derive_sizes(struct pt_model *model, struct pt_error *error)
@@ -194,9 +277,9 @@ static int check_shape(const struct pt_layer_spec *layer, struct pt_error *error
             error,
             "num_key_value_heads (%d) does not divide the %d attention heads; " PT_CHECK_CONFIG,
             attention->kv_heads, attention->heads);
-    if (attention->rope.theta > 0 && attention->head_dim % 2)
+    if (attention->rope.theta > 0 && pt_rope_dim(attention) % 2)
         return pt_refuse(error, "the head size is %d, but RoPE turns pairs; " PT_CHECK_CONFIG,
-                         attention->head_dim);
+                         pt_rope_dim(attention));
     if (layer->mlp.top_k > layer->mlp.experts)
         return pt_refuse(error, "num_experts_per_tok is %d, with only %d experts; " PT_CHECK_CONFIG,
                          layer->mlp.top_k, layer->mlp.experts);
@@ -211,18 +294,18 @@ static int interpret(json_t *json, struct pt_model *result, struct pt_error *err
     const struct pt_family *family = families[row];
     struct pt_config config = {.model = family->fixed};
     struct pt_model *model = &config.model;
-    bool full[PT_MAX_LAYERS] = {0};
     model->family = row;
     if (read_common(json, model, error) ||
         pt_config_note_unsupported(json, NULL, family->restrictions, model, error) ||
         pt_config_check_spelling(json, family->settings, error) ||
         pt_config_read_settings(json, family->settings, &config, error) ||
-        read_window(json, model, full, error) ||
+        read_activation(json, model, error) || read_window(json, &config, error) ||
         (family->read_more && family->read_more(json, &config, error)) ||
         derive_sizes(model, error) ||
-        (model->specs[0].attention.rope.theta > 0 && pt_config_read_rope(json, model, error)))
+        (model->specs[0].attention.rope.theta > 0 && pt_config_read_rope(json, &config, error)))
         return -1;
-    list_layers(&config, full);
+    read_padding(json, model);
+    list_layers(&config);
     *result = *model;
     return check_shape(&model->specs[0], error) ? -1 : pt_model_check_size(model, error);
 }
@@ -275,4 +358,15 @@ int pt_model_read(const char *path, struct pt_model *model, struct pt_error *err
     int result = pt_model_parse(text, file, model, error);
     free(text);
     return result;
+}
+
+void pt_model_set_dropout(struct pt_model *model, double probability)
+{
+    for (const struct pt_setting *key = pt_family_of(model)->settings; key->key; key++)
+        if (key->kind == PT_SETTING_DROPOUT)
+            *(double *)((char *)model + key->offset) = probability;
+    for (int i = 1; i <= model->variants; i++) {
+        model->specs[i].attention.dropout = model->specs[0].attention.dropout;
+        model->specs[i].residual_dropout = model->specs[0].residual_dropout;
+    }
 }

@@ -53,7 +53,7 @@ static bool convert(const struct pt_setting *setting, const json_t *value, doubl
     *number = json_number_value(value);
     if (json_is_null(value))
         return setting->kind == PT_SETTING_DERIVED_SIZE || setting->kind == PT_SETTING_COUNT ||
-               setting->kind == PT_SETTING_DROPOUT;
+               setting->kind == PT_SETTING_OPTIONAL || setting->kind == PT_SETTING_DROPOUT;
     if (!json_is_number(value) || *number < 0 || *number > setting->limit)
         return false;
     if (is_size(setting))
@@ -86,8 +86,8 @@ static void store(const struct pt_setting *setting, double number, void *fields)
         *(int *)field = (int)number;
     else if (setting->kind == PT_SETTING_NEGATED_FLAG)
         *(bool *)field = number == 0;
-    else if (setting->kind == PT_SETTING_FLAG || setting->kind == PT_SETTING_DROPOUT)
-        *(bool *)field |= number > 0;
+    else if (setting->kind == PT_SETTING_FLAG)
+        *(bool *)field = number > 0;
     else
         *(double *)field = number;
 }
@@ -171,7 +171,7 @@ static bool is_among(const json_t *value, const json_t *choices)
 int pt_config_check_restrictions(const json_t *object, const struct pt_restriction *restrictions,
                                  struct pt_error *error)
 {
-    for (const struct pt_restriction *rule = restrictions; rule->key; rule++) {
+    for (const struct pt_restriction *rule = restrictions; rule && rule->key; rule++) {
         const json_t *value = json_object_get(object, rule->key);
         if (!value)
             continue;

@@ -19,10 +19,12 @@ enum pt_setting_kind {
     PT_SETTING_WEIGHT,       /* a double in [0, limit] */
     PT_SETTING_FLAG,         /* a bool, or null, which gives false */
     PT_SETTING_NEGATED_FLAG, /* likewise, and the field holds its opposite */
-    PT_SETTING_DROPOUT,      /* a probability or null; any above 0 sets a bool */
+    PT_SETTING_OPTIONAL,     /* a double in [0, limit], or null, which gives 0 */
+    PT_SETTING_DROPOUT,      /* likewise, and --dropout replaces it */
 };
 
-/* A key that fills in a field, mostly of struct pt_config. Tables end with a null key. */
+/* A key that fills in a field, mostly of struct pt_config. Of two rows for one field, the later
+ * counts. Tables end with a null key. */
 struct pt_setting {
     const char *key;
     enum pt_setting_kind kind;
@@ -49,9 +51,10 @@ enum pt_window_rule {
 /* What a family's keys are read into. They describe the usual layer, and how others differ. */
 struct pt_config {
     struct pt_model model;
-    int dense_width;           /* of the MLP in a layer without experts */
-    int leading_dense_layers;  /* the first so many are such layers, */
-    bool dense[PT_MAX_LAYERS]; /* and so are these */
+    int dense_width;               /* of the MLP in a layer without experts */
+    int leading_dense_layers;      /* the first so many are such layers */
+    struct pt_rope_spec full_rope; /* of layers without a window, if they have their own */
+    bool dense[PT_MAX_LAYERS], full[PT_MAX_LAYERS], no_rope[PT_MAX_LAYERS];
 };
 
 /*
@@ -68,9 +71,21 @@ struct pt_family {
     const char *architecture; /* transformers' class */
     struct pt_model fixed;    /* what no key changes, and RoPE's and the window's defaults */
     const struct pt_setting *settings;
-    const struct pt_restriction *restrictions; /* of the worker alone */
+    const struct pt_restriction *restrictions; /* optional, and of the worker alone */
+    const char *activation_key;                /* NULL for "hidden_act" */
+
     enum pt_window_rule window_rule;
-    bool layer_types; /* where that key is given, it chooses the layers instead */
+    int window_period;             /* if set, the last of every so many layers has no window */
+    const char *window_period_key; /* optional */
+    bool layer_types;              /* where that key is given, it chooses the layers instead */
+
+    double rope_fraction;        /* the default partial_rotary_factor; 0 if it is not heeded */
+    const char *rope_parameters; /* optional: their default, as JSON */
+    bool longrope_only;
+    /* If set, layers without a window have a RoPE of their own, with this default. */
+    double full_attention_theta;
+    const char *local_theta_key; /* optional: the older key for the other layers' theta */
+
     /* Optional: reads what the settings cannot. */
     int (*read_more)(json_t *json, struct pt_config *config, struct pt_error *error);
     const struct pt_hf_name *names; /* optional: those that are not Llama's, up to a null one */
@@ -99,7 +114,7 @@ enum { PT_MAX_POSITIONS = 1 << 30 };
      NULL},                                                                                        \
     {"rms_norm_eps", PT_SETTING_POSITIVE, PT_MODEL(norm_epsilon), epsilon, 1, NULL},               \
     {"tie_word_embeddings", PT_SETTING_FLAG, PT_MODEL(tied), false, 1, NULL},                      \
-    {"attention_dropout", PT_SETTING_DROPOUT, PT_MODEL(dropout), 0, 1, NULL},                      \
+    {"attention_dropout", PT_SETTING_DROPOUT, PT_LAYER(attention.dropout), 0, 1, NULL},                      \
     {"initializer_range", PT_SETTING_WEIGHT, PT_MODEL(init_deviation), 0.02, 1, NULL}
 
 #define PT_WIDTH_KEY(key, offset, fallback)                                                        \
@@ -117,7 +132,20 @@ enum { PT_MAX_POSITIONS = 1 << 30 };
     {key, PT_SETTING_SIZE, PT_LAYER(mlp.experts), count, PT_MAX_EXPERTS, alias},                   \
     {"num_experts_per_tok", PT_SETTING_SIZE, PT_LAYER(mlp.top_k), chosen, PT_MAX_EXPERTS, NULL}
 
-#define PT_SWIGLU_ONLY {"hidden_act", "[\"silu\", \"swish\"]"}
+/* DeepSeek-V3's experts and router, which others have taken up. */
+#define PT_SIGMOID_ROUTER_KEYS(count, dense_layers, scaling, all_groups, chosen_groups)            \
+    PT_EXPERT_KEYS("n_routed_experts", "num_local_experts", count, 8),                             \
+    {"n_shared_experts", PT_SETTING_COUNT, PT_LAYER(mlp.shared_experts), 1, PT_MAX_EXPERTS, NULL}, \
+    {"norm_topk_prob", PT_SETTING_NEGATED_FLAG, PT_LAYER(mlp.raw_gates), true, 1, NULL},           \
+    {"routed_scaling_factor", PT_SETTING_POSITIVE, PT_LAYER(mlp.router.scale), scaling, 1e3,       \
+     NULL},                                                                                        \
+    {"n_group", PT_SETTING_COUNT, PT_LAYER(mlp.router.groups), all_groups, PT_MAX_EXPERTS, NULL},  \
+    {"topk_group", PT_SETTING_COUNT, PT_LAYER(mlp.router.top_groups), chosen_groups,               \
+     PT_MAX_EXPERTS, NULL},                                                                        \
+    {"first_k_dense_replace", PT_SETTING_COUNT, offsetof(struct pt_config, leading_dense_layers),  \
+     dense_layers, PT_MAX_LAYERS, NULL},                                                           \
+    {"num_mtp_layers", PT_SETTING_COUNT, PT_MODEL(prediction_layers), 1, PT_MAX_LAYERS,            \
+     "num_nextn_predict_layers"}
 // clang-format on
 
 /* The name that a setting is read by in this object. */
@@ -140,8 +168,11 @@ int pt_config_note_unsupported(const json_t *object, const char *within,
 int pt_config_find_list(const json_t *object, const char *key, const json_t **list,
                         struct pt_error *error);
 
-/* Fills in the usual layer's RoPE, given model->positions. */
-int pt_config_read_rope(json_t *config, struct pt_model *model, struct pt_error *error);
+/* Despite its name, no_rope_layers has a 1 for each layer that has RoPE. */
+int pt_config_read_no_rope_layers(json_t *json, struct pt_config *config, struct pt_error *error);
+
+/* Fills in the usual layer's RoPE and config->full_rope, given the positions and the heads. */
+int pt_config_read_rope(json_t *json, struct pt_config *config, struct pt_error *error);
 
 /* Its rope_type, such as "llama3". */
 const char *pt_rope_type_name(enum pt_rope_type type);

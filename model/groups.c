@@ -11,7 +11,7 @@ enum pt_replica_group pt_replica_group_of(const struct pt_workload *job,
     if (parameter->split == PT_BY_VOCABULARY && job->model.tied && by->pp > 1)
         return PT_REPLICA_TIED;
     bool whole = parameter->split == PT_UNSPLIT || parameter->split == PT_UNSPLIT_PADDED ||
-                 (parameter->by_inputs && bias);
+                 parameter->split == PT_UNSPLIT_PAIRS || (parameter->by_inputs && bias);
     return whole && by->tp > 1 ? PT_REPLICA_STAGE : PT_REPLICA_DATA;
 }
 

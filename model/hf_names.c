@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "model/family.h"
 
-/* Llama's names, which a family has unless it lists others. */
+/* Llama's names, and those of whoever first had the rest. A family may list others. */
 static const struct pt_hf_name usual_names[] = {
     {"embedding", "model.embed_tokens", false},
     {"attention.norm", "model.layers.#.input_layernorm", false},
@@ -16,7 +16,16 @@ static const struct pt_hf_name usual_names[] = {
     {"attention.query_norm", "model.layers.#.self_attn.q_norm", false},
     {"attention.key_norm", "model.layers.#.self_attn.k_norm", false},
     {"attention.output", "model.layers.#.self_attn.o_proj", false},
+    {"attention.sinks", "model.layers.#.self_attn.sinks", false},
+    {"attention.query_down", "model.layers.#.self_attn.q_a_proj", false},
+    {"attention.query_latent_norm", "model.layers.#.self_attn.q_a_layernorm", false},
+    {"attention.query_up", "model.layers.#.self_attn.q_b_proj", false},
+    {"attention.kv_down", "model.layers.#.self_attn.kv_a_proj_with_mqa", false},
+    {"attention.kv_latent_norm", "model.layers.#.self_attn.kv_a_layernorm", false},
+    {"attention.kv_up", "model.layers.#.self_attn.kv_b_proj", false},
+    {"attention.post_norm", "model.layers.#.post_attention_layernorm", false},
     {"mlp.norm", "model.layers.#.post_attention_layernorm", false},
+    {"mlp.post_norm", "model.layers.#.post_feedforward_layernorm", false},
     {"mlp.gate", "model.layers.#.mlp.gate_proj", false},
     {"mlp.up", "model.layers.#.mlp.up_proj", false},
     {"mlp.down", "model.layers.#.mlp.down_proj", false},
@@ -24,6 +33,10 @@ static const struct pt_hf_name usual_names[] = {
     {"experts.gate", "model.layers.#.mlp.experts.*.gate_proj", false},
     {"experts.up", "model.layers.#.mlp.experts.*.up_proj", false},
     {"experts.down", "model.layers.#.mlp.experts.*.down_proj", false},
+    {"experts.balancing_bias", "model.layers.#.mlp.gate.e_score_correction_bias", false},
+    {"shared.gate", "model.layers.#.mlp.shared_experts.gate_proj", false},
+    {"shared.up", "model.layers.#.mlp.shared_experts.up_proj", false},
+    {"shared.down", "model.layers.#.mlp.shared_experts.down_proj", false},
     {"head.norm", "model.norm", false},
     {"head", "lm_head", false},
     {0},
@@ -88,7 +101,7 @@ static struct pt_storage store_as(const struct pt_model *model, const struct pt_
                                   struct pt_canonical tensor)
 {
     struct pt_hf_name name = find(model, preferred, tensor.name);
-    bool vector = tensor.bias || tensor.kind == PT_NORM;
+    bool vector = tensor.bias || pt_is_vector(tensor.kind);
     struct pt_storage storage = {.dimensions = vector ? 1 : 2,
                                  .shape = tensor.shape,
                                  .transposed = vector || name.transposed};
@@ -97,15 +110,21 @@ static struct pt_storage store_as(const struct pt_model *model, const struct pt_
                       ? concatenate(model, preferred, name.theirs, tensor.name,
                                     pt_model_unit(model, tensor.layer), &storage)
                       : 0;
-    if (experts && !strchr(name.theirs, '*')) {
-        storage.first_output += tensor.expert * storage.shape.rows;
-        storage.shape.rows *= experts;
-        storage.dimensions++;
-    } else {
-        pt_append(storage.name, sizeof storage.name, tensor.bias ? ".bias" : ".weight");
-    }
+    bool stacked = experts && !strchr(name.theirs, '*');
     if (storage.transposed)
         storage.shape = (struct pt_shape){storage.shape.cols, storage.shape.rows};
+    if (stacked) {
+        *(storage.transposed ? &storage.first_input : &storage.first_output) +=
+            tensor.expert * storage.shape.rows;
+        storage.shape.rows *= experts;
+        storage.dimensions++;
+        storage.stacked = experts;
+    }
+    /* What is not a module's weight or bias in PyTorch is a parameter of its own. */
+    if (stacked || tensor.kind == PT_SCORE_OFFSET)
+        pt_append(storage.name, sizeof storage.name, "%s", tensor.bias ? "_bias" : "");
+    else
+        pt_append(storage.name, sizeof storage.name, "%s", tensor.bias ? ".bias" : ".weight");
     return storage;
 }
 

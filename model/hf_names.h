@@ -10,9 +10,10 @@ struct pt_storage {
     char name[PT_TENSOR_NAME_SIZE];
     int prefix_length; /* a bare model, saved without its head, leaves out this much of the name */
     int dimensions;
-    struct pt_shape shape; /* all dimensions but the last count as rows */
-    bool transposed;       /* stored as [inputs, outputs]; a vector always is */
-    int64_t first_output;  /* not 0 where several tensors are stored as one */
+    struct pt_shape shape;             /* all dimensions but the last count as rows */
+    bool transposed;                   /* stored as [inputs, outputs]; a vector always is */
+    int stacked;                       /* the first dimension, if it counts experts; or else 0 */
+    int64_t first_output, first_input; /* not 0 where several tensors are stored as one */
 };
 
 struct pt_storage pt_usual_storage_of(const struct pt_model *model, struct pt_canonical tensor);

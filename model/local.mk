@@ -7,12 +7,17 @@ model_libmodel_la_SOURCES = \
 	model/config.c model/config_rope.c model/config_settings.c \
 	model/families/deepseek_v3.c \
 	model/families/families.h \
+	model/families/gemma3.c \
+	model/families/glm4_moe.c \
 	model/families/gpt2.c \
+	model/families/gpt_oss.c \
 	model/families/granite.c \
 	model/families/llama.c \
 	model/families/mistral.c \
 	model/families/olmo.c \
+	model/families/phi3.c \
 	model/families/qwen.c \
+	model/families/smollm3.c \
 	model/family.h \
 	model/groups.c model/groups.h \
 	model/hf_names.c model/hf_names.h \

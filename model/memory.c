@@ -139,7 +139,8 @@ void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
     int64_t states = shard->job.dtype == PT_FP32 ? 2 : 3;
     *plan = (struct pt_memory_plan){
         .weights =
-            (parameters->weight_size + PT_ZERO_BUFFERS * parameters->weight_buffer) * element,
+            (parameters->weight_size + PT_ZERO_BUFFERS * parameters->weight_buffer) * element +
+            parameters->balanced_size * fp32,
         .gradients =
             (parameters->gradient_size + PT_ZERO_BUFFERS * parameters->gradient_buffer) * fp32,
         .optimizer = parameters->state_size * fp32 * states,

@@ -6,20 +6,34 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/activation.h"
 #include "common/degrees.h"
 #include "common/error.h"
 
 enum { PT_MAX_LAYERS = 1 << 12, PT_MAX_LAYER_SPECS = 4, PT_MAX_WIDTH = 1 << 20 };
 
-enum pt_rope_type { PT_ROPE_DEFAULT, PT_ROPE_LINEAR, PT_ROPE_LLAMA3 };
+enum { PT_MAX_ROPE_PAIRS = 128 }; /* of LongRoPE */
 
+enum pt_rope_type {
+    PT_ROPE_DEFAULT,
+    PT_ROPE_LINEAR,
+    PT_ROPE_LLAMA3,
+    PT_ROPE_YARN,
+    PT_ROPE_LONGROPE
+};
+
+/* What a type has no use for is 0. */
 struct pt_rope_spec {
     double theta; /* 0 without a rotary embedding */
     enum pt_rope_type type;
-    double factor; /* 0 without scaling */
-    /* 0 but for Llama 3's scaling. */
-    double low_frequency_factor, high_frequency_factor;
+    int dim;          /* only so many elements at the start of each head turn; 0 for all */
+    bool interleaved; /* neighbours pair up, and not the two halves */
+    double factor;
+    double amplitude; /* of the cosines and sines */
     int original_positions;
+    double low_frequency_factor, high_frequency_factor; /* Llama 3's */
+    double beta_fast, beta_slow;                        /* YaRN's, in turns */
+    bool unrounded; /* YaRN's ramp need not start and end on whole pairs */
 };
 
 /* Multi-head latent attention (MLA). Its head_dim is nope_dim + rope_dim. */
@@ -38,30 +52,47 @@ struct pt_attention_spec {
     int window;   /* the most keys that a query sees, its own included; 0 for no limit */
     double scale; /* of the scores; 0 for 1 / sqrt(head_dim) */
     bool qkv_bias, output_bias;
+    bool sinks;     /* each head has a learned score, of a key whose value is 0 */
+    double dropout; /* of the probabilities */
     enum pt_qk_norm_span qk_norm;
     struct pt_rope_spec rope;
     struct pt_latent_spec latent;
 };
 
-struct pt_mlp_spec {
-    int width;  /* of the MLP, or of one expert */
-    bool gated; /* SwiGLU; otherwise GELU in its tanh form */
-    bool bias;
-    int experts, top_k; /* 0 in a dense layer */
-    int shared_experts; /* that every token visits */
-    bool raw_gates;     /* the chosen experts' probabilities are not scaled to sum to 1 */
+struct pt_router_spec {
+    bool sigmoid; /* of each logit; otherwise a softmax over them */
+    bool bias;    /* on the logits */
+    /* A bias on the scores that only sways the choice, and that follows the experts' load. */
+    bool balancing_bias;
+    int groups, top_groups; /* a token's experts are in the best so many of the groups; 0 for any */
+    double scale;           /* of the gates */
 };
 
-/* Two blocks, each x + residual_multiplier * f(norm(x)), or with post_norm norm(f(x)). */
+struct pt_mlp_spec {
+    int width;  /* of the MLP, or of one expert */
+    bool gated; /* activation(gate) * up, as in SwiGLU and GeGLU */
+    bool bias;
+    struct pt_activation_function activation;
+    int experts, top_k; /* 0 in a dense layer */
+    int shared_experts; /* that every token visits */
+    bool raw_gates;     /* the chosen experts' scores are not scaled to sum to 1 */
+    struct pt_router_spec router;
+};
+
+enum pt_norm_placement { PT_PRE_NORM, PT_POST_NORM, PT_SANDWICH_NORM };
+
+/* Two blocks, each x + residual_multiplier * dropout(post_norm(f(pre_norm(x)))). */
 struct pt_layer_spec {
     struct pt_attention_spec attention;
     struct pt_mlp_spec mlp;
-    bool post_norm;
-    double residual_multiplier;
+    enum pt_norm_placement norms;
+    double residual_multiplier, residual_dropout;
 };
 
-/* It holds no pointer, since ranks send it to each other. A multiplier or divisor of 0 stands
- * for 1. */
+/*
+ * It holds no pointer, since ranks send it to each other. Here and above, a multiplier, divisor,
+ * scale or amplitude of 0 stands for 1.
+ */
 struct pt_model {
     int family; /* its row in PT_FAMILIES, from 1; 0 if it was not read from a config */
     int layers, hidden, vocabulary;
@@ -73,7 +104,7 @@ struct pt_model {
     int variants;
     int variant_layers[PT_MAX_LAYER_SPECS]; /* how many have each spec but the first */
     uint8_t spec_of[PT_MAX_LAYERS];
-    int prediction_layers; /* beyond `layers`, for multi-token prediction */
+    int prediction_layers; /* beyond `layers`, for multi-token prediction, which we do not train */
 
     int positions;          /* the longest sequence that it was made for */
     bool learned_positions; /* a table of `positions` rows, added to the embedding */
@@ -81,7 +112,15 @@ struct pt_model {
     double embedding_multiplier, logit_divisor;
     bool layer_norm; /* with a bias; otherwise RMS norm */
     double norm_epsilon;
-    bool dropout;          /* the config asks for some */
+    bool zero_centered_norms; /* they multiply by 1 + weight */
+    double embedding_dropout;
+    /* As in PyTorch, looking up the padding token gives the embedding no gradient. */
+    struct {
+        bool used;
+        int id;
+    } padding;
+    /* LongRoPE's, of each pair's frequency: up to original_positions, and for longer sequences. */
+    float short_divisors[PT_MAX_ROPE_PAIRS], long_divisors[PT_MAX_ROPE_PAIRS];
     double init_deviation; /* initializer_range */
     bool scaled_init;      /* what adds to the residual stream starts sqrt(2 * layers) smaller */
     double balance_weight; /* router_aux_loss_coef */
@@ -127,6 +166,20 @@ static inline int pt_value_dim(const struct pt_attention_spec *attention)
     return attention->latent.kv_rank ? attention->latent.value_dim : attention->head_dim;
 }
 
+/* How many elements of a head turn. */
+static inline int pt_rope_dim(const struct pt_attention_spec *attention)
+{
+    if (attention->latent.kv_rank)
+        return attention->latent.rope_dim;
+    return attention->rope.dim ? attention->rope.dim : attention->head_dim;
+}
+
+static inline bool pt_model_has_dropout(const struct pt_model *model)
+{
+    const struct pt_layer_spec *layer = &model->specs[0];
+    return model->embedding_dropout + layer->attention.dropout + layer->residual_dropout > 0;
+}
+
 static inline bool pt_scales(double multiplier)
 {
     return multiplier != 0 && multiplier != 1;
@@ -150,6 +203,9 @@ int pt_model_check_size(const struct pt_model *model, struct pt_error *error);
 
 /* Refuses, by name, whatever the worker would not compute as the config means it. */
 int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error);
+
+/* Sets every probability of dropout that the family's config has a key for. */
+void pt_model_set_dropout(struct pt_model *model, double probability);
 
 /* Its model_type, such as "llama". */
 const char *pt_model_type(const struct pt_model *model);

@@ -7,6 +7,9 @@
 /* Of every parameter and part, in elements: a 128-byte line even in bf16. */
 enum { ALIGNMENT = 64 };
 
+/* In a unit: one for each group, and one for a balancing bias, which all of a stage holds. */
+enum { MOST_BUCKETS = PT_REPLICA_COUNT + 1 };
+
 /* This rank's padded range of the divided dimension, which has `total` elements. */
 static struct pt_span slice_of(const struct pt_shard *shard, enum pt_split split, int total)
 {
@@ -18,6 +21,8 @@ static struct pt_span slice_of(const struct pt_shard *shard, enum pt_split split
         break;
     case PT_UNSPLIT_PADDED:
         return pt_padded_part(total, 1, 0, PT_WIDTH_MULTIPLE);
+    case PT_UNSPLIT_PAIRS:
+        return pt_padded_part(total, 1, 0, 2 * PT_WIDTH_MULTIPLE);
     case PT_BY_HEADS:
     case PT_BY_KV_HEADS:
         return (struct pt_span){heads.first * each, heads.count * each};
@@ -62,7 +67,7 @@ static struct pt_parameter append(struct pt_parameters *all, const struct pt_sha
                                   const struct pt_parameter_spec *slots, int count, int layer,
                                   bool bias)
 {
-    bool vector = bias || slots->kind == PT_NORM;
+    bool vector = bias || pt_is_vector(slots->kind);
     struct pt_parameter parameter = {
         .offset = all->size,
         .vector = vector,
@@ -77,11 +82,12 @@ static struct pt_parameter append(struct pt_parameters *all, const struct pt_sha
     return parameter;
 }
 
-/* Appends the unit's parameters that belong to one group, and that decay or do not. */
+/* Appends the unit's parameters that belong in a bucket, and that decay or do not. */
 static void append_matching(struct pt_parameters *all, const struct pt_shard *shard,
                             struct pt_unit *unit, const struct pt_parameter_spec *slots,
-                            enum pt_replica_group group, bool decays)
+                            const struct pt_bucket *bucket, bool decays)
 {
+    enum pt_replica_group group = bucket->group;
     const struct pt_workload *job = &shard->job;
     for (int i = 0, count; i < PT_UNIT_SLOTS; i += count) {
         const struct pt_parameter_spec *slot = &slots[i];
@@ -90,9 +96,9 @@ static void append_matching(struct pt_parameters *all, const struct pt_shard *sh
             if (pt_replica_group_of(job, &slot[count], false) != own)
                 break;
         /* A tied head is the embedding itself, or on another stage a replica of it. */
-        if (slot->tied && shard->first_stage)
+        if (slot->update != bucket->update || (slot->tied && shard->first_stage))
             continue;
-        if (own == group && decays == (slot->kind != PT_NORM))
+        if (own == group && decays != pt_is_vector(slot->kind))
             unit->weights[i] = append(all, shard, slot, count, unit->spec.layer, false);
         if (pt_replica_group_of(job, slot, true) == group && !decays)
             unit->biases[i] = append(all, shard, slot, count, unit->spec.layer, true);
@@ -110,9 +116,11 @@ static struct pt_extent store(int64_t *array_size, const struct pt_bucket *bucke
 static void store_bucket(struct pt_parameters *all, struct pt_bucket *bucket, int zero,
                          int64_t *buffered)
 {
+    bool trained = bucket->update == PT_TRAINED;
+    zero = trained ? zero : 0;
     bucket->state = store(&all->state_size, bucket, zero >= 1);
     bucket->gradients = store(&all->gradient_size, bucket, zero >= 2);
-    bucket->weights = store(&all->weight_size, bucket, zero >= 3);
+    bucket->weights = store(trained ? &all->weight_size : &all->balanced_size, bucket, zero >= 3);
     if (!pt_bucket_is_cut(bucket, bucket->gradients))
         return;
     bucket->buffer_offset = *buffered;
@@ -134,16 +142,21 @@ static void append_unit(struct pt_parameters *all, const struct pt_shard *shard,
     unit->spec = pt_model_unit(model, position);
     unit->buckets.first = all->bucket_count;
     pt_unit_declare(model, &unit->spec, slots);
-    for (enum pt_replica_group group = 0; group < PT_REPLICA_COUNT; group++) {
+    for (int i = 0; i < MOST_BUCKETS; i++) {
+        bool balanced = i == PT_REPLICA_COUNT;
+        enum pt_replica_group group =
+            balanced ? pt_replica_group_of(&shard->job, &(struct pt_parameter_spec){0}, false)
+                     : (enum pt_replica_group)i;
         struct pt_bucket bucket = {
+            .update = balanced ? PT_BALANCED : PT_TRAINED,
             .group = group,
             .replicas = pt_replica_group_size(&shard->job, group),
             .extent.first = all->size,
             .segments.first = all->segment_count,
         };
-        append_matching(all, shard, unit, slots, group, true);
+        append_matching(all, shard, unit, slots, &bucket, true);
         bucket.decay_end = all->size;
-        append_matching(all, shard, unit, slots, group, false);
+        append_matching(all, shard, unit, slots, &bucket, false);
         if (all->size == bucket.extent.first)
             continue;
 
@@ -180,7 +193,7 @@ int pt_parameters_describe(struct pt_parameters *parameters, const struct pt_sha
     size_t units = (size_t)pt_head_unit(shard) + 1;
     *parameters = (struct pt_parameters){
         .units = calloc(units, sizeof(struct pt_unit)),
-        .buckets = calloc(units * PT_REPLICA_COUNT, sizeof(struct pt_bucket)),
+        .buckets = calloc(units * MOST_BUCKETS, sizeof(struct pt_bucket)),
         .segments = calloc(units * most_segments(shard), sizeof(struct pt_segment)),
         .unit_count = (int)units,
     };

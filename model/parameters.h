@@ -30,6 +30,8 @@ struct pt_segment {
 };
 
 struct pt_bucket {
+    enum pt_update_rule
+        update; /* if it is not PT_TRAINED, the bucket is one parameter, never cut */
     enum pt_replica_group group;
     int replicas;            /* the size of that group */
     struct pt_extent extent; /* that many aligned parts */
@@ -44,7 +46,7 @@ struct pt_bucket {
 struct pt_parameter {
     int64_t offset;
     struct pt_shape shape; /* no rows if the unit has none */
-    bool vector;           /* a bias or a norm's weight */
+    bool vector;           /* a bias, a norm's weight or the like */
     bool written_whole;    /* one matmul makes a micro-batch's whole gradient */
 };
 
@@ -61,6 +63,7 @@ struct pt_parameters {
     int unit_count, bucket_count, segment_count;
     /* In elements: the flat array, the three that are stored, and a ZeRO buffer of each kind. */
     int64_t size, weight_size, gradient_size, state_size, weight_buffer, gradient_buffer;
+    int64_t balanced_size; /* the PT_BALANCED weights are stored apart, in fp32 */
 };
 
 /* Free the result even if this fails. */

@@ -36,7 +36,7 @@ static int write_settings(json_t *config, const struct pt_setting *settings,
 
 static int write_restricted(json_t *config, const struct pt_restriction *restrictions)
 {
-    for (const struct pt_restriction *rule = restrictions; rule->key; rule++) {
+    for (const struct pt_restriction *rule = restrictions; rule && rule->key; rule++) {
         const json_t *value = json_object_get(config, rule->key);
         if (json_is_null(value))
             json_object_del(config, rule->key);
@@ -47,37 +47,107 @@ static int write_restricted(json_t *config, const struct pt_restriction *restric
     return 0;
 }
 
-static json_t *scaling_of(const struct pt_rope_spec *rope)
+/*
+ * The object that `source` was, with what we resolved spelt out. YaRN's and LongRoPE's further keys
+ * stay as they are.
+ */
+static json_t *scaling_of(const struct pt_rope_spec *rope, json_t *source)
 {
-    const char *type = pt_rope_type_name(rope->type);
-    if (rope->type == PT_ROPE_DEFAULT)
-        return json_pack("{s:s}", "rope_type", type);
-    if (rope->type == PT_ROPE_LINEAR)
-        return json_pack("{s:s, s:f}", "rope_type", type, "factor", rope->factor);
-    return json_pack("{s:s, s:f, s:f, s:f, s:i}", "rope_type", type, "factor", rope->factor,
-                     "low_freq_factor", rope->low_frequency_factor, "high_freq_factor",
-                     rope->high_frequency_factor, "original_max_position_embeddings",
-                     rope->original_positions);
+    json_t *scaling = json_pack("{s:s}", "rope_type", pt_rope_type_name(rope->type));
+    json_t *resolved =
+        json_pack("{s:f, s:i, s:f, s:f}", "factor", rope->factor,
+                  "original_max_position_embeddings", rope->original_positions, "low_freq_factor",
+                  rope->low_frequency_factor, "high_freq_factor", rope->high_frequency_factor);
+    const char *key;
+    json_t *value;
+    json_object_foreach(resolved, key, value) if (json_number_value(value) > 0)
+        json_object_set(scaling, key, value);
+    json_decref(resolved);
+    if (rope->type == PT_ROPE_YARN || rope->type == PT_ROPE_LONGROPE)
+        json_object_update_missing(scaling, source);
+    if (rope->unrounded)
+        json_object_set(scaling, "truncate", json_false());
+    json_object_del(scaling, "rope_theta");
+    json_object_del(scaling, "partial_rotary_factor");
+    return scaling;
+}
+
+static json_t *parameters_of(const struct pt_rope_spec *rope, json_t *source)
+{
+    json_t *parameters = scaling_of(rope, source);
+    json_object_set_new(parameters, "rope_theta", json_real(rope->theta));
+    return parameters;
 }
 
 /* transformers 4 passes over rope_parameters in silence. */
-static int write_rope(json_t *config, const struct pt_rope_spec *rope)
+static int write_older_keys(json_t *config, const struct pt_rope_spec *rope, json_t *source)
 {
-    json_t *scaling = rope->type == PT_ROPE_DEFAULT ? json_null() : scaling_of(rope);
-    json_t *keys = json_pack("{s:f, s:o, s:o}", "rope_theta", rope->theta, "rope_scaling", scaling,
-                             "rope_parameters", scaling_of(rope));
-    if (json_object_update_new(config, keys))
-        return -1;
-    return json_object_set_new(json_object_get(config, "rope_parameters"), "rope_theta",
-                               json_real(rope->theta));
+    json_t *scaling = rope->type == PT_ROPE_DEFAULT ? json_null() : scaling_of(rope, source);
+    if (rope->type == PT_ROPE_LONGROPE) /* Phi-3 has kept to the older key */
+        json_object_set(scaling, "type", json_object_get(scaling, "rope_type"));
+    return json_object_update_new(
+        config, json_pack("{s:f, s:o}", "rope_theta", rope->theta, "rope_scaling", scaling));
+}
+
+/* The RoPE of the first spec that has one and whose window is as asked, or of any that has one. */
+static const struct pt_rope_spec *find_rope(const struct pt_model *model, bool windowed)
+{
+    const struct pt_rope_spec *found = NULL;
+    for (int i = 0; i <= model->variants; i++) {
+        const struct pt_attention_spec *attention = &model->specs[i].attention;
+        if (attention->rope.theta > 0 && (!found || (attention->window > 0) == windowed))
+            found = &attention->rope;
+    }
+    return found;
+}
+
+static int write_rope(json_t *config, const struct pt_model *model, const struct pt_rope_spec *rope)
+{
+    json_t *older = json_object_get(config, "rope_scaling");
+    json_t *source = json_object_size(older) ? older : json_object_get(config, "rope_parameters");
+    json_t *parameters = parameters_of(rope, source);
+    json_t *fraction = json_object_get(source, "partial_rotary_factor");
+    fraction = fraction ? fraction : json_object_get(config, "partial_rotary_factor");
+    if (fraction && pt_family_of(model)->rope_fraction > 0) {
+        json_object_set(parameters, "partial_rotary_factor", fraction);
+        json_object_set(config, "partial_rotary_factor", fraction);
+    }
+    int status = write_older_keys(config, rope, parameters);
+    return json_object_set_new(config, "rope_parameters", parameters) || status;
+}
+
+static int write_rope_by_layer_type(json_t *config, const struct pt_model *model)
+{
+    const char *local_key = pt_family_of(model)->local_theta_key;
+    const struct pt_rope_spec *local = find_rope(model, true), *global = find_rope(model, false);
+    json_t *both = json_object_get(config, "rope_parameters");
+    if (local == global) /* one type of layer has no say, and we have kept nothing of it */
+        return 0;
+    json_t *source = json_object();
+    json_object_update(source, json_object_get(both, "full_attention"));
+    json_object_update(source, json_object_get(config, "rope_scaling"));
+    json_t *parameters = json_pack(
+        "{s:o, s:o}", "full_attention", parameters_of(global, source), "sliding_attention",
+        parameters_of(local, json_object_get(both, "sliding_attention")));
+    bool failed = write_older_keys(config, global, source) ||
+                  (local_key && json_object_set_new(config, local_key, json_real(local->theta)));
+    json_decref(source);
+    return json_object_set_new(config, "rope_parameters", parameters) || failed;
 }
 
 int pt_config_make_portable(json_t *config, const struct pt_model *model, struct pt_error *error)
 {
     const struct pt_family *family = pt_family_of(model);
-    const struct pt_rope_spec *rope = &model->specs[0].attention.rope;
-    bool failed = write_settings(config, family->settings, model) ||
-                  write_restricted(config, family->restrictions) ||
-                  (rope->theta > 0 && write_rope(config, rope));
+    const struct pt_rope_spec *rope = find_rope(model, false);
+    /* Servers would look for those layers' weights. */
+    if (model->prediction_layers) {
+        json_object_del(config, "num_mtp_layers");
+        json_object_set_new(config, "num_nextn_predict_layers", json_integer(0));
+    }
+    bool failed =
+        write_settings(config, family->settings, model) ||
+        write_restricted(config, family->restrictions) ||
+        (rope && (family->full_attention_theta > 0 ? write_rope_by_layer_type(config, model)
+                                                   : write_rope(config, model, rope)));
     return failed ? pt_out_of_memory(error) : 0;
 }

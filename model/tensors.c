@@ -52,7 +52,8 @@ struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, b
 {
     struct pt_shape shape = {bias && !parameter->bias ? 0 : parameter->rows,
                              bias ? 1 : parameter->cols};
-    return (struct pt_canonical){parameter->name, bias, layer, expert, parameter->kind, shape};
+    return (struct pt_canonical){parameter->name,  bias, layer, expert, parameter->kind, shape,
+                                 parameter->update};
 }
 
 int pt_canonical_each(const struct pt_model *model,
@@ -110,6 +111,8 @@ struct pt_counts pt_unit_counts(const struct pt_model *model, struct pt_unit_spe
     struct pt_counts counts = {0};
     pt_unit_declare(model, &unit, slots);
     for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++) {
+        if (slot->update != PT_TRAINED)
+            continue;
         double each = (double)slot->rows * (double)(slot->cols + slot->bias);
         double used = each * (slot->experts ? layer->mlp.top_k : 1);
         counts.flops += slot->kind == PT_TABLE ? 0 : 2 * used;

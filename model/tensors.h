@@ -48,6 +48,7 @@ struct pt_canonical {
     int layer, expert; /* 0 where it has none */
     enum pt_parameter_kind kind;
     struct pt_shape shape;
+    enum pt_update_rule update;
 };
 
 struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, bool bias, int layer,

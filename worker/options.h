@@ -36,7 +36,8 @@ struct pt_options {
     enum pt_recompute recompute;
     struct pt_lr_schedule lr;
     struct pt_adamw_settings adamw;
-    double aux_loss; /* negative if not given */
+    double aux_loss, dropout; /* negative if not given */
+    double expert_bias_rate;
     enum pt_attention_path attention;
     unsigned self_test_size; /* an enum pt_self_test_size */
     bool document_mask, deterministic, no_save;

@@ -1,4 +1,4 @@
-/* DeepSeek-V3: MLA, shared experts and leading dense layers. It is planned, but not trained. */
+/* DeepSeek-V3 and Kimi K2: MLA, shared experts, leading dense layers and a sigmoid router. */
 #include "model/families/families.h"
 
 static const struct pt_setting settings[] = {
@@ -9,25 +9,29 @@ static const struct pt_setting settings[] = {
     PT_WIDTH_KEY("qk_nope_head_dim", PT_LAYER(attention.latent.nope_dim), 128),
     PT_WIDTH_KEY("qk_rope_head_dim", PT_LAYER(attention.latent.rope_dim), 64),
     PT_WIDTH_KEY("v_head_dim", PT_LAYER(attention.latent.value_dim), 128),
+    {"rope_interleave", PT_SETTING_FLAG, PT_LAYER(attention.rope.interleaved), true, 1, NULL},
     PT_WIDTH_KEY("intermediate_size", offsetof(struct pt_config, dense_width), 18432),
     PT_WIDTH_KEY("moe_intermediate_size", PT_LAYER(mlp.width), 2048),
     PT_ATTENTION_BIAS_KEY,
-    PT_EXPERT_KEYS("n_routed_experts", "num_local_experts", 256, 8),
-    {"n_shared_experts", PT_SETTING_COUNT, PT_LAYER(mlp.shared_experts), 1, PT_MAX_EXPERTS, NULL},
-    {"norm_topk_prob", PT_SETTING_NEGATED_FLAG, PT_LAYER(mlp.raw_gates), true, 1, NULL},
-    {"first_k_dense_replace", PT_SETTING_COUNT, offsetof(struct pt_config, leading_dense_layers), 3,
-     PT_MAX_LAYERS, NULL},
-    {"num_mtp_layers", PT_SETTING_COUNT, PT_MODEL(prediction_layers), 1, PT_MAX_LAYERS,
-     "num_nextn_predict_layers"},
+    PT_SIGMOID_ROUTER_KEYS(256, 3, 2.5, 8, 4),
     {0},
 };
 
-static const struct pt_restriction restrictions[] = {PT_SWIGLU_ONLY, {0}};
-
-const struct pt_family pt_deepseek_v3_family = {
-    .name = "deepseek_v3",
-    .architecture = "DeepseekV3ForCausalLM",
-    .fixed.specs = {{.attention.rope.theta = 1e4, .mlp.gated = true}},
-    .settings = settings,
-    .restrictions = restrictions,
+/* The publishers' own code reads these, and transformers does not. */
+static const struct pt_restriction restrictions[] = {
+    {"scoring_func", "[\"sigmoid\"]"},
+    {"topk_method", "[\"noaux_tc\"]"},
+    {0},
 };
+
+#define FAMILY(model_type)                                                                         \
+    {                                                                                              \
+        .name = (model_type), .architecture = "DeepseekV3ForCausalLM",                             \
+        .fixed.specs = {{.attention.rope.theta = 1e4,                                              \
+                         .mlp = {.gated = true,                                                    \
+                                 .router = {.sigmoid = true, .balancing_bias = true}}}},           \
+        .settings = settings, .restrictions = restrictions,                                        \
+    }
+
+const struct pt_family pt_deepseek_v3_family = FAMILY("deepseek_v3");
+const struct pt_family pt_kimi_k2_family = FAMILY("kimi_k2");

@@ -14,6 +14,13 @@
     ROW(qwen3_moe)                                                                                 \
     ROW(olmo2)                                                                                     \
     ROW(granite)                                                                                   \
+    ROW(olmo3)                                                                                     \
+    ROW(smollm3)                                                                                   \
+    ROW(phi3)                                                                                      \
+    ROW(gemma3_text)                                                                               \
+    ROW(gpt_oss)                                                                                   \
+    ROW(glm4_moe)                                                                                  \
+    ROW(kimi_k2)                                                                                   \
     ROW(deepseek_v3)
 
 #define PT_DECLARE_FAMILY(name) extern const struct pt_family pt_##name##_family;

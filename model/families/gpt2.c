@@ -10,18 +10,15 @@ static const struct pt_setting settings[] = {
     {"n_positions", PT_SETTING_SIZE, PT_MODEL(positions), 1024, PT_MAX_VOCABULARY,
      "max_position_embeddings"},
     {"tie_word_embeddings", PT_SETTING_FLAG, PT_MODEL(tied), true, 1, NULL},
-    {"attn_pdrop", PT_SETTING_DROPOUT, PT_MODEL(dropout), 0.1, 1, NULL},
-    {"embd_pdrop", PT_SETTING_DROPOUT, PT_MODEL(dropout), 0.1, 1, NULL},
-    {"resid_pdrop", PT_SETTING_DROPOUT, PT_MODEL(dropout), 0.1, 1, NULL},
+    {"attn_pdrop", PT_SETTING_DROPOUT, PT_LAYER(attention.dropout), 0.1, 1, NULL},
+    {"embd_pdrop", PT_SETTING_DROPOUT, PT_MODEL(embedding_dropout), 0.1, 1, NULL},
+    {"resid_pdrop", PT_SETTING_DROPOUT, PT_LAYER(residual_dropout), 0.1, 1, NULL},
     {"layer_norm_epsilon", PT_SETTING_POSITIVE, PT_MODEL(norm_epsilon), 1e-5, 1, NULL},
     {"initializer_range", PT_SETTING_WEIGHT, PT_MODEL(init_deviation), 0.02, 1, NULL},
     {0},
 };
 
 static const struct pt_restriction restrictions[] = {
-    /* All are the tanh form. Plain "gelu" is the exact one, which differs by up to 5e-4. */
-    {"activation_function", "[\"gelu_new\", \"gelu_pytorch_tanh\", \"gelu_python_tanh\", "
-                            "\"gelu_fast\", \"gelu_accurate\"]"},
     {"scale_attn_weights", "[true]"},
     {"scale_attn_by_inverse_layer_idx", "[false]"},
     {0},
@@ -45,11 +42,13 @@ static const struct pt_hf_name names[] = {
 const struct pt_family pt_gpt2_family = {
     .name = "gpt2",
     .architecture = "GPT2LMHeadModel",
-    .fixed = {.specs = {{.attention = {.qkv_bias = true, .output_bias = true}, .mlp.bias = true}},
+    .fixed = {.specs = {{.attention = {.qkv_bias = true, .output_bias = true},
+                         .mlp = {.bias = true, .activation.kind = PT_GELU_TANH}}},
               .learned_positions = true,
               .layer_norm = true,
               .scaled_init = true},
     .settings = settings,
     .restrictions = restrictions,
+    .activation_key = "activation_function",
     .names = names,
 };

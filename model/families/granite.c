@@ -14,12 +14,9 @@ static const struct pt_setting settings[] = {
     {0},
 };
 
-static const struct pt_restriction restrictions[] = {PT_SWIGLU_ONLY, {0}};
-
 const struct pt_family pt_granite_family = {
     .name = "granite",
     .architecture = "GraniteForCausalLM",
     .fixed.specs = {{.attention.rope.theta = 1e4, .mlp.gated = true}},
     .settings = settings,
-    .restrictions = restrictions,
 };

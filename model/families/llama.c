@@ -11,7 +11,6 @@ static const struct pt_setting settings[] = {
 };
 
 static const struct pt_restriction restrictions[] = {
-    PT_SWIGLU_ONLY,
     {"rope_interleaved", "[false]"},
     {0},
 };

@@ -18,7 +18,6 @@ static const struct pt_setting mixtral_settings[] = {
 };
 
 static const struct pt_restriction restrictions[] = {
-    PT_SWIGLU_ONLY,
     {"router_jitter_noise", "[0]"},
     {"attention_bias", "[false]"},
     {"mlp_bias", "[false]"},

@@ -1,4 +1,7 @@
-/* OLMo 2: a norm after each block instead of before it, and one over all queries and all keys. */
+/*
+ * OLMo 2: a norm after each block instead of before it, and one over all queries and all keys.
+ * OLMo 3 adds a window to three layers in four.
+ */
 #include "model/families/families.h"
 
 static const struct pt_setting settings[] = {
@@ -9,21 +12,28 @@ static const struct pt_setting settings[] = {
     {0},
 };
 
-static const struct pt_restriction restrictions[] = {PT_SWIGLU_ONLY, {0}};
-
-static const struct pt_hf_name names[] = {
-    {"attention.norm", "model.layers.#.post_attention_layernorm", false},
-    {"mlp.norm", "model.layers.#.post_feedforward_layernorm", false},
-    {0},
-};
-
 const struct pt_family pt_olmo2_family = {
     .name = "olmo2",
     .architecture = "Olmo2ForCausalLM",
-    .fixed.specs = {{.attention = {.qk_norm = PT_QK_NORM_ALL_HEADS, .rope.theta = 1e4},
-                     .mlp.gated = true,
-                     .post_norm = true}},
+    .fixed = {.specs = {{.attention = {.qk_norm = PT_QK_NORM_ALL_HEADS, .rope.theta = 1e4},
+                         .mlp.gated = true,
+                         .norms = PT_POST_NORM}},
+              .padding = {true, 1}},
     .settings = settings,
-    .restrictions = restrictions,
-    .names = names,
+};
+
+const struct pt_family pt_olmo3_family = {
+    .name = "olmo3",
+    .architecture = "Olmo3ForCausalLM",
+    .fixed = {.specs = {{.attention = {.window = 4096,
+                                       .qk_norm = PT_QK_NORM_ALL_HEADS,
+                                       .rope.theta = 5e5},
+                         .mlp.gated = true,
+                         .norms = PT_POST_NORM}},
+              .padding = {true, 1}},
+    .settings = settings,
+    .window_rule = PT_WINDOW_ALWAYS,
+    .window_period = 4,
+    .layer_types = true,
+    .full_attention_theta = 5e5,
 };

@@ -29,7 +29,6 @@ static const struct pt_setting qwen3_moe_settings[] = {
 };
 
 static const struct pt_restriction restrictions[] = {
-    PT_SWIGLU_ONLY,
     {"mlp_bias", "[false]"},
     {0},
 };

@@ -15,7 +15,16 @@ enum {
     PT_VALUE,
     PT_QUERY_NORM,
     PT_KEY_NORM,
-    PT_PROJECTION
+    PT_SINKS,
+    PT_PROJECTION,
+};
+
+/* MLA has these in the place of the first six. The first two each come for q, and then for kv. */
+enum {
+    PT_COMPRESSION = PT_QUERY,
+    PT_LATENT_NORMS = PT_COMPRESSION + 2,
+    PT_QUERY_UP = PT_LATENT_NORMS + 2,
+    PT_KV_UP
 };
 
 /* PT_D_X is the gradient of PT_X. */
@@ -34,6 +43,16 @@ enum {
     PT_D_RING_KV,
     PT_RING_SUM,
     PT_ROPE_TABLE,
+    /* MLA's. */
+    PT_COMPRESSED, /* this rank's own tokens' latents, before their norms */
+    PT_D_COMPRESSED,
+    PT_LATENT_STATS,
+    PT_LATENTS,
+    PT_D_LATENTS,
+    PT_EXPANDED, /* what PT_KV_UP makes */
+    PT_D_EXPANDED,
+    PT_HEAD_ROWS, /* 0, 1, 2 and so on, for each head of each token */
 };
+_Static_assert((int)PT_HEAD_ROWS < PT_MODULE_BUFFERS, "a module has room for them all");
 
 #endif

@@ -2,61 +2,82 @@
 
 #include "common/arithmetic.h"
 
-/* The gate, up and down projections. Tensor ranks divide their width, but experts are whole. */
+/* The gate, up and down projections. */
 static void declare_mlp(const struct pt_model *model, const struct pt_mlp_spec *mlp,
-                        const char *const names[3], int64_t width, int experts,
+                        const char *const names[3], struct pt_parameter_spec up,
                         struct pt_parameter_spec p[3])
 {
-    enum pt_split split = experts ? PT_UNSPLIT_PADDED : PT_BY_WIDTH;
-    p[0] =
-        (struct pt_parameter_spec){names[0], mlp->gated ? width : 0, model->hidden,     PT_LINEAR,
-                                   split,    .bias = mlp->bias,      .experts = experts};
-    p[1] = (struct pt_parameter_spec){names[1],           width,        model->hidden,
-                                      PT_LINEAR,          split,        .bias = mlp->bias,
-                                      .experts = experts, .fused = true};
-    p[2] = (struct pt_parameter_spec){
-        names[2],          model->hidden,     width, PT_RESIDUAL_LINEAR, split, .by_inputs = true,
-        .bias = mlp->bias, .experts = experts};
+    up.cols = model->hidden;
+    up.bias = mlp->bias;
+    for (int i = 0; i < 3; i++) {
+        p[i] = up;
+        p[i].name = names[i];
+    }
+    p[0].rows = mlp->gated ? up.rows : 0;
+    p[1].fused = true;
+    p[2].rows = up.cols;
+    p[2].cols = up.rows;
+    p[2].kind = PT_RESIDUAL_LINEAR;
+    p[2].by_inputs = true;
 }
 
 static void mlp_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
                            struct pt_parameter_spec *p)
 {
     static const char *const names[] = {"mlp.gate", "mlp.up", "mlp.down"};
-    p[PT_BLOCK_NORM] = pt_norm_parameter(model, "mlp.norm");
-    declare_mlp(model, &layer->mlp, names, layer->mlp.width, 0, &p[PT_GATE_UP]);
+    pt_block_parameters(model, layer, "mlp.norm", "mlp.post_norm", p);
+    declare_mlp(model, &layer->mlp, names,
+                (struct pt_parameter_spec){.rows = layer->mlp.width, .split = PT_BY_WIDTH},
+                &p[PT_GATE_UP]);
 }
 
+/* Experts are whole, shared ones too: a rank runs those on its own tokens, and sends nothing. */
 static void moe_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
                            struct pt_parameter_spec *p)
 {
     static const char *const routed[] = {"experts.gate", "experts.up", "experts.down"};
     static const char *const shared[] = {"shared.gate", "shared.up", "shared.down"};
     const struct pt_mlp_spec *mlp = &layer->mlp;
-    p[PT_BLOCK_NORM] = pt_norm_parameter(model, "mlp.norm");
-    declare_mlp(model, mlp, routed, mlp->width, mlp->experts, &p[PT_GATE_UP]);
+    pt_block_parameters(model, layer, "mlp.norm", "mlp.post_norm", p);
+    struct pt_parameter_spec up = {
+        .rows = mlp->width, .split = PT_UNSPLIT_PADDED, .experts = mlp->experts};
+    declare_mlp(model, mlp, routed, up, &p[PT_GATE_UP]);
+    if (mlp->activation.kind == PT_CLAMPED_SWIGLU) { /* its gates and ups alternate */
+        p[PT_GATE_UP].name = "experts.gate_up";
+        p[PT_GATE_UP].rows *= 2;
+        p[PT_GATE_UP].split = PT_UNSPLIT_PAIRS;
+        p[PT_GATE_UP + 1] = (struct pt_parameter_spec){0};
+    }
     p[PT_ROUTER] = (struct pt_parameter_spec){"experts.router", mlp->experts, model->hidden,
-                                              .split = PT_UNSPLIT_PADDED};
+                                              .split = PT_UNSPLIT_PADDED, .bias = mlp->router.bias};
+    if (mlp->router.balancing_bias)
+        p[PT_BALANCING_BIAS] = (struct pt_parameter_spec){"experts.balancing_bias", mlp->experts, 1,
+                                                          PT_SCORE_OFFSET, .update = PT_BALANCED};
+    up.rows *= mlp->shared_experts;
+    up.experts = 0;
     if (mlp->shared_experts)
-        declare_mlp(model, mlp, shared, (int64_t)mlp->shared_experts * mlp->width, 0,
-                    &p[PT_SHARED_EXPERTS]);
+        declare_mlp(model, mlp, shared, up, &p[PT_SHARED_GATE_UP]);
+}
+
+/* Fills in PT_UP and the three after it, or their like. */
+static void activation_buffers(const struct pt_shard *shard, const struct pt_mlp_spec *mlp,
+                               int64_t rows, int64_t width, struct pt_buffer_spec b[4])
+{
+    enum pt_dtype type = shard->job.dtype;
+    int64_t up = mlp->gated ? 2 * width : width;
+    b[0] = (struct pt_buffer_spec){PT_SAVED, type, rows, up};
+    b[PT_D_UP - PT_UP] = (struct pt_buffer_spec){PT_DEFERRED, type, rows, up};
+    b[PT_ACTIVATED - PT_UP] = (struct pt_buffer_spec){PT_CHEAP, type, rows, width};
+    b[PT_D_ACTIVATED - PT_UP] = (struct pt_buffer_spec){PT_SCRATCH, type, rows, width};
 }
 
 static void mlp_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                         struct pt_buffer_spec *b)
 {
-    const struct pt_mlp_spec *mlp = &layer->mlp;
-    enum pt_dtype type = shard->job.dtype;
-    int64_t rows = mlp->experts ? shard->expert_capacity : shard->tokens;
-    int64_t width =
-        pt_padded_part(mlp->width, mlp->experts ? 1 : shard->job.degrees.tp, 0, PT_WIDTH_MULTIPLE)
-            .count;
-    int64_t up = mlp->gated ? 2 * width : width;
+    struct pt_span width =
+        pt_padded_part(layer->mlp.width, shard->job.degrees.tp, 0, PT_WIDTH_MULTIPLE);
     pt_block_buffers(shard, layer, b);
-    b[PT_UP] = (struct pt_buffer_spec){PT_SAVED, type, rows, up};
-    b[PT_D_UP] = (struct pt_buffer_spec){PT_DEFERRED, type, rows, up};
-    b[PT_ACTIVATED] = (struct pt_buffer_spec){PT_CHEAP, type, rows, width};
-    b[PT_D_ACTIVATED] = (struct pt_buffer_spec){PT_SCRATCH, type, rows, width};
+    activation_buffers(shard, &layer->mlp, shard->tokens, width.count, &b[PT_UP]);
 }
 
 static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
@@ -67,7 +88,12 @@ static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec
     int64_t own = shard->own_tokens.count, top_k = layer->mlp.top_k, hidden = job->model.hidden;
     int64_t experts = layer->mlp.experts, padded = pt_round_up(experts, PT_WIDTH_MULTIPLE);
     int64_t capacity = shard->expert_capacity, mbs = job->mbs;
-    mlp_buffers(shard, layer, b);
+    int64_t width = layer->mlp.width, shared = width * layer->mlp.shared_experts;
+    pt_block_buffers(shard, layer, b);
+    activation_buffers(shard, &layer->mlp, capacity, pt_round_up(width, PT_WIDTH_MULTIPLE),
+                       &b[PT_UP]);
+    activation_buffers(shard, &layer->mlp, own, pt_round_up(shared, PT_WIDTH_MULTIPLE),
+                       &b[PT_SHARED_UP]);
     b[PT_PROBABILITIES] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, padded};
     b[PT_D_ROUTER] = (struct pt_buffer_spec){PT_DEFERRED, type, own, padded};
     b[PT_CHOICES] = b[PT_SLOTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, own, top_k};

@@ -7,7 +7,14 @@
 extern const struct pt_module pt_mlp_module, pt_moe_module;
 
 /* With experts, the first three hold one expert under the next. */
-enum { PT_GATE_UP = PT_BLOCK_PARAMETERS, PT_DOWN = PT_GATE_UP + 2, PT_ROUTER, PT_SHARED_EXPERTS };
+enum {
+    PT_GATE_UP = PT_BLOCK_PARAMETERS,
+    PT_DOWN = PT_GATE_UP + 2,
+    PT_ROUTER,
+    PT_BALANCING_BIAS,
+    PT_SHARED_GATE_UP,
+    PT_SHARED_DOWN = PT_SHARED_GATE_UP + 2
+};
 
 /* PT_D_X is the gradient of PT_X. A dense MLP has the first four. */
 enum {
@@ -31,7 +38,11 @@ enum {
     PT_D_EXPERT_OUTPUT,
     PT_TRANSIT,       /* a round's rows by sender, as they travel */
     PT_TRANSIT_SLOTS, /* where each of those is among the experts' rows */
+    PT_SHARED_UP,     /* these four are to the shared experts as the first four are to the others */
+    PT_D_SHARED_UP,
+    PT_SHARED_ACTIVATED,
+    PT_D_SHARED_ACTIVATED,
 };
-_Static_assert((int)PT_TRANSIT_SLOTS < PT_MODULE_BUFFERS, "a module has room for them all");
+_Static_assert((int)PT_D_SHARED_ACTIVATED < PT_MODULE_BUFFERS, "a module has room for them all");
 
 #endif

@@ -5,16 +5,29 @@ struct pt_parameter_spec pt_norm_parameter(const struct pt_model *model, const c
     return (struct pt_parameter_spec){name, model->hidden, 1, PT_NORM, .bias = model->layer_norm};
 }
 
+void pt_block_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
+                         const char *norm, const char *post_norm,
+                         struct pt_parameter_spec *parameters)
+{
+    if (layer->norms != PT_POST_NORM)
+        parameters[PT_BLOCK_NORM] = pt_norm_parameter(model, norm);
+    if (layer->norms != PT_PRE_NORM)
+        parameters[PT_BLOCK_POST_NORM] = pt_norm_parameter(model, post_norm);
+}
+
 void pt_block_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                       struct pt_buffer_spec *buffers)
 {
     enum pt_dtype type = shard->job.dtype;
     int64_t own = shard->own_tokens.count, hidden = shard->job.model.hidden;
-    buffers[PT_NORM_STATS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, 2};
-    if (layer->post_norm)
-        buffers[PT_RAW_BRANCH] = (struct pt_buffer_spec){PT_SAVED, type, own, hidden};
-    else
+    if (layer->norms != PT_POST_NORM) {
+        buffers[PT_NORM_STATS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, 2};
         buffers[PT_NORMED] = (struct pt_buffer_spec){PT_CHEAP, type, own, hidden};
+    }
+    if (layer->norms != PT_PRE_NORM) {
+        buffers[PT_POST_NORM_STATS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, 2};
+        buffers[PT_RAW_BRANCH] = (struct pt_buffer_spec){PT_SAVED, type, own, hidden};
+    }
     if (pt_block_alters_branch(layer))
         buffers[PT_D_BRANCH] = (struct pt_buffer_spec){PT_DEFERRED, type, own, hidden};
 }

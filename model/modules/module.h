@@ -9,19 +9,31 @@
 #include "model/shard.h"
 
 /* Each module's header names its own parameters and buffers, from 0 up to these. */
-enum { PT_MODULE_PARAMETERS = 8, PT_MODULE_BUFFERS = 24 };
+enum { PT_MODULE_PARAMETERS = 10, PT_MODULE_BUFFERS = 29 };
 
 enum pt_parameter_kind {
     PT_LINEAR,          /* starts normal, and decays */
     PT_RESIDUAL_LINEAR, /* likewise, and its output joins the residual stream */
     PT_TABLE,           /* likewise, but is looked up and not multiplied by */
-    PT_NORM,            /* starts as ones, and does not decay */
+    PT_NORM,            /* starts so as to multiply by 1, and does not decay */
+    PT_SCORE_OFFSET,    /* starts as zeros, and does not decay */
+};
+
+static inline bool pt_is_vector(enum pt_parameter_kind kind)
+{
+    return kind == PT_NORM || kind == PT_SCORE_OFFSET;
+}
+
+enum pt_update_rule {
+    PT_TRAINED,  /* by AdamW */
+    PT_BALANCED, /* by the experts' load, which stands where its gradient would. It stays in fp32 */
 };
 
 /* What tensor ranks divide it by. */
 enum pt_split {
     PT_UNSPLIT,
     PT_UNSPLIT_PADDED, /* to PT_WIDTH_MULTIPLE */
+    PT_UNSPLIT_PAIRS,  /* likewise, counted in pairs of rows */
     PT_BY_HEADS,
     PT_BY_KV_HEADS, /* several ranks hold each, if there are fewer than tp */
     PT_BY_WIDTH,
@@ -40,6 +52,7 @@ struct pt_parameter_spec {
     /* It is stacked under the one before, for one matmul, wherever the same ranks hold both. */
     bool fused;
     bool tied; /* it is the parameter of this name that another module declares */
+    enum pt_update_rule update;
 };
 
 enum pt_lifetime {
@@ -70,10 +83,11 @@ struct pt_module {
 };
 
 /* Both halves of a layer are blocks, whose own parameters and buffers follow these. */
-enum { PT_BLOCK_NORM, PT_BLOCK_PARAMETERS };
+enum { PT_BLOCK_NORM, PT_BLOCK_POST_NORM, PT_BLOCK_PARAMETERS };
 enum {
     PT_NORM_STATS,
-    PT_NORMED,     /* the input, after a pre-norm */
+    PT_NORMED, /* the input, after a pre-norm */
+    PT_POST_NORM_STATS,
     PT_RAW_BRANCH, /* the output, before a post-norm */
     PT_D_BRANCH,   /* its gradient, where that is not the residual stream's own */
     PT_BLOCK_BUFFERS,
@@ -81,16 +95,20 @@ enum {
 
 static inline bool pt_block_alters_branch(const struct pt_layer_spec *layer)
 {
-    return layer->post_norm || pt_scales(layer->residual_multiplier);
+    return layer->norms != PT_PRE_NORM || pt_scales(layer->residual_multiplier) ||
+           layer->residual_dropout > 0;
 }
 
 /* Backward needs the layer's last output only to go back through a post-norm. */
 static inline bool pt_recompute_stops_short(const struct pt_layer_spec *layer)
 {
-    return !layer->post_norm;
+    return layer->norms == PT_PRE_NORM;
 }
 
 struct pt_parameter_spec pt_norm_parameter(const struct pt_model *model, const char *name);
+void pt_block_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,
+                         const char *norm, const char *post_norm,
+                         struct pt_parameter_spec *parameters);
 void pt_block_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                       struct pt_buffer_spec *buffers);
 

@@ -142,7 +142,7 @@ static int complete_model(struct run_row *row, struct pt_error *error)
     model->layer_norm = !mlp->gated;
     model->tied = row->tied == UNSAID ? !mlp->gated : row->tied;
     attention->rope.theta = mlp->gated ? 1e4 : 0;
-    model->dropout = !mlp->gated && row->run.setup.unfused_attention;
+    model->specs[0].attention.dropout = !mlp->gated && row->run.setup.unfused_attention ? 0.1 : 0;
     return pt_model_check_size(model, error);
 }
 

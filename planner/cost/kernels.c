@@ -173,7 +173,7 @@ static void add_unfused_attention(const struct pt_terms *terms, struct pt_work *
         terms, (struct gemm){count, length, terms->seq, size, terms->element, precision});
     double using = gemm_seconds(
         terms, (struct gemm){count, length, size, terms->seq, terms->element, precision});
-    double dropout = terms->model->dropout ? 2.5 : 0;
+    double dropout = pt_model_has_dropout(terms->model) ? 2.5 : 0;
     /* Done apart, scaling and masking each read and write the scores. */
     double apart = terms->profile->fused || terms->profile->fused_softmax ? 0 : 4;
     work->attention_forward = making + using + pass_seconds(terms, (2 + apart + dropout) * scores);
@@ -190,7 +190,7 @@ static double add_surroundings(const struct pt_terms *terms, struct pt_work *wor
     double stream = terms->own_tokens * model->hidden;
     double norm = stream * (model->layer_norm ? 1 : unfused(terms));
     add_passes(terms, work, 3 * stream, 3 * stream);
-    if (model->dropout)
+    if (pt_model_has_dropout(model))
         add_passes(terms, work, 0.5 * stream, 3.5 * stream);
     return add_passes(terms, work, 2 * norm, 5 * norm);
 }

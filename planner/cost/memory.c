@@ -39,7 +39,7 @@ static struct saved layer_saved(const struct pt_terms *terms)
     double stream = terms->own_tokens * model->hidden;
     struct saved saved = {
         .input = stream,
-        .cheap = (model->dropout ? 3 : 2) * stream,
+        .cheap = (pt_model_has_dropout(model) ? 3 : 2) * stream,
         .matmuls = stream + terms->tokens * (widths->queries + widths->keys + widths->values +
                                              widths->attended),
     };
@@ -52,7 +52,8 @@ static struct saved layer_saved(const struct pt_terms *terms)
     saved.matmuls += terms->sparse * terms->routed_tokens * model->hidden;
     /* The softmax's result; with dropout, also a mask of bytes and what it lets through. */
     if (terms->job->unfused_attention)
-        saved.scores = terms->tokens * terms->seq * widths->heads * (model->dropout ? 2.5 : 1);
+        saved.scores =
+            terms->tokens * terms->seq * widths->heads * (pt_model_has_dropout(model) ? 2.5 : 1);
     return saved;
 }
 

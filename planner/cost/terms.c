@@ -36,7 +36,7 @@ static struct pt_attention_widths attention_widths(const struct pt_model *model,
     pt_unit_declare(model, &usual, slots);
     for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_MODULE_PARAMETERS;
          slot++) {
-        if (!slot->name || slot->kind == PT_NORM)
+        if (!slot->name || pt_is_vector(slot->kind))
             continue;
         struct pt_matrix slice = slice_of(slot, attention, tp);
         if (slot->fused)

@@ -61,7 +61,7 @@ static void missing_keys_take_transformers_defaults(void **state)
                 m.specs[0].mlp.width == 11008);
     assert_true(m.specs[0].attention.kv_heads == 32 && m.specs[0].attention.head_dim == 128 &&
                 m.positions == 2048 && !m.specs[0].mlp.experts);
-    assert_true(m.specs[0].mlp.gated && !m.tied && !m.dropout && !m.layer_norm &&
+    assert_true(m.specs[0].mlp.gated && !m.tied && !pt_model_has_dropout(&m) && !m.layer_norm &&
                 !m.specs[0].attention.qkv_bias);
     assert_true(m.specs[0].attention.rope.theta == 1e4 && m.specs[0].attention.rope.factor == 0 &&
                 m.norm_epsilon == 1e-6);
@@ -75,7 +75,7 @@ static void missing_keys_take_transformers_defaults(void **state)
     m = read_config("gpt2", "");
     assert_true(m.specs[0].mlp.width == 3072 && m.specs[0].attention.kv_heads == 12 &&
                 m.specs[0].attention.head_dim == 64 && m.vocabulary == 50257);
-    assert_true(m.tied && m.dropout && m.layer_norm && m.learned_positions &&
+    assert_true(m.tied && pt_model_has_dropout(&m) && m.layer_norm && m.learned_positions &&
                 !m.specs[0].mlp.gated);
     assert_true(m.specs[0].attention.qkv_bias && m.specs[0].mlp.bias &&
                 m.specs[0].attention.rope.theta == 0 && m.init_deviation == 0.02);
@@ -192,8 +192,11 @@ static void other_spellings_read_the_same(void **state)
                      96);
     assert_true(
         read_config("llama", "'mlp_bias': true, 'x': 1000000000000000000000").specs[0].mlp.bias);
-    assert_true(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0").dropout);
-    assert_false(read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0, 'attn_pdrop': 0").dropout);
+    struct pt_model some = read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0");
+    struct pt_model none =
+        read_config("gpt2", "'embd_pdrop': 0, 'resid_pdrop': 0, 'attn_pdrop': 0");
+    assert_true(pt_model_has_dropout(&some));
+    assert_false(pt_model_has_dropout(&none));
 
     scratch_write_text("config.json", "\xef\xbb\xbf{\r\n\"model_type\": \"gpt2\"\r\n}\r\n");
     struct pt_model here = read_path(".");

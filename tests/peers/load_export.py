@@ -42,6 +42,15 @@ CASES = [
     ("fixtures/qwen3-moe-fused", 2, "dp=2,ep=2"),
     ("fixtures/olmo2", 2, "tp=2"),
     ("fixtures/granite", 2, "pp=2"),
+    ("fixtures/qwen3-moe-dense", 1, "dp=1"),
+    ("fixtures/deepseek-v3", 4, "tp=2,pp=2,ep=2"),
+    ("fixtures/deepseek-v3-plain", 1, "dp=1"),
+    ("fixtures/glm4-moe", 2, "dp=2,zero=3"),
+    ("fixtures/gpt-oss", 4, "dp=4,ep=2"),
+    ("fixtures/gemma3", 2, "tp=2"),
+    ("fixtures/phi3", 2, "tp=2"),
+    ("fixtures/olmo3", 1, "dp=1"),
+    ("fixtures/smollm3", 1, "dp=1"),
     ("fixtures/gpt2", 4, "tp=2,pp=2"),
     ("worker/models/gpt2.json", 2, "dp=2"),
     ("worker/models/gpu-llama.json", 2, "tp=2"),  # large enough for two shards
@@ -68,7 +77,8 @@ def train(model: Path, ranks: int, layout: str, work: Path) -> float:
     """Leaves the export in work/export, and returns the loss of the step after it."""
     command = (
         f"pentad run -n {ranks} --layout {layout} -- pentad-train --backend cpu --no-shuffle "
-        f"--seq {SEQ} --batch {BATCH} --lr 1e-2 --checkpoint saves --metrics metrics.jsonl"
+        f"--seq {SEQ} --batch {BATCH} --lr 1e-2 --dropout 0 --expert-bias-rate 0.05 "
+        "--checkpoint saves --metrics metrics.jsonl"
     ).split()
     command += ["--model", str(model), "--data", str(TEXT)]
     for more in (f"--steps {STEPS} --export export --export-shard 1", f"--steps {STEPS + 1}"):
@@ -81,8 +91,15 @@ def train(model: Path, ranks: int, layout: str, work: Path) -> float:
     return float([line["loss"] for line in lines if "loss" in line][-1])
 
 
+def eager_experts() -> dict[str, str]:
+    """PyTorch's grouped matmul takes only some widths. transformers 4 has no such choice."""
+    return {} if transformers.__version__.startswith("4.") else {"experts_implementation": "eager"}
+
+
 def their_loss(export: Path) -> float:
-    model, loading = AutoModelForCausalLM.from_pretrained(export, output_loading_info=True)
+    model, loading = AutoModelForCausalLM.from_pretrained(
+        export, output_loading_info=True, **eager_experts()
+    )
     if any(loading.values()) or model.dtype != torch.float32:
         sys.exit(f"transformers loaded {model.dtype} weights, and reports {loading}")
     # transformers itself turns a Mistral with layer_types into a Ministral.

@@ -58,11 +58,49 @@ load training
     like_transformers granite granite 1 "" --mbs 2
 }
 
+@test "qwen3-moe: dense layers among the others" {
+    like_transformers qwen3-moe-dense qwen3-moe-dense 1 "" --mbs 2
+}
+
+@test "deepseek-v3: MLA, YaRN, shared experts, groups, and the balancing bias" {
+    like_transformers deepseek-v3 deepseek-v3 1 "" --mbs 2
+}
+
+@test "deepseek-v3: uncompressed queries, and gates that do not sum to 1" {
+    like_transformers deepseek-v3-plain deepseek-v3-plain 1 "" --mbs 2
+}
+
+@test "glm4-moe: norms on heads of which half turns" {
+    like_transformers glm4-moe glm4-moe 1 "" --mbs 2
+}
+
+@test "gpt-oss: sinks, windows, clamps and biases" {
+    like_transformers gpt-oss gpt-oss 1 "" --mbs 2
+}
+
+@test "gemma3: norms on both sides, two RoPEs, and a padding token" {
+    like_transformers gemma3 gemma3 1 "" --mbs 2
+}
+
+@test "phi3: joined projections, and LongRoPE on a part of each head" {
+    like_transformers phi3 phi3 1 "" --mbs 2
+}
+
+@test "olmo3: YaRN in the layers without a window" {
+    like_transformers olmo3 olmo3 1 "" --mbs 2
+}
+
+@test "smollm3: layers without RoPE" {
+    like_transformers smollm3 smollm3 1 "" --mbs 2
+}
+
 @test "what would differ from transformers is refused by name" {
-    jq '.rope_parameters += {rope_type: "yarn", factor: 4}' "$FIXTURES/qwen3/config.json" >yarn.json
-    refused 2 'yarn.json: .*rope_type is "yarn"' pentad-train --model yarn.json --data "$TEXT"
-    echo '{"model_type": "deepseek_v3"}' >deepseek.json
-    refused 2 'latent attention' pentad-train --model deepseek.json --data "$TEXT"
+    jq '.rope_parameters += {rope_type: "dynamic", factor: 4}' "$FIXTURES/qwen3/config.json" >ntk.json
+    refused 2 'ntk.json: .*rope_type is "dynamic"' pentad-train --model ntk.json --data "$TEXT"
+    echo '{"model_type": "deepseek_v3", "scoring_func": "softmax"}' >deepseek.json
+    refused 2 'scoring_func is "softmax"' pentad-train --model deepseek.json --data "$TEXT"
+    echo '{"model_type": "gemma3_text", "final_logit_softcapping": 30}' >gemma.json
+    refused 2 'final_logit_softcapping is 30' pentad-train --model gemma.json --data "$TEXT"
 }
 
 @test "stacked experts of another width are refused" {

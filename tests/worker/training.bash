@@ -69,6 +69,7 @@ refused() {
 # like_transformers MODEL EXPECTED RANKS LAYOUT OPTION...
 like_transformers() {
     train run "$3" "$4" --model "$FIXTURES/$1" --no-shuffle --seq 24 --batch 4 --steps 5 \
-        --lr 1e-2 --beta1 0.9 --beta2 0.95 --eps 1e-8 --weight-decay 0.1 --clip 1 "${@:5}"
+        --lr 1e-2 --beta1 0.9 --beta2 0.95 --eps 1e-8 --weight-decay 0.1 --clip 1 --dropout 0 \
+        --expert-bias-rate 0.05 "${@:5}"
     same_mathematics run "$FIXTURES/$2/expected"
 }

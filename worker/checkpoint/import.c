@@ -82,13 +82,26 @@ static int check_tensor(void *context, struct pt_canonical tensor, struct pt_err
     return 0;
 }
 
-/* Constants that older files hold and transformers computes anew, and the copy of a tied head. */
+static bool is_prediction_layer(const struct pt_model *model, const char *name)
+{
+    const char *number = strstr(name, "layers.");
+    long layer = number ? strtol(number + strlen("layers."), NULL, 10) : -1;
+    return layer >= model->layers && layer < model->layers + model->prediction_layers;
+}
+
+/*
+ * Constants that older files hold and transformers computes anew, the copy of a tied head, what has
+ * no elements, and the layers that we do not train.
+ */
 static bool is_inert(const struct pt_import *import, int index)
 {
     static const char *const suffixes[] = {".attn.bias", ".attn.masked_bias",
                                            "rotary_emb.inv_freq"};
+    const struct pt_stored_tensor *stored = pt_safetensors_tensor(import->files, index);
+    if (!stored->rows || !stored->cols || is_prediction_layer(import->model, stored->name))
+        return true;
     for (int i = 0; i < PT_COUNT(suffixes); i++)
-        if (pt_ends_with(pt_safetensors_tensor(import->files, index)->name, suffixes[i]))
+        if (pt_ends_with(stored->name, suffixes[i]))
             return true;
     struct pt_storage storage;
     return index == find(import, head, &storage);

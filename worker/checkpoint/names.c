@@ -6,7 +6,8 @@ static struct pt_stored_box box_of(const struct pt_storage *storage, const struc
 {
     int64_t first_output = storage->first_output + piece->first_row;
     if (storage->transposed)
-        return (struct pt_stored_box){piece->first_col, piece->cols, first_output, piece->rows};
+        return (struct pt_stored_box){storage->first_input + piece->first_col, piece->cols,
+                                      first_output, piece->rows};
     return (struct pt_stored_box){first_output, piece->rows, piece->first_col, piece->cols};
 }
 

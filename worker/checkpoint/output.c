@@ -11,7 +11,8 @@ static int list_tensor(void *context, struct pt_canonical tensor, struct pt_erro
     (void)error;
     struct pt_output *output = context;
     struct pt_storage storage = pt_usual_storage_of(output->model, tensor);
-    if (storage.first_output > 0)
+    if (storage.first_output > 0 || storage.first_input > 0 ||
+        (output->gradients && tensor.update != PT_TRAINED))
         return 0;
     if (output->storages)
         output->storages[output->count] = storage;
@@ -31,8 +32,9 @@ static void divide(struct pt_output *output, int64_t file_bytes)
     for (int i = 0; i < output->count; i++) {
         const struct pt_storage *storage = &output->storages[i];
         int64_t bytes = storage->shape.rows * storage->shape.cols * (int64_t)sizeof(float);
-        output->tensors[i] = (struct pt_stored_tensor){storage->name, storage->shape.rows,
-                                                       storage->shape.cols, storage->dimensions};
+        output->tensors[i] =
+            (struct pt_stored_tensor){storage->name, storage->shape.rows, storage->shape.cols,
+                                      storage->dimensions, storage->stacked};
         if (i == 0 || filled + bytes > file_bytes) {
             output->files[output->file_count++].first = i;
             filled = 0;
@@ -43,10 +45,10 @@ static void divide(struct pt_output *output, int64_t file_bytes)
     }
 }
 
-int pt_output_plan(struct pt_output *output, const struct pt_model *model, int64_t file_bytes,
-                   struct pt_error *error)
+int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool gradients,
+                   int64_t file_bytes, struct pt_error *error)
 {
-    *output = (struct pt_output){.model = model};
+    *output = (struct pt_output){.model = model, .gradients = gradients};
     pt_canonical_each(model, list_tensor, output, error);
     output->storages = calloc(output->count, sizeof *output->storages);
     output->tensors = calloc(output->count, sizeof *output->tensors);
@@ -95,6 +97,8 @@ int pt_output_write_owned(struct pt_output *output, const struct pt_replica *rep
 {
     for (int i = 0; i < replica->parameters->bucket_count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        if (output->gradients && bucket->update != PT_TRAINED)
+            continue;
         struct pt_extent owned = pt_replica_owned(replica, bucket);
         struct pt_staging staging = {
             .engine = replica->engine,

@@ -458,6 +458,9 @@ static int64_t tensor_bytes(const struct pt_stored_tensor *tensor)
 
 static json_t *describe_shape(const struct pt_stored_tensor *tensor)
 {
+    if (tensor->dimensions == 3)
+        return json_pack("[III]", (json_int_t)tensor->matrices,
+                         (json_int_t)(tensor->rows / tensor->matrices), (json_int_t)tensor->cols);
     if (tensor->dimensions == 2)
         return json_pack("[II]", (json_int_t)tensor->rows, (json_int_t)tensor->cols);
     return tensor->dimensions ? json_pack("[I]", (json_int_t)tensor->cols) : json_array();
@@ -500,10 +503,12 @@ static int build_preamble(const struct pt_stored_tensor *tensors, int count,
     return preamble->bytes ? 0 : pt_out_of_memory(error);
 }
 
-/* Rows and columns must give the whole shape, which rules out a third dimension. */
+/* The fields must give the whole shape. */
 static bool has_plain_shape(const struct pt_stored_tensor *tensor)
 {
-    if (tensor->dimensions == 2)
+    if (tensor->dimensions == 3 && (tensor->matrices < 1 || tensor->rows % tensor->matrices))
+        return false;
+    if (tensor->dimensions == 2 || tensor->dimensions == 3)
         return tensor->rows >= 0 && tensor->cols >= 0;
     if (tensor->dimensions == 1)
         return tensor->rows == 1 && tensor->cols >= 0;

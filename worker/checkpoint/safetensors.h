@@ -16,6 +16,7 @@ struct pt_stored_tensor {
     const char *name;
     int64_t rows, cols; /* the last dimension is `cols`; the product of the others is `rows` */
     int dimensions;
+    int64_t matrices; /* in writing three dimensions: the first */
 };
 
 /* A rectangle of a stored tensor, as it lies in the file. */

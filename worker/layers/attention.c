@@ -1,54 +1,7 @@
-/* The attention half of a layer: GQA, with RoPE and norms on queries and keys. */
+/* The attention half of a layer: GQA, with norms on queries and keys. */
+#include "worker/layers/attention.h"
+
 #include <math.h>
-#include <stdlib.h>
-
-#include "model/modules/attention.h"
-#include "worker/layers/block.h"
-#include "worker/parallel/ring_attention.h"
-
-/* In radians per token, for one pair of a head's elements. */
-static double rope_frequency(const struct pt_rope_spec *rope, int pair, int pairs)
-{
-    double frequency = pow(rope->theta, -(double)pair / pairs);
-    if (rope->type == PT_ROPE_DEFAULT)
-        return frequency;
-    if (rope->type == PT_ROPE_LINEAR)
-        return frequency / rope->factor;
-    /* Llama 3 slows the waves that turned only a few times in the original context. */
-    double turns = rope->original_positions * frequency / (2 * M_PI);
-    if (turns >= rope->high_frequency_factor)
-        return frequency;
-    if (turns <= rope->low_frequency_factor)
-        return frequency / rope->factor;
-    double kept = (turns - rope->low_frequency_factor) /
-                  (rope->high_frequency_factor - rope->low_frequency_factor);
-    return frequency * (kept + (1 - kept) / rope->factor);
-}
-
-/* A row for each token of a sequence or, with documents, each position. */
-static int upload_rope_table(const struct pt_pass *pass, struct pt_error *error)
-{
-    const struct pt_shard *shard = pass->shard;
-    struct pt_tensor table = pass->buffer[PT_ROPE_TABLE];
-    if (table.rows == 0)
-        return 0;
-    float *values = malloc(pt_tensor_bytes(table));
-    if (!values)
-        return pt_out_of_memory(error);
-    int pairs = (int)table.cols / 2;
-    for (int pair = 0; pair < pairs; pair++) {
-        double frequency = rope_frequency(&pass->spec->attention.rope, pair, pairs);
-        for (int row = 0; row < table.rows; row++) {
-            int position = shard->job.document_mask ? row : pt_context_position(shard, row);
-            double angle = frequency * position;
-            values[row * table.cols + pair] = (float)cos(angle);
-            values[row * table.cols + pairs + pair] = (float)sin(angle);
-        }
-    }
-    pt_engine_upload(pass->engine, table, values);
-    free(values);
-    return 0;
-}
 
 static struct pt_block block_of(const struct pt_pass *pass)
 {
@@ -71,18 +24,19 @@ static struct pt_tensor part_of(const struct pt_pass *pass, struct pt_tensor qk,
     return part ? pt_cols(qk, q, pass->shard->kv_heads.count * dim) : pt_cols(qk, 0, q);
 }
 
-/* This one rotates as well. */
-static void norm_each_head(const struct pt_pass *pass, struct pt_tensor qkv, bool backward)
+static void norm_each_head(const struct pt_pass *pass, struct pt_tensor qkv, bool rotates,
+                           bool backward)
 {
     for (int part = 0; part < 2; part++) {
         const struct pt_linear *linear = &pass->linear[PT_QUERY_NORM + part];
         struct pt_qk_norm norm = {
             .epsilon = (float)pass->shard->job.model.norm_epsilon,
             .x = part_of(pass, qkv, part),
-            .table = pass->buffer[PT_ROPE_TABLE],
+            .table = rotates ? pass->buffer[PT_ROPE_TABLE] : (struct pt_tensor){0},
             .saved = part_of(pass, pass->buffer[PT_RAW_QK], part),
             .weight = linear->weight,
             .positions = pt_pass_positions(pass),
+            .zero_centered = pass->shard->job.model.zero_centered_norms,
         };
         if (backward)
             pass->ops->qk_norm_backward(pass->device,
@@ -133,20 +87,19 @@ static void norm_all_heads(const struct pt_pass *pass, struct pt_tensor qkv, boo
 /* What is done to queries and keys before they meet. */
 static void norm_and_rotate(const struct pt_pass *pass, struct pt_tensor qkv, bool backward)
 {
-    enum pt_qk_norm_span norm = pass->spec->attention.qk_norm;
-    struct pt_tensor table = pass->buffer[PT_ROPE_TABLE];
-    int64_t qk = part_of(pass, qkv, 0).cols + part_of(pass, qkv, 1).cols;
-    if (norm == PT_QK_NORM_EACH_HEAD) {
-        norm_each_head(pass, qkv, backward);
-        return;
-    }
-    if (norm == PT_QK_NORM_ALL_HEADS && !backward)
-        norm_all_heads(pass, qkv, false);
-    if (table.rows)
-        pass->ops->rope(pass->device, &(struct pt_rope){pt_cols(qkv, 0, qk), table, backward,
-                                                        .positions = pt_pass_positions(pass)});
-    if (norm == PT_QK_NORM_ALL_HEADS && backward)
-        norm_all_heads(pass, qkv, true);
+    const struct pt_attention_spec *attention = &pass->spec->attention;
+    struct pt_tensor qk = pt_cols(qkv, 0, part_of(pass, qkv, 0).cols + part_of(pass, qkv, 1).cols);
+    /* The norm of each head does the usual rotation on its way. */
+    bool fused = attention->qk_norm == PT_QK_NORM_EACH_HEAD && !attention->rope.interleaved &&
+                 pass->buffer[PT_ROPE_TABLE].cols == attention->head_dim;
+    if (backward && !fused)
+        pt_rope_rotate(pass, qk, attention->head_dim, 0, true);
+    if (attention->qk_norm == PT_QK_NORM_EACH_HEAD)
+        norm_each_head(pass, qkv, fused, backward);
+    if (attention->qk_norm == PT_QK_NORM_ALL_HEADS)
+        norm_all_heads(pass, qkv, backward);
+    if (!backward && !fused)
+        pt_rope_rotate(pass, qk, attention->head_dim, 0, false);
 }
 
 /* A window that holds the whole sequence is left out, since the plain causal mask is faster. */
@@ -161,32 +114,36 @@ static struct pt_attention_mask mask_of(const struct pt_pass *pass)
     return mask;
 }
 
-static struct pt_ring ring_of(const struct pt_pass *pass)
+struct pt_ring pt_attention_ring(const struct pt_pass *pass, struct pt_qkv values,
+                                 struct pt_qkv gradients)
 {
     const struct pt_shard *shard = pass->shard;
-    struct pt_tensor qkv = pass->buffer[PT_QKV], dqkv = pass->buffer[PT_D_QKV];
-    int size = pass->spec->attention.head_dim;
-    double scale = pass->spec->attention.scale;
-    int64_t q = (int64_t)shard->heads.count * size, k = (int64_t)shard->kv_heads.count * size;
+    const struct pt_attention_spec *attention = &pass->spec->attention;
+    struct pt_linear sinks = attention->sinks ? pass->linear[PT_SINKS] : (struct pt_linear){0};
     struct pt_attention_block block = {
-        .q = pt_cols(qkv, 0, q),
-        .k = pt_cols(qkv, q, k),
-        .v = pt_cols(qkv, q + k, k),
-        .head_dim = size,
-        .value_size = size,
-        .scale = scale > 0 ? (float)scale : 1 / sqrtf((float)size),
+        .q = values.q,
+        .k = values.k,
+        .v = values.v,
+        .head_dim = attention->head_dim,
+        .value_size = pt_value_dim(attention),
+        .scale =
+            attention->scale > 0 ? (float)attention->scale : 1 / sqrtf((float)attention->head_dim),
         .length = shard->length,
         .queries = {0, shard->length},
         .keys = {0, shard->length},
         .mask = mask_of(pass),
+        .sinks = sinks.weight,
         .workspace = pass->buffer[PT_ATTENTION_WORKSPACE],
+        .dropout = pt_pass_dropout(pass, PT_DROP_PROBABILITIES, attention->dropout),
+        .first_head = shard->heads.first,
     };
     return (struct pt_ring){
         .group = &pass->mesh->context,
         .own = {.block = block,
-                .dq = pt_cols(dqkv, 0, q),
-                .dk = pt_cols(dqkv, q, k),
-                .dv = pt_cols(dqkv, q + k, k),
+                .dq = gradients.q,
+                .dk = gradients.k,
+                .dv = gradients.v,
+                .dsinks = sinks.dweight,
                 .out = pass->buffer[PT_ATTENDED],
                 .dout = pass->buffer[PT_D_ATTENDED],
                 .lse = pass->buffer[PT_LSE],
@@ -197,11 +154,18 @@ static struct pt_ring ring_of(const struct pt_pass *pass)
     };
 }
 
+static struct pt_qkv split(const struct pt_pass *pass, int buffer)
+{
+    struct pt_tensor all = pass->buffer[buffer], q = part_of(pass, all, 0),
+                     k = part_of(pass, all, 1);
+    return (struct pt_qkv){q, k, pt_cols(all, q.cols + k.cols, k.cols)};
+}
+
 static int forward(const struct pt_pass *pass, struct pt_error *error)
 {
     (void)error;
     struct pt_block block = block_of(pass);
-    struct pt_ring ring = ring_of(pass);
+    struct pt_ring ring = pt_attention_ring(pass, split(pass, PT_QKV), split(pass, PT_D_QKV));
     pt_block_forward_begin(pass, &block);
     norm_and_rotate(pass, block.wide, false);
     pt_ring_forward(&ring);
@@ -212,7 +176,7 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
 static void backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
-    struct pt_ring ring = ring_of(pass);
+    struct pt_ring ring = pt_attention_ring(pass, split(pass, PT_QKV), split(pass, PT_D_QKV));
     pt_block_backward_begin(pass, &block);
     pt_ring_backward(&ring);
     norm_and_rotate(pass, block.dwide, true);
@@ -225,4 +189,4 @@ static void backward_weights(const struct pt_pass *pass)
     pt_block_backward_weights(pass, &block);
 }
 
-const struct pt_module_code pt_gqa_code = {upload_rope_table, forward, backward, backward_weights};
+const struct pt_module_code pt_gqa_code = {pt_rope_prepare, forward, backward, backward_weights};

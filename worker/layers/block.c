@@ -39,42 +39,67 @@ struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, s
     return out;
 }
 
-static struct pt_norm norm_of(const struct pt_pass *pass, struct pt_tensor out, struct pt_tensor x)
+struct pt_tensor pt_drop_out(const struct pt_pass *pass, double probability, struct pt_tensor out,
+                             struct pt_tensor x)
+{
+    struct pt_dropout dropout = {out, x, pt_pass_dropout(pass, PT_DROP_OUTPUT, probability),
+                                 pass->shard->own_tokens.first, pass->shard->length};
+    if (dropout.mask.probability == 0)
+        return x;
+    pass->ops->dropout(pass->device, &dropout);
+    return out;
+}
+
+/* `which` is PT_BLOCK_NORM or PT_BLOCK_POST_NORM. */
+static struct pt_norm norm_of(const struct pt_pass *pass, int which, struct pt_tensor out)
 {
     const struct pt_model *model = &pass->shard->job.model;
+    bool post = which == PT_BLOCK_POST_NORM;
     return (struct pt_norm){
         .kind = model->layer_norm ? PT_LAYER_NORM : PT_RMS_NORM,
         .epsilon = (float)model->norm_epsilon,
         .out = out,
-        .x = x,
-        .stats = pass->buffer[PT_NORM_STATS],
-        .weight = pass->linear[PT_BLOCK_NORM].weight,
-        .bias = pass->linear[PT_BLOCK_NORM].bias,
+        .x = post ? pass->buffer[PT_RAW_BRANCH] : pass->input,
+        .stats = pass->buffer[post ? PT_POST_NORM_STATS : PT_NORM_STATS],
+        .weight = pass->linear[which].weight,
+        .bias = pass->linear[which].bias,
+        .zero_centered = model->zero_centered_norms,
     };
 }
 
 /* The norm's own weight gradients come from the same sweep over the rows, so they never wait. */
-static void norm_backward(const struct pt_pass *pass, struct pt_tensor dx, struct pt_tensor dout,
-                          struct pt_tensor x, struct pt_tensor residual)
+static void norm_backward(const struct pt_pass *pass, int which, struct pt_tensor dx,
+                          struct pt_tensor dout, struct pt_tensor residual)
 {
-    struct pt_norm forward = norm_of(pass, dout, x);
+    struct pt_norm forward = norm_of(pass, which, dout);
     struct pt_norm_backward norm = {
         .kind = forward.kind,
         .dx = dx,
         .residual = residual,
         .dout = dout,
-        .x = x,
+        .x = forward.x,
         .stats = forward.stats,
         .weight = forward.weight,
-        .dweight = pass->linear[PT_BLOCK_NORM].dweight,
-        .dbias = pass->linear[PT_BLOCK_NORM].dbias,
+        .dweight = pass->linear[which].dweight,
+        .dbias = pass->linear[which].dbias,
+        .zero_centered = forward.zero_centered,
     };
     pass->ops->norm_backward(pass->device, &norm);
 }
 
+static bool has_pre_norm(const struct pt_pass *pass)
+{
+    return pass->spec->norms != PT_POST_NORM;
+}
+
+static bool has_post_norm(const struct pt_pass *pass)
+{
+    return pass->spec->norms != PT_PRE_NORM;
+}
+
 void pt_pre_norm_forward(const struct pt_pass *pass)
 {
-    struct pt_norm norm = norm_of(pass, pass->buffer[PT_NORMED], pass->input);
+    struct pt_norm norm = norm_of(pass, PT_BLOCK_NORM, pass->buffer[PT_NORMED]);
     if (pass->carry->data) {
         norm.x = *pass->carry;
         norm.branch = pass->shared[PT_BRANCH];
@@ -86,17 +111,17 @@ void pt_pre_norm_forward(const struct pt_pass *pass)
 
 void pt_pre_norm_backward(const struct pt_pass *pass, struct pt_tensor residual)
 {
-    norm_backward(pass, pass->dinput, pass->shared[PT_BRANCH], pass->input, residual);
+    norm_backward(pass, PT_BLOCK_NORM, pass->dinput, pass->shared[PT_BRANCH], residual);
 }
 
 static struct pt_tensor entered(const struct pt_pass *pass)
 {
-    return pass->spec->post_norm ? pass->input : pass->buffer[PT_NORMED];
+    return has_pre_norm(pass) ? pass->buffer[PT_NORMED] : pass->input;
 }
 
 struct pt_tensor pt_branch_enter(const struct pt_pass *pass)
 {
-    if (!pass->spec->post_norm)
+    if (has_pre_norm(pass))
         pt_pre_norm_forward(pass);
     else if (pass->carry->data)
         pass->ops->add(pass->device,
@@ -112,16 +137,17 @@ struct pt_tensor pt_branch_input(const struct pt_pass *pass)
 
 struct pt_tensor pt_branch_output(const struct pt_pass *pass)
 {
-    return pass->spec->post_norm ? pass->buffer[PT_RAW_BRANCH] : pass->shared[PT_BRANCH];
+    return has_post_norm(pass) ? pass->buffer[PT_RAW_BRANCH] : pass->shared[PT_BRANCH];
 }
 
 void pt_branch_leave(const struct pt_pass *pass)
 {
     struct pt_tensor branch = pass->shared[PT_BRANCH];
-    if (pass->spec->post_norm) {
-        struct pt_norm norm = norm_of(pass, branch, pass->buffer[PT_RAW_BRANCH]);
+    if (has_post_norm(pass)) {
+        struct pt_norm norm = norm_of(pass, PT_BLOCK_POST_NORM, branch);
         pass->ops->norm(pass->device, &norm);
     }
+    pt_drop_out(pass, pass->spec->residual_dropout, branch, branch);
     pt_multiply_by(pass, pass->spec->residual_multiplier, branch, branch);
     *pass->carry = pass->input;
 }
@@ -136,13 +162,14 @@ void pt_branch_leave_backward(const struct pt_pass *pass)
     struct pt_tensor dbranch = pass->buffer[PT_D_BRANCH];
     struct pt_tensor dy =
         pt_multiply_by(pass, pass->spec->residual_multiplier, dbranch, pass->doutput);
-    if (pass->spec->post_norm)
-        norm_backward(pass, dbranch, dy, pass->buffer[PT_RAW_BRANCH], (struct pt_tensor){0});
+    dy = pt_drop_out(pass, pass->spec->residual_dropout, dbranch, dy);
+    if (has_post_norm(pass))
+        norm_backward(pass, PT_BLOCK_POST_NORM, dbranch, dy, (struct pt_tensor){0});
 }
 
 void pt_branch_enter_backward(const struct pt_pass *pass)
 {
-    if (pass->spec->post_norm)
+    if (!has_pre_norm(pass))
         pass->ops->add(pass->device,
                        &(struct pt_add){pass->dinput, pass->doutput, pass->shared[PT_BRANCH]});
     else
@@ -175,7 +202,7 @@ void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *blo
     pt_branch_leave(pass);
 }
 
-static void row_weights(const struct pt_pass *pass, const struct pt_block *block)
+void pt_block_row_weights(const struct pt_pass *pass, const struct pt_block *block)
 {
     struct pt_tensor dy = pt_branch_gradient(pass);
     struct pt_linear matrix = {.dweight = block->row->dweight, .unwritten = block->row->unwritten};
@@ -199,7 +226,7 @@ void pt_block_backward_begin(const struct pt_pass *pass, const struct pt_block *
     pt_branch_leave_backward(pass);
     struct pt_tensor dy = pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
     /* The wait for the reduction covers this: they share a stream. */
-    if (pass->does.weight_gradient)
+    if (pass->does.weight_gradient && block->column_count)
         pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
     pt_linear_backward_input(pass, block->row, block->dinner, dy, false);
 }
@@ -212,7 +239,7 @@ void pt_block_backward_end(const struct pt_pass *pass, const struct pt_block *bl
                                  columns_of(block, i, block->dwide), i > 0);
     struct pt_event reduced = pt_start_reducing_tokens(pass->tp, dx);
     if (pass->does.weight_gradient)
-        row_weights(pass, block);
+        pt_block_row_weights(pass, block);
     pt_wait(pass->engine, reduced);
     pt_branch_enter_backward(pass);
     if (pass->does.weight_gradient)
@@ -223,7 +250,7 @@ void pt_block_backward_weights(const struct pt_pass *pass, const struct pt_block
 {
     pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
     struct pt_event input = pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
-    row_weights(pass, block);
+    pt_block_row_weights(pass, block);
     pt_wait(pass->engine, input);
     column_weights(pass, block);
 }

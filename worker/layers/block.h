@@ -17,14 +17,18 @@ void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_line
 struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, struct pt_tensor out,
                                 struct pt_tensor x);
 
+/* Likewise for dropout, or its backward pass, on this rank's own tokens. */
+struct pt_tensor pt_drop_out(const struct pt_pass *pass, double probability, struct pt_tensor out,
+                             struct pt_tensor x);
+
 /* PT_BLOCK_NORM, from the pass's input to PT_NORMED. It adds up the carry as it reads. */
 void pt_pre_norm_forward(const struct pt_pass *pass);
 /* From the gradient in PT_BRANCH, plus the optional `residual`, to dinput. */
 void pt_pre_norm_backward(const struct pt_pass *pass, struct pt_tensor residual);
 
 /*
- * A block is output = input + branch(input), with its norm before or after the branch. These lead
- * into the branch and out of it, for this rank's own tokens.
+ * A block is output = input + branch(input), with a norm on either side of the branch or on both.
+ * These lead into the branch and out of it, for this rank's own tokens.
  */
 struct pt_tensor pt_branch_enter(const struct pt_pass *pass);
 /* Its input again, in backward. */
@@ -59,6 +63,9 @@ void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *blo
  */
 void pt_block_backward_begin(const struct pt_pass *pass, const struct pt_block *block);
 void pt_block_backward_end(const struct pt_pass *pass, const struct pt_block *block);
+
+/* The row's weight gradients, once dy has been gathered. */
+void pt_block_row_weights(const struct pt_pass *pass, const struct pt_block *block);
 
 /* What those two put off. It gathers again: to keep that would take tp times the memory. */
 void pt_block_backward_weights(const struct pt_pass *pass, const struct pt_block *block);

@@ -47,21 +47,8 @@ static struct pt_tensor position_order_of(const struct pt_pass *pass)
     return pt_rows(pass->buffer[PT_POSITIONS], 1, 1);
 }
 
-static int forward(const struct pt_pass *pass, struct pt_error *error)
+static void add_positions(const struct pt_pass *pass)
 {
-    (void)error;
-    struct pt_embed tokens = {
-        .out = pt_partial_sums(pass->tp, pass->output),
-        .table = pass->linear[PT_TOKEN_TABLE].weight,
-        .ids = pt_pass_batch(pass, PT_BATCH_IDS),
-        .first_id = pass->shard->vocabulary.first,
-    };
-    pass->ops->embed(pass->device, &tokens);
-    pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, pass->output));
-    pt_multiply_by(pass, pass->shard->job.model.embedding_multiplier, pass->output, pass->output);
-    if (!pass->shard->job.model.learned_positions)
-        return 0;
-
     struct pt_embed positions = {
         .out = pass->shared[PT_BRANCH],
         .table = pass->linear[PT_POSITION_TABLE].weight,
@@ -70,32 +57,65 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
     pass->ops->embed(pass->device, &positions);
     pass->ops->add(pass->device,
                    &(struct pt_add){.out = pass->output, .a = pass->output, .b = positions.out});
+}
+
+static int forward(const struct pt_pass *pass, struct pt_error *error)
+{
+    (void)error;
+    const struct pt_model *model = &pass->shard->job.model;
+    struct pt_embed tokens = {
+        .out = pt_partial_sums(pass->tp, pass->output),
+        .table = pass->linear[PT_TOKEN_TABLE].weight,
+        .ids = pt_pass_batch(pass, PT_BATCH_IDS),
+        .first_id = pass->shard->vocabulary.first,
+    };
+    pass->ops->embed(pass->device, &tokens);
+    pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, pass->output));
+    pt_multiply_by(pass, model->embedding_multiplier, pass->output, pass->output);
+    if (model->learned_positions)
+        add_positions(pass);
+    pt_drop_out(pass, model->embedding_dropout, pass->output, pass->output);
     return 0;
+}
+
+/* For the rows of this rank's table from `first` up to `end`. */
+static void add_to_tokens(const struct pt_pass *pass, struct pt_tensor dout, int64_t first,
+                          int64_t end)
+{
+    struct pt_embed_backward tokens = {
+        .dtable = pt_rows(pass->linear[PT_TOKEN_TABLE].dweight, first, end - first),
+        .dout = dout,
+        .ids = pt_pass_batch(pass, PT_BATCH_IDS),
+        .order = pt_pass_batch(pass, PT_BATCH_ORDER),
+        .first_id = pass->shard->vocabulary.first + (int)first,
+    };
+    if (end > first)
+        pass->ops->embed_backward(pass->device, &tokens);
 }
 
 /* It has only weight gradients, so it runs in the action that finds those. */
 static void backward(const struct pt_pass *pass)
 {
-    struct pt_tensor dout = pt_multiply_by(pass, pass->shard->job.model.embedding_multiplier,
-                                           pass->shared[PT_BRANCH], pass->doutput);
-    struct pt_embed_backward tokens = {
-        .dtable = pass->linear[PT_TOKEN_TABLE].dweight,
-        .dout = pt_gather_tokens(pass->tp, dout),
-        .ids = pt_pass_batch(pass, PT_BATCH_IDS),
-        .order = pt_pass_batch(pass, PT_BATCH_ORDER),
-        .first_id = pass->shard->vocabulary.first,
-    };
-    pass->ops->embed_backward(pass->device, &tokens);
-    if (!pass->shard->job.model.learned_positions)
-        return;
-
-    struct pt_embed_backward positions = {
-        .dtable = pass->linear[PT_POSITION_TABLE].dweight,
-        .dout = pass->doutput,
-        .ids = positions_of(pass),
-        .order = position_order_of(pass),
-    };
-    pass->ops->embed_backward(pass->device, &positions);
+    const struct pt_model *model = &pass->shard->job.model;
+    struct pt_tensor spare = pass->shared[PT_BRANCH];
+    struct pt_tensor dout = pt_drop_out(pass, model->embedding_dropout, spare, pass->doutput);
+    if (model->learned_positions) {
+        struct pt_embed_backward positions = {
+            .dtable = pass->linear[PT_POSITION_TABLE].dweight,
+            .dout = dout,
+            .ids = positions_of(pass),
+            .order = position_order_of(pass),
+        };
+        pass->ops->embed_backward(pass->device, &positions);
+    }
+    dout =
+        pt_gather_tokens(pass->tp, pt_multiply_by(pass, model->embedding_multiplier, spare, dout));
+    int64_t rows = pass->shard->vocabulary.count,
+            padding = model->padding.id - pass->shard->vocabulary.first;
+    if (!model->padding.used || padding < 0 || padding >= rows)
+        padding = rows;
+    add_to_tokens(pass, dout, 0, padding);
+    add_to_tokens(pass, dout, padding + 1, rows);
 }
 
 const struct pt_module_code pt_embedding_code = {upload_positions, forward, backward, backward};

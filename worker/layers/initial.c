@@ -66,9 +66,11 @@ int pt_initial_weights(void *initializer, const struct pt_segment *piece, float 
 {
     (void)error;
     struct pt_canonical tensor = piece->tensor;
-    if (tensor.bias || tensor.kind == PT_NORM) {
+    const struct pt_model *model = ((const struct pt_initializer *)initializer)->model;
+    if (tensor.bias || pt_is_vector(tensor.kind)) {
         for (int64_t i = 0; i < piece->rows; i++)
-            values[i] = tensor.bias ? 0 : 1;
+            values[i] =
+                tensor.kind == PT_NORM && !tensor.bias && !model->zero_centered_norms ? 1 : 0;
         return 0;
     }
 

@@ -1,10 +1,12 @@
 worker_libtrainer_la_SOURCES += \
-	worker/layers/attention.c \
+	worker/layers/attention.c worker/layers/attention.h \
 	worker/layers/block.c worker/layers/block.h \
 	worker/layers/embedding.c \
 	worker/layers/head.c \
 	worker/layers/initial.c worker/layers/initial.h \
+	worker/layers/latent_attention.c \
 	worker/layers/mlp.c worker/layers/mlp.h \
 	worker/layers/moe.c \
 	worker/layers/pass.h \
+	worker/layers/rope.c \
 	worker/layers/stage.c worker/layers/stage.h

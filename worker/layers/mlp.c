@@ -2,28 +2,25 @@
 
 #include "worker/layers/block.h"
 
-static enum pt_activation_kind activation_kind(const struct pt_pass *pass)
+void pt_activation_forward(const struct pt_pass *pass, int up, int64_t rows)
 {
-    return pass->spec->mlp.gated ? PT_SILU : PT_GELU_TANH;
-}
-
-void pt_activation_forward(const struct pt_pass *pass, int64_t rows)
-{
+    const struct pt_tensor *buffer = pass->buffer + (up - PT_UP);
     struct pt_activation activation = {
-        .function.kind = activation_kind(pass),
-        .out = pt_rows(pass->buffer[PT_ACTIVATED], 0, rows),
-        .x = pt_rows(pass->buffer[PT_UP], 0, rows),
+        .function = pass->spec->mlp.activation,
+        .out = pt_rows(buffer[PT_ACTIVATED], 0, rows),
+        .x = pt_rows(buffer[PT_UP], 0, rows),
     };
     pass->ops->activation(pass->device, &activation);
 }
 
-void pt_activation_backward(const struct pt_pass *pass, int64_t rows)
+void pt_activation_backward(const struct pt_pass *pass, int up, int64_t rows)
 {
+    const struct pt_tensor *buffer = pass->buffer + (up - PT_UP);
     struct pt_activation_backward activation = {
-        .function.kind = activation_kind(pass),
-        .dx = pt_rows(pass->buffer[PT_D_UP], 0, rows),
-        .dout = pt_rows(pass->buffer[PT_D_ACTIVATED], 0, rows),
-        .x = pt_rows(pass->buffer[PT_UP], 0, rows),
+        .function = pass->spec->mlp.activation,
+        .dx = pt_rows(buffer[PT_D_UP], 0, rows),
+        .dout = pt_rows(buffer[PT_D_ACTIVATED], 0, rows),
+        .x = pt_rows(buffer[PT_UP], 0, rows),
     };
     pass->ops->activation_backward(pass->device, &activation);
 }
@@ -46,7 +43,7 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
     (void)error;
     struct pt_block block = block_of(pass);
     pt_block_forward_begin(pass, &block);
-    pt_activation_forward(pass, pass->shard->tokens);
+    pt_activation_forward(pass, PT_UP, pass->shard->tokens);
     if (!pass->does.recomputed || !pt_recompute_stops_short(pass->spec))
         pt_block_forward_end(pass, &block);
     return 0;
@@ -56,9 +53,9 @@ static void backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
     if (pt_pass_selective(pass) && pass->does.weight_gradient)
-        pt_activation_forward(pass, pass->shard->tokens);
+        pt_activation_forward(pass, PT_UP, pass->shard->tokens);
     pt_block_backward_begin(pass, &block);
-    pt_activation_backward(pass, pass->shard->tokens);
+    pt_activation_backward(pass, PT_UP, pass->shard->tokens);
     pt_block_backward_end(pass, &block);
 }
 
@@ -66,7 +63,7 @@ static void backward_weights(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
     if (pt_pass_selective(pass))
-        pt_activation_forward(pass, pass->shard->tokens);
+        pt_activation_forward(pass, PT_UP, pass->shard->tokens);
     pt_block_backward_weights(pass, &block);
 }
 

@@ -5,8 +5,8 @@
 #include "model/modules/mlp.h"
 #include "worker/layers/pass.h"
 
-/* Between PT_UP and PT_ACTIVATED, for their first `rows` rows. */
-void pt_activation_forward(const struct pt_pass *pass, int64_t rows);
-void pt_activation_backward(const struct pt_pass *pass, int64_t rows);
+/* Between `up`, PT_UP or PT_SHARED_UP, and the three buffers after it, for their first rows. */
+void pt_activation_forward(const struct pt_pass *pass, int up, int64_t rows);
+void pt_activation_backward(const struct pt_pass *pass, int up, int64_t rows);
 
 #endif

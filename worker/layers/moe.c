@@ -48,12 +48,16 @@ static int multiply(const struct pt_pass *pass, int round, const struct projecti
         .counts = counts,
         .groups = experts,
     };
+    if (stacked->bias.data && which != PT_GROUPED_INPUT)
+        grouped.bias = pt_reshape(which == PT_GROUPED_WEIGHTS ? stacked->dbias : stacked->bias,
+                                  experts, grouped.y.cols);
     pass->ops->grouped_matmul(pass->device, &grouped);
     return rows;
 }
 
 static struct pt_routing routing_of(const struct pt_pass *pass)
 {
+    const struct pt_router_spec *router = &pass->spec->mlp.router;
     return (struct pt_routing){
         .probabilities = pt_cols(pass->buffer[PT_PROBABILITIES], 0, pass->spec->mlp.experts),
         .choices = pass->buffer[PT_CHOICES],
@@ -62,7 +66,12 @@ static struct pt_routing routing_of(const struct pt_pass *pass)
         .first_row = pass->shard->own_tokens.first,
         .length = pass->shard->length,
         .raw_weights = pass->spec->mlp.raw_gates,
-        .scale = 1,
+        .sigmoid = router->sigmoid,
+        .scale = pt_scales(router->scale) ? (float)router->scale : 1,
+        .logit_bias = pass->linear[PT_ROUTER].bias,
+        .balancing_bias = pass->linear[PT_BALANCING_BIAS].weight,
+        .groups = router->groups,
+        .top_groups = router->top_groups,
     };
 }
 
@@ -91,7 +100,50 @@ static void activate_round(const struct pt_pass *pass, int round)
 {
     struct pt_routes routes = routes_of(pass);
     pt_expert_dispatch(&routes, round, pass->buffer[up.x], pass->buffer[PT_SORTED]);
-    pt_activation_forward(pass, multiply(pass, round, &up, PT_GROUPED_FORWARD));
+    pt_activation_forward(pass, PT_UP, multiply(pass, round, &up, PT_GROUPED_FORWARD));
+}
+
+/* Adds their output to y, if that is wanted. */
+static void shared_experts_forward(const struct pt_pass *pass, struct pt_tensor y,
+                                   struct pt_tensor x)
+{
+    if (!pass->spec->mlp.shared_experts)
+        return;
+    pt_linear_forward(pass, &pass->linear[PT_SHARED_GATE_UP], pass->buffer[PT_SHARED_UP], x);
+    pt_activation_forward(pass, PT_SHARED_UP, x.rows);
+    struct pt_matmul matmul = {y,
+                               pass->buffer[PT_SHARED_ACTIVATED],
+                               pass->linear[PT_SHARED_DOWN].weight,
+                               pass->linear[PT_SHARED_DOWN].bias,
+                               .transpose_b = true,
+                               .accumulate = true};
+    if (y.data)
+        pass->ops->matmul(pass->device, &matmul);
+}
+
+/* Adds to the input's gradient. */
+static void shared_experts_backward(const struct pt_pass *pass)
+{
+    struct pt_tensor dy = pt_branch_gradient(pass);
+    if (!pass->spec->mlp.shared_experts)
+        return;
+    pt_linear_backward_input(pass, &pass->linear[PT_SHARED_DOWN],
+                             pass->buffer[PT_D_SHARED_ACTIVATED], dy, false);
+    pt_activation_backward(pass, PT_SHARED_UP, dy.rows);
+    pt_linear_backward_input(pass, &pass->linear[PT_SHARED_GATE_UP], pass->shared[PT_BRANCH],
+                             pass->buffer[PT_D_SHARED_UP], true);
+}
+
+static void shared_experts_weights(const struct pt_pass *pass, struct pt_tensor x)
+{
+    if (!pass->spec->mlp.shared_experts)
+        return;
+    if (pt_pass_selective(pass))
+        pt_activation_forward(pass, PT_SHARED_UP, x.rows);
+    pt_linear_backward_weights(pass, &pass->linear[PT_SHARED_DOWN], pt_branch_gradient(pass),
+                               pass->buffer[PT_SHARED_ACTIVATED]);
+    pt_linear_backward_weights(pass, &pass->linear[PT_SHARED_GATE_UP], pass->buffer[PT_D_SHARED_UP],
+                               x);
 }
 
 static int forward(const struct pt_pass *pass, struct pt_error *error)
@@ -99,7 +151,9 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
     struct pt_routing routing = routing_of(pass);
     struct pt_routes routes = routes_of(pass);
     struct pt_tensor x = pt_branch_enter(pass);
-    pt_linear_forward(pass, &pass->linear[PT_ROUTER], pass->buffer[PT_PROBABILITIES], x);
+    /* The logits stay in fp32, so route() adds their bias. */
+    struct pt_linear router = {.weight = pass->linear[PT_ROUTER].weight};
+    pt_linear_forward(pass, &router, pass->buffer[PT_PROBABILITIES], x);
     pass->ops->route(pass->device, &routing);
     if (pt_expert_plan(&routes, error))
         return -1;
@@ -112,10 +166,13 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
         multiply(pass, round, &down, PT_GROUPED_FORWARD);
         pt_expert_return(&routes, round, pass->buffer[PT_RETURNED], pass->buffer[down.y]);
     }
-    if (pass->does.recomputed && pt_recompute_stops_short(pass->spec))
+    if (pass->does.recomputed && pt_recompute_stops_short(pass->spec)) {
+        shared_experts_forward(pass, (struct pt_tensor){0}, x);
         return 0;
+    }
     struct pt_dispatch mixed = weighted(pass, pt_branch_output(pass), PT_RETURNED, PT_GATES);
     pass->ops->combine(pass->device, &mixed);
+    shared_experts_forward(pass, mixed.tokens, x);
     pt_branch_leave(pass);
     return 0;
 }
@@ -124,7 +181,7 @@ static void round_backward_weights(const struct pt_pass *pass, int round)
 {
     int rows = multiply(pass, round, &up, PT_GROUPED_WEIGHTS);
     if (pt_pass_selective(pass))
-        pt_activation_forward(pass, rows);
+        pt_activation_forward(pass, PT_UP, rows);
     multiply(pass, round, &down, PT_GROUPED_WEIGHTS);
 }
 
@@ -139,7 +196,7 @@ static void experts_backward(const struct pt_pass *pass)
         if (round < last)
             activate_round(pass, round);
         pt_expert_dispatch(&routes, round, pass->buffer[down.dy], pass->buffer[PT_D_SORTED]);
-        pt_activation_backward(pass, multiply(pass, round, &down, PT_GROUPED_INPUT));
+        pt_activation_backward(pass, PT_UP, multiply(pass, round, &down, PT_GROUPED_INPUT));
         multiply(pass, round, &up, PT_GROUPED_INPUT);
         pt_expert_return(&routes, round, pass->buffer[PT_D_SORTED], pass->buffer[up.dx]);
         if (round > 0)
@@ -158,6 +215,9 @@ static void router_backward(const struct pt_pass *pass)
         .balance = pt_cols(pass->shared[PT_TOKEN_LOSSES], 0, pass->shard->own_tokens.count),
         .balance_scale = pass->balance_scale,
     };
+    /* The counts are those of whole sequences, so one of the ranks that share them adds them. */
+    if (pass->mesh->sequence.index == 0)
+        backward.load = pass->linear[PT_BALANCING_BIAS].dweight;
     pass->ops->route_backward(pass->device, &backward);
     pt_pass_add_total(pass, PT_TOTAL_BALANCE, backward.balance);
     pt_linear_backward_input(pass, &pass->linear[PT_ROUTER], pass->shared[PT_BRANCH],
@@ -169,8 +229,9 @@ static void backward_weights(const struct pt_pass *pass)
     if (pass->prefetches)
         pt_prefetch_gradient(pass->tp, pass->dinput);
     round_backward_weights(pass, 0);
-    pt_linear_backward_weights(pass, &pass->linear[PT_ROUTER], pass->buffer[PT_D_ROUTER],
-                               pt_branch_input(pass));
+    struct pt_tensor x = pt_branch_input(pass);
+    pt_linear_backward_weights(pass, &pass->linear[PT_ROUTER], pass->buffer[PT_D_ROUTER], x);
+    shared_experts_weights(pass, x);
 }
 
 static void backward(const struct pt_pass *pass)
@@ -182,6 +243,7 @@ static void backward(const struct pt_pass *pass)
     experts_backward(pass);
     pass->ops->combine(pass->device, &inputs);
     router_backward(pass);
+    shared_experts_backward(pass);
     pt_branch_enter_backward(pass);
     if (pass->does.weight_gradient)
         backward_weights(pass);

@@ -2,6 +2,7 @@
 #ifndef PENTAD_WORKER_LAYERS_PASS_H
 #define PENTAD_WORKER_LAYERS_PASS_H
 
+#include "common/arithmetic.h"
 #include "model/memory.h"
 #include "worker/parallel/data_zero.h"
 #include "worker/parallel/expert.h"
@@ -31,6 +32,9 @@ struct pt_pass {
     /* The module before this one gathers dinput as it is, so that can begin early. */
     bool prefetches;
 
+    /* All but its probability, and with a key for the module. There is none in evaluation. */
+    const struct pt_dropout_mask *dropout;
+
     struct pt_routes routes; /* with experts, but for its tensors */
     float balance_scale;     /* see pt_route_backward */
 };
@@ -47,8 +51,8 @@ struct pt_module_code {
     void (*backward_weights)(const struct pt_pass *pass); /* optional */
 };
 
-extern const struct pt_module_code pt_embedding_code, pt_gqa_code, pt_mlp_code, pt_moe_code,
-    pt_head_code;
+extern const struct pt_module_code pt_embedding_code, pt_gqa_code, pt_mla_code, pt_mlp_code,
+    pt_moe_code, pt_head_code;
 
 /* One of this micro-batch's rows of PT_BATCH. */
 static inline struct pt_tensor pt_pass_batch(const struct pt_pass *pass, int row)
@@ -62,6 +66,20 @@ static inline struct pt_tensor pt_pass_positions(const struct pt_pass *pass)
 {
     return pass->shard->job.document_mask ? pt_pass_batch(pass, PT_BATCH_POSITIONS)
                                           : (struct pt_tensor){0};
+}
+
+/* Where in a module dropout is. */
+enum pt_dropout_site { PT_DROP_OUTPUT, PT_DROP_PROBABILITIES };
+
+static inline struct pt_dropout_mask pt_pass_dropout(const struct pt_pass *pass,
+                                                     enum pt_dropout_site site, double probability)
+{
+    if (!pass->dropout || probability == 0)
+        return (struct pt_dropout_mask){0};
+    struct pt_dropout_mask mask = *pass->dropout;
+    mask.probability = (float)probability;
+    mask.key = pt_mix64(mask.key + site);
+    return mask;
 }
 
 /* Whether PT_CHEAP buffers must be computed again before weight gradients. */

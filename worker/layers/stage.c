@@ -5,10 +5,12 @@
 #include "common/arithmetic.h"
 #include "model/modules/embedding.h"
 #include "worker/parallel/pipeline.h"
+#include "worker/parallel/ring_attention.h"
 
 static const struct pt_module_code *const code[PT_MODULE_TYPES] = {
     [PT_EMBEDDING] = &pt_embedding_code,
     [PT_GQA] = &pt_gqa_code,
+    [PT_MLA] = &pt_mla_code,
     [PT_MLP] = &pt_mlp_code,
     [PT_MOE] = &pt_moe_code,
     [PT_HEAD] = &pt_head_code,
@@ -24,6 +26,7 @@ struct traversal {
     /* The present unit's. */
     struct pt_linear linear[PT_UNIT_SLOTS];
     struct pt_tensor shared[PT_SHARED_BUFFERS];
+    struct pt_dropout_mask dropout; /* the present module's */
 };
 
 static const struct pt_unit_spec *unit_spec(const struct pt_stage *stage, int unit)
@@ -158,6 +161,20 @@ static bool gathers_doutput(const struct pt_stage *stage, int unit, int module)
            !pt_block_alters_branch(&stage->shard->job.model.specs[spec->spec]);
 }
 
+/* Nothing in it depends on the layout. */
+static struct pt_dropout_mask dropout_of(const struct traversal *run, int unit, int module)
+{
+    const struct pt_shard *shard = run->stage->shard;
+    const struct pt_unit_spec *spec = unit_spec(run->stage, unit);
+    int64_t micro_batch = shard->first_micro_batch + run->action->micro_batch;
+    uint64_t layer = pt_mix64(pt_mix64(~run->stage->seed) + spec->layer);
+    return (struct pt_dropout_mask){
+        .key = pt_mix64(layer + (unit == PT_EMBEDDING_UNIT ? PT_UNIT_MODULES : module)),
+        .first_sample = run->stage->first_sample + micro_batch * shard->job.mbs,
+        .places = pt_context_places(shard->job.degrees.cp, shard->at.cp, shard->length),
+    };
+}
+
 static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
 {
     struct pt_stage *stage = run->stage;
@@ -175,6 +192,8 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     pass.output = last ? residual(run, before + 1, false) : run->shared[PT_MIDDLE];
     pass.doutput = last ? residual(run, before + 1, true) : run->shared[PT_D_MIDDLE];
     pass.carry = &run->carry;
+    run->dropout = dropout_of(run, unit, module);
+    pass.dropout = stage->evaluating ? NULL : &run->dropout;
     pass.prefetches = first ? before > 0 && gathers_doutput(stage, unit - 1, PT_UNIT_MODULES - 1)
                             : gathers_doutput(stage, unit, module - 1);
     if (unit_spec(stage, unit)->modules[module] == PT_MOE) {

@@ -30,12 +30,18 @@ void pt_optimizer_close(struct pt_optimizer *optimizer)
     pt_engine_release(optimizer->replica->engine, optimizer->master);
 }
 
+/* Weights that are fp32 are their own master. */
+static bool has_master(const struct pt_optimizer *optimizer, const struct pt_bucket *bucket)
+{
+    return optimizer->master.data && bucket->update == PT_TRAINED;
+}
+
 struct pt_tensor pt_optimizer_state(const struct pt_optimizer *optimizer, enum pt_state which,
                                     const struct pt_bucket *bucket, struct pt_extent extent)
 {
     const struct pt_tensor arrays[PT_STATE_COUNT] = {optimizer->master, optimizer->exp_avg,
                                                      optimizer->exp_avg_sq};
-    if (!arrays[which].data)
+    if (which == PT_STATE_MASTER && !has_master(optimizer, bucket))
         return pt_replica_weights(optimizer->replica, bucket, extent);
     return pt_replica_find(optimizer->replica, bucket, arrays[which], bucket->state, extent);
 }
@@ -59,7 +65,7 @@ int pt_optimizer_load(struct pt_optimizer *optimizer, enum pt_state which,
         };
         if (pt_staging_upload(&staging, error))
             return -1;
-        if (which == PT_STATE_MASTER && optimizer->master.data)
+        if (which == PT_STATE_MASTER && has_master(optimizer, bucket))
             engine->ops->copy(engine->device, pt_replica_weights(replica, bucket, extent),
                               staging.tensor);
     }
@@ -74,7 +80,8 @@ void pt_optimizer_add_squares(const struct pt_optimizer *optimizer, struct pt_te
         struct pt_extent owned = pt_replica_owned(replica, bucket);
         struct pt_sum sum = {
             .total = total, .x = pt_replica_gradients(replica, bucket, owned), .squares = true};
-        replica->engine->ops->sum(replica->engine->device, &sum);
+        if (bucket->update == PT_TRAINED)
+            replica->engine->ops->sum(replica->engine->device, &sum);
     }
 }
 
@@ -82,7 +89,7 @@ static void update(const struct pt_optimizer *optimizer, const struct pt_bucket 
                    struct pt_extent extent, struct pt_adamw *adamw)
 {
     const struct pt_replica *replica = optimizer->replica;
-    if (extent.count == 0)
+    if (extent.count == 0 || bucket->update != PT_TRAINED)
         return;
     adamw->weights = pt_replica_weights(replica, bucket, extent);
     adamw->gradient = pt_replica_gradients(replica, bucket, extent);

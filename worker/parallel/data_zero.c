@@ -35,7 +35,10 @@ int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
     if (!replica->unwritten || !replica->summed)
         return pt_out_of_memory(error);
     if (open_array(replica, &replica->weights, shard->job.dtype, parameters->weight_size,
-                   parameters->weight_buffer, error))
+                   parameters->weight_buffer, error) ||
+        (parameters->balanced_size &&
+         pt_engine_allocate(replica->engine, PT_FP32, parameters->balanced_size,
+                            &replica->balanced.memory, error)))
         return -1;
     return open_array(replica, &replica->gradients, PT_FP32, parameters->gradient_size,
                       parameters->gradient_buffer, error);
@@ -45,6 +48,7 @@ void pt_replica_close(struct pt_replica *replica)
 {
     pt_engine_release(replica->engine, replica->weights.memory);
     pt_engine_release(replica->engine, replica->gradients.memory);
+    pt_engine_release(replica->engine, replica->balanced.memory);
     free(replica->weights.in_transit);
     free(replica->gradients.in_transit);
     free(replica->unwritten);
@@ -83,10 +87,17 @@ struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct 
                 extent.count);
 }
 
+static const struct pt_replica_array *weights_of(const struct pt_replica *replica,
+                                                 const struct pt_bucket *bucket)
+{
+    return bucket->update == PT_BALANCED ? &replica->balanced : &replica->weights;
+}
+
 struct pt_tensor pt_replica_weights(const struct pt_replica *replica,
                                     const struct pt_bucket *bucket, struct pt_extent extent)
 {
-    return pt_replica_find(replica, bucket, replica->weights.memory, bucket->weights, extent);
+    return pt_replica_find(replica, bucket, weights_of(replica, bucket)->memory, bucket->weights,
+                           extent);
 }
 
 struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
@@ -138,7 +149,7 @@ static void find(const struct pt_replica *replica, const struct pt_bucket *bucke
     /* Vectors are described as columns, and computed with as rows. */
     int64_t rows = parameter.vector ? 1 : parameter.shape.rows;
     int64_t cols = parameter.vector ? parameter.shape.rows : parameter.shape.cols;
-    struct pt_tensor weights = whole(&replica->weights, bucket, bucket->weights);
+    struct pt_tensor weights = whole(weights_of(replica, bucket), bucket, bucket->weights);
     struct pt_tensor gradients = whole(&replica->gradients, bucket, bucket->gradients);
     *value = pt_reshape(pt_cols(weights, first, 0), rows, cols);
     *gradient = pt_reshape(pt_cols(gradients, first, 0), rows, cols);

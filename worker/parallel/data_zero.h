@@ -33,6 +33,7 @@ struct pt_replica {
     const struct pt_mesh *mesh;
     const struct pt_parameters *parameters;
     struct pt_replica_array weights, gradients;
+    struct pt_replica_array balanced; /* the weights of PT_BALANCED buckets: only its memory */
     struct pt_event reducing[PT_ZERO_BUFFERS]; /* each gradient buffer's latest reduction */
     bool (*unwritten)[PT_UNIT_SLOTS];          /* for each unit: see pt_linear */
     bool *summed; /* for each bucket whose gradient is cut: our part holds some of this step's */

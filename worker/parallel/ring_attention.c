@@ -2,12 +2,22 @@
 
 #include <math.h>
 
+struct pt_places pt_context_places(int ranks, int rank, int length)
+{
+    int chunk = length / 2;
+    return (struct pt_places){chunk, {rank * chunk, (2 * ranks - 2 - rank) * chunk}};
+}
+
 int pt_context_position(const struct pt_shard *shard, int index)
 {
-    int ranks = shard->job.degrees.cp, rank = shard->at.cp, chunk = shard->length / 2;
-    if (ranks == 1)
-        return index;
-    return index < chunk ? rank * chunk + index : (2 * ranks - 2 - rank) * chunk + index;
+    struct pt_places places = pt_context_places(shard->job.degrees.cp, shard->at.cp, shard->length);
+    return index + places.shift[index >= places.split];
+}
+
+/* The rank whose keys are here in a turn. */
+static int source_in_turn(const struct pt_ring *ring, int turn)
+{
+    return (ring->group->index - turn + ring->group->size) % ring->group->size;
 }
 
 static struct pt_tensor part_of(const struct pt_ring *ring, struct pt_tensor buffer, int index)
@@ -49,6 +59,8 @@ static struct pt_ring_block block_in_turn(const struct pt_ring *ring, int turn,
     op.block.queries = queries;
     op.block.keys = keys;
     op.block.mask.offset = offset;
+    op.block.key_places =
+        pt_context_places(ring->group->size, source_in_turn(ring, turn), op.block.length);
     op.dq = sum_like(ring, op.block.q);
     op.dk = keys_of(ring, dkv);
     op.dv = values_of(ring, dkv);
@@ -86,7 +98,7 @@ int pt_ring_blocks(const struct pt_ring *ring, int turn,
         return 1;
     }
 
-    int chunk = own->block.length / 2, source = (rank - turn + ranks) % ranks, count = 0;
+    int chunk = own->block.length / 2, source = source_in_turn(ring, turn), count = 0;
     const int queries[] = {rank, 2 * ranks - 1 - rank}, keys[] = {source, 2 * ranks - 1 - source};
     for (int q = 0; q < 2; q++) {
         for (int k = 0; k < 2; k++) {

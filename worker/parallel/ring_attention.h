@@ -11,6 +11,8 @@
 #include "model/shard.h"
 #include "worker/parallel/group.h"
 
+/* Where the `length` tokens of a rank's two chunks stand in the whole sequence. */
+struct pt_places pt_context_places(int ranks, int rank, int length);
 /* Where in the whole sequence this rank's token number `index` stands. */
 int pt_context_position(const struct pt_shard *shard, int index);
 

@@ -105,8 +105,11 @@ static void warn(const struct pt_trainer *trainer)
 {
     const struct pt_options *options = trainer->options;
     const struct pt_workload *job = &trainer->shard.job;
-    if (job->model.dropout)
-        NOTICE("%s", "the config asks for dropout, which is not applied");
+    if (job->model.prediction_layers)
+        NOTICE("%s", "the layers for multi-token prediction are not trained, and not exported");
+    if (options->expert_bias_rate != pt_default_options.expert_bias_rate &&
+        !job->model.specs[0].mlp.router.balancing_bias)
+        NOTICE("%s", "--expert-bias-rate has no effect, since this model has no such bias");
     if (job->seq > job->model.positions)
         NOTICE("seq=%d is longer than the %d positions that the model was made for", job->seq,
                job->model.positions);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/disk.h"
+#include "common/text.h"
 #include "worker/train/console.h"
 
 _Static_assert((int)PT_SETTINGS_SIZE == PT_MANIFEST_SETTINGS_SIZE, "a manifest holds the record");
@@ -205,6 +206,8 @@ int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
         return -1;
     if (job->rank == 0 && has_checkpoint(resume)) {
         memcpy(settings, resume->then.manifest.settings, sizeof settings);
+        if (resume->then.manifest.format == 1 && pt_model_has_dropout(&resume->then.model))
+            pt_append(settings, sizeof settings, "--dropout=0"); /* that release applied none */
         memcpy(trainer->resumed.path, resume->then.path, PATH_MAX);
         trainer->resumed.tokenized =
             resume->then.manifest.format > 1 && !resume->then.manifest.byte_sources;

@@ -9,6 +9,7 @@
 #include "topology/layout/grid.h"
 #include "worker/checkpoint/gradients.h"
 #include "worker/layers/initial.h"
+#include "worker/optim/expert_bias.h"
 #include "worker/parallel/tracker.h"
 #include "worker/train/auto_split.h"
 #include "worker/train/workload.h"
@@ -143,6 +144,7 @@ int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
         .memory = &trainer->memory,
         .schedule = &trainer->schedule,
         .replica = &trainer->replica,
+        .seed = options->seed,
         .balance_weight =
             options->aux_loss < 0 ? shard->job.model.balance_weight : options->aux_loss,
     };
@@ -182,6 +184,7 @@ static int load_batch(struct pt_trainer *trainer, struct pt_batcher *batcher, in
     if (failed && !trainer->vote)
         return -1;
     trainer->stage.documents = batcher->documents;
+    trainer->stage.first_sample = first;
     engine->ops->fill(engine->device, totals, 0);
     if (failed) {
         trainer->data_fault = *error;
@@ -249,6 +252,8 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     pt_engine_begin(trainer->engine, "optimizer", -1);
     pt_optimizer_step(&trainer->optimizer, trainer->position.updates + 1, lr,
                       pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
+    pt_expert_bias_step(&trainer->replica, job, options->expert_bias_rate,
+                        pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
     pt_engine_end(trainer->engine);
 
     float sums[PT_TOTAL_COUNT];

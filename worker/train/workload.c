@@ -32,20 +32,32 @@ static int check_backend_limits(const struct pt_workload *workload, const struct
 {
     const struct pt_model *model = &workload->model;
     const struct pt_backend *backend = engine->backend;
-    for (int i = 0; i <= model->variants; i++) {
-        int head_dim = model->specs[i].attention.head_dim;
-        if (head_dim % backend->alignment || head_dim > backend->largest_head)
+    /* Layers differ only in ways that leave these as they are, or make them 0. */
+    const struct pt_attention_spec *attention = &model->specs[0].attention;
+    const int heads[] = {attention->head_dim, pt_value_dim(attention)};
+    const struct {
+        const char *name;
+        int size;
+    } widths[] = {
+        {"hidden size", model->hidden},
+        {"rotary part of a head", pt_rope_dim(attention)},
+        {"q_lora_rank", attention->latent.query_rank},
+        {"kv_lora_rank", attention->latent.kv_rank},
+    };
+    for (int i = 0; i < PT_COUNT(heads); i++)
+        if (heads[i] % backend->alignment || heads[i] > backend->largest_head)
             return pt_refuse(error,
                              "the %s backend handles attention heads of size %d to %d, in steps of "
                              "%d, and this model's are %d; use %s",
                              engine->name, backend->alignment, backend->largest_head,
-                             backend->alignment, head_dim, alternative(backend));
-    }
-    if (model->hidden % backend->alignment)
-        return pt_refuse(error,
-                         "the %s backend needs a hidden size that is a multiple of %d, and this "
-                         "model's is %d; use %s",
-                         engine->name, backend->alignment, model->hidden, alternative(backend));
+                             backend->alignment, heads[i], alternative(backend));
+    for (int i = 0; i < PT_COUNT(widths); i++)
+        if (widths[i].size % backend->alignment)
+            return pt_refuse(error,
+                             "the %s backend needs a %s that is a multiple of %d, and this "
+                             "model's is %d; use %s",
+                             engine->name, widths[i].name, backend->alignment, widths[i].size,
+                             alternative(backend));
     return check_expert_queue(workload, error);
 }
 
@@ -155,6 +167,8 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
         check_trainable(workload, options, error) ||
         check_dtype(options, &job->spec, engine, error))
         return -1;
+    if (options->dropout >= 0)
+        pt_model_set_dropout(&workload->model, options->dropout);
     return check_backend_limits(workload, engine, error);
 }
 
@@ -179,6 +193,8 @@ struct pt_shared_options pt_workload_shared_options(const struct pt_options *opt
         {"--weight-decay", options->adamw.weight_decay},
         {"--clip", options->adamw.clip},
         {"--aux-loss", options->aux_loss},
+        {"--expert-bias-rate", options->expert_bias_rate},
+        {"--dropout", options->dropout},
         {"--recompute", options->recompute},
         {"--eval-data", options->eval_data != NULL},
         {"--eval-every", (double)options->eval_every},
