@@ -1,4 +1,4 @@
-/* SwiGLU and GELU. */
+/* SiLU and GELU, plain or gated, and the clamped SwiGLU. */
 #include "kernels/gpu/grid.cuh"
 
 using namespace pt;
@@ -8,76 +8,171 @@ static PT_DEVICE float sigmoid(float x)
     return fast_reciprocal(1 + fast_exp(-x));
 }
 
-static __global__ void swiglu_kernel(pt_activation op)
-{
-    for_each_vector(op.out, [&](int64_t row, int64_t col) {
-        const bf16 *x = at(op.x, row, col);
-        const vector gate = load(x), up = load(x + op.out.cols);
-        store(at(op.out, row, col),
-              generate([&](int i) { return gate[i] * sigmoid(gate[i]) * up[i]; }));
-    });
-}
+/* Each function is x * gate(x). */
+struct silu {
+    static PT_DEVICE float gate(float x)
+    {
+        return sigmoid(x);
+    }
 
-static __global__ void swiglu_backward_kernel(pt_activation_backward op)
-{
-    for_each_vector(op.dout, [&](int64_t row, int64_t col) {
-        const bf16 *x = at(op.x, row, col);
-        const vector gate = load(x), up = load(x + op.dout.cols);
-        const vector dout = load(at(op.dout, row, col));
-        const vector s = generate([&](int i) { return sigmoid(gate[i]); });
-        const vector slope = generate([&](int i) { return s[i] * (1 + gate[i] * (1 - s[i])); });
-
-        bf16 *dx = at(op.dx, row, col);
-        store(dx, dout * up * slope);
-        store(dx + op.dout.cols, dout * gate * s);
-    });
-}
+    static PT_DEVICE float slope(float x)
+    {
+        const float s = sigmoid(x);
+        return s * (1 + x * (1 - s));
+    }
+};
 
 /*
  * GELU's (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision in the negative tail, where
  * the hardware's tanh has none left. Here 2u = x (LINEAR + CUBIC x^2).
  */
-constexpr float LINEAR = 1.5957691216057308F; /* 2 sqrt(2 / pi) */
-constexpr float CUBIC = 0.044715F * LINEAR;
+struct tanh_gelu {
+    static constexpr float LINEAR = 1.5957691216057308F; /* 2 sqrt(2 / pi) */
+    static constexpr float CUBIC = 0.044715F * LINEAR;
 
-static PT_DEVICE float gelu_gate(float x)
-{
-    return sigmoid(x * (LINEAR + CUBIC * x * x));
-}
+    static PT_DEVICE float gate(float x)
+    {
+        return sigmoid(x * (LINEAR + CUBIC * x * x));
+    }
 
-/* The gate and 1 minus it are each a quotient: a subtraction's error would be scaled by x^3. */
-static PT_DEVICE float gelu_slope(float x)
-{
-    const float tail = fast_exp(-fabsf(x) * (LINEAR + CUBIC * x * x));
-    const float larger = fast_reciprocal(1 + tail), smaller = tail * larger;
-    return (x > 0 ? larger : smaller) + larger * smaller * x * (LINEAR + 3 * CUBIC * x * x);
-}
+    /* The gate and 1 minus it are each a quotient: a subtraction's error would be scaled by x^3. */
+    static PT_DEVICE float slope(float x)
+    {
+        const float tail = fast_exp(-fabsf(x) * (LINEAR + CUBIC * x * x));
+        const float larger = fast_reciprocal(1 + tail), smaller = tail * larger;
+        return (x > 0 ? larger : smaller) + larger * smaller * x * (LINEAR + 3 * CUBIC * x * x);
+    }
+};
 
-static __global__ void gelu_kernel(pt_activation op)
+struct exact_gelu {
+    static constexpr float NORMAL_PEAK = 0.3989422804F; /* 1 / sqrt(2 pi) */
+
+    static PT_DEVICE float gate(float x)
+    {
+        return 0.5F * erfcf(-(float)M_SQRT1_2 * x);
+    }
+
+    static PT_DEVICE float slope(float x)
+    {
+        return gate(x) + x * NORMAL_PEAK * fast_exp(-0.5F * x * x);
+    }
+};
+
+template <typename Function, bool Gated>
+static __global__ void forward_kernel(pt_activation op)
 {
     for_each_vector(op.out, [&](int64_t row, int64_t col) {
         const vector x = load(at(op.x, row, col));
-        store(at(op.out, row, col), generate([&](int i) { return x[i] * gelu_gate(x[i]); }));
+        const vector up = Gated ? load(at(op.x, row, op.out.cols + col)) : vector{};
+        const vector out = generate([&](int i) { return x[i] * Function::gate(x[i]); });
+        store(at(op.out, row, col), Gated ? out * up : out);
     });
 }
 
-static __global__ void gelu_backward_kernel(pt_activation_backward op)
+template <typename Function, bool Gated>
+static __global__ void backward_kernel(pt_activation_backward op)
 {
     for_each_vector(op.dout, [&](int64_t row, int64_t col) {
         const vector x = load(at(op.x, row, col)), dout = load(at(op.dout, row, col));
-        store(at(op.dx, row, col), generate([&](int i) { return dout[i] * gelu_slope(x[i]); }));
+        const vector dvalue = Gated ? dout * load(at(op.x, row, op.dout.cols + col)) : dout;
+        const vector gate = generate([&](int i) { return Function::gate(x[i]); });
+        store(at(op.dx, row, col), dvalue * generate([&](int i) { return Function::slope(x[i]); }));
+        if (Gated)
+            store(at(op.dx, row, op.dout.cols + col), dout * x * gate);
     });
+}
+
+/* A vector of gates and one of ups, which lie in turns, before and after the clamp. */
+struct clamped {
+    vector raw_gate, raw_up, gate, up;
+    float alpha;
+
+    /* The comparisons let NaN through, as fminf() would not. */
+    PT_DEVICE clamped(const pt_activation_function &function, const bf16 *x)
+        : alpha((float)function.alpha)
+    {
+        const vector low = load(x), high = load(x + VECTOR);
+        const float limit = (float)function.limit;
+        auto element = [&](int i) { return i < VECTOR ? low[i % VECTOR] : high[i % VECTOR]; };
+        auto at_most = [&](float value) { return value > limit ? limit : value; };
+        raw_gate = generate([&](int i) { return element(2 * i); });
+        raw_up = generate([&](int i) { return element(2 * i + 1); });
+        gate = generate([&](int i) { return at_most(raw_gate[i]); });
+        up = generate([&](int i) { return raw_up[i] < -limit ? -limit : at_most(raw_up[i]); });
+    }
+
+    PT_DEVICE float swish(int i) const
+    {
+        return gate[i] * silu::gate(alpha * gate[i]);
+    }
+
+    /* Of the result with respect to element i of the two vectors as they lie. */
+    PT_DEVICE float slope(int i) const
+    {
+        const int j = i / 2;
+        if (i % 2)
+            return up[j] == raw_up[j] ? swish(j) : 0;
+        return gate[j] == raw_gate[j] ? (up[j] + 1) * silu::slope(alpha * gate[j]) : 0;
+    }
+};
+
+static __global__ void clamped_kernel(pt_activation op)
+{
+    for_each_vector(op.out, [&](int64_t row, int64_t col) {
+        const clamped x(op.function, at(op.x, row, 2 * col));
+        store(at(op.out, row, col), generate([&](int i) { return x.swish(i) * (x.up[i] + 1); }));
+    });
+}
+
+static __global__ void clamped_backward_kernel(pt_activation_backward op)
+{
+    for_each_vector(op.dout, [&](int64_t row, int64_t col) {
+        const clamped x(op.function, at(op.x, row, 2 * col));
+        const vector dout = load(at(op.dout, row, col));
+        PT_UNROLL
+        for (int first = 0; first < 2 * VECTOR; first += VECTOR)
+            store(at(op.dx, row, 2 * col + first),
+                  generate([&](int i) { return dout[(first + i) / 2] * x.slope(first + i); }));
+    });
+}
+
+struct activation_passes {
+    listed<void (*)(pt_activation)> forward;
+    listed<void (*)(pt_activation_backward)> backward;
+};
+
+template <typename Function>
+static activation_passes passes_of(bool gated)
+{
+    if (gated)
+        return {kernel<forward_kernel<Function, true>>, kernel<backward_kernel<Function, true>>};
+    return {kernel<forward_kernel<Function, false>>, kernel<backward_kernel<Function, false>>};
+}
+
+static activation_passes passes_for(pt_activation_kind kind, bool gated)
+{
+    switch (kind) {
+    case PT_SILU:
+        return passes_of<silu>(gated);
+    case PT_GELU_TANH:
+        return passes_of<tanh_gelu>(gated);
+    case PT_GELU_ERF:
+        return passes_of<exact_gelu>(gated);
+    case PT_CLAMPED_SWIGLU:
+        break;
+    }
+    return {kernel<clamped_kernel>, kernel<clamped_backward_kernel>};
 }
 
 void pt_gpu_activation(pt_device *device, const pt_activation *op)
 {
-    run(device, "activation", op->kind == PT_SWIGLU ? kernel<swiglu_kernel> : kernel<gelu_kernel>,
+    run(device, "activation", passes_for(op->function.kind, op->x.cols > op->out.cols).forward,
         per_vector(device, op->out), *op);
 }
 
 void pt_gpu_activation_backward(pt_device *device, const pt_activation_backward *op)
 {
     run(device, "activation_backward",
-        op->kind == PT_SWIGLU ? kernel<swiglu_backward_kernel> : kernel<gelu_backward_kernel>,
+        passes_for(op->function.kind, op->x.cols > op->dout.cols).backward,
         per_vector(device, op->dout), *op);
 }

@@ -93,7 +93,8 @@ constexpr int STAGES = 3;
 
 template <typename Widths>
 struct forward_tiling {
-    static constexpr int SLABS = Widths::VALUE <= 128 ? 2 : 1; /* at most 128 registers of out */
+    /* At most 128 registers of out, or 64 to leave some for dropout. */
+    static constexpr int SLABS = Widths::VALUE <= (Widths::DROPOUT ? 64 : 128) ? 2 : 1;
     static constexpr int QUERIES = TILE_WARPS * SLABS * SLAB;  /* in a block */
     static constexpr int KEYS = Widths::HEAD <= 128 ? 64 : 32; /* in a step */
     static constexpr int TILE_BYTES = (QUERIES + STAGES * KEYS) * tile<Widths::HEAD>::ROW_BYTES;
@@ -137,6 +138,7 @@ static __global__ void __launch_bounds__(TILE_THREADS)
 
     const key_tile own_q = q.from(task.warp_offset());
     running_softmax<SLABS, Widths::VALUE> softmax;
+    const query_dropout<Widths::DROPOUT, SLABS> dropout(block, task);
     for (int first = task.keys.first; first < task.keys.end; first += KEYS) {
         const bool active = task.warp_keys.overlaps(first, KEYS);
         const key_tile k = advance(key_tile{}, block.k, block.head_dim, first + KEYS);
@@ -145,6 +147,7 @@ static __global__ void __launch_bounds__(TILE_THREADS)
             auto scores = multiply_transposed<SLABS, KEYS>(own_q, k);
             task.warp.mask(scores, first);
             softmax.weigh(scores, work.exponent_scale);
+            dropout.apply(block, scores, first);
             weights = to_operand(scores);
         }
         const value_tile v = advance(value_tile{}, block.v, block.value_size, first + KEYS);

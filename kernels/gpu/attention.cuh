@@ -6,32 +6,41 @@
 #ifndef PENTAD_KERNELS_GPU_ATTENTION_CUH
 #define PENTAD_KERNELS_GPU_ATTENTION_CUH
 
+#include "kernels/dropout.h"
 #include "kernels/gpu/tile.cuh"
 
 namespace pt
 {
 
-/* The widths of the tiles of q and k, and of v and out. Narrower heads are padded with zeros. */
-template <int Head, int Value>
+/*
+ * The widths of the tiles of q and k, and of v and out. Narrower heads are padded with zeros.
+ * Dropout has kernels of its own, so that the others pay nothing for it.
+ */
+template <int Head, int Value, bool Dropout = false>
 struct widths {
     static_assert(Value <= Head);
     static constexpr int HEAD = Head, VALUE = Value;
+    static constexpr bool DROPOUT = Dropout;
 };
 
-/* Calls f with the narrowest widths that hold the block's heads. The third are those of MLA. */
+/*
+ * Calls f with the narrowest widths that hold the block's heads. 192 and 128 are those of MLA,
+ * which nobody trains with dropout: it would not repay the time to compile it.
+ */
 template <typename F>
 void with_widths(pt_device *device, const pt_attention_block &block, F f)
 {
     if (!check_head_dim(device, block.head_dim) || !check_head_dim(device, block.value_size))
         return;
+    const bool dropout = block.dropout.probability > 0;
     if (block.head_dim <= 64 && block.value_size <= 64)
-        f(widths<64, 64>());
+        dropout ? f(widths<64, 64, true>()) : f(widths<64, 64>());
     else if (block.head_dim <= 128 && block.value_size <= 128)
-        f(widths<128, 128>());
-    else if (block.head_dim <= 192 && block.value_size <= 128)
+        dropout ? f(widths<128, 128, true>()) : f(widths<128, 128>());
+    else if (block.head_dim <= 192 && block.value_size <= 128 && !dropout)
         f(widths<192, 128>());
     else
-        f(widths<256, 256>());
+        dropout ? f(widths<256, 256, true>()) : f(widths<256, 256>());
 }
 
 PT_DEVICE int least(int a, int b)
@@ -163,6 +172,20 @@ PT_DEVICE int first_query_past(const pt_attention_block &block, int sequence, in
     return high;
 }
 
+/* The dropout seed of the query in this row of the tensors. */
+PT_DEVICE uint32_t query_seed(const pt_attention_block &block, int sequence, int head, int row)
+{
+    const uint32_t seed = pt_dropout_head_seed(block.dropout, sequence, block.first_head + head);
+    return pt_dropout_row_seed(block.dropout, seed, row - sequence * block.length);
+}
+
+/* What dropout multiplies by, for the query with this seed. */
+PT_DEVICE float dropout_factor(const pt_attention_block &block, uint32_t seed, int key)
+{
+    return pt_dropout_factor(pt_dropout_rate_of(block.dropout.probability), seed,
+                             pt_place_of(block.key_places, block.keys.first + key));
+}
+
 enum class side { queries, keys };
 
 /*
@@ -249,7 +272,7 @@ struct query_task {
     using all_spans = row_spans<side::queries, TileRows>;
     static constexpr int WARP_ROWS = TileRows / TILE_WARPS;
     int row, key_row; /* in the tensors: the tile's first query, and the range's first key */
-    int head, key_head;
+    int sequence_number, head, key_head;
     int queries;          /* from the tile's first to the end of the range */
     span keys, warp_keys; /* those that the tile sees, and that this warp does */
     row_spans<side::queries, WARP_ROWS> warp;
@@ -263,6 +286,7 @@ struct query_task {
         const int sequence = own.sequence * block.length;
         row = sequence + block.queries.first + first;
         key_row = sequence + block.keys.first;
+        sequence_number = own.sequence;
         head = own.head;
         key_head = (int)work.group.quotient(head);
         queries = block.queries.count - first;
@@ -292,6 +316,33 @@ struct query_task {
     {
         to.template fetch<Rows>(head_at(from, key_row + first, key_head, size), from.stride,
                                 keys.end - first, size);
+    }
+};
+
+/* Dropout for a warp that keeps queries. Without `Dropout` it is nothing. */
+template <bool Dropout, int Slabs>
+struct query_dropout {
+    uint32_t seeds[2 * Slabs] = {};
+
+    template <int TileRows>
+    PT_DEVICE query_dropout(const pt_attention_block &block, const query_task<TileRows> &task)
+    {
+        using rows = fragment<Slabs, 8>;
+        if constexpr (Dropout)
+            rows::each_row([&](int r) {
+                seeds[r] = query_seed(block, task.sequence_number, task.head,
+                                      task.row + task.warp_offset() + rows::row_of(r));
+            });
+    }
+
+    /* x's columns are the keys from `first` on. */
+    template <int Keys>
+    PT_DEVICE void apply(const pt_attention_block &block, fragment<Slabs, Keys> &x, int first) const
+    {
+        if constexpr (Dropout)
+            x.each([&](int r, int c) {
+                x(r, c) *= dropout_factor(block, seeds[r], first + x.col_of(c));
+            });
     }
 };
 

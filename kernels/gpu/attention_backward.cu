@@ -3,6 +3,8 @@
  *
  *     dQ = scale dS K        dK = scale dS' Q        dV = P' dOut
  *
+ * Dropout applies to dOut V', and to the P of dV.
+ *
  * dQ sums over keys, and the other two over queries. One block for all three would need atomics,
  * whose order varies from run to run. So there are two kinds of block, and each works out P and dS
  * for itself: seven tile matmuls, where atomics would take five. Both keep two tiles, and stream
@@ -97,7 +99,8 @@ static PT_DEVICE float probability(float product, float exponent_scale, float ls
 /* The shared memory of a block that keeps queries: q and dout, the double buffer, the spans. */
 template <typename Widths>
 struct query_tiling {
-    static constexpr int SLABS = Widths::HEAD <= 128 ? 2 : 1; /* at most 128 registers of dq */
+    /* At most 128 registers of dq, or 64 to leave some for dropout. */
+    static constexpr int SLABS = Widths::HEAD <= (Widths::DROPOUT ? 64 : 128) ? 2 : 1;
     static constexpr int QUERIES = TILE_WARPS * SLABS * SLAB;
     static constexpr int STEP = Widths::VALUE <= 128 ? 32 : 16; /* keys in a streamed tile */
     using kept = tile_pair<Widths, QUERIES>;
@@ -132,6 +135,7 @@ static PT_DEVICE void query_block(const pt_attention_backward &op, const query_w
 
     const int own = task.warp_offset();
     fragment<SLABS, Widths::HEAD> dq = {};
+    const query_dropout<Widths::DROPOUT, SLABS> dropout(block, task);
     float lse[2 * SLABS], delta[2 * SLABS];
     dq.each_row([&](int r) {
         const int row = task.row + least(own + dq.row_of(r), task.queries - 1);
@@ -151,6 +155,7 @@ static PT_DEVICE void query_block(const pt_attention_backward &op, const query_w
         task.warp.mask(p, first);
         p.each([&](int r, int c) { p(r, c) = probability(p(r, c), work.exponent_scale, lse[r]); });
         auto ds = multiply_transposed<SLABS, STEP>(kept.value.from(own), keys.value);
+        dropout.apply(block, ds, first);
         ds.each([&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - delta[r]); });
         multiply_add(dq, to_operand(ds), keys.head);
     }
@@ -164,7 +169,8 @@ template <typename Widths>
 struct query_buffer {
     static constexpr int STEP = 32; /* queries */
     using pair = tile_pair<Widths, STEP>;
-    static constexpr int BYTES = pair::BYTES + (int)sizeof(query_stats<STEP>);
+    static constexpr int SEED_BYTES = Widths::DROPOUT ? STEP * (int)sizeof(uint32_t) : 0;
+    static constexpr int BYTES = pair::BYTES + (int)sizeof(query_stats<STEP>) + SEED_BYTES;
     pair tiles;
     query_stats<STEP> *stats;
 
@@ -173,11 +179,19 @@ struct query_buffer {
     {
     }
 
-    PT_DEVICE void fetch(const pt_attention_backward &op, int row, int head, int valid) const
+    PT_DEVICE uint32_t *seeds() const
+    {
+        return reinterpret_cast<uint32_t *>(stats + 1);
+    }
+
+    PT_DEVICE void fetch(const pt_attention_backward &op, int sequence, int row, int head,
+                         int valid) const
     {
         tiles.fetch(op.block, op.block.q, op.dout, row, head, valid);
         stats->fetch(op, row, head, valid);
         commit_copies();
+        if (Widths::DROPOUT && thread_index() < STEP)
+            seeds()[thread_index()] = query_seed(op.block, sequence, head, row + thread_index());
     }
 };
 
@@ -187,7 +201,8 @@ struct query_buffer {
  */
 template <typename Widths>
 struct key_tiling {
-    static constexpr int SLABS = Widths::HEAD <= 64 ? 2 : 1, SPLIT = Widths::VALUE <= 128 ? 1 : 2;
+    static constexpr int SLABS = Widths::HEAD <= 64 && !Widths::DROPOUT ? 2 : 1;
+    static constexpr int SPLIT = Widths::VALUE <= 128 ? 1 : 2;
     static constexpr int WARP_KEYS = SLABS * SLAB, KEYS = TILE_WARPS / SPLIT * WARP_KEYS;
     static constexpr int DK_COLS = Widths::HEAD / SPLIT, DV_COLS = Widths::VALUE / SPLIT;
     using kept = tile_pair<Widths, KEYS>;
@@ -234,9 +249,10 @@ struct key_gradients {
     fragment<SLABS, tiling::DK_COLS> dk;
     fragment<SLABS, tiling::DV_COLS> dv;
 
-    /* `in` holds the queries from `first` on. */
-    PT_DEVICE void add(const typename tiling::kept &kept, typename tiling::warp_spans spans,
-                       const query_buffer<Widths> &in, int first, float exponent_scale)
+    /* `in` holds the queries from `first` on, and `kept` the keys from `first_key` on. */
+    PT_DEVICE void add(const pt_attention_block &block, const typename tiling::kept &kept,
+                       typename tiling::warp_spans spans, const query_buffer<Widths> &in, int first,
+                       int first_key, float exponent_scale)
     {
         const int own = tiling::first_key();
         auto p = multiply_transposed<SLABS, STEP>(kept.head.from(own), in.tiles.head);
@@ -245,8 +261,14 @@ struct key_gradients {
             p(r, c) = probability(p(r, c), exponent_scale, in.stats->lse[p.col_of(c)]);
         });
         auto ds = multiply_transposed<SLABS, STEP>(kept.value.from(own), in.tiles.value);
-        ds.each(
-            [&](int r, int c) { ds(r, c) = p(r, c) * (ds(r, c) - in.stats->delta[p.col_of(c)]); });
+        ds.each([&](int r, int c) {
+            float factor = 1;
+            if constexpr (Widths::DROPOUT)
+                factor =
+                    dropout_factor(block, in.seeds()[p.col_of(c)], first_key + own + p.row_of(r));
+            ds(r, c) = p(r, c) * (factor * ds(r, c) - in.stats->delta[p.col_of(c)]);
+            p(r, c) *= factor;
+        });
         /* Rounded before either matmul, the two take half the registers. */
         const auto weights = to_operand(p), slopes = to_operand(ds);
         multiply_add(dv, weights, in.tiles.value.from_col(tiling::dv_col()));
@@ -300,7 +322,7 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
         return;
     double_buffer<buffer> buffers(shared + tiling::kept::BYTES);
     auto fetch = [&](int head, int first) {
-        buffers.filling().fetch(op, sequence + block.queries.first + first, head,
+        buffers.filling().fetch(op, task.sequence, sequence + block.queries.first + first, head,
                                 queries.end - first);
     };
     int head = task.head * work.heads;
@@ -325,7 +347,7 @@ static PT_DEVICE void key_block(const pt_attention_backward &op, const key_work 
         if (head < end_head)
             fetch(head, next);
         if (active)
-            sums.add(kept, warp, full, first, work.exponent_scale);
+            sums.add(block, kept, warp, full, first, first_key, work.exponent_scale);
     }
     if (tiling::SPLIT > 1)
         __syncthreads(); /* the other warp is done with the keys that this one overwrites */

@@ -1,4 +1,5 @@
-/* Fill, copy, add, scale and the outer product. */
+/* Fill, copy, add, scale, dropout and the outer product. */
+#include "kernels/dropout.h"
 #include "kernels/gpu/grid.cuh"
 
 using namespace pt;
@@ -69,6 +70,24 @@ static __global__ void scale_kernel(pt_scale op)
 void pt_gpu_scale(pt_device *device, const pt_scale *op)
 {
     run(device, "scale", kernel<scale_kernel>, per_vector(device, op->out), *op);
+}
+
+static __global__ void dropout_kernel(pt_dropout op, pt_dropout_rate rate)
+{
+    for_each_vector(op.out, [&](int64_t row, int64_t col) {
+        const vector x = load(at(op.x, row, col));
+        const int token = op.first_row + (int)row;
+        const uint32_t seed = pt_dropout_row_seed(
+            op.mask, pt_dropout_head_seed(op.mask, token / op.length, 0), token % op.length);
+        store(at(op.out, row, col),
+              x * generate([&](int i) { return pt_dropout_factor(rate, seed, (int)col + i); }));
+    });
+}
+
+void pt_gpu_dropout(pt_device *device, const pt_dropout *op)
+{
+    run(device, "dropout", kernel<dropout_kernel>, per_vector(device, op->out), *op,
+        pt_dropout_rate_of(op->mask.probability));
 }
 
 static __global__ void outer_product_kernel(pt_matmul op)

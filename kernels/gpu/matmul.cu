@@ -157,9 +157,9 @@ struct group_table {
 };
 
 /* out = in times each group's weights if `Turned`, and otherwise times their transpose. */
-template <bool Turned>
+template <bool Turned, bool Biased = false>
 static __global__ void __launch_bounds__(TILE_THREADS)
-    rows_kernel(pt_tensor out, pt_tensor in, pt_tensor weights, group_table groups)
+    rows_kernel(pt_tensor out, pt_tensor in, pt_tensor weights, pt_tensor bias, group_table groups)
 {
     const unsigned across = ((unsigned)out.cols + SIDE - 1) / SIDE;
     const int row_tile = (int)(blockIdx.x / across), col = (int)(blockIdx.x % across) * SIDE;
@@ -169,7 +169,13 @@ static __global__ void __launch_bounds__(TILE_THREADS)
         return;
     const strip<false> a(in, 0, row, end);
     const strip<Turned> b(weights, group * (Turned ? in.cols : out.cols), col, (int)out.cols);
-    const auto sums = multiply_strips(a, b, (int)in.cols);
+    auto sums = multiply_strips(a, b, (int)in.cols);
+    if (Biased)
+        sums.each_col([&](int c) {
+            const int right = warp_col() + sums.col_of(c);
+            const float term = right < b.lines ? to_float(*at(bias, group, col + right)) : 0;
+            sums.each_row([&](int r) { sums(r, c) += term; });
+        });
 
     __syncthreads(); /* the ring is free */
     write_rows(at(out, row + warp_row(), col + warp_col()), out.stride, a.lines - warp_row(), sums,
@@ -190,6 +196,24 @@ static __global__ void __launch_bounds__(TILE_THREADS)
         b.lines - warp_col());
 }
 
+/* The bias's gradient. A warp sums BIAS_VECTORS vectors across, several rows at a time. */
+constexpr int BIAS_VECTORS = 4;
+
+static __global__ void bias_kernel(pt_tensor bias, pt_tensor y, group_table groups)
+{
+    const int group = (int)blockIdx.y, down = lane_index() / BIAS_VECTORS;
+    const int col = ((int)blockIdx.x * BIAS_VECTORS + lane_index() % BIAS_VECTORS) * VECTOR;
+    vector sum = {};
+    stream(
+        groups.starts[group] + down, col < y.cols ? groups.starts[group + 1] : 0,
+        WARP / BIAS_VECTORS, [&](int row) { return load_packed(at(y, row, col)); },
+        [&](int, uint4 terms) { sum = sum + unpack(terms); });
+    for (int distance = BIAS_VECTORS; distance < WARP; distance *= 2)
+        sum = sum + generate([&](int i) { return swap_lanes(sum[i], distance); });
+    if (down == 0 && col < y.cols)
+        store(at<float>(bias, group, col), load(at<float>(bias, group, col)) + sum);
+}
+
 static void launch_groups(pt_device *device, const pt_grouped_matmul &op)
 {
     group_table groups = {op.groups, {}};
@@ -197,15 +221,21 @@ static void launch_groups(pt_device *device, const pt_grouped_matmul &op)
         groups.starts[group + 1] = groups.starts[group] + op.counts[group];
     const int64_t row_tiles = groups.first_tile(op.groups);
     const int64_t x_tiles = pt_ceil_div(op.x.cols, SIDE), y_tiles = pt_ceil_div(op.y.cols, SIDE);
-    auto start = [&](auto chosen, dim3 grid, pt_tensor out, pt_tensor a, pt_tensor b) {
-        run(device, "grouped_matmul", chosen, {grid, TILE_THREADS, SHARED}, out, a, b, groups);
+    auto start = [&](auto chosen, dim3 grid, auto... tensors) {
+        run(device, "grouped_matmul", chosen, {grid, TILE_THREADS, SHARED}, tensors..., groups);
     };
     if (op.pass == PT_GROUPED_FORWARD)
-        start(kernel<rows_kernel<false>>, dim3(row_tiles * y_tiles), op.y, op.x, op.weights);
+        start(op.bias.data ? kernel<rows_kernel<false, true>> : kernel<rows_kernel<false>>,
+              dim3(row_tiles * y_tiles), op.y, op.x, op.weights, op.bias);
     else if (op.pass == PT_GROUPED_INPUT)
-        start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights);
+        start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights,
+              op.bias);
     else
         start(kernel<weights_kernel>, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);
+    if (op.pass == PT_GROUPED_WEIGHTS && op.bias.data)
+        run(device, "grouped_matmul", kernel<bias_kernel>,
+            {dim3(pt_ceil_div(op.y.cols / VECTOR, BIAS_VECTORS), op.groups), WARP, 0}, op.bias,
+            op.y, groups);
 }
 
 /* In as few launches as the size of a group_table allows. */
@@ -222,6 +252,8 @@ static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
         part.x = pt_rows(op.x, first_row, rows);
         part.y = pt_rows(op.y, first_row, rows);
         part.weights = pt_rows(op.weights, first * op.y.cols, part.groups * op.y.cols);
+        if (op.bias.data)
+            part.bias = pt_rows(op.bias, first, part.groups);
         launch_groups(device, part);
         first_row += rows;
     }
@@ -243,6 +275,8 @@ static void multiply_apart(pt_device *device, const pt_grouped_matmul &op)
         const pt_matmul matmul = pt_matmul_of_group(&op, group, first, op.counts[group]);
         const pt_matmul model = pt_matmul_of_group(&op, group, first, size_class(op.counts[group]));
         pt_gpu_matmul_like(device, &matmul, &model);
+        if (op.pass == PT_GROUPED_WEIGHTS && op.bias.data)
+            pt_gpu_sum_rows(device, pt_rows(op.bias, group, 1), matmul.a);
     }
 }
 

@@ -26,6 +26,13 @@ static PT_DEVICE void for_each_unheld(int64_t cols, F f)
     for_each_column(Held * block_threads() * VECTOR, cols, f);
 }
 
+/* Of a pt_norm or a pt_norm_backward. */
+template <typename Norm>
+static PT_DEVICE vector weight_at(const Norm &op, int col)
+{
+    return load(at(op.weight, 0, col)) + (op.zero_centered ? 1.0F : 0.0F);
+}
+
 constexpr int FORWARD_HELD = 4;
 constexpr int FORWARD_THREADS = 512;
 
@@ -75,7 +82,7 @@ static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op
         const float rstd = rsqrtf(block_reduce(squares, plus()) * per_column + op.epsilon);
 
         visit([&](int col, const vector &x) {
-            const vector out = rstd * (x - mean) * load(at(op.weight, 0, col));
+            const vector out = rstd * (x - mean) * weight_at(op, col);
             store(at(op.out, row, col), Centred ? out + load(at(op.bias, 0, col)) : out);
         });
         if (thread_index() == 0) {
@@ -125,7 +132,7 @@ struct norm_row {
 
     PT_DEVICE void measure(int col, const norm_inputs &in)
     {
-        const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
+        const vector g = unpack(in.dout) * weight_at(op, col);
         moments.x += sum_of(g);
         moments.y += sum_of(g * normalised(in));
     }
@@ -147,7 +154,7 @@ struct norm_row {
 
     PT_DEVICE void write(int col, const norm_inputs &in, uint4 residual) const
     {
-        const vector g = unpack(in.dout) * load(at(op.weight, 0, col));
+        const vector g = unpack(in.dout) * weight_at(op, col);
         const vector dx = rstd * (g + -moments.y * normalised(in) - moments.x);
         store(at(op.dx, row, col), dx + unpack(residual));
     }

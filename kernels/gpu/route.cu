@@ -1,4 +1,6 @@
-/* The router of a mixture of experts: softmax and top-k, with a warp for each token. */
+/* The router of a mixture of experts: softmax or sigmoids, and top-k, a warp for each token. */
+#include <float.h>
+
 #include "kernels/gpu/grid.cuh"
 
 using namespace pt;
@@ -21,42 +23,92 @@ static PT_DEVICE void softmax(const pt_routing &op, float *p)
     for_each_expert(op, [&](int e) { p[e] = expf(p[e] - top) / sum; });
 }
 
-/* A candidate is (probability, expert), with NaN as -1, so that any two are ordered. */
+static PT_DEVICE void to_probabilities(const pt_routing &op, float *p)
+{
+    if (op.logit_bias.data)
+        for_each_expert(op, [&](int e) { p[e] += to_float(*at(op.logit_bias, 0, e)); });
+    if (op.sigmoid)
+        for_each_expert(op, [&](int e) { p[e] = 1 / (1 + expf(-p[e])); });
+    else
+        softmax(op, p);
+    __syncwarp(); /* from here on, lanes read each other's */
+}
+
+/* A candidate is (score, number), with NaN as -FLT_MAX, so that any two are ordered. */
+static PT_DEVICE float2 candidate(float score, int number)
+{
+    return {fmaxf(score, -FLT_MAX), (float)number};
+}
+
 static PT_DEVICE bool precedes(float2 a, float2 b)
 {
     return a.x > b.x || (a.x == b.x && a.y < b.y);
 }
 
-static PT_DEVICE float2 best_after(const pt_routing &op, const float *p, float2 previous)
+/* Warp-wide: the best after `previous` of the candidates that each lane's `offer` passes on. */
+template <typename Offer>
+static PT_DEVICE float2 best_after(float2 previous, Offer offer)
 {
     auto better = [](float2 a, float2 b) { return precedes(a, b) ? a : b; };
     float2 best = {-INFINITY, 0};
-    for_each_expert(op, [&](int e) {
-        const float2 candidate = {fmaxf(p[e], -1), (float)e};
-        if (precedes(previous, candidate))
-            best = better(best, candidate);
+    offer([&](float2 offered) {
+        if (precedes(previous, offered))
+            best = better(best, offered);
     });
     return warp_reduce(best, better);
 }
 
+static PT_DEVICE float score_of(const pt_routing &op, const float *p, int expert)
+{
+    return p[expert] + (op.balancing_bias.data ? *at<float>(op.balancing_bias, 0, expert) : 0);
+}
+
+/* A bit for each group that may be chosen from. A lane weighs one group of `size` experts. */
+static PT_DEVICE uint32_t best_groups(const pt_routing &op, const float *p, int size)
+{
+    const bool busy = lane_index() < op.groups;
+    float best = -INFINITY, second = -INFINITY;
+    for (int i = 0; busy && i < size; i++) {
+        const float score = score_of(op, p, lane_index() * size + i);
+        second = fmaxf(second, fminf(best, score));
+        best = fmaxf(best, score);
+    }
+    const float2 own = candidate(size > 1 ? best + second : best, lane_index());
+    float2 choice = {INFINITY, -1};
+    uint32_t groups = 0;
+    for (int j = 0; j < op.top_groups; j++) {
+        choice = best_after(choice, [&](auto consider) { consider(own); });
+        groups |= 1U << (int)choice.y;
+    }
+    return groups;
+}
+
+template <bool Grouped>
 static __global__ void route_kernel(pt_routing op)
 {
+    const int size = Grouped ? (int)op.probabilities.cols / op.groups : 1;
     for_each_row(op.probabilities.rows, [&](int64_t row) {
         float *p = at<float>(op.probabilities, row);
         int32_t *choices = at<int32_t>(op.choices, row);
-        softmax(op, p);
+        to_probabilities(op, p);
+        const uint32_t groups = Grouped ? best_groups(op, p, size) : 0;
 
-        float2 choice = {INFINITY, 0};
-        float total = 0;
+        float2 choice = {INFINITY, -1};
+        float total = PT_ROUTING_EPSILON;
         for (int j = 0; j < op.choices.cols; j++) {
-            choice = best_after(op, p, choice);
-            total += choice.x;
+            choice = best_after(choice, [&](auto consider) {
+                for_each_expert(op, [&](int e) {
+                    const bool open = !Grouped || groups >> e / size & 1;
+                    consider(candidate(open ? score_of(op, p, e) : -INFINITY, e));
+                });
+            });
+            total += p[(int)choice.y];
             if (lane_index() == j % WARP)
                 choices[j] = (int32_t)choice.y;
         }
-        __syncwarp(); /* the chosen probabilities were written by other lanes */
         for (int j = lane_index(); j < op.choices.cols; j += WARP)
-            *at<float>(op.weights, row, j) = p[choices[j]] / (op.raw_weights ? 1 : total);
+            *at<float>(op.weights, row, j) =
+                op.scale * (p[choices[j]] / (op.raw_weights ? 1 : total));
     });
 }
 
@@ -80,7 +132,8 @@ static __global__ void count_kernel(pt_routing op)
 
 void pt_gpu_route(pt_device *device, const pt_routing *op)
 {
-    run(device, "route", kernel<route_kernel>, per_row(device, op->probabilities.rows, WARP), *op);
+    run(device, "route", op->groups > 1 ? kernel<route_kernel<true>> : kernel<route_kernel<false>>,
+        per_row(device, op->probabilities.rows, WARP), *op);
     const int threads = threads_for(op->length * op->choices.cols, 16);
     run(device, "route", kernel<count_kernel>,
         per_row(device, pt_tensor_count(op->counts), threads), *op);
@@ -90,6 +143,7 @@ void pt_gpu_route(pt_device *device, const pt_routing *op)
  * The weights are a softmax over the chosen logits alone, so both terms have the gradient of a
  * softmax: w (dw - w . dw) for the chosen experts, and p (counts - b) for the balance. Raw weights
  * are part of the softmax over all logits, which gives w dw for the chosen and -p (w . dw) for all.
+ * With sigmoids those are the gradients of ln p, whose slope is 1 - p, and raw weights give w dw.
  */
 static __global__ void route_backward_kernel(pt_route_backward op)
 {
@@ -101,33 +155,77 @@ static __global__ void route_backward_kernel(pt_route_backward op)
         const int32_t *choices = at<int32_t>(routing.choices, row);
         const float *w = at<float>(routing.weights, row), *dw = at<float>(op.dweights, row);
 
-        float balance = 0, mean_dw = 0;
+        float balance = 0, mean_dw = 0, per_count = op.balance_scale;
         for_each_expert(routing, [&](int e) { balance += p[e] * counts[e]; });
         balance = warp_reduce(balance, plus());
+        if (routing.sigmoid) {
+            float total = 0;
+            for_each_expert(routing, [&](int e) { total += p[e]; });
+            total = warp_reduce(total, plus()) + PT_ROUTING_EPSILON;
+            balance /= total;
+            per_count /= total;
+        }
         if (lane_index() == 0)
             *at<float>(op.balance, 0, row) = balance;
         for (int j = 0; j < k; j++)
             mean_dw += w[j] * dw[j];
-        const float from_all = routing.raw_weights ? mean_dw : 0;
-        const float from_chosen = routing.raw_weights ? 0 : mean_dw;
+        const float from_all = routing.raw_weights && !routing.sigmoid ? mean_dw : 0;
+        const float from_chosen = routing.raw_weights ? 0 : mean_dw / routing.scale;
 
         for_each_column(0, op.dlogits.cols, [&](int col) {
             vector d = generate([&](int i) {
                 const int e = col + i;
-                return e < experts ? p[e] * (op.balance_scale * (counts[e] - balance) - from_all)
-                                   : 0;
+                return e < experts ? p[e] * (per_count * (counts[e] - balance) - from_all) : 0;
             });
             for (int j = 0; j < k; j++) {
                 const float term = w[j] * (dw[j] - from_chosen);
                 d = d + generate([&](int i) { return choices[j] == col + i ? term : 0; });
             }
+            if (routing.sigmoid)
+                d = d * generate([&](int i) { return col + i < experts ? 1 - p[col + i] : 0; });
             store(at(op.dlogits, row, col), d);
         });
     });
 }
 
+/* A thread for each of `count` items. */
+static shape per_item(const pt_device *device, int64_t count)
+{
+    const int threads = threads_for(count, 1);
+    return per_row(device, pt_ceil_div(count, threads), threads);
+}
+
+static __global__ void load_kernel(pt_tensor load, pt_tensor counts)
+{
+    for_each_item(counts.cols, [&](int64_t expert) {
+        float sum = 0;
+        for (int64_t row = 0; row < counts.rows; row++)
+            sum += *at<float>(counts, row, expert);
+        *at<float>(load, 0, expert) += sum;
+    });
+}
+
 void pt_gpu_route_backward(pt_device *device, const pt_route_backward *op)
 {
+    const pt_tensor &counts = op->routing.counts;
     run(device, "route_backward", kernel<route_backward_kernel>,
         per_row(device, op->dlogits.rows, WARP), *op);
+    if (op->load.data)
+        run(device, "route_backward", kernel<load_kernel>, per_item(device, counts.cols), op->load,
+            counts);
+}
+
+static __global__ void balance_kernel(pt_balance_experts op)
+{
+    if (!isfinite(*at<float>(op.sum_squares, 0)) || !isfinite(*at<float>(op.loss, 0)))
+        return;
+    for_each_item(op.bias.cols, [&](int64_t expert) {
+        const float load = *at<float>(op.load, 0, expert);
+        *at<float>(op.bias, 0, expert) += op.rate * (float)((load < op.even) - (load > op.even));
+    });
+}
+
+void pt_gpu_balance_experts(pt_device *device, const pt_balance_experts *op)
+{
+    run(device, "balance_experts", kernel<balance_kernel>, per_item(device, op->bias.cols), *op);
 }

@@ -71,6 +71,11 @@ PT_DEVICE vector operator*(float a, const vector &b)
     return generate([&](int i) { return a * b[i]; });
 }
 
+PT_DEVICE vector operator+(const vector &a, float b)
+{
+    return generate([&](int i) { return a[i] + b; });
+}
+
 PT_DEVICE vector operator-(const vector &a, float b)
 {
     return generate([&](int i) { return a[i] - b; });

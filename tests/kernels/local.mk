@@ -24,6 +24,11 @@ TESTS += tests/kernels/trace/tracer.test
 tests_kernels_trace_tracer_test_SOURCES = tests/kernels/trace/tracer.c
 tests_kernels_trace_tracer_test_LDADD = kernels/trace/libtracer.la common/libbase.la $(CMOCKA_LIBS)
 
+check_PROGRAMS += tests/kernels/dropout.test
+TESTS += tests/kernels/dropout.test
+tests_kernels_dropout_test_SOURCES = tests/kernels/dropout.c
+tests_kernels_dropout_test_LDADD = common/libbase.la $(CMOCKA_LIBS) -lm
+
 check_PROGRAMS += tests/common/dtype.test
 TESTS += tests/common/dtype.test
 tests_common_dtype_test_SOURCES = tests/common/dtype.c

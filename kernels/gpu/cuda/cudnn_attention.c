@@ -69,6 +69,8 @@ static const char *describe_mask(const struct pt_attention_block *block, int tie
     problem->causal = mask.offset == 0 && queries == keys;
     problem->window = mask.window < (int64_t)mask.offset + queries ? mask.window : 0;
     problem->documents = mask.positions.data ? document_capacity(block, tier) : 0;
+    if (block->dropout.probability > 0)
+        return "dropout that is the same under every layout";
     if (problem->causal)
         return NULL;
     problem->padded = problem->backward && (queries % TILE || keys % TILE);

@@ -1,4 +1,5 @@
 /* The cpu backend's tiled attention against the plain formula and its finite differences. */
+#include "kernels/dropout.h"
 #include "tests/kernels/cpu/matrix.h"
 
 static bool sees(const struct pt_attention_block *block, int64_t row, int64_t key_row)
@@ -7,6 +8,17 @@ static bool sees(const struct pt_attention_block *block, int64_t row, int64_t ke
     int64_t distance = mask->offset + (row - block->queries.first) - (key_row - block->keys.first);
     return distance >= 0 && (!mask->window || distance < mask->window) &&
            (!mask->positions.data || distance <= ((int32_t *)mask->positions.data)[row]);
+}
+
+/* For a block that holds whole samples and all the heads. */
+static double dropout_factor(const struct pt_attention_block *block, int64_t row, int64_t head,
+                             int64_t key_row)
+{
+    struct pt_dropout_mask mask = block->dropout;
+    uint32_t seed = pt_dropout_head_seed(mask, row / block->length, (int)head);
+    return pt_dropout_factor(pt_dropout_rate_of(mask.probability),
+                             pt_dropout_row_seed(mask, seed, (int)(row % block->length)),
+                             (int)(key_row % block->length));
 }
 
 static double attention_formula(const void *operation, int64_t r, int64_t c)
@@ -24,8 +36,8 @@ static double attention_formula(const void *operation, int64_t r, int64_t c)
                 (double)AT(block->q, r, head * size + i) * AT(block->k, key, key_head * size + i);
         double weight = exp(score * block->scale);
         sum += weight;
-        weighted +=
-            weight * AT(block->v, key, key_head * block->value_size + c % block->value_size);
+        weighted += weight * dropout_factor(block, r, head, key) *
+                    AT(block->v, key, key_head * block->value_size + c % block->value_size);
     }
     return sum == 0 ? 0 : weighted / sum;
 }
@@ -35,6 +47,7 @@ struct shape {
     int window;
     int document; /* tokens in the longest, which one of a single token follows; 0: no documents */
     bool sinks;
+    float dropout;
 };
 
 static struct pt_tensor positions_for(struct shape shape)
@@ -62,7 +75,8 @@ static struct pt_attention_backward describe(struct shape shape)
                   .length = shape.length,
                   .queries = {0, shape.length},
                   .keys = {0, shape.length},
-                  .mask = {.window = shape.window}},
+                  .mask = {.window = shape.window},
+                  .dropout = {.probability = shape.dropout, .key = 77}},
         .dq = matrix(rows, heads * shape.head_dim),
         .dk = matrix(rows, kv_heads * shape.head_dim),
         .dv = matrix(rows, kv_heads * shape.value_size),
@@ -104,6 +118,7 @@ static void attention_and_its_gradients(void **state)
         {1, 270, 1, 1, 3, 2, .window = 33},
         {2, 210, 1, 1, 3, 1, .document = 101},
         {2, 130, 2, 1, 3, 1, .window = 20, .document = 47, .sinks = true},
+        {2, 110, 2, 1, 3, 2, .sinks = true, .dropout = 0.3F},
     };
     for (int i = 0; i < PT_COUNT(shapes); i++) {
         struct pt_attention_backward op = attend(shapes[i]);
@@ -152,6 +167,51 @@ static void blocks_add_up_to_the_whole_attention(void **state)
     assert_blocks_add_up((struct shape){2, 360, 4, 2, 3, 3, .sinks = false});
     assert_blocks_add_up((struct shape){2, 360, 4, 2, 3, 5, .window = 40, .sinks = true});
     assert_blocks_add_up((struct shape){2, 360, 4, 2, 3, 3, .document = 160});
+    assert_blocks_add_up((struct shape){2, 360, 4, 2, 3, 3, .dropout = 0.3F});
+}
+
+/* Of the second of two samples and of two heads, `count` rows from `first` on. */
+static struct pt_tensor corner(struct pt_tensor x, int first, int count)
+{
+    return pt_cols(pt_rows(x, x.rows / 2 + first, count), x.cols / 2, x.cols / 2);
+}
+
+/* A rank's corner of a tensor, with its two chunks of 20 rows in the wrong order. */
+static struct pt_tensor swapped_corner(struct pt_tensor x)
+{
+    struct pt_tensor own = matrix(40, x.cols / 2);
+    cpu->copy(device, pt_rows(own, 0, 20), corner(x, 20, 20));
+    cpu->copy(device, pt_rows(own, 20, 20), corner(x, 0, 20));
+    return own;
+}
+
+static void dropout_follows_the_sample_the_head_and_the_places(void **state)
+{
+    (void)state;
+    struct shape shape = {2, 40, 2, 2, 3, 3, .dropout = 0.3F};
+    struct pt_attention_backward whole = describe(shape);
+    whole.block.mask.offset = 40;
+    cpu->attention(device, &(struct pt_attention){whole.block, whole.out, whole.lse, false});
+    cpu->attention_backward(device, &whole);
+
+    shape.sequences = shape.heads = shape.kv_heads = 1;
+    for (int swap_keys = 0; swap_keys < 2; swap_keys++) {
+        struct pt_attention_backward own = describe(shape);
+        struct pt_attention_block *block = &own.block;
+        block->mask = whole.block.mask;
+        block->dropout.first_sample = block->first_head = 1;
+        block->dropout.places = (struct pt_places){20, {20, -20}};
+        block->key_places = swap_keys ? block->dropout.places : (struct pt_places){0};
+        block->q = swapped_corner(whole.block.q);
+        block->k = swap_keys ? swapped_corner(whole.block.k) : corner(whole.block.k, 0, 40);
+        block->v = swap_keys ? swapped_corner(whole.block.v) : corner(whole.block.v, 0, 40);
+        own.dout = swapped_corner(whole.dout);
+        cpu->attention(device, &(struct pt_attention){own.block, own.out, own.lse, false});
+        cpu->attention_backward(device, &own);
+        assert_same(own.out, swapped_corner(whole.out), 2e-6);
+        assert_same(own.dq, swapped_corner(whole.dq), 1e-5);
+        assert_same(own.dv, swap_keys ? swapped_corner(whole.dv) : corner(whole.dv, 0, 40), 1e-5);
+    }
 }
 
 /* Of 100 queries, 9 reach the keys: part of the first tile of queries, and none of the second. */
@@ -189,7 +249,8 @@ static void attention_does_not_depend_on_the_threads(void **state)
 {
     (void)state;
     static const struct shape shapes[] = {{1, 600, 2, 1, 3, 3, .sinks = false},
-                                          {1, 900, 2, 1, 3, 5, 250, 410, true}};
+                                          {1, 900, 2, 1, 3, 5, 250, 410, true, 0},
+                                          {1, 600, 2, 1, 3, 3, .dropout = 0.3F}};
     struct pt_device *single = open_cpu("1");
     for (int i = 0; i < PT_COUNT(shapes); i++) {
         struct pt_attention_backward shared = attend(shapes[i]), alone = describe(shapes[i]);
@@ -225,6 +286,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attention_and_its_gradients),
         cmocka_unit_test(blocks_add_up_to_the_whole_attention),
+        cmocka_unit_test(dropout_follows_the_sample_the_head_and_the_places),
         cmocka_unit_test(a_query_may_see_nothing),
         cmocka_unit_test(hidden_tiles_are_not_read),
         cmocka_unit_test(attention_does_not_depend_on_the_threads),

@@ -115,6 +115,29 @@ static void groups_multiply_by_their_own_weights(void **state)
     }
 }
 
+static void groups_have_their_own_biases(void **state)
+{
+    (void)state;
+    static const int32_t counts[] = {2, 0, 3}, group_of[] = {0, 0, 2, 2, 2};
+    struct pt_grouped_matmul op = {PT_GROUPED_FORWARD, matrix(5, 19), matrix(5, 23),
+                                   matrix(69, 19),     counts,        .groups = 3};
+    cpu->grouped_matmul(device, &op);
+    struct pt_tensor plain = copy_of(op.y), bias = matrix(3, 23);
+    op.bias = copy_of(bias);
+    cpu->grouped_matmul(device, &op);
+    foreach (r, c, op.y)
+        assert_near(AT(op.y, r, c), AT(plain, r, c) + AT(bias, group_of[r], c), 1e-6);
+
+    op.pass = PT_GROUPED_INPUT;
+    cpu->grouped_matmul(device, &op);
+    assert_same(op.bias, bias, 0);
+    op.pass = PT_GROUPED_WEIGHTS;
+    cpu->grouped_matmul(device, &op);
+    foreach (r, c, op.y)
+        AT(bias, group_of[r], c) += AT(op.y, r, c);
+    assert_same(op.bias, bias, 2e-6);
+}
+
 static void adamw_follows_pytorch(void **state)
 {
     (void)state;
@@ -159,6 +182,7 @@ int main(void)
         cmocka_unit_test(long_sums_lose_nothing),
         cmocka_unit_test(matrices_multiply_in_every_mode),
         cmocka_unit_test(groups_multiply_by_their_own_weights),
+        cmocka_unit_test(groups_have_their_own_biases),
         cmocka_unit_test(adamw_follows_pytorch),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));

@@ -6,6 +6,15 @@ struct router {
     struct pt_routing routing;
 };
 
+/* A probability, but for a softmax's divisor. */
+static double mass(const struct router *op, int64_t r, int64_t e)
+{
+    double logit = AT(op->logits, r, e);
+    if (op->routing.logit_bias.data)
+        logit += AT(op->routing.logit_bias, 0, e);
+    return op->routing.sigmoid ? 1 / (1 + exp(-logit)) : exp(logit);
+}
+
 /* Columns 0 to k - 1 are the weights, and column k is the balance term. */
 static double router_formula(const void *operation, int64_t r, int64_t j)
 {
@@ -15,13 +24,14 @@ static double router_formula(const void *operation, int64_t r, int64_t j)
     const int32_t *choices = pt_rows(op->routing.choices, r, 1).data;
     double all = 0, chosen = 0, balance = 0;
     for (int64_t e = 0; e < op->logits.cols; e++) {
-        all += exp((double)AT(op->logits, r, e));
-        balance += exp((double)AT(op->logits, r, e)) * AT(op->routing.counts, sequence, e);
+        all += mass(op, r, e);
+        balance += mass(op, r, e) * AT(op->routing.counts, sequence, e);
     }
     for (int64_t i = 0; i < k; i++)
-        chosen += exp((double)AT(op->logits, r, choices[i]));
-    return j < k ? exp((double)AT(op->logits, r, choices[j])) /
-                       (op->routing.raw_weights ? all : chosen)
+        chosen += mass(op, r, choices[i]);
+    double raw = op->routing.sigmoid ? 1 : all;
+    return j < k ? op->routing.scale * mass(op, r, choices[j]) /
+                       (op->routing.raw_weights ? raw : chosen)
                  : balance / all;
 }
 
@@ -63,6 +73,90 @@ static void routing_and_its_gradient(void **state)
     (void)state;
     check_routing(false);
     check_routing(true);
+}
+
+enum { EXPERTS = 20, GROUPS = 5, SIZE = EXPERTS / GROUPS, TOP_GROUPS = 2, K = 3 };
+
+/* By brute force: how many of the experts in the best groups have a higher score. */
+static int rank_of(const struct router *op, int64_t r, int expert)
+{
+    double all = 0, score[EXPERTS], worth[GROUPS] = {0};
+    for (int e = 0; e < EXPERTS; e++)
+        all += mass(op, r, e);
+    for (int e = 0; e < EXPERTS; e++)
+        score[e] = 1 + mass(op, r, e) / (op->routing.sigmoid ? 1 : all) +
+                   AT(op->routing.balancing_bias, 0, e);
+    for (int e = 0; e < EXPERTS; e++)
+        for (int other = e - e % SIZE; other < e; other++)
+            worth[e / SIZE] = fmax(worth[e / SIZE], score[e] + score[other]);
+    for (int e = 0; e < EXPERTS && op->routing.groups; e++) {
+        int better = 0;
+        for (int group = 0; group < GROUPS; group++)
+            better += worth[group] > worth[e / SIZE];
+        score[e] *= better < TOP_GROUPS;
+    }
+    int rank = 0;
+    for (int e = 0; e < EXPERTS; e++)
+        rank += score[e] > score[expert];
+    return rank;
+}
+
+static void biased_and_grouped_routing_and_its_gradient(void **state)
+{
+    (void)state;
+    enum { ROWS = 30 };
+    for (int mode = 0; mode < 8; mode++) {
+        int32_t choices[ROWS][K];
+        struct router op = {.logits = scaled(matrix(ROWS, EXPERTS), 3)};
+        op.routing = (struct pt_routing){copy_of(op.logits),
+                                         pt_tensor_at(choices, PT_INT32, ROWS, K),
+                                         dense(ROWS, K),
+                                         dense(3, EXPERTS),
+                                         .length = 10,
+                                         .raw_weights = mode & 1,
+                                         .sigmoid = mode & 2,
+                                         .scale = 2.5F,
+                                         .logit_bias = matrix(1, 24),
+                                         .balancing_bias = scaled(matrix(1, 24), 0.2F),
+                                         .groups = mode & 4 ? GROUPS : 0,
+                                         .top_groups = TOP_GROUPS};
+        cpu->route(device, &op.routing);
+        foreach (r, j, op.routing.choices)
+            assert_int_equal(rank_of(&op, r, choices[r][j]), j);
+        assert_formula(op.routing.weights, router_formula, &op, 1e-6);
+
+        struct loss loss = {router_formula, &op, matrix(ROWS, K + 1)};
+        struct pt_route_backward back = {
+            op.routing, matrix(ROWS, 24), dense(ROWS, K), matrix(1, ROWS), 0.5F, matrix(1, 24)};
+        struct pt_tensor load = copy_of(back.load);
+        cpu->copy(device, back.dweights, pt_cols(loss.dout, 0, K));
+        for (int r = 0; r < ROWS; r++)
+            AT(loss.dout, r, K) = back.balance_scale;
+        cpu->route_backward(device, &back);
+        assert_gradient(back.dlogits, op.logits, &loss);
+        foreach (r, j, op.routing.choices) {
+            assert_near(AT(back.balance, 0, r), router_formula(&op, r, K), 1e-6);
+            AT(load, 0, choices[r][j]) += 1;
+        }
+        assert_same(back.load, load, 1e-6);
+    }
+}
+
+static void the_balancing_bias_moves_against_the_load_unless_the_step_is_skipped(void **state)
+{
+    (void)state;
+    float load[] = {3, 4, 900};
+    struct pt_balance_experts op = {zeros(1, 3), pt_tensor_at(load, PT_FP32, 1, 3),
+                                    zeros(1, 1), zeros(1, 1),
+                                    .even = 4,   .rate = 0.25F};
+    static const float steps[][2] = {{1, 1},   {INFINITY, 1}, {NAN, 1},
+                                     {1, NAN}, {1, INFINITY}, {0, 0}};
+    for (int i = 0; i < PT_COUNT(steps); i++) {
+        AT(op.sum_squares, 0, 0) = steps[i][0];
+        AT(op.loss, 0, 0) = steps[i][1];
+        cpu->balance_experts(device, &op);
+    }
+    assert_same(op.bias, pt_tensor_at((float[]){0.5F, 0, -0.5F}, PT_FP32, 1, 3), 0);
 }
 
 /* 37 experts, so that equal logits meet both a vector loop and its remainder. */
@@ -117,6 +211,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(routing_and_its_gradient),
+        cmocka_unit_test(biased_and_grouped_routing_and_its_gradient),
+        cmocka_unit_test(the_balancing_bias_moves_against_the_load_unless_the_step_is_skipped),
         cmocka_unit_test(ties_and_nan_go_to_the_lower_expert),
         cmocka_unit_test(combining_and_its_gradients),
     };

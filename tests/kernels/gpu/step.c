@@ -182,6 +182,43 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
     assert_memory_equal(results[0], results[1], sizeof results[0]);
 }
 
+/* Even if it has a graph for the same block without dropout. */
+static void cudnn_leaves_dropout_to_our_kernels(void **state)
+{
+    enum { ROWS = 32, SIZE = 64 };
+    struct fixture *f = *state;
+    const struct pt_library_api *library = f->backend->library;
+    const struct pt_library_request request = {.most_workspace = INT64_MAX};
+    const struct pt_tensor x = noise(f, ROWS, SIZE);
+    struct pt_attention op = {
+        .block = {x, x, x, SIZE, SIZE, 0.125F, ROWS, {0, ROWS}, .keys = {0, ROWS}},
+        .out = allocate(f, PT_BF16, ROWS, SIZE),
+        .lse = allocate(f, PT_FP32, ROWS, 1),
+    };
+    struct pt_library_choice choice;
+    library->prepare_attention(f->device, &op, &request, &choice);
+    if (choice.verdict)
+        skip(); /* built without cuDNN */
+    const struct pt_tensor workspace = allocate(f, PT_FP32, 1, choice.workspace);
+
+    op.block.dropout.probability = 0.5F;
+    const struct pt_attention_backward backward = {op.block, x, x, x, .out = x, x, op.lse, op.lse};
+    uint16_t results[2][ROWS * SIZE];
+    for (int i = 0; i < 2; i++) {
+        if (i)
+            library->prepare_attention_backward(f->device, &backward, &request, &choice);
+        else
+            library->prepare_attention(f->device, &op, &request, &choice);
+        assert_int_equal(choice.verdict, PT_LIBRARY_UNSUPPORTED);
+        assert_contains(choice.reason, "has no mask for dropout");
+        f->backend->compute->attention(f->device, &op);
+        f->api->download(f->device, results[i], op.out);
+        op.block.workspace = workspace;
+    }
+    synchronize(f);
+    assert_memory_equal(results[0], results[1], sizeof results[0]);
+}
+
 /* This program is the profiler too. NVTX gives its callbacks no context. */
 static char profile[64];
 
@@ -233,6 +270,7 @@ int main(void)
         device_test(a_group_gets_its_own_algorithm_if_the_shared_one_refuses),
         device_test(a_matmul_chooses_its_algorithm_once),
         device_test(sums_over_several_blocks_repeat_bit_for_bit),
+        device_test(cudnn_leaves_dropout_to_our_kernels),
         device_test(ranges_reach_a_profiler),
         device_test(a_wait_covers_its_own_transfer_and_no_later_one),
         device_test(the_host_queues_a_batch_and_its_matmuls_without_waiting),

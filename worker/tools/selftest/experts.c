@@ -23,8 +23,9 @@ static float router_logit(const struct pt_case *t, int64_t row, int64_t col, flo
     if (t->mode & NOT_A_NUMBER && (row % 2 == 0 || col == row % 3))
         return NAN;
     float center = row % 4 == 3 ? 100 : 0; /* overflows unless it is shifted */
-    if (row == 2 && t->mode & SIGMOID)
-        center = -200; /* every sigmoid is 0 */
+    /* In row 2 every sigmoid is 0. Elsewhere, those of x and -x would sum to twice that of 0. */
+    if (t->mode & SIGMOID)
+        center += row == 2 ? -200 : 0.25F;
     return center + (t->mode & TIES ? roundf(draw) : roundf(draw * 1024) / 256);
 }
 
