@@ -60,14 +60,14 @@ static void the_rate_is_the_probability(void **state)
 
 static void assert_uncorrelated(int axis, int64_t distance, int other, int64_t other_distance)
 {
-    const float p = 0.1F;
+    const double p = 0.1F;
     double sum = 0;
     for (int i = 0; i < ELEMENTS; i++) {
         struct element e = element_number(i);
-        sum += (dropped(p, e) - p) *
-               (dropped(p, moved(moved(e, axis, distance), other, other_distance)) - p);
+        sum += (dropped((float)p, e) - p) *
+               (dropped((float)p, moved(moved(e, axis, distance), other, other_distance)) - p);
     }
-    assert_chance(sum, pow(p * (1.0 - p), 2), "a correlation", axis);
+    assert_chance(sum, pow(p * (1 - p), 2), "a correlation", axis);
 }
 
 static void neighbours_are_independent_along_every_axis(void **state)
