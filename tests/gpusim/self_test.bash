@@ -3,6 +3,7 @@
 setup() {
     ulimit -c 0
     unset CUDA_VISIBLE_DEVICES
+    cd "$BATS_TEST_TMPDIR" || return # a run leaves its checkpoints where it starts
 }
 
 # self_test DIRECTORY SEED RANKS [VARIABLE=VALUE]...: the directory is relative to sim/
