@@ -3,6 +3,9 @@ EXTRA_DIST += \
 	tests/bench/bundle.bats \
 	tests/bench/compare.py \
 	tests/bench/contestant.py \
+	tests/bench/deepseek-v3-small.json \
+	tests/bench/gpt-oss-small.json \
+	tests/bench/versus_transformers.py \
 	tests/bench/dry-run-scale.sh \
 	tests/bench/llama-8b-layer.json \
 	tests/bench/mixed-efficiency.sh \

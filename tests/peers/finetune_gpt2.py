@@ -81,7 +81,7 @@ def train_pentad(model: Path, tokens: list[int], layout: str, ranks: int) -> lis
         }
         command = ["pentad", "sandbox", "--", "srun", f"-n{ranks}", "--gpus-per-node=4"]
         command += [f"--time={TIME_LIMIT_MINUTES}", f"--parallel-layout={layout}"]
-        command += ["pentad-train", "--no-shuffle", "--no-save"]
+        command += ["pentad-train", "--no-shuffle", "--no-save", "--dropout=0"]
         command += [f"--{name}={value}" for name, value in options.items()]
         status = subprocess.run(command, check=False).returncode
         if status:

@@ -7,6 +7,7 @@ endif
 EXTRA_DIST += \
 	tests/peers/check_fixtures.py \
 	tests/peers/compare_groups.py \
+	tests/peers/dropout.py \
 	tests/peers/finetune_gpt2.py \
 	tests/peers/frameworks.bats \
 	tests/peers/groups.bats \
@@ -15,6 +16,7 @@ EXTRA_DIST += \
 	tests/peers/load_export.py \
 	tests/peers/mesh.py \
 	tests/peers/parse_flags.py \
+	tests/peers/random_configs.py \
 	tests/peers/requirements.txt \
 	tests/peers/train.py \
 	tests/peers/transformers.bats

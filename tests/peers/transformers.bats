@@ -19,6 +19,14 @@ python() {
     python "$BATS_TEST_DIRNAME/load_export.py"
 }
 
+@test "a config drawn from transformers' classes either matches or is refused" {
+    python "$BATS_TEST_DIRNAME/random_configs.py"
+}
+
+@test "under our masks, transformers' dropout gives our gradients" {
+    python "$BATS_TEST_DIRNAME/dropout.py"
+}
+
 @test "fine-tuning the real GPT-2 on four ranks follows transformers' losses" {
     need_mpi_program
     python "$BATS_TEST_DIRNAME/finetune_gpt2.py"

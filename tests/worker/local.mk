@@ -7,6 +7,10 @@ check_LTLIBRARIES += tests/worker/pentad-backend-slow.la tests/worker/slow-files
 tests_worker_pentad_backend_slow_la_SOURCES = tests/worker/slow-backend.c tests/worker/slow.h
 tests_worker_pentad_backend_slow_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
 tests_worker_pentad_backend_slow_la_LIBADD = kernels/libloader.la common/libbase.la
+check_LTLIBRARIES += tests/worker/pentad-backend-routing.la
+tests_worker_pentad_backend_routing_la_SOURCES = tests/worker/routing-backend.c
+tests_worker_pentad_backend_routing_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
+tests_worker_pentad_backend_routing_la_LIBADD = kernels/libloader.la common/libbase.la
 tests_worker_slow_files_la_SOURCES = tests/worker/slow-files.c tests/worker/slow.h
 tests_worker_slow_files_la_LDFLAGS = $(MODULE_LINK_FLAGS) -rpath $(pkglibdir)
 tests_worker_slow_files_la_LIBADD = -ldl
@@ -22,13 +26,18 @@ if HAVE_BATS
 TESTS += tests/worker/oracle.bats
 if HAVE_PMIX
 if HAVE_MPI
-TESTS += tests/worker/families.bats
+TESTS += tests/worker/dropout.bats tests/worker/families.bats
+if HAVE_GPUSIM
+LONG_TESTS += tests/worker/families-gpu.bats
+endif
 endif
 endif
 endif
 
 EXTRA_DIST += \
 	tests/worker/attention.bash \
+	tests/worker/dropout.bats \
+	tests/worker/families-gpu.bats \
 	tests/worker/families.bats \
 	tests/worker/models \
 	tests/worker/oracle.bats \

@@ -67,6 +67,18 @@ setup_file() {
     like_dry_run "$BATS_FILE_TMPDIR/llama.json" 4 pp=2,shares=3:1,seq=64,batch=8
 }
 
+@test "likewise for latent attention, shared experts, sinks and further norms" {
+    local family layout
+    for family in deepseek_v3 gpt_oss gemma3_text olmo3; do
+        jq ".model_type = \"$family\" | .num_key_value_heads = 4 | .n_group = 1 | .topk_group = 1 |
+            .moe_intermediate_size = 40 | .kv_lora_rank = 32 | .q_lora_rank = 48" \
+            "$BATS_FILE_TMPDIR/moe.json" >model.json
+        for layout in tp=2,cp=2,zero=3,recompute=full tp=4,pp=2,schedule=zero-bubble,recompute=selective; do
+            like_dry_run model.json 16 "$layout,seq=64,batch=32"
+        done
+    done
+}
+
 @test "bytes are a real run's" {
     like_real_run llama tp=2,cp=2,zero=3,recompute=full tp,cp,dp,pp,ep
     like_real_run gpt2 pp=2,schedule=zero-bubble tp,cp,dp,pp,ep

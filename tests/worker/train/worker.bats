@@ -16,7 +16,6 @@ losses() {
         --metrics run.jsonl
     [[ $output == *"read as bytes"* ]]
     [[ ${lines[-1]} =~ ^step\ 40/40\ +loss\ .*tokens/s\ .*left$ ]]
-    (($(grep -c 'dropout, which is not applied' <<<"$output") == 1))
     jq -es 'map(.step) == [range(1; 41)] and .[-1].loss < .[0].loss - 2 and
             all(.format == 1 and .tokens_per_second > 0)' run.jsonl
 }
