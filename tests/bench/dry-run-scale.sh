@@ -1,9 +1,9 @@
 #!/bin/bash
-# The time and memory that --dry-run takes for 2,048 ranks of two large models. Fails above 60 s of
+# The time and memory that --dry-run takes for 2,048 ranks of three large models. Fails above 60 s of
 # CPU time or 4 GB. Needs pentad-train in PATH, GNU time and jq.
 # Usage: dry-run-scale.sh DIRECTORY [ITEMS]...
-# DIRECTORY holds llama-3.1-405b.json and qwen3-235b-a22b.json, the models' config.json files. Each
-# ITEMS is added to both layouts for one more run.
+# DIRECTORY holds llama-3.1-405b.json, qwen3-235b-a22b.json and deepseek-v3.json, the models'
+# config.json files. Each ITEMS is added to every layout for one more run.
 set -euo pipefail
 
 directory=${1:?usage: dry-run-scale.sh DIRECTORY [ITEMS]...}
@@ -13,13 +13,14 @@ shift
 declare -A layouts=(
     ["llama-3.1-405b"]="tp=8,cp=2,pp=8,seq=8192,batch=1024,mbs=1"
     ["qwen3-235b-a22b"]="tp=2,cp=2,pp=8,ep=32,seq=4096,batch=2048,mbs=1"
+    ["deepseek-v3"]="pp=16,ep=64,seq=4096,batch=4096,mbs=1"
 )
 usage=$(mktemp)
 trap 'rm -f "$usage"' EXIT
 
 status=0
 printf '%-16s %-34s %9s %6s %5s\n' model layout calls 'CPU s' MB
-for model in llama-3.1-405b qwen3-235b-a22b; do
+for model in llama-3.1-405b qwen3-235b-a22b deepseek-v3; do
     for items; do
         calls=$(command time --format='%U %S %M' --output="$usage" pentad-train --dry-run --json \
             --model "$directory/$model.json" --layout "${layouts[$model]},world=2048,$items" | jq .calls)
