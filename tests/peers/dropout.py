@@ -57,9 +57,7 @@ def main():
     source = STORED / "gpt2"
     model = generate.load(source).train()
     order = sites(model.config.n_layer)
-    with mock.patch(
-        "torch.nn.functional.dropout", lambda x, p, *_, **__: drop(next(order), x, p)
-    ):
+    with mock.patch("torch.nn.functional.dropout", lambda x, p, *_, **__: drop(next(order), x, p)):
         generate.backward(model, next(generate.batches()), 0)
     with tempfile.TemporaryDirectory() as scratch:
         ours, theirs = Path(scratch, "ours"), Path(scratch, "theirs")

@@ -179,7 +179,7 @@ END
     printf '%s\n' stack,runs,kernel_speed,network_speed,launch_speed homemade,9,1.25,1,1 >site.csv
     local files=(--replay runs.csv --devices devices.csv --calibration site.csv) clean mark
     clean=$(query .runs plan "${files[@]}")
-    for mark in , .; do
+    for mark in ',' .; do
         printf '%s\n' device,memory_bw_gb_s,pcie_gb_s \
             "H100-SXM-80GB,\"1${mark}250\",$([[ $mark == , ]] || echo '"63,0"')" >devices.csv
         printf '%s\n' 'stack;runs;kernel_speed;network_speed;launch_speed' \
