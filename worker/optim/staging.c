@@ -60,6 +60,22 @@ static int move_window(const struct pt_staging *staging, const struct window *wi
     return 0;
 }
 
+/*
+ * Where the row that holds `offset` starts. A part of a row is a column of a tensor that is stored
+ * transposed, and takes a read or a write for each element.
+ */
+static int64_t start_of_row(const struct pt_staging *staging, int64_t offset)
+{
+    struct pt_span segments = staging->bucket->segments;
+    for (int i = segments.first; i < segments.first + segments.count; i++) {
+        const struct pt_segment *segment = &staging->parameters->segments[i];
+        int64_t within = offset - segment->offset;
+        if (within >= 0 && within < segment->rows * segment->stride)
+            return offset - within % segment->stride;
+    }
+    return offset;
+}
+
 static int move(const struct pt_staging *staging, bool inward, struct pt_error *error)
 {
     int64_t size = pt_min(WINDOW, staging->extent.count);
@@ -68,8 +84,11 @@ static int move(const struct pt_staging *staging, bool inward, struct pt_error *
     if (!memory)
         return pt_out_of_memory(error);
     int status = 0;
-    for (int64_t first = staging->extent.first; first < end && !status; first += size) {
-        struct window window = {{first, pt_min(size, end - first)}, memory, memory + size, inward};
+    for (int64_t first = staging->extent.first, next; first < end && !status; first = next) {
+        next = first + size < end ? start_of_row(staging, first + size) : end;
+        if (next <= first)
+            next = first + size;
+        struct window window = {{first, next - first}, memory, memory + size, inward};
         status = move_window(staging, &window, error);
     }
     free(memory);
