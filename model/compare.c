@@ -1,6 +1,8 @@
 /* Whether two models have one shape, and what they then compute differently. */
 #include "model/family.h"
 
+#include <string.h>
+
 #include "common/arithmetic.h"
 #include "common/text.h"
 
@@ -45,7 +47,10 @@ static int compare_layer(const struct pt_model *model_a, const struct pt_model *
 
 int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct pt_error *error)
 {
-    if (a->family != b->family)
+    /* Kimi K2 is exported as the DeepSeek-V3 that it is. */
+    if (a->family != b->family &&
+        (!a->family || !b->family ||
+         strcmp(pt_family_of(a)->architecture, pt_family_of(b)->architecture) != 0))
         return pt_refuse(error, "the models differ in model_type (%s and %s); give the same model",
                          pt_model_type(a), pt_model_type(b));
     for (int layer = 0; layer < a->layers; layer++)

@@ -45,6 +45,46 @@ static int find_family(const json_t *config, int *family, struct pt_error *error
                      type, known);
 }
 
+static const char *text_or(const json_t *object, const char *key, const char *otherwise)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : otherwise;
+}
+
+/* 0 if it is not a size. */
+static int block_side(const json_t *sides, int index)
+{
+    double side = json_number_value(json_array_get(sides, index));
+    bool valid = json_array_size(sides) == 2 && side >= 1 && side <= INT_MAX && side == floor(side);
+    return !sides ? 128 : valid ? (int)side : 0;
+}
+
+static void read_quantization(const json_t *json, struct pt_model *model)
+{
+    if (!json_object_size(json))
+        return;
+    const char *method = text_or(json, "quant_method", "not named"), *detail = "";
+    const json_t *sides = json_object_get(json, "weight_block_size");
+    struct pt_quantization fp8 = {PT_FP8_BLOCKS, block_side(sides, 0), block_side(sides, 1)};
+    if (!strcmp(method, "mxfp4"))
+        model->quantization = (struct pt_quantization){PT_MXFP4, 1, 32};
+    if (!strcmp(method, "fp8")) {
+        if (!fp8.block_rows || !fp8.block_cols)
+            detail = " without two sizes in weight_block_size";
+        else if (strcmp(text_or(json, "activation_scheme", "dynamic"), "dynamic") != 0)
+            detail = " with an activation_scheme that is not dynamic";
+        else if (strcmp(text_or(json, "fmt", "e4m3"), "e4m3") != 0)
+            detail = " with a fmt that is not e4m3";
+        else
+            model->quantization = fp8;
+    }
+    if (!model->quantization.method)
+        pt_append(model->unsupported, sizeof model->unsupported,
+                  "quantization_config's quant_method is %.40s%s, and only fp8 blocks and mxfp4 "
+                  "can be widened for training; use the model's unquantised release",
+                  method, detail);
+}
+
 /* What any family may say. */
 static int read_common(const json_t *config, struct pt_model *model, struct pt_error *error)
 {
@@ -65,10 +105,8 @@ static int read_common(const json_t *config, struct pt_model *model, struct pt_e
             "transformers_weights puts the weights in %.80s; load the model in transformers, "
             "delete that attribute of its config, and call save_pretrained with a new directory",
             weights);
-    else if (json_object_size(json_object_get(config, "quantization_config")))
-        pt_append(model->unsupported, sizeof model->unsupported,
-                  "quantization_config is set, and quantised weights cannot be trained; use the "
-                  "model's unquantised release");
+    else
+        read_quantization(json_object_get(config, "quantization_config"), model);
     return pt_config_check_restrictions(config, costly, error);
 }
 

@@ -89,6 +89,14 @@ struct pt_layer_spec {
     double residual_multiplier, residual_dropout;
 };
 
+enum pt_quantization_method { PT_UNQUANTIZED, PT_FP8_BLOCKS, PT_MXFP4 };
+
+/* How saved weights may be stored. Loading widens them, so it changes nothing that is computed. */
+struct pt_quantization {
+    enum pt_quantization_method method;
+    int block_rows, block_cols; /* of the weights that share a scale */
+};
+
 /*
  * It holds no pointer, since ranks send it to each other. Here and above, a multiplier, divisor,
  * scale or amplitude of 0 stands for 1.
@@ -124,6 +132,7 @@ struct pt_model {
     double init_deviation; /* initializer_range */
     bool scaled_init;      /* what adds to the residual stream starts sqrt(2 * layers) smaller */
     double balance_weight; /* router_aux_loss_coef */
+    struct pt_quantization quantization;
     /* The refusal of a feature that the worker lacks and that costs nothing; "" for none. */
     char unsupported[320];
 };

@@ -45,6 +45,8 @@ CASES = [
     ("fixtures/qwen3-moe-dense", 1, "dp=1"),
     ("fixtures/deepseek-v3", 4, "tp=2,pp=2,ep=2"),
     ("fixtures/deepseek-v3-plain", 1, "dp=1"),
+    ("fixtures/deepseek-v3-fp8", 1, "dp=1"),
+    ("fixtures/gpt-oss-mxfp4", 2, "tp=2"),
     ("fixtures/glm4-moe", 2, "dp=2,zero=3"),
     ("fixtures/gpt-oss", 4, "dp=4,ep=2"),
     ("fixtures/gemma3", 2, "tp=2"),
@@ -59,6 +61,7 @@ CASES = [
 # A model's directory, and changes to its config.
 VARIANTS: list[tuple[str, dict[str, Any]]] = [
     ("fixtures/own-head", {}),
+    ("fixtures/deepseek-v3-fp8", {"model_type": "kimi_k2", "auto_map": {"AutoConfig": "a.B"}}),
     ("fixtures/llama-tied", {"rope_parameters": LINEAR, "initializer_range": 0}),
     ("fixtures/mistral", WINDOWS),
     ("fixtures/qwen2-window", {"rope_theta": 100, "head_dim": None}),

@@ -33,6 +33,13 @@ static int find(const struct pt_import *import, struct pt_canonical tensor,
         if (index >= 0)
             *storage = fused;
     }
+    if (index < 0 && import->model->quantization.method == PT_MXFP4 && storage->stacked &&
+        storage->transposed && storage->dimensions == 3) {
+        struct pt_storage packed = pt_mxfp4_storage(*storage);
+        index = find_name(import, &packed);
+        if (index >= 0)
+            *storage = packed;
+    }
     /* Of two tied tensors, a writer may keep either. */
     if (index < 0 && import->model->tied && !strcmp(tensor.name, embedding.name))
         index = pt_safetensors_find(import->files, pt_usual_storage_of(import->model, head).name);
@@ -40,7 +47,7 @@ static int find(const struct pt_import *import, struct pt_canonical tensor,
 }
 
 struct audit {
-    const struct pt_import *import;
+    struct pt_import *import;
     bool *used; /* for each stored tensor */
 };
 
@@ -65,20 +72,20 @@ static int refuse_missing(const struct pt_import *import, const struct pt_storag
 static int check_tensor(void *context, struct pt_canonical tensor, struct pt_error *error)
 {
     const struct audit *audit = context;
-    const struct pt_import *import = audit->import;
+    struct pt_import *import = audit->import;
     struct pt_storage storage;
     int index = find(import, tensor, &storage);
     if (index < 0)
         return refuse_missing(import, &storage, error);
-    const struct pt_stored_tensor *stored = pt_safetensors_tensor(import->files, index);
-    if (stored->rows != storage.shape.rows || stored->cols != storage.shape.cols)
-        return pt_refuse(error,
-                         "%s in %s is %lld by %lld, but config.json makes it %lld by %lld; use "
-                         "the config that the weights were saved with",
-                         stored->name, import->directory, (long long)stored->rows,
-                         (long long)stored->cols, (long long)storage.shape.rows,
-                         (long long)storage.shape.cols);
+    struct pt_saved_weight weight =
+        pt_saved_weight_of(import->files, index, &storage, &import->model->quantization);
+    if (pt_saved_weight_check(&weight, import->directory, error))
+        return -1;
     audit->used[index] = true;
+    if (weight.quantization.method) {
+        audit->used[weight.scales] = true;
+        import->widened = weight.quantization.method == PT_MXFP4 ? "MXFP4" : "fp8";
+    }
     return 0;
 }
 
@@ -90,15 +97,17 @@ static bool is_prediction_layer(const struct pt_model *model, const char *name)
 }
 
 /*
- * Constants that older files hold and transformers computes anew, the copy of a tied head, what has
- * no elements, and the layers that we do not train.
+ * Constants that older files hold and transformers computes anew, the copy of a tied head, shared
+ * experts of no width, and the layers that we do not train.
  */
 static bool is_inert(const struct pt_import *import, int index)
 {
     static const char *const suffixes[] = {".attn.bias", ".attn.masked_bias",
                                            "rotary_emb.inv_freq"};
     const struct pt_stored_tensor *stored = pt_safetensors_tensor(import->files, index);
-    if (!stored->rows || !stored->cols || is_prediction_layer(import->model, stored->name))
+    bool empty = !stored->rows || !stored->cols;
+    if ((empty && strstr(stored->name, ".shared_experts.")) ||
+        is_prediction_layer(import->model, stored->name))
         return true;
     for (int i = 0; i < PT_COUNT(suffixes); i++)
         if (pt_ends_with(stored->name, suffixes[i]))
@@ -128,7 +137,9 @@ static int check_unused(const struct audit *audit, struct pt_error *error)
 static int check_kind(const struct pt_import *import, struct pt_error *error)
 {
     static const char adapter[] = "an adapter's weights; " MERGE_ADAPTER;
-    static const char quantised[] = "quantised weights; use the model's unquantised release";
+    static const char quantised[] =
+        "quantised weights that no quantization_config of fp8 blocks or mxfp4 describes; use the "
+        "config that they were saved with, or the model's unquantised release";
     static const char task[] = "a head for another task, which pentad-train would lose; use the "
                                "language model that it was made from";
     static const struct {
@@ -136,10 +147,14 @@ static int check_kind(const struct pt_import *import, struct pt_error *error)
     } signs[] = {
         {".lora_", adapter},          {".base_layer.", adapter},     {".qweight", quantised},
         {".weight_scale", quantised}, {".weight_packed", quantised}, {".absmax", quantised},
-        {".SCB", quantised},          {"score.weight", task},        {"v_head.summary.", task},
+        {"_proj_scale", quantised},   {"_proj_blocks", quantised},   {".SCB", quantised},
+        {"score.weight", task},       {"v_head.summary.", task},
     };
     for (int i = 0; i < pt_safetensors_count(import->files); i++) {
         const char *name = pt_safetensors_tensor(import->files, i)->name;
+        if (pt_quantization_explains(&import->model->quantization, name) ||
+            is_prediction_layer(import->model, name))
+            continue;
         for (int j = 0; j < PT_COUNT(signs); j++)
             if (strstr(name, signs[j].part))
                 return pt_refuse(error, "%.120s shows that %s holds %s", name, import->directory,
@@ -237,5 +252,7 @@ int pt_imported_weights(void *import, const struct pt_segment *piece, float *val
     const struct pt_import *from = import;
     struct pt_storage storage;
     int index = find(from, piece->tensor, &storage);
-    return pt_storage_read(from->files, index, &storage, piece, values, error);
+    struct pt_saved_weight weight =
+        pt_saved_weight_of(from->files, index, &storage, &from->model->quantization);
+    return pt_storage_read(&weight, piece, values, error);
 }

@@ -8,6 +8,7 @@ struct pt_import {
     const struct pt_model *model;
     const char *directory;
     struct pt_safetensors *files;
+    const char *widened; /* the format of those weights that are quantised; NULL if none is */
 };
 
 /*

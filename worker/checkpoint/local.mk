@@ -17,5 +17,6 @@ worker_libtrainer_la_SOURCES += \
 	worker/checkpoint/names.c worker/checkpoint/names.h \
 	worker/checkpoint/origin.c worker/checkpoint/origin.h \
 	worker/checkpoint/output.c worker/checkpoint/output.h \
+	worker/checkpoint/quantized.c worker/checkpoint/quantized.h \
 	worker/checkpoint/reader.c worker/checkpoint/reader.h \
 	worker/checkpoint/saver.c worker/checkpoint/saver.h

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/arithmetic.h"
+
 static struct pt_stored_box box_of(const struct pt_storage *storage, const struct pt_segment *piece)
 {
     int64_t first_output = storage->first_output + piece->first_row;
@@ -11,23 +13,28 @@ static struct pt_stored_box box_of(const struct pt_storage *storage, const struc
     return (struct pt_stored_box){first_output, piece->rows, piece->first_col, piece->cols};
 }
 
+/* In strips, so that the lines of the cache that one row of `to` reads serve the next rows too. */
 static void transpose(float *to, const float *from, int64_t rows, int64_t cols)
 {
-    for (int64_t row = 0; row < rows; row++)
+    enum { STRIP = 32 };
+    for (int64_t first = 0; first < rows; first += STRIP) {
+        int64_t end = pt_min(first + STRIP, rows);
         for (int64_t col = 0; col < cols; col++)
-            to[col * rows + row] = from[row * cols + col];
+            for (int64_t row = first; row < end; row++)
+                to[col * rows + row] = from[row * cols + col];
+    }
 }
 
-int pt_storage_read(struct pt_safetensors *files, int index, const struct pt_storage *storage,
-                    const struct pt_segment *piece, float *values, struct pt_error *error)
+int pt_storage_read(const struct pt_saved_weight *weight, const struct pt_segment *piece,
+                    float *values, struct pt_error *error)
 {
-    struct pt_stored_box box = box_of(storage, piece);
-    if (!storage->transposed)
-        return pt_safetensors_read(files, index, &box, values, error);
+    struct pt_stored_box box = box_of(&weight->storage, piece);
+    if (!weight->storage.transposed)
+        return pt_saved_weight_read(weight, &box, values, error);
     float *stored = malloc(box.rows * box.cols * sizeof *stored);
     if (!stored)
         return pt_out_of_memory(error);
-    int status = pt_safetensors_read(files, index, &box, stored, error);
+    int status = pt_saved_weight_read(weight, &box, stored, error);
     if (!status)
         transpose(values, stored, box.rows, box.cols);
     free(stored);

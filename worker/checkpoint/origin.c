@@ -28,6 +28,8 @@ static const char *const names[] = {
     "merges.txt",
     "special_tokens_map.json",
     "tekken.json",
+    "tiktoken.model",
+    "tokenization_kimi.py",
     "tokenizer.json",
     "tokenizer.model",
     "tokenizer.model.v1",
@@ -238,9 +240,13 @@ static int write_config(const struct pt_origin *origin, const char *directory,
      * lack. transformers has renamed the type's key, and each release reads its own. */
     json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", pt_model_architecture(model),
                                 "dtype", "float32", "torch_dtype", "float32");
+    /* transformers knows Kimi K2's own type only from the code that auto_map names. */
+    if (!strcmp(pt_model_type(model), "kimi_k2"))
+        changes = pt_json_set(changes, "model_type", json_string("deepseek_v3"));
     /* These name files that an export does not have. */
     json_object_del(config, "auto_map");
     json_object_del(config, "transformers_weights");
+    json_object_del(config, "quantization_config"); /* its weights are plain */
     if (json_object_update_new(config, changes) ? pt_out_of_memory(error)
                                                 : pt_config_make_portable(config, model, error)) {
         json_decref(config);

@@ -136,9 +136,17 @@ int pt_safetensors_find(const struct pt_safetensors *files, const char *name)
     return index ? (int)json_integer_value(index) : -1;
 }
 
-/* Bytes per element of a type that we can read, else 0. */
+struct pt_raw_tensor pt_safetensors_raw(const struct pt_safetensors *files, int index)
+{
+    const struct tensor_entry *entry = &files->entries[index];
+    return (struct pt_raw_tensor){entry->type, &files->shards[entry->shard], entry->offset};
+}
+
+/* Bytes per element of a type that we know, else 0. */
 static int type_width(const char *type)
 {
+    if (!strcmp(type, "U8") || !strcmp(type, "F8_E4M3") || !strcmp(type, "F8_E8M0"))
+        return 1;
     if (!strcmp(type, "F32"))
         return 4;
     return !strcmp(type, "BF16") || !strcmp(type, "F16") ? 2 : 0;
@@ -164,7 +172,7 @@ static int locate(const struct pt_safetensors *files, int index, const struct pt
     const struct pt_stored_tensor *tensor = &entry->tensor;
     const struct pt_file *file = &files->shards[entry->shard];
     int width = type_width(entry->type);
-    if (!width)
+    if (width < 2)
         return pt_refuse(
             error,
             "%s: tensor %s has type %s, not F32, BF16 or F16; use the model's unquantised release",

@@ -60,6 +60,15 @@ const struct pt_file *pt_safetensors_file(const struct pt_safetensors *files, in
  */
 int pt_safetensors_find(const struct pt_safetensors *files, const char *name);
 
+/* For a caller that decodes U8, F8_E4M3 or F8_E8M0 itself. Those have a byte for each element. */
+struct pt_raw_tensor {
+    const char *type; /* as the header spells it */
+    const struct pt_file *file;
+    int64_t offset;
+};
+
+struct pt_raw_tensor pt_safetensors_raw(const struct pt_safetensors *files, int index);
+
 /* `values` is the box, row by row with no gaps. Reading converts from F32, BF16 or F16. */
 int pt_safetensors_read(struct pt_safetensors *files, int index, const struct pt_stored_box *box,
                         float *values, struct pt_error *error);

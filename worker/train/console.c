@@ -88,6 +88,9 @@ static void summarise(const struct pt_trainer *trainer)
            trainer->resuming       ? "a checkpoint"
            : trainer->import.files ? "its saved weights"
                                    : "scratch");
+    if (trainer->import.widened && !trainer->resuming)
+        NOTICE("the saved %s weights were widened, and are trained and exported unquantised",
+               trainer->import.widened);
     describe_data(trainer);
     NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s%s; rank 0 takes %lld MiB", degrees->dp,
            degrees->tp, degrees->pp, degrees->cp, degrees->ep, trainer->engine->name, device.name,

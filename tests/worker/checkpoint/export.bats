@@ -14,8 +14,11 @@ round_trip() {
     alone --model out "${options[@]}" --steps 1 --skip-batches 2 --metrics out.jsonl
     same_metrics out.jsonl <(jq -c 'select(.step == 3) | del(.step)' run.jsonl) 1e-4
     jq -e --slurpfile was "$FIXTURES/$1/config.json" \
-        '. as $now | .rope_theta == $was[0].rope_parameters.rope_theta and
-        ($was[0] + {dtype: "float32", torch_dtype: "float32"} | to_entries
+        '. as $now | .rope_theta == ($was[0].rope_parameters | .full_attention // .).rope_theta and
+        ($was[0] + {dtype: "float32", torch_dtype: "float32"}
+         | if .rope_parameters.rope_type == "longrope" then
+             .rope_parameters.factor = .max_position_embeddings / .original_max_position_embeddings
+           else . end | to_entries
          | all(.value == null or .value == $now[.key]))' out/config.json
 }
 
@@ -27,6 +30,24 @@ round_trip() {
 @test "qwen2" { round_trip qwen2 1 ""; }
 @test "qwen3" { round_trip qwen3 1 ""; }
 @test "qwen3-moe" { round_trip qwen3-moe-fused 1 ""; }
+@test "deepseek-v3" { round_trip deepseek-v3 4 tp=2,pp=2,ep=2; }
+@test "gpt-oss" { round_trip gpt-oss 4 tp=2,dp=2,ep=2,zero=3; }
+@test "gemma3" { round_trip gemma3 2 pp=2; }
+@test "phi3" { round_trip phi3 2 tp=2; }
+
+@test "experts that are stored transposed move in long stretches, both ways" {
+    strace -o /dev/null true || skip "needs strace, and leave to use ptrace"
+    # More than is staged at a time, in rows that do not divide that.
+    jq '.hidden_size = 600 | .intermediate_size = 1500 | .num_local_experts = 2 |
+        .num_hidden_layers = 1 | del(.layer_types)' "$FIXTURES/gpt-oss/config.json" >wide.json
+    local options=(--data "$TEXT" --seq 2 --batch 1 --steps 1 --lr 0) log
+    strace -o writes -e trace=pwrite64 pentad-train --model wide.json "${options[@]}" --export first
+    strace -o reads -e trace=pread64 pentad-train --model first "${options[@]}" --export second
+    cmp first/model.safetensors second/model.safetensors
+    for log in writes reads; do
+        (($(grep -c ' = 4$' $log) < 10 && $(wc -l <$log) < 6000))
+    done
+}
 
 @test "a large model has shards and an index, and its state several blocks" {
     need_ranks

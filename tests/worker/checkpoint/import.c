@@ -94,12 +94,60 @@ static void a_head_that_is_not_the_embedding_is_noticed(void **state)
     assert_false(has_own_head("tests/fixtures/llama-tied"));
 }
 
+struct twins {
+    struct pt_import quantized, plain;
+};
+
+/* Boxes that start and end inside blocks, and inside MXFP4's bytes. */
+static int compare_boxes(void *context, struct pt_canonical tensor, struct pt_error *error)
+{
+    struct twins *twins = context;
+    for (int64_t first = 0; first < 40; first += 3) {
+        struct pt_segment piece = {.tensor = tensor,
+                                   .first_row = first % tensor.shape.rows,
+                                   .first_col = first % tensor.shape.cols};
+        piece.rows = pt_min(first + 1, tensor.shape.rows - piece.first_row);
+        piece.cols = pt_min(40 - first / 2, tensor.shape.cols - piece.first_col);
+        float got[40 * 40], expected[40 * 40];
+        assert_int_equal(pt_imported_weights(&twins->quantized, &piece, got, error), 0);
+        assert_int_equal(pt_imported_weights(&twins->plain, &piece, expected, error), 0);
+        assert_memory_equal(got, expected, piece.rows * piece.cols * sizeof *got);
+    }
+    return 0;
+}
+
+static void any_box_of_quantised_weights_is_what_pytorch_makes_of_it(void **state)
+{
+    (void)state;
+    static const char *const fixtures[][2] = {
+        {"tests/fixtures/deepseek-v3-fp8", "tests/fixtures/deepseek-v3-fp8/widened"},
+        {"tests/fixtures/qwen3-moe-fp8", "tests/fixtures/qwen3-moe-fp8/widened"},
+        {"tests/fixtures/gpt-oss-mxfp4", "tests/fixtures/gpt-oss-mxfp4/widened"},
+    };
+    for (int i = 0; i < PT_COUNT(fixtures); i++) {
+        char quantized[PATH_MAX], plain[PATH_MAX];
+        struct pt_model model = read_path(source_path(quantized, fixtures[i][0]));
+        struct twins twins;
+        struct pt_error error;
+        source_path(plain, fixtures[i][1]);
+        assert_int_equal(pt_import_open(&twins.quantized, &model, quantized, &error), 0);
+        assert_int_equal(pt_import_open(&twins.plain, &model, plain, &error), 0);
+        assert_non_null(twins.quantized.widened);
+        assert_null(twins.plain.widened);
+        assert_int_equal(pt_canonical_each(&model, compare_boxes, &twins, &error), 0);
+        pt_import_close(&twins.quantized);
+        pt_import_close(&twins.plain);
+        assert_int_equal(digest(quantized, 3), digest(plain, 1));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_digest_depends_on_the_weights_alone),
         cmocka_unit_test(one_changed_weight_changes_the_digest),
         cmocka_unit_test(a_head_that_is_not_the_embedding_is_noticed),
+        cmocka_unit_test(any_box_of_quantised_weights_is_what_pytorch_makes_of_it),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }

@@ -20,6 +20,7 @@ EXTRA_DIST += tests/bench/kill-9.sh
 if HAVE_BATS
 TESTS += tests/worker/checkpoint/checkpoint.bats tests/worker/checkpoint/export.bats
 TESTS += tests/worker/checkpoint/identity.bats tests/worker/checkpoint/weights.bats
+TESTS += tests/worker/checkpoint/quantized.bats
 LONG_TESTS += tests/worker/checkpoint/keeping.bats
 if HAVE_PMIX
 if HAVE_MPI
@@ -34,6 +35,7 @@ EXTRA_DIST += \
 	tests/worker/checkpoint/export.bats \
 	tests/worker/checkpoint/identity.bats \
 	tests/worker/checkpoint/keeping.bats \
+	tests/worker/checkpoint/quantized.bats \
 	tests/worker/checkpoint/resume.bats \
 	tests/worker/checkpoint/sequences.py \
 	tests/worker/checkpoint/weights.bats

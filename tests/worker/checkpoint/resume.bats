@@ -63,6 +63,19 @@ relay() {
     [[ $(cd c/step-00000006 && echo state-*) == 'state-00000.bin state-00001.bin' ]]
 }
 
+@test "the bias that balances experts goes along to another layout" {
+    local options=("${TINY[@]}" --model "$FIXTURES/deepseek-v3" --eps 1e-5 --expert-bias-rate 0.05)
+    on 4 tp=2,pp=2,ep=2 "${options[@]}" --steps 2 --checkpoint c --metrics relay.jsonl
+    on 2 dp=2,ep=2,zero=3 "${options[@]}" --steps 4 --checkpoint c --metrics relay.jsonl --export relay
+    alone "${options[@]}" --steps 4 --metrics one.jsonl --export one
+    same_metrics relay.jsonl one.jsonl 1e-4
+    tensors compare relay one 1e-3 1e-5
+    # With no learning, only the bias can tell an export from the model.
+    alone "${options[@]}" --steps 2 --lr 0 --export moved
+    run ! tensors compare moved "$FIXTURES/deepseek-v3" 1e-3 1e-5
+    [[ $output == *e_score_correction_bias* ]]
+}
+
 @test "from cpu to cuda and back" {
     small_gpu_model
     alone "${SMALL[@]}" --steps 6 --metrics one.jsonl
