@@ -86,7 +86,7 @@ like_widened() {
 
 @test "such a config needs no weights, and may come with plain ones" {
     model deepseek-v3-fp8
-    pentad-train --model model --seq 8 --batch 4 --dry-run
+    pentad-train --model model --seq 8 --batch 4 --backend cpu --dry-run
     run -0 "${RUN[@]}" --model model/config.json
     [[ $output == *'from scratch'* && $output != *widened* ]]
     mv model/widened/model.safetensors model
