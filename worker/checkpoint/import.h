@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_IMPORT_H
 #define PENTAD_WORKER_CHECKPOINT_IMPORT_H
 
-#include "worker/checkpoint/names.h"
+#include "worker/checkpoint/storage.h"
 
 struct pt_import {
     const struct pt_model *model;

@@ -14,7 +14,7 @@ worker_libtrainer_la_SOURCES += \
 	worker/checkpoint/import_digest.c \
 	worker/checkpoint/index.c worker/checkpoint/index.h \
 	worker/checkpoint/manifest.c worker/checkpoint/manifest.h \
-	worker/checkpoint/names.c worker/checkpoint/names.h \
+	worker/checkpoint/storage.c worker/checkpoint/storage.h \
 	worker/checkpoint/origin.c worker/checkpoint/origin.h \
 	worker/checkpoint/output.c worker/checkpoint/output.h \
 	worker/checkpoint/quantized.c worker/checkpoint/quantized.h \

@@ -5,7 +5,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_OUTPUT_H
 #define PENTAD_WORKER_CHECKPOINT_OUTPUT_H
 
-#include "worker/checkpoint/names.h"
+#include "worker/checkpoint/storage.h"
 #include "worker/optim/adamw.h"
 
 struct pt_output_file {

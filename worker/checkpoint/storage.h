@@ -1,6 +1,6 @@
 /* Pieces of canonical tensors, to and from their places in Hugging Face files. */
-#ifndef PENTAD_WORKER_CHECKPOINT_NAMES_H
-#define PENTAD_WORKER_CHECKPOINT_NAMES_H
+#ifndef PENTAD_WORKER_CHECKPOINT_STORAGE_H
+#define PENTAD_WORKER_CHECKPOINT_STORAGE_H
 
 #include "model/parameters.h"
 #include "worker/checkpoint/quantized.h"

@@ -1,4 +1,4 @@
-#include "worker/checkpoint/names.h"
+#include "worker/checkpoint/storage.h"
 
 #include <stdlib.h>
 
