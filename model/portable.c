@@ -6,6 +6,9 @@
 static json_t *typed(const struct pt_setting *setting, const json_t *value,
                      const struct pt_model *model)
 {
+    /* To transformers, a rank of 0 is still a matrix. */
+    if (setting->offset == PT_LAYER(attention.latent.query_rank) && json_number_value(value) == 0)
+        return json_null();
     switch (setting->kind) {
     case PT_SETTING_FLAG:
     case PT_SETTING_NEGATED_FLAG:
@@ -83,8 +86,6 @@ static json_t *parameters_of(const struct pt_rope_spec *rope, json_t *source)
 static int write_older_keys(json_t *config, const struct pt_rope_spec *rope, json_t *source)
 {
     json_t *scaling = rope->type == PT_ROPE_DEFAULT ? json_null() : scaling_of(rope, source);
-    if (rope->type == PT_ROPE_LONGROPE) /* Phi-3 has kept to the older key */
-        json_object_set(scaling, "type", json_object_get(scaling, "rope_type"));
     return json_object_update_new(
         config, json_pack("{s:f, s:o}", "rope_theta", rope->theta, "rope_scaling", scaling));
 }
@@ -101,6 +102,24 @@ static const struct pt_rope_spec *find_rope(const struct pt_model *model, bool w
     return found;
 }
 
+/*
+ * transformers 4 takes Phi-3's rope_scaling with these three keys alone. 5 prefers it to
+ * rope_parameters, so that is only for where the others follow from the config.
+ */
+static int shorten_longrope(json_t *config, const struct pt_model *model,
+                            const struct pt_rope_spec *rope)
+{
+    json_t *scaling = json_object_get(config, "rope_scaling");
+    if (json_is_number(json_object_get(scaling, "attention_factor")) ||
+        rope->factor != (double)model->positions / rope->original_positions)
+        return 0;
+    return json_object_update_new(
+        config, json_pack("{s:i, s:{s:s, s:O, s:O}}", "original_max_position_embeddings",
+                          rope->original_positions, "rope_scaling", "type", "longrope",
+                          "short_factor", json_object_get(scaling, "short_factor"), "long_factor",
+                          json_object_get(scaling, "long_factor")));
+}
+
 static int write_rope(json_t *config, const struct pt_model *model, const struct pt_rope_spec *rope)
 {
     json_t *older = json_object_get(config, "rope_scaling");
@@ -112,8 +131,9 @@ static int write_rope(json_t *config, const struct pt_model *model, const struct
         json_object_set(parameters, "partial_rotary_factor", fraction);
         json_object_set(config, "partial_rotary_factor", fraction);
     }
-    int status = write_older_keys(config, rope, parameters);
-    return json_object_set_new(config, "rope_parameters", parameters) || status;
+    bool failed = write_older_keys(config, rope, parameters) ||
+                  (rope->type == PT_ROPE_LONGROPE && shorten_longrope(config, model, rope));
+    return json_object_set_new(config, "rope_parameters", parameters) || failed;
 }
 
 static int write_rope_by_layer_type(json_t *config, const struct pt_model *model)

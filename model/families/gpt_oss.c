@@ -14,6 +14,16 @@ static const struct pt_setting settings[] = {
     {0},
 };
 
+/* The published configs weigh the balance loss by 0.9, more than the model's own, and leave it off.
+ */
+static int read_balance_loss(json_t *json, struct pt_config *config, struct pt_error *error)
+{
+    (void)error;
+    if (!json_is_true(json_object_get(json, "output_router_logits")))
+        config->model.balance_weight = 0;
+    return 0;
+}
+
 static const struct pt_hf_name names[] = {
     {"experts.router", "model.layers.#.mlp.router", false},
     {"experts.gate_up", "model.layers.#.mlp.experts.gate_up_proj", true},
@@ -35,5 +45,6 @@ const struct pt_family pt_gpt_oss_family = {
     .layer_types = true,
     .rope_parameters = "{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false, "
                        "\"original_max_position_embeddings\": 4096}",
+    .read_more = read_balance_loss,
     .names = names,
 };

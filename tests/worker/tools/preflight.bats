@@ -67,7 +67,7 @@ trains_with() {
     trains_with cudnn dense 1 ""
     (($(grep -c 'rank 0 on .*: cuBLASLt .* disagrees .* not used' dense.out) == 1))
 
-    JOB=(--model "$MODELS/gpu-gpt2.json" --seq 32 --batch 2 --steps 1) # with biases
+    JOB=(--model "$MODELS/gpu-gpt2.json" --seq 32 --batch 2 --steps 1 --dropout 0) # with biases
     train cpu 1 "" "${JOB[@]}"
     REFERENCE=cpu trains_with cudnn biased 2 tp=2
 }
