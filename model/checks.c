@@ -21,10 +21,11 @@ const char *pt_model_type(const struct pt_model *model)
 int pt_model_check_size(const struct pt_model *model, struct pt_error *error)
 {
     const struct pt_attention_spec *attention = &model->specs[0].attention;
-    if (attention->heads * pt_max(attention->head_dim, pt_value_dim(attention)) > PT_MAX_WIDTH)
+    int head = (int)pt_max(attention->head_dim, pt_value_dim(attention));
+    if ((int64_t)attention->heads * head > PT_MAX_WIDTH)
         return pt_refuse(error,
                          "%d heads of size %d are wider than the limit, %d; " PT_CHECK_CONFIG,
-                         attention->heads, attention->head_dim, PT_MAX_WIDTH);
+                         attention->heads, head, PT_MAX_WIDTH);
     const struct pt_mlp_spec *mlp = &model->specs[0].mlp;
     if ((int64_t)mlp->shared_experts * mlp->width > PT_MAX_WIDTH)
         return pt_refuse(
@@ -80,9 +81,47 @@ int pt_model_check_trainable(const struct pt_model *model, struct pt_error *erro
     return usual->mlp.router.groups > 1 ? check_groups(&usual->mlp, error) : 0;
 }
 
+const struct pt_kernel_limits pt_cpu_limits = {"cpu", .alignment = 1, .largest_head = 512};
+const struct pt_kernel_limits pt_cuda_limits = {"cuda", .alignment = 8, .largest_head = 256};
+
+int pt_model_check_kernels(const struct pt_model *model, const struct pt_kernel_limits *limits,
+                           struct pt_error *error)
+{
+    /* The cpu backend takes every model that another one does. */
+    const char *alternative =
+        limits->alignment > 1 ? "--backend cpu, or another stack" : "another stack";
+    /* Layers differ only in ways that leave these as they are, or make them 0. */
+    const struct pt_attention_spec *attention = &model->specs[0].attention;
+    const int heads[] = {attention->head_dim, pt_value_dim(attention)};
+    const struct {
+        const char *name;
+        int size;
+    } widths[] = {
+        {"hidden size", model->hidden},
+        {"rotary part of a head", pt_rope_dim(attention)},
+        {"q_lora_rank", attention->latent.query_rank},
+        {"kv_lora_rank", attention->latent.kv_rank},
+    };
+    for (int i = 0; i < PT_COUNT(heads); i++)
+        if (heads[i] % limits->alignment || heads[i] > limits->largest_head)
+            return pt_refuse(error,
+                             "the %s backend handles attention heads of size %d to %d, in steps of "
+                             "%d, and this model's are %d; use %s",
+                             limits->backend, limits->alignment, limits->largest_head,
+                             limits->alignment, heads[i], alternative);
+    for (int i = 0; i < PT_COUNT(widths); i++)
+        if (widths[i].size % limits->alignment)
+            return pt_refuse(error,
+                             "the %s backend needs a %s that is a multiple of %d, and this "
+                             "model's is %d; use %s",
+                             limits->backend, widths[i].name, limits->alignment, widths[i].size,
+                             alternative);
+    return 0;
+}
+
 static bool fits_tp(const struct pt_attention_spec *attention, int tp)
 {
-    return attention->heads % tp == 0 &&
+    return attention->heads % tp == 0 && attention->delta.key_heads % tp == 0 &&
            (attention->kv_heads % tp == 0 || tp % attention->kv_heads == 0);
 }
 
@@ -97,6 +136,10 @@ static int refuse_tp(const struct pt_attention_spec *attention, int tp, struct p
     if (attention->heads % tp)
         return pt_refuse(error, "tp=%d does not divide the model's %d attention heads; use %s", tp,
                          attention->heads, choices);
+    if (attention->delta.key_heads % tp)
+        return pt_refuse(
+            error, "tp=%d does not divide the %d key heads of the model's linear attention; use %s",
+            tp, attention->delta.key_heads, choices);
     return pt_refuse(error,
                      "tp=%d is neither a divisor nor a multiple of the model's %d key-value "
                      "heads; use %s",

@@ -22,9 +22,47 @@ const struct pt_family *pt_family_of(const struct pt_model *model)
     return families[model->family];
 }
 
-static int find_family(const json_t *config, int *family, struct pt_error *error)
+/* Multimodal types, and their text parts' where those are shaped as another family is. */
+static const char *const text_families[][2] = {
+    {"gemma3", "gemma3_text"},
+    {"glm4v_moe_text", "glm4_moe"},
+    {"kimi_k25", "kimi_k2"},
+    {"llama4", "llama4_text"},
+    {"llava", "llama"},
+    {"mistral3", "mistral"},
+    {"qwen2_5_vl", "qwen2"},
+    {"qwen2_5_vl_text", "qwen2"},
+    {"qwen2_vl", "qwen2"},
+    {"qwen2_vl_text", "qwen2"},
+    {"qwen3_5", "qwen3_5_text"},
+    {"qwen3_5_moe", "qwen3_5_moe_text"},
+    {"qwen3_vl_moe_text", "qwen3_moe"},
+    {"qwen3_vl_text", "qwen3"},
+};
+
+static const char *type_of(const json_t *config)
 {
-    const char *type = json_string_value(json_object_get(config, "model_type"));
+    return json_string_value(json_object_get(config, "model_type"));
+}
+
+static const char *text_family_of(const char *type)
+{
+    for (int i = 0; type && i < PT_COUNT(text_families); i++)
+        if (!strcmp(type, text_families[i][0]))
+            return text_families[i][1];
+    return type;
+}
+
+static bool is_known(const char *type)
+{
+    for (const struct pt_family *const *row = families + 1; *row; row++)
+        if (!strcasecmp(type, (*row)->name))
+            return true;
+    return false;
+}
+
+static int find_family(const char *type, int *family, struct pt_error *error)
+{
     char known[512] = "";
     for (const struct pt_family *const *row = families + 1; *row; row++) {
         *family = (int)(row - families);
@@ -96,6 +134,8 @@ static int read_common(const json_t *config, struct pt_model *model, struct pt_e
         {"moe_layer_freq", "[1]"},
         {0},
     };
+    if (*model->unsupported)
+        return pt_config_check_restrictions(config, costly, error);
     /* transformers would load this file, and we another. */
     const char *weights = json_string_value(json_object_get(config, "transformers_weights"));
     if (weights && strcmp(weights, "model.safetensors") != 0 &&
@@ -116,14 +156,18 @@ static bool is_type(const json_t *types, int layer, const char *name)
     return type && !strcmp(type, name);
 }
 
-static int check_layer_types(const json_t *types, int layers, struct pt_error *error)
+static int check_layer_types(const json_t *types, const struct pt_model *model,
+                             struct pt_error *error)
 {
+    const char *local = pt_family_of(model)->local_type;
+    int layers = model->layers;
     if (json_array_size(types) != (size_t)layers)
         return pt_refuse(error, "layer_types lists %zu layers of %d; " PT_CHECK_CONFIG,
                          json_array_size(types), layers);
     for (int i = 0; i < layers; i++) {
         const char *type = json_string_value(json_array_get(types, i));
-        if (!is_type(types, i, "sliding_attention") && !is_type(types, i, "full_attention"))
+        if (!is_type(types, i, local ? local : "sliding_attention") &&
+            !is_type(types, i, "full_attention"))
             return pt_refuse(
                 error,
                 "layer_types[%d] is \"%.60s\", which is not implemented; " PT_USE_ANOTHER_STACK, i,
@@ -193,6 +237,9 @@ static int read_window(json_t *json, struct pt_config *config, struct pt_error *
          PT_MAX_POSITIONS, NULL},
         {"max_window_layers", PT_SETTING_COUNT, offsetof(struct window_keys, first_layer), 28,
          PT_MAX_LAYERS, NULL},
+        {0},
+    };
+    const struct pt_setting period[] = {
         {family->window_period_key, PT_SETTING_SIZE, offsetof(struct window_keys, period),
          family->window_period, PT_MAX_LAYERS, NULL},
         {0},
@@ -203,17 +250,20 @@ static int read_window(json_t *json, struct pt_config *config, struct pt_error *
     if ((family->window_rule > PT_WINDOW_ALWAYS &&
          pt_config_read_settings(json, switches, &asked, error)) ||
         (asked.used && pt_config_read_settings(json, settings, &asked, error)) ||
+        pt_config_read_settings(json, period, &asked, error) ||
         pt_config_find_list(json, "layer_types", &types, error) ||
-        (types && check_layer_types(types, model->layers, error)))
+        (types && check_layer_types(types, model, error)))
         return -1;
 
     int first = family->window_rule == PT_WINDOW_LATE ? asked.first_layer : 0;
+    int end = family->window_rule == PT_WINDOW_EARLY ? asked.first_layer : model->layers;
     *window = 0;
     for (int i = 0; i < model->layers; i++) {
         if (types && family->layer_types)
             config->full[i] = is_type(types, i, "full_attention");
         else
-            config->full[i] = asked.period ? (i + 1) % asked.period == 0 : i < first;
+            config->full[i] =
+                i < first || i >= end || (asked.period && (i + 1) % asked.period == 0);
         *window = config->full[i] ? *window : asked.window;
     }
     return 0;
@@ -241,8 +291,26 @@ int pt_config_read_no_rope_layers(json_t *json, struct pt_config *config, struct
     return 0;
 }
 
+int pt_config_mark_dense_layers(const json_t *json, const char *key, bool dense,
+                                struct pt_config *config, struct pt_error *error)
+{
+    int layers = config->model.layers;
+    const json_t *list;
+    if (pt_config_find_list(json, key, &list, error))
+        return -1;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        double layer = json_is_number(item) ? json_number_value(item) : -1;
+        if (layer < 0 || layer >= layers || layer != (int)layer)
+            return pt_refuse(error, "%s[%zu] is not a layer from 0 to %d; " PT_CHECK_CONFIG, key, i,
+                             layers - 1);
+        config->dense[(int)layer] = dense;
+    }
+    return 0;
+}
+
 /* The ways in which a layer may differ from the usual one. */
-enum { FULL = 1, DENSE = 2, NO_ROPE = 4, ALL_TRAITS = 7 };
+enum { FULL = 1, DENSE = 2, NO_ROPE = 4, LINEAR = 8, ALL_TRAITS = 15 };
 
 static int traits_of(const struct pt_config *config, int layer)
 {
@@ -250,7 +318,8 @@ static int traits_of(const struct pt_config *config, int layer)
     bool full = config->full[layer] && (usual->attention.window || config->full_rope.theta > 0);
     bool dense =
         usual->mlp.experts && (config->dense[layer] || layer < config->leading_dense_layers);
-    return full * FULL | dense * DENSE | config->no_rope[layer] * NO_ROPE;
+    bool linear = usual->attention.delta.key_heads && !config->full[layer];
+    return full * FULL | dense * DENSE | config->no_rope[layer] * NO_ROPE | linear * LINEAR;
 }
 
 static void apply_traits(const struct pt_config *config, int traits, struct pt_layer_spec *layer)
@@ -259,15 +328,17 @@ static void apply_traits(const struct pt_config *config, int traits, struct pt_l
         layer->attention.window = 0;
     if (traits & FULL && config->full_rope.theta > 0)
         layer->attention.rope = config->full_rope;
-    if (traits & NO_ROPE)
+    if (traits & LINEAR)
+        layer->attention.linear = true;
+    if (traits & (NO_ROPE | LINEAR))
         layer->attention.rope = (struct pt_rope_spec){0};
     if (traits & DENSE)
         layer->mlp = (struct pt_mlp_spec){config->dense_width, layer->mlp.gated, layer->mlp.bias,
                                           .activation = layer->mlp.activation};
 }
 
-/* Makes a variant of the usual layer for each mix of traits. No family has more than two traits. */
-static void list_layers(struct pt_config *config)
+/* Makes a variant of the usual layer for each mix of traits. */
+static int list_layers(struct pt_config *config, struct pt_error *error)
 {
     struct pt_model *model = &config->model;
     int shared = ALL_TRAITS, index_of[ALL_TRAITS + 1] = {0};
@@ -278,6 +349,9 @@ static void list_layers(struct pt_config *config)
         if (!traits)
             continue;
         if (!index_of[traits]) {
+            if (model->variants == PT_MAX_LAYER_SPECS - 1)
+                return pt_refuse(error, "the layers are of over %d kinds; " PT_CHECK_CONFIG,
+                                 PT_MAX_LAYER_SPECS);
             index_of[traits] = ++model->variants;
             model->specs[model->variants] = model->specs[0];
             apply_traits(config, traits | shared, &model->specs[model->variants]);
@@ -286,6 +360,7 @@ static void list_layers(struct pt_config *config)
         model->variant_layers[index_of[traits]]++;
     }
     apply_traits(config, shared, &model->specs[0]);
+    return 0;
 }
 
 static int derive_sizes(struct pt_model *model, struct pt_error *error)
@@ -324,31 +399,73 @@ static int check_shape(const struct pt_layer_spec *layer, struct pt_error *error
     return 0;
 }
 
-static int interpret(json_t *json, struct pt_model *result, struct pt_error *error)
+/* `whole` is the type of the multimodal model that this is the text part of, or NULL. */
+static int read_family(json_t *json, const char *type, const char *whole, struct pt_model *result,
+                       struct pt_error *error)
 {
     int row;
-    if (find_family(json, &row, error))
+    if (find_family(type, &row, error))
         return -1;
     const struct pt_family *family = families[row];
     struct pt_config config = {.model = family->fixed};
     struct pt_model *model = &config.model;
     model->family = row;
+    if (!family->architecture)
+        pt_append(model->unsupported, sizeof model->unsupported,
+                  "model_type \"%.60s\" can be planned and placed, but its training is not "
+                  "implemented; " PT_USE_ANOTHER_STACK,
+                  whole ? whole : type);
+    else if (whole)
+        pt_append(model->unsupported, sizeof model->unsupported,
+                  "model_type \"%.60s\" is multimodal, and only text models can be trained; load "
+                  "its language model into transformers' %s, and call save_pretrained with a new "
+                  "directory",
+                  whole, family->architecture);
+    /* RoPE's settings cost nothing, and so matter only to a model that can be trained. */
+    bool turns = model->specs[0].attention.rope.theta > 0 && !*model->unsupported;
     if (read_common(json, model, error) ||
         pt_config_note_unsupported(json, NULL, family->restrictions, model, error) ||
         pt_config_check_spelling(json, family->settings, error) ||
         pt_config_read_settings(json, family->settings, &config, error) ||
         read_activation(json, model, error) || read_window(json, &config, error) ||
         (family->read_more && family->read_more(json, &config, error)) ||
-        derive_sizes(model, error) ||
-        (model->specs[0].attention.rope.theta > 0 && pt_config_read_rope(json, &config, error)))
+        derive_sizes(model, error) || (turns && pt_config_read_rope(json, &config, error)) ||
+        list_layers(&config, error))
         return -1;
     read_padding(json, model);
-    list_layers(&config);
     *result = *model;
     return check_shape(&model->specs[0], error) ? -1 : pt_model_check_size(model, error);
 }
 
-static int parse(const char *text, struct pt_model *model, struct pt_error *error)
+static int interpret(json_t *json, bool any, struct pt_model *model, struct pt_error *error)
+{
+    const char *outer = type_of(json), *type = outer, *tie = "tie_word_embeddings";
+    json_t *text = json_object_get(json, "text_config");
+    if (!outer || is_known(outer) || !json_is_object(text))
+        text = json;
+    if (type_of(text))
+        type = type_of(text);
+    if (text != json && !json_object_get(text, tie) && json_object_get(json, tie) &&
+        json_object_set(text, tie, json_object_get(json, tie)))
+        return pt_out_of_memory(error);
+
+    /* Ministral 3 is shaped as Mistral is, but is no multimodal model when it stands alone. */
+    const char *family =
+        text != json && !strcmp(type, "ministral3") ? "mistral" : text_family_of(type);
+    if (any && family && !is_known(family)) {
+        pt_config_read_common_fields(text, model);
+        pt_append(model->unsupported, sizeof model->unsupported, "model_type \"%.60s\" is unknown",
+                  type);
+        return pt_model_check_size(model, error);
+    }
+    int status =
+        read_family(text, family, text != json || family != type ? outer : NULL, model, error);
+    if (status && text != json)
+        pt_error_prefix(error, "text_config");
+    return status;
+}
+
+static int parse(const char *text, bool any, struct pt_model *model, struct pt_error *error)
 {
     if (!text[strspn(text, " \t\r\n")])
         return pt_refuse(error, "the file is empty; download or write it again");
@@ -358,18 +475,24 @@ static int parse(const char *text, struct pt_model *model, struct pt_error *erro
     if (!config)
         return pt_refuse(error, "line %d, column %d: %s; correct the JSON there", problem.line,
                          problem.column, problem.text);
-    int result = interpret(config, model, error);
+    int result = interpret(config, any, model, error);
     json_decref(config);
+    return result;
+}
+
+static int parse_named(const char *text, const char *name, bool any, struct pt_model *model,
+                       struct pt_error *error)
+{
+    int result = parse(text, any, model, error);
+    if (result)
+        pt_error_prefix(error, "%s", name);
     return result;
 }
 
 int pt_model_parse(const char *text, const char *name, struct pt_model *model,
                    struct pt_error *error)
 {
-    int result = parse(text, model, error);
-    if (result)
-        pt_error_prefix(error, "%s", name);
-    return result;
+    return parse_named(text, name, false, model, error);
 }
 
 int pt_model_read_text(const char *file, char **text, struct pt_error *error)
@@ -377,7 +500,7 @@ int pt_model_read_text(const char *file, char **text, struct pt_error *error)
     return pt_json_read_text(file, MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, text, error);
 }
 
-int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error)
+static int read_path(const char *path, bool any, struct pt_model *model, struct pt_error *error)
 {
     if (!pt_path_exists(path))
         return pt_refuse(error,
@@ -393,9 +516,19 @@ int pt_model_read(const char *path, struct pt_model *model, struct pt_error *err
     if (pt_path_format(file, error, "%s%s", path, pt_path_is_directory(path) ? name : "") ||
         pt_model_read_text(file, &text, error))
         return -1;
-    int result = pt_model_parse(text, file, model, error);
+    int result = parse_named(text, file, any, model, error);
     free(text);
     return result;
+}
+
+int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error)
+{
+    return read_path(path, false, model, error);
+}
+
+int pt_model_read_any(const char *path, struct pt_model *model, struct pt_error *error)
+{
+    return read_path(path, true, model, error);
 }
 
 void pt_model_set_dropout(struct pt_model *model, double probability)

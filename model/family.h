@@ -46,6 +46,7 @@ enum pt_window_rule {
     PT_WINDOW_ALWAYS,   /* all */
     PT_WINDOW_SWITCHED, /* all, if use_sliding_window is true */
     PT_WINDOW_LATE,     /* those from max_window_layers on, if use_sliding_window is true */
+    PT_WINDOW_EARLY,    /* those before max_window_layers, if use_sliding_window is true */
 };
 
 /* What a family's keys are read into. They describe the usual layer, and how others differ. */
@@ -68,7 +69,7 @@ struct pt_hf_name {
 
 struct pt_family {
     const char *name;         /* model_type */
-    const char *architecture; /* transformers' class */
+    const char *architecture; /* transformers' class; NULL if the family is only planned */
     struct pt_model fixed;    /* what no key changes, and RoPE's and the window's defaults */
     const struct pt_setting *settings;
     const struct pt_restriction *restrictions; /* optional, and of the worker alone */
@@ -78,6 +79,7 @@ struct pt_family {
     int window_period;             /* if set, the last of every so many layers has no window */
     const char *window_period_key; /* optional */
     bool layer_types;              /* where that key is given, it chooses the layers instead */
+    const char *local_type; /* its name for a layer that is not full; NULL for a sliding one */
 
     double rope_fraction;        /* the default partial_rotary_factor; 0 if it is not heeded */
     const char *rope_parameters; /* optional: their default, as JSON */
@@ -132,6 +134,10 @@ enum { PT_MAX_POSITIONS = 1 << 30 };
     {key, PT_SETTING_SIZE, PT_LAYER(mlp.experts), count, PT_MAX_EXPERTS, alias},                   \
     {"num_experts_per_tok", PT_SETTING_SIZE, PT_LAYER(mlp.top_k), chosen, PT_MAX_EXPERTS, NULL}
 
+#define PT_SHARED_EXPERT_KEY(fallback)                                                             \
+    {"shared_expert_intermediate_size", PT_SETTING_COUNT, PT_LAYER(mlp.shared_width), fallback,    \
+     PT_MAX_WIDTH, NULL}
+
 /* DeepSeek-V3's experts and router, which others have taken up. */
 #define PT_SIGMOID_ROUTER_KEYS(count, dense_layers, scaling, all_groups, chosen_groups)            \
     PT_EXPERT_KEYS("n_routed_experts", "num_local_experts", count, 8),                             \
@@ -170,6 +176,10 @@ int pt_config_find_list(const json_t *object, const char *key, const json_t **li
 
 /* Despite its name, no_rope_layers has a 1 for each layer that has RoPE. */
 int pt_config_read_no_rope_layers(json_t *json, struct pt_config *config, struct pt_error *error);
+
+/* Sets config->dense to `dense` for each layer that the key lists, if it is there. */
+int pt_config_mark_dense_layers(const json_t *json, const char *key, bool dense,
+                                struct pt_config *config, struct pt_error *error);
 
 /* Fills in the usual layer's RoPE and config->full_rope, given the positions and the heads. */
 int pt_config_read_rope(json_t *json, struct pt_config *config, struct pt_error *error);

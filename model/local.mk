@@ -13,17 +13,21 @@ model_libmodel_la_SOURCES = \
 	model/families/gpt_oss.c \
 	model/families/granite.c \
 	model/families/llama.c \
+	model/families/llama4.c \
 	model/families/mistral.c \
 	model/families/olmo.c \
 	model/families/phi3.c \
 	model/families/qwen.c \
+	model/families/qwen_next.c \
 	model/families/smollm3.c \
+	model/families/unknown.c \
 	model/family.h \
 	model/groups.c model/groups.h \
 	model/hf_names.c model/hf_names.h \
 	model/memory.c model/memory.h \
 	model/model.h \
 	model/modules/attention.c model/modules/attention.h \
+	model/modules/delta_net.c \
 	model/modules/embedding.c model/modules/embedding.h \
 	model/modules/mlp.c model/modules/mlp.h \
 	model/modules/module.c model/modules/module.h \
@@ -31,6 +35,7 @@ model_libmodel_la_SOURCES = \
 	model/portable.c model/portable.h \
 	model/schedule.c model/schedule.h \
 	model/shard.c model/shard.h \
+	model/split.c model/split.h \
 	model/tensors.c model/tensors.h \
 	model/timeline.c model/timeline.h
 model_libmodel_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
@@ -38,7 +43,8 @@ model_libmodel_la_LIBADD = $(JANSSON_LIBS) -lm
 
 if HAVE_CMOCKA
 model_tests = tests/model/config.test tests/model/model.test tests/model/schedule.test \
-	tests/model/shard.test tests/model/timeline.test
+	tests/model/families.test tests/model/shard.test tests/model/split.test \
+	tests/model/timeline.test
 check_PROGRAMS += $(model_tests)
 TESTS += $(model_tests)
 config_test_helpers = \
@@ -47,6 +53,10 @@ model_test_libraries = model/libmodel.la topology/libspec.la common/libbase.la $
 tests_model_config_test_SOURCES = tests/model/config.c $(config_test_helpers)
 tests_model_config_test_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 tests_model_config_test_LDADD = $(model_test_libraries)
+tests_model_families_test_SOURCES = tests/model/families.c $(config_test_helpers)
+tests_model_families_test_LDADD = $(model_test_libraries)
+tests_model_split_test_SOURCES = tests/model/split.c $(config_test_helpers)
+tests_model_split_test_LDADD = $(model_test_libraries)
 tests_model_model_test_SOURCES = tests/model/model.c $(config_test_helpers)
 tests_model_model_test_LDADD = $(model_test_libraries)
 tests_model_schedule_test_SOURCES = tests/model/schedule.c tests/model/pipelines.h

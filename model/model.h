@@ -43,6 +43,13 @@ struct pt_latent_spec {
     int nope_dim, rope_dim, value_dim;
 };
 
+/* Gated DeltaNet, a linear attention. */
+struct pt_delta_spec {
+    int key_heads, value_heads; /* 0 in a model without it */
+    int key_dim, value_dim;
+    int kernel; /* of the convolution along the sequence */
+};
+
 /* An RMS norm on queries and on keys, before the rotation. */
 enum pt_qk_norm_span { PT_NO_QK_NORM, PT_QK_NORM_EACH_HEAD, PT_QK_NORM_ALL_HEADS };
 
@@ -57,6 +64,11 @@ struct pt_attention_spec {
     enum pt_qk_norm_span qk_norm;
     struct pt_rope_spec rope;
     struct pt_latent_spec latent;
+    /* The worker computes none of these. */
+    bool chunked; /* the window does not slide: a query sees only keys in its own chunk */
+    bool gated;   /* the heads' outputs, by a projection as wide as the queries */
+    bool linear;  /* this layer has `delta` in the place of all the above */
+    struct pt_delta_spec delta;
 };
 
 struct pt_router_spec {
@@ -77,6 +89,9 @@ struct pt_mlp_spec {
     int shared_experts; /* that every token visits */
     bool raw_gates;     /* the chosen experts' scores are not scaled to sum to 1 */
     struct pt_router_spec router;
+    /* The worker computes neither of these. */
+    int shared_width; /* of a shared expert that is unlike the others */
+    bool shared_gate; /* a score for each token scales its output */
 };
 
 enum pt_norm_placement { PT_PRE_NORM, PT_POST_NORM, PT_SANDWICH_NORM };
@@ -170,6 +185,12 @@ static inline int pt_model_expert_layers(const struct pt_model *model)
     return layers;
 }
 
+/* Of all shared experts together. */
+static inline int64_t pt_shared_width(const struct pt_mlp_spec *mlp)
+{
+    return mlp->shared_width ? mlp->shared_width : (int64_t)mlp->shared_experts * mlp->width;
+}
+
 static inline int pt_value_dim(const struct pt_attention_spec *attention)
 {
     return attention->latent.kv_rank ? attention->latent.value_dim : attention->head_dim;
@@ -200,7 +221,13 @@ static inline bool pt_scales(double multiplier)
  */
 int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error);
 
-/* Likewise from a config's text. Messages start with `name`. */
+/*
+ * Likewise, for placement alone. An unknown model_type gives a model of family 0 from the fields
+ * that most configs have, with 0 for any that it lacks. Its `unsupported` names that type.
+ */
+int pt_model_read_any(const char *path, struct pt_model *model, struct pt_error *error);
+
+/* As pt_model_read(), from a config's text. Messages start with `name`. */
 int pt_model_parse(const char *text, const char *name, struct pt_model *model,
                    struct pt_error *error);
 
@@ -212,6 +239,18 @@ int pt_model_check_size(const struct pt_model *model, struct pt_error *error);
 
 /* Refuses, by name, whatever the worker would not compute as the config means it. */
 int pt_model_check_trainable(const struct pt_model *model, struct pt_error *error);
+
+/* The shapes that a backend's kernels take. */
+struct pt_kernel_limits {
+    const char *backend;
+    int alignment, largest_head;
+};
+
+/* Those of the worker's two backends, for whoever cannot load them. */
+extern const struct pt_kernel_limits pt_cpu_limits, pt_cuda_limits;
+
+int pt_model_check_kernels(const struct pt_model *model, const struct pt_kernel_limits *limits,
+                           struct pt_error *error);
 
 /* Sets every probability of dropout that the family's config has a key for. */
 void pt_model_set_dropout(struct pt_model *model, double probability);

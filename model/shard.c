@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
+#include "model/split.h"
 
 enum {
     VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest matmul in the model */
@@ -69,6 +70,20 @@ int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *erro
     return 0;
 }
 
+int pt_workload_check_expert_queue(const struct pt_workload *job, struct pt_error *error)
+{
+    const struct pt_degrees *degrees = &job->degrees;
+    int64_t tokens = (int64_t)job->mbs * (job->seq / degrees->cp) / degrees->tp;
+    int64_t choices =
+        pt_min(job->model.specs[0].mlp.top_k, pt_model_experts(&job->model) / degrees->ep);
+    if (degrees->ep == 1 || (double)tokens * (double)choices * degrees->ep <= INT32_MAX)
+        return 0;
+    return pt_refuse(error,
+                     "mbs=%d sequences of seq=%d with ep=%d could send over %d tokens to one "
+                     "rank's experts; lower mbs or ep, or raise cp",
+                     job->mbs, job->seq, degrees->ep, INT32_MAX);
+}
+
 static bool splits_evenly(const struct pt_workload *job, int seq)
 {
     int tp = job->degrees.tp, cp = job->degrees.cp;
@@ -129,8 +144,6 @@ static int split_layers(const struct pt_shard *shard, int chunks, int first, int
     return (int)layers;
 }
 
-/* Without a split, spare layers go to the pieces before the last, which has the head to run as
- * well. */
 struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk)
 {
     int stage = shard->at.pp, stages = shard->pipeline.stages;
@@ -140,11 +153,9 @@ struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk)
             split_layers(shard, chunk + 1, stage, stage + 1) -
                 split_layers(shard, chunk, stage, stage + 1),
         };
-    int layers = shard->job.model.layers, pieces = stages * shard->pipeline.chunks;
     int piece = chunk * stages + stage;
-    int each = layers / pieces, first_long = pieces - 1 - layers % pieces;
-    bool is_long = piece >= first_long && piece < pieces - 1;
-    return (struct pt_span){piece * each + (int)pt_max(piece - first_long, 0), each + is_long};
+    return (struct pt_span){(int)pt_partition_sum(&shard->default_split, piece),
+                            pt_partition_at(&shard->default_split, piece)};
 }
 
 struct pt_span pt_padded_part(int total, int parts, int index, int multiple)
@@ -235,6 +246,9 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
         .tokens = job->mbs * length,
         .own_tokens = pt_padded_part(job->mbs * length, degrees->tp, at->tp, 1),
     };
+    if (!job->split.count)
+        shard->default_split =
+            pt_default_split(model, job->seq, degrees->pp, shard->pipeline.chunks);
     shard->expert_capacity = expert_capacity(shard);
     shard->attention_workspace = attention_workspace(shard);
     shard->head_rows = head_rows(shard->tokens);

@@ -34,8 +34,9 @@ struct pt_shard {
     bool first_stage, last_stage;
 
     struct pt_pipeline pipeline;
-    int layers;       /* in all of the stage's chunks */
-    int chunk_layers; /* in the longest of them */
+    struct pt_partition default_split; /* of all stages' chunks, if the job has no split */
+    int layers;                        /* in all of the stage's chunks */
+    int chunk_layers;                  /* in the longest of them */
     struct pt_span heads, kv_heads, experts;
     struct pt_span vocabulary; /* padded, and so it may reach past the model's end */
 
@@ -57,6 +58,9 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
 /* Two of its checks: whether the batch goes into the replicas, and the layers into the stages. */
 int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *error);
 int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *error);
+
+/* If all ranks of an expert group choose one rank's experts, its queue still has 32-bit places. */
+int pt_workload_check_expert_queue(const struct pt_workload *job, struct pt_error *error);
 
 /* The model's layers that make up one of the stage's chunks. */
 struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk);

@@ -14,6 +14,7 @@ const struct pt_module *const pt_modules[PT_MODULE_TYPES] = {
     [PT_MLP] = &pt_mlp_module,
     [PT_MOE] = &pt_moe_module,
     [PT_HEAD] = &pt_head_module,
+    [PT_DELTA_NET] = &pt_delta_net_module,
 };
 
 struct pt_unit_spec pt_model_distinct_unit(const struct pt_model *model, int index)
@@ -22,10 +23,11 @@ struct pt_unit_spec pt_model_distinct_unit(const struct pt_model *model, int ind
         return (struct pt_unit_spec){
             .module_count = 1, .modules = {index == model->variants + 1 ? PT_EMBEDDING : PT_HEAD}};
     const struct pt_layer_spec *layer = &model->specs[index];
+    enum pt_module_type attention = layer->attention.latent.kv_rank ? PT_MLA : PT_GQA;
     return (struct pt_unit_spec){
         .spec = index,
         .module_count = 2,
-        .modules = {layer->attention.latent.kv_rank ? PT_MLA : PT_GQA,
+        .modules = {layer->attention.linear ? PT_DELTA_NET : attention,
                     layer->mlp.experts ? PT_MOE : PT_MLP},
     };
 }
@@ -147,11 +149,15 @@ struct pt_model_sizes pt_model_sizes_of(const struct pt_model *model)
 {
     const struct pt_attention_spec *attention = &model->specs[0].attention;
     struct pt_counts counts = pt_model_counts(model, 0);
+    /* Linear attention keeps no keys or values. */
+    int64_t with_keys = 0;
+    for (int i = 0; i <= model->variants; i++)
+        with_keys += model->specs[i].attention.linear ? 0 : pt_model_layers_with(model, i);
+    int64_t kv = (int64_t)attention->kv_heads * (attention->head_dim + pt_value_dim(attention)) / 2;
     return (struct pt_model_sizes){
         .layers = model->layers,
         .hidden = model->hidden,
-        .kv_width =
-            (int64_t)attention->kv_heads * (attention->head_dim + pt_value_dim(attention)) / 2,
+        .kv_width = pt_max(kv * with_keys / pt_max(model->layers, 1), 1),
         .top_k = model->specs[0].mlp.top_k,
         .positions = model->positions,
         .dense_parameters = (int64_t)(counts.parameters - counts.routed),

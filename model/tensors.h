@@ -7,7 +7,16 @@
 
 #include "model/modules/module.h"
 
-enum pt_module_type { PT_EMBEDDING, PT_GQA, PT_MLA, PT_MLP, PT_MOE, PT_HEAD, PT_MODULE_TYPES };
+enum pt_module_type {
+    PT_EMBEDDING,
+    PT_GQA,
+    PT_MLA,
+    PT_MLP,
+    PT_MOE,
+    PT_HEAD,
+    PT_DELTA_NET,
+    PT_MODULE_TYPES
+};
 
 extern const struct pt_module *const pt_modules[PT_MODULE_TYPES];
 

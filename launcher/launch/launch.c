@@ -331,14 +331,29 @@ static int hold_further_rounds(struct launch *launch, struct pt_error *error)
     return automatic ? share_choice(launch, error) : 0;
 }
 
+/* A family that we do not know may have experts, or ways to split them, that we cannot see. */
+static int check_model(const struct pt_model *model, const struct pt_placement *placement,
+                       FILE *log, struct pt_error *error)
+{
+    if (model->family) {
+        if (pt_model_check_degrees(model, &placement->spec.degrees, error))
+            return -1;
+        return pt_stack_check_model(&placement->spec, model, error);
+    }
+    fprintf(log, "pentad: note: %s, %s\n", model->unsupported,
+            model->layers
+                ? "so placement uses the config's common fields, and does not check the degrees "
+                  "against them"
+                : "and the config lacks the common fields, so placement goes by no model");
+    return 0;
+}
+
 static int check_and_announce(struct launch *launch, struct pt_error *error)
 {
     const struct pt_request *request = launch->request;
     const struct pt_plan *plan = request->spec.automatic ? &launch->choice.plan : NULL;
     struct pt_placement *placement = &launch->step.placement;
-    if (request->model &&
-        (pt_model_check_degrees(&launch->survey.model, &placement->spec.degrees, error) ||
-         pt_stack_check_model(&placement->spec, &launch->survey.model, error)))
+    if (request->model && check_model(&launch->survey.model, placement, launch->log, error))
         return -1;
     check_limits(&launch->step);
     if (placement->spec.strict && pt_warnings_refuse(&placement->warnings, error))

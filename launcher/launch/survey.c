@@ -308,10 +308,12 @@ static int survey_step(const struct pt_request *request, const struct pt_exchang
 
     if (!request->model)
         return 0;
-    if (pt_model_read(request->model, &survey->model, error))
+    if ((request->spec.automatic ? pt_model_read : pt_model_read_any)(request->model,
+                                                                      &survey->model, error))
         return -1;
     struct pt_model_sizes sizes = pt_model_sizes_of(&survey->model);
-    fields[PT_FIELD_SIZES] = pt_model_sizes_format(&sizes, survey->sizes);
+    if (sizes.layers)
+        fields[PT_FIELD_SIZES] = pt_model_sizes_format(&sizes, survey->sizes);
     /* Links stay as they are: in a Hugging Face cache they lead away from the weights. */
     if (request->model[0] != '/' && !getcwd(survey->model_path, PATH_MAX))
         return pt_fail(error, "cannot tell the current directory: %s; give the model's full path",

@@ -64,7 +64,7 @@ static struct program program_of(const struct pt_plan *plan)
     struct pt_error refusal;
     if (spec->stack == PT_STACK_PENTAD ||
         (!spec->stack && !pt_stack_check_worker(spec, &refusal) &&
-         !pt_model_check_trainable(&plan->planner.model, &refusal)))
+         !pt_worker_check_model(&plan->planner.model, plan->planner.precision, &refusal)))
         return (struct program){"pentad-train --model \"$model\"", "--steps",
                                 "--data PATH [OPTION of pentad-train]...", ""};
     if (!pt_stack_has_flags(spec->stack))

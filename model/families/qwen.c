@@ -8,6 +8,17 @@ static const struct pt_setting qwen2_settings[] = {
     {0},
 };
 
+static const struct pt_setting qwen2_moe_settings[] = {
+    PT_DECODER_KEYS(24, 2048, 151936, 16, 16, 32768, 1e-6),
+    PT_HEAD_DIM_KEY(0),
+    PT_WIDTH_KEY("intermediate_size", offsetof(struct pt_config, dense_width), 5632),
+    PT_WIDTH_KEY("moe_intermediate_size", PT_LAYER(mlp.width), 1408),
+    {"qkv_bias", PT_SETTING_FLAG, PT_LAYER(attention.qkv_bias), true, 1, NULL},
+    PT_EXPERT_KEYS("num_experts", NULL, 60, 4),
+    PT_SHARED_EXPERT_KEY(5632),
+    {0},
+};
+
 static const struct pt_setting qwen3_settings[] = {
     PT_DECODER_KEYS(32, 4096, 151936, 32, 32, 32768, 1e-6),
     PT_HEAD_DIM_KEY(128),
@@ -33,30 +44,18 @@ static const struct pt_restriction restrictions[] = {
     {0},
 };
 
-/* There are experts in every decoder_sparse_step-th layer that mlp_only_layers leaves out. */
-static int read_dense_layers(json_t *json, struct pt_config *config, struct pt_error *error)
+int pt_qwen_read_dense_layers(json_t *json, struct pt_config *config, struct pt_error *error)
 {
     static const struct pt_setting settings[] = {
         {"decoder_sparse_step", PT_SETTING_SIZE, 0, 1, PT_MAX_LAYERS, NULL},
         {0},
     };
-    int step, layers = config->model.layers;
-    const json_t *list;
-    if (pt_config_read_settings(json, settings, &step, error) ||
-        pt_config_find_list(json, "mlp_only_layers", &list, error))
+    int step;
+    if (pt_config_read_settings(json, settings, &step, error))
         return -1;
-    for (int layer = 0; layer < layers; layer++)
+    for (int layer = 0; layer < config->model.layers; layer++)
         config->dense[layer] = (layer + 1) % step;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        double layer = json_is_number(item) ? json_number_value(item) : -1;
-        if (layer < 0 || layer >= layers || layer != (int)layer)
-            return pt_refuse(error,
-                             "mlp_only_layers[%zu] is not a layer from 0 to %d; " PT_CHECK_CONFIG,
-                             i, layers - 1);
-        config->dense[(int)layer] = true;
-    }
-    return 0;
+    return pt_config_mark_dense_layers(json, "mlp_only_layers", true, config, error);
 }
 
 const struct pt_family pt_qwen2_family = {
@@ -68,6 +67,17 @@ const struct pt_family pt_qwen2_family = {
     .restrictions = restrictions,
     .window_rule = PT_WINDOW_LATE,
     .layer_types = true,
+};
+
+const struct pt_family pt_qwen2_moe_family = {
+    .name = "qwen2_moe",
+    .fixed.specs = {{.attention = {.window = 4096, .rope.theta = 1e4},
+                     .mlp = {.gated = true, .shared_gate = true}}},
+    .settings = qwen2_moe_settings,
+    .window_rule = PT_WINDOW_EARLY,
+    .window_period = 2,
+    .layer_types = true,
+    .read_more = pt_qwen_read_dense_layers,
 };
 
 const struct pt_family pt_qwen3_family = {
@@ -91,5 +101,5 @@ const struct pt_family pt_qwen3_moe_family = {
     .settings = qwen3_moe_settings,
     .restrictions = restrictions,
     .window_rule = PT_WINDOW_SWITCHED,
-    .read_more = read_dense_layers,
+    .read_more = pt_qwen_read_dense_layers,
 };

@@ -24,6 +24,7 @@ static void gqa_parameters(const struct pt_model *model, const struct pt_layer_s
     pt_block_parameters(model, layer, "attention.norm", "attention.post_norm", p);
     p[PT_QUERY] = (struct pt_parameter_spec){"attention.query", q,           hidden,
                                              PT_LINEAR,         PT_BY_HEADS, .bias = bias};
+    p[PT_QUERY].rows *= 1 + attention->gated;
     p[PT_KEY] = (struct pt_parameter_spec){"attention.key", kv,           hidden,       PT_LINEAR,
                                            PT_BY_KV_HEADS,  .bias = bias, .fused = true};
     p[PT_VALUE] = p[PT_KEY];
@@ -68,6 +69,10 @@ static void mla_parameters(const struct pt_model *model, const struct pt_layer_s
 double pt_mean_keys(const struct pt_attention_spec *attention, int seq)
 {
     double window = (double)(attention->window ? pt_min(attention->window, seq) : seq);
+    if (attention->chunked && seq) {
+        double rest = seq % (int)window;
+        return ((seq - rest) * window + rest * rest) / (2.0 * seq);
+    }
     return seq ? window - window * window / (2.0 * seq) : 0;
 }
 
@@ -114,9 +119,7 @@ static void gqa_buffers(const struct pt_shard *shard, const struct pt_layer_spec
             (struct pt_buffer_spec){PT_CONSTANT, PT_FP32, positions, pt_rope_dim(attention)};
 }
 
-/* Without a query_rank, queries come from the block's input, which then travels with the latents.
- */
-static int64_t latent_width(const struct pt_model *model, const struct pt_latent_spec *latent)
+int64_t pt_latent_width(const struct pt_model *model, const struct pt_latent_spec *latent)
 {
     return (latent->query_rank ? latent->query_rank : model->hidden) + latent->kv_rank +
            latent->rope_dim;
@@ -129,7 +132,7 @@ static void mla_buffers(const struct pt_shard *shard, const struct pt_layer_spec
     enum pt_dtype type = shard->job.dtype;
     int64_t tokens = shard->tokens, own = shard->own_tokens.count, heads = shard->heads.count;
     int64_t compressed = latent->query_rank + latent->kv_rank + latent->rope_dim;
-    int64_t latents = latent_width(&shard->job.model, latent);
+    int64_t latents = pt_latent_width(&shard->job.model, latent);
     int64_t expanded = heads * (latent->nope_dim + latent->value_dim);
     gqa_buffers(shard, layer, b);
     b[PT_QKV].lifetime = PT_CHEAP; /* in DeepSeek-V3, 31 times the latents that it comes from */
@@ -170,7 +173,7 @@ static void mla_bytes(const struct pt_shard *shard, const struct pt_layer_spec *
 {
     const struct pt_model *model = &shard->job.model;
     int64_t stream = pt_token_gather_bytes(shard);
-    int64_t latents = stream / model->hidden * latent_width(model, &layer->attention.latent);
+    int64_t latents = stream / model->hidden * pt_latent_width(model, &layer->attention.latent);
     sent[PT_TP] = (passes.forward + passes.input_gradient) * latents +
                   (passes.forward + (passes.input_gradient || passes.weight_gradient)) * stream;
     sent[PT_CP] = ring_bytes(shard, &layer->attention, passes);

@@ -1,13 +1,16 @@
-/* Attention: GQA, and multi-head latent attention (MLA). Tensor ranks divide the heads. */
+/* Attention: GQA, multi-head latent (MLA), and linear. Tensor ranks divide the heads. */
 #ifndef PENTAD_MODEL_MODULES_ATTENTION_H
 #define PENTAD_MODEL_MODULES_ATTENTION_H
 
 #include "model/modules/module.h"
 
-extern const struct pt_module pt_gqa_module, pt_mla_module;
+extern const struct pt_module pt_gqa_module, pt_mla_module, pt_delta_net_module;
 
 /* How many keys a query sees on average, under the causal mask and the window. */
 double pt_mean_keys(const struct pt_attention_spec *attention, int seq);
+
+/* What tensor ranks gather under MLA. Without a query_rank, that includes the block's input. */
+int64_t pt_latent_width(const struct pt_model *model, const struct pt_latent_spec *latent);
 
 enum {
     PT_QUERY = PT_BLOCK_PARAMETERS,

@@ -53,10 +53,12 @@ static void moe_parameters(const struct pt_model *model, const struct pt_layer_s
     if (mlp->router.balancing_bias)
         p[PT_BALANCING_BIAS] = (struct pt_parameter_spec){"experts.balancing_bias", mlp->experts, 1,
                                                           PT_SCORE_OFFSET, .update = PT_BALANCED};
-    up.rows *= mlp->shared_experts;
+    up.rows = pt_shared_width(mlp);
     up.experts = 0;
-    if (mlp->shared_experts)
+    if (up.rows)
         declare_mlp(model, mlp, shared, up, &p[PT_SHARED_GATE_UP]);
+    if (mlp->shared_gate)
+        p[PT_SHARED_SCORE] = (struct pt_parameter_spec){"shared.score", 1, .cols = model->hidden};
 }
 
 /* Fills in PT_UP and the three after it, or their like. */

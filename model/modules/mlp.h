@@ -13,7 +13,8 @@ enum {
     PT_ROUTER,
     PT_BALANCING_BIAS,
     PT_SHARED_GATE_UP,
-    PT_SHARED_DOWN = PT_SHARED_GATE_UP + 2
+    PT_SHARED_DOWN = PT_SHARED_GATE_UP + 2,
+    PT_SHARED_SCORE
 };
 
 /* PT_D_X is the gradient of PT_X. A dense MLP has the first four. */

@@ -9,7 +9,7 @@
 #include "model/shard.h"
 
 /* Each module's header names its own parameters and buffers, from 0 up to these. */
-enum { PT_MODULE_PARAMETERS = 10, PT_MODULE_BUFFERS = 29 };
+enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 29 };
 
 enum pt_parameter_kind {
     PT_LINEAR,          /* starts normal, and decays */

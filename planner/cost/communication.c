@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
+#include "model/modules/attention.h"
 #include "planner/cost/network.h"
 #include "planner/cost/terms.h"
 
@@ -75,8 +76,15 @@ static int forward_passes(const struct pt_terms *terms)
 static void add_tensor(const struct pt_terms *terms, const struct pt_work *layer,
                        struct pt_comm *comm)
 {
-    double blocks = 2 - (terms->usual->mlp.shared_experts ? 0 : terms->sparse);
-    struct flow each = rings(terms, reach_of(terms, PT_GRID_TP), blocks, stream_bytes(terms));
+    bool ours = terms->profile->ours;
+    double mlps = 1 - (terms->shared_width > 0 && !ours ? 0 : terms->sparse);
+    /* Under MLA, our worker gathers latents in the place of the input, and saves them. */
+    const struct pt_latent_spec *latent = &terms->usual->attention.latent;
+    bool latents = ours && latent->kv_rank;
+    double input =
+        latents ? (double)pt_latent_width(terms->model, latent) / terms->model->hidden : 1;
+    const struct pt_reach *reach = reach_of(terms, PT_GRID_TP);
+    struct flow each = rings(terms, reach, mlps + (1 + input) / 2, stream_bytes(terms));
     enum pt_tensor_overlap overlap = terms->profile->tensor_overlap;
     /* Cutting a matmul to fit round its collective needs sequence parallelism and NVLink. */
     bool cut = overlap == PT_OVERLAP_ALL && !terms->job->whole_sequences &&
@@ -87,18 +95,20 @@ static void add_tensor(const struct pt_terms *terms, const struct pt_work *layer
     for (int i = 0; i < 2 * forward_passes(terms); i++)
         add(terms, comm, PT_TP, each, hidden);
     /* Our worker gathers a block's gradient under the weight gradients of the block after it. */
-    add(terms, comm, PT_TP, each, terms->profile->ours ? layer->weights / 2 : hidden);
+    add(terms, comm, PT_TP, each, ours ? layer->weights / 2 : hidden);
     add(terms, comm, PT_TP, each, overlap == PT_OVERLAP_NONE ? 0 : layer->weights / 2);
     /* Only a slice of the input was saved, so the weights' gradients need it gathered again. */
     if (!terms->job->whole_sequences && overlap != PT_OVERLAP_NONE)
-        add(terms, comm, PT_TP, each, window);
+        add(terms, comm, PT_TP, rings(terms, reach, mlps + !latents, stream_bytes(terms)), window);
 }
 
 /* Keys and values go round the ring in each pass, and their gradients once. */
 static void add_context(const struct pt_terms *terms, const struct pt_work *layer,
                         struct pt_comm *comm)
 {
-    double steps = terms->by.cp - 1, share = steps / terms->by.cp;
+    /* Linear attention hands on only its state, which is small. */
+    double ringed = 1 - terms->linear, steps = ringed * (terms->by.cp - 1),
+           share = steps / terms->by.cp;
     double bytes =
         terms->tokens * (terms->attention.keys + terms->attention.values) * terms->element;
     add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, steps, bytes),
@@ -107,7 +117,7 @@ static void add_context(const struct pt_terms *terms, const struct pt_work *laye
     add(terms, comm, PT_CP,
         shifts(terms, PT_GRID_CP, steps, bytes * forward_passes(terms) + gradient),
         share * layer->attention_backward);
-    add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, 1, gradient), 0);
+    add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, ringed, gradient), 0);
 }
 
 /* Out and back in each pass. Nothing can run meanwhile. */

@@ -4,12 +4,30 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
+#include "model/split.h"
 #include "model/tensors.h"
 #include "planner/cost/terms.h"
 
 static double duration(const struct pt_work *work)
 {
     return work->forward + work->backward + work->stall;
+}
+
+static int follow_default_split(const struct pt_terms *terms,
+                                struct pt_stage_share stages[PT_DISTINCT_STAGES])
+{
+    int pp = terms->by.pp;
+    struct pt_partition split =
+        pt_default_split(terms->model, terms->job->spec->seq, pp, terms->vpp);
+    stages[0] = (struct pt_stage_share){0, pt_stage_layers(&split, pp, 0), true, false};
+    stages[1] = (struct pt_stage_share){pp - 1, pt_stage_layers(&split, pp, pp - 1), false, true};
+    stages[2] = (struct pt_stage_share){.index = 1};
+    for (int stage = 1; stage < pp - 1; stage++) {
+        int layers = pt_stage_layers(&split, pp, stage);
+        if (layers > stages[2].layers)
+            stages[2] = (struct pt_stage_share){stage, layers, false, false};
+    }
+    return (int)pt_min(pp, PT_DISTINCT_STAGES);
 }
 
 /* Where layers do not divide, the last stage has one fewer, then the first. Returns how many. */
@@ -21,6 +39,8 @@ static int share_layers(const struct pt_terms *terms, const struct pt_parts *par
         stages[0] = (struct pt_stage_share){0, layers, true, true};
         return 1;
     }
+    if (terms->profile->ours)
+        return follow_default_split(terms, stages);
     int last = layers / pp;
     if (terms->profile->balances_head) {
         double head = duration(&parts->head) / duration(&parts->layer);
@@ -158,7 +178,8 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     if (spec->seq < 1 || spec->batch < 1)
         return pt_refuse(error, "a prediction needs the size of a step; add seq= and batch=");
     struct pt_terms terms = pt_terms_of(job);
-    if (job->exact && terms.profile->ours && pt_model_check_trainable(job->model, error))
+    if (job->exact && terms.profile->ours &&
+        pt_worker_check_model(job->model, job->precision, error))
         return -1;
 
     *prediction = (struct pt_prediction){.capacity = job->device->memory};

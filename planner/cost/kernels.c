@@ -20,6 +20,7 @@ enum {
      */
     ROW_KEYS = 200,
     SOFTMAX_WIDTH = 40,
+    LINEAR_KEYS = 1024,   /* assumed: linear attention takes as long as attending to so many */
     BEST_HEAD_SIZE = 128, /* at which the devices' rates are given */
 };
 
@@ -143,12 +144,10 @@ static void add_recomputed(const struct pt_terms *terms, struct pt_work *work, d
     work->backward += cheap + (terms->profile->selection == PT_SELECT_MATMULS ? matmuls / 2 : 0);
 }
 
-static void add_fused_attention(const struct pt_terms *terms, struct pt_work *work)
+static void add_fused_attention(const struct pt_terms *terms, struct pt_work *work,
+                                const struct pt_attention_widths *widths, double keys)
 {
     const struct pt_device_type *device = terms->job->device;
-    const struct pt_attention_widths *widths = &terms->attention;
-    /* Each step of a ring starts its rows afresh. */
-    double keys = terms->mean_keys + ROW_KEYS * terms->by.cp;
     double size = ceil((widths->queries + widths->attended) / (2 * widths->heads) / 32) * 32;
     double width = (size + SOFTMAX_WIDTH) * BEST_HEAD_SIZE / (BEST_HEAD_SIZE + SOFTMAX_WIDTH);
     double blocks = widths->heads * ceil(terms->tokens / TILE);
@@ -195,20 +194,28 @@ static double add_surroundings(const struct pt_terms *terms, struct pt_work *wor
     return add_passes(terms, work, 2 * norm, 5 * norm);
 }
 
-static void add_attention(const struct pt_terms *terms, struct pt_work *work)
+static void add_attention(const struct pt_terms *terms, struct pt_work *work, bool linear)
 {
-    const struct pt_attention_widths *widths = &terms->attention;
+    const struct pt_attention_widths *widths = linear ? &terms->delta : &terms->attention;
     double matmuls = 0, cheap = add_surroundings(terms, work);
-    for (int i = 0; i < widths->matrix_count; i++)
-        matmuls +=
-            add_linear(terms, work, 1, terms->tokens, widths->matrices[i], terms->job->precision);
+    for (int i = 0; i < widths->matrix_count; i++) {
+        /* Our worker makes MLA's latents from a rank's own tokens, and gathers those. */
+        bool own = terms->profile->ours && widths->matrices[i].whole;
+        matmuls += add_linear(terms, work, 1, own ? terms->own_tokens : terms->tokens,
+                              widths->matrices[i], terms->job->precision);
+    }
     /* The heads are rotated, perhaps normalised, and copied into the kernel's order. */
     int steps = (terms->usual->attention.rope.theta > 0) +
                 (terms->usual->attention.qk_norm != PT_NO_QK_NORM);
     double moved = 2 * terms->tokens *
                    (steps * unfused(terms) * (widths->queries + widths->keys) + widths->values);
     cheap += add_passes(terms, work, moved, moved);
-    (terms->job->unfused_attention ? add_unfused_attention : add_fused_attention)(terms, work);
+    if (linear)
+        add_fused_attention(terms, work, widths, LINEAR_KEYS);
+    else if (terms->job->unfused_attention)
+        add_unfused_attention(terms, work);
+    else /* each step of a ring starts its rows afresh */
+        add_fused_attention(terms, work, widths, terms->mean_keys + ROW_KEYS * terms->by.cp);
     work->forward += work->attention_forward;
     work->backward += work->attention_backward;
     add_recomputed(terms, work, cheap, matmuls);
@@ -222,7 +229,8 @@ static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double c
 {
     bool gated = terms->usual->mlp.gated;
     double hidden = terms->model->hidden, inner = count * tokens * width;
-    struct pt_matrix up = {hidden, gated ? 2 * width : width}, down = {width, hidden};
+    struct pt_matrix up = {hidden, .outputs = gated ? 2 * width : width},
+                     down = {width, .outputs = hidden};
     double matmuls = add_linear(terms, work, count, tokens, up, terms->job->precision) +
                      add_linear(terms, work, count, tokens, down, terms->job->precision);
     double cheap =
@@ -238,8 +246,8 @@ static void add_experts(const struct pt_terms *terms, struct pt_work *work)
     double experts = fmax(1, (double)terms->usual->mlp.experts / terms->by.ep);
     /* An expert's last tile is half empty on average. */
     add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width);
-    if (terms->usual->mlp.shared_experts)
-        add_mlp(terms, work, 1, terms->tokens, terms->shared_width);
+    if (terms->shared_width > 0)
+        add_mlp(terms, work, 1, terms->shared_tokens, terms->shared_width);
     /* Tokens are sorted by rank and again by expert, and both are undone. */
     double sorting = (terms->by.ep > 1 ? 6 : 2) * terms->routed_tokens * model->hidden;
     add_passes(terms, work, sorting, sorting);
@@ -285,8 +293,13 @@ static void add_gathering(const struct pt_terms *terms, struct pt_work *work)
 
 struct pt_work pt_layer_work(const struct pt_terms *terms)
 {
-    struct pt_work work = {0}, dense = {0}, sparse = {0};
-    add_attention(terms, &work);
+    struct pt_work work = {0}, softmax = {0}, linear = {0}, dense = {0}, sparse = {0};
+    if (terms->linear < 1)
+        add_attention(terms, &softmax, false);
+    if (terms->linear > 0)
+        add_attention(terms, &linear, true);
+    pt_work_add(&work, &softmax, 1 - terms->linear);
+    pt_work_add(&work, &linear, terms->linear);
     add_recomputed(terms, &work, add_surroundings(terms, &work), 0);
     if (terms->sparse < 1)
         add_mlp(terms, &dense, 1, terms->tokens, terms->mlp_width);
@@ -321,7 +334,7 @@ struct pt_work pt_head_work(const struct pt_terms *terms)
 {
     struct pt_work work = {0}, all = {0};
     add_linear(terms, &work, 1, terms->tokens,
-               (struct pt_matrix){terms->model->hidden, terms->vocabulary},
+               (struct pt_matrix){terms->model->hidden, .outputs = terms->vocabulary},
                terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16);
     /* Unfused, the logits are widened to fp32, and each step of the softmax is a pass. */
     double logits = terms->tokens * terms->vocabulary;
@@ -329,7 +342,7 @@ struct pt_work pt_head_work(const struct pt_terms *terms)
     work.forward += memory_seconds(terms, logits * (fused ? 6 : 30));
     work.backward += memory_seconds(terms, logits * (fused ? 6 : 14));
     add_operations(terms, &work, HEAD_OPERATIONS);
-    pt_work_add(&all, &work, 1 + terms->model->prediction_layers);
+    pt_work_add(&all, &work, 1 + terms->prediction_layers);
     return all;
 }
 

@@ -32,6 +32,11 @@ static void save_mlp(const struct pt_terms *terms, struct saved *saved, double e
     saved->cheap += elements * (gated && !terms->profile->fused ? 2 : 1);
 }
 
+static double all_heads(const struct pt_attention_widths *widths)
+{
+    return widths->queries + widths->keys + widths->values + widths->attended;
+}
+
 static struct saved layer_saved(const struct pt_terms *terms)
 {
     const struct pt_model *model = terms->model;
@@ -40,15 +45,19 @@ static struct saved layer_saved(const struct pt_terms *terms)
     struct saved saved = {
         .input = stream,
         .cheap = (pt_model_has_dropout(model) ? 3 : 2) * stream,
-        .matmuls = stream + terms->tokens * (widths->queries + widths->keys + widths->values +
-                                             widths->attended),
+        .matmuls = stream + terms->tokens * (1 - terms->linear) * all_heads(widths),
     };
+    /* Linear attention's are kept before and after its convolution and its gate. */
+    saved.matmuls += terms->tokens * terms->linear * all_heads(&terms->delta);
+    saved.cheap += terms->tokens * terms->linear * all_heads(&terms->delta);
+    if (terms->usual->attention.gated)
+        saved.matmuls += terms->tokens * (1 - terms->linear) * widths->attended;
     if (terms->usual->attention.qk_norm)
-        saved.cheap += terms->tokens * (widths->queries + widths->keys);
+        saved.cheap += terms->tokens * (1 - terms->linear) * (widths->queries + widths->keys);
     save_mlp(terms, &saved, (1 - terms->sparse) * terms->tokens * terms->mlp_width);
     save_mlp(terms, &saved,
              terms->sparse * (terms->routed_tokens * terms->expert_width +
-                              terms->tokens * terms->shared_width));
+                              terms->shared_tokens * terms->shared_width));
     saved.matmuls += terms->sparse * terms->routed_tokens * model->hidden;
     /* The softmax's result; with dropout, also a mask of bytes and what it lets through. */
     if (terms->job->unfused_attention)

@@ -12,28 +12,42 @@ static struct pt_matrix slice_of(const struct pt_parameter_spec *matrix,
     double heads = matrix->split == PT_BY_HEADS      ? attention->heads
                    : matrix->split == PT_BY_KV_HEADS ? attention->kv_heads
                                                      : 1;
-    struct pt_matrix slice = {(double)matrix->cols, (double)matrix->rows};
+    if (attention->linear)
+        heads = attention->delta.key_heads;
+    struct pt_matrix slice = {(double)matrix->cols, (double)matrix->rows,
+                              matrix->split == PT_UNSPLIT};
     double *divided = matrix->by_inputs ? &slice.inputs : &slice.outputs;
     *divided = *divided / heads * ceil(heads / tp);
     return slice;
 }
 
-static struct pt_attention_widths attention_widths(const struct pt_model *model, int tp)
+static struct pt_attention_widths head_widths(const struct pt_attention_spec *attention, int tp)
 {
-    const struct pt_attention_spec *attention = &model->specs[0].attention;
+    if (attention->linear) {
+        const struct pt_delta_spec *delta = &attention->delta;
+        double heads = ceil((double)delta->value_heads / tp), values = heads * delta->value_dim;
+        double keys = ceil((double)delta->key_heads / tp) * delta->key_dim;
+        return (struct pt_attention_widths){heads, keys, keys, values, .attended = values};
+    }
     double heads = ceil((double)attention->heads / tp);
     /* MLA makes keys and values for every head. */
     double kv_heads = attention->latent.kv_rank ? heads : ceil((double)attention->kv_heads / tp);
-    struct pt_attention_widths widths = {
+    return (struct pt_attention_widths){
         .heads = heads,
         .queries = heads * attention->head_dim,
         .keys = kv_heads * attention->head_dim,
         .values = kv_heads * pt_value_dim(attention),
         .attended = heads * pt_value_dim(attention),
     };
-    struct pt_unit_spec usual = pt_model_distinct_unit(model, 0);
+}
+
+static struct pt_attention_widths attention_widths(const struct pt_model *model, int index, int tp)
+{
+    const struct pt_attention_spec *attention = &model->specs[index].attention;
+    struct pt_attention_widths widths = head_widths(attention, tp);
+    struct pt_unit_spec unit = pt_model_distinct_unit(model, index);
     struct pt_parameter_spec slots[PT_UNIT_SLOTS];
-    pt_unit_declare(model, &usual, slots);
+    pt_unit_declare(model, &unit, slots);
     for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_MODULE_PARAMETERS;
          slot++) {
         if (!slot->name || pt_is_vector(slot->kind))
@@ -54,14 +68,29 @@ static void average_layers(struct pt_terms *terms)
     for (int i = 0; i <= model->variants; i++) {
         const struct pt_layer_spec *layer = &model->specs[i];
         double share =
-            (double)(pt_model_layers_with(model, i) + (i ? 0 : model->prediction_layers)) /
+            (double)(pt_model_layers_with(model, i) + (i ? 0 : terms->prediction_layers)) /
             terms->layers;
-        terms->mean_keys += share * pt_mean_keys(&layer->attention, terms->job->spec->seq);
+        if (layer->attention.linear) {
+            terms->linear += share;
+            terms->delta = attention_widths(model, i, terms->by.tp);
+        } else {
+            terms->mean_keys += share * pt_mean_keys(&layer->attention, terms->job->spec->seq);
+        }
         if (layer->mlp.experts)
             terms->sparse += share;
         else
             terms->mlp_width = ceil((double)layer->mlp.width / terms->by.tp);
     }
+    if (terms->linear < 1)
+        terms->mean_keys /= 1 - terms->linear;
+}
+
+static double parameters_of(const struct pt_attention_widths *widths)
+{
+    double count = 0;
+    for (int i = 0; i < widths->matrix_count; i++)
+        count += widths->matrices[i].inputs * widths->matrices[i].outputs;
+    return count;
 }
 
 static struct pt_holding layer_holding(const struct pt_terms *terms)
@@ -69,8 +98,8 @@ static struct pt_holding layer_holding(const struct pt_terms *terms)
     const struct pt_model *model = terms->model;
     double for_width = (terms->usual->mlp.gated ? 3.0 : 2.0) * model->hidden,
            dense = 2.0 * model->hidden;
-    for (int i = 0; i < terms->attention.matrix_count; i++)
-        dense += terms->attention.matrices[i].inputs * terms->attention.matrices[i].outputs;
+    dense += (1 - terms->linear) * parameters_of(&terms->attention) +
+             terms->linear * parameters_of(&terms->delta);
     dense += (1 - terms->sparse) * for_width * terms->mlp_width;
     dense += terms->sparse *
              (for_width * terms->shared_width + (double)terms->usual->mlp.experts * model->hidden);
@@ -113,15 +142,18 @@ struct pt_terms pt_terms_of(const struct pt_cost_job *job)
     int64_t mbs = spec->mbs ? spec->mbs : 1;
     double tp = terms.by.tp;
     terms.micro_batches = (int)pt_ceil_div(spec->batch, mbs * terms.by.dp);
-    terms.layers = model->layers + model->prediction_layers;
+    bool ours = terms.profile->ours;
+    terms.prediction_layers = ours ? 0 : model->prediction_layers;
+    terms.layers = model->layers + terms.prediction_layers;
     average_layers(&terms);
     terms.seq = spec->seq;
     terms.tokens = (double)mbs * terms.seq / terms.by.cp;
     terms.own_tokens = job->whole_sequences ? terms.tokens : terms.tokens / tp;
     terms.routed_tokens = terms.tokens / tp * terms.usual->mlp.top_k * terms.etp;
-    terms.attention = attention_widths(model, terms.by.tp);
-    terms.shared_width =
-        ceil((double)terms.usual->mlp.shared_experts * terms.usual->mlp.width / tp);
+    terms.attention = attention_widths(model, 0, terms.by.tp);
+    /* Our worker's tensor ranks each run whole shared experts, on their own tokens. */
+    terms.shared_width = ceil((double)pt_shared_width(&terms.usual->mlp) / (ours ? 1 : tp));
+    terms.shared_tokens = terms.tokens / (ours ? tp : 1);
     terms.expert_width = ceil((double)terms.usual->mlp.width / terms.etp);
     terms.vocabulary = ceil(model->vocabulary / tp);
     terms.layer = layer_holding(&terms);

@@ -10,6 +10,7 @@ enum { PT_MOST_MATRICES = PT_MODULE_PARAMETERS };
 /* A weight matrix as one rank holds it. */
 struct pt_matrix {
     double inputs, outputs;
+    bool whole; /* tensor ranks do not divide it */
 };
 
 /* The widths of one rank's slice of attention, in elements for each token. */
@@ -38,13 +39,16 @@ struct pt_terms {
     bool by_formula; /* even for our worker, whose own plan is exact but slower */
     bool resharded;  /* ZeRO 2 or 3 communicates in every micro-batch */
 
-    int layers;           /* with those for multi-token prediction */
-    double sparse;        /* the share of them that has experts */
-    double seq, tokens;   /* of a sequence; and of a micro-batch on a context rank */
-    double mean_keys;     /* that a query sees */
-    double own_tokens;    /* of those, what a tensor rank holds between matmuls */
-    double routed_tokens; /* that its experts take, if routing is balanced */
-    struct pt_attention_widths attention;
+    int layers;            /* with those for multi-token prediction */
+    int prediction_layers; /* which our worker does not train */
+    double linear;         /* the share of the layers that has linear attention */
+    double sparse;         /* and that has experts */
+    double seq, tokens;    /* of a sequence; and of a micro-batch on a context rank */
+    double mean_keys;      /* that a query sees, where attention is not linear */
+    double own_tokens;     /* of those, what a tensor rank holds between matmuls */
+    double routed_tokens;  /* that its experts take, if routing is balanced */
+    double shared_tokens;  /* that its shared experts take */
+    struct pt_attention_widths attention, delta;              /* the second is the linear one */
     double mlp_width, shared_width, expert_width, vocabulary; /* its slices */
     struct pt_holding layer;                                  /* the mean of a layer */
 

@@ -4,6 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "common/load_balance.h"
+#include "model/split.h"
 #include "planner/cost/cost_model.h"
 #include "planner/cost/network.h"
 #include "planner/cost/terms.h"
@@ -126,10 +127,16 @@ static void list_layers(struct uneven *uneven)
     int pp = terms->by.pp, layers = terms->layers;
     for (int stage = 0; stage < pp; stage++)
         uneven->layers[stage] = layers / pp + (stage < pp - 1 && stage >= pp - 1 - layers % pp);
+    if (terms->profile->ours && !split->count) {
+        struct pt_partition chunks =
+            pt_default_split(terms->model, uneven->spec.seq, pp, terms->vpp);
+        for (int stage = 0; stage < pp; stage++)
+            uneven->layers[stage] = pt_stage_layers(&chunks, pp, stage);
+    }
     for (int i = 0, stage = 0; i < split->count; i++)
         for (int repeat = split->runs[i].repeat; repeat-- && stage < pp; stage++)
             uneven->layers[stage] =
-                split->runs[i].value + (stage == pp - 1) * terms->model->prediction_layers;
+                split->runs[i].value + (stage == pp - 1) * terms->prediction_layers;
 }
 
 /* The time of a stage as a line, through its turns with `layers` and with one more. */

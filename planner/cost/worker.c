@@ -3,6 +3,15 @@
 #include "model/memory.h"
 #include "planner/cost/terms.h"
 
+int pt_worker_check_model(const struct pt_model *model, enum pt_precision precision,
+                          struct pt_error *error)
+{
+    if (pt_model_check_trainable(model, error))
+        return -1;
+    return pt_model_check_kernels(
+        model, precision == PT_PRECISION_32 ? &pt_cpu_limits : &pt_cuda_limits, error);
+}
+
 struct pt_workload pt_worker_workload(const struct pt_terms *terms)
 {
     const struct pt_spec *spec = terms->job->spec;
@@ -43,8 +52,7 @@ double pt_worker_activations(const struct pt_terms *terms, int stage)
 {
     struct pt_shard shard;
     struct pt_error unused;
-    if (terms->usual->attention.latent.kv_rank ||
-        shard_of(terms, stage, terms->busiest, &shard, &unused))
+    if (terms->linear > 0 || shard_of(terms, stage, terms->busiest, &shard, &unused))
         return 0;
     return plan_footprint(&shard, &(struct pt_parameters){0}).activations;
 }
@@ -72,6 +80,7 @@ int pt_worker_bytes(const struct pt_terms *terms, double *bytes, struct pt_error
     struct pt_parameters parameters = {0};
     struct pt_schedule schedule = {0};
     bool failed = shard_of(terms, 0, 0, &shard, error) ||
+                  pt_workload_check_expert_queue(&shard.job, error) ||
                   pt_parameters_describe(&parameters, &shard, error) ||
                   pt_schedule_build(&schedule, &shard.pipeline, 0, error);
     if (!failed) {

@@ -413,8 +413,8 @@ int pt_plan_make(struct pt_plan *plan, const struct pt_planner_request *request,
         pt_planner_init(&plan->planner, request, error))
         return -1;
     assume(plan);
-    if (spec->automatic && spec->stack == PT_STACK_PENTAD &&
-        pt_model_check_trainable(request->model, error)) {
+    if (spec->stack == PT_STACK_PENTAD &&
+        pt_worker_check_model(request->model, plan->planner.precision, error)) {
         pt_error_prefix(error, "stack=pentad");
         return -1;
     }

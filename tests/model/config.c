@@ -269,7 +269,7 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
     (void)state;
     const char *cases[][3] = {
         {"falcon", "", "\"falcon\" is not implemented, only \"llama\", \"mixtral\""},
-        {"qwen2_moe", "", "another stack"},
+        {"dbrx", "", "another stack"},
         {"Llama", "", "write it in lower case"},
         {"llama", "'is_causal': null", "is_causal is null"},
         {"deepseek_v3", "'moe_layer_freq': 2", "moe_layer_freq is 2"},
@@ -290,23 +290,46 @@ static void what_only_the_worker_lacks_is_still_read(void **state)
     const char *cases[][3] = {
         {"llama", "'rope_scaling': {'type': 'dynamic', 'factor': 2}",
          "rope_scaling: type is \"dynamic\""},
-        {"qwen3", "'rope_parameters': {'rope_type': 'yarn'}", "rope_type is \"yarn\""},
+        {"qwen3", "'rope_parameters': {'rope_type': 'dynamic'}", "rope_type is \"dynamic\""},
         {"llama", "'partial_rotary_factor': 0.5", "partial_rotary_factor is 0.5"},
         {"llama", "'rope_parameters': {'partial_rotary_factor': 0.5}", "partial_rotary_factor"},
-        {"llama", "'hidden_act': 'gelu'", "hidden_act is \"gelu\""},
+        {"llama", "'hidden_act': 'mish'", "hidden_act is \"mish\""},
         {"qwen2", "'hidden_act': 'relu'", "any other value gives another model"},
         {"llama", "'rope_interleaved': true", "rope_interleaved is true"},
         {"llama", "'quantization_config': {'bits': 4}", "quantization_config"},
         {"mixtral", "'router_jitter_noise': 0.01", "router_jitter_noise is 0.01"},
-        {"gpt2", "'activation_function': 'gelu'", "activation_function is \"gelu\""},
+        {"gpt2", "'activation_function': 'relu'", "activation_function is \"relu\""},
         {"gpt2", "'scale_attn_by_inverse_layer_idx': true", "scale_attn_by_inverse_layer_idx"},
         {"gpt2", "'scale_attn_weights': false", "scale_attn_weights is false"},
-        {"qwen3_moe", "'mlp_only_layers': [3]", "mlp_only_layers"},
-        {"deepseek_v3", "", "deepseek_v3 model has latent attention"},
+        {"qwen2_moe", "", "another stack"},
+        {"qwen3_next", "", "\"qwen3_next\" can be planned and placed"},
+        {"qwen3_5_moe", "'text_config': {}", "\"qwen3_5_moe\" can be planned and placed"},
+        {"llama4_text", "", "\"llama4_text\" can be planned and placed"},
+        {"gemma3", "'text_config': {}",
+         "multimodal, and only text models can be trained; load its language model into "
+         "transformers' Gemma3ForCausalLM"},
+        {"novel", "'text_config': {'model_type': 'qwen2'}", "\"novel\" is multimodal"},
     };
     for (int i = 0; i < PT_COUNT(cases); i++) {
         struct pt_model model = read_config(cases[i][0], cases[i][1]);
         assert_only_planned(&model, cases[i][2]);
+    }
+}
+
+static void what_the_worker_computes_is_trainable(void **state)
+{
+    (void)state;
+    const char *cases[][2] = {
+        {"qwen3", "'rope_parameters': {'rope_type': 'yarn', 'factor': 4}"},
+        {"llama", "'hidden_act': 'gelu'"},
+        {"gpt2", "'activation_function': 'gelu'"},
+        {"qwen3_moe", "'mlp_only_layers': [3]"},
+        {"deepseek_v3", ""},
+    };
+    for (int i = 0; i < PT_COUNT(cases); i++) {
+        struct pt_model model = read_config(cases[i][0], cases[i][1]);
+        struct pt_error error;
+        assert_int_equal(pt_model_check_trainable(&model, &error), 0);
     }
 }
 
@@ -339,7 +362,10 @@ static void impossible_values_are_refused(void **state)
         {"qwen3_moe", "'mlp_only_layers': [1, 24]", "mlp_only_layers[1] is not a layer"},
         {"qwen3_moe", "'decoder_sparse_step': 0", "decoder_sparse_step is 0"},
         {"deepseek_v3", "'n_shared_experts': -1", "from 0 to"},
-        {"deepseek_v3", "'v_head_dim': 1e6, 'kv_lora_rank': 1e6", "parameters"},
+        {"deepseek_v3", "'v_head_dim': 1e6, 'kv_lora_rank': 1e6", "128 heads of size 1000000"},
+        {"deepseek_v3", "'v_head_dim': 8192, 'kv_lora_rank': 1e6, 'num_hidden_layers': 4096",
+         "parameters"},
+        {"llama4_text", "'moe_layers': [48]", "moe_layers[0] is not a layer from 0 to 47"},
         {"gpt2", "'n_head': 7", "7 attention heads do not divide the hidden size of 768"},
         {"gpt2", "'n_head': 4,", "line 1, column"},
     };
@@ -380,7 +406,7 @@ static void differences_are_those_that_change_the_result(void **state)
          "'high_freq_factor': 4}",
          "rope_type (default then, llama3 now)"},
         {"gpt2", "'attn_pdrop': 0", "'layer_norm_epsilon': 0.1",
-         "layer_norm_epsilon (1e-05 then, 0.1 now)"},
+         "layer_norm_epsilon (1e-05 then, 0.1 now), attention's dropout (0 then, 0.1 now)"},
         {"mistral", "", "'sliding_window': null", "sliding_window (4096 then, none now)"},
         {"qwen2", "'sliding_window': 8", "'sliding_window': 9", ""},
         {"qwen2", "'use_sliding_window': true",
@@ -412,6 +438,7 @@ int main(void)
         cmocka_unit_test(a_portable_config_suits_transformers_4_and_5),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(what_only_the_worker_lacks_is_still_read),
+        cmocka_unit_test(what_the_worker_computes_is_trainable),
         cmocka_unit_test(impossible_values_are_refused),
         cmocka_unit_test(wrong_files_are_explained),
         cmocka_unit_test(differences_are_those_that_change_the_result),

@@ -300,6 +300,55 @@ static void every_published_model_has_its_own_size(void **state)
     globfree(&found);
 }
 
+static struct pt_prediction of_config(const char *config, const char *layout)
+{
+    struct pt_model model;
+    struct test_case test_case;
+    assert_ok(pt_model_parse(config, "config", &model, &error));
+    prepare(&test_case, "h100", layout)->job.model = &model;
+    return predict(&test_case);
+}
+
+static void our_worker_is_predicted_with_its_own_split(void **state)
+{
+    (void)state;
+    const char *gemma = "{\"model_type\": \"gemma3_text\"}";
+    struct pt_prediction usual = of_config(gemma, "pp=2,stack=pentad");
+    struct pt_prediction spelled = of_config(gemma, "pp=2,split=16:10,stack=pentad");
+    assert_near(usual.time.compute, spelled.time.compute, 1e-9);
+    assert_near(usual.peak_memory, spelled.peak_memory, 1e-9);
+    assert_true(usual.step_seconds <
+                0.9 * of_config(gemma, "pp=2,split=13:13,stack=pentad").step_seconds);
+}
+
+static void deepseek_is_estimated_as_our_worker_plans_it(void **state)
+{
+    (void)state;
+    struct pt_model model;
+    struct test_case test_case;
+    assert_ok(pt_model_parse("{\"model_type\": \"deepseek_v3\"}", "config", &model, &error));
+    prepare(&test_case, "h100", "tp=4,ep=16,stack=pentad")->job.model = &model;
+    struct pt_prediction estimate = predict(&test_case);
+    test_case.job.exact = true;
+    struct pt_prediction plan = predict(&test_case);
+    assert_near(estimate.memory.weights, plan.memory.weights, 0.002);
+    assert_near(estimate.memory.activations, plan.memory.activations, 0.002);
+    assert_near(estimate.bytes[PT_TP], plan.bytes[PT_TP], 0.02);
+}
+
+static void linear_attention_has_no_quadratic_term(void **state)
+{
+    (void)state;
+    const char *linear = "{\"model_type\": \"qwen3_5_text\", \"full_attention_interval\": 99}";
+    const char *full = "{\"model_type\": \"qwen3_5_text\", \"full_attention_interval\": 1}";
+    const char *brief = "seq=4096,mbs=16,batch=1024", *lengthy = "seq=65536,batch=64";
+    assert_near(of_config(linear, lengthy).time.compute, of_config(linear, brief).time.compute,
+                1e-9);
+    assert_true(of_config(full, lengthy).time.compute > 1.5 * of_config(full, brief).time.compute);
+    assert_near(of_config("{\"model_type\": \"qwen3_next\"}", "").memory.weights, 2 * 79674391296.0,
+                0.002);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -316,6 +365,9 @@ int main(void)
         cmocka_unit_test(a_tidy_placement_lies_as_was_assumed),
         cmocka_unit_test(crossing_a_thin_spine_costs),
         cmocka_unit_test(every_published_model_has_its_own_size),
+        cmocka_unit_test(our_worker_is_predicted_with_its_own_split),
+        cmocka_unit_test(deepseek_is_estimated_as_our_worker_plans_it),
+        cmocka_unit_test(linear_attention_has_no_quadratic_term),
     };
     assert_ok(pt_device_types_read("", &types, &error));
     assert_ok(pt_calibration_read("", &calibration, &error));

@@ -235,12 +235,20 @@ int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *mode
     if (spec->stack == PT_STACK_DEEPSPEED && mlp->experts && (spec->zero == 3 || spec->fp8))
         return pt_refuse(error, "stack=deepspeed runs a model with experts neither with zero=3 nor "
                                 "in fp8; use zero=2 or less, and dtype=bf16");
-    if (spec->stack > PT_STACK_PENTAD && pt_stack_has_flags(spec->stack) &&
-        mlp->width % (mlp->experts ? pt_spec_etp(spec) : tp))
+    if (spec->stack <= PT_STACK_PENTAD || !pt_stack_has_flags(spec->stack))
+        return 0;
+    for (int i = 0; i <= model->variants; i++) {
+        mlp = &model->specs[i].mlp;
+        int width = (int)pt_shared_width(mlp);
+        if (mlp->width % (mlp->experts ? pt_spec_etp(spec) : tp))
+            width = mlp->width;
+        else if (width % tp == 0)
+            continue;
         return pt_refuse(error,
                          "stack=%s does not pad the model's MLP, %d wide, so it cannot run tp=%d; "
                          "use a divisor of %d",
-                         pt_stack_name(spec->stack), mlp->width, tp, mlp->width);
+                         pt_stack_name(spec->stack), width, tp, width);
+    }
     return 0;
 }
 

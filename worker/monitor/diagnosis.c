@@ -28,6 +28,7 @@ enum {
 #define SLOW_RANK 1.2
 #define SLOW_LINK 2.0
 #define UNEVEN 1.25
+#define ROUGHLY 1.5 /* how much longer some work may take than other work of its size */
 
 /* What one step shows of one cause. */
 struct sign {
@@ -394,6 +395,22 @@ static void describe_link(const struct pt_analyzer *analyzer, const struct sign 
          100 * sign->lost, more);
 }
 
+/* Whether a rank's stage has enough more to do than most, in FLOPs or in layers, to take so long.
+ */
+static bool split_explains(const struct pt_analyzer *analyzer, const struct sign *sign)
+{
+    float *values = analyzer->values;
+    double more = 0;
+    for (int in_layers = 0; in_layers < 2; in_layers++) {
+        for (int rank = 0; rank < analyzer->world; rank++)
+            values[rank] =
+                in_layers ? analyzer->ranks[rank].stage_layers : analyzer->ranks[rank].stage_flops;
+        float usual = median(analyzer, values, 0, analyzer->world);
+        more = fmax(more, usual > 0 ? values[sign->rank] / usual : 0);
+    }
+    return more > 1 && sign->size < ROUGHLY * more;
+}
+
 /* The cause, its cost, and what to do. `others` is how many more ranks or groups are hit. */
 static void describe_sign(const struct pt_analyzer *analyzer, const struct sign *sign, int others,
                           struct pt_error *text)
@@ -433,9 +450,14 @@ static void describe_sign(const struct pt_analyzer *analyzer, const struct sign 
         describe_link(analyzer, sign, more, text);
         break;
     case PT_CAUSE_IMBALANCE:
-        WORD("%s computes for %.0f%% longer than most ranks, which have other work or other "
-             "devices; check its device, or give it less to do",
-             who, longer);
+        if (split_explains(analyzer, sign))
+            WORD("the stages are uneven: %s computes for %.0f%% longer than most ranks, since its "
+                 "stage has more to do; use split=auto, or give it fewer layers with split=",
+                 who, longer);
+        else
+            WORD("%s computes for %.0f%% longer than most ranks, which have other work or other "
+                 "devices; check its device, or give it less to do",
+                 who, longer);
         break;
     case PT_CAUSE_COMMUNICATION:
         WORD("waiting on the network: %s's transfers take %.0f%% of a step; %s",

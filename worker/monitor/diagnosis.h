@@ -13,6 +13,7 @@ struct pt_rank_info {
     uint64_t work; /* a hash of its work and its device type: the same on peers */
     double peak;   /* FLOP/s; 0 if nobody needs it */
     float planned_gib;
+    float stage_flops, stage_layers;    /* what the split gave its stage; FLOPs for one token */
     int32_t attention;                  /* a pt_attention_path */
     int32_t groups[PT_DIMENSION_COUNT]; /* the first rank of each; -1 if it is alone there */
     bool peak_is_measured;

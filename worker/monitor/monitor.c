@@ -127,6 +127,21 @@ int pt_monitor_open(struct pt_monitor *monitor, bool for_mfu, struct pt_error *e
     return for_mfu ? find_peak(&monitor->info, engine, error) : 0;
 }
 
+static double stage_flops(const struct pt_shard *shard)
+{
+    const struct pt_model *model = &shard->job.model;
+    int seq = shard->job.seq;
+    double flops = shard->last_stage
+                       ? pt_unit_counts(model, pt_model_unit(model, model->layers), seq).flops
+                       : 0;
+    for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {
+        struct pt_span span = pt_chunk_layers(shard, chunk);
+        for (int layer = span.first; layer < span.first + span.count; layer++)
+            flops += pt_unit_counts(model, pt_model_unit(model, layer), seq).flops;
+    }
+    return flops;
+}
+
 static void describe_rank(struct pt_monitor *monitor, const struct pt_mesh *mesh,
                           const struct pt_shard *shard)
 {
@@ -135,7 +150,10 @@ static void describe_rank(struct pt_monitor *monitor, const struct pt_mesh *mesh
     for (int i = 0; i < PT_DIMENSION_COUNT; i++)
         info->groups[i] = pt_mesh_along(mesh, i)->size > 1 ? pt_mesh_along(mesh, i)->first : -1;
 
-    const int work[] = {shard->layers, shard->micro_batches, shard->first_stage, shard->last_stage};
+    info->stage_flops = (float)stage_flops(shard);
+    info->stage_layers = (float)shard->layers;
+    const int64_t work[] = {shard->layers, shard->micro_batches, shard->first_stage,
+                            shard->last_stage, (int64_t)info->stage_flops};
     struct pt_device_info device = pt_engine_describe(monitor->engine);
     for (int i = 0; i < PT_COUNT(work); i++)
         info->work = pt_mix64(info->work + work[i]);

@@ -9,6 +9,7 @@
 #include "common/load_balance.h"
 #include "model/groups.h"
 #include "model/memory.h"
+#include "model/split.h"
 #include "topology/layout/grid.h"
 #include "topology/layout/spec.h"
 
@@ -45,7 +46,10 @@ static int64_t bytes_with(const struct pt_workload *job, const struct pt_degrees
 {
     struct pt_workload candidate = *job;
     candidate.model.layers = layers * job->degrees.pp;
-    candidate.split = candidate.shares = (struct pt_partition){0};
+    if (candidate.model.layers > PT_MAX_LAYERS)
+        candidate.model.variants = 0;
+    candidate.split = (struct pt_partition){.count = 1, .runs = {{layers, job->degrees.pp}}};
+    candidate.shares = (struct pt_partition){0};
     candidate.batch = (int)pt_round_up(job->batch, (int64_t)job->degrees.dp * job->mbs);
     struct pt_shard shard;
     struct pt_parameters parameters = {0};
@@ -110,10 +114,11 @@ static int divide_micro_batches(struct pt_workload *job, const struct pt_spec *s
         blocks[i] = (struct pt_load){.overhead = (stages - 1.0) / job->vpp, .replicas = block};
     /* A replica goes at the pace of its busiest rank. */
     double head = head_weight(job);
+    struct pt_partition split =
+        job->split.count ? job->split : pt_default_split(&job->model, job->seq, stages, job->vpp);
     for (int rank = 0; rank < spec->world; rank++) {
         struct pt_degrees at = pt_grid_coordinates(spec, rank);
-        double layers = job->split.count ? pt_partition_at(&job->split, at.pp)
-                                         : (double)job->model.layers / stages;
+        double layers = pt_stage_layers(&split, stages, at.pp);
         double seconds = (layers + (at.pp == stages - 1 ? head : 0)) / ranks[rank].flops;
         blocks[at.dp / block].seconds = fmax(blocks[at.dp / block].seconds, seconds);
     }

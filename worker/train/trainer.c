@@ -45,14 +45,18 @@ int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct
         communicators = pt_stage_communicator_bytes(&trainer->shard.job, trainer->shard.at.pp);
     if (plan->total + communicators <= device.free_bytes)
         return 0;
+    const struct pt_workload *job = &trainer->shard.job;
+    bool laden = !job->split.count &&
+                 trainer->shard.layers > pt_ceil_div(job->model.layers, job->degrees.pp);
     return pt_refuse(
         error,
         "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
-        "communication %.1f), and %s has %.1f GiB free; %s",
+        "communication %.1f), and %s has %.1f GiB free; %s%s",
         trainer->job->rank, (double)(plan->total + communicators) / gib,
         (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
         (double)plan->activations / gib, (double)communicators / gib, device.name,
         (double)device.free_bytes / gib,
+        laden ? "give its stage fewer layers with split=auto, or " : "",
         plan->activations > plan->total / 2 ? "lower mbs, raise tp or cp, or recompute more"
                                             : "split the model further with tp, pp or zero");
 }

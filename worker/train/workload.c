@@ -5,60 +5,15 @@
 
 enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
 
-/* The cpu backend takes every model that another one does. */
-static const char *alternative(const struct pt_backend *backend)
-{
-    return backend->alignment > 1 ? "--backend cpu, or another stack" : "another stack";
-}
-
-/* If all ranks of an expert group choose one rank's experts, its queue still has 32-bit places. */
-static int check_expert_queue(const struct pt_workload *job, struct pt_error *error)
-{
-    const struct pt_degrees *degrees = &job->degrees;
-    int64_t tokens = (int64_t)job->mbs * (job->seq / degrees->cp) / degrees->tp;
-    int64_t choices =
-        pt_min(job->model.specs[0].mlp.top_k, pt_model_experts(&job->model) / degrees->ep);
-    if (degrees->ep == 1 || (double)tokens * (double)choices * degrees->ep <= INT32_MAX)
-        return 0;
-    return pt_refuse(error,
-                     "mbs=%d sequences of seq=%d with ep=%d could send over %d tokens to one "
-                     "rank's experts; lower mbs or ep, or raise cp",
-                     job->mbs, job->seq, degrees->ep, INT32_MAX);
-}
-
 /* What a backend cannot run, found before anything is allocated. */
 static int check_backend_limits(const struct pt_workload *workload, const struct pt_engine *engine,
                                 struct pt_error *error)
 {
-    const struct pt_model *model = &workload->model;
-    const struct pt_backend *backend = engine->backend;
-    /* Layers differ only in ways that leave these as they are, or make them 0. */
-    const struct pt_attention_spec *attention = &model->specs[0].attention;
-    const int heads[] = {attention->head_dim, pt_value_dim(attention)};
-    const struct {
-        const char *name;
-        int size;
-    } widths[] = {
-        {"hidden size", model->hidden},
-        {"rotary part of a head", pt_rope_dim(attention)},
-        {"q_lora_rank", attention->latent.query_rank},
-        {"kv_lora_rank", attention->latent.kv_rank},
-    };
-    for (int i = 0; i < PT_COUNT(heads); i++)
-        if (heads[i] % backend->alignment || heads[i] > backend->largest_head)
-            return pt_refuse(error,
-                             "the %s backend handles attention heads of size %d to %d, in steps of "
-                             "%d, and this model's are %d; use %s",
-                             engine->name, backend->alignment, backend->largest_head,
-                             backend->alignment, heads[i], alternative(backend));
-    for (int i = 0; i < PT_COUNT(widths); i++)
-        if (widths[i].size % backend->alignment)
-            return pt_refuse(error,
-                             "the %s backend needs a %s that is a multiple of %d, and this "
-                             "model's is %d; use %s",
-                             engine->name, widths[i].name, backend->alignment, widths[i].size,
-                             alternative(backend));
-    return check_expert_queue(workload, error);
+    const struct pt_kernel_limits limits = {engine->name, engine->backend->alignment,
+                                            engine->backend->largest_head};
+    if (pt_model_check_kernels(&workload->model, &limits, error))
+        return -1;
+    return pt_workload_check_expert_queue(workload, error);
 }
 
 static int check_layout(const struct pt_options *options, const struct pt_spec *layout,

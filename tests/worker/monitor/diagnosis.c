@@ -163,6 +163,16 @@ static void ranks_with_more_work_are_not_slow(void **state)
     assert_named(*state, slow_stage, PT_CAUSE_IMBALANCE, "rank 8 on n2 computes for 6");
 }
 
+static void a_stage_with_more_work_is_blamed_on_the_split(void **state)
+{
+    struct run *run = *state;
+    for (int rank = 0; rank < run->world; rank++)
+        run->ranks[rank].stage_flops = rank & STAGE ? 1.5e9F : 1e9F;
+    assert_named(run, slow_stage, PT_CAUSE_IMBALANCE, "the stages are uneven: rank 8 on n2");
+    assert_contains(run->told.text.message, "use split=auto");
+    assert_null(strstr(run->told.text.message, "device"));
+}
+
 static void bursts(struct pt_timings *own, int rank, int step)
 {
     if (step % 3 == 0)
@@ -274,6 +284,7 @@ int main(void)
         SMALL(a_fault_that_flickers_is_told_seldom),
         SMALL(a_slow_node_takes_one_line),
         SMALL(ranks_with_more_work_are_not_slow),
+        SMALL(a_stage_with_more_work_is_blamed_on_the_split),
         SMALL(storage_is_named_even_in_bursts),
         SMALL(a_slow_link_is_named_with_its_nodes),
         SMALL(a_slow_dimension_is_named),
