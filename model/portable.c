@@ -159,6 +159,9 @@ int pt_config_make_portable(json_t *config, const struct pt_model *model, struct
 {
     const struct pt_family *family = pt_family_of(model);
     const struct pt_rope_spec *rope = find_rope(model, false);
+    const char *activation = family->activation_key ? family->activation_key : "hidden_act";
+    if (json_is_null(json_object_get(config, activation)))
+        json_object_del(config, activation);
     /* Servers would look for those layers' weights. */
     if (model->prediction_layers) {
         json_object_del(config, "num_mtp_layers");
