@@ -71,7 +71,9 @@ TINY=$PENTAD_SRCDIR/tests/fixtures/llama
     done
     refuses 'has no dtype=fp8' plan --layout auto,stack=pentad,dtype=fp8 "${job[@]}"
     refuses 'fp8' plan --layout auto,dtype=fp8 --nodes 1:dgx-a100 --model "$TINY"
-    refuses 'stack=pentad' plan --layout auto,stack=pentad --nodes 256:dgx-h100 --model data/models/deepseek-v3.json
+    holds '.prediction.fits' --layout auto,stack=pentad --nodes 256:dgx-h100 --model data/models/deepseek-v3.json
+    echo '{"model_type": "qwen3_next"}' >next.json
+    refuses 'stack=pentad' plan --layout auto,stack=pentad --nodes 256:dgx-h100 --model next.json
 }
 
 @test "the plan says why the obvious layouts lose" {
