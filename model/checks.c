@@ -1,6 +1,8 @@
 /* Whether a model fits the limits, the worker, and a layout. */
 #include "model/family.h"
 
+#include <math.h>
+
 #include "common/arithmetic.h"
 #include "common/text.h"
 #include "model/tensors.h"
@@ -70,7 +72,8 @@ int pt_model_check_trainable(const struct pt_model *model, struct pt_error *erro
     const struct pt_attention_spec *attention = &usual->attention;
     if (*model->unsupported)
         return pt_refuse(error, "%s", model->unsupported);
-    if (model->embedding_dropout >= 1 || attention->dropout >= 1 || usual->residual_dropout >= 1)
+    if ((float)fmax(model->embedding_dropout, fmax(attention->dropout, usual->residual_dropout)) >=
+        1)
         return pt_refuse(error,
                          "a probability of dropout is 1, which leaves nothing; " PT_CHECK_CONFIG);
     if (attention->latent.kv_rank && attention->kv_heads != attention->heads)

@@ -12,10 +12,6 @@ void pt_mix_form_teams(struct pt_mix *mix, const struct pt_gpu_types *types,
 struct pt_network pt_mix_network(const struct pt_wiring *wiring, const struct pt_spec *spec,
                                  const struct pt_network *whole);
 
-/* Refuses a model as our worker would, on the backend that computes at this precision. */
-int pt_worker_check_model(const struct pt_model *model, enum pt_precision precision,
-                          struct pt_error *error);
-
 /*
  * Takes a few microseconds, and allocates nothing, unless `exact`. Refuses a precision that the
  * device lacks. Whether the stack can run the layout is for the caller to check.

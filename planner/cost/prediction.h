@@ -85,4 +85,8 @@ static inline double pt_memory_needed(const struct pt_prediction *prediction)
     return prediction->peak_memory + prediction->headroom;
 }
 
+/* Refuses a model as our worker would, on the backend that computes at this precision. */
+int pt_worker_check_model(const struct pt_model *model, enum pt_precision precision,
+                          struct pt_error *error);
+
 #endif
