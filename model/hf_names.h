@@ -14,6 +14,7 @@ struct pt_storage {
     bool transposed;                   /* stored as [inputs, outputs]; a vector always is */
     int stacked;                       /* the first dimension, if it counts experts; or else 0 */
     int64_t first_output, first_input; /* not 0 where several tensors are stored as one */
+    bool always_fp32; /* as the bias that balances experts is, whose steps bf16 would lose */
 };
 
 struct pt_storage pt_usual_storage_of(const struct pt_model *model, struct pt_canonical tensor);

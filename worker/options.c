@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "common/arithmetic.h"
+#include "common/text.h"
 #include "worker/tools/selftest/selftest.h"
 
 const struct pt_options pt_default_options = {
@@ -15,8 +16,11 @@ const struct pt_options pt_default_options = {
     .stall_timeout = -1,
 };
 
-static const char *const shapes[] = {
-    [PT_LR_CONSTANT] = "constant", [PT_LR_COSINE] = "cosine", [PT_LR_WSD] = "wsd"};
+static const char *const shapes[] = {[PT_LR_CONSTANT] = "constant",
+                                     [PT_LR_COSINE] = "cosine",
+                                     [PT_LR_WSD] = "wsd",
+                                     [PT_LR_LINEAR] = "linear"};
+static const char *const export_dtypes[] = {[PT_FP32] = "fp32", [PT_BF16] = "bf16"};
 static const char *const paths[] = {[PT_ATTENTION_AUTO] = "auto",
                                     [PT_ATTENTION_CUDNN] = "cudnn",
                                     [PT_ATTENTION_BUILTIN] = "builtin",
@@ -47,6 +51,20 @@ static int take_recompute(const struct pt_option_value *value, void *member, str
         return pt_refuse(error, "--recompute takes none, selective or full, not \"%s\"",
                          value->text);
     return 0;
+}
+
+static int take_warmup(const struct pt_option_value *value, void *member, struct pt_error *error)
+{
+    const int64_t most = INT64_C(1) << 48; /* a checkpoint records it with all its digits */
+    double *warmup = member;
+    int64_t steps;
+    if (pt_parse_real(value->text, warmup) &&
+        ((*warmup >= 0 && *warmup < 1) || pt_parse_integer(value->text, 0, most, &steps)))
+        return 0;
+    return pt_refuse(error,
+                     "--warmup takes a whole number of steps, or a fraction of the run below 1, "
+                     "not \"%s\"",
+                     value->text);
 }
 
 /* Takes all the paths up to the next option, which is what a shell makes of a pattern. */
@@ -97,9 +115,10 @@ static const struct pt_option table[] = {
      AT(document_mask), MATHEMATICAL},
     {"--lr", "X", "peak learning rate (3e-4)", AT(lr.peak), REAL, MATHEMATICAL,
      .heading = "Optimizer:"},
-    {"--lr-schedule", "NAME", "constant, cosine or wsd (constant)", AT(lr.shape), ONE_OF(shapes),
-     MATHEMATICAL},
-    {"--warmup", "N", "steps of linear warm-up (0)", AT(lr.warmup), WHOLE, MATHEMATICAL},
+    {"--lr-schedule", "NAME", "constant, linear, cosine or wsd (constant)", AT(lr.shape),
+     ONE_OF(shapes), MATHEMATICAL},
+    {"--warmup", "N", "steps of linear warm-up, or a fraction of the run such as 0.03 (0)",
+     AT(lr.warmup), .take = take_warmup, MATHEMATICAL},
     {"--decay-steps", "N", "length of the decay (the rest; wsd: a fifth)", AT(lr.decay), COUNT,
      MATHEMATICAL},
     {"--min-lr", "X", "where the decay ends (0)", AT(lr.floor), REAL, MATHEMATICAL},
@@ -148,6 +167,8 @@ static const struct pt_option table[] = {
     {"--export", "DIR", "write a Hugging Face directory; without --data, only that", AT(export)},
     {"--export-shard", "MB", "largest file of weights in it (5000)", AT(export_shard), COUNT,
      POLICY},
+    {"--export-dtype", "NAME", "of its weights: fp32 or bf16 (fp32)", AT(export_dtype),
+     ONE_OF(export_dtypes), .low = PT_FP32, POLICY},
     {"--gradients", "FILE", "write the first step's gradients as safetensors", AT(gradients)},
     {"--self-test", NULL, "check the backend against the cpu one, and exit", AT(self_test),
      .heading = "Runs that train nothing:"},
@@ -226,6 +247,7 @@ static int check_companions(const struct pt_options *options, struct pt_error *e
         {"--export", options->export, trains || pt_options_only_export(options),
          "a run that trains on --data, or a --checkpoint to read"},
         {"--export-shard", options->export_shard, options->export, "--export"},
+        {"--export-dtype", options->export_dtype, options->export, "--export"},
         {"--self-test-size", options->self_test_size, options->self_test, "--self-test"},
         {"--attention", options->attention, trains || options->benchmark || options->dry_run,
          "a run that trains on --data, --benchmark or --dry-run"},

@@ -32,7 +32,7 @@ struct pt_options {
     int64_t export_shard;               /* megabytes, or 0 */
     int64_t link_size;                  /* KiB, or 0 */
     int64_t stop_before, stall_timeout; /* seconds; negative if not given */
-    enum pt_dtype dtype;                /* PT_NO_DTYPE if not given */
+    enum pt_dtype dtype, export_dtype;  /* PT_NO_DTYPE if not given */
     enum pt_recompute recompute;
     struct pt_lr_schedule lr;
     struct pt_adamw_settings adamw;

@@ -27,7 +27,7 @@ static void append_value(char *settings, const struct pt_option *option, const v
 {
     const int64_t *whole = member;
     const double *real = member;
-    if (option->type == PT_OPTION_CHOICE)
+    if (option->type == PT_OPTION_CHOICE && *(const unsigned *)member >= option->low)
         pt_append(settings, PT_SETTINGS_SIZE, "=%s", option->choices[*(const unsigned *)member]);
     else if (option->type == PT_OPTION_INT64 && *whole >= option->low)
         pt_append(settings, PT_SETTINGS_SIZE, "=%lld", (long long)*whole);

@@ -378,6 +378,7 @@ static int plan(struct export_draft *draft, struct pt_error *error)
     struct pt_output *output = &draft->output;
     int64_t megabytes = draft->export->file_megabytes;
     if (pt_output_plan(output, &draft->export->origin->model, false,
+                       pt_origin_export_dtype(draft->export->origin),
                        (megabytes ? megabytes : DEFAULT_FILE_MEGABYTES) * 1000000, error))
         return -1;
     int count = output->file_count;

@@ -19,7 +19,7 @@ int pt_gradients_save(const char *path, const struct pt_model *model,
 {
     const struct pt_group *world = &replica->mesh->world;
     struct pt_output output;
-    bool failed = pt_output_plan(&output, model, true, INT64_MAX, error) ||
+    bool failed = pt_output_plan(&output, model, true, PT_FP32, INT64_MAX, error) ||
                   create(&output, path, world, error) || pt_barrier(world, spare, error) ||
                   pt_output_write_owned(&output, replica, NULL, error);
     return pt_output_close(&output, failed ? -1 : 0, error);

@@ -231,6 +231,7 @@ static int write_config(const struct pt_origin *origin, const char *directory,
                         struct pt_error *error)
 {
     const struct pt_model *model = &origin->model;
+    const char *type = pt_dtypes[pt_origin_export_dtype(origin)].torch_name;
     json_error_t problem;
     json_t *config = json_loads(origin->config, 0, &problem);
     if (!config)
@@ -239,7 +240,7 @@ static int write_config(const struct pt_origin *origin, const char *directory,
     /* Servers such as vLLM find the class by "architectures", which a config written by hand may
      * lack. transformers has renamed the type's key, and each release reads its own. */
     json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", pt_model_architecture(model),
-                                "dtype", "float32", "torch_dtype", "float32");
+                                "dtype", type, "torch_dtype", type);
     /* transformers knows Kimi K2's own type only from the code that auto_map names. */
     if (!strcmp(pt_model_type(model), "kimi_k2"))
         changes = pt_json_set(changes, "model_type", json_string("deepseek_v3"));

@@ -37,6 +37,7 @@ struct pt_origin {
     struct pt_model model;
     char directory[PATH_MAX]; /* absolute; "" for a config with a name other than config.json */
     struct pt_companions companions;
+    enum pt_dtype export_dtype; /* --export-dtype, which the caller sets once it has been read */
 };
 
 /* The one that --model stands for, as it is spelled there; "" for a config of another name. */
@@ -67,9 +68,15 @@ uint64_t pt_origin_digest_alone(const struct pt_model *model, const char *direct
 uint64_t pt_origin_first_weights(const struct pt_checkpoint *then, const struct pt_origin *origin,
                                  uint64_t now);
 
+static inline enum pt_dtype pt_origin_export_dtype(const struct pt_origin *origin)
+{
+    return origin->export_dtype ? origin->export_dtype : PT_FP32;
+}
+
 static inline double pt_origin_export_bytes(const struct pt_origin *origin)
 {
-    return (double)pt_model_parameter_count(&origin->model) * sizeof(float) +
+    return (double)pt_model_parameter_count(&origin->model) *
+               (double)pt_dtype_size(pt_origin_export_dtype(origin)) +
            (double)origin->companions.size;
 }
 

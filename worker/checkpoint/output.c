@@ -14,6 +14,7 @@ static int list_tensor(void *context, struct pt_canonical tensor, struct pt_erro
     if (storage.first_output > 0 || storage.first_input > 0 ||
         (output->gradients && tensor.update != PT_TRAINED))
         return 0;
+    storage.always_fp32 = tensor.update == PT_BALANCED;
     if (output->storages)
         output->storages[output->count] = storage;
     output->count++;
@@ -26,15 +27,15 @@ static int compare_names(const void *a, const void *b)
     return strverscmp(((const struct pt_storage *)a)->name, ((const struct pt_storage *)b)->name);
 }
 
-static void divide(struct pt_output *output, int64_t file_bytes)
+static void divide(struct pt_output *output, enum pt_dtype type, int64_t file_bytes)
 {
     int64_t filled = 0;
     for (int i = 0; i < output->count; i++) {
         const struct pt_storage *storage = &output->storages[i];
-        int64_t bytes = storage->shape.rows * storage->shape.cols * (int64_t)sizeof(float);
-        output->tensors[i] =
-            (struct pt_stored_tensor){storage->name, storage->shape.rows, storage->shape.cols,
-                                      storage->dimensions, storage->stacked};
+        output->tensors[i] = (struct pt_stored_tensor){
+            storage->name,       storage->shape.rows, storage->shape.cols,
+            storage->dimensions, storage->stacked,    type == PT_BF16 && !storage->always_fp32};
+        int64_t bytes = pt_stored_tensor_bytes(&output->tensors[i]);
         if (i == 0 || filled + bytes > file_bytes) {
             output->files[output->file_count++].first = i;
             filled = 0;
@@ -46,7 +47,7 @@ static void divide(struct pt_output *output, int64_t file_bytes)
 }
 
 int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool gradients,
-                   int64_t file_bytes, struct pt_error *error)
+                   enum pt_dtype type, int64_t file_bytes, struct pt_error *error)
 {
     *output = (struct pt_output){.model = model, .gradients = gradients};
     pt_canonical_each(model, list_tensor, output, error);
@@ -58,7 +59,7 @@ int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool 
     output->count = 0;
     pt_canonical_each(model, list_tensor, output, error);
     qsort(output->storages, output->count, sizeof *output->storages, compare_names);
-    divide(output, file_bytes);
+    divide(output, type, file_bytes);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /*
- * One value for each of a model's weights, as fp32 safetensors under Hugging Face's names. Every
+ * One value for each of a model's weights, as safetensors under Hugging Face's names. Every
  * writer derives the same files from the model, and fills in the pieces that it has.
  */
 #ifndef PENTAD_WORKER_CHECKPOINT_OUTPUT_H
@@ -26,7 +26,7 @@ struct pt_output {
 
 /* A file holds at most `file_bytes` of tensors, or a single one. Close it even if this fails. */
 int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool gradients,
-                   int64_t file_bytes, struct pt_error *error);
+                   enum pt_dtype type, int64_t file_bytes, struct pt_error *error);
 
 /* Makes the files. One writer calls it, and has returned before any writes. */
 int pt_output_create(const struct pt_output *output, struct pt_error *error);

@@ -234,16 +234,34 @@ int pt_safetensors_read(struct pt_safetensors *files, int index, const struct pt
     return 0;
 }
 
+static int write_bf16(const struct pt_file *file, int64_t offset, const float *values,
+                      int64_t count, struct pt_error *error)
+{
+    uint16_t rounded[1 << 15];
+    for (int64_t first = 0; first < count; first += PT_COUNT(rounded)) {
+        int64_t length = pt_min(count - first, PT_COUNT(rounded));
+        for (int64_t i = 0; i < length; i++)
+            rounded[i] = pt_bf16_from_float(values[first + i]);
+        if (pt_file_write(file, offset + 2 * first, rounded, 2 * length, error))
+            return -1;
+    }
+    return 0;
+}
+
 int pt_safetensors_write(struct pt_safetensors *files, int index, const struct pt_stored_box *box,
                          const float *values, struct pt_error *error)
 {
     struct runs runs;
     if (locate(files, index, box, &runs, error))
         return -1;
-    for (int64_t i = 0; i < runs.count; i++)
-        if (pt_file_write(runs.file, runs.offset + i * runs.stride, values + i * runs.elements,
-                          runs.elements * runs.width, error))
+    for (int64_t i = 0; i < runs.count; i++) {
+        int64_t offset = runs.offset + i * runs.stride;
+        const float *run = values + i * runs.elements;
+        if (runs.width == 2
+                ? write_bf16(runs.file, offset, run, runs.elements, error)
+                : pt_file_write(runs.file, offset, run, runs.elements * runs.width, error))
             return -1;
+    }
     return 0;
 }
 
@@ -459,11 +477,6 @@ struct preamble {
     int64_t size;
 };
 
-static int64_t tensor_bytes(const struct pt_stored_tensor *tensor)
-{
-    return tensor->rows * tensor->cols * (int64_t)sizeof(float);
-}
-
 static json_t *describe_shape(const struct pt_stored_tensor *tensor)
 {
     if (tensor->dimensions == 3)
@@ -482,9 +495,10 @@ static json_t *describe_tensors(const struct pt_stored_tensor *tensors, int coun
     json_t *header = json_pack("{s{ssss}}", "__metadata__", "format", "pt", VERSION_KEY, version);
     json_int_t begin = 0;
     for (int i = 0; i < count; i++) {
-        json_int_t end = begin + tensor_bytes(&tensors[i]);
-        json_t *description = json_pack("{sssos[II]}", "dtype", "F32", "shape",
-                                        describe_shape(&tensors[i]), "data_offsets", begin, end);
+        json_int_t end = begin + pt_stored_tensor_bytes(&tensors[i]);
+        json_t *description =
+            json_pack("{sssos[II]}", "dtype", tensors[i].bf16 ? "BF16" : "F32", "shape",
+                      describe_shape(&tensors[i]), "data_offsets", begin, end);
         if (json_object_set_new(header, tensors[i].name, description)) {
             json_decref(header);
             return NULL;
@@ -528,10 +542,11 @@ static int add_entries(struct pt_safetensors *files, const struct pt_stored_tens
                        int count, int64_t *offset, struct pt_error *error)
 {
     for (int i = 0; i < count; i++) {
-        struct tensor_entry entry = {.tensor = tensors[i], .type = "F32", .offset = *offset};
+        struct tensor_entry entry = {.tensor = tensors[i], .offset = *offset};
+        snprintf(entry.type, sizeof entry.type, "%s", tensors[i].bf16 ? "BF16" : "F32");
         if (add_entry(files, &entry, error))
             return -1;
-        *offset += tensor_bytes(&tensors[i]);
+        *offset += pt_stored_tensor_bytes(&tensors[i]);
     }
     return 0;
 }

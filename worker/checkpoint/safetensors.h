@@ -17,7 +17,13 @@ struct pt_stored_tensor {
     int64_t rows, cols; /* the last dimension is `cols`; the product of the others is `rows` */
     int dimensions;
     int64_t matrices; /* in writing three dimensions: the first */
+    bool bf16;        /* in writing: it is rounded to that, and otherwise fp32 */
 };
+
+static inline int64_t pt_stored_tensor_bytes(const struct pt_stored_tensor *tensor)
+{
+    return tensor->rows * tensor->cols * (tensor->bf16 ? 2 : 4);
+}
 
 /* A rectangle of a stored tensor, as it lies in the file. */
 struct pt_stored_box {
@@ -39,7 +45,7 @@ int pt_safetensors_load_shard(struct pt_safetensors *files, const char *path,
 int pt_safetensors_unwrap_names(struct pt_safetensors *files, struct pt_error *error);
 
 /*
- * Opens `path` to write the fp32 tensors listed, which must outlive it. Every writer gives the same
+ * Opens `path` to write the tensors listed, which must outlive it. Every writer gives the same
  * list. The one that passes `create` makes the file, and has returned before the others start.
  */
 int pt_safetensors_open_output(const char *path, const struct pt_stored_tensor *tensors, int count,

@@ -6,12 +6,14 @@
 
 double pt_learning_rate(const struct pt_lr_schedule *schedule, int64_t step, int64_t steps)
 {
-    if (step <= schedule->warmup)
-        return schedule->peak * (double)step / (double)schedule->warmup;
+    double warmup =
+        schedule->warmup < 1 ? ceil(schedule->warmup * (double)steps) : schedule->warmup;
+    if ((double)step <= warmup)
+        return schedule->peak * (double)step / warmup;
     if (schedule->shape == PT_LR_CONSTANT)
         return schedule->peak;
 
-    int64_t start = schedule->warmup, length = schedule->decay ? schedule->decay : steps - start;
+    int64_t start = (int64_t)warmup, length = schedule->decay ? schedule->decay : steps - start;
     if (schedule->shape == PT_LR_WSD) {
         start = pt_max(steps - (schedule->decay ? schedule->decay : pt_ceil_div(steps, 5)), start);
         length = steps - start;

@@ -5,7 +5,7 @@
 #include "kernels/bridge/bridge.h"
 #include "topology/layout/spec.h"
 
-enum { PT_MAX_SHARED_OPTIONS = 40 };
+enum { PT_MAX_SHARED_OPTIONS = 48 };
 
 /* What must be the same on ranks whose command lines differ. */
 struct pt_shared_options {

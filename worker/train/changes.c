@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -33,10 +34,13 @@ static bool differs(const struct setting *setting, const char *record, struct se
 
 static bool reshapes_schedule(const struct pt_manifest *then, const struct pt_manifest *now)
 {
+    const char *warmup = strstr(now->settings, "--warmup=");
+    double length = warmup ? strtod(strchr(warmup, '=') + 1, NULL) : 0;
+    bool decays = strstr(now->settings, "--lr-schedule=cosine") ||
+                  strstr(now->settings, "--lr-schedule=linear");
     return then->steps && then->steps != now->steps &&
-           (strstr(now->settings, "--lr-schedule=wsd") ||
-            (strstr(now->settings, "--lr-schedule=cosine") &&
-             strstr(now->settings, "--decay-steps=default")));
+           ((length > 0 && length < 1) || strstr(now->settings, "--lr-schedule=wsd") ||
+            (decays && strstr(now->settings, "--decay-steps=default")));
 }
 
 static void ignore(const struct pt_error *note)

@@ -119,9 +119,9 @@ static void warn(const struct pt_trainer *trainer)
     if (options->aux_loss > 0 && !pt_model_experts(&job->model))
         NOTICE("%s", "--aux-loss has no effect, since this model has no experts");
     if (options->lr.shape == PT_LR_CONSTANT && (options->lr.decay || options->lr.floor > 0))
-        NOTICE("%s",
-               "--decay-steps and --min-lr have no effect without --lr-schedule cosine or wsd");
-    if (options->lr.warmup > trainer->steps)
+        NOTICE("%s", "--decay-steps and --min-lr have no effect without --lr-schedule linear, "
+                     "cosine or wsd");
+    if (options->lr.warmup > (double)trainer->steps)
         NOTICE("the run ends before its --warmup of %lld steps does",
                (long long)options->lr.warmup);
 }

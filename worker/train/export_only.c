@@ -90,6 +90,7 @@ static int export_checkpoint(const struct pt_options *options, struct pt_checkpo
                   read_origin(options, checkpoint, &origin, error);
     if (failed && !checkpoint->damaged)
         pt_error_prefix(error, "cannot export the checkpoint %s", path);
+    origin.export_dtype = options->export_dtype;
     struct pt_export export = pt_resume_export(options, &origin);
     failed = failed || pt_export_checkpoint(&export, checkpoint, error);
     pt_origin_free(&origin);

@@ -181,6 +181,7 @@ static int inherit_settings(struct pt_resume *resume, const char *settings, stru
     options->seq = job->spec.seq ? seq : options->seq;
     options->batch = job->spec.batch ? batch : options->batch;
     pt_options_record(options, after);
+    resume->origin.export_dtype = options->export_dtype;
     pt_changes_word_inherited(before, after, &resume->inherited);
     return 0;
 }

@@ -70,6 +70,8 @@ on_small_disk() {
     [[ $output == *'and the export'* ]]
     run -2 on_small_disk 300 pentad-train "${TINY[@]}" --export disk/out
     [[ $output == 'pentad-train: the export takes 348 kB'* ]]
+    run -2 on_small_disk 150 pentad-train "${TINY[@]}" --export disk/out --export-dtype bf16
+    [[ $output == 'pentad-train: the export takes 174 kB'* ]]
     run -2 on_small_disk 3000 "${train[@]}" --steps 6 --checkpoint-every 2
     [[ $output == *'room for 3 checkpoints'* ]]
     run -2 on_small_disk 6500 "${train[@]}" --steps 9 --keep 1 --keep-every 2

@@ -88,7 +88,8 @@ static void assert_refused(const char *path, const char *part)
 static void writers_fill_one_file(void **state)
 {
     (void)state;
-    const struct pt_stored_tensor tensors[] = {{"z \"matrix\"", 2, 3, 2, 0}, {"bias", 1, 2, 1, 0}};
+    const struct pt_stored_tensor tensors[] = {{"z \"matrix\"", 2, 3, 2, 0, false},
+                                               {"bias", 1, 2, 1, 0, false}};
     struct pt_safetensors *first = open_output(tensors, 2, true);
     struct pt_safetensors *second = open_output(tensors, 2, false);
     write_box(first, 0, (struct pt_stored_box){0, 2, 0, 2}, (float[]){1, 2, 4, 5});
@@ -124,7 +125,7 @@ static void many_tensors_reach_past_4_gib(void **state)
     char(*names)[24] = test_calloc(COUNT, sizeof *names);
     for (int i = 0; i < COUNT; i++) {
         snprintf(names[i], sizeof names[i], "expert.%d", i);
-        tensors[i] = (struct pt_stored_tensor){names[i], 1, COLS, 1, 0};
+        tensors[i] = (struct pt_stored_tensor){names[i], 1, COLS, 1, 0, false};
     }
     struct pt_stored_box corner = {0, 1, COLS - 1, 1};
     struct pt_safetensors *files = open_output(tensors, COUNT, true);

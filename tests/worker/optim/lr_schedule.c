@@ -29,11 +29,24 @@ static void wsd_decays_in_the_last_fifth(void **state)
     assert_lr(wsd, 55, 100, 2);
 }
 
+static void linear_follows_a_warm_up_that_is_a_fraction_rounded_up(void **state)
+{
+    (void)state;
+    struct pt_lr_schedule linear = {PT_LR_LINEAR, 4, 0, 0.03, 0};
+    assert_lr(linear, 1, 42, 2);
+    assert_lr(linear, 2, 42, 4);
+    assert_lr(linear, 12, 42, 3);
+    assert_lr(linear, 42, 42, 0);
+    linear.warmup = 1; /* a step, and not the whole run */
+    assert_lr(linear, 2, 5, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cosine_runs_from_the_warm_up_to_the_floor),
         cmocka_unit_test(wsd_decays_in_the_last_fifth),
+        cmocka_unit_test(linear_follows_a_warm_up_that_is_a_fraction_rounded_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,7 @@ tests_worker_train_uneven_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif
 
 if HAVE_BATS
+TESTS += tests/worker/train/daily.bats
 TESTS += tests/worker/train/signals.bats tests/worker/train/stop.bats tests/worker/train/worker.bats
 if HAVE_PMIX
 if HAVE_MPI
@@ -28,6 +29,7 @@ endif
 endif
 
 EXTRA_DIST += \
+	tests/worker/train/daily.bats \
 	tests/worker/train/gpu.bats \
 	tests/worker/train/predictions.bats \
 	tests/worker/train/requeue.bash \
