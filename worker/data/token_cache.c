@@ -267,7 +267,7 @@ static int add_config(struct hasher *hasher, const char *path, struct pt_error *
 static int add_all(struct hasher *hasher, const struct pt_source *source, const char *model,
                    struct pt_error *error)
 {
-    /* MODEL_FILES of pentad_tokenize.py. */
+    /* MODEL_FILES of pentad_tokenize/vocabulary.py. */
     static const struct {
         const char *name;
         bool config;

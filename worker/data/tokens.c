@@ -232,6 +232,8 @@ enum pt_text_format pt_text_format(const char *path)
 {
     static const char *const packings[] = {".gz", ".zst", ".xz", ".bz2"};
     size_t length = strlen(path);
+    if (drop_suffix(path, &length, ".parquet"))
+        return PT_TEXT_PARQUET;
     bool packed = false;
     for (int i = 0; i < PT_COUNT(packings) && !packed; i++)
         packed = drop_suffix(path, &length, packings[i]);
@@ -301,6 +303,11 @@ static int check_magic(const char *path, const char *head, struct pt_error *erro
 static int describe_text(struct pt_tokens *tokens, struct pt_error *error)
 {
     const struct pt_file *file = &tokens->file;
+    if (pt_text_format(file->path) == PT_TEXT_PARQUET)
+        return pt_refuse(error,
+                         "%s is Parquet, and the model has no tokenizer.json; run pentad-tokenize "
+                         "on it",
+                         file->path);
     char head[LOOK_BYTES + 1] = "", tail[LOOK_BYTES];
     int64_t length = pt_min(file->size, LOOK_BYTES);
     if (pt_file_read(file, 0, head, length, error) ||

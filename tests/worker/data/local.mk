@@ -4,7 +4,7 @@ tests_bench_loader_speed_LDADD = $(TRAINER_LIBS)
 
 if HAVE_BATS
 TESTS += tests/worker/data/data.bats tests/worker/data/tokenize.bats
-LONG_TESTS += tests/worker/data/token-cache.bats
+LONG_TESTS += tests/worker/data/conversations.bats tests/worker/data/token-cache.bats
 endif
 
 if HAVE_CMOCKA
@@ -43,7 +43,12 @@ tests_worker_data_batch_test_LDADD = $(TRAINER_LIBS) $(CMOCKA_LIBS)
 endif
 
 EXTRA_DIST += \
+	tests/worker/data/conversations.bats \
 	tests/worker/data/data.bats \
+	tests/worker/data/templates/gemma3.jinja \
+	tests/worker/data/templates/gpt-oss.jinja \
+	tests/worker/data/templates/llama3.jinja \
+	tests/worker/data/templates/qwen3.jinja \
 	tests/worker/data/token-cache.bats \
 	tests/worker/data/tokenize.bats \
 	tests/worker/data/tokenizer.bash

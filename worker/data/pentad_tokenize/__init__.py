@@ -1,0 +1,1 @@
+"""Turns text or conversations into Megatron token files, for pentad-train --data."""
