@@ -308,6 +308,9 @@ struct pt_embed_backward {
     int first_id;
 };
 
+/* A row with this target has a loss of 0, and no gradient. */
+enum { PT_IGNORED_TARGET = -1 };
+
 /* One rank's slice of the vocabulary. */
 struct pt_logits {
     struct pt_tensor values;  /* [rows, cols]; column c is token first_id + c */

@@ -1,6 +1,7 @@
 #include "worker/options.h"
 
 #include <float.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"
@@ -67,6 +68,16 @@ static int take_warmup(const struct pt_option_value *value, void *member, struct
                      value->text);
 }
 
+static int take_token_type(const struct pt_option_value *value, void *member,
+                           struct pt_error *error)
+{
+    int *width = member;
+    *width = !strcmp(value->text, "uint16") ? 2 : !strcmp(value->text, "uint32") ? 4 : 0;
+    if (!*width)
+        return pt_refuse(error, "--token-type takes uint16 or uint32, not \"%s\"", value->text);
+    return 0;
+}
+
 /* Takes all the paths up to the next option, which is what a shell makes of a pattern. */
 static int take_source(const struct pt_option_value *value, void *member, struct pt_error *error)
 {
@@ -100,8 +111,10 @@ static const struct pt_option table[] = {
     {"--model", "PATH", "a Hugging Face directory, or a config.json to start anew", AT(model)},
     {"--data", "PATH", "token files, text or a directory; repeat as PATH@WEIGHT to mix",
      AT(sources), SOURCE},
-    {"--seq", "N", "tokens per sequence (the layout's, else up to 1024)", AT(seq), COUNT,
-     MATHEMATICAL},
+    {"--token-type", "TYPE", "uint16 or uint32, for token files with no header", AT(token_width),
+     .take = take_token_type},
+    {"--seq", "N", "tokens per sequence (the layout's, else up to 1024, or to suit conversations)",
+     AT(seq), COUNT, MATHEMATICAL},
     {"--batch", "N", "sequences per step (the layout's, else 8)", AT(batch), COUNT, MATHEMATICAL},
     {"--mbs", "N", "sequences per micro-batch of gradient accumulation (the layout's, else 1)",
      AT(mbs), COUNT},
@@ -109,6 +122,7 @@ static const struct pt_option table[] = {
      "activation checkpointing: none, selective or full (the layout's, else none)", AT(recompute),
      .take = take_recompute},
     {"--steps", "N", "optimizer steps (one pass over the data)", AT(steps), COUNT},
+    {"--epochs", "N", "passes over the data, in place of --steps (1)", AT(epochs), COUNT, POLICY},
     {"--seed", "N", "for the initial weights and the shuffle (0)", AT(seed), WHOLE, MATHEMATICAL},
     {"--no-shuffle", NULL, "take the samples in file order", AT(no_shuffle), MATHEMATICAL},
     {"--document-mask", NULL, "no attention across the documents of Megatron data",
@@ -260,6 +274,8 @@ static int check_companions(const struct pt_options *options, struct pt_error *e
         {"--stall-timeout", options->stall_timeout >= 0, trains, training},
         {"--eval-data", options->eval_data, trains, training},
         {"--skip-batches", options->skip_batches, trains, training},
+        {"--epochs", options->epochs, trains || pt_options_only_export(options), training},
+        {"--token-type", options->token_width, options->data || options->eval_data, "--data"},
         {"--eval-every", options->eval_every, options->eval_data, "--eval-data"},
         {"--eval-batches", options->eval_batches, options->eval_data, "--eval-data"},
         {"--checkpoint-every", options->checkpoint_every, saves, saving},
@@ -308,6 +324,8 @@ static int check_together(const struct pt_options *options, struct pt_error *err
     if (trains && (!options->model || !options->data))
         return pt_refuse(error, "%s is missing; training needs --model PATH and --data PATH",
                          options->model ? "--data" : "--model");
+    if (options->epochs && options->steps)
+        return pt_refuse(error, "--epochs and --steps both set the run's length; drop one");
     if (check_companions(options, error))
         return -1;
     /* Otherwise a checkpoint may yet supply --lr. */

@@ -25,8 +25,9 @@ struct pt_options {
     const char *model, *data, *backend, *metrics, *gradients, *results;
     struct pt_sources sources, eval_sources; /* `data` and `eval_data` are their first words */
     const char *layout, *timeline;           /* of a dry run */
-    int64_t seq, batch, mbs, steps;          /* 0 if not given */
+    int64_t seq, batch, mbs, steps, epochs;  /* 0 if not given */
     int64_t seed;
+    int token_width; /* bytes, from --token-type; or 0 */
     const char *checkpoint, *resume_from, *export, *eval_data;
     int64_t checkpoint_every, keep, keep_every, skip_batches, eval_every, eval_batches; /* or 0 */
     int64_t export_shard;               /* megabytes, or 0 */

@@ -65,6 +65,8 @@ int pt_options_inherit(struct pt_options *options, const char *settings, struct 
         if (pt_option_set(&pt_train_syntax, option, &value, options, error))
             return -1;
     }
+    if (options->steps)
+        options->epochs = 0;
     return pt_options_check_rates(options, error);
 }
 

@@ -59,6 +59,11 @@ static struct merged_stats merge_slices(const struct pt_cross_entropy *op, int64
 
 PT_LOOP(cross_entropy_row, const struct pt_cross_entropy *op, int64_t row)
 {
+    if (pt_int_row(op->logits.targets, 0)[row] == PT_IGNORED_TARGET) {
+        pt_row(op->losses, 0)[row] = 0;
+        pt_clear(pt_row(op->logits.values, row), op->logits.values.cols);
+        return;
+    }
     struct merged_stats whole = merge_slices(op, row);
     pt_row(op->losses, 0)[row] = (float)(whole.lse - whole.target);
 

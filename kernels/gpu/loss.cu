@@ -92,8 +92,10 @@ static __global__ void __launch_bounds__(ROW_THREADS) cross_entropy_kernel(pt_cr
     for_each_row(values.rows, [&](int64_t row) {
         const float2 whole = merge_slices(op.stats, row, values.rows);
         const float lse = whole.x;
+        const bool ignored = *at<int32_t>(op.logits.targets, 0, row) == PT_IGNORED_TARGET;
+        const float scale = ignored ? 0 : op.scale;
         if (thread_index() == 0)
-            *at<float>(op.losses, 0, row) = lse - whole.y;
+            *at<float>(op.losses, 0, row) = ignored ? 0 : lse - whole.y;
 
         const int target = target_column(op.logits, row);
         for_each_logit(op.logits, row, (int)values.cols, [&](int col, const vector &x) {
@@ -104,7 +106,7 @@ static __global__ void __launch_bounds__(ROW_THREADS) cross_entropy_kernel(pt_cr
                     const float p = col + i < op.logits.valid ? gradient[i] : 0;
                     return col + i == target ? p - 1 : p;
                 });
-            store(at(values, row, col), op.scale * gradient);
+            store(at(values, row, col), scale * gradient);
         });
     });
 }

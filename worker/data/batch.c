@@ -12,6 +12,7 @@ struct reader {
     struct pt_dataset *dataset;
     int32_t *host, *sample, *sorting;
     int *documents; /* in each micro-batch of `host` */
+    int64_t end;    /* the step's samples from this number on are padding */
     bool blank;     /* the data set is not asked */
 };
 
@@ -52,6 +53,18 @@ static void take_part(const struct pt_shard *shard, int32_t *part, const int32_t
            (shard->length - half) * sizeof *part);
 }
 
+/* Of the sample that has just been read. */
+static int mask_targets(const struct reader *reader, int64_t number, struct pt_error *error)
+{
+    if (reader->blank || !reader->shard.last_stage)
+        return 0;
+    if (number < reader->end)
+        return pt_dataset_mask_targets(reader->dataset, number, reader->sample + 1, error);
+    for (int i = 1; i <= reader->shard.job.seq; i++)
+        reader->sample[i] = PT_IGNORED_TARGET;
+    return 0;
+}
+
 static int read_tokens(const struct reader *reader, int64_t first_sample, int32_t *rows,
                        struct pt_error *error)
 {
@@ -63,6 +76,8 @@ static int read_tokens(const struct reader *reader, int64_t first_sample, int32_
             pt_dataset_read(reader->dataset, first_sample + sequence, reader->sample, error))
             return -1;
         take_part(shard, ids + sequence * shard->length, reader->sample);
+        if (mask_targets(reader, first_sample + sequence, error))
+            return -1;
         take_part(shard, targets + sequence * shard->length, reader->sample + 1);
     }
     if (shard->first_stage)
@@ -115,6 +130,7 @@ static int read_batch(void *context, int64_t first, const atomic_bool *unwanted,
                       struct pt_error *error)
 {
     struct reader reader = *(const struct reader *)context;
+    reader.end = pt_dataset_advance(reader.dataset, first, reader.shard.job.batch, 1);
     if (!fill_batch(&reader, first, unwanted, error))
         return 0;
     /* Token 0 and position 0 are valid in every model. */
@@ -138,8 +154,10 @@ static void release_reader(void *context)
 int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
                     struct pt_dataset *dataset, struct pt_tensor device, struct pt_error *error)
 {
-    *batcher = (struct pt_batcher){
-        .device = device, .batch = shard->job.batch, .micro_batches = shard->micro_batches};
+    *batcher = (struct pt_batcher){.device = device,
+                                   .dataset = dataset,
+                                   .batch = shard->job.batch,
+                                   .micro_batches = shard->micro_batches};
     if (device.rows == 0)
         return 0;
     struct reader *reader = malloc(sizeof *reader);
@@ -181,5 +199,6 @@ int pt_batcher_load(struct pt_batcher *batcher, const struct pt_engine *engine, 
     memcpy(batcher->documents, batcher->counted, batcher->micro_batches * sizeof(int));
     if (status || ++batcher->loads == 1)
         return status;
-    return pt_prefetch_ask(batcher->prefetcher, first + batcher->batch, error);
+    return pt_prefetch_ask(batcher->prefetcher,
+                           pt_dataset_advance(batcher->dataset, first, batcher->batch, 1), error);
 }

@@ -14,6 +14,7 @@ struct pt_batcher {
     int *documents;
     const int *counted; /* the same, in the prefetcher's buffer */
     struct pt_prefetcher *prefetcher;
+    const struct pt_dataset *dataset;
     int batch, micro_batches;
     int64_t loads;
 };
@@ -25,7 +26,7 @@ int pt_batcher_open(struct pt_batcher *batcher, const struct pt_shard *shard,
 void pt_batcher_close(struct pt_batcher *batcher);
 
 /*
- * The `batch` samples from number `first` on, whatever the layout. From the second call on, a
+ * The step that begins with sample `first`, whatever the layout. From the second call on, a
  * thread then reads those that follow; a dry run, which makes one call, never starts it.
  * After a failure the device has a batch that is harmless to compute on.
  */

@@ -10,71 +10,17 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "kernels/compute.h"
+#include "worker/data/conversations.h"
 #include "worker/parallel/agreement.h"
 
 /* A multiple of 1 to 16 and of a million, so that thirds and decimals are both exact. */
 static const double whole = 720720e5;
 
-/* How many of the first `number` draws go to `part`: its share of them, rounded. */
-static int64_t share_of(int64_t number, int64_t part, int64_t total)
-{
-    return (int64_t)(((__int128)number * part + total / 2) / total);
-}
-
-/* Each halving of the sources deals its draws out as Bresenham's line does its steps. */
-struct pt_draw pt_mixture_draw(const int64_t *bounds, int count, int64_t number)
-{
-    int low = 0;
-    for (int high = count; high - low > 1;) {
-        int middle = (low + high) / 2;
-        int64_t part = bounds[middle] - bounds[low], total = bounds[high] - bounds[low];
-        int64_t earlier = share_of(number, part, total);
-        if (share_of(number + 1, part, total) > earlier) {
-            high = middle;
-            number = earlier;
-        } else {
-            low = middle;
-            number -= earlier;
-        }
-    }
-    return (struct pt_draw){.source = low, .number = number};
-}
-
 /* The whole weight of a source that has this share, from 0 to 1, of a mixture. */
 static int64_t mixture_weight(double share)
 {
     return pt_max((int64_t)(share * whole + 0.5), 1);
-}
-
-/* Networks on halves of one or two bits favour some orders, so small counts borrow a wider one. */
-enum { ROUNDS = 8, MIN_HALF_BITS = 3 };
-
-/* A Feistel network: a permutation of the numbers of 2 * half_bits bits, whatever the mixer. */
-static uint64_t permute(uint64_t value, int half_bits, uint64_t key)
-{
-    uint64_t mask = ((uint64_t)1 << half_bits) - 1;
-    uint64_t left = value >> half_bits, right = value & mask;
-    for (int round = 0; round < ROUNDS; round++) {
-        key = pt_mix64(key);
-        uint64_t mixed = left ^ (pt_mix64(key ^ right) & mask);
-        left = right;
-        right = mixed;
-    }
-    return left << half_bits | right;
-}
-
-int64_t pt_shuffle(int64_t position, int64_t count, uint64_t key)
-{
-    int half_bits = MIN_HALF_BITS;
-    while (half_bits < 32 && (uint64_t)(count - 1) >> 2 * half_bits)
-        half_bits++;
-
-    /* Walks the cycle through `position` until it is back in range, which keeps a permutation. */
-    uint64_t value = (uint64_t)position;
-    do
-        value = permute(value, half_bits, key);
-    while (value >= (uint64_t)count);
-    return (int64_t)value;
 }
 
 enum { MOST_ANCHORS = 32, RANDOM_DOCUMENTS = 4 /* in a random sample, on average */ };
@@ -86,9 +32,10 @@ struct pt_dataset {
     atomic_int references;
     struct pt_dataset_info info;
     struct chain *chains;
-    int64_t *bounds;    /* the running sums of the weights, from 0 */
-    int64_t unverified; /* what is left of verified_bytes */
-    int seq, vocabulary;
+    int64_t *bounds;                       /* the running sums of the weights, from 0 */
+    int64_t unverified;                    /* what is left of verified_bytes */
+    struct pt_conversation *conversations; /* of all chains in turn, or NULL */
+    int vocabulary;
     bool shuffle;
     uint64_t seed;
 
@@ -106,27 +53,28 @@ struct pt_dataset {
 struct chain {
     struct pt_source source;
     struct pt_dataset *dataset;
-    bool documents;                /* every file must have their bounds */
-    int64_t first_shard;           /* its number among those */
-    struct pt_token_array *arrays; /* one for each file */
-    struct pt_fingerprint
-        *fingerprints; /* for each file, its own and with `documents` its index's */
-    int64_t *starts;   /* each file's first token, and then the end */
+    bool documents;                      /* every file must have their bounds */
+    int64_t first_shard;                 /* its number among those */
+    struct pt_token_array *arrays;       /* one for each file */
+    struct pt_fingerprint *fingerprints; /* PT_FINGERPRINTS for each file */
+    int64_t *starts;                     /* each file's first token, and then the end */
     int64_t tokens;
-    uint64_t digest; /* of its length and some tokens; not of how they are stored */
-    bool anchored;   /* then the files are found even after their directory has moved */
-    int anchor;      /* that directory's descriptor */
-    size_t shared;   /* the bytes of each path that name it */
+    uint64_t digest;           /* of its length and some tokens; not of how they are stored */
+    bool anchored;             /* then the files are found even after their directory has moved */
+    int anchor;                /* that directory's descriptor */
+    size_t shared;             /* the bytes of each path that name it */
+    struct pt_packing packing; /* of its conversations, if it has any */
 };
 
 enum chain_values {
     TOKENS,    /* as pt_tokens_read() */
     POSITIONS, /* as pt_megatron_read_positions(); each file starts a document */
+    MASK,      /* as pt_conversations_read_mask() */
 };
 
 static struct pt_fingerprint *fingerprints_of(const struct chain *chain, int index)
 {
-    return chain->fingerprints + (ptrdiff_t)index * (1 + chain->documents);
+    return chain->fingerprints + (ptrdiff_t)index * PT_FINGERPRINTS;
 }
 
 /* Holds the deepest directory that has all the files. */
@@ -201,7 +149,6 @@ static int shard_of(const struct chain *chain, int64_t token)
 static int read_chain(const struct chain *chain, enum chain_values what, int64_t first,
                       int64_t count, int vocabulary, int32_t *values, struct pt_error *error)
 {
-    bool from_index = what == POSITIONS;
     for (int64_t at = first, end = first + count; at < end;) {
         int index = shard_of(chain, at);
         int64_t start = at - chain->starts[index];
@@ -210,12 +157,14 @@ static int read_chain(const struct chain *chain, enum chain_values what, int64_t
         const struct pt_tokens *tokens = open_shard(chain, index, error);
         if (!tokens)
             return -1;
-        int status = from_index ? pt_megatron_read_positions(tokens, start, length, to, error)
-                                : pt_tokens_read(tokens, start, length, vocabulary, to, error);
+        const struct pt_file *files[] = {
+            [TOKENS] = &tokens->file, [POSITIONS] = &tokens->index.file, [MASK] = &tokens->mask};
+        int status = what == TOKENS ? pt_tokens_read(tokens, start, length, vocabulary, to, error)
+                     : what == MASK ? pt_conversations_read_mask(tokens, start, length, to, error)
+                                    : pt_megatron_read_positions(tokens, start, length, to, error);
         /* After a failure too, of which a change is the better explanation. */
-        if (pt_fingerprint_check(from_index ? &tokens->index.file : &tokens->file,
-                                 fingerprints_of(chain, index) + from_index, chain->dataset->began,
-                                 error) ||
+        if (pt_fingerprint_check(files[what], fingerprints_of(chain, index) + (what != TOKENS),
+                                 chain->dataset->began, error) ||
             status)
             return -1;
         at += length;
@@ -267,7 +216,7 @@ static int inspect_files(struct chain *chain, struct pt_token_survey survey, str
 static int share(struct chain *chain, const struct pt_rendezvous *peers, const char *key,
                  struct pt_error *error)
 {
-    int64_t files = chain->source.count, fingerprints = files * (1 + chain->documents);
+    int64_t files = chain->source.count, fingerprints = files * PT_FINGERPRINTS;
     if (pt_agree_on_files(peers, key, chain->source.name, files, error) ||
         pt_broadcast(peers, key, "digest", &chain->digest, sizeof chain->digest, error) ||
         pt_broadcast(peers, key, "files", chain->arrays, files * (int64_t)sizeof *chain->arrays,
@@ -289,7 +238,7 @@ static int survey_chain(struct chain *chain, struct pt_token_survey survey,
     chain->first_shard = chain->dataset->numbered;
     chain->dataset->numbered += files;
     chain->arrays = calloc(files, sizeof *chain->arrays);
-    chain->fingerprints = calloc(files, (1 + chain->documents) * sizeof *chain->fingerprints);
+    chain->fingerprints = calloc(files, PT_FINGERPRINTS * sizeof *chain->fingerprints);
     chain->starts = calloc(files + 1, sizeof *chain->starts);
     if (!chain->arrays || !chain->fingerprints || !chain->starts)
         return pt_out_of_memory(error);
@@ -307,6 +256,7 @@ static void free_chain(struct chain *chain)
     if (chain->anchored)
         close(chain->anchor);
     pt_source_free(&chain->source);
+    pt_packing_free(&chain->packing);
     free(chain->arrays);
     free(chain->fingerprints);
     free(chain->starts);
@@ -314,7 +264,20 @@ static void free_chain(struct chain *chain)
 
 static int64_t samples_of(const struct pt_dataset *dataset, int source)
 {
-    return (dataset->chains[source].tokens - 1) / dataset->seq;
+    const struct chain *chain = &dataset->chains[source];
+    return dataset->conversations ? chain->packing.samples
+                                  : (chain->tokens - 1) / dataset->info.seq;
+}
+
+static bool has_conversations(const struct chain *chain, int file)
+{
+    return chain->arrays[file].format == PT_TOKENS_CONVERSATIONS;
+}
+
+/* A tokenized source's file is in the cache, where it means nothing to the user. */
+static const char *name_of(const struct chain *chain, int file)
+{
+    return chain->source.tokenized ? chain->source.name : chain->source.paths[file];
 }
 
 static int open_source(struct pt_dataset *dataset, const struct pt_dataset_options *options,
@@ -327,17 +290,108 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
     struct pt_source *source = &chain->source, *listed = &options->listing->sources[index];
     *source = *listed;
     *listed = (struct pt_source){0};
-    struct pt_token_survey survey = {.meanings = options->meanings, .budget = &dataset->unverified};
+    struct pt_token_survey survey = {.meanings = options->meanings,
+                                     .budget = &dataset->unverified,
+                                     .width = options->token_width};
     if (survey_chain(chain, survey, options->peers, key.text, error))
         return -1;
-    if (chain->tokens <= options->seq)
+    const struct chain *first = dataset->chains;
+    bool chat = has_conversations(first, 0);
+    for (int i = 0; i < source->count; i++) {
+        dataset->info.bare |= chain->arrays[i].format == PT_TOKENS_BARE ||
+                              chain->arrays[i].format == PT_TOKENS_DATATROVE;
+        if (has_conversations(chain, i) != chat)
+            return pt_refuse(error,
+                             "%s has conversations and %s has not, and the two kinds cannot be "
+                             "mixed; train on one and then on the other",
+                             chat ? name_of(first, 0) : name_of(chain, i),
+                             chat ? name_of(chain, i) : name_of(first, 0));
+    }
+    if (!chat && chain->tokens <= options->seq)
         return pt_refuse(error,
                          "%s has %" PRId64 " tokens, and one sample of seq=%d takes %" PRId64
                          "; use more data%s",
                          source->name, chain->tokens, options->seq, (int64_t)options->seq + 1,
                          chain->tokens > 1 ? " or a shorter seq" : "");
     dataset->info.tokens += chain->tokens;
-    dataset->info.samples += samples_of(dataset, index);
+    return 0;
+}
+
+/* Appends the chain's conversations to the data set's, and counts them in its packing. */
+static int list_conversations(struct chain *chain, int64_t *count, struct pt_error *error)
+{
+    int64_t before = *count;
+    for (int i = 0; i < chain->source.count; i++)
+        if (pt_conversations_list(chain->source.paths[i], chain->arrays[i].count,
+                                  &chain->dataset->conversations, count, error))
+            return -1;
+    chain->packing.count = (int32_t)(*count - before);
+    return 0;
+}
+
+/* On rank 0: the length of each conversation, then the seq, and then what is trained within it. */
+static int survey_conversations(struct pt_dataset *dataset, int most_seq, struct pt_error *error)
+{
+    struct pt_dataset_info *info = &dataset->info;
+    int64_t count = 0;
+    for (int i = 0; i < info->sources; i++)
+        if (list_conversations(&dataset->chains[i], &count, error))
+            return -1;
+    struct pt_conversation *next = dataset->conversations;
+    if (most_seq && pt_packing_choose_seq(next, (int32_t)count, most_seq, &info->seq, error))
+        return -1;
+    for (const struct chain *chain = dataset->chains; chain < dataset->chains + info->sources;
+         chain++)
+        for (int i = 0; i < chain->source.count; i++) {
+            const struct pt_tokens *tokens = open_shard(chain, i, error);
+            if (!tokens || pt_conversations_count_trained(tokens, info->seq, &next, error))
+                return -1;
+        }
+    return 0;
+}
+
+/* Every rank has all the lengths and counts, so that it knows each step's without asking. */
+static int share_conversations(struct pt_dataset *dataset, const struct pt_rendezvous *peers,
+                               const char *key, struct pt_error *error)
+{
+    int64_t count = 0;
+    for (int i = 0; i < dataset->info.sources; i++) {
+        int32_t *own = &dataset->chains[i].packing.count;
+        if (pt_broadcast(peers, pt_numbered_key(key, i).text, "conversations", own, sizeof *own,
+                         error))
+            return -1;
+        count += *own;
+    }
+    if (!dataset->conversations &&
+        !(dataset->conversations = calloc(count + 1, sizeof *dataset->conversations)))
+        return pt_out_of_memory(error);
+    if (pt_broadcast(peers, key, "seq", &dataset->info.seq, sizeof dataset->info.seq, error))
+        return -1;
+    return pt_broadcast(peers, key, "lengths", dataset->conversations,
+                        count * (int64_t)sizeof *dataset->conversations, error);
+}
+
+static int pack(struct pt_dataset *dataset, const struct pt_dataset_options *options,
+                struct pt_error *error)
+{
+    struct pt_dataset_info *info = &dataset->info;
+    if ((pt_is_root(options->peers) && survey_conversations(dataset, options->most_seq, error)) ||
+        share_conversations(dataset, options->peers, options->peers ? options->key : "", error))
+        return -1;
+    const struct pt_conversation *next = dataset->conversations;
+    for (struct chain *chain = dataset->chains; chain < dataset->chains + info->sources; chain++) {
+        if (pt_packing_make(&chain->packing, next, chain->packing.count, info->seq, error))
+            return -1;
+        pt_packing_summarize(&chain->packing, &info->packed);
+        if (chain->packing.samples == 0)
+            return pt_refuse(error,
+                             "no token of %s would be trained, since no assistant turn begins "
+                             "within seq=%d tokens; --seq %" PRId64 " holds every conversation",
+                             chain->source.name, info->seq,
+                             pt_round_up(info->packed.longest, PT_SEQ_MULTIPLE));
+        for (int32_t i = 0; i < chain->packing.count; i++)
+            chain->digest = pt_mix64(chain->digest ^ (uint64_t)next++->length);
+    }
     return 0;
 }
 
@@ -352,6 +406,7 @@ static void mix(struct pt_dataset *dataset)
         bool weighted = sum > 0 && dataset->info.sources > 1;
         int64_t weight = weighted ? mixture_weight(chain->source.weight / sum) : 0;
         dataset->bounds[i + 1] = dataset->bounds[i] + (weighted ? weight : samples_of(dataset, i));
+        dataset->info.samples += samples_of(dataset, i);
         dataset->info.identity =
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
         for (int j = 0; j < chain->source.count; j++) {
@@ -359,6 +414,8 @@ static void mix(struct pt_dataset *dataset)
             dataset->info.sizes = pt_mix64(dataset->info.sizes ^
                                            ((uint64_t)fingerprint->size << 1 | fingerprint->whole));
             dataset->info.contents = pt_mix64(dataset->info.contents ^ fingerprint->digest);
+            if (dataset->conversations)
+                dataset->info.contents = pt_mix64(dataset->info.contents ^ fingerprint[1].digest);
         }
     }
 }
@@ -382,6 +439,8 @@ static int load(const struct pt_dataset_options *options, struct pt_dataset *dat
     for (int i = 0; i < count; i++)
         if (open_source(dataset, options, i, error))
             return -1;
+    if (has_conversations(dataset->chains, 0) && pack(dataset, options, error))
+        return -1;
     mix(dataset);
     return 0;
 }
@@ -395,7 +454,7 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
     **dataset = (struct pt_dataset){.references = 1,
                                     .began = pt_file_clock(),
                                     .unverified = options->verified_bytes,
-                                    .seq = options->seq,
+                                    .info.seq = options->seq,
                                     .vocabulary = options->vocabulary,
                                     .shuffle = options->shuffle,
                                     .seed = options->seed};
@@ -423,6 +482,7 @@ void pt_dataset_close(struct pt_dataset *dataset)
         free_chain(&dataset->chains[i]);
     free(dataset->chains);
     free(dataset->bounds);
+    free(dataset->conversations);
     free(dataset);
 }
 
@@ -433,13 +493,13 @@ struct pt_dataset_info pt_dataset_describe(const struct pt_dataset *dataset)
 
 struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *dataset, int index)
 {
-    static const char *const formats[] = {
-        [PT_TOKENS_MEGATRON] = "Megatron", [PT_TOKENS_LLMC] = "llm.c", [PT_TOKENS_TEXT] = "text"};
     const struct chain *chain = &dataset->chains[index];
     const int64_t *bounds = dataset->bounds;
     return (struct pt_source_info){
         .name = chain->source.name,
-        .format = chain->source.tokenized ? "tokenized text" : formats[chain->arrays[0].format],
+        .format = chain->source.tokenized && !dataset->conversations
+                      ? "tokenized text"
+                      : pt_token_format_name(chain->arrays[0].format),
         .bytes = chain->arrays[0].format == PT_TOKENS_TEXT,
         .files = chain->source.count,
         .tokens = chain->tokens,
@@ -455,18 +515,60 @@ static uint64_t key_of(const struct pt_dataset *dataset, uint64_t number)
     return pt_mix64(pt_mix64(dataset->seed) + number);
 }
 
+struct sample {
+    const struct chain *chain;
+    int64_t index; /* among the chain's */
+    uint64_t key;  /* of the epoch, or 0 for no shuffle */
+};
+
+static struct sample find_sample(const struct pt_dataset *dataset, int64_t number)
+{
+    struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
+    int64_t samples = samples_of(dataset, draw.source);
+    struct sample sample = {&dataset->chains[draw.source], .index = draw.number % samples};
+    if (dataset->shuffle) {
+        sample.key =
+            key_of(dataset, ((uint64_t)draw.source << 48) + (uint64_t)(draw.number / samples));
+        sample.index = pt_shuffle(sample.index, samples, sample.key);
+    }
+    return sample;
+}
+
+/* Fills `count` values, in which padding is never trained and otherwise repeats the sample. */
+static int read_packed(struct sample sample, enum chain_values what, int64_t count, int32_t *values,
+                       struct pt_error *error)
+{
+    const struct chain *chain = sample.chain;
+    int64_t used = 0;
+    struct pt_packed one;
+    for (int i = 0; pt_packing_get(&chain->packing, sample.index, i, sample.key, &one); i++) {
+        int32_t *to = values + used;
+        if (what == POSITIONS)
+            for (int32_t position = 0; position < one.length; position++)
+                to[position] = position;
+        else if (read_chain(chain, what, one.start + (what == MASK), one.length - (what == MASK),
+                            chain->dataset->vocabulary, to, error))
+            return -1;
+        /* A last token's target would be the next conversation's first. */
+        if (what == MASK)
+            to[one.length - 1] = PT_IGNORED_TARGET;
+        used += one.length;
+    }
+    for (int64_t i = used; i < count; i++)
+        values[i] = what == MASK ? PT_IGNORED_TARGET : values[i - used];
+    return 0;
+}
+
 /* A sample has one token more than positions: the last target. */
 static int read_sample(const struct pt_dataset *dataset, enum chain_values what, int64_t number,
                        int32_t *values, struct pt_error *error)
 {
-    struct pt_draw draw = pt_mixture_draw(dataset->bounds, dataset->info.sources, number);
-    int64_t samples = samples_of(dataset, draw.source);
-    int64_t epoch = draw.number / samples, sample = draw.number % samples;
-    if (dataset->shuffle)
-        sample = pt_shuffle(sample, samples,
-                            key_of(dataset, ((uint64_t)draw.source << 48) + (uint64_t)epoch));
-    return read_chain(&dataset->chains[draw.source], what, sample * dataset->seq,
-                      (int64_t)dataset->seq + (what == TOKENS), dataset->vocabulary, values, error);
+    struct sample sample = find_sample(dataset, number);
+    int64_t seq = dataset->info.seq, count = seq + (what == TOKENS);
+    if (dataset->conversations)
+        return read_packed(sample, what, count, values, error);
+    return read_chain(sample.chain, what, sample.index * seq, count, dataset->vocabulary, values,
+                      error);
 }
 
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
@@ -475,7 +577,7 @@ int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
     if (dataset->info.sources > 0)
         return read_sample(dataset, TOKENS, number, tokens, error);
     uint64_t key = key_of(dataset, (uint64_t)number);
-    for (int i = 0; i <= dataset->seq; i++)
+    for (int i = 0; i <= dataset->info.seq; i++)
         tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
     return 0;
 }
@@ -486,9 +588,51 @@ int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_
     if (dataset->info.sources > 0)
         return read_sample(dataset, POSITIONS, number, positions, error);
     uint64_t key = ~key_of(dataset, (uint64_t)number);
-    for (int i = 0; i < dataset->seq; i++) {
-        bool starts = i == 0 || pt_mix64(key + i) % (dataset->seq - 1) < RANDOM_DOCUMENTS - 1;
+    for (int i = 0; i < dataset->info.seq; i++) {
+        bool starts = i == 0 || pt_mix64(key + i) % (dataset->info.seq - 1) < RANDOM_DOCUMENTS - 1;
         positions[i] = starts ? 0 : positions[i - 1] + 1;
     }
     return 0;
+}
+
+int pt_dataset_mask_targets(struct pt_dataset *dataset, int64_t number, int32_t *targets,
+                            struct pt_error *error)
+{
+    return dataset->conversations ? read_sample(dataset, MASK, number, targets, error) : 0;
+}
+
+int64_t pt_dataset_advance(const struct pt_dataset *dataset, int64_t first, int batch,
+                           int64_t steps)
+{
+    int64_t samples = dataset->info.samples, each = pt_ceil_div(samples, batch);
+    int64_t later = steps - pt_ceil_div(samples - first % samples, batch); /* than this epoch */
+    if (!dataset->conversations || later < 0)
+        return first + steps * batch;
+    return (first / samples + 1 + later / each) * samples + later % each * batch;
+}
+
+int64_t pt_dataset_steps(const struct pt_dataset *dataset, int64_t first, int batch, int64_t end)
+{
+    int64_t samples = dataset->info.samples, left = pt_max(end - first, 0);
+    if (!dataset->conversations)
+        return left / batch;
+    return left / samples * pt_ceil_div(samples, batch) + pt_ceil_div(left % samples, batch);
+}
+
+struct pt_token_counts pt_dataset_count(const struct pt_dataset *dataset, int64_t first, int batch)
+{
+    int64_t all = (int64_t)batch * dataset->info.seq;
+    if (!dataset->conversations)
+        return (struct pt_token_counts){all, all};
+    struct pt_token_counts counts = {0};
+    for (int64_t end = pt_dataset_advance(dataset, first, batch, 1); first < end; first++) {
+        struct sample sample = find_sample(dataset, first);
+        struct pt_packed one;
+        for (int i = 0; pt_packing_get(&sample.chain->packing, sample.index, i, sample.key, &one);
+             i++) {
+            counts.tokens += one.length;
+            counts.trained += one.trained;
+        }
+    }
+    return counts;
 }

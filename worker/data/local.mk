@@ -2,8 +2,12 @@
 noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
 	common/disk.c common/disk.h \
+	worker/data/bare_tokens.c \
+	worker/data/conversations.c worker/data/conversations.h \
 	worker/data/dataset.c worker/data/dataset.h \
 	worker/data/megatron.c \
+	worker/data/order.c worker/data/order.h \
+	worker/data/packing.c worker/data/packing.h \
 	worker/data/prefetch.c worker/data/prefetch.h \
 	worker/data/sources.c worker/data/sources.h \
 	worker/data/token_cache.c worker/data/token_cache.h \

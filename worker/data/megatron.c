@@ -86,18 +86,19 @@ static int read_last_sequence(const struct pt_file *index, int64_t count, struct
 }
 
 static int choose_type(const struct pt_file *index, int code, const struct sequence *last,
-                       struct pt_tokens *tokens, struct pt_error *error)
+                       const struct pt_file *data, struct pt_token_array *array,
+                       struct pt_error *error)
 {
-    int64_t size = tokens->file.size, expected = -1;
+    int64_t size = data->size, expected = -1;
     for (int i = 0; i < PT_COUNT(token_types); i++) {
         if (token_types[i].code != code)
             continue;
         int64_t end = last->offset + (int64_t)last->length * token_types[i].width;
         if (end == size && size % token_types[i].width == 0) {
-            tokens->array = (struct pt_token_array){.format = PT_TOKENS_MEGATRON,
-                                                    .count = size / token_types[i].width,
-                                                    .width = (int16_t)token_types[i].width,
-                                                    .is_signed = token_types[i].is_signed};
+            *array = (struct pt_token_array){.format = PT_TOKENS_MEGATRON,
+                                             .count = size / token_types[i].width,
+                                             .width = (int16_t)token_types[i].width,
+                                             .is_signed = token_types[i].is_signed};
             return 0;
         }
         if (expected < 0)
@@ -107,19 +108,36 @@ static int choose_type(const struct pt_file *index, int code, const struct seque
         return pt_refuse(error, "%s has the unknown token type %d; " MAKE_AGAIN, index->path, code);
     return pt_refuse(
         error, "%s is %s: it has %" PRId64 " bytes, and %s describes %" PRId64 "; " MAKE_AGAIN,
-        tokens->file.path, size < expected ? "truncated" : "not the one indexed", size, index->path,
+        data->path, size < expected ? "truncated" : "not the one indexed", size, index->path,
         expected);
 }
 
-int pt_megatron_describe(struct pt_tokens *tokens, struct pt_error *error)
+int pt_megatron_describe(const struct pt_file *index, const struct pt_file *data,
+                         struct pt_token_array *array, struct pt_error *error)
 {
-    const struct pt_file *index = &tokens->index.file;
     struct header header;
     struct sequence last;
     if (read_header(index, &header, error) ||
         read_last_sequence(index, (int64_t)header.sequences, &last, error))
         return -1;
-    return choose_type(index, header.type, &last, tokens, error);
+    return choose_type(index, header.type, &last, data, array, error);
+}
+
+int pt_megatron_read_lengths(const struct pt_file *index, int32_t **lengths, int64_t *count,
+                             struct pt_error *error)
+{
+    struct header header;
+    *lengths = NULL;
+    if (read_header(index, &header, error))
+        return -1;
+    if (header.bounds != header.sequences + 1)
+        return pt_refuse(error,
+                         "%s is damaged: its documents are not one sequence each; " MAKE_AGAIN,
+                         index->path);
+    *count = (int64_t)header.sequences;
+    if (!(*lengths = calloc(*count + 1, sizeof **lengths)))
+        return pt_out_of_memory(error);
+    return pt_file_read(index, sizeof header, *lengths, 4 * *count, error);
 }
 
 int pt_megatron_read_record(const struct pt_file *index, char **record, struct pt_error *error)

@@ -40,6 +40,17 @@ static bool is_token_file(const char *name)
     return pt_ends_with(name, ".bin") || pt_ends_with(name, ".idx");
 }
 
+static bool is_datatrove(const char *name)
+{
+    return pt_ends_with(name, ".ds");
+}
+
+/* Beside a .bin, it is Megatron's cache of a sample order. */
+static bool is_numpy(const char *name)
+{
+    return pt_ends_with(name, ".npy");
+}
+
 static bool is_plain_text(const char *name)
 {
     return pt_text_format(name) == PT_TEXT_PLAIN;
@@ -82,7 +93,7 @@ static int add_entries(struct pt_source *source, const char *directory,
 static int add_directory(struct pt_source *source, const char *directory, bool tokenizer,
                          struct pt_error *error)
 {
-    bool (*const choices[])(const char *) = {is_token_file,
+    bool (*const choices[])(const char *) = {is_token_file, is_datatrove, is_numpy,
                                              tokenizer ? is_surely_text : is_plain_text, is_text};
     int before = source->count;
     for (int i = 0; i < PT_COUNT(choices) && source->count == before; i++)
@@ -96,6 +107,18 @@ static int add_directory(struct pt_source *source, const char *directory, bool t
     return 0;
 }
 
+/* For a .bin that may have been published in pieces. */
+static int add_pieces(struct pt_source *source, const char *whole, struct pt_error *error)
+{
+    glob_t pieces;
+    pt_pieces_find(whole, &pieces);
+    int status = pieces.gl_pathc ? 0 : add_file(source, whole, error);
+    for (size_t i = 0; !status && i < pieces.gl_pathc; i++)
+        status = add_file(source, pieces.gl_pathv[i], error);
+    globfree(&pieces);
+    return status;
+}
+
 /* A .bin is taken on trust, or every rank would ask the file system about every shard. */
 static int add_path(struct pt_source *source, const char *path, bool tokenizer,
                     struct pt_error *error)
@@ -105,6 +128,8 @@ static int add_path(struct pt_source *source, const char *path, bool tokenizer,
         return -1;
     if (!is_token_file(data) && pt_path_is_directory(data))
         return add_directory(source, data, tokenizer, error);
+    if (strcmp(path, data) != 0 && !pt_path_exists(data))
+        return add_pieces(source, data, error);
     return add_file(source, data, error);
 }
 
@@ -141,6 +166,11 @@ static bool is_there(const char *path)
     return !pt_tokens_locate(path, data, &too_long) && pt_path_exists(data);
 }
 
+static bool is_weight(double number)
+{
+    return number >= 1e-30 && number <= 1e30;
+}
+
 /* Moves a final @WEIGHT from `word` to the source. A file's own name may have an @ too. */
 static int take_weight(char *word, bool last, struct pt_source *source, struct pt_error *error)
 {
@@ -154,7 +184,7 @@ static int take_weight(char *word, bool last, struct pt_source *source, struct p
         *at = '@';
         return 0;
     }
-    if (!number || weight < 1e-30 || weight > 1e30)
+    if (!number || !is_weight(weight))
         return pt_refuse(error, "the weight in %s@%s must be a number above 0, such as 3 or 0.25",
                          word, at + 1);
     if (!last)
@@ -195,6 +225,46 @@ static void sort_distinct(struct pt_source *source)
     source->count = kept;
 }
 
+static int find_path(const struct pt_source *source, const char *path)
+{
+    for (int i = 0; i < source->count; i++)
+        if (source->paths[i] && !strcmp(source->paths[i], path))
+            return i;
+    return -1;
+}
+
+/* A directory lists a .bin for the .idx of some pieces too. It counts if it is there, or else they.
+ */
+static void choose_whole_or_pieces(struct pt_source *source)
+{
+    char whole[PATH_MAX], latest[PATH_MAX] = "", index[PATH_MAX];
+    struct pt_error too_long;
+    bool joined = false;
+    for (int i = 0; i < source->count; i++) {
+        char *path = source->paths[i];
+        if (!path || !pt_piece_of(path, whole))
+            continue;
+        if (strcmp(whole, latest) != 0) {
+            memcpy(latest, whole, sizeof latest);
+            int listed = find_path(source, whole);
+            joined = listed >= 0 && pt_path_exists(whole);
+            if (listed >= 0 && !joined) {
+                free(source->paths[listed]);
+                source->paths[listed] = NULL;
+            }
+        }
+        if (joined && !pt_tokens_beside(path, ".idx", index, &too_long) && !pt_path_exists(index)) {
+            free(path);
+            source->paths[i] = NULL;
+        }
+    }
+    int kept = 0;
+    for (int i = 0; i < source->count; i++)
+        if (source->paths[i])
+            source->paths[kept++] = source->paths[i];
+    source->count = kept;
+}
+
 static int list_source(const struct pt_source_words *words, bool tokenizer,
                        struct pt_source *source, struct pt_error *error)
 {
@@ -203,6 +273,7 @@ static int list_source(const struct pt_source_words *words, bool tokenizer,
                      tokenizer, error))
             return -1;
     sort_distinct(source);
+    choose_whole_or_pieces(source);
     char *const *paths = source->paths;
     bool text = source->text = is_text(paths[0]);
     for (int i = 1; i < source->count; i++)
@@ -212,18 +283,56 @@ static int list_source(const struct pt_source_words *words, bool tokenizer,
     return 0;
 }
 
+/* Megatron's "0.3 a 0.7 b" is a source for each pair of words. Returns 0 for any other words. */
+static int count_pairs(const struct pt_source_words *words)
+{
+    double weight;
+    bool weighted =
+        words->other_count > 0 && pt_parse_real(words->first, &weight) && !is_there(words->first);
+    return weighted ? words->other_count / 2 + 1 : 0;
+}
+
+static int list_pair(const struct pt_source_words *words, ptrdiff_t pair, bool tokenizer,
+                     struct pt_source *source, struct pt_error *error)
+{
+    const char *text = pair ? words->others[2 * pair - 1] : words->first;
+    double weight;
+    if (2 * pair == words->other_count || !pt_parse_real(text, &weight) || !is_weight(weight))
+        return pt_refuse(error,
+                         "%s is not a weight above 0 with a path after it; write the mixture as in "
+                         "0.3 a 0.7 b, and quote any pattern",
+                         text);
+    if (list_source(&(struct pt_source_words){.first = words->others[2 * pair]}, tokenizer, source,
+                    error))
+        return -1;
+    if (source->weight > 0)
+        return pt_refuse(error, "%s %s has two weights; drop one", text, words->others[2 * pair]);
+    source->weight = weight;
+    return 0;
+}
+
 int pt_listing_make(const struct pt_sources *given, bool tokenizer, struct pt_listing *listing,
                     struct pt_error *error)
 {
-    *listing = (struct pt_listing){.sources = calloc(given->count + 1, sizeof *listing->sources)};
+    *listing = (struct pt_listing){.sources = calloc(PT_MAX_SOURCES, sizeof *listing->sources)};
     if (!listing->sources)
         return pt_out_of_memory(error);
-    listing->count = given->count;
     const struct pt_source *first = listing->sources;
-    for (int i = 0; i < given->count; i++) {
-        struct pt_source *source = &listing->sources[i];
-        if (list_source(&given->words[i], tokenizer, source, error))
+    for (int i = 0, pair = 0; i < given->count;) {
+        if (listing->count == PT_MAX_SOURCES)
+            return pt_refuse(
+                error, "a mixture has at most %d sources; give the shards of one as a directory",
+                PT_MAX_SOURCES);
+        const struct pt_source_words *words = &given->words[i];
+        struct pt_source *source = &listing->sources[listing->count++];
+        int pairs = count_pairs(words);
+        if (pairs ? list_pair(words, pair, tokenizer, source, error)
+                  : list_source(words, tokenizer, source, error))
             return -1;
+        if (++pair >= pairs) {
+            pair = 0;
+            i++;
+        }
         if ((source->weight > 0) != (first->weight > 0))
             return pt_refuse(error,
                              "%s has a weight and %s has none; give one to each source, or to "

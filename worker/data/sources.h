@@ -8,7 +8,10 @@
 
 enum { PT_MAX_SOURCES = 1024 };
 
-/* The words after one --data: files, directories or patterns. The last may end in @WEIGHT. */
+/*
+ * The words after one --data: files, directories or patterns, of which the last may end in @WEIGHT.
+ * Or else Megatron's pairs of a weight and a path.
+ */
 struct pt_source_words {
     const char *first; /* apart from the others, since it may follow an equals sign */
     char *const *others;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -14,6 +13,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "worker/data/conversations.h"
 
 #define SECOND INT64_C(1000000000)
 
@@ -198,7 +198,7 @@ static int describe_variant(const struct llmc_header *header, const struct llmc_
     return 0;
 }
 
-static int describe_llmc(struct pt_tokens *tokens, struct pt_error *error)
+static int describe_unindexed(struct pt_tokens *tokens, int width, struct pt_error *error)
 {
     struct llmc_header header = {0};
     if (pt_file_read(&tokens->file, 0, &header, pt_min(sizeof header, tokens->file.size), error))
@@ -206,18 +206,18 @@ static int describe_llmc(struct pt_tokens *tokens, struct pt_error *error)
     for (int i = 0; i < PT_COUNT(variants); i++)
         if (header.magic == variants[i].magic)
             return describe_variant(&header, &variants[i], tokens, error);
-    const char *path = tokens->file.path;
-    if (!fnmatch("*-[0-9]*-of-[0-9]*.bin", path, 0))
-        return pt_refuse(error,
-                         "%s has no header and no .idx of its own; if it is one piece of a "
-                         "Megatron .bin, join the pieces in order with cat, into a new .bin that "
-                         "is named like their .idx, and give that file alone",
-                         path);
-    return pt_refuse(error,
-                     "%s has neither an llm.c header nor a Megatron .idx beside it, so what it "
-                     "holds is unknown; restore its .idx if it had one, or run pentad-tokenize on "
-                     "the original text",
-                     path);
+    return pt_bare_describe(tokens, width, error);
+}
+
+const char *pt_token_format_name(enum pt_token_format format)
+{
+    static const char *const names[] = {
+        [PT_TOKENS_MEGATRON] = "Megatron",   [PT_TOKENS_LLMC] = "llm.c",
+        [PT_TOKENS_TEXT] = "text",           [PT_TOKENS_CONVERSATIONS] = "chat",
+        [PT_TOKENS_PIECE] = "Megatron",      [PT_TOKENS_NUMPY] = "NumPy",
+        [PT_TOKENS_DATATROVE] = "datatrove", [PT_TOKENS_BARE] = "headerless",
+    };
+    return names[format];
 }
 
 static bool drop_suffix(const char *path, size_t *length, const char *suffix)
@@ -344,10 +344,9 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error)
     return prefix ? 0 : pt_path_format(data, error, "%s", path);
 }
 
-/* Of a path that ends in .bin. */
-static int index_beside(const char *path, char index[PATH_MAX], struct pt_error *error)
+int pt_tokens_beside(const char *path, const char *suffix, char *other, struct pt_error *error)
 {
-    return pt_path_format(index, error, "%.*s.idx", (int)strlen(path) - SUFFIX_LENGTH, path);
+    return pt_path_format(other, error, "%.*s%s", (int)strlen(path) - SUFFIX_LENGTH, path, suffix);
 }
 
 /* An index decides first: a Megatron .bin has no header, so it could begin with any magic. */
@@ -358,27 +357,26 @@ static int open_files(const char *path, struct pt_tokens *tokens, struct pt_erro
         return -1;
     if (!pt_ends_with(path, ".bin"))
         return 0;
-    if (index_beside(path, index, error))
+    if (pt_tokens_beside(path, ".idx", index, error))
         return -1;
     return pt_path_exists(index) ? pt_file_open(index, O_RDONLY, &tokens->index.file, error) : 0;
 }
 
-static int describe(struct pt_tokens *tokens, struct pt_error *error)
+static int describe(struct pt_tokens *tokens, const struct pt_token_survey *survey,
+                    struct pt_error *error)
 {
-    return tokens->index.file.path             ? pt_megatron_describe(tokens, error)
-           : pt_text_format(tokens->file.path) ? describe_text(tokens, error)
-                                               : describe_llmc(tokens, error);
-}
-
-static int check_meaning(const struct pt_tokens *tokens, struct pt_vocabulary *meanings,
-                         struct pt_error *error)
-{
-    if (tokens->array.format == PT_TOKENS_TEXT)
-        return pt_vocabulary_admit(meanings, tokens->file.path, NULL, error);
+    const struct pt_file *file = &tokens->file, *index = &tokens->index.file;
+    struct pt_vocabulary *meanings = survey ? survey->meanings : NULL;
+    if (!index->path && !pt_text_format(file->path))
+        return describe_unindexed(tokens, survey ? survey->width : 0, error);
     char *record = NULL;
-    bool failed =
-        (tokens->index.file.path && pt_megatron_read_record(&tokens->index.file, &record, error)) ||
-        (record && pt_vocabulary_admit(meanings, tokens->file.path, record, error));
+    bool failed = index->path ? pt_megatron_describe(index, file, &tokens->array, error) ||
+                                    pt_megatron_read_record(index, &record, error)
+                              : describe_text(tokens, error);
+    failed = failed ||
+             (meanings && (record || !index->path) &&
+              pt_vocabulary_admit(meanings, file->path, record, error)) ||
+             (record && pt_conversations_describe(tokens, record, error));
     free(record);
     return failed ? -1 : 0;
 }
@@ -399,8 +397,9 @@ int pt_tokens_describe(const char *path, const struct pt_token_survey *survey,
     struct pt_tokens tokens = {0};
     bool failed = open_files(path, &tokens, error) ||
                   (survey && take_fingerprints(&tokens, survey, error)) ||
-                  describe(&tokens, error) ||
-                  (survey && survey->meanings && check_meaning(&tokens, survey->meanings, error));
+                  describe(&tokens, survey, error) ||
+                  (survey && tokens.mask.path &&
+                   take_fingerprint(&tokens.mask, survey->budget, &survey->fingerprints[1], error));
     *array = tokens.array;
     pt_tokens_close(&tokens);
     return failed ? -1 : 0;
@@ -425,16 +424,35 @@ static int open_index(struct pt_tokens *tokens, const struct pt_fingerprint *fin
                       struct pt_error *error)
 {
     const char *path = tokens->file.path;
-    bool text = tokens->array.format == PT_TOKENS_TEXT;
-    if (tokens->array.format != PT_TOKENS_MEGATRON)
+    enum pt_token_format format = tokens->array.format;
+    if (format == PT_TOKENS_PIECE)
+        return pt_refuse(
+            error,
+            "%s is one piece of a Megatron .bin, and --document-mask needs the whole; "
+            "join the pieces in order with cat, into a new .bin that is named like their .idx",
+            path);
+    if (format != PT_TOKENS_MEGATRON)
         return pt_refuse(error,
                          "%s is %s, which has no document bounds for --document-mask; run "
                          "pentad-tokenize on the documents, or give --document-mask=default",
-                         path, text ? "text" : "an llm.c shard");
+                         path,
+                         format == PT_TOKENS_TEXT   ? "text"
+                         : format == PT_TOKENS_LLMC ? "an llm.c shard"
+                                                    : "an array of tokens");
     char index[PATH_MAX];
-    if (index_beside(path, index, error) || reopen(index, fingerprint, &tokens->index.file, error))
+    if (pt_tokens_beside(path, ".idx", index, error) ||
+        reopen(index, fingerprint, &tokens->index.file, error))
         return -1;
     return pt_megatron_check_documents(tokens, error);
+}
+
+static int open_mask(struct pt_tokens *tokens, const struct pt_fingerprint *fingerprint,
+                     struct pt_error *error)
+{
+    char mask[PATH_MAX];
+    if (pt_tokens_beside(tokens->file.path, ".mask", mask, error))
+        return -1;
+    return reopen(mask, fingerprint, &tokens->mask, error);
 }
 
 int pt_tokens_open(const char *path, const struct pt_token_array *array,
@@ -443,7 +461,9 @@ int pt_tokens_open(const char *path, const struct pt_token_array *array,
 {
     tokens->array = *array;
     if (reopen(path, &fingerprints[0], &tokens->file, error) ||
-        (documents && open_index(tokens, &fingerprints[1], error))) {
+        (array->format == PT_TOKENS_CONVERSATIONS
+             ? open_mask(tokens, &fingerprints[1], error)
+             : documents && open_index(tokens, &fingerprints[1], error))) {
         pt_tokens_close(tokens);
         return -1;
     }
@@ -454,6 +474,7 @@ void pt_tokens_close(struct pt_tokens *tokens)
 {
     pt_file_close(&tokens->file);
     pt_file_close(&tokens->index.file);
+    pt_file_close(&tokens->mask);
 }
 
 union chunk {
@@ -502,14 +523,17 @@ static int refuse_token(const struct pt_tokens *tokens, int64_t position, uint64
     uint64_t sign = (uint64_t)1 << (8 * tokens->array.width - 1);
     bool text = tokens->array.format == PT_TOKENS_TEXT;
     bool negative = tokens->array.is_signed && bits >= sign;
-    return pt_refuse(error,
-                     "%s: the %s at position %" PRId64 " is %s%" PRIu64
-                     ", outside the model's vocabulary of %d; %s",
-                     tokens->file.path, text ? "byte" : "token", position, negative ? "-" : "",
-                     negative ? sign - (bits - sign) : bits, vocabulary,
-                     text ? "with no tokenizer.json text is read as bytes, so run pentad-tokenize "
-                            "on it with this model's tokenizer"
-                          : "tokenize the data with this model's tokenizer");
+    return pt_refuse(
+        error,
+        "%s: the %s at position %" PRId64 " is %s%" PRIu64
+        ", outside the model's vocabulary of %d; %s",
+        tokens->file.path, text ? "byte" : "token", position, negative ? "-" : "",
+        negative ? sign - (bits - sign) : bits, vocabulary,
+        text ? "with no tokenizer.json text is read as bytes, so run pentad-tokenize "
+               "on it with this model's tokenizer"
+        : tokens->array.format == PT_TOKENS_BARE
+            ? "check --token-type, and that the data was made with this model's tokenizer"
+            : "tokenize the data with this model's tokenizer");
 }
 
 int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count, int vocabulary,

@@ -2,6 +2,8 @@
 #ifndef PENTAD_WORKER_DATA_TOKENS_H
 #define PENTAD_WORKER_DATA_TOKENS_H
 
+#include <glob.h>
+
 #include "common/file.h"
 
 /*
@@ -44,7 +46,21 @@ int64_t pt_file_clock(void);
 int pt_fingerprint_check(const struct pt_file *file, struct pt_fingerprint *fingerprint,
                          int64_t began, struct pt_error *error);
 
-enum pt_token_format { PT_TOKENS_MEGATRON, PT_TOKENS_LLMC, PT_TOKENS_TEXT };
+enum pt_token_format {
+    PT_TOKENS_MEGATRON,
+    PT_TOKENS_LLMC,
+    PT_TOKENS_TEXT,
+    PT_TOKENS_CONVERSATIONS, /* Megatron's, with a .mask */
+    PT_TOKENS_PIECE,         /* of a Megatron .bin */
+    PT_TOKENS_NUMPY,
+    PT_TOKENS_DATATROVE,
+    PT_TOKENS_BARE,
+};
+
+const char *pt_token_format_name(enum pt_token_format format);
+
+/* A file's own, and that of its mask or, with `documents`, its index. */
+enum { PT_FINGERPRINTS = 2 };
 
 /* The array ends where its file does. This travels between ranks, so it has no padding. */
 struct pt_token_array {
@@ -63,6 +79,7 @@ struct pt_tokens {
         struct pt_file file;
         int64_t sequences, documents;
     } index;
+    struct pt_file mask; /* of conversations */
 };
 
 enum pt_text_format {
@@ -84,8 +101,9 @@ int pt_tokens_locate(const char *path, char *data, struct pt_error *error);
 struct pt_token_survey {
     struct pt_vocabulary *meanings;      /* optional; it must admit the file */
     int64_t *budget;                     /* bytes: a file that fits is read whole */
-    struct pt_fingerprint *fingerprints; /* the file's and, with `documents`, its index's */
+    struct pt_fingerprint *fingerprints; /* [PT_FINGERPRINTS] */
     bool documents;
+    int width; /* of the tokens in a file that does not say; 0 to refuse one */
 };
 
 /* Finds that file's format, and checks the headers against the sizes. `survey` may be NULL. */
@@ -108,8 +126,26 @@ void pt_tokens_close(struct pt_tokens *tokens);
 int pt_tokens_read(const struct pt_tokens *tokens, int64_t first, int64_t count, int vocabulary,
                    int32_t *values, struct pt_error *error);
 
-/* In megatron.c. Fills in the array of `tokens`, whose file and index are open. */
-int pt_megatron_describe(struct pt_tokens *tokens, struct pt_error *error);
+/* Writes into PATH_MAX bytes the path of a .bin, with another suffix such as ".idx". */
+int pt_tokens_beside(const char *path, const char *suffix, char *other, struct pt_error *error);
+
+/* In bare_tokens.c. Fills in the array of a file that has no index and no llm.c header. */
+int pt_bare_describe(struct pt_tokens *tokens, int width, struct pt_error *error);
+
+/* Whether the path is like NAME-00000-of-00020.bin. Then `whole`, of PATH_MAX bytes, is NAME.bin.
+ */
+bool pt_piece_of(const char *path, char *whole);
+
+/* The pieces of that .bin, if there are any. Free them with globfree(). */
+void pt_pieces_find(const char *whole, glob_t *pieces);
+
+/* In megatron.c. The array of a .bin, of which only the path and the size are used. */
+int pt_megatron_describe(const struct pt_file *index, const struct pt_file *data,
+                         struct pt_token_array *array, struct pt_error *error);
+
+/* Of an index with one sequence to a document: the lengths of all. Free them even if this fails. */
+int pt_megatron_read_lengths(const struct pt_file *index, int32_t **lengths, int64_t *count,
+                             struct pt_error *error);
 
 /* What pentad-tokenize wrote after the arrays, or NULL. Free it even if this fails. */
 int pt_megatron_read_record(const struct pt_file *index, char **record, struct pt_error *error);

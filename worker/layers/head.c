@@ -19,8 +19,8 @@ static void cross_entropy(const struct pt_pass *pass, struct pt_tensor logits, i
                    .valid = pt_span_valid(shard->vocabulary, shard->job.model.vocabulary)},
         .stats = pt_rows(pass->buffer[PT_LOGIT_STATS], 0, group->size * rows),
         .losses = pt_cols(pass->shared[PT_TOKEN_LOSSES], first, rows),
-        /* Over the whole step's tokens, so that every later reduction is a plain sum. */
-        .scale = (float)(1 / ((double)shard->job.batch * shard->job.seq)),
+        /* Over the whole step, so that every later reduction is a plain sum. */
+        .scale = (float)(1 / (double)pass->trained_tokens),
     };
     struct pt_tensor own_stats = pt_rows(loss.stats, group->index * rows, rows);
     pass->ops->logit_stats(pass->device, &(struct pt_logit_stats){loss.logits, own_stats});

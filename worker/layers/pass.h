@@ -18,7 +18,8 @@ struct pt_pass {
     struct pt_passes does;
 
     int micro_batch;
-    int documents; /* in it, as pt_attention_mask counts them; 0 if unknown */
+    int documents;          /* in it, as pt_attention_mask counts them; 0 if unknown */
+    int64_t trained_tokens; /* in the whole step */
     const struct pt_layer_spec *spec;
     /* By the names in the module's header. */
     const struct pt_linear *linear;

@@ -185,6 +185,7 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     pass.does = pt_action_passes(stage->shard, run->action);
     pass.micro_batch = run->action->micro_batch;
     pass.documents = stage->documents ? stage->documents[pass.micro_batch] : 0;
+    pass.trained_tokens = stage->trained_tokens;
     pass.linear = run->linear + (ptrdiff_t)module * PT_MODULE_PARAMETERS;
     pass.shared = run->shared;
     pass.input = first ? residual(run, before, false) : run->shared[PT_MIDDLE];

@@ -11,10 +11,11 @@ struct pt_stage {
     const struct pt_schedule *schedule;
     struct pt_replica *replica;
     double balance_weight;
-    uint64_t seed;        /* of dropout */
-    int64_t first_sample; /* of the step, in the whole run */
-    bool evaluating;      /* forward passes end with the loss, and no backward pass follows */
-    const int *documents; /* optional: pt_batcher.documents of the batch in PT_BATCH */
+    uint64_t seed;          /* of dropout */
+    int64_t first_sample;   /* of the step, in the whole run */
+    int64_t trained_tokens; /* of the step, on all ranks: those whose target is not ignored */
+    bool evaluating;        /* forward passes end with the loss, and no backward pass follows */
+    const int *documents;   /* optional: pt_batcher.documents of the batch in PT_BATCH */
 
     struct pt_tensor arena;
     struct pt_dispatcher *dispatcher; /* NULL in a dense model */

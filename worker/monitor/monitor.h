@@ -20,7 +20,9 @@ struct pt_step_result {
     double loss;         /* cross-entropy, before the update */
     double balance_loss; /* unweighted; 0 in a dense model */
     double gradient_norm, lr;
-    bool skipped; /* the loss or the gradient was not finite, so nothing was updated */
+    int64_t tokens;         /* of all ranks, without padding */
+    int64_t trained_tokens; /* those of them that the loss is the mean over */
+    bool skipped;           /* the loss or the gradient was not finite, so nothing was updated */
     struct pt_votes votes;
     int64_t sent[PT_DIMENSION_COUNT]; /* bytes */
 };

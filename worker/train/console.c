@@ -56,10 +56,12 @@ static void describe_source(const struct pt_source_info *source, char *text, siz
 static void describe_data(const struct pt_trainer *trainer)
 {
     const struct pt_workload *job = &trainer->shard.job;
-    int sources = pt_dataset_describe(trainer->dataset).sources;
+    struct pt_dataset_info info = pt_dataset_describe(trainer->dataset);
+    int sources = info.sources;
     const struct pt_position *at = &trainer->position;
-    double samples = (double)(at->samples - at->first) +
-                     (double)pt_max(trainer->steps - at->step, 0) * job->batch;
+    int64_t end = pt_dataset_advance(trainer->dataset, at->samples, job->batch,
+                                     pt_max(trainer->steps - at->step, 0));
+    double samples = (double)(end - at->first);
     char run[64], data[128];
     snprintf(run, sizeof run, "%lld steps of %d x %d tokens", (long long)trainer->steps, job->batch,
              job->seq);
@@ -75,6 +77,13 @@ static void describe_data(const struct pt_trainer *trainer)
             NOTICE("%6.3g%% from %s: %.3g epochs of its %s", 100 * source.share, source.name,
                    epochs, data);
     }
+    if (info.packed.conversations)
+        NOTICE("%lld conversations fill %.1f%% of %lld samples, and %.1f%% of their tokens are "
+               "trained",
+               (long long)(info.packed.conversations - info.packed.left_out),
+               100 * (double)info.packed.tokens / ((double)info.samples * info.seq),
+               (long long)info.samples,
+               100 * (double)info.packed.trained / (double)info.packed.tokens);
 }
 
 static void summarise(const struct pt_trainer *trainer)

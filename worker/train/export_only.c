@@ -1,3 +1,4 @@
+#include "common/arithmetic.h"
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
 #include "worker/train/run.h"
@@ -72,6 +73,13 @@ static int check_settings(const struct pt_options *given, const struct pt_manife
     if (given->steps && given->steps != then->position.step)
         return pt_refuse(error, "it is not of --steps %lld; choose a step with --resume-from",
                          (long long)given->steps);
+    struct pt_options recorded = pt_default_options;
+    if (pt_options_inherit(&recorded, then->settings, error))
+        return -1;
+    if (given->epochs &&
+        (given->epochs != pt_max(recorded.epochs, 1) || then->position.step != then->steps))
+        return pt_refuse(error, "it is not the end of --epochs %lld; leave that option out",
+                         (long long)given->epochs);
     if (pt_options_inherit(&options, then->settings, error))
         return -1;
     pt_options_record(&options, now.settings);

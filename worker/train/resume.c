@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "common/disk.h"
 #include "common/text.h"
 #include "worker/train/console.h"
@@ -317,8 +318,15 @@ static void seek(struct pt_trainer *trainer, const struct pt_manifest *then)
     if (then && then->data_identity != data.identity &&
         (at.step == then->steps || at.samples - at.first + job->batch > data.samples))
         at.first = at.samples;
+    /* Conversations count once each only in an epoch that is taken from its start. */
+    if (then && data.packed.conversations) {
+        int64_t done = then->data_identity == data.identity ? at.samples - at.first : 0;
+        at.first = pt_round_up(at.first, data.samples);
+        at.samples = at.first + done;
+    }
     if (!then || !has_obeyed(then, trainer->options))
-        at.samples += trainer->options->skip_batches * job->batch;
+        at.samples = pt_dataset_advance(trainer->dataset, at.samples, job->batch,
+                                        trainer->options->skip_batches);
     pt_trainer_seek(trainer, at);
 }
 

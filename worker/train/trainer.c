@@ -14,15 +14,18 @@
 #include "worker/train/auto_split.h"
 #include "worker/train/workload.h"
 
-enum { DEFAULT_EVAL_BATCHES = 16 };
+/* Held-out conversations may take more batches, up to so many tokens. */
+enum { DEFAULT_EVAL_BATCHES = 16, DEFAULT_EVAL_TOKENS = 1 << 20 };
 
 void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position)
 {
-    int64_t left =
-        position.first + pt_dataset_describe(trainer->dataset).samples - position.samples;
-    int64_t one_pass = pt_max(position.step + pt_max(left, 0) / trainer->shard.job.batch, 1);
+    const struct pt_options *options = trainer->options;
+    int64_t samples = pt_dataset_describe(trainer->dataset).samples;
+    int64_t epochs = pt_min(pt_max(options->epochs, 1), INT64_MAX / 4 / samples);
+    int64_t left = pt_dataset_steps(trainer->dataset, position.samples, trainer->shard.job.batch,
+                                    position.first + epochs * samples);
     trainer->position = position;
-    trainer->steps = trainer->options->steps ? trainer->options->steps : one_pass;
+    trainer->steps = options->steps ? options->steps : pt_max(position.step + left, 1);
 }
 
 static int open_weights(struct pt_trainer *trainer, struct pt_error *error)
@@ -77,6 +80,16 @@ static int fit_attention(struct pt_trainer *trainer, struct pt_error *error)
     return asked == PT_ATTENTION_CUDNN ? -1 : pt_trainer_plan_memory(trainer, 0, error);
 }
 
+int pt_trainer_resolve(struct pt_trainer *trainer, struct pt_workload *workload,
+                       struct pt_error *error)
+{
+    if (pt_workload_resolve(workload, trainer->model, trainer->options, trainer->job,
+                            trainer->engine, error) ||
+        pt_inputs_settle(trainer, workload, error))
+        return -1;
+    return pt_workload_check_expert_queue(workload, error);
+}
+
 int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
 {
     const char *gradients = trainer->options->gradients;
@@ -86,8 +99,7 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
     struct pt_workload workload;
     struct pt_degrees at = pt_grid_coordinates(&trainer->job->spec, trainer->job->rank);
     struct pt_shard *shard = &trainer->shard;
-    if (pt_workload_resolve(&workload, trainer->model, trainer->options, trainer->job,
-                            trainer->engine, error) ||
+    if (pt_trainer_resolve(trainer, &workload, error) ||
         pt_balance(&workload, trainer->job, trainer->engine, error) ||
         pt_shard_init(shard, &workload, &at, error) || open_weights(trainer, error) ||
         pt_parameters_describe(&trainer->parameters, shard, error) ||
@@ -95,7 +107,7 @@ int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error)
         fit_attention(trainer, error))
         return -1;
     /* Last, since it may take long to prepare. */
-    if (pt_inputs_open(trainer, error))
+    if (!trainer->dataset && pt_inputs_open(trainer, &shard->job, error))
         return -1;
     pt_trainer_seek(trainer, (struct pt_position){0});
     return 0;
@@ -189,6 +201,8 @@ static int load_batch(struct pt_trainer *trainer, struct pt_batcher *batcher, in
         return -1;
     trainer->stage.documents = batcher->documents;
     trainer->stage.first_sample = first;
+    trainer->counts = pt_dataset_count(batcher->dataset, first, batcher->batch);
+    trainer->stage.trained_tokens = trainer->counts.trained;
     engine->ops->fill(engine->device, totals, 0);
     if (failed) {
         trainer->data_fault = *error;
@@ -265,10 +279,12 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
         return -1;
     *result = (struct pt_step_result){
         .step = step,
-        .loss = sums[PT_TOTAL_LOSS] / ((double)job->batch * job->seq),
+        .loss = sums[PT_TOTAL_LOSS] / (double)trainer->counts.trained,
         .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(job),
         .gradient_norm = sqrt((double)sums[PT_TOTAL_SQUARES]),
         .lr = lr,
+        .tokens = trainer->counts.tokens,
+        .trained_tokens = trainer->counts.trained,
         .skipped = !isfinite(sums[PT_TOTAL_LOSS]) || !isfinite(sums[PT_TOTAL_SQUARES]),
         .votes = {sums[PT_TOTAL_SAVE_VOTES] > 0, sums[PT_TOTAL_STOP_VOTES] > 0},
     };
@@ -277,20 +293,29 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
         return 0;
     trainer->position.step = step;
     trainer->position.updates += !result->skipped;
-    trainer->position.samples += job->batch;
+    trainer->position.samples =
+        pt_dataset_advance(trainer->dataset, trainer->position.samples, job->batch, 1);
     return 0;
+}
+
+static int64_t count_eval_batches(const struct pt_trainer *trainer)
+{
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_dataset_info data = pt_dataset_describe(trainer->held_out);
+    int64_t whole = pt_max(pt_dataset_steps(trainer->held_out, 0, job->batch, data.samples), 1);
+    int64_t asked = trainer->options->eval_batches;
+    if (!data.packed.conversations)
+        return asked ? asked : pt_min(whole, DEFAULT_EVAL_BATCHES);
+    int64_t most = pt_max(DEFAULT_EVAL_BATCHES, DEFAULT_EVAL_TOKENS / job->batch / job->seq);
+    return pt_min(whole, asked ? asked : most);
 }
 
 int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_error *error)
 {
     const struct pt_workload *job = &trainer->shard.job;
     struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
-    int64_t whole = pt_max(pt_dataset_describe(trainer->held_out).samples / job->batch, 1);
-    int64_t batches = trainer->options->eval_batches;
-    if (!batches)
-        batches = pt_min(whole, DEFAULT_EVAL_BATCHES);
-
-    *loss = 0;
+    int64_t batches = count_eval_batches(trainer), trained = 0;
+    double sum = 0;
     trainer->stage.evaluating = true;
     for (int64_t i = 0; i < batches && !trainer->starved; i++) {
         float sums[PT_TOTAL_COUNT];
@@ -300,8 +325,10 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
         pt_all_reduce(&trainer->mesh.world, totals);
         if (fetch_totals(trainer, sums, error))
             return -1;
-        *loss += sums[PT_TOTAL_LOSS] / ((double)batches * job->batch * job->seq);
+        sum += sums[PT_TOTAL_LOSS];
+        trained += trainer->counts.trained;
     }
+    *loss = sum / (double)trained;
     trainer->stage.evaluating = false;
     return 0;
 }

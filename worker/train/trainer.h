@@ -32,7 +32,7 @@ struct pt_trainer {
     /* Optional. Each step sends its timings of the step before. */
     struct pt_monitor *monitor;
 
-    /* From pt_trainer_plan(). */
+    /* From pt_trainer_plan(), which keeps a `dataset` that is there already. */
     struct pt_shard shard;
     struct pt_parameters parameters;
     struct pt_schedule schedule;
@@ -48,6 +48,7 @@ struct pt_trainer {
     struct pt_optimizer optimizer;
     struct pt_stage stage;
     struct pt_batcher batcher, held_out_batcher;
+    struct pt_token_counts counts; /* of the batch that was loaded last */
     struct pt_position position;
     int64_t steps_here; /* begun by this process */
     /* Only with `vote`, and on all ranks: the last step or evaluation lacked data, and has changed
@@ -56,12 +57,14 @@ struct pt_trainer {
     struct pt_error data_fault; /* why, on the ranks that met it; PT_OK on the others */
 };
 
+/* The first part of pt_trainer_plan(), which a rank that works alone may also call before it. */
+int pt_trainer_resolve(struct pt_trainer *trainer, struct pt_workload *workload,
+                       struct pt_error *error);
 /* Checks all the input that can be checked up front. Waits only for rank 0 to survey the data. */
 int pt_trainer_plan(struct pt_trainer *trainer, struct pt_error *error);
 /* Plans the memory again, for so many bytes of attention's workspace, and checks that it fits. */
 int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct pt_error *error);
-/* Sets the position and, unless --steps is given, as many steps as finish one pass over the data.
- */
+/* Sets the position and, unless --steps is given, as many steps as finish the epochs. */
 void pt_trainer_seek(struct pt_trainer *trainer, struct pt_position position);
 /* Joins the other ranks, allocates, and loads the first weights. */
 int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error);
@@ -76,9 +79,16 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
 void pt_trainer_close(struct pt_trainer *trainer);
 
 /*
- * In inputs.c. Once the trainer has its shard: sets `dataset` and `held_out`. Every rank calls it.
+ * In inputs.c. Sets `dataset` and `held_out`. Every rank calls it.
  * It takes as long as tokenizing does, where text has not been through the model's tokenizer yet.
  */
-int pt_inputs_open(struct pt_trainer *trainer, struct pt_error *error);
+int pt_inputs_open(struct pt_trainer *trainer, const struct pt_workload *job,
+                   struct pt_error *error);
+
+/*
+ * Opens the inputs now if they may be conversations, which turn the document mask on and decide the
+ * default seq. Every rank calls it.
+ */
+int pt_inputs_settle(struct pt_trainer *trainer, struct pt_workload *job, struct pt_error *error);
 
 #endif

@@ -134,6 +134,8 @@ struct pt_shared_options pt_workload_shared_options(const struct pt_options *opt
         {"--batch", (double)options->batch},
         {"--mbs", (double)options->mbs},
         {"--steps", (double)options->steps},
+        {"--epochs", (double)options->epochs},
+        {"--token-type", options->token_width},
         {"--seed", (double)options->seed},
         {"--no-shuffle", options->no_shuffle},
         {"--document-mask", options->document_mask},

@@ -259,12 +259,13 @@ static void tokens_without_a_header_get_safe_advice(void **state)
     (void)state;
     const char *cases[][2] = {{"train.bin", "run pentad-tokenize on the original text"},
                               {"00000_shuffled.ds", "run pentad-tokenize on the original text"},
-                              {"document-00000-of-00001.bin", "join the pieces in order"}};
+                              {"document-00000-of-00001.bin", "restore document.idx"}};
     for (int i = 0; i < PT_COUNT(cases); i++) {
         struct pt_error error;
         write_tokens(cases[i][0], 0, 2);
         assert_null(corpus_try(cases[i][0], IN_ORDER, &error));
         assert_contains(error.message, cases[i][1]);
+        assert_contains(error.message, "--token-type");
         assert_null(strstr(error.message, ".txt"));
     }
 }

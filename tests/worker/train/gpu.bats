@@ -1,6 +1,7 @@
 # The cuda backend, on the simulator, against the cpu one.
 
 load ../training
+load ../data/chats
 
 # like_cpu NAME: bf16 against fp32, in every tensor of the first gradient and in the metrics.
 like_cpu() {
@@ -51,6 +52,14 @@ main_job() {
     local options=(--model "$MODELS/gpu-llama.json" --seq 210 --batch 2 --mbs 2 --steps 2)
     train cpu 1 "" "${options[@]}"
     train gpu 3 cp=3,zero=0 "${options[@]}" --backend cuda-sim
+    like_cpu gpu
+}
+
+@test "packed conversations, in a batch that is partly padding" {
+    mixed_chats chats 9
+    local options=(--model "$MODELS/gpu-llama.json" --seq 128 --batch 4 --mbs 2 --steps 1)
+    TEXT=chats train cpu 1 "" "${options[@]}"
+    TEXT=chats train gpu 4 pp=2,cp=2 "${options[@]}" --backend cuda-sim
     like_cpu gpu
 }
 

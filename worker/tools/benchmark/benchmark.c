@@ -20,7 +20,6 @@
 #include "worker/tools/benchmark/profile.h"
 #include "worker/tools/tools.h"
 #include "worker/train/console.h"
-#include "worker/train/workload.h"
 
 enum { DEFAULT_STEPS = 3, WARM_UP_STEPS = 1, MOST_MBS = 1024 };
 enum { FORMAT = 1, MOST_SHAPES = 50 };
@@ -154,13 +153,15 @@ static bool fits(struct pt_workload job, int mbs, int64_t free_bytes)
 }
 
 /* On one GPU, unless it is given, mbs is the largest that divides the batch and fits. */
-static int fill_device(struct pt_options *options, const struct pt_job *job,
-                       const struct pt_engine *engine, struct pt_error *error)
+static int fill_device(struct pt_options *options, struct pt_trainer *trainer,
+                       struct pt_error *error)
 {
+    const struct pt_job *job = trainer->job;
+    const struct pt_engine *engine = trainer->engine;
     struct pt_workload workload;
     if (options->mbs || job->spec.mbs || job->spec.world > 1 || on_host(engine))
         return 0;
-    if (pt_workload_resolve(&workload, NULL, options, job, engine, error))
+    if (pt_trainer_resolve(trainer, &workload, error))
         return -1;
     struct pt_device_info device = pt_engine_describe(engine);
     for (int mbs = 1; mbs <= pt_min(workload.batch, MOST_MBS); mbs++)
@@ -457,7 +458,7 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
     struct pt_options options = *given;
     struct pt_trainer trainer = {.options = &options, .job = job, .engine = engine};
     struct pt_preflight preflight = {0};
-    bool failed = fill_device(&options, job, engine, error) || pt_trainer_plan(&trainer, error) ||
+    bool failed = fill_device(&options, &trainer, error) || pt_trainer_plan(&trainer, error) ||
                   pt_preflight_run(&preflight, &trainer, pt_console_tell, error) ||
                   pt_store_barrier(job->store, error);
     struct benchmark measured = {

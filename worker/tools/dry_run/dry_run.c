@@ -36,6 +36,7 @@ struct dry_run {
     struct pt_job job;   /* all but the rank */
     const char *backend; /* the one that the recorder stands in for */
     struct pt_workload workload;
+    struct pt_dataset *dataset; /* rank 0 opens it for all */
     int micro_batches;
     struct pt_recording recording;
     struct pt_playback playback;
@@ -145,8 +146,12 @@ static int run_rank(struct dry_run *run, const struct pt_job *job, struct pt_eng
         .options = run->options, .job = job, .engine = engine, .dry_run = true};
     struct pt_step_result result;
     struct pt_device_use use;
+    if (run->dataset)
+        trainer.dataset = pt_dataset_retain(run->dataset);
     if (pt_trainer_plan(&trainer, error) || pt_trainer_start(&trainer, error))
         return -1;
+    if (!run->dataset)
+        run->dataset = pt_dataset_retain(trainer.dataset);
     pt_recorder_begin_step(engine->device);
     bool failed = pt_trainer_step(&trainer, 1, &result, error) ||
                   pt_recorder_finish(engine->device, &use, error);
@@ -177,10 +182,11 @@ static int record_ranks(struct dry_run *run, struct pt_error *error)
         return -1;
     if (!(run->stages = calloc(spec->degrees.pp, sizeof *run->stages)))
         return pt_out_of_memory(error);
-    for (int rank = 0; rank < spec->world; rank++)
-        if (record_rank(run, rank, error))
-            return -1;
-    return 0;
+    int status = 0;
+    for (int rank = 0; rank < spec->world && !status; rank++)
+        status = record_rank(run, rank, error);
+    pt_dataset_close(run->dataset);
+    return status;
 }
 
 static void add_times(struct dry_run *run, int rank, const struct pt_rank_times *times)

@@ -84,6 +84,8 @@ static float target(const struct pt_case *t, int64_t row, int64_t col, float dra
 {
     (void)row, (void)draw;
     const struct slice *slice = &slices[t->shape];
+    if (col % 5 == 4)
+        return PT_IGNORED_TARGET;
     int32_t id = id_for(col, slice->valid);
     return (float)(id == FIRST_ID + slice->valid ? FIRST_ID + slice->cols : id);
 }
