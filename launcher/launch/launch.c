@@ -130,7 +130,8 @@ static int choose_layout(const struct pt_request *request, const struct pt_model
 
     /* What was only assumed must not reach the program, whose mathematics it would change. */
     struct pt_spec chosen = choice->plan.layout.spec;
-    chosen.seq = spec.seq;
+    /* The worker may find a better default in its data, where that is conversations. */
+    chosen.seq = worker && value_of(worker, "--seq") ? spec.seq : request->spec.seq;
     chosen.batch = spec.batch;
     chosen.dtype = spec.dtype;
     /* What the user wants measured stays for the worker to measure. */

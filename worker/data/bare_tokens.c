@@ -235,7 +235,8 @@ int pt_bare_describe(struct pt_tokens *tokens, int width, struct pt_error *error
     }
     if (!width)
         return pt_refuse(error,
-                         "%s has no header and no index, so what it holds is unknown; restore %s "
+                         "%s has neither an llm.c header nor a Megatron .idx beside it, so what it "
+                         "holds is unknown; restore %s "
                          "if it had one, or "
                          "for bare tokens give --token-type uint16 or uint32, as they were "
                          "written, or run pentad-tokenize on the original text",

@@ -1,6 +1,7 @@
 #include "worker/train/trainer.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "common/arithmetic.h"
@@ -51,14 +52,21 @@ int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct
     const struct pt_workload *job = &trainer->shard.job;
     bool laden = !job->split.count &&
                  trainer->shard.layers > pt_ceil_div(job->model.layers, job->degrees.pp);
+    char fitted[128] = "";
+    if (trainer->dataset && pt_dataset_describe(trainer->dataset).packed.conversations &&
+        !trainer->options->seq && !trainer->job->spec.seq)
+        snprintf(fitted, sizeof fitted,
+                 "the conversations take --seq %d, so give auto that to plan for, or give a "
+                 "shorter one, or ",
+                 job->seq);
     return pt_refuse(
         error,
         "rank %d needs %.1f GiB (weights %.1f, gradients %.1f, optimizer %.1f, activations %.1f, "
-        "communication %.1f), and %s has %.1f GiB free; %s%s",
+        "communication %.1f), and %s has %.1f GiB free; %s%s%s",
         trainer->job->rank, (double)(plan->total + communicators) / gib,
         (double)plan->weights / gib, (double)plan->gradients / gib, (double)plan->optimizer / gib,
         (double)plan->activations / gib, (double)communicators / gib, device.name,
-        (double)device.free_bytes / gib,
+        (double)device.free_bytes / gib, fitted,
         laden ? "give its stage fewer layers with split=auto, or " : "",
         plan->activations > plan->total / 2 ? "lower mbs, raise tp or cp, or recompute more"
                                             : "split the model further with tp, pp or zero");

@@ -31,7 +31,7 @@ losses() {
 
 @test "a type that is missing, wrong or needless is refused" {
     local train=(pentad-train "${SMALL[@]}" --data)
-    refused 2 'narrow.bin has no header .* --token-type uint16 or uint32' "${train[@]}" narrow.bin
+    refused 2 'narrow.bin has neither .* --token-type uint16 or uint32' "${train[@]}" narrow.bin
     refused 2 'outside the .* check --token-type' "${train[@]}" narrow.bin --token-type uint32
     refused 2 'give --token-type uint32' "${train[@]}" olmo --token-type uint16
     refused 2 'has uint16 tokens, as the files beside it say' "${train[@]}" described --token-type uint32

@@ -8,7 +8,7 @@ tests_bench_packing_fill_LDADD = worker/data/libdata.la common/rendezvous/libsto
 
 if HAVE_BATS
 TESTS += tests/worker/data/formats.bats
-LONG_TESTS += tests/worker/data/packing.bats
+LONG_TESTS += tests/worker/data/packed.bats
 TESTS += tests/worker/data/data.bats tests/worker/data/tokenize.bats
 LONG_TESTS += tests/worker/data/conversations.bats tests/worker/data/token-cache.bats
 endif
@@ -59,7 +59,7 @@ EXTRA_DIST += \
 	tests/worker/data/data.bats \
 	tests/worker/data/formats.bats \
 	tests/worker/data/make_tokens.py \
-	tests/worker/data/packing.bats \
+	tests/worker/data/packed.bats \
 	tests/worker/data/templates/gemma3.jinja \
 	tests/worker/data/templates/gpt-oss.jinja \
 	tests/worker/data/templates/llama3.jinja \

@@ -104,5 +104,5 @@ summed_loss() {
     pentad-train --dry-run --layout pp=3,cp=2 "${job[@]}" --seq 64 --document-mask --json >expected
     jq -es 'map([.layout, (.. | .allocated? | values)]) | .[0] == .[1]' got expected
     run -0 pentad-train --benchmark "${job[@]}" --data "$BATS_FILE_TMPDIR/chats" --steps 1
-    [[ $output == *'x 64'* ]]
+    [[ $output == *' seq=64 '* ]]
 }
