@@ -13,6 +13,7 @@ EXTRA_DIST += \
 	tests/bench/qwen2.5-1.5b.json \
 	tests/bench/sdpa.py \
 	tests/bench/smollm2-135m.json \
+	tests/bench/tokenize-rate.py \
 	tests/bench/torch_model.py \
 	tests/bench/torch_train.py
 

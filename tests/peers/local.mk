@@ -5,6 +5,7 @@ PEER_TESTS += tests/peers/transformers.bats
 endif
 
 EXTRA_DIST += \
+	tests/peers/chat_template.py \
 	tests/peers/check_fixtures.py \
 	tests/peers/compare_groups.py \
 	tests/peers/dropout.py \

@@ -32,6 +32,10 @@ python() {
     python "$BATS_TEST_DIRNAME/finetune_gpt2.py"
 }
 
+@test "SmolLM2's conversations have the tokens of apply_chat_template, and its mask" {
+    python "$BATS_TEST_DIRNAME/chat_template.py"
+}
+
 # Its times mean nothing beside other tests. Its check that both sides train one model does.
 @test "the comparison of speed with PyTorch is between equal models" {
     jq '.num_hidden_layers = 2 | .vocab_size = 512' "$PENTAD_SRCDIR/tests/bench/smollm2-135m.json" >model.json

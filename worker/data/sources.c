@@ -101,7 +101,8 @@ static int add_directory(struct pt_source *source, const char *directory, bool t
             return -1;
     if (source->count == before)
         return pt_refuse(error,
-                         "%s has no .bin, .txt or .jsonl file directly in it; name the directory "
+                         "%s has no .bin, .txt or .jsonl file directly in it, nor a .parquet; name "
+                         "the directory "
                          "that has them, or a quoted pattern such as 'corpus/*/*.bin'",
                          directory);
     return 0;

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <libgen.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,9 +35,9 @@ enum {
     PLACES = 3,
     BLOCK_BYTES = 1 << 20,
     MOST_TOKENIZER_BYTES = 256 << 20,
-    ABANDONED_SECONDS = 3600, /* a living draft is touched each minute */
+    ABANDONED_SECONDS = 3600, /* a living draft is touched all the time */
     PAUSE_US = 50 * 1000,
-    REPORT_SECONDS = 61, /* the tool logs its progress once a minute */
+    REPORT_SECONDS = 1, /* between looks at the tool's log, which sets the pace */
     LINE_SIZE = 1024,
     MOST_PATH_BYTES = 400, /* in a message */
     NOT_RUN = 127,
@@ -73,12 +74,29 @@ static int write_list(const struct pt_source *source, const char *path, struct p
     return status;
 }
 
+/*
+ * The node's other ranks only wait, so the tool may have their CPUs too, which are the launcher's.
+ * Without cgroups, slurmstepd has those of other jobs as well.
+ */
+static bool find_node_cpus(cpu_set_t *cpus)
+{
+    const char *ranks = getenv("LOCAL_WORLD_SIZE"), *allocated = getenv("SLURM_CPUS_ON_NODE");
+    int64_t number;
+    return ranks && pt_parse_integer(ranks, 2, INT64_MAX, &number) &&
+           !sched_getaffinity(getppid(), sizeof *cpus, cpus) &&
+           (!allocated || pt_parse_integer(allocated, CPU_COUNT(cpus), INT64_MAX, &number));
+}
+
 /* Not pt_subprocess_run(), which cannot tie the child's life to its parent's. */
 static pid_t start(char *const argv[], int log)
 {
+    cpu_set_t cpus;
+    bool widen = find_node_cpus(&cpus);
     pid_t child = pt_fork(SIGTERM);
     if (child != 0)
         return child;
+    if (widen)
+        sched_setaffinity(0, sizeof cpus, &cpus);
     sigset_t none;
     sigemptyset(&none);
     if (signal(SIGTERM, SIG_DFL) != SIG_ERR && !sigprocmask(SIG_SETMASK, &none, NULL) &&
@@ -105,7 +123,7 @@ static const char *last_line(const struct pt_file *log, char text[LINE_SIZE])
 static int await(const struct pt_tokenizing *how, pid_t child, const char *draft,
                  const struct pt_file *log, int *ending, struct pt_error *error)
 {
-    char text[LINE_SIZE];
+    char text[LINE_SIZE], told[LINE_SIZE] = "";
     for (double reported = pt_now();;) {
         pid_t ended = waitpid(child, ending, WNOHANG);
         if (ended != 0)
@@ -118,7 +136,11 @@ static int await(const struct pt_tokenizing *how, pid_t child, const char *draft
         if (pt_now() - reported > REPORT_SECONDS) {
             reported = pt_now();
             utimensat(AT_FDCWD, draft, NULL, 0);
-            PT_TELL(how->tell, "still tokenizing %s", last_line(log, text));
+            const char *line = last_line(log, text);
+            if (strstr(line, "B/s") && strcmp(line, told) != 0) {
+                snprintf(told, sizeof told, "%s", line);
+                PT_TELL(how->tell, "still tokenizing %s", line);
+            }
         }
     }
 }
@@ -138,7 +160,7 @@ static int report_ending(const struct pt_tokenizing *how, const struct pt_source
 }
 
 /*
- * Writes tokens.bin, tokens.idx, and `list` and `log` into `draft`, whose mtime it keeps fresh. The
+ * Writes the token files, `list` and `log` into `draft`, whose mtime it keeps fresh. The
  * tool does not outlive the calling thread. PT_BAD_INPUT means that it refused, or could not run.
  */
 static int run_tool(const struct pt_tokenizing *how, const struct pt_source *source,
@@ -214,6 +236,7 @@ struct text_key {
 };
 
 struct hasher {
+    const struct pt_tokenizing *how;
     XXH3_state_t *state;
     char *block;
     uint64_t dates;
@@ -239,7 +262,10 @@ static int add_file(struct hasher *hasher, const char *path, int64_t limit, stru
                            path, limit);
     for (int64_t done = 0; !status && done < file.size; done += BLOCK_BYTES) {
         int64_t length = pt_min(BLOCK_BYTES, file.size - done);
-        if (!(status = pt_file_read(&file, done, hasher->block, length, error)))
+        if (hasher->how->waiting(hasher->how->context, error) ||
+            pt_file_read(&file, done, hasher->block, length, error))
+            status = -1;
+        else
             XXH3_128bits_update(hasher->state, hasher->block, (size_t)length);
     }
     pt_file_close(&file);
@@ -299,13 +325,13 @@ static int add_all(struct hasher *hasher, const struct pt_source *source, const 
     return 0;
 }
 
-/* Reads all of the text. `model` is the directory with the tokenizer.json. */
-static int take_key(const struct pt_source *source, const char *model, struct text_key *key,
-                    struct pt_error *error)
+/* Reads all of the text. */
+static int take_key(const struct pt_source *source, const struct pt_tokenizing *how,
+                    struct text_key *key, struct pt_error *error)
 {
-    struct hasher hasher = {.state = XXH3_createState(), .block = malloc(BLOCK_BYTES)};
+    struct hasher hasher = {.how = how, .state = XXH3_createState(), .block = malloc(BLOCK_BYTES)};
     int status = hasher.state && hasher.block && XXH3_128bits_reset(hasher.state) == XXH_OK
-                     ? add_all(&hasher, source, model, error)
+                     ? add_all(&hasher, source, how->model, error)
                      : pt_out_of_memory(error);
     if (!status) {
         XXH128_hash_t hash = XXH3_128bits_digest(hasher.state);
@@ -391,12 +417,11 @@ static int fill(struct cache *cache, const char *draft, struct pt_error *error)
 {
     const struct pt_source *source = cache->source;
     struct text_key before = cache->key, after;
-    if (!cache->key_is_own && take_key(source, cache->how->model, &before, error))
+    if (!cache->key_is_own && take_key(source, cache->how, &before, error))
         return -1;
     if (strcmp(before.name, cache->key.name) != 0)
         return pt_refuse(error, "it or the tokenizer is not rank 0's; give every node the same");
-    if (run_tool(cache->how, source, draft, error) ||
-        take_key(source, cache->how->model, &after, error))
+    if (run_tool(cache->how, source, draft, error) || take_key(source, cache->how, &after, error))
         return -1;
     if (strcmp(before.name, after.name) != 0 || before.dates != after.dates)
         return pt_refuse(error, "it or the tokenizer changed meanwhile; let nothing write there");
@@ -515,7 +540,7 @@ int pt_token_cache_substitute(struct pt_source *source, const struct pt_tokenizi
     if (cache.key_is_own && find_tool(tool, error))
         return advise_command(how, source, NULL, error);
     if (cache.key_is_own &&
-        (take_key(source, how->model, &cache.key, error) || find_or_make(&cache, error)))
+        (take_key(source, how, &cache.key, error) || find_or_make(&cache, error)))
         return -1;
     if (pt_broadcast(peers, key, "text", cache.key.name, sizeof cache.key.name, error) ||
         (!cache.key_is_own && find_or_make(&cache, error)))

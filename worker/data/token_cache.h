@@ -10,7 +10,7 @@
 struct pt_tokenizing {
     const char *model; /* the directory with the tokenizer.json */
     void (*tell)(const struct pt_error *note);
-    /* Called several times a second during a long wait. A failure ends the wait. */
+    /* Called often during a long wait or read. A failure ends the wait. */
     int (*waiting)(void *context, struct pt_error *error);
     void *context;
 };

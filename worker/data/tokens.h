@@ -88,7 +88,7 @@ enum pt_text_format {
     PT_TEXT_PACKED,     /* .txt.gz and the like */
     PT_TEXT_JSON_LINES, /* packed or not */
     PT_TEXT_PARQUET,
-    PT_TEXT_JSON,       /* .json, which may be lines or some metadata */
+    PT_TEXT_JSON, /* .json, which may be lines or some metadata */
 };
 
 /* Goes by the name alone. */

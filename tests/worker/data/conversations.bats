@@ -110,6 +110,12 @@ CALL='{"role": "assistant", "content": null,
             "«‹channel›analysis‹message›new$a${f}B‹return›»"
 }
 
+@test "a call's arguments are a string for a template that needs one, as DeepSeek-V3's does" {
+    style gpt-oss
+    sed -i 's/call.arguments | tojson/call.arguments/' chat_template.jinja
+    [[ $(chat user:Q "$CALL" | marked) == *'« to=add‹message›{"x": 1}‹call›»' ]]
+}
+
 @test "content that spells a marker stays text, even if the marker is not flagged as special" {
     style qwen3
     local change
@@ -143,6 +149,17 @@ END
     chat user:Q assistant:A user:R assistant:B |
         jq -c '{prompt: .messages[:3], completion: .messages[3:]}, (.messages[1].weight = 0)' | marked >shown
     [[ $(uniq shown) == *'model~A‹end_of_turn›~'*'«B‹end_of_turn›»' && $(uniq shown | wc -l) == 1 ]]
+}
+
+@test "conversations in Parquet and in one JSON array are those of JSON Lines" {
+    style qwen3
+    python3 -c 'import pyarrow' 2>/dev/null || skip "no Python with pyarrow"
+    { chat user:Q "$CALL" tool:2 assistant:A && chat user:R assistant:B; } >given.jsonl
+    expected=$(marked <given.jsonl)
+    [[ $(jq -s . given.jsonl | marked) == "$expected" ]]
+    python3 -c 'import pyarrow.json as j, pyarrow.parquet as p
+p.write_table(j.read_json("given.jsonl"), "given.parquet")'
+    [[ $(marked given.parquet </dev/null) == "$expected" ]]
 }
 
 @test "--show marks the trained tokens, writes nothing, and does not drive the terminal" {
@@ -183,6 +200,8 @@ END
     cp chat_template.jinja tokenizer_config.json model
     for _ in 1 2 3 4; do chat user:Q assistant:A; done >chats.jsonl
     first=$(losses --data chats.jsonl --seq 32)
+    rm .pentad-tokens/*/tokens.mask
+    [[ $(losses --data chats.jsonl --seq 32) == "$first" ]]
     sed -i 's/model/robot/' model/chat_template.jinja
     [[ $(losses --data chats.jsonl --seq 32) != "$first" ]]
     [[ $(find .pentad-tokens -name tokens.mask | wc -l) == 2 ]]

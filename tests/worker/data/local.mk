@@ -10,7 +10,8 @@ if HAVE_BATS
 TESTS += tests/worker/data/formats.bats
 LONG_TESTS += tests/worker/data/packed.bats
 TESTS += tests/worker/data/data.bats tests/worker/data/tokenize.bats
-LONG_TESTS += tests/worker/data/conversations.bats tests/worker/data/token-cache.bats
+LONG_TESTS += tests/worker/data/conversations.bats tests/worker/data/corpora.bats \
+	tests/worker/data/token-cache.bats
 endif
 
 if HAVE_CMOCKA
@@ -56,6 +57,7 @@ endif
 EXTRA_DIST += \
 	tests/worker/data/chats.bash \
 	tests/worker/data/conversations.bats \
+	tests/worker/data/corpora.bats \
 	tests/worker/data/data.bats \
 	tests/worker/data/formats.bats \
 	tests/worker/data/make_tokens.py \

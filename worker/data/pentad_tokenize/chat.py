@@ -8,14 +8,13 @@ would follow that tag in a prompt for generation. It ends with the first token t
 
 import re
 import secrets
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from .conversation import Conversation, Message
 from .errors import BadRecordError, check_text, need
-from .template import Template
+from .template import Template, tojson
 from .vocabulary import declared
 
 # No data has it. It is of letters and digits, which JSON and the filters of templates leave alone.
@@ -109,12 +108,19 @@ class Chat:
                 "ends no answer with a special token, so the model would never learn to stop"
             )
         stops = {self.end, *(eos & self.markers.keys())}
-        with suppress(BadRecordError):  # it need not know of tools
-            function = {"name": "f", "arguments": {"x": tag(1)}}
+        self.quotes_arguments = False  # DeepSeek-V3's takes them only as a string of JSON
+        for arguments in ({"x": tag(1)}, tojson({"x": tag(1)})):
+            function = {"name": "f", "arguments": arguments}
             call = {"id": "123456789", "type": "function", "function": function}
-            rest = after(1, [chat[0], {"role": "assistant", "content": "", "tool_calls": [call]}])
-            if last and not stops.intersection(found := self.marker.findall(rest)):
+            calling = {"role": "assistant", "content": "", "tool_calls": [call]}
+            try:
+                found = self.marker.findall(after(1, [chat[0], calling]))
+            except BadRecordError:  # it need not know of tools
+                continue
+            self.quotes_arguments = isinstance(arguments, str)
+            if last and not stops.intersection(found):
                 stops.update(found[-1:])
+            break
         self.stop, self.earlier_end = any_of(stops), earlier or self.end
         answer = after(0, chat)
         header = answer[: follow(after(0, chat[:1], prompt=True), answer, 0)]
@@ -149,8 +155,10 @@ class Chat:
             "remove any that are empty"
         )
 
-    def find_end(self, text: str, start: int, limit: int) -> int | None:
-        if stop := self.stop.search(text, start, limit):
+    def find_end(self, text: str, start: int, limit: int, content: str) -> int | None:
+        # The reasoning before the content may end in the same token.
+        written = max(start, text.find(content.strip()[-64:], start, limit))
+        if stop := self.stop.search(text, written, limit) or self.stop.search(text, start, limit):
             return stop.end()
         # gpt-oss has the same token between the channels of one turn.
         at = text.rfind(self.earlier_end, start, limit)
@@ -162,6 +170,8 @@ class Chat:
         for message in messages:
             if message["role"] == "developer" and "developer" not in self.template.source:
                 message["role"] = "system"
+            for call in message.get("tool_calls", []) if self.quotes_arguments else []:
+                call["function"]["arguments"] = tojson(call["function"]["arguments"])
         text = self.template.render(messages, variables, False)
         tagged, places = self.locate(messages, variables, text)
         text += self.end  # GLM ends a turn only by beginning the next
@@ -186,7 +196,7 @@ class Chat:
             elif self.stop.search(text, at, min(limit, len(text) - len(self.end))):
                 start = at
             # Otherwise the template has joined this answer to the one before.
-            if not (found := self.find_end(text, start, limit)):
+            if not (found := self.find_end(text, start, limit, message["content"])):
                 raise BadRecordError(
                     f"the chat template does not end message {i + 1} with a special token; "
                     "let the user and the assistant take turns"
