@@ -10,6 +10,7 @@ common_libbase_la_SOURCES = \
 	common/dtype.c common/dtype.h \
 	common/error.c common/error.h \
 	common/file.c common/file.h \
+	common/hub.c common/hub.h \
 	common/installation.c common/installation.h \
 	common/json_size.c common/json_size.h \
 	common/partition.c common/partition.h \

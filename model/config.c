@@ -9,6 +9,7 @@
 
 #include "common/arithmetic.h"
 #include "common/file.h"
+#include "common/hub.h"
 #include "common/json_size.h"
 #include "common/text.h"
 
@@ -500,13 +501,11 @@ int pt_model_read_text(const char *file, char **text, struct pt_error *error)
     return pt_json_read_text(file, MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, text, error);
 }
 
-static int read_path(const char *path, bool any, struct pt_model *model, struct pt_error *error)
+static int read_path(const char *given, bool any, struct pt_model *model, struct pt_error *error)
 {
-    if (!pt_path_exists(path))
-        return pt_refuse(error,
-                         "the model %s does not exist; give the path of a config.json or of a "
-                         "downloaded Hugging Face directory",
-                         path);
+    char path[PATH_MAX];
+    if (pt_hub_locate(given, path, error))
+        return -1;
     if (pt_ends_with(path, ".safetensors"))
         return pt_refuse(error, "%s holds only weights; give its directory, with a config.json",
                          path);

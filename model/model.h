@@ -216,8 +216,8 @@ static inline bool pt_scales(double multiplier)
 }
 
 /*
- * Reads a config.json, or the one in a directory. Refuses, by name, a family or any setting that
- * would change the cost of training and that the fields above cannot express.
+ * Reads a config.json, or that of a directory or a cached Hub name. Refuses, by name, a family or
+ * any setting that would change the cost of training and that the fields above cannot express.
  */
 int pt_model_read(const char *path, struct pt_model *model, struct pt_error *error);
 

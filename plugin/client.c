@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/file.h"
 #include "common/handoff.h"
+#include "common/hub.h"
 #include "common/rendezvous/server.h"
 #include "common/text.h"
 #include "plugin/forward.h"
@@ -243,7 +244,9 @@ static int relay_path(enum our_option option, const char *variable, struct pt_er
                  path) >= PATH_MAX)
         return pt_refuse(error, "the path in --%s is too long; use one of under %d bytes",
                          names[option], PATH_MAX);
-    return setenv(variable, absolute, 1) ? pt_out_of_memory(error) : 0;
+    /* The nodes look a Hub name up, in the cache that they see. */
+    bool named = option == MODEL && pt_hub_is_name(path) && !pt_path_exists(absolute);
+    return setenv(variable, named ? path : absolute, 1) ? pt_out_of_memory(error) : 0;
 }
 
 /* In srun, after the check: leaves the request where the nodes will find it. */

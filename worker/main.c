@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/hub.h"
 #include "common/text.h"
 #include "worker/tools/selftest/selftest.h"
 #include "worker/tools/tools.h"
@@ -100,6 +101,12 @@ int main(int argc, char **argv)
     if (usable && options.version) {
         puts("pentad-train " PACKAGE_VERSION);
         return PT_OK;
+    }
+
+    static char model[PATH_MAX];
+    if (usable && options.model) {
+        usable = !pt_hub_locate(options.model, model, &error);
+        options.model = model;
     }
 
     if (usable && options.dry_run) {

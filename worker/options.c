@@ -108,7 +108,8 @@ static int take_source(const struct pt_option_value *value, void *member, struct
 #define MATHEMATICAL .resettable = true, .tag = PT_SETTING_MATHEMATICAL
 
 static const struct pt_option table[] = {
-    {"--model", "PATH", "a Hugging Face directory, or a config.json to start anew", AT(model)},
+    {"--model", "PATH",
+     "a Hugging Face directory or cached Hub name, or a config.json to start anew", AT(model)},
     {"--data", "PATH", "token files, text or a directory; repeat as PATH@WEIGHT to mix",
      AT(sources), SOURCE},
     {"--token-type", "TYPE", "uint16 or uint32, for token files with no header", AT(token_width),
@@ -158,11 +159,13 @@ static const struct pt_option table[] = {
      AT(deterministic), POLICY},
     {"--metrics", "FILE", "write one line of JSON per step", AT(metrics),
      .heading = "Metrics and evaluation:"},
+    {"--tensorboard", "DIR", "write the same figures there as event files", AT(tensorboard)},
     {"--eval-data", "PATH", "held-out data, in any form of --data", AT(eval_sources), SOURCE},
-    {"--eval-every", "N", "steps between evaluations (100, and the last)", AT(eval_every), COUNT,
-     POLICY},
+    {"--eval-every", "N", "steps between evaluations (100, and at both ends)", AT(eval_every),
+     COUNT, POLICY},
     {"--eval-batches", "N", "batches in each (the whole set, up to 16)", AT(eval_batches), COUNT,
      POLICY},
+    {"--eval-only", NULL, "evaluate --model or --checkpoint, and train nothing", AT(eval_only)},
     {"--checkpoint", "DIR", "save there, and resume from there (a new directory)", AT(checkpoint),
      .heading = "Checkpoints and export:"},
     {"--no-save", NULL, "write no checkpoints", AT(no_save)},
@@ -223,6 +226,9 @@ static int check_mode(const struct pt_options *options, struct pt_error *error)
         return pt_refuse(
             error,
             "--measure-links, --self-test, --benchmark and --dry-run are separate runs; give one");
+    if (options->eval_only && count_modes(options))
+        return pt_refuse(error, "--eval-only is a separate run; give it no --measure-links, "
+                                "--self-test, --benchmark or --dry-run");
     if (!options->dry_run && (options->layout || options->timeline))
         return pt_refuse(error, "%s belongs to --dry-run; %s",
                          options->layout ? "--layout" : "--timeline",
@@ -244,7 +250,7 @@ static int check_mode(const struct pt_options *options, struct pt_error *error)
 /* Options that would otherwise be ignored. */
 static int check_companions(const struct pt_options *options, struct pt_error *error)
 {
-    bool trains = options->data && !count_modes(options);
+    bool runs = options->data && !count_modes(options), trains = runs && !options->eval_only;
     bool saves = pt_options_save(options);
     const char *training = "a run that trains on --data",
                *saving = "a run that trains on --data without --no-save";
@@ -253,31 +259,32 @@ static int check_companions(const struct pt_options *options, struct pt_error *e
         bool given, usable;
         const char *needs;
     } rules[] = {
-        {"--checkpoint", options->checkpoint, trains || pt_options_only_export(options), training},
-        {"--no-save", options->no_save, trains && !options->checkpoint,
+        {"--checkpoint", options->checkpoint, runs || pt_options_only_export(options), training},
+        {"--no-save", options->no_save, options->eval_only || (trains && !options->checkpoint),
          "a run that trains on --data without --checkpoint"},
-        {"--resume-from", options->resume_from, trains || pt_options_only_export(options),
-         training},
+        {"--resume-from", options->resume_from, runs || pt_options_only_export(options), training},
         {"--export", options->export, trains || pt_options_only_export(options),
          "a run that trains on --data, or a --checkpoint to read"},
         {"--export-shard", options->export_shard, options->export, "--export"},
         {"--export-dtype", options->export_dtype, options->export, "--export"},
         {"--self-test-size", options->self_test_size, options->self_test, "--self-test"},
-        {"--attention", options->attention, trains || options->benchmark || options->dry_run,
+        {"--attention", options->attention, runs || options->benchmark || options->dry_run,
          "a run that trains on --data, --benchmark or --dry-run"},
-        {"--deterministic", options->deterministic, trains || options->benchmark,
+        {"--deterministic", options->deterministic, runs || options->benchmark,
          "a run that trains on --data, or --benchmark"},
         {"--results", options->results, options->benchmark, "--benchmark"},
         {"--link-size", options->link_size, options->measure_links, "--measure-links"},
-        {"--metrics", options->metrics, trains, training},
+        {"--metrics", options->metrics, runs, training},
+        {"--tensorboard", options->tensorboard, runs, training},
         {"--gradients", options->gradients, trains, training},
-        {"--stall-timeout", options->stall_timeout >= 0, trains, training},
-        {"--eval-data", options->eval_data, trains, training},
+        {"--stall-timeout", options->stall_timeout >= 0, runs, training},
+        {"--eval-data", options->eval_data, runs, training},
         {"--skip-batches", options->skip_batches, trains, training},
-        {"--epochs", options->epochs, trains || pt_options_only_export(options), training},
+        {"--epochs", options->epochs, runs || pt_options_only_export(options), training},
         {"--token-type", options->token_width, options->data || options->eval_data, "--data"},
         {"--eval-every", options->eval_every, options->eval_data, "--eval-data"},
-        {"--eval-batches", options->eval_batches, options->eval_data, "--eval-data"},
+        {"--eval-batches", options->eval_batches, options->eval_data || options->eval_only,
+         "--eval-data or --eval-only"},
         {"--checkpoint-every", options->checkpoint_every, saves, saving},
         {"--keep", options->keep, saves, saving},
         {"--keep-every", options->keep_every, saves, saving},
@@ -290,6 +297,13 @@ static int check_companions(const struct pt_options *options, struct pt_error *e
     return 0;
 }
 
+bool pt_options_has(const struct pt_options *options, const char *name)
+{
+    struct pt_error unknown;
+    const struct pt_option *option = pt_option_find(&pt_train_syntax, name, &unknown);
+    return option && options->given >> (option - table) & 1;
+}
+
 bool pt_options_only_export(const struct pt_options *options)
 {
     return options->export && (options->checkpoint || options->resume_from) && !options->data &&
@@ -298,7 +312,7 @@ bool pt_options_only_export(const struct pt_options *options)
 
 bool pt_options_save(const struct pt_options *options)
 {
-    return options->data && !count_modes(options) && !options->no_save;
+    return options->data && !count_modes(options) && !options->no_save && !options->eval_only;
 }
 
 int pt_options_check_rates(const struct pt_options *options, struct pt_error *error)
@@ -306,6 +320,22 @@ int pt_options_check_rates(const struct pt_options *options, struct pt_error *er
     if (options->lr.floor > options->lr.peak)
         return pt_refuse(error, "--min-lr %g is above --lr %g; give a lower --min-lr",
                          options->lr.floor, options->lr.peak);
+    return 0;
+}
+
+static int check_evaluation(const struct pt_options *options, struct pt_error *error)
+{
+    static const char *const unusable[] = {"--export",           "--gradients", "--skip-batches",
+                                           "--checkpoint-every", "--keep",      "--keep-every",
+                                           "--stop-before"};
+    if (!options->model && !options->checkpoint && !options->resume_from)
+        return pt_refuse(error, "--eval-only needs weights; give --model PATH or --checkpoint DIR");
+    if (!options->data)
+        return pt_refuse(error, "--eval-only needs data; give --eval-data PATH");
+    for (int i = 0; i < PT_COUNT(unusable); i++)
+        if (pt_options_has(options, unusable[i]))
+            return pt_refuse(error, "--eval-only trains and saves nothing; leave %s out",
+                             unusable[i]);
     return 0;
 }
 
@@ -320,8 +350,10 @@ static int check_together(const struct pt_options *options, struct pt_error *err
         return pt_refuse(error, "%s trains nothing; give it only --backend%s",
                          options->self_test ? "--self-test" : "--measure-links",
                          options->self_test ? "" : ", --link-size and --json");
+    if (options->eval_only && check_evaluation(options, error))
+        return -1;
     bool trains = !count_modes(options) && !pt_options_only_export(options);
-    if (trains && (!options->model || !options->data))
+    if (trains && !options->eval_only && (!options->model || !options->data))
         return pt_refuse(error, "%s is missing; training needs --model PATH and --data PATH",
                          options->model ? "--data" : "--model");
     if (options->epochs && options->steps)
@@ -340,6 +372,11 @@ int pt_options_parse(int argc, char **argv, struct pt_options *options, struct p
     if (pt_parse_options(&pt_train_syntax, argc, argv, options, &parsed, error))
         return -1;
     options->given = parsed.given;
+    if (options->eval_only && options->eval_sources.count) {
+        options->sources = options->eval_sources;
+        options->eval_sources = pt_default_options.eval_sources;
+    }
+    options->model_name = options->model;
     options->data = options->sources.words[0].first;
     options->eval_data = options->eval_sources.words[0].first;
     return check_together(options, error);

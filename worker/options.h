@@ -24,8 +24,10 @@ const char *pt_attention_path_name(enum pt_attention_path path);
 struct pt_options {
     const char *model, *data, *backend, *metrics, *gradients, *results;
     struct pt_sources sources, eval_sources; /* `data` and `eval_data` are their first words */
-    const char *layout, *timeline;           /* of a dry run */
-    int64_t seq, batch, mbs, steps, epochs;  /* 0 if not given */
+    const char *model_name; /* --model as typed, since main() puts a Hub name's path in `model` */
+    const char *tensorboard;
+    const char *layout, *timeline;          /* of a dry run */
+    int64_t seq, batch, mbs, steps, epochs; /* 0 if not given */
     int64_t seed;
     int token_width; /* bytes, from --token-type; or 0 */
     const char *checkpoint, *resume_from, *export, *eval_data;
@@ -42,6 +44,7 @@ struct pt_options {
     enum pt_attention_path attention;
     unsigned self_test_size; /* an enum pt_self_test_size */
     bool document_mask, deterministic, no_save;
+    bool eval_only; /* `sources` are then what it evaluates, and `eval_sources` are empty */
     bool no_shuffle, self_test, benchmark, dry_run, measure_links, json, version;
     uint64_t given;     /* a bit for each option that the command line has */
     char *const *words; /* the command line, after the program's name */
@@ -52,6 +55,9 @@ extern const struct pt_syntax pt_train_syntax;
 
 /* The result points into `argv`. It answers --help as pt_parse_options() does. */
 int pt_options_parse(int argc, char **argv, struct pt_options *options, struct pt_error *error);
+
+/* Whether the command line has that option, such as "--lr". */
+bool pt_options_has(const struct pt_options *options, const char *name);
 
 /* --export straight from a checkpoint, with no training. */
 bool pt_options_only_export(const struct pt_options *options);

@@ -9,6 +9,7 @@
 #include "common/arithmetic.h"
 #include "common/file.h"
 #include "common/handoff.h"
+#include "common/hub.h"
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "launcher/launch/record.h"
@@ -308,18 +309,18 @@ static int survey_step(const struct pt_request *request, const struct pt_exchang
 
     if (!request->model)
         return 0;
-    if ((request->spec.automatic ? pt_model_read : pt_model_read_any)(request->model,
-                                                                      &survey->model, error))
+    char model[PATH_MAX];
+    if (pt_hub_locate(request->model, model, error) ||
+        (request->spec.automatic ? pt_model_read : pt_model_read_any)(model, &survey->model, error))
         return -1;
     struct pt_model_sizes sizes = pt_model_sizes_of(&survey->model);
     if (sizes.layers)
         fields[PT_FIELD_SIZES] = pt_model_sizes_format(&sizes, survey->sizes);
     /* Links stay as they are: in a Hugging Face cache they lead away from the weights. */
-    if (request->model[0] != '/' && !getcwd(survey->model_path, PATH_MAX))
+    if (model[0] != '/' && !getcwd(survey->model_path, PATH_MAX))
         return pt_fail(error, "cannot tell the current directory: %s; give the model's full path",
                        strerror(errno));
-    pt_append(survey->model_path, PATH_MAX, "%s%s", survey->model_path[0] ? "/" : "",
-              request->model);
+    pt_append(survey->model_path, PATH_MAX, "%s%s", survey->model_path[0] ? "/" : "", model);
     fields[PT_FIELD_MODEL] = survey->model_path;
     return 0;
 }

@@ -86,7 +86,8 @@ static const struct pt_option table[] = {
      "topology.conf, topology.yaml[:NAME] or ibnetdiscover's output. A count then means its first "
      "nodes",
      AT(request.fabric), .tag = PLAN},
-    {"--model", "PATH", "a Hugging Face config.json, or its directory", AT(model), .tag = PLAN},
+    {"--model", "PATH", "a Hugging Face config.json, its directory, or a cached Hub name",
+     AT(model), .tag = PLAN},
     {"--tasks-per-node", "N", "default: one per GPU, or one on a node without any",
      AT(request.tasks_per_node), .low = 1, .high = PT_MAX_CPUS, .tag = PLAN},
     {"--json", NULL, "write JSON", AT(replay.json)},

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/file.h"
+#include "common/hub.h"
 #include "common/text.h"
 #include "launcher/render/report.h"
 #include "topology/layout/stack.h"
@@ -106,7 +108,8 @@ int pt_print_sbatch(FILE *out, const struct pt_report *report, const char *model
     char path[2 * PATH_MAX] = "";
     if (check_alike(report->placement, error))
         return -1;
-    if (model[0] != '/' && !getcwd(path, PATH_MAX))
+    bool named = pt_hub_is_name(model) && !pt_path_exists(model);
+    if (model[0] != '/' && !named && !getcwd(path, PATH_MAX))
         return pt_fail(error, "cannot tell the current directory: %s; give the model's full path",
                        strerror(errno));
     pt_append(path, sizeof path, "%s%s", *path ? "/" : "", model);

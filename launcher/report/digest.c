@@ -24,11 +24,13 @@ static const struct metric {
 } fields[] = {
     {.key = "loss"},
     {.key = "eval_loss"},
+    {.key = "initial_eval_loss"},
     {.key = "balance_loss"},
     {.key = "grad_norm"},
     {.key = "lr"},
     {.key = "skipped"},
     {.key = "seconds"},
+    {.key = "tokens_seen"},
     {.key = "tokens_per_second", .rate = true},
     {.key = "mfu", .rate = true},
     {times, "compute", false},
@@ -419,6 +421,24 @@ static const char *string(const json_t *object, const char *key)
     return text ? text : "";
 }
 
+static void print_list(FILE *out, const char *title, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_is_string(json_array_get(list, i)))
+            ROW(out, i ? "" : title, "%s", json_string_value(json_array_get(list, i)));
+}
+
+static void print_inputs(FILE *out, const json_t *job)
+{
+    if (*string(job, "model"))
+        ROW(out, "Model", "%s", string(job, "model"));
+    print_list(out, "Data", json_object_get(job, "data"));
+    print_list(out, "Held out", json_object_get(job, "eval_data"));
+    const char *command = string(job, "command");
+    if (*command)
+        ROW(out, "Command", "%.*s%s", LINE_SIZE, command, strlen(command) > LINE_SIZE ? "..." : "");
+}
+
 static void print_run(FILE *out, const json_t *report)
 {
     const json_t *jobs = json_object_get(report, "jobs");
@@ -427,8 +447,12 @@ static void print_run(FILE *out, const json_t *report)
     char text[LINE_SIZE] = "";
     if (skipped > 0)
         pt_append(text, sizeof text, ", %.0f of them skipped", skipped);
+    print_inputs(out, job);
     ROW(out, "Steps", "%.0f to %.0f%s", number(report, "first_step"), number(report, "last_step"),
         text);
+    const json_t *seen = json_object_get(json_object_get(report, "series"), "tokens_seen");
+    if (seen)
+        ROW(out, "Tokens seen", "%.0f", number(seen, "last"));
     if (job)
         ROW(out, "Ranks", "%.0f of %s: %s", number(job, "world"), string(job, "device"),
             string(job, "layout"));
@@ -443,8 +467,12 @@ static void print_curves(FILE *out, const json_t *series)
     if ((field = json_object_get(series, "loss")))
         ROW(out, "Loss", "%.4f, from %.4f; lowest %.4f", number(field, "last"),
             number(field, "first"), number(field, "min"));
+    char from[LINE_SIZE] = "";
+    if ((field = json_object_get(series, "initial_eval_loss")))
+        pt_append(from, sizeof from, ", from %.4f", number(field, "last"));
     if ((field = json_object_get(series, "eval_loss")))
-        ROW(out, "Held-out loss", "%.4f; lowest %.4f", number(field, "last"), number(field, "min"));
+        ROW(out, "Held-out loss", "%.4f%s; lowest %.4f", number(field, "last"), from,
+            number(field, "min"));
     if ((field = json_object_get(series, "grad_norm")))
         ROW(out, "Gradient norm", "%.3g; highest %.3g", number(field, "last"),
             number(field, "max"));

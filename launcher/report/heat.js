@@ -3,16 +3,38 @@
 const MEASURES = {
   versus_peers: { title: "Compute against peers",
     unit: "of its peers' median", low: 100, high: 150 },
-  compute: { title: "Computing", unit: "of its time computing", low: 0, high: 100 },
+  compute: { title: "Computing", unit: "of its time computing", low: 0, high: 100,
+    ramp: [[143, 163, 196, 0.18], [110, 160, 240, 0.85], [36, 88, 211, 1]] },
   data: { title: "Waiting for data", unit: "of its time waiting for data", low: 0, high: 50 },
 };
 const RAMP = [[143, 163, 196, 0.18], [240, 190, 70, 0.85], [232, 110, 44, 1], [165, 22, 45, 1]];
 
-function heatColour({ low, high }, value) {
-  const along = clamp((value - low) / (high - low), 0, 1) * (RAMP.length - 1);
-  const below = Math.min(Math.floor(along), RAMP.length - 2);
-  const between = (from, i) => from + (RAMP[below + 1][i] - from) * (along - below);
-  return `rgba(${RAMP[below].map(between)})`;
+const NO_PEERS = "#8a93a6";
+
+function heatColour({ low, high, ramp = RAMP }, value) {
+  const along = clamp((value - low) / (high - low), 0, 1) * (ramp.length - 1);
+  const below = Math.min(Math.floor(along), ramp.length - 2);
+  const between = (from, i) => from + (ramp[below + 1][i] - from) * (along - below);
+  return `rgba(${ramp[below].map(between)})`;
+}
+
+// A rank that is alone with its work is its own median, and so always at 100%.
+function lacksPeers(run, column, rank) {
+  const listed = run.jobs.findLast(({ from }) => from <= column.to)?.without_peers;
+  if (Array.isArray(listed)) return listed.includes(rank);
+  return run.allAtMedian ??= run.ranks.every(({ versus_peers: rows }) =>
+    rows.every((value, i) => i % 2 || value === 100));
+}
+
+function rowLacksPeers(run, column, row) {
+  return column.ranks_per_row === 1 && lacksPeers(run, column, row);
+}
+
+// Whether some rows, or with "every" all, have nothing to compare with.
+function peerless(run, which = "some") {
+  return run.ranks[which]((column) =>
+    Array.from({ length: column.compute.length / 2 })[which]((_, row) =>
+      rowLacksPeers(run, column, row)));
 }
 
 // "rank 12 on n3". Only the latest jobs' nodes are known.
@@ -33,7 +55,8 @@ function paintHeat(run, plot, key, world) {
     const left = snap(plot.x(column.from - 0.5)), right = snap(plot.x(column.to + 0.5));
     const edge = (row) => snap(plot.y(Math.min(row * column.ranks_per_row, column.world) - 0.5));
     for (let row = 0; 2 * row < column[key].length; row++) {
-      pen.fillStyle = heatColour(MEASURES[key], column[key][2 * row]);
+      pen.fillStyle = key === "versus_peers" && rowLacksPeers(run, column, row)
+        ? NO_PEERS : heatColour(MEASURES[key], column[key][2 * row]);
       pen.fillRect(left, edge(row), right - left, edge(row + 1) - edge(row) - gap);
     }
   }
@@ -46,7 +69,8 @@ function describeCell(run, key, step, rank) {
   if (!column || rank >= column.world) return [`No figures for step ${whole(step)}`, []];
   const row = Math.floor(rank / column.ranks_per_row), first = row * column.ranks_per_row;
   const [value, worst] = column[key].slice(2 * row);
-  const lines = [`${value}% ${MEASURES[key].unit}`,
+  const alone = key === "versus_peers" && rowLacksPeers(run, column, row);
+  const lines = [alone ? "No other rank has its work" : `${value}% ${MEASURES[key].unit}`,
     `Steps ${whole(column.from)} to ${whole(column.to)}`];
   if (column.ranks_per_row > 1) {
     const last = Math.min(first + column.ranks_per_row, column.world) - 1;
@@ -62,12 +86,15 @@ function heatKey(run, key) {
     ({ value }) => `${value}%`);
   const height = Math.max(...run.ranks.map((column) => column.ranks_per_row));
   made.append(`${unit}${height > 1 ? `; a row shows the highest of up to ${height} ranks` : ""}`);
+  if (key === "versus_peers" && peerless(run)) {
+    made.append(element("span", "", swatch(NO_PEERS), "No peers"));
+  }
   return made;
 }
 
 function drawHeat(run, axis) {
   const world = Math.max(...run.ranks.map((column) => column.world));
-  let key = "versus_peers", legend = heatKey(run, key);
+  let key = peerless(run) ? "compute" : "versus_peers", legend = heatKey(run, key);
   const plot = new Plot(axis, {
     height: Math.min(world * 18, 384) + MARGIN.top + MARGIN.bottom,
     scale: { share: (rank) => 1 - (rank + 0.5) / world, ticks: ticksWithin(0, world - 1, 8, 1) },
@@ -77,7 +104,8 @@ function drawHeat(run, axis) {
       describeCell(run, key, step, clamp(Math.floor(down * world), 0, world - 1)),
   });
   plot.element.classList.add("heat");
-  const titles = Object.entries(MEASURES).map(([name, { title }]) => [name, title]);
+  const titles = Object.entries(MEASURES).map(([name, { title }]) => [name, title])
+    .filter(([name]) => name !== "versus_peers" || !peerless(run, "every"));
   const buttons = element("fieldset", "", ...buttonsOf(Object.fromEntries(titles), (chosen) => {
     key = chosen;
     press(buttons, key);

@@ -1,6 +1,11 @@
-// The cards of a run's page. This script comes last, and starts it.
+// The cards of a run's page, or of one that compares runs. This script comes last, and starts it.
 
 const BLUE = "#4f86e8", ORANGE = "#ee8a35", GREEN = "#2f9e63", RED = "#cf3d3d";
+const RUN_COLOURS = [BLUE, ORANGE, GREEN, RED, "#b56fd8", "#49c3c0", "#8a5a3a", "#e873b0",
+  "#c2a41c", "#77829a"];
+
+// What the controls have chosen.
+const view = { axis: "step", smoothing: 0.6 };
 
 const RUN_PARTS = {
   ...TIME_PARTS,
@@ -30,20 +35,63 @@ function duration(seconds) {
   return `${figure(seconds / size)} ${unit}`;
 }
 
-// The x axis of every chart, with the restarts and the diagnoses.
-function stepAxis(run) {
-  const { first_step: first, last_step: last, steps_per_point: stride } = run;
-  return {
-    name: "step", first, last, stride, spacing: 90, label: whole,
-    place: (step) => `step ${whole(step)}`,
+function canCountTokens(run) {
+  return Boolean(run.series.tokens_seen) || run.jobs.at(-1)?.tokens_per_step > 0;
+}
+
+// The tokens seen after a step, which between the known points is on a straight line.
+function tokensAt(run, step) {
+  const seen = run.series.tokens_seen;
+  if (!seen) return step * run.jobs.at(-1).tokens_per_step;
+  const known = [[0, 0], ...seen.points.filter(([at]) => at > 0 && at < run.last_step),
+    [run.last_step, seen.last]];
+  const after = Math.max(known.findIndex(([at]) => at >= Math.min(step, run.last_step)), 1);
+  const [[x0, y0], [x1, y1]] = known.slice(after - 1);
+  return y0 + (y1 - y0) * (step - x0) / (x1 - x0 || 1);
+}
+
+// An x axis of steps or of tokens. `of` gives a step's place. For one run, it has the restarts and
+// the diagnoses.
+function axisOf(runs, name = "step") {
+  const of = name === "step" ? (_, step) => step : tokensAt;
+  const first = name === "step" ? Math.min(...runs.map((run) => run.first_step)) : 0;
+  const last = Math.ceil(Math.max(...runs.map((run) => of(run, run.last_step))));
+  const [run] = runs, stride = runs.length === 1 ? run.steps_per_point : 1;
+  const words = name === "step" ? {
+    label: whole, place: (step) => `step ${whole(step)}`,
     title: (step) => `${stride === 1 ? "Step" : `${whole(stride)} steps near`} ${whole(step)}`,
-    marks: (plot) => [
-      ...run.restarts.filter(({ step }) => step <= last)
-        .map(({ step }) => plot.upright(step - 0.5, "dashed")),
-      ...run.diagnoses.map(({ from, to }) => shape("rect", { class: "diagnosed",
-        x: plot.x(from - 0.5), width: Math.max(plot.x(to + 0.5) - plot.x(from - 0.5), 2),
-        y: plot.height - MARGIN.bottom + 3, height: 4 }))],
+  } : {
+    label: compact, place: (tokens) => `${compact(tokens)} tokens`,
+    title: (tokens) => `Near ${compact(tokens)} tokens`,
   };
+  const marks = (plot) => {
+    const x = (step) => plot.x(of(run, step));
+    return [
+      ...run.restarts.filter(({ step }) => step <= run.last_step)
+        .map(({ step }) => plot.upright(of(run, step - 0.5), "dashed")),
+      ...run.diagnoses.map(({ from, to }) => shape("rect", { class: "diagnosed",
+        x: x(from - 0.5), width: Math.max(x(to + 0.5) - x(from - 0.5), 2),
+        y: plot.height - MARGIN.bottom + 3, height: 4 }))];
+  };
+  return { name, of, first, last, stride, spacing: 90, ...words,
+    marks: runs.length === 1 ? marks : () => [] };
+}
+
+// As TensorBoard does: an exponential moving average that is not biased towards its start.
+function smooth(points, weight) {
+  let sum = 0, total = 0;
+  return points.map(([at, value]) =>
+    [at, (sum = weight * sum + value) / (total = weight * total + 1)]);
+}
+
+function curveOf(run, axis, name, title, colour) {
+  const { initial_eval_loss: initial, [name]: series } = run.series;
+  const before = name === "eval_loss" && initial ? [[0, initial.last]] : [];
+  const points = [...before, ...series?.points ?? []]
+    .map(([step, ...values]) => [axis.of(run, step), ...values]);
+  const stride = run.steps_per_point * axis.of(run, run.last_step) / run.last_step || 1;
+  return points.length > 0 && { title, colour, points, stride, dotted: name === "eval_loss",
+    smoothed: name === "loss" && view.smoothing > 0 && smooth(points, view.smoothing) };
 }
 
 // Each part's share of the sum of all, stacked from the bottom up.
@@ -86,10 +134,19 @@ const CHARTS = {
       ["expert_load.rank", "Busiest rank", ORANGE],
       ["expert_load.rounds", "Rounds a layer", GREEN]] },
   balance: { title: "Balance loss", curves: [["balance_loss", "Unweighted", BLUE]] },
+  // Free memory can be a thousand times the rest, so it is told in words.
   memory: { title: "Memory of the fullest rank, in GiB", fromZero: true,
     curves: [["memory_gib.planned", "Planned", BLUE],
-      ["memory_gib.host", "Resident on the host", ORANGE],
-      ["memory_gib.free", "Free on the device", GREEN]] },
+      ["memory_gib.host", "Resident on the host", ORANGE]],
+    hint: ({ "memory_gib.free": free }) =>
+      free && `At least ${precise(free.min)} GiB stayed free on each device.` },
+};
+
+// These have a curve for each run.
+const COMPARISONS = {
+  loss: { ...CHARTS.loss, title: "Training loss" },
+  eval_loss: { title: "Held-out loss", size: "wide", height: 240 },
+  grad_norm: CHARTS.norm, lr: CHARTS.rate, tokens_per_second: CHARTS.speed, mfu: CHARTS.mfu,
 };
 
 function lossKey(run, curves, marks) {
@@ -103,16 +160,27 @@ function lossKey(run, curves, marks) {
   return key;
 }
 
-function drawChart(run, { title, size = "half", marked, label = precise, ...chart }) {
-  const curves = chart.curves.filter(([name]) => run.series[name]).map(([name, words, colour]) =>
-    ({ title: words, colour, points: run.series[name].points, dotted: name === "eval_loss" }));
-  if (!curves.length) return "";
-  const marks = marked && run.series.skipped &&
-    { title: "Skipped step", colour: RED, points: run.series.skipped.points };
-  const plot = curvePlot(stepAxis(run), curves, { ...chart, label, marks });
-  const key = marked ? lossKey(run, curves, marks) : keyOf(curves, (curve) => curve.title);
+function chartCard(axis, curves, key, { title, size = "half", label = precise, ...chart }) {
+  const plot = curvePlot(axis, curves, { ...chart, label });
   const note = plot.scale.logarithmic ? ", on a logarithmic scale" : "";
-  return card(size, title + note, plot.element, marked || curves.length > 1 ? key : "");
+  return card(size, title + note, plot.element, key);
+}
+
+function drawChart(run, { marked, hint, ...chart }) {
+  const axis = axisOf([run], view.axis);
+  const curves = chart.curves.map((curve) => curveOf(run, axis, ...curve)).filter(Boolean);
+  if (!curves.length) return "";
+  const marks = marked && curveOf(run, axis, "skipped", "Skipped step", RED);
+  const key = marked ? lossKey(run, curves, marks) : keyOf(curves, (curve) => curve.title);
+  if (hint?.(run.series)) key.append(element("span", "hint", hint(run.series)));
+  return chartCard(axis, curves, marked || curves.length > 1 ? key : "", { ...chart, marks });
+}
+
+function drawComparison(runs, name, chart) {
+  const axis = axisOf(runs, view.axis);
+  const curves = runs.map((run, i) => curveOf(run, axis, name, run.file, RUN_COLOURS[i]))
+    .filter(Boolean);
+  return curves.length ? chartCard(axis, curves, keyOf(curves, ({ title }) => title), chart) : "";
 }
 
 function drawSplit(run) {
@@ -120,7 +188,7 @@ function drawSplit(run) {
     .map(([key, part]) => ({ ...part, ...run.series[`time.${key}`] })).filter(({ max }) => max > 0);
   if (!parts.length) return "";
   const seconds = parts.reduce((sum, { mean }) => sum + mean, 0);
-  return card("wide", "Where the time went", sharePlot(stepAxis(run), parts).element,
+  return card("wide", "Where the time went", sharePlot(axisOf([run]), parts).element,
     keyOf(parts, ({ title, mean }) => `${title} ${(100 * mean / seconds).toFixed(1)}%`));
 }
 
@@ -141,10 +209,12 @@ function drawDiagnoses(run) {
 
 function drawTotals(run) {
   const { loss, eval_loss: held, tokens_per_second: speed, mfu, seconds, skipped } = run.series;
+  const { initial_eval_loss: initial, tokens_seen: seen } = run.series;
   const restarts = run.restart_count;
   const figures = [
     loss && [precise(loss.last), `loss, from ${precise(loss.first)}`],
-    held && [precise(held.last), "held-out loss"],
+    held && [precise(held.last), `held-out loss${initial ? `, from ${precise(initial.last)}` : ""}`],
+    seen && [compact(seen.last), "tokens seen"],
     speed && [compact(speed.mean), "tokens a second"],
     mfu && [percent(mfu.mean), "MFU"],
     seconds && [`${figure(seconds.mean)} s`, "a step"],
@@ -166,21 +236,85 @@ function drawTitle(run) {
     byId("job").append(`${counted(Number(job.world), "rank")} of ${job.device}, with `,
       element("code", "", String(job.layout)));
   }
-  if (run.unreadable_lines) {
-    byId("messages").append(element("li", "", `Left out ${counted(run.unreadable_lines, "line")} ` +
-      `with no whole step. The first is line ${whole(run.first_unreadable_line)}.`));
+}
+
+function listOf(value) {
+  return [value ?? []].flat().filter((item) => typeof item === "string").join(", ");
+}
+
+function drawInputs(run) {
+  const { model, data, eval_data: held, command } = run.jobs.at(-1) ?? {};
+  const rows = [["Model", model], ["Data", data], ["Held out", held], ["Command", command]]
+    .filter(([, value]) => listOf(value))
+    .flatMap(([title, value]) => [element("dt", "", title), element("dd", "", listOf(value))]);
+  return rows.length ? element("section", "wide", element("dl", "", ...rows)) : "";
+}
+
+function drawRuns(runs) {
+  const job = (key) => ({ jobs }) => {
+    const text = listOf(jobs.at(-1)?.[key]);
+    return text && element("div", "", text);
+  };
+  const of = (name, key, word) => ({ series }) => series[name] && word(series[name][key]);
+  const name = (run) => element("p", "key", element("span", "",
+    swatch(RUN_COLOURS[runs.indexOf(run)]), run.file));
+  return element("section", "wide runs", tableOf([
+    ["Run", name], ["Model", job("model"), "text"], ["Data", job("data"), "text"],
+    ["Steps", (run) => whole(run.last_step), "number"],
+    ["Tokens", of("tokens_seen", "last", compact), "number"],
+    ["Loss", of("loss", "last", precise), "number"],
+    ["Held out", of("eval_loss", "last", precise), "number"],
+    ["Tokens a second", of("tokens_per_second", "mean", compact), "number"],
+    ["Command", job("command"), "text"],
+  ], runs));
+}
+
+function drawControls(runs, redraw) {
+  const { smoothing } = view, shown = element("output", "", String(smoothing));
+  const slider = Object.assign(element("input"), { type: "range", min: 0, max: 0.99, step: 0.01,
+    value: smoothing, oninput: () => {
+      view.smoothing = Number(shown.value = slider.value);
+      redraw();
+    } });
+  const axis = Object.assign(element("select", "", new Option("Steps", "step"),
+    new Option("Tokens", "tokens")), { onchange: () => {
+    view.axis = axis.value;
+    redraw();
+  } });
+  return element("section", "wide controls", element("label", "", "Smooth the loss", slider, shown),
+    runs.every(canCountTokens) ? element("label", "", "Curves against", axis) : "");
+}
+
+function chartsOf(runs) {
+  if (runs.length > 1) {
+    return Object.entries(COMPARISONS).map(([name, chart]) => drawComparison(runs, name, chart));
   }
+  const [run] = runs, charts = (...names) => names.map((name) => drawChart(run, CHARTS[name]));
+  return [...charts("loss", "norm", "rate", "speed", "mfu"), drawSplit(run),
+    run.ranks.length ? drawHeat(run, axisOf([run])) : "",
+    ...charts("experts", "balance", "memory")];
 }
 
 function main() {
-  const run = JSON.parse(byId("report").textContent);
-  const charts = (...names) => names.map((name) => drawChart(run, CHARTS[name]));
-  drawTitle(run);
-  byId("cards").append(drawTotals(run), drawDiagnoses(run),
-    ...charts("loss", "norm", "rate", "speed", "mfu"), drawSplit(run),
-    run.ranks.length ? drawHeat(run, stepAxis(run)) : "",
-    ...charts("experts", "balance", "memory"));
-  Plot.start();
+  const report = JSON.parse(byId("report").textContent), runs = report.runs ?? [report];
+  for (const run of runs.filter(({ unreadable_lines: lines }) => lines)) {
+    byId("messages").append(element("li", "", `Left out ${counted(run.unreadable_lines, "line")} ` +
+      `${report.runs ? `of ${run.file} ` : ""}with no whole step. ` +
+      `The first is line ${whole(run.first_unreadable_line)}.`));
+  }
+  if (report.runs) byId("headline").textContent = document.title = `${runs.length} runs compared`;
+  else drawTitle(report);
+
+  const redraw = () => {
+    Plot.all = [];
+    while (controls.nextSibling) controls.nextSibling.remove();
+    controls.after(...chartsOf(runs));
+    Plot.start();
+  };
+  const controls = drawControls(runs, redraw);
+  byId("cards").append(...report.runs ? [drawRuns(runs)]
+    : [drawInputs(report), drawTotals(report), drawDiagnoses(report)], controls);
+  redraw();
 }
 
 main();

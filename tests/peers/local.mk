@@ -18,6 +18,7 @@ EXTRA_DIST += \
 	tests/peers/mesh.py \
 	tests/peers/parse_flags.py \
 	tests/peers/random_configs.py \
+	tests/peers/read_events.py \
 	tests/peers/requirements.txt \
 	tests/peers/train.py \
 	tests/peers/transformers.bats

@@ -27,6 +27,10 @@ python() {
     python "$BATS_TEST_DIRNAME/dropout.py"
 }
 
+@test "TensorBoard reads the values of --metrics, after a resume and after going back" {
+    python "$BATS_TEST_DIRNAME/read_events.py"
+}
+
 @test "fine-tuning the real GPT-2 on four ranks follows transformers' losses" {
     need_mpi_program
     python "$BATS_TEST_DIRNAME/finetune_gpt2.py"

@@ -115,6 +115,18 @@ END
     printed "$(pwd -P)/model" "$(pwd -P)/model"
 }
 
+@test "a Hub name reaches the tasks as the path of its snapshot" {
+    local repository=$PWD/hub/models--acme--tiny
+    mkdir -p "$repository"/{refs,snapshots}
+    ln -s "$MODELS/llama" "$repository/snapshots/f00"
+    echo f00 >"$repository/refs/main"
+    in_sandbox <<'END'
+HF_HOME=$PWD srun -n1 --parallel-layout=dp=1 --parallel-layout-model=acme/tiny printenv PENTAD_LAYOUT_MODEL
+END
+    succeeded_quietly
+    printed "$repository/snapshots/f00"
+}
+
 @test "a step that has some of a node's GPUs keeps to those" {
     in_sandbox <<'END'
 srun -w n1 --gpus-per-node=2 sh -c 'touch held; sleep 60' &

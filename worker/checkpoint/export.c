@@ -451,6 +451,7 @@ static int check(struct export_draft *draft, bool again, struct pt_error *error)
     bool failed = begin(draft, error) ||
                   check_outside(draft, "--checkpoint", export->checkpoints, error) ||
                   check_outside(draft, "--metrics", export->metrics, error) ||
+                  check_outside(draft, "--tensorboard", export->events, error) ||
                   (!again && check_vacant(draft, error));
     abandon(draft);
     return failed ? -1 : 0;

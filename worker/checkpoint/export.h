@@ -11,8 +11,8 @@
 
 struct pt_export {
     const char *path;
-    const char *checkpoints, *metrics; /* which must not lie in it; may be NULL */
-    int64_t file_megabytes;            /* 0 for the default */
+    const char *checkpoints, *metrics, *events; /* which must not lie in it; may be NULL */
+    int64_t file_megabytes;                     /* 0 for the default */
     const struct pt_origin *origin;
     void (*tell)(const struct pt_error *note);
 };

@@ -35,6 +35,7 @@ static const struct field {
     {"updates", COUNT, 1, AT(position.updates)},
     {"samples", COUNT, 1, AT(position.samples)},
     {"first_sample", COUNT, 2, AT(position.first)},
+    {"tokens", COUNT, 1, AT(position.tokens)},
     {"seq", COUNT, 1, AT(seq)},
     {"settings", TEXT, 2, AT(settings)},
     {"dtype", TEXT, 2, AT(dtype)},
@@ -153,6 +154,17 @@ static int migrate(json_t *object, struct pt_manifest *manifest, struct pt_error
     return 0;
 }
 
+/* A manifest that does not count them is of a run without padding. */
+static int supply_tokens(json_t *object, struct pt_error *error)
+{
+    double tokens = json_number_value(json_object_get(object, "samples")) *
+                    json_number_value(json_object_get(object, "seq"));
+    json_int_t count = tokens > 0 && tokens < (double)MAX_POSITION ? (json_int_t)tokens : 0;
+    return json_object_update_missing_new(object, json_pack("{sI}", "tokens", count))
+               ? pt_out_of_memory(error)
+               : 0;
+}
+
 static int read_object(json_t *object, struct pt_manifest *manifest, bool *newer,
                        struct pt_error *error)
 {
@@ -170,6 +182,8 @@ static int read_object(json_t *object, struct pt_manifest *manifest, bool *newer
         return -1;
     if (!has_checksum || stated != found)
         return pt_refuse(error, PT_MANIFEST_FILE " fails its checksum");
+    if (supply_tokens(object, error))
+        return -1;
     *manifest = (struct pt_manifest){.format = (int)pt_max(format, 1)};
     for (const struct field *field = fields; field < fields + PT_COUNT(fields); field++)
         if (field->since <= manifest->format &&
@@ -177,7 +191,8 @@ static int read_object(json_t *object, struct pt_manifest *manifest, bool *newer
                         (char *)manifest + field->offset))
             return pt_refuse(error, PT_MANIFEST_FILE " has no valid \"%s\"", field->key);
     const struct pt_position *at = &manifest->position;
-    if (pt_max(pt_max(at->step, at->updates), pt_max(at->samples, at->first)) > MAX_POSITION)
+    if (pt_max(pt_max(at->step, at->updates), pt_max(at->samples, at->first)) > MAX_POSITION ||
+        at->tokens > MAX_POSITION)
         return pt_refuse(error, PT_MANIFEST_FILE " counts over 2^62 steps or samples");
     return manifest->format == 1 ? migrate(object, manifest, error) : 0;
 }

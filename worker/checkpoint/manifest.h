@@ -20,6 +20,7 @@ struct pt_position {
     int64_t updates; /* those of them that were not skipped */
     int64_t samples; /* the number of the next one */
     int64_t first;   /* the sample at which the run began on its present data */
+    int64_t tokens;  /* in all the steps done, without padding */
 };
 
 /* Whose checkpoint it is. The first two are random, and never 0. */

@@ -16,7 +16,7 @@
 #include "common/clock.h"
 #include "common/disk.h"
 #include "common/json.h"
-#include "worker/options.h"
+#include "common/text.h"
 
 /* Every line has these ends. */
 #define LINE_START "{\"format\": "
@@ -241,7 +241,66 @@ static json_t *rounded(double value, int digits)
     return pt_json_number(strtod(text, NULL));
 }
 
-static json_t *job_json(const struct pt_run_info *run)
+/* As a shell would need it. */
+static json_t *command_json(char *const *words)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    fputs("pentad-train", out);
+    for (; *words; words++) {
+        fputc(' ', out);
+        pt_put_shell_word(out, *words, strlen(*words));
+    }
+    json_t *command = fclose(out) ? NULL : pt_json_text(text);
+    free(text);
+    return command;
+}
+
+/* Each source by its first path, since a shell may have made thousands of a pattern. */
+static json_t *sources_json(const struct pt_sources *sources)
+{
+    json_t *list = json_array();
+    for (const struct pt_source_words *words = sources->words;
+         words < sources->words + sources->count; words++) {
+        char text[PATH_MAX + 32] = "";
+        pt_append(text, sizeof text, "%s", words->first);
+        if (words->other_count)
+            pt_append(text, sizeof text, " and %d more", words->other_count);
+        list = pt_json_append(list, pt_json_text(text));
+    }
+    return list;
+}
+
+static json_t *inputs_json(const struct pt_options *options)
+{
+    if (!options)
+        return json_object();
+    return json_pack("{so so so* so}", "model",
+                     pt_json_text(options->model_name ? options->model_name : options->model),
+                     "data", sources_json(&options->sources), "eval_data",
+                     options->eval_data ? sources_json(&options->eval_sources) : NULL, "command",
+                     command_json(options->words));
+}
+
+/* A peer is seldom far away, so the search goes outwards. */
+static json_t *peerless_json(const struct pt_rank_info *ranks, int world)
+{
+    json_t *list = json_array();
+    for (int rank = 0; rank < world; rank++) {
+        bool found = false;
+        for (int far = 1; far < world && !found; far++)
+            found = (rank >= far && ranks[rank - far].work == ranks[rank].work) ||
+                    (rank + far < world && ranks[rank + far].work == ranks[rank].work);
+        if (!found)
+            list = pt_json_append(list, json_integer(rank));
+    }
+    return list;
+}
+
+static json_t *job_json(const struct pt_run_info *run, const struct pt_options *options)
 {
     char layout[PT_SPEC_TEXT_SIZE];
     int world = run->spec->world;
@@ -253,13 +312,15 @@ static json_t *job_json(const struct pt_run_info *run)
         nodes = pt_json_append(
             nodes, json_pack("{so si}", "name", pt_json_text(node), "ranks", end - first));
     }
-    return json_pack("{si ss so so so sI sI so ss so}", "world", world, "layout",
-                     pt_spec_format(run->spec, layout), "backend", pt_json_text(run->backend),
-                     "attention", pt_json_text(pt_attention_path_name(run->attention)), "device",
-                     pt_json_text(run->device.name), "tokens_per_step",
-                     (json_int_t)run->tokens_per_step, "flops_per_token",
-                     (json_int_t)run->flops_per_token, "peak_flops", rounded(run->peak, 6),
-                     "peak_source", run->peak_is_measured ? "measured" : "table", "nodes", nodes);
+    json_t *job = json_pack(
+        "{si ss so so so sI sI so ss so so}", "world", world, "layout",
+        pt_spec_format(run->spec, layout), "backend", pt_json_text(run->backend), "attention",
+        pt_json_text(pt_attention_path_name(run->attention)), "device",
+        pt_json_text(run->device.name), "tokens_per_step", (json_int_t)run->tokens_per_step,
+        "flops_per_token", (json_int_t)run->flops_per_token, "peak_flops", rounded(run->peak, 6),
+        "peak_source", run->peak_is_measured ? "measured" : "table", "nodes", nodes,
+        "without_peers", peerless_json(run->ranks, world));
+    return pt_json_merge(job, inputs_json(options));
 }
 
 static json_t *percents(const float *parts, const float *wholes, int count)
@@ -295,13 +356,15 @@ static json_t *step_json(const struct pt_step_record *record)
     json_t *sent = json_object();
     for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)
         sent = pt_json_set(sent, pt_dimension_name(i), json_integer(result->sent[i]));
-    return json_pack("{si sI so so* so* so so so so* so}", "format", FORMAT, "step",
-                     (json_int_t)result->step, "loss", pt_json_number(result->loss), "balance_loss",
-                     record->has_experts ? pt_json_number(result->balance_loss) : NULL, "eval_loss",
-                     record->evaluated ? pt_json_number(record->eval_loss) : NULL, "grad_norm",
-                     pt_json_number(result->gradient_norm), "lr", pt_json_number(result->lr),
-                     "tokens_per_second", rounded(record->tokens_per_second, 6), "skipped",
-                     result->skipped ? json_true() : NULL, "bytes_sent", sent);
+    return json_pack(
+        "{so so* so* so so so sI sI sI so* so}", "loss", pt_json_number(result->loss),
+        "balance_loss", record->has_experts ? pt_json_number(result->balance_loss) : NULL,
+        "eval_loss", record->evaluated ? pt_json_number(record->eval_loss) : NULL, "grad_norm",
+        pt_json_number(result->gradient_norm), "lr", pt_json_number(result->lr),
+        "tokens_per_second", rounded(record->tokens_per_second, 6), "tokens",
+        (json_int_t)result->tokens, "trained_tokens", (json_int_t)result->trained_tokens,
+        "tokens_seen", (json_int_t)record->tokens_seen, "skipped",
+        result->skipped ? json_true() : NULL, "bytes_sent", sent);
 }
 
 static json_t *timings_json(const struct pt_timings *timings, const struct pt_run_info *run,
@@ -321,16 +384,26 @@ static json_t *timings_json(const struct pt_timings *timings, const struct pt_ru
                      rounded(timings->free_gib, 4), "expert_load", experts);
 }
 
+json_t *pt_metrics_figures(const struct pt_step_record *record, const struct pt_review *review)
+{
+    if (record->eval_only)
+        return json_pack("{so}", "eval_loss", pt_json_number(record->eval_loss));
+    return pt_json_merge(step_json(record),
+                         timings_json(&review->timings, review->run, record->tokens_per_second));
+}
+
 void pt_metrics_write(struct pt_metrics_file *file, const struct pt_step_record *record,
                       const struct pt_review *review)
 {
     if (!file->path)
         return;
     const struct pt_run_info *run = review->run;
-    json_t *line = pt_json_merge(step_json(record),
-                                 timings_json(&review->timings, run, record->tokens_per_second));
+    json_t *line = json_pack("{si sI}", "format", FORMAT, "step", (json_int_t)record->result.step);
+    line = pt_json_merge(line, pt_metrics_figures(record, review));
+    if (record->evaluated_first)
+        line = pt_json_set(line, "initial_eval_loss", pt_json_number(record->initial_eval_loss));
     if (!file->started)
-        line = pt_json_set(line, "job", job_json(run));
+        line = pt_json_set(line, "job", job_json(run, file->options));
     if (review->heatmap)
         line = pt_json_set(line, "ranks", ranks_json(review->heatmap, run->spec->world));
     if (review->diagnosis.cause)

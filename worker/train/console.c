@@ -86,6 +86,33 @@ static void describe_data(const struct pt_trainer *trainer)
                100 * (double)info.packed.trained / (double)info.packed.tokens);
 }
 
+static void describe_evaluation(const struct pt_trainer *trainer)
+{
+    static const char *const idle[] = {"--steps",        "--epochs",
+                                       "--lr",           "--lr-schedule",
+                                       "--warmup",       "--decay-steps",
+                                       "--min-lr",       "--beta1",
+                                       "--beta2",        "--eps",
+                                       "--weight-decay", "--clip",
+                                       "--aux-loss",     "--expert-bias-rate",
+                                       "--dropout"};
+    const struct pt_workload *job = &trainer->shard.job;
+    struct pt_dataset_info data = pt_dataset_describe(trainer->dataset);
+    long long batches = pt_trainer_eval_batches(trainer);
+    long long all = pt_dataset_steps(trainer->dataset, 0, job->batch, data.samples);
+    char text[256] = "";
+    if (batches < all)
+        pt_append(text, sizeof text, "; --eval-batches %lld takes all", all);
+    NOTICE("evaluating %lld batch%s of %d x %d tokens, out of %s tokens%s", batches,
+           batches == 1 ? "" : "es", job->batch, job->seq, abbreviated(data.tokens).text, text);
+    *text = '\0';
+    for (int i = 0; i < PT_COUNT(idle); i++)
+        if (pt_options_has(trainer->options, idle[i]))
+            pt_append(text, sizeof text, " %s", idle[i]);
+    if (*text)
+        NOTICE("--eval-only trains nothing, so these have no effect:%s", text);
+}
+
 static void summarise(const struct pt_trainer *trainer)
 {
     const struct pt_workload *job = &trainer->shard.job;
@@ -100,7 +127,10 @@ static void summarise(const struct pt_trainer *trainer)
     if (trainer->import.widened && !trainer->resuming)
         NOTICE("the saved %s weights were widened, and are trained and exported unquantised",
                trainer->import.widened);
-    describe_data(trainer);
+    if (trainer->options->eval_only)
+        describe_evaluation(trainer);
+    else
+        describe_data(trainer);
     NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s%s; rank 0 takes %lld MiB", degrees->dp,
            degrees->tp, degrees->pp, degrees->cp, degrees->ep, trainer->engine->name, device.name,
            pt_dtype_name(job->dtype),
@@ -130,7 +160,7 @@ static void warn(const struct pt_trainer *trainer)
     if (options->lr.shape == PT_LR_CONSTANT && (options->lr.decay || options->lr.floor > 0))
         NOTICE("%s", "--decay-steps and --min-lr have no effect without --lr-schedule linear, "
                      "cosine or wsd");
-    if (options->lr.warmup > (double)trainer->steps)
+    if (!options->eval_only && options->lr.warmup > (double)trainer->steps)
         NOTICE("the run ends before its --warmup of %lld steps does",
                (long long)options->lr.warmup);
 }
@@ -160,9 +190,13 @@ void pt_console_progress(struct pt_progress_line *progress, const struct pt_step
     progress->pending_seconds = 0;
 }
 
-void pt_console_evaluation(int64_t step, double loss)
+void pt_console_evaluation(int64_t step, bool trains, double loss)
 {
-    printf("after step %lld, the held-out loss is %.4f\n", (long long)step, loss);
+    if (step > 0)
+        printf("after step %lld, ", (long long)step);
+    else
+        printf("%s", trains ? "before the first step, " : "");
+    printf("the held-out loss is %.4f\n", loss);
     fflush(stdout);
 }
 

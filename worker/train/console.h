@@ -21,7 +21,7 @@ struct pt_progress_line {
 void pt_console_progress(struct pt_progress_line *progress, const struct pt_step_result *result,
                          double seconds);
 
-void pt_console_evaluation(int64_t step, double loss);
+void pt_console_evaluation(int64_t step, bool trains, double loss);
 
 void pt_console_self_test(const char *operation, int cases, double worst, bool passed);
 

@@ -183,11 +183,13 @@ static int open_datasets(struct inputs *inputs, struct pt_error *error)
         .verified_bytes = trainer->dry_run ? 0 : PT_VERIFIED_BYTES,
         .documents = job->document_mask,
         .shuffle = !options->no_shuffle,
-        .seed = options->seed,
+        .seed = options->eval_only ? 0 : options->seed, /* as for --eval-data, below */
         .peers = inputs->peers,
         .key = "data",
     };
-    if (open_dataset(inputs, &data, "--data", &trainer->dataset, error))
+    const char *option =
+        options->eval_only && pt_options_has(options, "--eval-data") ? "--eval-data" : "--data";
+    if (open_dataset(inputs, &data, option, &trainer->dataset, error))
         return -1;
     if (inputs->held_out.count == 0)
         return 0;

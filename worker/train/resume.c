@@ -169,6 +169,43 @@ static int decide(struct pt_resume *resume, struct pt_error *error)
                                   : find_own_head(resume, error);
 }
 
+/* Without --model, a checkpoint's own config and tokenizer serve. */
+static int take_config(struct pt_resume *resume, const char *checkpoint, struct pt_error *error)
+{
+    if (resume->options->model)
+        return 0;
+    resume->options->model = resume->config;
+    return pt_path_format(resume->config, error, "%s/" PT_CONFIG_FILE, checkpoint);
+}
+
+/* --eval-only only reads, so it takes no lock and may run beside training. It is a run of its own.
+ */
+static int decide_to_evaluate(struct pt_resume *resume, struct pt_error *error)
+{
+    struct pt_options *options = resume->options;
+    struct pt_candidates *candidates = &resume->candidates;
+    struct pt_error changes;
+    if (options->resume_from
+            ? pt_candidates_requested(candidates, options->checkpoint, options->resume_from, error)
+            : pt_candidates_latest(candidates, options->checkpoint, error))
+        return -1;
+    const char *source = pt_resume_source(candidates, options);
+    if (pt_candidates_inspect(candidates, source, &resume->then, error))
+        return refuse_checkpoint(resume->then.path, error);
+    if (!has_checkpoint(resume))
+        return pt_refuse(error,
+                         "%s holds no sound checkpoint to evaluate; check the path, or give "
+                         "--model alone",
+                         source);
+    if (take_config(resume, resume->then.path, error) ||
+        pt_origin_read(&resume->origin, options->model, error) ||
+        pt_disk_token(&resume->lineage.run, error) || inspect(resume, &changes, error))
+        return -1;
+    if (*changes.message)
+        PT_TELL(pt_console_tell, "the config has changed in %s", changes.message);
+    return 0;
+}
+
 static int inherit_settings(struct pt_resume *resume, const char *settings, struct pt_error *error)
 {
     struct pt_options *options = resume->options;
@@ -204,7 +241,8 @@ int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
     resume->default_name =
         (struct pt_default_directory){resume->options->export, hash_command(resume->options, job)};
     resume->named = resume->options->checkpoint;
-    if (job->rank == 0 && decide(resume, error))
+    bool evaluates = resume->options->eval_only && (resume->named || resume->options->resume_from);
+    if (job->rank == 0 && (evaluates ? decide_to_evaluate : decide)(resume, error))
         return -1;
     if (job->rank == 0 && has_checkpoint(resume)) {
         memcpy(settings, resume->then.manifest.settings, sizeof settings);
@@ -219,7 +257,8 @@ int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
         pt_broadcast(&job->rendezvous, "resume", "steps", &resume->candidates,
                      sizeof resume->candidates, error) ||
         pt_broadcast(&job->rendezvous, "resume", "path", trainer->resumed.path, PATH_MAX, error) ||
-        pt_broadcast(&job->rendezvous, "resume", "settings", settings, sizeof settings, error))
+        pt_broadcast(&job->rendezvous, "resume", "settings", settings, sizeof settings, error) ||
+        take_config(resume, trainer->resumed.path, error))
         return -1;
     trainer->model = &resume->origin.model;
     trainer->resuming = resume->candidates.count > 0;
@@ -255,7 +294,8 @@ static int check_weights(struct pt_resume *resume, struct pt_error *error)
     struct pt_lineage *lineage = &resume->lineage;
     uint64_t now = lineage->weights;
     lineage->weights = pt_origin_first_weights(&resume->then, &resume->origin, now);
-    if (now == lineage->weights || (!now && resume->options->resume_from))
+    if (now == lineage->weights ||
+        (!now && (resume->options->resume_from || resume->options->eval_only)))
         return 0;
     if (!now)
         return pt_refuse(error,
@@ -279,6 +319,8 @@ static int check_request(const struct pt_resume *resume, struct pt_error *error)
     long long step = then->position.step;
     struct pt_manifest now = pt_resume_describe(resume);
     struct pt_error change;
+    if (resume->options->eval_only)
+        return 0;
     if (then->held_out_tokens && !now.held_out_tokens &&
         now.data_tokens == then->data_tokens + then->held_out_tokens)
         return pt_refuse(error, "its run held out a part of --data, which would now be trained on; "
@@ -436,6 +478,7 @@ struct pt_export pt_resume_export(const struct pt_options *options, const struct
     return (struct pt_export){.path = options->export,
                               .checkpoints = options->checkpoint,
                               .metrics = options->metrics,
+                              .events = options->tensorboard,
                               .file_megabytes = options->export_shard,
                               .origin = origin,
                               .tell = pt_console_tell};
@@ -484,6 +527,10 @@ static void announce(const struct pt_resume *resume, const struct pt_manifest *t
 {
     struct pt_manifest now = pt_resume_describe(resume);
     struct pt_error decisive;
+    if (resume->options->eval_only) {
+        PT_TELL(pt_console_tell, "evaluating %s", path);
+        return;
+    }
     PT_TELL(pt_console_tell, "resuming after step %lld, from %s", (long long)then->position.step,
             path);
     if (*resume->inherited.message)
@@ -526,6 +573,7 @@ int pt_resume_load(struct pt_resume *resume, struct pt_error *error)
     const struct pt_manifest *then = &resume->then.manifest;
     bool branches = trainer->resuming && then->id == resume->lineage.parent;
     bool failed = trainer->job->rank == 0 && trainer->options->checkpoint &&
+                  !trainer->options->eval_only &&
                   pt_directory_tidy(&resume->directory, trainer->position.step,
                                     branches ? then : NULL, pt_console_tell, error);
     /* If the directory has been deleted meanwhile, the first save makes it again. */

@@ -14,6 +14,7 @@ struct pt_resume {
     struct pt_origin origin;       /* other ranks than 0 have only its model */
     struct pt_directory directory; /* locked on rank 0 */
     struct pt_default_directory default_name;
+    char config[PATH_MAX];         /* stands in for --model, which --eval-only may leave out */
     bool named;                    /* by --checkpoint */
     struct pt_agreement agreement; /* the caller opens it, before the load */
     /* Rank 0 decides these for all, since their views of a shared directory can lag. */

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "worker/monitor/metrics.h"
+#include "worker/monitor/tensorboard.h"
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
 #include "worker/train/stop.h"
@@ -22,10 +23,13 @@ struct training_run {
     struct pt_saver saver;
     struct pt_stop stop;
     struct pt_metrics_file metrics;
+    struct pt_tensorboard tensorboard;
     struct pt_progress_line progress;
     struct pt_monitor monitor;
     struct pt_step_record record; /* of the latest step */
     bool unreviewed;
+    bool evaluated_first; /* by this job */
+    double initial_eval_loss;
     double last_save, last_step; /* when each was */
     int64_t saved_step;          /* or the one that the job began after */
     int skipped;                 /* steps in a row */
@@ -47,16 +51,21 @@ static struct pt_votes vote(void *voter)
 static int check_outputs(struct training_run *run, struct pt_error *error)
 {
     const struct pt_options *options = &run->options;
-    run->metrics = (struct pt_metrics_file){.path = options->metrics,
+    run->metrics = (struct pt_metrics_file){.options = options,
+                                            .path = options->metrics,
                                             .run = run->resume.lineage.run,
                                             .owns_unnamed = run->resume.continues_format_1,
                                             .tell = pt_console_tell};
+    run->tensorboard = (struct pt_tensorboard){
+        .directory = options->tensorboard, .run = run->resume.lineage.run, .tell = pt_console_tell};
     const struct pt_checkpoint *then = &run->resume.then;
     struct pt_manifest now = pt_resume_describe(&run->resume);
     struct pt_export export = pt_resume_export(options, &run->resume.origin);
     bool again = !then->damaged && then->manifest.export == now.export &&
                  then->manifest.lineage.run == now.lineage.run;
     if (options->export && pt_export_check(&export, &now, again, error))
+        return -1;
+    if (pt_tensorboard_check(&run->tensorboard, error))
         return -1;
     return pt_metrics_file_check(&run->metrics, error);
 }
@@ -78,7 +87,7 @@ static int prepare_to_save(struct training_run *run, struct pt_error *error)
 static int prepare(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
-    if (pt_monitor_open(&run->monitor, run->options.metrics, error) ||
+    if (pt_monitor_open(&run->monitor, run->options.metrics || run->options.tensorboard, error) ||
         pt_resume_choose(&run->resume, error) || pt_trainer_plan(trainer, error) ||
         pt_resume_verify(&run->resume, error) || (run->is_root && check_outputs(run, error)) ||
         run->check_device(trainer, error) ||
@@ -101,6 +110,7 @@ static void wind_down(struct training_run *run)
     pt_saver_finish(&run->saver);
     enter(run, PT_ACTIVITY_REPORTING);
     pt_metrics_file_close(&run->metrics);
+    pt_tensorboard_close(&run->tensorboard);
     if (!run->resume.named)
         pt_directory_remove_if_empty(&run->resume.directory);
 }
@@ -136,6 +146,14 @@ static bool is_due(const struct training_run *run, int64_t every)
     return step == run->trainer.steps || (every && step % every == 0);
 }
 
+static void write_record(struct training_run *run, const struct pt_step_record *record,
+                         const struct pt_review *review)
+{
+    pt_metrics_write(&run->metrics, record, review);
+    pt_tensorboard_write(&run->tensorboard, record->result.step,
+                         pt_metrics_figures(record, review));
+}
+
 /* Deals with the step in `record`, whose timings have arrived, unless that is done already. */
 static void review(struct training_run *run, bool last)
 {
@@ -148,7 +166,7 @@ static void review(struct training_run *run, bool last)
     if (review.diagnosis.is_news)
         PT_TELL(pt_console_tell, "step %lld: %s", (long long)run->record.result.step,
                 review.diagnosis.text.message);
-    pt_metrics_write(&run->metrics, &run->record, &review);
+    write_record(run, &run->record, &review);
 }
 
 static int record(struct training_run *run, const struct pt_step_result *result,
@@ -157,6 +175,7 @@ static int record(struct training_run *run, const struct pt_step_result *result,
     const struct pt_options *options = &run->options;
     double seconds = pt_now() - run->last_step;
     run->last_step += seconds;
+    run->trainer.position.tokens += result->tokens;
     enter(run, PT_ACTIVITY_REPORTING);
     review(run, false);
     if (run->is_root)
@@ -164,6 +183,9 @@ static int record(struct training_run *run, const struct pt_step_result *result,
     run->record = (struct pt_step_record){
         .result = *result,
         .tokens_per_second = (double)run->progress.tokens_per_step / seconds,
+        .tokens_seen = run->trainer.position.tokens,
+        .evaluated_first = run->evaluated_first && result->step == 1,
+        .initial_eval_loss = run->initial_eval_loss,
         .has_experts = pt_model_experts(&run->trainer.shard.job.model) > 0,
         .evaluated = options->eval_data &&
                      is_due(run, options->eval_every ? options->eval_every : DEFAULT_EVAL_EVERY),
@@ -175,7 +197,7 @@ static int record(struct training_run *run, const struct pt_step_result *result,
         enter(run, PT_ACTIVITY_REPORTING);
         run->record.evaluated = !run->trainer.starved;
         if (run->is_root && run->record.evaluated)
-            pt_console_evaluation(result->step, run->record.eval_loss);
+            pt_console_evaluation(result->step, true, run->record.eval_loss);
         run->last_step = pt_now();
     }
     pt_monitor_end_step(&run->monitor, pt_take_expert_load(run->trainer.stage.dispatcher));
@@ -229,12 +251,48 @@ static int end_step(struct training_run *run, const struct pt_step_result *resul
     return saves && run->skipped <= (last ? 1 : 0) ? save(run, last, error) : 0;
 }
 
+/* It is part of starting, and so of no step's time. */
+static int evaluate_first(struct training_run *run, struct pt_error *error)
+{
+    struct pt_trainer *trainer = &run->trainer;
+    if (pt_trainer_evaluate(trainer, &run->initial_eval_loss, error))
+        return -1;
+    run->evaluated_first = !trainer->starved;
+    if (trainer->data_fault.status != PT_OK)
+        PT_TELL(pt_console_tell, "the first evaluation is left out, and the next tries again: %s",
+                trainer->data_fault.message);
+    trainer->starved = false;
+    trainer->data_fault.status = PT_OK;
+    if (!run->is_root || !run->evaluated_first)
+        return 0;
+    pt_console_evaluation(0, true, run->initial_eval_loss);
+    struct pt_step_record record = {.eval_only = true, .eval_loss = run->initial_eval_loss};
+    pt_tensorboard_write(&run->tensorboard, 0, pt_metrics_figures(&record, NULL));
+    return 0;
+}
+
+static int evaluate_only(struct training_run *run, struct pt_error *error)
+{
+    struct pt_step_record record = {.result.step = run->trainer.position.step, .eval_only = true};
+    enter(run, PT_ACTIVITY_EVALUATING);
+    if (pt_trainer_evaluate(&run->trainer, &record.eval_loss, error))
+        return -1;
+    enter(run, PT_ACTIVITY_REPORTING);
+    if (!run->is_root)
+        return 0;
+    pt_console_evaluation(record.result.step, false, record.eval_loss);
+    write_record(run, &record, &(struct pt_review){.run = &run->monitor.run});
+    return 0;
+}
+
 static int run_steps(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
     const struct pt_workload *job = &trainer->shard.job;
     run->progress = (struct pt_progress_line){.steps = trainer->steps,
                                               .tokens_per_step = (int64_t)job->batch * job->seq};
+    if (run->options.eval_data && trainer->position.step == 0 && evaluate_first(run, error))
+        return -1;
     run->last_save = run->last_step = pt_now();
     run->saved_step = trainer->position.step;
     if (run->is_root && trainer->position.step >= trainer->steps)
@@ -312,7 +370,7 @@ static int finish(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
     wind_down(run);
-    if (deliver(run, error))
+    if (!run->options.eval_only && deliver(run, error))
         return -1;
     pt_monitor_close(&run->monitor);
     pt_saver_close(&run->saver);
@@ -337,7 +395,8 @@ static int train(struct training_run *run, struct pt_error *error)
     if (run->is_root)
         pt_console_introduce(&run->trainer);
     if (pt_trainer_start(&run->trainer, error) || pt_resume_load(&run->resume, error) ||
-        start_monitor(run, error) || run_steps(run, error))
+        start_monitor(run, error) ||
+        (run->options.eval_only ? evaluate_only : run_steps)(run, error))
         return -1;
     return finish(run, error);
 }

@@ -306,11 +306,12 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     return 0;
 }
 
-static int64_t count_eval_batches(const struct pt_trainer *trainer)
+int64_t pt_trainer_eval_batches(const struct pt_trainer *trainer)
 {
     const struct pt_workload *job = &trainer->shard.job;
-    struct pt_dataset_info data = pt_dataset_describe(trainer->held_out);
-    int64_t whole = pt_max(pt_dataset_steps(trainer->held_out, 0, job->batch, data.samples), 1);
+    const struct pt_dataset *dataset = trainer->held_out ? trainer->held_out : trainer->dataset;
+    struct pt_dataset_info data = pt_dataset_describe(dataset);
+    int64_t whole = pt_max(pt_dataset_steps(dataset, 0, job->batch, data.samples), 1);
     int64_t asked = trainer->options->eval_batches;
     if (!data.packed.conversations)
         return asked ? asked : pt_min(whole, DEFAULT_EVAL_BATCHES);
@@ -322,12 +323,13 @@ int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_erro
 {
     const struct pt_workload *job = &trainer->shard.job;
     struct pt_tensor totals = pt_stage_buffer(&trainer->stage, PT_TOTALS);
-    int64_t batches = count_eval_batches(trainer), trained = 0;
+    struct pt_batcher *batcher = trainer->held_out ? &trainer->held_out_batcher : &trainer->batcher;
+    int64_t batches = pt_trainer_eval_batches(trainer), trained = 0;
     double sum = 0;
     trainer->stage.evaluating = true;
     for (int64_t i = 0; i < batches && !trainer->starved; i++) {
         float sums[PT_TOTAL_COUNT];
-        if (load_batch(trainer, &trainer->held_out_batcher, i * job->batch, totals, error) ||
+        if (load_batch(trainer, batcher, i * job->batch, totals, error) ||
             pt_stage_run(&trainer->stage, error))
             return -1;
         pt_all_reduce(&trainer->mesh.world, totals);

@@ -73,7 +73,9 @@ void pt_trainer_publish(struct pt_trainer *trainer);
 /* Steps count from 1. */
 int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_result *result,
                     struct pt_error *error);
-/* The mean cross-entropy of the first batches of --eval-data. Every rank calls it. */
+/* How many an evaluation takes: the first of `held_out`, or with none, of `dataset`. */
+int64_t pt_trainer_eval_batches(const struct pt_trainer *trainer);
+/* The mean cross-entropy of those. Every rank calls it. */
 int pt_trainer_evaluate(struct pt_trainer *trainer, double *loss, struct pt_error *error);
 /* Every rank calls it, after a run that went well. After a failure, peers may never answer. */
 void pt_trainer_close(struct pt_trainer *trainer);

@@ -154,6 +154,7 @@ struct pt_shared_options pt_workload_shared_options(const struct pt_options *opt
         {"--dropout", options->dropout},
         {"--recompute", options->recompute},
         {"--eval-data", options->eval_data != NULL},
+        {"--eval-only", options->eval_only},
         {"--eval-every", (double)options->eval_every},
         {"--eval-batches", (double)options->eval_batches},
         {"--checkpoint", options->checkpoint != NULL},

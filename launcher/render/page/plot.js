@@ -72,7 +72,9 @@ class Plot {
       for (const plot of Plot.all) if (plot.width !== plot.element.clientWidth) plot.draw();
     };
     drawAll();
-    new ResizeObserver(drawAll).observe(document.body);
+    drawAll(); // that may have brought a scroll bar
+    Plot.observer ??= new ResizeObserver(drawAll);
+    Plot.observer.observe(document.body);
   }
 
   constructor(axis, { height = 210, scale, label, paint, describe }) {
@@ -136,7 +138,7 @@ class Plot {
     const box = this.element.getBoundingClientRect();
     const across = (event.clientX - box.left - MARGIN.left) / this.innerWidth;
     const at = this.axis.first + clamp(Math.floor(across * this.span), 0, this.span - 1);
-    for (const plot of Plot.all) {
+    for (const plot of Plot.all.filter(({ axis }) => axis.name === this.axis.name)) {
       const line = plot.upright(at, "cursor");
       plot.cursor.replaceWith(line);
       plot.cursor = line;
@@ -147,26 +149,31 @@ class Plot {
   }
 }
 
-function paintCurve(plot, { points, colour, dotted }) {
+// A curve with `smoothed` points is drawn faintly, behind those.
+function paintCurve(plot, { points, colour, dotted, smoothed }) {
   const edge = (index) => points.map((point) => [point[0], point[index] ?? point[1]]);
   const dots = points.length > (dotted ? 120 : 1) ? [] : points;
   return [
     shape("polygon", { class: "range", fill: colour,
       points: plot.path([...edge(3), ...edge(2).reverse()]) }),
-    shape("polyline", { class: "curve", stroke: colour, points: plot.path(points) }),
+    shape("polyline", { class: smoothed ? "curve faint" : "curve", stroke: colour,
+      points: plot.path(points) }),
+    smoothed ? shape("polyline", { class: "curve smooth", stroke: colour,
+      points: plot.path(smoothed) }) : "",
     ...dots.map(([at, value]) =>
       shape("circle", { cx: plot.x(at), cy: plot.y(value), r: 2.5, fill: colour })),
   ];
 }
 
-// Each curve has a title, a colour and points. `marks` is one more, drawn as ticks along the top.
+// Each curve has a title, a colour, points, and perhaps a `stride` of its own.
+// `marks` is one more, drawn as ticks along the top.
 function curvePlot(axis, curves, { fromZero, label, height, marks }) {
   const tick = (plot, [at]) => shape("rect",
     { x: plot.x(at) - 1, y: MARGIN.top, width: 2, height: 12, fill: marks.colour });
-  const line = (at) => ({ title, colour, points }) => {
+  const line = (at) => ({ title, colour, points, stride = axis.stride }) => {
     const [near, mean, least, most] = nearest(points, at);
     const range = least === undefined ? "" : ` (${label(least)} to ${label(most)})`;
-    const elsewhere = Math.abs(near - at) >= axis.stride ? `, at ${axis.place(near)}` : "";
+    const elsewhere = Math.abs(near - at) >= stride ? `, at ${axis.place(near)}` : "";
     return tipLine(colour, `${title}: ${label(mean)}${range}${elsewhere}`);
   };
   return new Plot(axis, {

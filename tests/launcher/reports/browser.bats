@@ -65,3 +65,35 @@ MODEL=(--model "$PENTAD_SRCDIR/tests/fixtures/llama")
     report 3000 512
     visit page.html sound
 }
+
+# named STEPS TOKENS: a run with so many tokens a step, whose inputs have awkward names.
+named() {
+    awk -v "steps=$1" -v world=8 -f "$BATS_TEST_DIRNAME/long-run.awk" |
+        jq -c --argjson tokens "$2" --arg command "train '<i>'" '
+            .tokens_seen = .step * $tokens | .memory_gib.free = 2000
+            | if .step == 1 then .initial_eval_loss = 12 else . end
+            | if .job then .job += {model: "<b>m", data: ["a.txt", "</script>b"], command: $command,
+                                    without_peers: [0]} else . end'
+}
+
+@test "a run's page names its inputs, smooths the loss, counts tokens, and shows memory" {
+    named 200 1000 >run.jsonl
+    pentad report run.jsonl --html page.html
+    visit page.html controls
+}
+
+@test "runs are compared by steps and by tokens" {
+    named 200 1000 >run.jsonl
+    named 100 4000 >'<u>.jsonl'
+    pentad report run.jsonl '<u>.jsonl' --html page.html
+    visit page.html comparison
+}
+
+@test "the heat map shows ranks that have no peers" {
+    seq --format='{"step": %.0f, "ranks": {"compute": [90, 60], "versus_peers": [100, 100]}}' 9 >m.jsonl
+    pentad report m.jsonl --html page.html
+    visit page.html withoutPeers
+    named 200 1000 >run.jsonl
+    pentad report run.jsonl --html page.html
+    visit page.html fewPeers
+}

@@ -138,5 +138,67 @@ const SCENARIOS = (() => {
     matches(one(".heat + .key").textContent, /of its time waiting for data$/);
   }
 
-  return { sound, map, address, prediction, run };
+  function choose(control, value) {
+    one(control).value = value;
+    one(control).dispatchEvent(new Event(control === "select" ? "change" : "input"));
+  }
+
+  // The length of a curve's ups and downs, in pixels.
+  function wiggle(curve) {
+    const heights = [...curve.points].map(({ y }) => y);
+    return heights.slice(1).reduce((sum, y, i) => sum + Math.abs(y - heights[i]), 0);
+  }
+
+  function controls() {
+    same(texts("dt, dd"), ["Model", "<b>m", "Data", "a.txt, <\/script>b", "Command", "train '<i>'"]);
+    same(all("dd *").length, 0);
+    const light = wiggle(one(".smooth"));
+    same(light < 0.8 * wiggle(one(".faint")), true);
+    choose("input", 0.95);
+    same([wiggle(one(".smooth")) < light, all(".plot").length], [true, 9]);
+    choose("input", 0);
+    same(all(".smooth, .faint").length, 0);
+
+    hover(one(".plot"), 0);
+    matches(tip(), /\|Held out: 12, at step 0$/);
+    choose("select", "tokens");
+    sound();
+    hover(one(".plot"), 0.5);
+    matches(tip(), /^Near 100K tokens\|Training: 2\.\d+\|Held out: 2\.\d+, at 96K tokens$/);
+
+    const memory = all("section").at(-1);
+    const [planned, host] = [...memory.querySelectorAll(".curve")].map(({ points }) => points[0].y);
+    same(host - planned > 100, true);
+    matches(memory.textContent, /At least 2,000 GiB stayed free/);
+  }
+
+  function comparison() {
+    const ends = () => all(".smooth").map(({ points }) => points[points.length - 1].x);
+    sound();
+    same(one("h1").textContent, "2 runs compared");
+    same(texts(".runs td:nth-child(-n+2)"), ["run.jsonl", "<b>m", "<u>.jsonl", "<b>m"]);
+    same(all("main b, main u").length, 0);
+    same(ends()[0] > ends()[1], true);
+    hover(one(".plot"), 49.5 / 200);
+    matches(tip(), /^Step 50\|run.jsonl: [\d.]+\|<u>.jsonl: [\d.]+$/);
+    choose("select", "tokens");
+    sound();
+    same(ends()[0] < ends()[1], true);
+  }
+
+  function withoutPeers() {
+    sound();
+    same([pressed(), texts("button").length], [["Computing"], 2]);
+    same(heatAt(0.5, 0.25)[3] > 200, true);
+  }
+
+  function fewPeers() {
+    same(pressed(), ["Computing"]);
+    click("Compute against peers");
+    same([heatAt(0.2, 0.5 / 8)[3], heatAt(0.2, 1.5 / 8)[3] < 100], [255, true]);
+    hover(one(".heat"), 0.2, 0.5 / 8);
+    matches(tip(), /^rank 0 on n1\|No other rank has its work\|/);
+  }
+
+  return { sound, map, address, prediction, run, controls, comparison, withoutPeers, fewPeers };
 })();

@@ -72,6 +72,28 @@ Throughput     50 tokens/s; best step 100"
 4001'
 }
 
+@test "several runs are summed up in turn, each with its inputs" {
+    steps 1 2 4 >a.jsonl
+    echo '{"step": 1, "eval_loss": 2, "initial_eval_loss": 3, "tokens_seen": 12345678, "job":' \
+        '{"model": "m", "data": ["x@2", "y@1"], "eval_data": ["z"], "command": "c --lr 1"}}' >b.jsonl
+    same "$(pentad report a.jsonl b.jsonl | grep -v ^Ranks)" "\
+a.jsonl:
+$(pentad report a.jsonl)
+
+b.jsonl:
+Model          m
+Data           x@2
+               y@1
+Held out       z
+Command        c --lr 1
+Steps          1 to 1
+Tokens seen    12345678
+Held-out loss  2.0000, from 3.0000; lowest 2.0000"
+    same "$(query '.runs[0]' report a.jsonl b.jsonl)" "$(query . report a.jsonl)"
+    refuses 'would overwrite the metrics' report a.jsonl --html b.jsonl b.jsonl
+    refuses 'up to 10 runs' report {1..11}.jsonl
+}
+
 @test "a job of 131,072 nodes is read" {
     nodes=$(seq --separator=, --format='{"name": "n%.0f", "ranks": 1}' 131072)
     echo "{\"step\": 1, \"loss\": 2, \"job\": {\"world\": 131072, \"nodes\": [$nodes]}}" >m.jsonl
