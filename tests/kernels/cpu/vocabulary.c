@@ -99,11 +99,25 @@ static void exponentials_hold_over_their_range(void **state)
         assert_near(AT(logits.values, 0, c) / exp((double)AT(x, 0, c)), 1, 0x1p-23);
 }
 
+static void an_ignored_target_has_no_loss_and_no_gradient(void **state)
+{
+    (void)state;
+    int32_t targets[] = {PT_IGNORED_TARGET};
+    struct pt_logits logits = {matrix(1, 8), pt_tensor_at(targets, PT_INT32, 1, 1), 0, 7};
+    struct pt_cross_entropy op = {logits, dense(1, 2), matrix(1, 1), 1};
+    cpu->logit_stats(device, &(struct pt_logit_stats){logits, op.stats});
+    cpu->cross_entropy(device, &op);
+    assert_true(AT(op.losses, 0, 0) == 0);
+    for (int c = 0; c < 8; c++)
+        assert_true(AT(logits.values, 0, c) == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(embeddings_keep_to_their_slice),
         cmocka_unit_test(cross_entropy_spans_the_slices),
+        cmocka_unit_test(an_ignored_target_has_no_loss_and_no_gradient),
         cmocka_unit_test(long_rows_of_logits_are_summed_whole),
         cmocka_unit_test(exponentials_hold_over_their_range),
     };
