@@ -258,9 +258,9 @@ static int evaluate_first(struct training_run *run, struct pt_error *error)
     if (pt_trainer_evaluate(trainer, &run->initial_eval_loss, error))
         return -1;
     run->evaluated_first = !trainer->starved;
-    if (trainer->data_fault.status != PT_OK)
-        PT_TELL(pt_console_tell, "the first evaluation is left out, and the next tries again: %s",
-                trainer->data_fault.message);
+    if (run->is_root && trainer->starved)
+        PT_TELL(pt_console_tell, "%s",
+                "--eval-data could not be read for the first evaluation; the next tries again");
     trainer->starved = false;
     trainer->data_fault.status = PT_OK;
     if (!run->is_root || !run->evaluated_first)
