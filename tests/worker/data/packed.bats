@@ -63,6 +63,9 @@ summed_loss() {
     grep -F '2 of the 5 conversations in --data are longer than seq=30: 1 are cut short, and 1 left out' notices
     jq -es "(($sum) / (13 + 1 + 11 + 19)) as \$mean
         | [.[].loss, last.eval_loss | values | . - \$mean | fabs < 1e-5] | length == 3 and all" run.jsonl
+    jq -es 'map([.tokens, .trained_tokens, .tokens_seen]) == [[72, 44, 72], [72, 44, 144]]' run.jsonl
+    pentad-train --eval-only "${STILL[@]}" --seq 30 --batch 2 --data held --metrics only.jsonl
+    jq -es '(.[0].eval_loss - .[1].initial_eval_loss | fabs) < 1e-5' only.jsonl run.jsonl
 }
 
 @test "a resumed run keeps its seq, and goes on as an unbroken one" {
