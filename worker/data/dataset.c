@@ -1,13 +1,8 @@
 #include "worker/data/dataset.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "common/arithmetic.h"
 #include "kernels/compute.h"
@@ -23,259 +18,35 @@ static int64_t mixture_weight(double share)
     return pt_max((int64_t)(share * whole + 0.5), 1);
 }
 
-enum { MOST_ANCHORS = 32, RANDOM_DOCUMENTS = 4 /* in a random sample, on average */ };
-
-/* Checkpoints store the digest, so these two never change. */
-enum { PROBES = 16, PROBE_TOKENS = 64 };
+enum { RANDOM_DOCUMENTS = 4 /* in a random sample, on average */ };
 
 struct pt_dataset {
     atomic_int references;
     struct pt_dataset_info info;
-    struct chain *chains;
+    struct pt_chain *chains;
     int64_t *bounds;                       /* the running sums of the weights, from 0 */
     int64_t unverified;                    /* what is left of verified_bytes */
     struct pt_conversation *conversations; /* of all chains in turn, or NULL */
     int vocabulary;
     bool shuffle;
     uint64_t seed;
-
-    /* The open files of all chains. Shard number n can only be in slot n % PT_OPEN_SHARDS. */
-    int64_t numbered; /* shards so far */
-    int anchors;      /* directories that the chains hold open */
-    int64_t began;    /* by pt_file_clock() */
-    struct {
-        struct pt_tokens tokens;
-        int64_t shard;
-    } slots[PT_OPEN_SHARDS];
+    struct pt_open_files files;
 };
-
-/* The files of one source, end to end, as one stream of tokens. */
-struct chain {
-    struct pt_source source;
-    struct pt_dataset *dataset;
-    bool documents;                      /* every file must have their bounds */
-    int64_t first_shard;                 /* its number among those */
-    struct pt_token_array *arrays;       /* one for each file */
-    struct pt_fingerprint *fingerprints; /* PT_FINGERPRINTS for each file */
-    int64_t *starts;                     /* each file's first token, and then the end */
-    int64_t tokens;
-    uint64_t digest;           /* of its length and some tokens; not of how they are stored */
-    bool anchored;             /* then the files are found even after their directory has moved */
-    int anchor;                /* that directory's descriptor */
-    size_t shared;             /* the bytes of each path that name it */
-    struct pt_packing packing; /* of its conversations, if it has any */
-};
-
-enum chain_values {
-    TOKENS,    /* as pt_tokens_read() */
-    POSITIONS, /* as pt_megatron_read_positions(); each file starts a document */
-    MASK,      /* as pt_conversations_read_mask() */
-};
-
-static struct pt_fingerprint *fingerprints_of(const struct chain *chain, int index)
-{
-    return chain->fingerprints + (ptrdiff_t)index * PT_FINGERPRINTS;
-}
-
-/* Holds the deepest directory that has all the files. */
-static void hold_directory(struct chain *chain)
-{
-    char *const *paths = chain->source.paths;
-    char directory[PATH_MAX];
-    size_t shared = strlen(paths[0]);
-    for (int i = 0; i < chain->source.count; i++)
-        while (shared > 0 &&
-               (paths[0][shared - 1] != '/' || strncmp(paths[i], paths[0], shared) != 0))
-            shared--;
-    if (shared == 0 || chain->dataset->anchors == MOST_ANCHORS)
-        return;
-    snprintf(directory, sizeof directory, "%.*s", (int)shared, paths[0]);
-    chain->shared = shared;
-    chain->anchor = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    chain->anchored = chain->anchor >= 0;
-    chain->dataset->anchors += chain->anchored;
-}
-
-/* False unless the file's directory has moved, with the file in it. */
-static bool follow_move(const struct chain *chain, int index, char path[PATH_MAX])
-{
-    char link[64], directory[PATH_MAX] = "";
-    const char *old = chain->source.paths[index];
-    struct pt_error too_long;
-    snprintf(link, sizeof link, "/proc/self/fd/%d", chain->anchor);
-    return chain->anchored && !pt_path_exists(old) &&
-           readlink(link, directory, sizeof directory - 1) > 0 &&
-           !pt_path_format(path, &too_long, "%s/%s", directory, old + chain->shared) &&
-           pt_path_exists(path);
-}
-
-/* Shuffled, a shard is as unlikely to be needed next as any other, so any may make way. */
-static const struct pt_tokens *open_shard(const struct chain *chain, int index,
-                                          struct pt_error *error)
-{
-    int64_t shard = chain->first_shard + index;
-    struct pt_tokens *tokens = &chain->dataset->slots[shard % PT_OPEN_SHARDS].tokens;
-    int64_t *held = &chain->dataset->slots[shard % PT_OPEN_SHARDS].shard;
-    if (tokens->file.path && *held == shard)
-        return tokens;
-    pt_tokens_close(tokens);
-    *held = shard;
-    const struct pt_token_array *array = &chain->arrays[index];
-    const struct pt_fingerprint *fingerprints = fingerprints_of(chain, index);
-    char moved[PATH_MAX];
-    if (pt_tokens_open(chain->source.paths[index], array, fingerprints, chain->documents, tokens,
-                       error) &&
-        (!follow_move(chain, index, moved) ||
-         pt_tokens_open(moved, array, fingerprints, chain->documents, tokens, error)))
-        return NULL;
-    return tokens;
-}
-
-/* The last file that starts at or before the token, which is never an empty one. */
-static int shard_of(const struct chain *chain, int64_t token)
-{
-    int low = 0;
-    for (int high = chain->source.count; high - low > 1;) {
-        int middle = low + (high - low) / 2;
-        if (chain->starts[middle] <= token)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* Refuses a file that has changed since the survey. */
-static int read_chain(const struct chain *chain, enum chain_values what, int64_t first,
-                      int64_t count, int vocabulary, int32_t *values, struct pt_error *error)
-{
-    for (int64_t at = first, end = first + count; at < end;) {
-        int index = shard_of(chain, at);
-        int64_t start = at - chain->starts[index];
-        int64_t length = pt_min(end, chain->starts[index + 1]) - at;
-        int32_t *to = values + (at - first);
-        const struct pt_tokens *tokens = open_shard(chain, index, error);
-        if (!tokens)
-            return -1;
-        const struct pt_file *files[] = {
-            [TOKENS] = &tokens->file, [POSITIONS] = &tokens->index.file, [MASK] = &tokens->mask};
-        int status = what == TOKENS ? pt_tokens_read(tokens, start, length, vocabulary, to, error)
-                     : what == MASK ? pt_conversations_read_mask(tokens, start, length, to, error)
-                                    : pt_megatron_read_positions(tokens, start, length, to, error);
-        /* After a failure too, of which a change is the better explanation. */
-        if (pt_fingerprint_check(files[what], fingerprints_of(chain, index) + (what != TOKENS),
-                                 chain->dataset->began, error) ||
-            status)
-            return -1;
-        at += length;
-    }
-    return 0;
-}
-
-static int join_files(struct chain *chain, struct pt_error *error)
-{
-    char *const *paths = chain->source.paths;
-    for (int i = 0; i < chain->source.count; i++) {
-        if (chain->arrays[i].count > INT64_MAX / PT_MAX_SOURCES - chain->tokens)
-            return pt_refuse(error, "%s takes the data past 2^53 tokens; use less", paths[i]);
-        chain->tokens += chain->arrays[i].count;
-        chain->starts[i + 1] = chain->tokens;
-    }
-    return 0;
-}
-
-/* The probes are evenly spread, from the first token to the last. */
-static int take_digest(struct chain *chain, struct pt_error *error)
-{
-    int64_t length = pt_min(PROBE_TOKENS, chain->tokens);
-    chain->digest = pt_mix64((uint64_t)chain->tokens);
-    for (int probe = 0; probe < PROBES; probe++) {
-        int32_t values[PROBE_TOKENS] = {0};
-        int64_t first = (chain->tokens - length) * probe / (PROBES - 1);
-        if (read_chain(chain, TOKENS, first, length, 0, values, error))
-            return -1;
-        for (int i = 0; i < length; i++)
-            chain->digest = pt_mix64(chain->digest ^ (uint32_t)values[i]);
-    }
-    return 0;
-}
-
-static int inspect_files(struct chain *chain, struct pt_token_survey survey, struct pt_error *error)
-{
-    survey.documents = chain->documents;
-    for (int i = 0; i < chain->source.count; i++) {
-        survey.fingerprints = fingerprints_of(chain, i);
-        if (pt_tokens_describe(chain->source.paths[i], &survey, &chain->arrays[i], error) ||
-            (chain->documents && !open_shard(chain, i, error)))
-            return -1;
-    }
-    return join_files(chain, error) || take_digest(chain, error) ? -1 : 0;
-}
-
-/* The paths stay each rank's own, so the nodes may keep their copies in different places. */
-static int share(struct chain *chain, const struct pt_rendezvous *peers, const char *key,
-                 struct pt_error *error)
-{
-    int64_t files = chain->source.count, fingerprints = files * PT_FINGERPRINTS;
-    if (pt_agree_on_files(peers, key, chain->source.name, files, error) ||
-        pt_broadcast(peers, key, "digest", &chain->digest, sizeof chain->digest, error) ||
-        pt_broadcast(peers, key, "files", chain->arrays, files * (int64_t)sizeof *chain->arrays,
-                     error) ||
-        pt_broadcast(peers, key, "fingerprints", chain->fingerprints,
-                     fingerprints * (int64_t)sizeof *chain->fingerprints, error))
-        return -1;
-    for (int64_t i = 0; i < fingerprints; i++)
-        chain->fingerprints[i].foreign = !pt_is_root(peers);
-    return 0;
-}
-
-/* With `peers`, only rank 0 opens the files, and the others wait to find what it saw under `key`.
- */
-static int survey_chain(struct chain *chain, struct pt_token_survey survey,
-                        const struct pt_rendezvous *peers, const char *key, struct pt_error *error)
-{
-    int files = chain->source.count;
-    chain->first_shard = chain->dataset->numbered;
-    chain->dataset->numbered += files;
-    chain->arrays = calloc(files, sizeof *chain->arrays);
-    chain->fingerprints = calloc(files, PT_FINGERPRINTS * sizeof *chain->fingerprints);
-    chain->starts = calloc(files + 1, sizeof *chain->starts);
-    if (!chain->arrays || !chain->fingerprints || !chain->starts)
-        return pt_out_of_memory(error);
-    hold_directory(chain);
-    if (pt_is_root(peers))
-        return inspect_files(chain, survey, error) || share(chain, peers, key, error) ? -1 : 0;
-    if (share(chain, peers, key, error) || join_files(chain, error))
-        return -1;
-    /* One file shows at once whether this node sees the data at all. */
-    return open_shard(chain, peers->rank % files, error) ? 0 : -1;
-}
-
-static void free_chain(struct chain *chain)
-{
-    if (chain->anchored)
-        close(chain->anchor);
-    pt_source_free(&chain->source);
-    pt_packing_free(&chain->packing);
-    free(chain->arrays);
-    free(chain->fingerprints);
-    free(chain->starts);
-}
 
 static int64_t samples_of(const struct pt_dataset *dataset, int source)
 {
-    const struct chain *chain = &dataset->chains[source];
+    const struct pt_chain *chain = &dataset->chains[source];
     return dataset->conversations ? chain->packing.samples
                                   : (chain->tokens - 1) / dataset->info.seq;
 }
 
-static bool has_conversations(const struct chain *chain, int file)
+static bool has_conversations(const struct pt_chain *chain, int file)
 {
     return chain->arrays[file].format == PT_TOKENS_CONVERSATIONS;
 }
 
 /* A tokenized source's file is in the cache, where it means nothing to the user. */
-static const char *name_of(const struct chain *chain, int file)
+static const char *name_of(const struct pt_chain *chain, int file)
 {
     return chain->source.tokenized ? chain->source.name : chain->source.paths[file];
 }
@@ -283,9 +54,9 @@ static const char *name_of(const struct chain *chain, int file)
 static int open_source(struct pt_dataset *dataset, const struct pt_dataset_options *options,
                        int index, struct pt_error *error)
 {
-    struct chain *chain = &dataset->chains[index];
+    struct pt_chain *chain = &dataset->chains[index];
     struct pt_store_key key = pt_numbered_key(options->peers ? options->key : "", index);
-    chain->dataset = dataset;
+    chain->files = &dataset->files;
     chain->documents = options->documents;
     struct pt_source *source = &chain->source, *listed = &options->listing->sources[index];
     *source = *listed;
@@ -293,9 +64,9 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
     struct pt_token_survey survey = {.meanings = options->meanings,
                                      .budget = &dataset->unverified,
                                      .width = options->token_width};
-    if (survey_chain(chain, survey, options->peers, key.text, error))
+    if (pt_chain_survey(chain, survey, options->peers, key.text, error))
         return -1;
-    const struct chain *first = dataset->chains;
+    const struct pt_chain *first = dataset->chains;
     bool chat = has_conversations(first, 0);
     for (int i = 0; i < source->count; i++) {
         dataset->info.bare |= chain->arrays[i].format == PT_TOKENS_BARE ||
@@ -318,12 +89,13 @@ static int open_source(struct pt_dataset *dataset, const struct pt_dataset_optio
 }
 
 /* Appends the chain's conversations to the data set's, and counts them in its packing. */
-static int list_conversations(struct chain *chain, int64_t *count, struct pt_error *error)
+static int list_conversations(struct pt_dataset *dataset, struct pt_chain *chain, int64_t *count,
+                              struct pt_error *error)
 {
     int64_t before = *count;
     for (int i = 0; i < chain->source.count; i++)
         if (pt_conversations_list(chain->source.paths[i], chain->arrays[i].count,
-                                  &chain->dataset->conversations, count, error))
+                                  &dataset->conversations, count, error))
             return -1;
     chain->packing.count = (int32_t)(*count - before);
     return 0;
@@ -335,15 +107,15 @@ static int survey_conversations(struct pt_dataset *dataset, int most_seq, struct
     struct pt_dataset_info *info = &dataset->info;
     int64_t count = 0;
     for (int i = 0; i < info->sources; i++)
-        if (list_conversations(&dataset->chains[i], &count, error))
+        if (list_conversations(dataset, &dataset->chains[i], &count, error))
             return -1;
     struct pt_conversation *next = dataset->conversations;
     if (most_seq && pt_packing_choose_seq(next, (int32_t)count, most_seq, &info->seq, error))
         return -1;
-    for (const struct chain *chain = dataset->chains; chain < dataset->chains + info->sources;
+    for (const struct pt_chain *chain = dataset->chains; chain < dataset->chains + info->sources;
          chain++)
         for (int i = 0; i < chain->source.count; i++) {
-            const struct pt_tokens *tokens = open_shard(chain, i, error);
+            const struct pt_tokens *tokens = pt_chain_open_shard(chain, i, error);
             if (!tokens || pt_conversations_count_trained(tokens, info->seq, &next, error))
                 return -1;
         }
@@ -379,7 +151,8 @@ static int pack(struct pt_dataset *dataset, const struct pt_dataset_options *opt
         share_conversations(dataset, options->peers, options->peers ? options->key : "", error))
         return -1;
     const struct pt_conversation *next = dataset->conversations;
-    for (struct chain *chain = dataset->chains; chain < dataset->chains + info->sources; chain++) {
+    for (struct pt_chain *chain = dataset->chains; chain < dataset->chains + info->sources;
+         chain++) {
         if (pt_packing_make(&chain->packing, next, chain->packing.count, info->seq, error))
             return -1;
         pt_packing_summarize(&chain->packing, &info->packed);
@@ -401,7 +174,7 @@ static void mix(struct pt_dataset *dataset)
     for (int i = 0; i < dataset->info.sources; i++)
         sum += dataset->chains[i].source.weight;
     for (int i = 0; i < dataset->info.sources; i++) {
-        const struct chain *chain = &dataset->chains[i];
+        const struct pt_chain *chain = &dataset->chains[i];
         /* The identity takes 0 where the weight is moot or follows from the size and seq. */
         bool weighted = sum > 0 && dataset->info.sources > 1;
         int64_t weight = weighted ? mixture_weight(chain->source.weight / sum) : 0;
@@ -410,7 +183,7 @@ static void mix(struct pt_dataset *dataset)
         dataset->info.identity =
             pt_mix64(pt_mix64(dataset->info.identity ^ chain->digest) ^ (uint64_t)weight);
         for (int j = 0; j < chain->source.count; j++) {
-            const struct pt_fingerprint *fingerprint = fingerprints_of(chain, j);
+            const struct pt_fingerprint *fingerprint = pt_chain_fingerprints(chain, j);
             dataset->info.sizes = pt_mix64(dataset->info.sizes ^
                                            ((uint64_t)fingerprint->size << 1 | fingerprint->whole));
             dataset->info.contents = pt_mix64(dataset->info.contents ^ fingerprint->digest);
@@ -452,7 +225,7 @@ int pt_dataset_open(const struct pt_dataset_options *options, struct pt_dataset 
     if (!*dataset)
         return pt_out_of_memory(error);
     **dataset = (struct pt_dataset){.references = 1,
-                                    .began = pt_file_clock(),
+                                    .files.began = pt_file_clock(),
                                     .unverified = options->verified_bytes,
                                     .info.seq = options->seq,
                                     .vocabulary = options->vocabulary,
@@ -477,9 +250,9 @@ void pt_dataset_close(struct pt_dataset *dataset)
     if (!dataset || --dataset->references > 0)
         return;
     for (int i = 0; i < PT_OPEN_SHARDS; i++)
-        pt_tokens_close(&dataset->slots[i].tokens);
+        pt_tokens_close(&dataset->files.slots[i].tokens);
     for (int i = 0; i < dataset->info.sources; i++)
-        free_chain(&dataset->chains[i]);
+        pt_chain_free(&dataset->chains[i]);
     free(dataset->chains);
     free(dataset->bounds);
     free(dataset->conversations);
@@ -493,7 +266,7 @@ struct pt_dataset_info pt_dataset_describe(const struct pt_dataset *dataset)
 
 struct pt_source_info pt_dataset_describe_source(const struct pt_dataset *dataset, int index)
 {
-    const struct chain *chain = &dataset->chains[index];
+    const struct pt_chain *chain = &dataset->chains[index];
     const int64_t *bounds = dataset->bounds;
     return (struct pt_source_info){
         .name = chain->source.name,
@@ -516,7 +289,7 @@ static uint64_t key_of(const struct pt_dataset *dataset, uint64_t number)
 }
 
 struct sample {
-    const struct chain *chain;
+    const struct pt_chain *chain;
     int64_t index; /* among the chain's */
     uint64_t key;  /* of the epoch, or 0 for no shuffle */
 };
@@ -535,47 +308,47 @@ static struct sample find_sample(const struct pt_dataset *dataset, int64_t numbe
 }
 
 /* Fills `count` values, in which padding is never trained and otherwise repeats the sample. */
-static int read_packed(struct sample sample, enum chain_values what, int64_t count, int32_t *values,
-                       struct pt_error *error)
+static int read_packed(struct sample sample, enum pt_chain_values what, int64_t count,
+                       int vocabulary, int32_t *values, struct pt_error *error)
 {
-    const struct chain *chain = sample.chain;
+    const struct pt_chain *chain = sample.chain;
     int64_t used = 0;
     struct pt_packed one;
     for (int i = 0; pt_packing_get(&chain->packing, sample.index, i, sample.key, &one); i++) {
         int32_t *to = values + used;
-        if (what == POSITIONS)
+        if (what == PT_CHAIN_POSITIONS)
             for (int32_t position = 0; position < one.length; position++)
                 to[position] = position;
-        else if (read_chain(chain, what, one.start + (what == MASK), one.length - (what == MASK),
-                            chain->dataset->vocabulary, to, error))
+        else if (pt_chain_read(chain, what, one.start + (what == PT_CHAIN_MASK),
+                               one.length - (what == PT_CHAIN_MASK), vocabulary, to, error))
             return -1;
         /* A last token's target would be the next conversation's first. */
-        if (what == MASK)
+        if (what == PT_CHAIN_MASK)
             to[one.length - 1] = PT_IGNORED_TARGET;
         used += one.length;
     }
     for (int64_t i = used; i < count; i++)
-        values[i] = what == MASK ? PT_IGNORED_TARGET : values[i - used];
+        values[i] = what == PT_CHAIN_MASK ? PT_IGNORED_TARGET : values[i - used];
     return 0;
 }
 
 /* A sample has one token more than positions: the last target. */
-static int read_sample(const struct pt_dataset *dataset, enum chain_values what, int64_t number,
+static int read_sample(const struct pt_dataset *dataset, enum pt_chain_values what, int64_t number,
                        int32_t *values, struct pt_error *error)
 {
     struct sample sample = find_sample(dataset, number);
-    int64_t seq = dataset->info.seq, count = seq + (what == TOKENS);
+    int64_t seq = dataset->info.seq, count = seq + (what == PT_CHAIN_TOKENS);
     if (dataset->conversations)
-        return read_packed(sample, what, count, values, error);
-    return read_chain(sample.chain, what, sample.index * seq, count, dataset->vocabulary, values,
-                      error);
+        return read_packed(sample, what, count, dataset->vocabulary, values, error);
+    return pt_chain_read(sample.chain, what, sample.index * seq, count, dataset->vocabulary, values,
+                         error);
 }
 
 int pt_dataset_read(struct pt_dataset *dataset, int64_t number, int32_t *tokens,
                     struct pt_error *error)
 {
     if (dataset->info.sources > 0)
-        return read_sample(dataset, TOKENS, number, tokens, error);
+        return read_sample(dataset, PT_CHAIN_TOKENS, number, tokens, error);
     uint64_t key = key_of(dataset, (uint64_t)number);
     for (int i = 0; i <= dataset->info.seq; i++)
         tokens[i] = (int32_t)(pt_mix64(key + i) % dataset->vocabulary);
@@ -586,7 +359,7 @@ int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_
                               struct pt_error *error)
 {
     if (dataset->info.sources > 0)
-        return read_sample(dataset, POSITIONS, number, positions, error);
+        return read_sample(dataset, PT_CHAIN_POSITIONS, number, positions, error);
     uint64_t key = ~key_of(dataset, (uint64_t)number);
     for (int i = 0; i < dataset->info.seq; i++) {
         bool starts = i == 0 || pt_mix64(key + i) % (dataset->info.seq - 1) < RANDOM_DOCUMENTS - 1;
@@ -598,7 +371,7 @@ int pt_dataset_read_positions(struct pt_dataset *dataset, int64_t number, int32_
 int pt_dataset_mask_targets(struct pt_dataset *dataset, int64_t number, int32_t *targets,
                             struct pt_error *error)
 {
-    return dataset->conversations ? read_sample(dataset, MASK, number, targets, error) : 0;
+    return dataset->conversations ? read_sample(dataset, PT_CHAIN_MASK, number, targets, error) : 0;
 }
 
 int64_t pt_dataset_advance(const struct pt_dataset *dataset, int64_t first, int batch,

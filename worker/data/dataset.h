@@ -3,17 +3,12 @@
 #define PENTAD_WORKER_DATA_DATASET_H
 
 #include "kernels/collective.h"
+#include "worker/data/chain.h"
 #include "worker/data/order.h"
-#include "worker/data/packing.h"
-#include "worker/data/sources.h"
-#include "worker/data/tokens.h"
 
 struct pt_dataset;
 
-enum {
-    PT_VERIFIED_BYTES = 64 << 20, /* which take a fraction of a second to read */
-    PT_OPEN_SHARDS = 128,
-};
+enum { PT_VERIFIED_BYTES = 64 << 20 }; /* which take a fraction of a second to read */
 
 struct pt_dataset_options {
     /* The data set takes its sources over. With NULL or none, the tokens are random. */

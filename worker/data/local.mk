@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
 	common/disk.c common/disk.h \
 	worker/data/bare_tokens.c \
+	worker/data/chain.c worker/data/chain.h \
 	worker/data/conversations.c worker/data/conversations.h \
 	worker/data/dataset.c worker/data/dataset.h \
 	worker/data/megatron.c \

@@ -243,8 +243,7 @@ static bool may_be_conversations(const struct pt_options *options)
 {
     struct pt_listing listing;
     struct pt_error ignored;
-    bool may = !pt_listing_make(options->data ? &options->sources : &options->eval_sources, true,
-                                &listing, &ignored) &&
+    bool may = !pt_listing_make(&options->sources, true, &listing, &ignored) &&
                pt_conversations_guess(&listing) != PT_PLAIN;
     pt_listing_free(&listing);
     return may;
@@ -257,9 +256,8 @@ int pt_inputs_settle(struct pt_trainer *trainer, struct pt_workload *job, struct
     if (pt_broadcast(peers, "data", "early", &early, sizeof early, error) ||
         (early && open_inputs(trainer, job, true, error)))
         return -1;
-    const struct pt_dataset *first = trainer->options->data ? trainer->dataset : trainer->held_out;
-    if (first && pt_dataset_describe(first).packed.conversations) {
-        job->seq = pt_dataset_describe(first).seq;
+    if (trainer->dataset && pt_dataset_describe(trainer->dataset).packed.conversations) {
+        job->seq = pt_dataset_describe(trainer->dataset).seq;
         job->document_mask = true;
     }
     return 0;

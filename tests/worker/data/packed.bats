@@ -76,6 +76,8 @@ summed_loss() {
     run -0 "${train[@]}" --epochs 2 --checkpoint saves --metrics parts.jsonl
     [[ $output == *records:*'--seq 64'* ]]
     same_metrics parts.jsonl whole.jsonl 0
+    # Two epochs of tokens that take two bytes each.
+    [[ $(jq -s last.tokens_seen parts.jsonl) == "$(stat -c %s "$BATS_FILE_TMPDIR/chats.bin")" ]]
 }
 
 @test "sources of conversations mix with each other, and not with other data" {
