@@ -308,8 +308,8 @@ struct pt_embed_backward {
     int first_id;
 };
 
-/* A row with this target has a loss of 0, and no gradient. */
-enum { PT_IGNORED_TARGET = -1 };
+/* A row with this target has a loss of 0 and no gradient, as in PyTorch. */
+enum { PT_IGNORED_TARGET = -100 };
 
 /* One rank's slice of the vocabulary. */
 struct pt_logits {

@@ -14,14 +14,14 @@ static const double least_fill = 0.97;
 /* Lengths are log-normal, as those of published chat data nearly are. */
 static const struct mix {
     const char *name;
-    int32_t count;
     double median, sigma;
+    int32_t count;
     int seq; /* 0 for the default */
 } mixes[] = {
-    {"short", 1000, 60, 0.5, 0},     {"alike", 10000, 700, 0.2, 0},
-    {"chat", 10000, 400, 0.9, 0},    {"chat", 10000, 400, 0.9, 1024},
-    {"chat", 10000, 400, 0.9, 8192}, {"reasoning", 100000, 5000, 0.8, 0},
-    {"chat", MOST, 400, 0.9, 0},
+    {"short", 60, 0.5, 1000, 0},     {"alike", 700, 0.2, 10000, 0},
+    {"chat", 400, 0.9, 10000, 0},    {"chat", 400, 0.9, 10000, 1024},
+    {"chat", 400, 0.9, 10000, 8192}, {"reasoning", 5000, 0.8, 100000, 0},
+    {"chat", 400, 0.9, MOST, 0},
 };
 
 static double uniform(uint64_t number)

@@ -199,7 +199,7 @@ static int load(const struct pt_dataset_options *options, struct pt_dataset *dat
     if (options->seq < 1)
         return pt_refuse(error, "seq is %d; use at least 1", options->seq);
     int count = options->listing ? options->listing->count : 0;
-    if (count == 0) {
+    if (count < 1) {
         dataset->info.samples = INT32_MAX;
         dataset->info.tokens = dataset->info.samples * options->seq + 1;
         return 0;
