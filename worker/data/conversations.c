@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,32 +44,6 @@ enum pt_guess pt_conversations_guess(const struct pt_listing *listing)
     bool masked = pt_ends_with(path, ".bin") && !pt_tokens_beside(path, ".mask", mask, &too_long) &&
                   pt_path_exists(mask);
     return masked ? PT_LIKELY_CONVERSATIONS : PT_PLAIN;
-}
-
-int pt_conversations_describe(struct pt_tokens *tokens, const char *record, struct pt_error *error)
-{
-    json_t *json = json_loads(record, 0, NULL);
-    bool conversations = json_is_true(json_object_get(json, "conversations"));
-    json_decref(json);
-    if (!conversations)
-        return 0;
-    tokens->array.format = PT_TOKENS_CONVERSATIONS;
-    char mask[PATH_MAX];
-    if (pt_tokens_beside(tokens->file.path, ".mask", mask, error))
-        return -1;
-    if (!pt_path_exists(mask))
-        return pt_refuse(error,
-                         "%s has conversations, but %s, which says what is trained, is missing; "
-                         "copy it too, or tokenize the data again",
-                         tokens->file.path, mask);
-    if (pt_file_open(mask, O_RDONLY, &tokens->mask, error))
-        return -1;
-    if (tokens->mask.size != pt_ceil_div(tokens->array.count, 8))
-        return pt_refuse(error,
-                         "%s has %" PRId64 " bytes, which is not a bit for each of %" PRId64
-                         " tokens; copy or tokenize the data again",
-                         mask, tokens->mask.size, tokens->array.count);
-    return 0;
 }
 
 static int append(const char *index, const int32_t *lengths, int64_t more, int64_t tokens,

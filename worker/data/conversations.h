@@ -14,9 +14,6 @@ enum pt_guess { PT_PLAIN, PT_PERHAPS_CONVERSATIONS, PT_LIKELY_CONVERSATIONS };
 /* From a glance at the first file, before anything is tokenized. */
 enum pt_guess pt_conversations_guess(const struct pt_listing *listing);
 
-/* If the index's record says that these are conversations, sets the format and opens the mask. */
-int pt_conversations_describe(struct pt_tokens *tokens, const char *record, struct pt_error *error);
-
 /* Appends to `list` those of a .bin of so many tokens, each with one trained token for now. */
 int pt_conversations_list(const char *path, int64_t tokens, struct pt_conversation **list,
                           int64_t *count, struct pt_error *error);

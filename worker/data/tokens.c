@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,6 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
-#include "worker/data/conversations.h"
 
 #define SECOND INT64_C(1000000000)
 
@@ -362,6 +362,34 @@ static int open_files(const char *path, struct pt_tokens *tokens, struct pt_erro
     return pt_path_exists(index) ? pt_file_open(index, O_RDONLY, &tokens->index.file, error) : 0;
 }
 
+/* If the index's record says that these are conversations, sets the format and opens the mask. */
+static int describe_conversations(struct pt_tokens *tokens, const char *record,
+                                  struct pt_error *error)
+{
+    json_t *json = json_loads(record, 0, NULL);
+    bool conversations = json_is_true(json_object_get(json, "conversations"));
+    json_decref(json);
+    if (!conversations)
+        return 0;
+    tokens->array.format = PT_TOKENS_CONVERSATIONS;
+    char mask[PATH_MAX];
+    if (pt_tokens_beside(tokens->file.path, ".mask", mask, error))
+        return -1;
+    if (!pt_path_exists(mask))
+        return pt_refuse(error,
+                         "%s has conversations, but %s, which says what is trained, is missing; "
+                         "copy it too, or tokenize the data again",
+                         tokens->file.path, mask);
+    if (pt_file_open(mask, O_RDONLY, &tokens->mask, error))
+        return -1;
+    if (tokens->mask.size != pt_ceil_div(tokens->array.count, 8))
+        return pt_refuse(error,
+                         "%s has %" PRId64 " bytes, which is not a bit for each of %" PRId64
+                         " tokens; copy or tokenize the data again",
+                         mask, tokens->mask.size, tokens->array.count);
+    return 0;
+}
+
 static int describe(struct pt_tokens *tokens, const struct pt_token_survey *survey,
                     struct pt_error *error)
 {
@@ -376,7 +404,7 @@ static int describe(struct pt_tokens *tokens, const struct pt_token_survey *surv
     failed = failed ||
              (meanings && (record || !index->path) &&
               pt_vocabulary_admit(meanings, file->path, record, error)) ||
-             (record && pt_conversations_describe(tokens, record, error));
+             (record && describe_conversations(tokens, record, error));
     free(record);
     return failed ? -1 : 0;
 }
