@@ -60,6 +60,8 @@ above() {
     use_captures
     set -- --nodes 8:dgx-h100 "${SMALL[@]}"
     for layout in tp=4,pp=4,$SIZES tp=4,pp=4,vpp=2,stack=pentad,$SIZES; do
+        # Our worker's own split is even only if the head is light.
+        [[ $layout != *pentad* ]] || set -- --nodes 8:dgx-h100 --model data/models/llama-2-7b.json
         local parts='.prediction | [.step_seconds, .peak_memory_gib, .mfu]'
         same "$(query "$parts" plan --layout "$layout,split=8x4,shares=1x4" "$@")" \
             "$(query "$parts" plan --layout "$layout" "$@")"
