@@ -35,7 +35,7 @@ model_libmodel_la_SOURCES = \
 	model/portable.c model/portable.h \
 	model/schedule.c model/schedule.h \
 	model/shard.c model/shard.h \
-	model/split.c model/split.h \
+	model/split.c \
 	model/tensors.c model/tensors.h \
 	model/timeline.c model/timeline.h
 model_libmodel_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)

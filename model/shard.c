@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
-#include "model/split.h"
 
 enum {
     VOCABULARY_MULTIPLE = 64, /* whole tiles for the largest matmul in the model */

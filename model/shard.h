@@ -62,6 +62,16 @@ int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *err
 /* If all ranks of an expert group choose one rank's experts, its queue still has 32-bit places. */
 int pt_workload_check_expert_queue(const struct pt_workload *job, struct pt_error *error);
 
+/*
+ * Without split=: the layers in each of the stages * vpp chunks, in the model's order, so that
+ * stages have about equal FLOPs. Each has at least one, if there are enough. It takes time linear
+ * in the layers.
+ */
+struct pt_partition pt_default_split(const struct pt_model *model, int seq, int stages, int vpp);
+
+/* The layers in all of one stage's chunks. */
+int pt_stage_layers(const struct pt_partition *chunks, int stages, int stage);
+
 /* The model's layers that make up one of the stage's chunks. */
 struct pt_span pt_chunk_layers(const struct pt_shard *shard, int chunk);
 

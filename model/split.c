@@ -1,4 +1,5 @@
-#include "model/split.h"
+/* How the layers are divided among a pipeline's stages when no split= says how. */
+#include "model/shard.h"
 
 #include <math.h>
 

@@ -4,7 +4,6 @@
 
 #include "common/arithmetic.h"
 #include "common/load_balance.h"
-#include "model/split.h"
 #include "planner/cost/cost_model.h"
 #include "planner/cost/network.h"
 #include "planner/cost/terms.h"

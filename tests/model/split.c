@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "common/arithmetic.h"
-#include "model/split.h"
 #include "model/tensors.h"
 #include "tests/common/scratch.h"
 #include "tests/model/configs.h"

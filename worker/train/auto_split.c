@@ -9,7 +9,6 @@
 #include "common/load_balance.h"
 #include "model/groups.h"
 #include "model/memory.h"
-#include "model/split.h"
 #include "topology/layout/grid.h"
 #include "topology/layout/spec.h"
 
