@@ -18,6 +18,8 @@ enum pt_schedule_kind {
     PT_SCHEDULE_COUNT,
 };
 
+enum { PT_MAX_LORA_RANK = 1024 };
+
 /* As in the layout spec. */
 const char *pt_recompute_name(enum pt_recompute recompute);
 const char *pt_schedule_name(enum pt_schedule_kind schedule);

@@ -71,6 +71,8 @@ void pt_bytes_sent(const struct pt_shard *shard, const struct pt_parameters *par
     /* Once a step: the gradients that are stored whole, and then the weights that are. */
     for (int i = 0; i < parameters->bucket_count; i++) {
         const struct pt_bucket *bucket = &parameters->buckets[i];
+        if (bucket->update == PT_FROZEN)
+            continue;
         bool all_reduced = !pt_bucket_is_cut(bucket, bucket->state);
         if (!pt_bucket_is_cut(bucket, bucket->gradients))
             add(&sent[PT_DP], others_parts(bucket, PT_FP32), 1 + all_reduced);

@@ -53,6 +53,15 @@ int pt_model_compare(const struct pt_model *a, const struct pt_model *b, struct 
          strcmp(pt_family_of(a)->architecture, pt_family_of(b)->architecture) != 0))
         return pt_refuse(error, "the models differ in model_type (%s and %s); give the same model",
                          pt_model_type(a), pt_model_type(b));
+    if (a->lora.rank != b->lora.rank)
+        return pt_refuse(error,
+                         "the models differ in the rank of --lora (%d and %d); give the same, or "
+                         "another --checkpoint",
+                         a->lora.rank, b->lora.rank);
+    if (a->lora.alpha != b->lora.alpha || a->lora.targets != b->lora.targets)
+        return pt_refuse(error,
+                         "the models differ in %s; leave it out, or give another --checkpoint",
+                         a->lora.alpha != b->lora.alpha ? "--lora-alpha" : "--lora-targets");
     for (int layer = 0; layer < a->layers; layer++)
         if (compare_layer(a, b, layer, error))
             return -1;

@@ -128,9 +128,33 @@ static struct pt_storage store_as(const struct pt_model *model, const struct pt_
     return storage;
 }
 
+const char *pt_hf_module(const struct pt_model *model, const char *ours, bool fused)
+{
+    return find(model, fused ? fused_names : NULL, ours).theirs;
+}
+
+/* Matrices that are joined have one A, and their Bs are concatenated. */
+static struct pt_storage store_factor(const struct pt_model *model, struct pt_canonical tensor)
+{
+    const char *module = pt_hf_module(model, tensor.name, true);
+    struct pt_storage storage = {"base_model.model.", .dimensions = 2, .shape = tensor.shape};
+    spell(module, tensor, &storage);
+    pt_append(storage.name, sizeof storage.name, ".lora_%c.weight",
+              tensor.factor == PT_LORA_A ? 'A' : 'B');
+    if (!strchr(module, '#'))
+        return storage;
+    int experts = concatenate(model, fused_names, module, tensor.name,
+                              pt_model_unit(model, tensor.layer), &storage);
+    if (tensor.factor == PT_LORA_A)
+        storage.shape = tensor.shape;
+    storage.first_output += tensor.expert * storage.shape.rows;
+    storage.shape.rows *= pt_max(experts, 1);
+    return storage;
+}
+
 struct pt_storage pt_usual_storage_of(const struct pt_model *model, struct pt_canonical tensor)
 {
-    return store_as(model, NULL, tensor);
+    return tensor.factor ? store_factor(model, tensor) : store_as(model, NULL, tensor);
 }
 
 struct pt_storage pt_fused_storage_of(const struct pt_model *model, struct pt_canonical tensor)

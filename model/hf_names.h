@@ -4,7 +4,7 @@
 
 #include "model/tensors.h"
 
-enum { PT_TENSOR_NAME_SIZE = 96 };
+enum { PT_TENSOR_NAME_SIZE = 112 };
 
 struct pt_storage {
     char name[PT_TENSOR_NAME_SIZE];
@@ -17,6 +17,7 @@ struct pt_storage {
     bool always_fp32; /* as the bias that balances experts is, whose steps bf16 would lose */
 };
 
+/* LoRA's factors have PEFT's names, but those of experts simply lie one under another. */
 struct pt_storage pt_usual_storage_of(const struct pt_model *model, struct pt_canonical tensor);
 
 /*
@@ -24,6 +25,12 @@ struct pt_storage pt_usual_storage_of(const struct pt_model *model, struct pt_ca
  * experts alone: a layer's experts are stacked, and their gate and up projections joined.
  */
 struct pt_storage pt_fused_storage_of(const struct pt_model *model, struct pt_canonical tensor);
+
+/*
+ * The path of the module that holds one of our parameters, with # for the layer and * for the
+ * expert. With `fused`, a layer's experts are stacked.
+ */
+const char *pt_hf_module(const struct pt_model *model, const char *ours, bool fused);
 
 /* Its transformers class, such as LlamaForCausalLM. */
 const char *pt_model_architecture(const struct pt_model *model);

@@ -24,6 +24,7 @@ model_libmodel_la_SOURCES = \
 	model/family.h \
 	model/groups.c model/groups.h \
 	model/hf_names.c model/hf_names.h \
+	model/lora.c model/lora.h \
 	model/memory.c model/memory.h \
 	model/model.h \
 	model/modules/attention.c model/modules/attention.h \

@@ -53,6 +53,11 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
     bool reads_batch = shard->first_stage || shard->last_stage || job->document_mask;
     int64_t batch = reads_batch ? (int64_t)shard->micro_batches * pt_batch_rows(job) : 0;
     int layers = shard->chunk_layers;
+    int64_t capacity = shard->expert_capacity, adapted = pt_max(tokens, capacity);
+    int64_t inner = PT_MOST_FUSED * pt_round_up(job->model.lora.rank, PT_WIDTH_MULTIPLE);
+    int64_t term =
+        inner ? pt_max(hidden, 2 * pt_round_up(job->model.specs[0].mlp.width, PT_WIDTH_MULTIPLE))
+              : 0;
     const struct {
         struct pt_buffer_spec spec;
         int layers, copies;
@@ -69,6 +74,9 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
         [PT_ALL_TOKENS].spec = {PT_SCRATCH, job->dtype, all, hidden},
         [PT_ALL_GRADIENTS].spec = {PT_SCRATCH, job->dtype, all, hidden},
         [PT_PARTIAL_SUMS].spec = {PT_SCRATCH, job->dtype, all, hidden},
+        [PT_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
+        [PT_D_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
+        [PT_LORA_TERM].spec = {PT_SCRATCH, job->dtype, capacity, term},
         [PT_TOKEN_LOSSES].spec = {PT_SCRATCH, PT_FP32, 1, tokens},
         [PT_BATCH].spec = {PT_SCRATCH, PT_INT32, batch, tokens},
         [PT_TOTALS].spec = {PT_SCRATCH, PT_FP32, 1, PT_TOTAL_COUNT},

@@ -20,6 +20,9 @@ enum pt_shared_buffer {
     PT_ALL_TOKENS, /* "all": gathered from the tensor group */
     PT_ALL_GRADIENTS,
     PT_PARTIAL_SUMS,
+    PT_LORA_INNER, /* between an adapter's two matmuls */
+    PT_D_LORA_INNER,
+    PT_LORA_TERM, /* what experts' adapters add */
     PT_TOKEN_LOSSES,
     PT_BATCH,  /* pt_batch_rows() for each micro-batch */
     PT_TOTALS, /* one column for each pt_total */

@@ -112,6 +112,14 @@ struct pt_quantization {
     int block_rows, block_cols; /* of the weights that share a scale */
 };
 
+/* With a rank, all weights are frozen, and each target W acts as W + (alpha / rank) * B A. */
+struct pt_lora {
+    int rank;
+    double alpha;
+    uint32_t targets; /* a bit for each of pt_linears */
+    uint32_t joined;  /* likewise: those that share the A of the one before */
+};
+
 /*
  * It holds no pointer, since ranks send it to each other. Here and above, a multiplier, divisor,
  * scale or amplitude of 0 stands for 1.
@@ -148,6 +156,7 @@ struct pt_model {
     bool scaled_init;      /* what adds to the residual stream starts sqrt(2 * layers) smaller */
     double balance_weight; /* router_aux_loss_coef */
     struct pt_quantization quantization;
+    struct pt_lora lora; /* the run's choice, and not the config's */
     /* The refusal of a feature that the worker lacks and that costs nothing; "" for none. */
     char unsupported[320];
 };

@@ -30,15 +30,15 @@ struct pt_segment {
 };
 
 struct pt_bucket {
-    enum pt_update_rule
-        update; /* if it is not PT_TRAINED, the bucket is one parameter, never cut */
+    enum pt_update_rule update;
+    bool fp32; /* a balancing bias: one parameter, stored apart and never cut */
     enum pt_replica_group group;
     int replicas;            /* the size of that group */
     struct pt_extent extent; /* that many aligned parts */
     int64_t decay_end;       /* matrices lie before this offset; norms and biases after it */
-    /* Where the rank stores it, in an array of each kind: one part, or all. */
+    /* Where the rank stores it, in an array of each kind: one part, all, or if frozen none. */
     struct pt_extent weights, gradients, state;
-    int64_t buffer_offset; /* in a ZeRO buffer, if its gradients are cut */
+    int64_t weight_offset, gradient_offset; /* in a ZeRO buffer of each kind, if they are cut */
     struct pt_span segments;
 };
 
@@ -50,20 +50,33 @@ struct pt_parameter {
     bool written_whole;    /* one matmul makes a micro-batch's whole gradient */
 };
 
+/* Where a slot's adapter lies. Those of fused slots have their As stacked under the first one's. */
+struct pt_adapter_plan {
+    struct pt_parameter a, b;
+    int a_slot, weight_slot; /* that hold its A, and its weight */
+    struct pt_extent inner;  /* its rows of that A; with experts, all of them */
+    int64_t first_of_weight; /* the first such row of any slot that is fused into that weight */
+    int64_t first_output;    /* its first row of the weight */
+};
+
 struct pt_unit {
     struct pt_unit_spec spec;
     struct pt_span buckets;
     struct pt_parameter weights[PT_UNIT_SLOTS], biases[PT_UNIT_SLOTS];
+    struct pt_adapter_plan *adapters; /* for each slot; NULL without LoRA */
 };
 
 struct pt_parameters {
     struct pt_unit *units;
     struct pt_bucket *buckets;
     struct pt_segment *segments;
+    struct pt_adapter_plan *adapters;
     int unit_count, bucket_count, segment_count;
     /* In elements: the flat array, the three that are stored, and a ZeRO buffer of each kind. */
     int64_t size, weight_size, gradient_size, state_size, weight_buffer, gradient_buffer;
-    int64_t balanced_size; /* the PT_BALANCED weights are stored apart, in fp32 */
+    int64_t balanced_size; /* of the fp32 buckets */
+    /* Among the gradients: two rows for those of frozen norms, which their kernels cannot skip. */
+    struct pt_extent discarded;
 };
 
 /* Free the result even if this fails. */
@@ -74,7 +87,7 @@ void pt_parameters_free(struct pt_parameters *parameters);
 /* Whether `stored`, one of the bucket's three extents, holds only a part of it. */
 static inline bool pt_bucket_is_cut(const struct pt_bucket *bucket, struct pt_extent stored)
 {
-    return stored.count < bucket->extent.count;
+    return stored.count && stored.count < bucket->extent.count;
 }
 
 /* The part that the group's member number `member` owns. */

@@ -41,12 +41,54 @@ struct pt_unit_spec pt_model_unit(const struct pt_model *model, int position)
     return unit;
 }
 
+const char *const pt_linears[PT_LINEARS] = {
+    "attention.query",
+    "attention.key",
+    "attention.value",
+    "attention.output",
+    "attention.query_down",
+    "attention.kv_down",
+    "attention.query_up",
+    "attention.kv_up",
+    "mlp.gate",
+    "mlp.up",
+    "mlp.down",
+    "experts.gate",
+    "experts.up",
+    "experts.gate_up",
+    "experts.down",
+    "shared.gate",
+    "shared.up",
+    "shared.down",
+    "head",
+};
+
+int pt_linear_number(const char *name)
+{
+    for (int i = 0; i < PT_LINEARS; i++)
+        if (!strcmp(name, pt_linears[i]))
+            return i;
+    return -1;
+}
+
+static void declare_adapter(const struct pt_lora *lora, struct pt_parameter_spec *slot)
+{
+    int linear = slot->rows ? pt_linear_number(slot->name) : -1;
+    if (linear < 0 || !(lora->targets >> linear & 1))
+        return;
+    slot->lora_rank = lora->rank;
+    slot->lora_joined = lora->joined >> linear & 1;
+}
+
 void pt_unit_declare(const struct pt_model *model, const struct pt_unit_spec *unit,
                      struct pt_parameter_spec slots[PT_UNIT_SLOTS])
 {
     memset(slots, 0, PT_UNIT_SLOTS * sizeof *slots);
-    for (int i = 0; i < unit->module_count; i++, slots += PT_MODULE_PARAMETERS)
-        pt_modules[unit->modules[i]]->parameters(model, &model->specs[unit->spec], slots);
+    for (int i = 0; i < unit->module_count; i++)
+        pt_modules[unit->modules[i]]->parameters(model, &model->specs[unit->spec],
+                                                 slots + (ptrdiff_t)i * PT_MODULE_PARAMETERS);
+    for (int i = 0; model->lora.rank && i < PT_UNIT_SLOTS; i++)
+        declare_adapter(&model->lora, &slots[i]);
 }
 
 struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, bool bias, int layer,
@@ -54,13 +96,25 @@ struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, b
 {
     struct pt_shape shape = {bias && !parameter->bias ? 0 : parameter->rows,
                              bias ? 1 : parameter->cols};
-    return (struct pt_canonical){parameter->name,  bias, layer, expert, parameter->kind, shape,
-                                 parameter->update};
+    return (struct pt_canonical){
+        parameter->name,   bias,        layer, expert, parameter->kind, shape,
+        parameter->update, PT_NO_FACTOR};
 }
 
-int pt_canonical_each(const struct pt_model *model,
-                      int (*visit)(void *context, struct pt_canonical, struct pt_error *),
-                      void *context, struct pt_error *error)
+struct pt_canonical pt_factor_of(const struct pt_parameter_spec *parameter,
+                                 enum pt_lora_factor factor, int layer, int expert)
+{
+    int rank = parameter->lora_rank;
+    struct pt_shape shape = {rank ? parameter->rows : 0, rank};
+    if (factor == PT_LORA_A)
+        shape = (struct pt_shape){parameter->lora_joined ? 0 : rank, parameter->cols};
+    return (struct pt_canonical){parameter->name, false, layer,           expert,
+                                 PT_LINEAR,       shape, .factor = factor};
+}
+
+static int each(const struct pt_model *model, bool adapters,
+                int (*visit)(void *context, struct pt_canonical, struct pt_error *), void *context,
+                struct pt_error *error)
 {
     for (int position = -1; position <= model->layers; position++) {
         struct pt_unit_spec unit = pt_model_unit(model, position);
@@ -68,13 +122,29 @@ int pt_canonical_each(const struct pt_model *model,
         pt_unit_declare(model, &unit, slots);
         for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++) {
             for (int i = 0; !slot->tied && i < 2 * pt_max(slot->experts, 1); i++) {
-                struct pt_canonical tensor = pt_canonical_of(slot, i % 2, unit.layer, i / 2);
+                struct pt_canonical tensor =
+                    adapters ? pt_factor_of(slot, PT_LORA_A + i % 2, unit.layer, i / 2)
+                             : pt_canonical_of(slot, i % 2, unit.layer, i / 2);
                 if (tensor.shape.rows && visit(context, tensor, error))
                     return -1;
             }
         }
     }
     return 0;
+}
+
+int pt_canonical_each(const struct pt_model *model,
+                      int (*visit)(void *context, struct pt_canonical, struct pt_error *),
+                      void *context, struct pt_error *error)
+{
+    return each(model, false, visit, context, error);
+}
+
+int pt_changing_each(const struct pt_model *model,
+                     int (*visit)(void *context, struct pt_canonical, struct pt_error *),
+                     void *context, struct pt_error *error)
+{
+    return each(model, model->lora.rank, visit, context, error);
 }
 
 uint64_t pt_tensor_number(const char *name)
@@ -115,19 +185,23 @@ struct pt_counts pt_unit_counts(const struct pt_model *model, struct pt_unit_spe
     for (const struct pt_parameter_spec *slot = slots; slot < slots + PT_UNIT_SLOTS; slot++) {
         if (slot->update != PT_TRAINED)
             continue;
-        double each = (double)slot->rows * (double)(slot->cols + slot->bias);
-        double used = each * (slot->experts ? layer->mlp.top_k : 1);
-        counts.flops += slot->kind == PT_TABLE ? 0 : 2 * used;
+        double size = (double)slot->rows * (double)(slot->cols + slot->bias);
+        double used = size * (slot->experts ? layer->mlp.top_k : 1);
+        double adapter =
+            (double)slot->lora_rank * (double)(slot->rows + (slot->lora_joined ? 0 : slot->cols));
+        /* Backward is twice forward, but for the gradient of a frozen weight. */
+        counts.flops += slot->kind == PT_TABLE ? 0 : (model->lora.rank ? 4 : 6) * used;
+        counts.flops += 6 * adapter * (slot->experts ? layer->mlp.top_k : 1);
+        counts.adapters += adapter * (double)pt_max(slot->experts, 1);
         if (slot->tied)
             continue;
-        counts.parameters += each * (double)pt_max(slot->experts, 1);
-        counts.routed += each * slot->experts;
+        counts.parameters += size * (double)pt_max(slot->experts, 1);
+        counts.routed += size * slot->experts;
         counts.active += used;
     }
     for (int i = 0; i < unit.module_count; i++)
         if (pt_modules[unit.modules[i]]->flops)
-            counts.flops += pt_modules[unit.modules[i]]->flops(layer, seq);
-    counts.flops *= 3; /* backward is twice forward */
+            counts.flops += 3 * pt_modules[unit.modules[i]]->flops(layer, seq);
     return counts;
 }
 
@@ -140,6 +214,7 @@ struct pt_counts pt_model_counts(const struct pt_model *model, int seq)
         all.parameters += repeats * unit.parameters;
         all.routed += repeats * unit.routed;
         all.active += repeats * unit.active;
+        all.adapters += repeats * unit.adapters;
         all.flops += repeats * unit.flops;
     }
     return all;

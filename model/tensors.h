@@ -50,6 +50,15 @@ struct pt_shape {
     int64_t rows, cols;
 };
 
+enum pt_lora_factor { PT_NO_FACTOR, PT_LORA_A, PT_LORA_B }; /* [rank, inputs], [outputs, rank] */
+
+/* The parameters that may have adapters. Checkpoints record bits by these numbers. */
+enum { PT_LINEARS = 19 };
+extern const char *const pt_linears[PT_LINEARS];
+
+/* -1 for any other name. */
+int pt_linear_number(const char *name);
+
 /* A tensor as the mathematics has it: never split, fused, padded or transposed. */
 struct pt_canonical {
     const char *name; /* with the next three, its key */
@@ -58,15 +67,25 @@ struct pt_canonical {
     enum pt_parameter_kind kind;
     struct pt_shape shape;
     enum pt_update_rule update;
+    enum pt_lora_factor factor; /* of that parameter's adapter, and then part of the key */
 };
 
 struct pt_canonical pt_canonical_of(const struct pt_parameter_spec *parameter, bool bias, int layer,
                                     int expert);
 
+/* It has no rows if the parameter has no such factor of its own. */
+struct pt_canonical pt_factor_of(const struct pt_parameter_spec *parameter,
+                                 enum pt_lora_factor factor, int layer, int expert);
+
 /* Calls `visit` for each tensor, until one call fails. A tied head is none: it is the embedding. */
 int pt_canonical_each(const struct pt_model *model,
                       int (*visit)(void *context, struct pt_canonical, struct pt_error *),
                       void *context, struct pt_error *error);
+
+/* Likewise for those that training changes: under LoRA the adapters, and otherwise the same. */
+int pt_changing_each(const struct pt_model *model,
+                     int (*visit)(void *context, struct pt_canonical, struct pt_error *),
+                     void *context, struct pt_error *error);
 
 /*
  * A name as a number, from which its initial weights follow. Those that checkpoints of format 1
@@ -78,8 +97,9 @@ uint64_t pt_tensor_number(const char *name);
 /* Reals, so that a model over the limits can be counted too. Within them they are exact. */
 struct pt_counts {
     double parameters;
-    double routed; /* of those, the routed experts' */
-    double active; /* all but the experts that one token is not routed to */
+    double routed;   /* of those, the routed experts' */
+    double active;   /* all but the experts that one token is not routed to */
+    double adapters; /* LoRA's parameters, which are not among those */
     /* For one token, forward and backward, as MFU counts them: without lookups or recomputation. */
     double flops;
 };

@@ -41,6 +41,10 @@ struct pt_options {
     struct pt_adamw_settings adamw;
     double aux_loss, dropout; /* negative if not given */
     double expert_bias_rate;
+    int64_t lora; /* these three are 0 if not given */
+    double lora_alpha;
+    const char *lora_targets;
+    bool merge;
     enum pt_attention_path attention;
     unsigned self_test_size; /* an enum pt_self_test_size */
     bool document_mask, deterministic, no_save;

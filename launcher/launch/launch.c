@@ -66,19 +66,19 @@ static void follow_worker(char *const *words, const struct pt_model *model, stru
     const struct {
         const char *option;
         int *size;
-        int64_t otherwise;
+        int64_t most, otherwise;
     } sizes[] = {
-        {"--seq", &spec->seq, pt_min(PT_WORKER_SEQ, model->positions)},
-        {"--batch", &spec->batch, PT_WORKER_BATCH},
-        {"--mbs", &spec->mbs, 0},
+        {"--seq", &spec->seq, INT_MAX, pt_min(PT_WORKER_SEQ, model->positions)},
+        {"--batch", &spec->batch, INT_MAX, PT_WORKER_BATCH},
+        {"--mbs", &spec->mbs, INT_MAX, 0},
+        {"--lora", &spec->lora, PT_MAX_LORA_RANK, 0},
     };
     for (int i = 0; i < PT_COUNT(sizes); i++) {
         const char *text = value_of(words, sizes[i].option);
         int64_t value;
+        bool given = text && pt_parse_integer(text, 1, sizes[i].most, &value);
         if (!*sizes[i].size)
-            *sizes[i].size =
-                (int)(text && pt_parse_integer(text, 1, INT_MAX, &value) ? value
-                                                                         : sizes[i].otherwise);
+            *sizes[i].size = (int)(given ? value : sizes[i].otherwise);
     }
     const char *recompute = value_of(words, "--recompute");
     if (recompute && !spec->recompute)

@@ -24,8 +24,9 @@ static void embedding_bytes(const struct pt_shard *shard, const struct pt_layer_
                             struct pt_passes passes, int64_t sent[PT_DIMENSION_COUNT])
 {
     (void)layer;
-    (void)passes; /* forward scatters its sums, and backward gathers their gradient */
-    sent[PT_TP] = pt_token_gather_bytes(shard);
+    /* Forward scatters its sums, and backward gathers their gradient unless it is frozen. */
+    if (!passes.weight_gradient || !shard->job.model.lora.rank)
+        sent[PT_TP] = pt_token_gather_bytes(shard);
 }
 
 static void head_parameters(const struct pt_model *model, const struct pt_layer_spec *layer,

@@ -11,6 +11,8 @@
 /* Each module's header names its own parameters and buffers, from 0 up to these. */
 enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 29 };
 
+enum { PT_MOST_FUSED = 3 }; /* parameters in one matmul: queries, keys and values */
+
 enum pt_parameter_kind {
     PT_LINEAR,          /* starts normal, and decays */
     PT_RESIDUAL_LINEAR, /* likewise, and its output joins the residual stream */
@@ -27,6 +29,7 @@ static inline bool pt_is_vector(enum pt_parameter_kind kind)
 enum pt_update_rule {
     PT_TRAINED,  /* by AdamW */
     PT_BALANCED, /* by the experts' load, which stands where its gradient would. It stays in fp32 */
+    PT_FROZEN,   /* under LoRA: it has no gradient and no optimizer state */
 };
 
 /* What tensor ranks divide it by. */
@@ -51,8 +54,11 @@ struct pt_parameter_spec {
     int experts; /* if not 0, there is one for each, and expert ranks divide them */
     /* It is stacked under the one before, for one matmul, wherever the same ranks hold both. */
     bool fused;
-    bool tied; /* it is the parameter of this name that another module declares */
-    enum pt_update_rule update;
+    bool tied;                  /* it is the parameter of this name that another module declares */
+    enum pt_update_rule update; /* without LoRA */
+    /* Modules leave these to pt_unit_declare(). */
+    int lora_rank;    /* 0 if it has no adapter */
+    bool lora_joined; /* its adapter has the A of the one before */
 };
 
 enum pt_lifetime {

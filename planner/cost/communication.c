@@ -230,7 +230,7 @@ struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_
                             const struct pt_work *work)
 {
     struct pt_comm comm = {0};
-    if (terms->model->tied && stage->embedding != stage->head)
+    if (terms->model->tied && stage->embedding != stage->head && !terms->model->lora.rank)
         add_tied(terms, &comm);
     if (terms->resharded && terms->zero == 3)
         return comm;
@@ -246,7 +246,8 @@ struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_
     add_parameters(terms, stage, &comm, terms->zero ? scatter : both(scatter, scatter),
                    passes * work->backward);
     if (terms->zero)
-        add_parameters(terms, stage, &comm, all_parameters(terms, stage, terms->element),
+        add_parameters(terms, stage, &comm,
+                       all_parameters(terms, stage, terms->trained * terms->element),
                        passes * work->forward);
     return comm;
 }

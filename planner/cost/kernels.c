@@ -109,6 +109,16 @@ static double add_linear(const struct pt_terms *terms, struct pt_work *work, dou
     double weights = gemm_seconds(terms, (struct gemm){count, out, in, tokens, written, precision});
     if (!fused)
         weights += memory_seconds(terms, count * in * out * (element + sum));
+    if (terms->model->lora.rank) {
+        /* In the place of the weight's gradient come four pairs of narrow matmuls. */
+        double rank = terms->model->lora.rank;
+        double pair =
+            gemm_seconds(terms, (struct gemm){count, tokens, rank, in, element, precision}) +
+            gemm_seconds(terms, (struct gemm){count, tokens, out, rank, 2 * element, precision});
+        forward += pair;
+        inputs += pair;
+        weights = 2 * pair;
+    }
     if (precision == PT_PRECISION_8) {
         /* An operand is read once more, and written in 8 bits both ways round. */
         forward += pass_seconds(terms, 2 * count * tokens * in);
@@ -355,5 +365,5 @@ double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holdin
                                    held->experts / pt_expert_replicas(terms)
                              : all;
     double cleared = (terms->resharded ? own : all) * terms->gradient;
-    return memory_seconds(terms, own * update_bytes + cleared);
+    return memory_seconds(terms, own * terms->trained * update_bytes + cleared);
 }

@@ -143,7 +143,8 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
     if (terms->profile->ours)
         sharded = worker_sharded(terms, own, table);
     /* Two moments; a master weight; and a copy in fp32 of a gradient that is narrower. */
-    double state = 8 + (terms->element < 4 ? 4 : 0) + (terms->gradient < 4 ? 4 : 0);
+    double state = terms->trained * (8 + (terms->element < 4 ? 4 : 0) +
+                                     (terms->gradient < 4 * terms->trained ? 4 : 0));
 
     struct pt_footprint footprint = {
         .weights = (terms->resharded && terms->zero == 3 ? sharded : all) * terms->element,

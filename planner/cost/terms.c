@@ -126,6 +126,13 @@ static void choose_strategy(struct pt_terms *terms)
         terms->zero >= 2 ? profile->gradient_bytes.sent_sharded : profile->gradient_bytes.sent;
     if (wide || terms->job->loss_scaling)
         terms->gradient = terms->wire = terms->element;
+    terms->trained = 1;
+    if (terms->model->lora.rank) {
+        struct pt_counts counts = pt_model_counts(terms->model, 0);
+        terms->trained = counts.adapters / counts.parameters;
+    }
+    terms->gradient *= terms->trained;
+    terms->wire *= terms->trained;
 }
 
 struct pt_terms pt_terms_of(const struct pt_cost_job *job)

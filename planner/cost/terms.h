@@ -52,6 +52,7 @@ struct pt_terms {
     double mlp_width, shared_width, expert_width, vocabulary; /* its slices */
     struct pt_holding layer;                                  /* the mean of a layer */
 
+    double trained; /* parameters for each of the model's own: 1, or under LoRA far fewer */
     double element, gradient, wire; /* bytes: of a weight or activation; a gradient; one sent */
 };
 

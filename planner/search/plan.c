@@ -7,6 +7,7 @@
 
 #include "common/arithmetic.h"
 #include "common/text.h"
+#include "model/lora.h"
 #include "model/tensors.h"
 #include "topology/layout/stack.h"
 
@@ -406,14 +407,16 @@ int pt_plan_make(struct pt_plan *plan, const struct pt_planner_request *request,
     const struct pt_spec *spec = request->spec;
     *plan =
         (struct pt_plan){.asked = *spec, .assumed_seq = !spec->seq, .assumed_batch = !spec->batch};
+    plan->asked.stack = spec->lora ? PT_STACK_PENTAD : spec->stack;
     int64_t world = 0;
     for (int i = 0; i < request->host_count; i++)
         world += request->hosts[i].tasks;
     if (pt_spec_resolve(&plan->asked, (int)pt_min(world, INT_MAX), error) ||
-        pt_planner_init(&plan->planner, request, error))
+        pt_planner_init(&plan->planner, request, error) ||
+        pt_model_adapt(&plan->planner.model, (struct pt_lora){.rank = spec->lora}, error))
         return -1;
     assume(plan);
-    if (spec->stack == PT_STACK_PENTAD &&
+    if (plan->asked.stack == PT_STACK_PENTAD &&
         pt_worker_check_model(request->model, plan->planner.precision, error)) {
         pt_error_prefix(error, "stack=pentad");
         return -1;

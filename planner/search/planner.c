@@ -171,7 +171,8 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
     bool on_cpus = request->cpu_memory > 0;
     *planner = (struct pt_planner){
         .model = *request->model,
-        .software = pt_software_of(request->calibration, spec->stack),
+        .software =
+            pt_software_of(request->calibration, spec->lora ? PT_STACK_PENTAD : spec->stack),
         .precision = on_cpus || spec->dtype == PT_FP32 ? PT_PRECISION_32
                      : spec->fp8                       ? PT_PRECISION_8
                                                        : PT_PRECISION_16,

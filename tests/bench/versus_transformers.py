@@ -20,6 +20,7 @@ from pathlib import Path
 os.environ["USE_HUB_KERNELS"] = "NO"
 import numpy as np
 import torch
+from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging
 
@@ -38,7 +39,11 @@ def their_steps(work, job, attention, experts):
     model = AutoModelForCausalLM.from_pretrained(
         work / "model", attn_implementation=attention, experts_implementation=experts
     ).train()
-    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, (0.9, 0.95), fused=True)
+    if job.lora:
+        lora = LoraConfig(r=job.lora, lora_alpha=2 * job.lora, target_modules="all-linear")
+        model = get_peft_model(model, lora)
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimizer = torch.optim.AdamW(trained, 3e-4, (0.9, 0.95), fused=True)
     samples = torch.from_numpy(np.fromfile(work / "tokens.bin", "<i4")[HEADER:]).long()
     samples = samples.unfold(0, job.seq + 1, job.seq)
     losses, seconds = [], []
@@ -48,7 +53,7 @@ def their_steps(work, job, attention, experts):
         logits = model(batch[:, :-1], use_cache=False).logits
         loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(trained, 1.0, foreach=True)
         optimizer.step()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - began)
@@ -60,7 +65,7 @@ def our_steps(work, job):
     command = (
         f"pentad-train --backend cpu --model model --data tokens.bin --no-shuffle --no-save "
         f"--seq {job.seq} --batch {job.batch} --mbs {job.batch} --steps {job.steps + 1} "
-        f"--metrics run.jsonl"
+        f"--metrics run.jsonl {f'--lora {job.lora}' if job.lora else ''}"
     )
     settings = {"LD_PRELOAD": torch_blas(), "OMP_NUM_THREADS": str(job.threads)}
     subprocess.run(
@@ -72,7 +77,8 @@ def our_steps(work, job):
 
 def fastest_implementations(work, job):
     times = {}
-    for choice in itertools.product(("sdpa", "eager"), ("grouped_mm", "eager")):
+    experts = ("grouped_mm", "eager") if "expert" in job.config.read_text() else ("eager",)
+    for choice in itertools.product(("sdpa", "eager"), experts):
         try:
             times[choice] = statistics.median(their_steps(work, job, *choice)[1])
         except ValueError:  # the model lacks it
@@ -85,6 +91,7 @@ def main():
     parser.add_argument("config", type=Path)
     for name, default in {"seq": 512, "batch": 2, "steps": 3, "rounds": 5, "threads": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--lora", type=int, metavar="RANK", help="compare with PEFT")
     job = parser.parse_args()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -9,12 +9,14 @@ EXTRA_DIST += \
 	tests/peers/check_fixtures.py \
 	tests/peers/compare_groups.py \
 	tests/peers/dropout.py \
+	tests/peers/finetune_chat.py \
 	tests/peers/finetune_gpt2.py \
 	tests/peers/frameworks.bats \
 	tests/peers/groups.bats \
 	tests/peers/install \
 	tests/peers/launch_pytorch.py \
 	tests/peers/load_export.py \
+	tests/peers/lora.py \
 	tests/peers/mesh.py \
 	tests/peers/parse_flags.py \
 	tests/peers/random_configs.py \

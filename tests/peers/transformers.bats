@@ -40,6 +40,15 @@ python() {
     python "$BATS_TEST_DIRNAME/chat_template.py"
 }
 
+@test "each family's adapters train as PEFT's do, and PEFT loads them" {
+    python "$BATS_TEST_DIRNAME/lora.py"
+}
+
+@test "fine-tuning a real chat model on four ranks follows transformers and PEFT, and teaches it" {
+    need_mpi_program
+    python "$BATS_TEST_DIRNAME/finetune_chat.py"
+}
+
 # Its times mean nothing beside other tests. Its check that both sides train one model does.
 @test "the comparison of speed with PyTorch is between equal models" {
     jq '.num_hidden_layers = 2 | .vocab_size = 512' "$PENTAD_SRCDIR/tests/bench/smollm2-135m.json" >model.json

@@ -27,6 +27,7 @@ TESTS += tests/worker/oracle.bats
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/worker/dropout.bats tests/worker/families.bats
+LONG_TESTS += tests/worker/layers/lora.bats
 if HAVE_GPUSIM
 LONG_TESTS += tests/worker/families-gpu.bats
 endif
@@ -39,6 +40,7 @@ EXTRA_DIST += \
 	tests/worker/dropout.bats \
 	tests/worker/families-gpu.bats \
 	tests/worker/families.bats \
+	tests/worker/layers/lora.bats \
 	tests/worker/models \
 	tests/worker/oracle.bats \
 	tests/worker/slow.bash \

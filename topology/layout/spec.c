@@ -228,6 +228,7 @@ static const struct spec_key keys[] = {
     {"seq", "4096", read_count, FIELD(seq), .limit = INT_MAX},
     {"batch", "512", read_count, FIELD(batch), .limit = INT_MAX},
     {"mbs", "1", read_count, FIELD(mbs), .limit = INT_MAX},
+    {"lora", "16", read_count, FIELD(lora), .limit = PT_MAX_LORA_RANK},
     {"zero", "1", .read = read_zero},
     {"dtype", "bf16", .read = read_dtype},
     {"schedule", "1f1b", .read = read_schedule},
@@ -409,6 +410,7 @@ const char *pt_spec_help(void)
            "  order=tp-cp-dp-pp  rank numbering, fastest first; must match the framework's\n"
            "  seq=N              tokens per sequence\n"
            "  batch=N mbs=N      sequences per step, and per micro-batch\n"
+           "  lora=RANK          plan for pentad-train's LoRA, and train so\n"
            "  zero=0..3          ZeRO stage: 1 shards the optimizer's state, 2 also the\n"
            "                     gradients, 3 also the weights\n"
            "  recompute=WHAT     none, selective or full: what backward computes again\n"

@@ -38,6 +38,7 @@ struct pt_spec {
     int world;                      /* 0 until given or resolved */
     enum pt_axis order[PT_AXIS_COUNT]; /* rank numbering, fastest first */
     int seq, batch, mbs;               /* 0 if not given */
+    int lora;                          /* its rank; 0 to train all weights */
     int zero;                          /* ZeRO stage; -1 if not given */
     enum pt_dtype dtype;               /* PT_NO_DTYPE if not given */
     bool fp8;    /* matrix products in fp8; `dtype`, that of all else, is then bf16 */

@@ -14,10 +14,11 @@
 #include "common/json.h"
 #include "common/json_size.h"
 #include "common/text.h"
-#include "worker/checkpoint/output.h"
+#include "worker/checkpoint/lora.h"
 
 #define RECEIPT_FILE "pentad-export.json"
 #define PARTIAL ".partial-"
+#define FACTORS_FILE "factors.partial" /* LoRA's, until the export has been made from them */
 
 enum {
     RECEIPT_FORMAT = 1,
@@ -40,6 +41,7 @@ struct export_draft {
     const struct pt_export *export;
     struct receipt receipt;                                   /* with no files */
     char parent[PATH_MAX], path[PATH_MAX], partial[PATH_MAX]; /* with no links */
+    char factors[PATH_MAX];                                   /* "" without LoRA */
     struct pt_output output;
     struct pt_checkpoint *source; /* unless the optimizer has the weights */
 };
@@ -373,7 +375,7 @@ static struct export_draft describe(const struct pt_export *export,
     return (struct export_draft){.export = export, .receipt = receipt};
 }
 
-static int plan(struct export_draft *draft, struct pt_error *error)
+static int plan_model(struct export_draft *draft, struct pt_error *error)
 {
     struct pt_output *output = &draft->output;
     int64_t megabytes = draft->export->file_megabytes;
@@ -395,11 +397,65 @@ static int plan(struct export_draft *draft, struct pt_error *error)
     return 0;
 }
 
+/* For what the optimizer or a checkpoint holds. */
+static int plan(struct export_draft *draft, struct pt_error *error)
+{
+    const struct pt_model *model = &draft->export->origin->model;
+    if (!model->lora.rank)
+        return plan_model(draft, error);
+    if (pt_path_format(draft->factors, error, "%s/" FACTORS_FILE, draft->partial) ||
+        pt_output_plan(&draft->output, model, true, PT_FP32, INT64_MAX, error))
+        return -1;
+    draft->output.files[0].path = strdup(draft->factors);
+    return draft->output.files[0].path ? 0 : pt_out_of_memory(error);
+}
+
+static int create_files(const struct export_draft *draft, struct pt_error *error)
+{
+    return pt_output_create(&draft->output, error)
+               ? -1
+               : write_index(&draft->output, draft->partial, error);
+}
+
 static int create(struct export_draft *draft, struct pt_error *error)
 {
-    bool failed = begin(draft, error) || plan(draft, error) ||
-                  pt_output_create(&draft->output, error) ||
-                  write_index(&draft->output, draft->partial, error);
+    return begin(draft, error) || plan(draft, error) ? -1 : create_files(draft, error);
+}
+
+/* With no agreement, this process is alone. */
+static bool any_failed(struct pt_agreement *agreement, bool failed, struct pt_error *error)
+{
+    return agreement ? pt_agree(agreement, failed, error) : failed;
+}
+
+/* Turns the file of factors, if there is one, into what the export holds. All ranks merge. */
+static int apply_factors(struct export_draft *draft, const struct pt_lineage *lineage,
+                         struct pt_agreement *agreement, struct pt_error *error)
+{
+    const struct pt_origin *origin = draft->export->origin;
+    int rank = agreement ? agreement->job->rank : 0,
+        world = agreement ? agreement->job->spec.world : 1;
+    char base[PATH_MAX];
+    bool failed;
+    if (!*draft->factors)
+        return 0;
+    if (origin->merge) {
+        memcpy(base, origin->directory, sizeof base);
+        failed = plan_model(draft, error) ||
+                 (rank == 0 &&
+                  (pt_lora_check_base(origin, lineage, error) || create_files(draft, error)));
+        failed = any_failed(agreement, failed, error) ||
+                 (agreement && pt_broadcast(&agreement->job->rendezvous, "export", "base", base,
+                                            sizeof base, error)) ||
+                 pt_lora_merge(&draft->output, base, draft->factors, rank, world, error);
+        failed = pt_output_close(&draft->output, failed ? -1 : 0, error);
+    } else {
+        failed = rank == 0 && pt_lora_write_adapter(origin, draft->factors, draft->partial,
+                                                    pt_origin_export_dtype(origin), error);
+    }
+    failed = any_failed(agreement, failed, error);
+    if (rank == 0)
+        unlink(draft->factors);
     return failed ? -1 : 0;
 }
 
@@ -414,7 +470,8 @@ static int commit(const struct export_draft *draft, struct pt_error *error)
             pt_error_prefix(error, "the export is complete, but stays in %s", draft->partial);
         return -1;
     }
-    PT_TELL(draft->export->tell, "exported the weights after step %lld to %s",
+    PT_TELL(draft->export->tell, "exported the %s after step %lld to %s",
+            pt_origin_exports_model(draft->export->origin) ? "weights" : "adapter",
             (long long)draft->receipt.step, draft->export->path);
     return 0;
 }
@@ -475,7 +532,8 @@ int pt_export_trained(const struct pt_export *export, const struct pt_manifest *
                                PATH_MAX, error) ||
                   (!first && plan(&draft, error)) ||
                   pt_output_write_owned(&draft.output, optimizer->replica, optimizer, error);
-    if (pt_agree(agreement, pt_output_close(&draft.output, failed ? -1 : 0, error), error)) {
+    if (pt_agree(agreement, pt_output_close(&draft.output, failed ? -1 : 0, error), error) ||
+        apply_factors(&draft, &now->lineage, agreement, error)) {
         if (first)
             abandon(&draft);
         return -1;
@@ -515,7 +573,8 @@ int pt_export_checkpoint(const struct pt_export *export, struct pt_checkpoint *c
     checkpoint->reading = PT_STATE_MASTER;
     bool failed = check(&draft, false, error) || create(&draft, error) ||
                   pt_checkpoint_each(checkpoint, transfer_tensor, &draft, error);
-    if (!pt_output_close(&draft.output, failed ? -1 : 0, error))
+    if (!pt_output_close(&draft.output, failed ? -1 : 0, error) &&
+        !apply_factors(&draft, &checkpoint->manifest.lineage, NULL, error))
         return commit(&draft, error);
     abandon(&draft);
     return -1;

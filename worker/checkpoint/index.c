@@ -119,6 +119,11 @@ static int32_t number_name(struct walk *walk, const char *name)
     return number;
 }
 
+static int32_t part_number(struct pt_canonical tensor)
+{
+    return tensor.factor ? 1 + (int32_t)tensor.factor : tensor.bias;
+}
+
 static int add_piece(struct walk *walk, int rank, const struct pt_segment *piece, int64_t offset,
                      struct pt_error *error)
 {
@@ -138,7 +143,7 @@ static int add_piece(struct walk *walk, int rank, const struct pt_segment *piece
     }
     pt_index_pieces(index)[index->piece_count++] = (struct pt_index_piece){
         .name = number_name(walk, piece->tensor.name),
-        .bias = piece->tensor.bias,
+        .part = part_number(piece->tensor),
         .layer = piece->tensor.layer,
         .expert = piece->tensor.expert,
         .first_row = (int32_t)piece->first_row,
@@ -193,6 +198,8 @@ static int visit(struct walk *walk, int rank, struct pt_error *error)
     int status = pt_parameters_describe(&all, &shard, error);
     for (int i = 0; i < all.bucket_count && !status; i++) {
         const struct pt_bucket *bucket = &all.buckets[i];
+        if (bucket->update == PT_FROZEN)
+            continue;
         struct pt_extent part = pt_bucket_part(bucket, member[bucket->group]);
         if (walk->index)
             status = add_pieces(walk, rank, &all, bucket, part, error);
@@ -217,7 +224,7 @@ static int compare_pieces(const void *left, const void *right)
 {
     const struct pt_index_piece *a = left, *b = right;
     const int32_t keys[][2] = {
-        {a->name, b->name},           {a->bias, b->bias},           {a->layer, b->layer},
+        {a->name, b->name},           {a->part, b->part},           {a->layer, b->layer},
         {a->expert, b->expert},       {a->first_row, b->first_row}, {a->rows, b->rows},
         {a->first_col, b->first_col},
     };
@@ -280,7 +287,7 @@ static int64_t count_before(const struct pt_index *index, const struct pt_index_
 const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor,
                                            int64_t *count)
 {
-    struct pt_index_piece key = {find_name(index, tensor.name), tensor.bias, tensor.layer,
+    struct pt_index_piece key = {find_name(index, tensor.name), part_number(tensor), tensor.layer,
                                  .expert = tensor.expert};
     int64_t first = count_before(index, &key);
     key.expert++;

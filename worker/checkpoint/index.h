@@ -57,7 +57,8 @@ struct pt_index_region {
 
 struct pt_index_piece {
     int32_t name; /* its place among the index's names */
-    int32_t bias, layer, expert;
+    int32_t part; /* 0 the weight, 1 the bias, 2 and 3 LoRA's A and B */
+    int32_t layer, expert;
     int32_t first_row, rows, first_col, cols;
     int32_t region, stride;
     int64_t offset; /* of its first element, within each array */

@@ -42,6 +42,8 @@ struct pt_manifest {
     char settings[PT_MANIFEST_SETTINGS_SIZE]; /* from pt_options_record() */
     int64_t seq;                              /* the unit of the position's samples */
     char dtype[16];
+    int64_t lora_rank, lora_targets; /* as in pt_lora */
+    char lora_alpha[32];
     uint64_t data_identity, data_sizes, data_contents;
     int64_t data_tokens, held_out_tokens;
     int64_t byte_sources; /* how many of the data's sources are text, read as bytes */

@@ -336,7 +336,7 @@ static int adapt_tokenizer(const char *directory, struct pt_error *error)
 
 int pt_origin_export(const struct pt_origin *origin, const char *directory, struct pt_error *error)
 {
-    if (write_config(origin, directory, error) ||
+    if ((pt_origin_exports_model(origin) && write_config(origin, directory, error)) ||
         pt_companions_write(&origin->companions, directory, error))
         return -1;
     return adapt_tokenizer(directory, error);

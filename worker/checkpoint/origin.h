@@ -38,6 +38,7 @@ struct pt_origin {
     char directory[PATH_MAX]; /* absolute; "" for a config with a name other than config.json */
     struct pt_companions companions;
     enum pt_dtype export_dtype; /* --export-dtype, which the caller sets once it has been read */
+    bool merge;                 /* likewise --merge */
 };
 
 /* The one that --model stands for, as it is spelled there; "" for a config of another name. */
@@ -73,11 +74,19 @@ static inline enum pt_dtype pt_origin_export_dtype(const struct pt_origin *origi
     return origin->export_dtype ? origin->export_dtype : PT_FP32;
 }
 
+/* Whether an export holds a whole model, and not an adapter. */
+static inline bool pt_origin_exports_model(const struct pt_origin *origin)
+{
+    return !origin->model.lora.rank || origin->merge;
+}
+
+/* Adapters are first gathered in a file of their own. */
 static inline double pt_origin_export_bytes(const struct pt_origin *origin)
 {
-    return (double)pt_model_parameter_count(&origin->model) *
-               (double)pt_dtype_size(pt_origin_export_dtype(origin)) +
-           (double)origin->companions.size;
+    struct pt_counts counts = pt_model_counts(&origin->model, 0);
+    double exported = pt_origin_exports_model(origin) ? counts.parameters : counts.adapters;
+    return exported * (double)pt_dtype_size(pt_origin_export_dtype(origin)) +
+           counts.adapters * sizeof(float) + (double)origin->companions.size;
 }
 
 /* Writes the config and the companions so that each release of transformers can read them. */

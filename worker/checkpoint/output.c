@@ -12,7 +12,7 @@ static int list_tensor(void *context, struct pt_canonical tensor, struct pt_erro
     struct pt_output *output = context;
     struct pt_storage storage = pt_usual_storage_of(output->model, tensor);
     if (storage.first_output > 0 || storage.first_input > 0 ||
-        (output->gradients && tensor.update != PT_TRAINED))
+        (output->trained && tensor.update != PT_TRAINED))
         return 0;
     storage.always_fp32 = tensor.update == PT_BALANCED;
     if (output->storages)
@@ -46,18 +46,18 @@ static void divide(struct pt_output *output, enum pt_dtype type, int64_t file_by
     }
 }
 
-int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool gradients,
+int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool trained,
                    enum pt_dtype type, int64_t file_bytes, struct pt_error *error)
 {
-    *output = (struct pt_output){.model = model, .gradients = gradients};
-    pt_canonical_each(model, list_tensor, output, error);
+    *output = (struct pt_output){.model = model, .trained = trained};
+    (trained ? pt_changing_each : pt_canonical_each)(model, list_tensor, output, error);
     output->storages = calloc(output->count, sizeof *output->storages);
     output->tensors = calloc(output->count, sizeof *output->tensors);
     output->files = calloc(output->count, sizeof *output->files);
     if (!output->storages || !output->tensors || !output->files)
         return pt_out_of_memory(error);
     output->count = 0;
-    pt_canonical_each(model, list_tensor, output, error);
+    (trained ? pt_changing_each : pt_canonical_each)(model, list_tensor, output, error);
     qsort(output->storages, output->count, sizeof *output->storages, compare_names);
     divide(output, type, file_bytes);
     return 0;
@@ -98,7 +98,7 @@ int pt_output_write_owned(struct pt_output *output, const struct pt_replica *rep
 {
     for (int i = 0; i < replica->parameters->bucket_count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
-        if (output->gradients && bucket->update != PT_TRAINED)
+        if (output->trained && bucket->update != PT_TRAINED)
             continue;
         struct pt_extent owned = pt_replica_owned(replica, bucket);
         struct pt_staging staging = {

@@ -16,7 +16,7 @@ struct pt_output_file {
 
 struct pt_output {
     const struct pt_model *model;
-    bool gradients;              /* so it leaves out what is not trained */
+    bool trained;                /* it has only what AdamW trains: under LoRA, the adapters */
     struct pt_storage *storages; /* sorted by name */
     struct pt_stored_tensor *tensors;
     struct pt_output_file *files;
@@ -25,7 +25,7 @@ struct pt_output {
 };
 
 /* A file holds at most `file_bytes` of tensors, or a single one. Close it even if this fails. */
-int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool gradients,
+int pt_output_plan(struct pt_output *output, const struct pt_model *model, bool trained,
                    enum pt_dtype type, int64_t file_bytes, struct pt_error *error);
 
 /* Makes the files. One writer calls it, and has returned before any writes. */

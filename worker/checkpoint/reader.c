@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "model/lora.h"
 
 /* Far beyond any model, and small enough that no sum or product of them overflows. */
 static const int64_t max_count = INT32_MAX, max_elements = INT64_C(1) << 48;
@@ -24,7 +25,13 @@ int pt_checkpoint_inspect(struct pt_checkpoint *checkpoint, const char *path,
         failed = pt_refuse(error, PT_CONFIG_FILE " fails its checksum");
     free(config);
     checkpoint->damaged = failed && !newer;
-    return failed ? -1 : pt_model_read(path, &checkpoint->model, error);
+    if (failed || pt_model_read(path, &checkpoint->model, error))
+        return -1;
+    const struct pt_manifest *manifest = &checkpoint->manifest;
+    struct pt_lora lora = {(int)pt_min(manifest->lora_rank, PT_MAX_LORA_RANK),
+                           strtod(manifest->lora_alpha, NULL),
+                           .targets = (uint32_t)manifest->lora_targets};
+    return pt_model_adapt(&checkpoint->model, lora, error);
 }
 
 static bool within(int64_t value, int64_t low, int64_t high)
@@ -226,13 +233,13 @@ int pt_checkpoint_each(struct pt_checkpoint *checkpoint,
                        void *context, struct pt_error *error)
 {
     struct tour tour = {.index = &checkpoint->index};
-    checkpoint->damaged = pt_canonical_each(&checkpoint->model, add_start, &tour, error) != 0;
+    checkpoint->damaged = pt_changing_each(&checkpoint->model, add_start, &tour, error) != 0;
     if (checkpoint->damaged)
         return -1;
     tour = (struct tour){tour.index, .starts = calloc(tour.count, sizeof *tour.starts)};
     if (!tour.starts)
         return pt_out_of_memory(error);
-    int status = pt_canonical_each(&checkpoint->model, add_start, &tour, error);
+    int status = pt_changing_each(&checkpoint->model, add_start, &tour, error);
     qsort(tour.starts, tour.count, sizeof *tour.starts, compare_starts);
     for (size_t i = 0; i < tour.count && !status; i++)
         status = visit(context, tour.starts[i].tensor, error);

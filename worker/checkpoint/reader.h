@@ -36,7 +36,7 @@ int pt_checkpoint_read(void *context, const struct pt_segment *piece, float *val
                        struct pt_error *error);
 
 /*
- * As pt_canonical_each(), in the order of the files. A region is then swept once for the tensors
+ * As pt_changing_each(), in the order of the files. A region is then swept once for the tensors
  * that begin in it, and again for the rest of those that begin in another.
  */
 int pt_checkpoint_each(struct pt_checkpoint *checkpoint,

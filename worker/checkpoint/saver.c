@@ -162,6 +162,8 @@ static int take_snapshot(struct pt_saver *saver, const struct pt_optimizer *opti
     for (enum pt_state state = 0; state < PT_STATE_COUNT; state++) {
         for (int i = 0; i < replica->parameters->bucket_count; i++) {
             const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+            if (bucket->update == PT_FROZEN)
+                continue;
             struct pt_extent owned = pt_replica_owned(replica, bucket);
             engine->backend->device->download(engine->device, next,
                                               pt_optimizer_state(optimizer, state, bucket, owned));

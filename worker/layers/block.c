@@ -1,44 +1,5 @@
 #include "worker/layers/block.h"
 
-void pt_linear_forward(const struct pt_pass *pass, const struct pt_linear *linear,
-                       struct pt_tensor y, struct pt_tensor x)
-{
-    struct pt_matmul matmul = {
-        .out = y, .a = x, .b = linear->weight, .transpose_b = true, .bias = linear->bias};
-    pass->ops->matmul(pass->device, &matmul);
-}
-
-void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear *linear,
-                              struct pt_tensor dx, struct pt_tensor dy, bool accumulate)
-{
-    struct pt_matmul matmul = {.out = dx, .a = dy, .b = linear->weight, .accumulate = accumulate};
-    pass->ops->matmul(pass->device, &matmul);
-}
-
-/* Gradient accumulation happens here: each micro-batch but the first adds to dweight. */
-void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_linear *linear,
-                                struct pt_tensor dy, struct pt_tensor x)
-{
-    struct pt_matmul matmul = {.out = linear->dweight,
-                               .a = dy,
-                               .transpose_a = true,
-                               .b = x,
-                               .accumulate = !*linear->unwritten};
-    *linear->unwritten = false;
-    pass->ops->matmul(pass->device, &matmul);
-    if (linear->bias.data)
-        pass->ops->sum_rows(pass->device, linear->dbias, dy);
-}
-
-struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, struct pt_tensor out,
-                                struct pt_tensor x)
-{
-    if (!pt_scales(multiplier))
-        return x;
-    pass->ops->scale(pass->device, &(struct pt_scale){out, x, (float)multiplier});
-    return out;
-}
-
 struct pt_tensor pt_drop_out(const struct pt_pass *pass, double probability, struct pt_tensor out,
                              struct pt_tensor x)
 {
@@ -188,7 +149,7 @@ void pt_block_forward_begin(const struct pt_pass *pass, const struct pt_block *b
 {
     struct pt_tensor x = pt_gather_tokens(pass->tp, pt_branch_enter(pass));
     for (int i = 0; i < block->column_count; i++)
-        pt_linear_forward(pass, &block->columns[i], columns_of(block, i, block->wide), x);
+        pt_linear_forward(pass, &block->columns[i], columns_of(block, i, block->wide), x, false);
 }
 
 void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *block)
@@ -197,7 +158,7 @@ void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *blo
     struct pt_linear row = *block->row;
     if (pass->mesh->tensor.index > 0)
         row.bias = (struct pt_tensor){0}; /* it belongs in the sum once */
-    pt_linear_forward(pass, &row, pt_partial_sums(pass->tp, y), block->inner);
+    pt_linear_forward(pass, &row, pt_partial_sums(pass->tp, y), block->inner, false);
     pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, y));
     pt_branch_leave(pass);
 }
@@ -205,10 +166,11 @@ void pt_block_forward_end(const struct pt_pass *pass, const struct pt_block *blo
 void pt_block_row_weights(const struct pt_pass *pass, const struct pt_block *block)
 {
     struct pt_tensor dy = pt_branch_gradient(pass);
-    struct pt_linear matrix = {.dweight = block->row->dweight, .unwritten = block->row->unwritten};
+    struct pt_linear matrix = *block->row;
+    matrix.dbias = (struct pt_tensor){0};
     pt_linear_backward_weights(pass, &matrix, pt_all_gradients(pass->tp, dy), block->inner);
     /* All tensor ranks hold the bias, and their gradients are summed. */
-    if (block->row->bias.data)
+    if (block->row->dbias.data)
         pass->ops->sum_rows(pass->device, block->row->dbias, dy);
 }
 

@@ -1,23 +1,10 @@
-/* What modules are made of: linear layers, norms, and the block, which is half of a layer. */
+/* What modules are made of: norms, dropout, and the block, which is half of a layer. */
 #ifndef PENTAD_WORKER_LAYERS_BLOCK_H
 #define PENTAD_WORKER_LAYERS_BLOCK_H
 
-#include "worker/layers/pass.h"
+#include "worker/layers/linear.h"
 
-/* y = x weight^T + bias, on one rank. */
-void pt_linear_forward(const struct pt_pass *pass, const struct pt_linear *linear,
-                       struct pt_tensor y, struct pt_tensor x);
-/* Overwrites dx, or with `accumulate` adds to it. */
-void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear *linear,
-                              struct pt_tensor dx, struct pt_tensor dy, bool accumulate);
-void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_linear *linear,
-                                struct pt_tensor dy, struct pt_tensor x);
-
-/* Writes multiplier * x to `out`, which may be x. Returns that, or x if there is nothing to do. */
-struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, struct pt_tensor out,
-                                struct pt_tensor x);
-
-/* Likewise for dropout, or its backward pass, on this rank's own tokens. */
+/* As pt_multiply_by(), for dropout or its backward pass on this rank's own tokens. */
 struct pt_tensor pt_drop_out(const struct pt_pass *pass, double probability, struct pt_tensor out,
                              struct pt_tensor x);
 

@@ -98,6 +98,8 @@ static void backward(const struct pt_pass *pass)
 {
     const struct pt_model *model = &pass->shard->job.model;
     struct pt_tensor spare = pass->shared[PT_BRANCH];
+    if (!pass->linear[PT_TOKEN_TABLE].dweight.data)
+        return;
     struct pt_tensor dout = pt_drop_out(pass, model->embedding_dropout, spare, pass->doutput);
     if (model->learned_positions) {
         struct pt_embed_backward positions = {

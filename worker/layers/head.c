@@ -48,7 +48,7 @@ static void run_tokens(const struct pt_pass *pass, bool backward)
     for (int64_t first = 0; first < shard->tokens; first += shard->head_rows) {
         int64_t rows = pt_min(shard->head_rows, shard->tokens - first);
         struct pt_tensor logits = pt_rows(pass->buffer[PT_LOGITS], 0, rows);
-        pt_linear_forward(pass, head, logits, pt_rows(x, first, rows));
+        pt_linear_forward(pass, head, logits, pt_rows(x, first, rows), false);
         cross_entropy(pass, logits, first);
         if (!backward)
             continue;

@@ -11,7 +11,8 @@ enum { MOST_THREADS = 16, LEAST_SHARE = 1 << 17 };
 
 static uint64_t tensor_key(uint64_t seed, struct pt_canonical tensor)
 {
-    uint64_t key = pt_mix64(pt_mix64(seed) + pt_tensor_number(tensor.name));
+    uint64_t key =
+        pt_mix64(pt_mix64(seed) + pt_tensor_number(tensor.name) + ((uint64_t)tensor.factor << 32));
     return pt_mix64(pt_mix64(key + tensor.layer) + tensor.expert);
 }
 
@@ -21,6 +22,11 @@ static float standard_normal(uint64_t bits)
     float radius = (float)((bits >> 40) + 1) * 0x1p-24F;
     float angle = (float)(bits & 0xffffff) * 0x1p-24F;
     return sqrtf(-2 * logf(radius)) * cosf(2 * (float)M_PI * angle);
+}
+
+static float within_one(uint64_t bits)
+{
+    return (float)(bits >> 40) * 0x1p-23F - 1;
 }
 
 static double deviation_of(const struct pt_model *model, enum pt_parameter_kind kind)
@@ -48,9 +54,13 @@ static void *draw_share(void *context)
     float deviation = (float)deviation_of(share->from->model, piece->tensor.kind);
     int64_t width = piece->tensor.shape.cols;
     float *values = share->values + share->first * piece->cols;
+    bool uniform = piece->tensor.factor == PT_LORA_A; /* within 1 / sqrt(inputs), as in PEFT */
+    if (uniform)
+        deviation = 1 / sqrtf((float)width);
     for (int64_t row = piece->first_row + share->first; row < piece->first_row + share->end; row++)
         for (int64_t col = piece->first_col; col < piece->first_col + piece->cols; col++)
-            *values++ = deviation * standard_normal(pt_mix64(key + row * width + col));
+            *values++ = deviation *
+                        (uniform ? within_one : standard_normal)(pt_mix64(key + row * width + col));
     return NULL;
 }
 
@@ -67,8 +77,8 @@ int pt_initial_weights(void *initializer, const struct pt_segment *piece, float 
     (void)error;
     struct pt_canonical tensor = piece->tensor;
     const struct pt_model *model = ((const struct pt_initializer *)initializer)->model;
-    if (tensor.bias || pt_is_vector(tensor.kind)) {
-        for (int64_t i = 0; i < piece->rows; i++)
+    if (tensor.bias || pt_is_vector(tensor.kind) || tensor.factor == PT_LORA_B) {
+        for (int64_t i = 0; i < piece->rows * piece->cols; i++)
             values[i] =
                 tensor.kind == PT_NORM && !tensor.bias && !model->zero_centered_norms ? 1 : 0;
         return 0;

@@ -65,7 +65,7 @@ static void compress(const struct pt_pass *pass)
 {
     struct pt_tensor x = pt_branch_enter(pass), compressed = pass->buffer[PT_COMPRESSED];
     struct pt_tensor own = own_rows(pass, PT_LATENTS), all = pass->buffer[PT_LATENTS];
-    pt_linear_forward(pass, &pass->linear[PT_COMPRESSION], compressed, x);
+    pt_linear_forward(pass, &pass->linear[PT_COMPRESSION], compressed, x, false);
     for (enum part part = QUERY; part <= KV; part++) {
         struct pt_norm norm = {
             .epsilon = LATENT_EPSILON,
@@ -143,9 +143,10 @@ static void expand(const struct pt_pass *pass)
 {
     struct pt_tensor latents = pass->buffer[PT_LATENTS], expanded = pass->buffer[PT_EXPANDED];
     struct pt_qkv qkv = split(pass, PT_QKV);
-    pt_linear_forward(pass, &pass->linear[PT_QUERY_UP], qkv.q, part_of(pass, latents, QUERY));
+    pt_linear_forward(pass, &pass->linear[PT_QUERY_UP], qkv.q, part_of(pass, latents, QUERY),
+                      false);
     rotate_queries(pass, qkv.q, false);
-    pt_linear_forward(pass, &pass->linear[PT_KV_UP], expanded, part_of(pass, latents, KV));
+    pt_linear_forward(pass, &pass->linear[PT_KV_UP], expanded, part_of(pass, latents, KV), false);
     rearrange(pass, qkv, expanded, latents, false);
 }
 

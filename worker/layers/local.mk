@@ -5,6 +5,7 @@ worker_libtrainer_la_SOURCES += \
 	worker/layers/head.c \
 	worker/layers/initial.c worker/layers/initial.h \
 	worker/layers/latent_attention.c \
+	worker/layers/linear.c worker/layers/linear.h \
 	worker/layers/mlp.c worker/layers/mlp.h \
 	worker/layers/moe.c \
 	worker/layers/pass.h \

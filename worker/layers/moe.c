@@ -44,14 +44,10 @@ static int multiply(const struct pt_pass *pass, int round, const struct projecti
                      rows),
         .y = pt_rows(pass->buffer[which == PT_GROUPED_FORWARD ? projection->y : projection->dy], 0,
                      rows),
-        .weights = which == PT_GROUPED_WEIGHTS ? stacked->dweight : stacked->weight,
         .counts = counts,
         .groups = experts,
     };
-    if (stacked->bias.data && which != PT_GROUPED_INPUT)
-        grouped.bias = pt_reshape(which == PT_GROUPED_WEIGHTS ? stacked->dbias : stacked->bias,
-                                  experts, grouped.y.cols);
-    pass->ops->grouped_matmul(pass->device, &grouped);
+    pt_grouped_linear(pass, stacked, grouped);
     return rows;
 }
 
@@ -109,16 +105,11 @@ static void shared_experts_forward(const struct pt_pass *pass, struct pt_tensor 
 {
     if (!pass->spec->mlp.shared_experts)
         return;
-    pt_linear_forward(pass, &pass->linear[PT_SHARED_GATE_UP], pass->buffer[PT_SHARED_UP], x);
+    pt_linear_forward(pass, &pass->linear[PT_SHARED_GATE_UP], pass->buffer[PT_SHARED_UP], x, false);
     pt_activation_forward(pass, PT_SHARED_UP, x.rows);
-    struct pt_matmul matmul = {y,
-                               pass->buffer[PT_SHARED_ACTIVATED],
-                               pass->linear[PT_SHARED_DOWN].weight,
-                               pass->linear[PT_SHARED_DOWN].bias,
-                               .transpose_b = true,
-                               .accumulate = true};
     if (y.data)
-        pass->ops->matmul(pass->device, &matmul);
+        pt_linear_forward(pass, &pass->linear[PT_SHARED_DOWN], y, pass->buffer[PT_SHARED_ACTIVATED],
+                          true);
 }
 
 /* Adds to the input's gradient. */
@@ -153,7 +144,7 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
     struct pt_tensor x = pt_branch_enter(pass);
     /* The logits stay in fp32, so route() adds their bias. */
     struct pt_linear router = {.weight = pass->linear[PT_ROUTER].weight};
-    pt_linear_forward(pass, &router, pass->buffer[PT_PROBABILITIES], x);
+    pt_linear_forward(pass, &router, pass->buffer[PT_PROBABILITIES], x, false);
     pass->ops->route(pass->device, &routing);
     if (pt_expert_plan(&routes, error))
         return -1;

@@ -53,6 +53,8 @@ int pt_optimizer_load(struct pt_optimizer *optimizer, enum pt_state which,
     const struct pt_engine *engine = replica->engine;
     for (int i = 0; i < replica->parameters->bucket_count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        if (bucket->update == PT_FROZEN)
+            continue;
         struct pt_extent extent = pt_replica_updated(replica, bucket);
         struct pt_staging staging = {
             .engine = engine,
@@ -68,6 +70,25 @@ int pt_optimizer_load(struct pt_optimizer *optimizer, enum pt_state which,
         if (which == PT_STATE_MASTER && has_master(optimizer, bucket))
             engine->ops->copy(engine->device, pt_replica_weights(replica, bucket, extent),
                               staging.tensor);
+    }
+    return 0;
+}
+
+int pt_load_frozen(const struct pt_replica *replica, struct pt_weight_source source,
+                   struct pt_error *error)
+{
+    for (int i = 0; i < replica->parameters->bucket_count; i++) {
+        const struct pt_bucket *bucket = &replica->parameters->buckets[i];
+        struct pt_extent owned = pt_replica_owned(replica, bucket);
+        struct pt_staging staging = {replica->engine,
+                                     replica->parameters,
+                                     bucket,
+                                     owned,
+                                     pt_replica_weights(replica, bucket, owned),
+                                     source.read,
+                                     source.context};
+        if (bucket->update == PT_FROZEN && pt_staging_upload(&staging, error))
+            return -1;
     }
     return 0;
 }

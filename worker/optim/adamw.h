@@ -39,6 +39,10 @@ struct pt_tensor pt_optimizer_state(const struct pt_optimizer *optimizer, enum p
 int pt_optimizer_load(struct pt_optimizer *optimizer, enum pt_state which,
                       struct pt_weight_source source, struct pt_error *error);
 
+/* Sets the part of each frozen bucket that this rank owns. They have no master. */
+int pt_load_frozen(const struct pt_replica *replica, struct pt_weight_source source,
+                   struct pt_error *error);
+
 /*
  * Adds the squares of the gradients that this rank owns to `total`. Each element has one owner,
  * so the sum over all ranks is the squared norm, whatever is copied, tied or split.

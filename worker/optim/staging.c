@@ -53,9 +53,10 @@ static int move_window(const struct pt_staging *staging, const struct window *wi
         return pt_engine_fetch(staging->engine, window->flat, device, error)
                    ? -1
                    : visit_pieces(staging, window, error);
-    memset(window->flat, 0, pt_tensor_bytes(device));
+    memset(window->flat, 0, device.cols * sizeof *window->flat);
     if (visit_pieces(staging, window, error))
         return -1;
+    pt_dtype_narrow(device.type, window->flat, device.cols);
     pt_engine_upload(staging->engine, device, window->flat);
     return 0;
 }

@@ -10,7 +10,7 @@ struct pt_staging {
     const struct pt_parameters *parameters;
     const struct pt_bucket *bucket;
     struct pt_extent extent; /* of the flat array, inside the bucket */
-    struct pt_tensor tensor; /* [1, extent.count], fp32: where the device keeps it */
+    struct pt_tensor tensor; /* [1, extent.count]: where the device keeps it; fp32 to download */
     /* Called for each piece, whose `values` lie row by row with no gaps. */
     int (*visit)(void *context, const struct pt_segment *piece, float *values, struct pt_error *);
     void *context;

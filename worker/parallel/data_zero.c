@@ -40,8 +40,15 @@ int pt_replica_open(struct pt_replica *replica, const struct pt_mesh *mesh,
          pt_engine_allocate(replica->engine, PT_FP32, parameters->balanced_size,
                             &replica->balanced.memory, error)))
         return -1;
-    return open_array(replica, &replica->gradients, PT_FP32, parameters->gradient_size,
-                      parameters->gradient_buffer, error);
+    if (open_array(replica, &replica->gradients, PT_FP32, parameters->gradient_size,
+                   parameters->gradient_buffer, error))
+        return -1;
+    if (parameters->discarded.count)
+        replica->engine->ops->fill(replica->engine->device,
+                                   flat(replica->gradients.memory, parameters->discarded.first,
+                                        parameters->discarded.count),
+                                   0);
+    return 0;
 }
 
 void pt_replica_close(struct pt_replica *replica)
@@ -90,7 +97,7 @@ struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct 
 static const struct pt_replica_array *weights_of(const struct pt_replica *replica,
                                                  const struct pt_bucket *bucket)
 {
-    return bucket->update == PT_BALANCED ? &replica->balanced : &replica->weights;
+    return bucket->fp32 ? &replica->balanced : &replica->weights;
 }
 
 struct pt_tensor pt_replica_weights(const struct pt_replica *replica,
@@ -108,11 +115,23 @@ struct pt_tensor pt_replica_gradients(const struct pt_replica *replica,
 
 /* All of a bucket while its unit runs: as it is stored, or else in the current buffer. */
 static struct pt_tensor whole(const struct pt_replica_array *array, const struct pt_bucket *bucket,
-                              struct pt_extent stored)
+                              struct pt_extent stored, int64_t buffer_offset)
 {
     if (!pt_bucket_is_cut(bucket, stored))
         return flat(array->memory, stored.first, stored.count);
-    return flat(array->buffers[array->use.current], bucket->buffer_offset, bucket->extent.count);
+    return flat(array->buffers[array->use.current], buffer_offset, bucket->extent.count);
+}
+
+static struct pt_tensor whole_weights(const struct pt_replica *replica,
+                                      const struct pt_bucket *bucket)
+{
+    return whole(weights_of(replica, bucket), bucket, bucket->weights, bucket->weight_offset);
+}
+
+static struct pt_tensor whole_gradients(const struct pt_replica *replica,
+                                        const struct pt_bucket *bucket)
+{
+    return whole(&replica->gradients, bucket, bucket->gradients, bucket->gradient_offset);
 }
 
 static void settle(const struct pt_replica *replica, struct pt_event *event)
@@ -133,7 +152,7 @@ static int gather(struct pt_replica *replica, int unit)
         if (pt_bucket_is_cut(bucket, bucket->weights))
             array->in_transit[i] = pt_all_gather(
                 group_of(replica, bucket),
-                flat(array->buffers[chosen], bucket->buffer_offset, bucket->extent.count),
+                flat(array->buffers[chosen], bucket->weight_offset, bucket->extent.count),
                 pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
     }
     return chosen;
@@ -149,10 +168,52 @@ static void find(const struct pt_replica *replica, const struct pt_bucket *bucke
     /* Vectors are described as columns, and computed with as rows. */
     int64_t rows = parameter.vector ? 1 : parameter.shape.rows;
     int64_t cols = parameter.vector ? parameter.shape.rows : parameter.shape.cols;
-    struct pt_tensor weights = whole(weights_of(replica, bucket), bucket, bucket->weights);
-    struct pt_tensor gradients = whole(&replica->gradients, bucket, bucket->gradients);
-    *value = pt_reshape(pt_cols(weights, first, 0), rows, cols);
-    *gradient = pt_reshape(pt_cols(gradients, first, 0), rows, cols);
+    *value = pt_reshape(pt_cols(whole_weights(replica, bucket), first, 0), rows, cols);
+    if (bucket->update != PT_FROZEN)
+        *gradient = pt_reshape(pt_cols(whole_gradients(replica, bucket), first, 0), rows, cols);
+}
+
+static void find_in_unit(const struct pt_replica *replica, const struct pt_unit *unit,
+                         struct pt_parameter parameter, struct pt_tensor *value,
+                         struct pt_tensor *gradient)
+{
+    for (int i = unit->buckets.first; i < unit->buckets.first + unit->buckets.count; i++)
+        find(replica, &replica->parameters->buckets[i], parameter, value, gradient);
+}
+
+/* Adds one slot's part to the adapter of the weight that it is fused into. */
+static void find_adapter(struct pt_replica *replica, const struct pt_unit *unit, int slot,
+                         struct pt_linear *linears)
+{
+    const struct pt_adapter_plan *plan = &unit->adapters[slot];
+    struct pt_adapter *adapter = &replica->adapters[plan->weight_slot];
+    struct pt_tensor a = {0}, da = {0};
+    if (!linears[plan->weight_slot].adapter)
+        adapter->part_count = 0;
+    linears[plan->weight_slot].adapter = adapter;
+    struct pt_adapter_part *part = &adapter->parts[adapter->part_count++];
+    find_in_unit(replica, unit, unit->adapters[plan->a_slot].a, &a, &da);
+    find_in_unit(replica, unit, plan->b, &part->b, &part->db);
+    part->first_output = plan->first_output;
+    part->first_inner = plan->inner.first - plan->first_of_weight;
+    adapter->a = pt_rows(a, plan->first_of_weight, part->first_inner + plan->inner.count);
+    adapter->da = pt_rows(da, plan->first_of_weight, adapter->a.rows);
+}
+
+/* Under LoRA. */
+static void adapt(struct pt_replica *replica, const struct pt_unit *unit, struct pt_linear *linears)
+{
+    struct pt_extent discarded = replica->parameters->discarded;
+    for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
+        struct pt_linear *linear = &linears[slot];
+        if (unit->adapters[slot].b.shape.rows)
+            find_adapter(replica, unit, slot, linears);
+        if (unit->weights[slot].vector && linear->weight.data)
+            linear->dweight = flat(replica->gradients.memory, discarded.first, linear->weight.cols);
+        if (unit->weights[slot].vector && linear->bias.data)
+            linear->dbias = flat(replica->gradients.memory, discarded.first + discarded.count / 2,
+                                 linear->bias.cols);
+    }
 }
 
 void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
@@ -172,20 +233,33 @@ void pt_replica_acquire(struct pt_replica *replica, int unit, int next,
             find(replica, bucket, described->biases[slot], &linear->bias, &linear->dbias);
         }
     }
+    if (described->adapters)
+        adapt(replica, described, linears);
     if (next != PT_NO_UNIT)
         gather(replica, next);
 }
 
+static void spread(struct pt_replica *replica, int index)
+{
+    const struct pt_bucket *bucket = &replica->parameters->buckets[index];
+    if (!pt_bucket_is_cut(bucket, bucket->weights))
+        replica->weights.in_transit[index] =
+            pt_all_gather(group_of(replica, bucket), whole_weights(replica, bucket),
+                          pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
+}
+
 void pt_replica_publish(struct pt_replica *replica, int bucket)
 {
-    struct pt_replica_array *array = &replica->weights;
     const struct pt_bucket *described = &replica->parameters->buckets[bucket];
-    array->use = (struct pt_gathered){.current = array->use.current};
-    if (pt_bucket_is_cut(described, described->state) &&
-        !pt_bucket_is_cut(described, described->weights))
-        array->in_transit[bucket] = pt_all_gather(
-            group_of(replica, described), whole(array, described, described->weights),
-            pt_replica_weights(replica, described, pt_replica_owned(replica, described)));
+    replica->weights.use = (struct pt_gathered){.current = replica->weights.use.current};
+    if (pt_bucket_is_cut(described, described->state))
+        spread(replica, bucket);
+}
+
+void pt_replica_publish_frozen(struct pt_replica *replica, int bucket)
+{
+    if (replica->parameters->buckets[bucket].update == PT_FROZEN)
+        spread(replica, bucket);
 }
 
 /* Zeroes a bucket's gradient, but for the matrices that will be written whole. */
@@ -193,7 +267,7 @@ static void clear_bucket(struct pt_replica *replica, int unit, const struct pt_b
 {
     const struct pt_engine *engine = replica->engine;
     const struct pt_parameter *weights = replica->parameters->units[unit].weights;
-    struct pt_tensor all = whole(&replica->gradients, bucket, bucket->gradients);
+    struct pt_tensor all = whole_gradients(replica, bucket);
     int64_t done = 0;
     for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
         int64_t first = weights[slot].offset - bucket->extent.first;
@@ -216,7 +290,7 @@ void pt_replica_clear_gradients(struct pt_replica *replica)
         for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
             const struct pt_bucket *bucket = &replica->parameters->buckets[i];
             replica->summed[i] = false;
-            if (!pt_bucket_is_cut(bucket, bucket->gradients))
+            if (bucket->update != PT_FROZEN && !pt_bucket_is_cut(bucket, bucket->gradients))
                 clear_bucket(replica, unit, bucket);
         }
     }
@@ -243,8 +317,8 @@ static void add_earlier(struct pt_replica *replica, int index)
 {
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
     struct pt_extent owned = pt_replica_owned(replica, bucket);
-    struct pt_tensor own = flat(whole(&replica->gradients, bucket, bucket->gradients),
-                                owned.first - bucket->extent.first, owned.count);
+    struct pt_tensor own =
+        flat(whole_gradients(replica, bucket), owned.first - bucket->extent.first, owned.count);
     struct pt_add add = {.out = own, .a = own, .b = pt_replica_gradients(replica, bucket, owned)};
     if (replica->summed[index])
         replica->engine->ops->add(replica->engine->device, &add);
@@ -256,7 +330,9 @@ static void reduce(struct pt_replica *replica, int index)
     struct pt_replica_array *array = &replica->gradients;
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
     const struct pt_group *group = group_of(replica, bucket);
-    struct pt_tensor all = whole(array, bucket, bucket->gradients);
+    if (bucket->update == PT_FROZEN)
+        return;
+    struct pt_tensor all = whole_gradients(replica, bucket);
     struct pt_tensor part =
         pt_replica_gradients(replica, bucket, pt_replica_owned(replica, bucket));
     if (pt_bucket_is_cut(bucket, bucket->gradients))

@@ -13,11 +13,22 @@
 
 #include "worker/parallel/mesh.h"
 
-/* A weight and a bias with their fp32 gradients. What the model lacks has no data. */
+/* LoRA's, for a weight. Each of the matrices that are fused in it may have a part. */
+struct pt_adapter {
+    struct pt_tensor a, da; /* of all parts */
+    int part_count;
+    struct pt_adapter_part {
+        struct pt_tensor b, db;
+        int64_t first_inner, first_output; /* its rows of `a`, and of the weight */
+    } parts[PT_MOST_FUSED];
+};
+
+/* A weight and a bias with their fp32 gradients. What the model lacks or has frozen has no data. */
 struct pt_linear {
     struct pt_tensor weight, dweight, bias, dbias;
     /* While this is true, dweight was not zeroed: its first matmul writes it, and resets this. */
     bool *unwritten;
+    const struct pt_adapter *adapter; /* optional */
 };
 
 /* The weights, or the gradients. */
@@ -33,9 +44,10 @@ struct pt_replica {
     const struct pt_mesh *mesh;
     const struct pt_parameters *parameters;
     struct pt_replica_array weights, gradients;
-    struct pt_replica_array balanced; /* the weights of PT_BALANCED buckets: only its memory */
+    struct pt_replica_array balanced;          /* the weights of fp32 buckets: only its memory */
     struct pt_event reducing[PT_ZERO_BUFFERS]; /* each gradient buffer's latest reduction */
     bool (*unwritten)[PT_UNIT_SLOTS];          /* for each unit: see pt_linear */
+    struct pt_adapter adapters[PT_UNIT_SLOTS]; /* of the unit that was last acquired */
     bool *summed; /* for each bucket whose gradient is cut: our part holds some of this step's */
 };
 
@@ -81,5 +93,7 @@ void pt_replica_finish_gradients(struct pt_replica *replica);
 
 /* Spreads a bucket's weights, once this rank has updated its part. Every member calls it. */
 void pt_replica_publish(struct pt_replica *replica, int bucket);
+/* Likewise for a frozen bucket, once, when this rank has loaded the part that it owns. */
+void pt_replica_publish_frozen(struct pt_replica *replica, int bucket);
 
 #endif

@@ -124,6 +124,10 @@ static void summarise(const struct pt_trainer *trainer)
            trainer->resuming       ? "a checkpoint"
            : trainer->import.files ? "its saved weights"
                                    : "scratch");
+    if (job->model.lora.rank)
+        NOTICE("they are frozen, and LoRA of rank %d and alpha %g trains %s more",
+               job->model.lora.rank, job->model.lora.alpha,
+               abbreviated((int64_t)pt_model_counts(&job->model, 0).adapters).text);
     if (trainer->import.widened && !trainer->resuming)
         NOTICE("the saved %s weights were widened, and are trained and exported unquantised",
                trainer->import.widened);
@@ -150,8 +154,9 @@ static void warn(const struct pt_trainer *trainer)
     if (job->model.prediction_layers)
         NOTICE("%s", "the layers for multi-token prediction are not trained, and not exported");
     if (options->expert_bias_rate != pt_default_options.expert_bias_rate &&
-        !job->model.specs[0].mlp.router.balancing_bias)
-        NOTICE("%s", "--expert-bias-rate has no effect, since this model has no such bias");
+        (!job->model.specs[0].mlp.router.balancing_bias || job->model.lora.rank))
+        NOTICE("%s",
+               "--expert-bias-rate has no effect, since this model has no such bias to train");
     if (job->seq > job->model.positions)
         NOTICE("seq=%d is longer than the %d positions that the model was made for", job->seq,
                job->model.positions);

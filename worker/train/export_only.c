@@ -1,7 +1,11 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "common/arithmetic.h"
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
 #include "worker/train/run.h"
+#include "worker/train/workload.h"
 
 /* With nothing to train, --model serves only for its tokenizer, and must be the run's own. */
 static int take_companions(const struct pt_options *options, const struct pt_checkpoint *checkpoint,
@@ -11,6 +15,7 @@ static int take_companions(const struct pt_options *options, const struct pt_che
     struct pt_origin given;
     struct pt_error changes;
     int status = pt_origin_read(&given, options->model, error) ||
+                         pt_workload_adapt(&given.model, options, checkpoint->model.lora, error) ||
                          pt_origin_compare_configs(&given, checkpoint, &changes, error)
                      ? -1
                      : 0;
@@ -63,6 +68,19 @@ static int read_origin(const struct pt_options *options, struct pt_checkpoint *c
     return status;
 }
 
+/* An adapter's export names the weights that it belongs to, and a merge reads them. */
+static int take_lora(const struct pt_options *options, const struct pt_checkpoint *checkpoint,
+                     struct pt_origin *origin, struct pt_error *error)
+{
+    origin->merge = options->merge;
+    if (!options->model || !realpath(options->model, origin->directory))
+        memcpy(origin->directory, checkpoint->manifest.model_path, sizeof origin->directory);
+    if (pt_workload_adapt(&origin->model, options, checkpoint->model.lora, error) ||
+        pt_model_compare(&origin->model, &checkpoint->model, error))
+        return -1;
+    return pt_workload_check_lora(&origin->model, options, error);
+}
+
 /* The command of a run, less its --data, may still have the rest. */
 static int check_settings(const struct pt_options *given, const struct pt_manifest *then,
                           struct pt_error *error)
@@ -95,7 +113,8 @@ static int export_checkpoint(const struct pt_options *options, struct pt_checkpo
     struct pt_origin origin = {0};
     bool failed = pt_checkpoint_open(checkpoint, path, error) ||
                   check_settings(options, &checkpoint->manifest, error) ||
-                  read_origin(options, checkpoint, &origin, error);
+                  read_origin(options, checkpoint, &origin, error) ||
+                  take_lora(options, checkpoint, &origin, error);
     if (failed && !checkpoint->damaged)
         pt_error_prefix(error, "cannot export the checkpoint %s", path);
     origin.export_dtype = options->export_dtype;

@@ -7,6 +7,7 @@
 #include "common/disk.h"
 #include "common/text.h"
 #include "worker/train/console.h"
+#include "worker/train/workload.h"
 
 _Static_assert((int)PT_SETTINGS_SIZE == PT_MANIFEST_SETTINGS_SIZE, "a manifest holds the record");
 
@@ -29,6 +30,12 @@ static bool has_checkpoint(const struct pt_resume *resume)
     return !resume->then.damaged;
 }
 
+static int adapt(struct pt_resume *resume, struct pt_lora recorded, struct pt_error *error)
+{
+    recorded.rank = recorded.rank ? recorded.rank : resume->trainer->job->spec.lora;
+    return pt_workload_adapt(&resume->origin.model, resume->options, recorded, error);
+}
+
 static int inspect(struct pt_resume *resume, struct pt_error *changes, struct pt_error *error)
 {
     struct pt_checkpoint *then = &resume->then;
@@ -37,7 +44,8 @@ static int inspect(struct pt_resume *resume, struct pt_error *changes, struct pt
                               pt_resume_source(&resume->candidates, resume->options), then,
                               error) ||
         (has_checkpoint(resume) &&
-         pt_origin_compare_configs(&resume->origin, then, changes, error)))
+         (adapt(resume, then->model.lora, error) ||
+          pt_origin_compare_configs(&resume->origin, then, changes, error))))
         return refuse_checkpoint(resume->then.path, error);
     return 0;
 }
@@ -165,21 +173,24 @@ static int decide(struct pt_resume *resume, struct pt_error *error)
         : has_checkpoint(resume)        ? carry_on(resume, &changes, error)
                                         : 0)
         return -1;
-    return has_checkpoint(resume) ? inherit_companions(resume, error)
-                                  : find_own_head(resume, error);
+    if (has_checkpoint(resume))
+        return inherit_companions(resume, error);
+    return find_own_head(resume, error) ? -1 : adapt(resume, (struct pt_lora){0}, error);
 }
 
-/* Without --model, a checkpoint's own config and tokenizer serve. */
-static int take_config(struct pt_resume *resume, const char *checkpoint, struct pt_error *error)
+/* Without --model, a checkpoint's own config and tokenizer serve. Adapters need their weights. */
+static int find_model(struct pt_resume *resume, struct pt_error *error)
 {
+    const struct pt_checkpoint *then = &resume->then;
     if (resume->options->model)
         return 0;
     resume->options->model = resume->config;
-    return pt_path_format(resume->config, error, "%s/" PT_CONFIG_FILE, checkpoint);
+    return then->model.lora.rank
+               ? pt_path_format(resume->config, error, "%s", then->manifest.model_path)
+               : pt_path_format(resume->config, error, "%s/" PT_CONFIG_FILE, then->path);
 }
 
-/* --eval-only only reads, so it takes no lock and may run beside training. It is a run of its own.
- */
+/* --eval-only takes no lock, and so may run beside training. It is a run of its own. */
 static int decide_to_evaluate(struct pt_resume *resume, struct pt_error *error)
 {
     struct pt_options *options = resume->options;
@@ -197,8 +208,7 @@ static int decide_to_evaluate(struct pt_resume *resume, struct pt_error *error)
                          "%s holds no sound checkpoint to evaluate; check the path, or give "
                          "--model alone",
                          source);
-    if (take_config(resume, resume->then.path, error) ||
-        pt_origin_read(&resume->origin, options->model, error) ||
+    if (find_model(resume, error) || pt_origin_read(&resume->origin, options->model, error) ||
         pt_disk_token(&resume->lineage.run, error) || inspect(resume, &changes, error))
         return -1;
     if (*changes.message)
@@ -220,6 +230,7 @@ static int inherit_settings(struct pt_resume *resume, const char *settings, stru
     options->batch = job->spec.batch ? batch : options->batch;
     pt_options_record(options, after);
     resume->origin.export_dtype = options->export_dtype;
+    resume->origin.merge = options->merge;
     pt_changes_word_inherited(before, after, &resume->inherited);
     return 0;
 }
@@ -258,8 +269,11 @@ int pt_resume_choose(struct pt_resume *resume, struct pt_error *error)
                      sizeof resume->candidates, error) ||
         pt_broadcast(&job->rendezvous, "resume", "path", trainer->resumed.path, PATH_MAX, error) ||
         pt_broadcast(&job->rendezvous, "resume", "settings", settings, sizeof settings, error) ||
-        take_config(resume, trainer->resumed.path, error))
+        (resume->options->eval_only &&
+         pt_broadcast(&job->rendezvous, "resume", "config", resume->config, PATH_MAX, error)))
         return -1;
+    if (!resume->options->model)
+        resume->options->model = resume->config;
     trainer->model = &resume->origin.model;
     trainer->resuming = resume->candidates.count > 0;
     return inherit_settings(resume, settings, error);
@@ -465,6 +479,10 @@ struct pt_manifest pt_resume_describe(const struct pt_resume *resume)
     if (options.export)
         manifest.export = pt_checksum(options.export, (int64_t)strlen(options.export), 0);
     snprintf(manifest.dtype, sizeof manifest.dtype, "%s", pt_dtype_name(trainer->shard.job.dtype));
+    const struct pt_lora *lora = &trainer->shard.job.model.lora;
+    manifest.lora_rank = lora->rank;
+    manifest.lora_targets = lora->targets;
+    snprintf(manifest.lora_alpha, sizeof manifest.lora_alpha, "%.17g", lora->alpha);
     pt_options_record(&options, manifest.settings);
     if (options.resume_from)
         snprintf(manifest.resumed_from, sizeof manifest.resumed_from, "%s", options.resume_from);

@@ -125,15 +125,23 @@ static int load_weights(struct pt_trainer *trainer, struct pt_error *error)
 {
     struct pt_initializer initializer = {&trainer->shard.job.model, trainer->options->seed};
     struct pt_weight_source source = {pt_initial_weights, &initializer};
-    if (trainer->import.files)
-        source = (struct pt_weight_source){pt_imported_weights, &trainer->import};
+    struct pt_weight_source saved =
+        trainer->import.files ? (struct pt_weight_source){pt_imported_weights, &trainer->import}
+                              : source;
+    if (pt_load_frozen(&trainer->replica, saved, error))
+        return -1;
+    if (trainer->resuming)
+        return 0;
+    source = trainer->shard.job.model.lora.rank ? source : saved;
     return pt_optimizer_load(&trainer->optimizer, PT_STATE_MASTER, source, error);
 }
 
 void pt_trainer_publish(struct pt_trainer *trainer)
 {
-    for (int i = 0; i < trainer->parameters.bucket_count; i++)
+    for (int i = 0; i < trainer->parameters.bucket_count; i++) {
         pt_replica_publish(&trainer->replica, i);
+        pt_replica_publish_frozen(&trainer->replica, i);
+    }
 }
 
 static int open_batchers(struct pt_trainer *trainer, struct pt_error *error)
@@ -177,7 +185,7 @@ int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
         pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw, error) ||
         pt_stage_open(&trainer->stage, error) || open_batchers(trainer, error))
         return -1;
-    if (!trainer->dry_run && !trainer->resuming && load_weights(trainer, error))
+    if (!trainer->dry_run && load_weights(trainer, error))
         return -1;
     pt_import_close(&trainer->import);
     /* Only now, so that no rank waits in a collective while it has files left to read. */

@@ -1,6 +1,12 @@
 #include "worker/train/workload.h"
 
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "common/arithmetic.h"
+#include "common/file.h"
+#include "model/lora.h"
 #include "topology/layout/stack.h"
 
 enum { DEFAULT_MBS = 1, DEFAULT_ZERO = 1 };
@@ -40,6 +46,7 @@ static int check_layout_model(const struct pt_model *model, const struct pt_opti
     if (!job->layout_model)
         return 0;
     bool failed = pt_model_read(job->layout_model, &planned, error);
+    planned.lora = model->lora;
     planned.tied &= model->tied; /* the saved weights may have a head of their own */
     if (failed || pt_model_compare(model, &planned, error)) {
         pt_error_prefix(error, "--model %s and --parallel-layout-model %s", options->model,
@@ -98,6 +105,57 @@ static int check_dtype(const struct pt_options *options, const struct pt_spec *s
     return 0;
 }
 
+int pt_workload_adapt(struct pt_model *model, const struct pt_options *options,
+                      struct pt_lora otherwise, struct pt_error *error)
+{
+    struct pt_lora lora = otherwise;
+    lora.rank = options->lora ? (int)options->lora : lora.rank;
+    lora.alpha = options->lora_alpha > 0 ? options->lora_alpha : lora.alpha;
+    if (lora.rank && options->lora_targets &&
+        pt_lora_find_targets(model, options->lora_targets, &lora.targets, error)) {
+        pt_error_prefix(error, "--lora-targets");
+        return -1;
+    }
+    return pt_model_adapt(model, lora, error);
+}
+
+int pt_workload_check_lora(const struct pt_model *model, const struct pt_options *options,
+                           struct pt_error *error)
+{
+    const char *needs = options->merge            ? "--merge"
+                        : options->lora_targets   ? "--lora-targets"
+                        : options->lora_alpha > 0 ? "--lora-alpha"
+                                                  : NULL;
+    if (!model->lora.rank && needs)
+        return pt_refuse(error, "%s needs --lora RANK; leave it out otherwise", needs);
+    return 0;
+}
+
+/* An adapter means nothing without the very weights that it was trained on. */
+static int check_adapted(const struct pt_model *model, const struct pt_options *options,
+                         const struct pt_spec *spec, struct pt_error *error)
+{
+    char weights[PATH_MAX], export[PATH_MAX];
+    if (spec->lora && spec->lora != model->lora.rank)
+        return pt_refuse(error,
+                         "the run's LoRA has rank %d, and the layout says lora=%d; drop that",
+                         model->lora.rank, spec->lora);
+    if (!model->lora.rank || options->dry_run || options->benchmark)
+        return pt_workload_check_lora(model, options, error);
+    if (!pt_path_is_directory(options->model))
+        return pt_refuse(error,
+                         "--lora adapts saved weights, and --model %s starts from scratch; give "
+                         "the model's directory",
+                         options->model);
+    if (options->export && realpath(options->model, weights) && realpath(options->export, export) &&
+        !strcmp(weights, export))
+        return pt_refuse(error,
+                         "--export %s would replace the weights that the adapter and its "
+                         "checkpoints need; name another directory",
+                         options->export);
+    return 0;
+}
+
 int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
                         const struct pt_options *options, const struct pt_job *job,
                         const struct pt_engine *engine, struct pt_error *error)
@@ -117,6 +175,9 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
         workload->model = *model;
     if (check_layout(options, &job->spec, error) ||
         (!model && pt_model_read(options->model, &workload->model, error)) ||
+        (!model && pt_workload_adapt(&workload->model, options,
+                                     (struct pt_lora){.rank = job->spec.lora}, error)) ||
+        check_adapted(&workload->model, options, &job->spec, error) ||
         check_layout_model(&workload->model, options, job, error) ||
         choose_sizes(workload, options, &job->spec, error) ||
         check_trainable(workload, options, error) ||
@@ -152,6 +213,8 @@ struct pt_shared_options pt_workload_shared_options(const struct pt_options *opt
         {"--aux-loss", options->aux_loss},
         {"--expert-bias-rate", options->expert_bias_rate},
         {"--dropout", options->dropout},
+        {"--lora", (double)options->lora},
+        {"--merge", options->merge},
         {"--recompute", options->recompute},
         {"--eval-data", options->eval_data != NULL},
         {"--eval-only", options->eval_only},

@@ -5,6 +5,17 @@
 #include "worker/options.h"
 #include "worker/parallel/job.h"
 
+/*
+ * Gives the model LoRA as the options ask. `otherwise` stands in for what they leave out: the
+ * layout's rank, or all that a checkpoint records.
+ */
+int pt_workload_adapt(struct pt_model *model, const struct pt_options *options,
+                      struct pt_lora otherwise, struct pt_error *error);
+
+/* Refuses the options that need LoRA if the model has none. */
+int pt_workload_check_lora(const struct pt_model *model, const struct pt_options *options,
+                           struct pt_error *error);
+
 /* Refuses any conflict among the three. The verdict is the same on every rank. */
 int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,
                         const struct pt_options *options, const struct pt_job *job,

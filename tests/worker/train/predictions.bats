@@ -79,6 +79,14 @@ setup_file() {
     done
 }
 
+@test "likewise with LoRA" {
+    local layout
+    for layout in tp=4 tp=2,cp=2,zero=3,recompute=full zero=2 pp=2,schedule=zero-bubble; do
+        like_dry_run "$BATS_FILE_TMPDIR/tied.json" 16 "$layout,seq=64,batch=32,lora=8"
+        like_dry_run "$BATS_FILE_TMPDIR/moe.json" 16 "$layout,ep=2,seq=64,batch=32,lora=8"
+    done
+}
+
 @test "bytes are a real run's" {
     like_real_run llama tp=2,cp=2,zero=3,recompute=full tp,cp,dp,pp,ep
     like_real_run gpt2 pp=2,schedule=zero-bubble tp,cp,dp,pp,ep
