@@ -149,7 +149,7 @@ static bool scan_command_line(const char *defaults, bool wanted)
 
     char *word = NULL;
     size_t size = 0;
-    bool value_next = false, after_pentad = false;
+    bool value_next = false, groups_next = false, after_pentad = false;
     while (getdelim(&word, &size, '\0', file) > 0) {
         const char *rest = after_option(word, LAYOUT);
         if (value_next || (rest && *rest))
@@ -158,7 +158,10 @@ static bool scan_command_line(const char *defaults, bool wanted)
 
         for (int option = 0; option < OPTION_COUNT; option++)
             client.typed[option] |= after_option(word, option) != NULL;
-        client.heterogeneous |= !strcmp(word, ":");
+        bool names_groups = !strncmp(word, "--het", 5);
+        const char *groups = groups_next ? word : names_groups ? strchr(word, '=') : NULL;
+        groups_next = names_groups && !groups;
+        client.heterogeneous |= !strcmp(word, ":") || (groups && strpbrk(groups, ",-"));
         client.names_mpi |= !strncmp(word, "--mp", 4); /* srun takes abbreviations */
         client.runs_launcher |= after_pentad && (!strcmp(word, "run") || !strcmp(word, "doctor"));
         after_pentad = !strcmp(word, "pentad") || pt_ends_with(word, "/pentad");

@@ -26,11 +26,15 @@ task='echo $0 $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE${PMIX_NAMESPACE:+ 
 salloc -Q -N2 --ntasks-per-node=2 \
     srun -N1 -n2 --parallel-layout=tp=2,dp=2 sh -c "$task" a : -N1 -n2 sh -c "$task" b
 srun -Q -w n1 -n2 --parallel-layout=dp=3 sh -c "$task" c : -w n3 -n1 sh -c "$task" d
+for groups in --het-group=0,1 '--het-group 0-1'; do
+    salloc -Q -w n1 -n1 : -w n3 -n1 srun -Q $groups --parallel-layout=dp=2 sh -c "$task" e
+done
 END
     succeeded_quietly
     local mpi=
     if [[ $MPI_TYPES == *pmix* ]] && slurm_since 24.11; then mpi=' pmix'; fi
-    printed {'a 0/4 0/2','a 1/4 1/2','b 2/4 0/2','b 3/4 1/2','c 0/3 0/2','c 1/3 1/2','d 2/3 0/1'}"$mpi"
+    printed {'a 0/4 0/2','a 1/4 1/2','b 2/4 0/2','b 3/4 1/2','c 0/3 0/2','c 1/3 1/2','d 2/3 0/1'}"$mpi" \
+        'e '{0,0,1,1}"/2 0/1$mpi"
 }
 
 # With or without a layout, Slurm 22.05's srun may never exit here. The sandbox ends it.
