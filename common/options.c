@@ -222,7 +222,7 @@ int pt_parse_options(const struct pt_syntax *syntax, int argc, char **argv, void
 {
     char **next = argv + 1, **end = argv + argc;
     uint64_t given = 0;
-    while (next < end && (syntax->strict || ((*next)[0] == '-' && (*next)[1]))) {
+    while (next < end && *next && (syntax->strict || ((*next)[0] == '-' && (*next)[1]))) {
         if (!strcmp(*next, "--")) {
             next++;
             break;

@@ -57,7 +57,10 @@ PT_PRINTF(2, 0) static void add_cells(struct pt_table *table, const char *format
         va_list copy;
         va_copy(copy, arguments);
         char *part = strndup(format, at), *text = NULL;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral" /* the compiler has checked the whole */
         int end = part ? vasprintf(&text, part, copy) : -1;
+#pragma GCC diagnostic pop
         va_end(copy);
         free(part);
         if (end < 0) {

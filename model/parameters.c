@@ -255,7 +255,7 @@ static void append_unit(struct pt_parameters *all, const struct pt_shard *shard,
 static size_t most_segments(const struct pt_shard *shard)
 {
     const struct pt_model *model = &shard->job.model;
-    int64_t most = 0;
+    int64_t most = 1;
     for (int i = 0; i < pt_model_distinct_units(model); i++) {
         struct pt_unit_spec unit = pt_model_distinct_unit(model, i);
         struct pt_parameter_spec slots[PT_UNIT_SLOTS];

@@ -204,6 +204,7 @@ static void start_pieces(struct pt_device *device, struct mpi_stream *stream,
                          const struct mpi_transfer *transfer, int64_t end)
 {
     struct pt_tensor all = pt_reshape(transfer->tensor, 1, pt_tensor_count(transfer->tensor));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Test */
     for (int64_t first = stream->started; first < pt_min(end, all.cols); first += PIECE) {
         struct mpi_piece *piece = push(device, &stream->pieces, sizeof *piece);
         if (!piece)

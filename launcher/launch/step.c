@@ -21,7 +21,8 @@ struct gpu_use {
 
 static bool asked(const struct pt_step *step, enum pt_asked how)
 {
-    return strchr(step->nodes[0].leader->fields[PT_FIELD_ASKED], (int)how);
+    const struct pt_record *leader = step->nodes[0].leader;
+    return leader && strchr(leader->fields[PT_FIELD_ASKED], (int)how);
 }
 
 /* Each flag overrides an earlier one of its name, so they can be added to the user's line. */

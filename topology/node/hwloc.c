@@ -374,7 +374,7 @@ int pt_hwloc_read(const xmlNode *root, struct pt_draft *draft, struct pt_error *
         return pt_refuse(error, "<topology> does not start with an <object>, as hwloc's does; "
                                 "capture the node with `lstopo --whole-io node.xml`");
     }
-    for (const xmlNode *at = root; at; at = pt_xml_next(at, root))
+    for (const xmlNode *at = top; at; at = pt_xml_next(at, root))
         if (pt_xml_is(at, "object") && read_object(&reader, at))
             return -1;
     if (read_runtime_gpus(&reader, root))

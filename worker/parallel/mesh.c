@@ -24,7 +24,7 @@ static void name_lanes(const struct joiner *joiner, const struct pt_group *group
     }
     pt_tracker_name_lane(tracker, PT_LANE_NEXT_STAGE, joiner->rank);
     pt_tracker_name_lane(tracker, PT_LANE_PREVIOUS_STAGE,
-                         joiner->members[(group->index + group->size - 1) % group->size]);
+                         joiner->members[(group->index ? group->index : group->size) - 1]);
 }
 
 /* Ranks are in one such group if they have the same number. */
