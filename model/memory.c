@@ -1,5 +1,7 @@
 #include "model/memory.h"
 
+#include <string.h>
+
 #include "common/arithmetic.h"
 
 enum { ALIGNMENT = 256 }; /* bytes */
@@ -44,6 +46,14 @@ static void place(struct pt_memory_plan *plan, struct pt_buffer_plan *buffer, in
     plan->activations += bytes;
 }
 
+static bool adapts_experts(const struct pt_model *model)
+{
+    for (int i = 0; i < PT_LINEARS; i++)
+        if (model->lora.targets >> i & 1 && strstr(pt_linears[i], "experts."))
+            return true;
+    return false;
+}
+
 static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shard,
                         const struct pt_schedule *schedule)
 {
@@ -53,7 +63,8 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
     bool reads_batch = shard->first_stage || shard->last_stage || job->document_mask;
     int64_t batch = reads_batch ? (int64_t)shard->micro_batches * pt_batch_rows(job) : 0;
     int layers = shard->chunk_layers;
-    int64_t capacity = shard->expert_capacity, adapted = pt_max(tokens, capacity);
+    int64_t capacity = adapts_experts(&job->model) ? shard->expert_capacity : 0;
+    int64_t adapted = pt_max(tokens, capacity);
     int64_t inner = PT_MOST_FUSED * pt_round_up(job->model.lora.rank, PT_WIDTH_MULTIPLE);
     int64_t term =
         inner ? pt_max(hidden, 2 * pt_round_up(job->model.specs[0].mlp.width, PT_WIDTH_MULTIPLE))

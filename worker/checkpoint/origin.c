@@ -162,12 +162,16 @@ int pt_origin_untie(struct pt_origin *origin, struct pt_error *error)
     return 0;
 }
 
-int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoint *then,
+int pt_origin_untie_like(struct pt_origin *origin, const struct pt_checkpoint *then,
+                         struct pt_error *error)
+{
+    bool untied = origin->model.tied && !then->model.tied && then->manifest.lineage.weights;
+    return untied ? pt_origin_untie(origin, error) : 0;
+}
+
+int pt_origin_compare_configs(const struct pt_origin *origin, const struct pt_checkpoint *then,
                               struct pt_error *changes, struct pt_error *error)
 {
-    if (origin->model.tied && !then->model.tied && then->manifest.lineage.weights &&
-        pt_origin_untie(origin, error))
-        return -1;
     if (pt_model_compare(&origin->model, &then->model, error))
         return -1;
     *changes->message = '\0';

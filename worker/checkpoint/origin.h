@@ -51,11 +51,15 @@ void pt_origin_free(struct pt_origin *origin);
 /* Gives the model a head of its own, in the config's text too. */
 int pt_origin_untie(struct pt_origin *origin, struct pt_error *error);
 
+/* Unties the head if that run did so with its saved weights. */
+int pt_origin_untie_like(struct pt_origin *origin, const struct pt_checkpoint *then,
+                         struct pt_error *error);
+
 /*
  * Refuses a config of another shape, and lists in `changes` how its mathematics differs; "" if it
- * does not. Unties the head of `origin` if the run did so with its saved weights.
+ * does not.
  */
-int pt_origin_compare_configs(struct pt_origin *origin, const struct pt_checkpoint *then,
+int pt_origin_compare_configs(const struct pt_origin *origin, const struct pt_checkpoint *then,
                               struct pt_error *changes, struct pt_error *error);
 
 /* The digest of the weights, on rank 0; never 0. Every rank calls it, and reads a part of them. */

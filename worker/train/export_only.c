@@ -15,6 +15,7 @@ static int take_companions(const struct pt_options *options, const struct pt_che
     struct pt_origin given;
     struct pt_error changes;
     int status = pt_origin_read(&given, options->model, error) ||
+                         pt_origin_untie_like(&given, checkpoint, error) ||
                          pt_workload_adapt(&given.model, options, checkpoint->model.lora, error) ||
                          pt_origin_compare_configs(&given, checkpoint, &changes, error)
                      ? -1
@@ -78,7 +79,7 @@ static int take_lora(const struct pt_options *options, const struct pt_checkpoin
     if (pt_workload_adapt(&origin->model, options, checkpoint->model.lora, error) ||
         pt_model_compare(&origin->model, &checkpoint->model, error))
         return -1;
-    return pt_workload_check_lora(&origin->model, options, error);
+    return pt_workload_check_lora(&origin->model, origin->directory, options, error);
 }
 
 /* The command of a run, less its --data, may still have the rest. */

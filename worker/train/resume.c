@@ -44,7 +44,8 @@ static int inspect(struct pt_resume *resume, struct pt_error *changes, struct pt
                               pt_resume_source(&resume->candidates, resume->options), then,
                               error) ||
         (has_checkpoint(resume) &&
-         (adapt(resume, then->model.lora, error) ||
+         (pt_origin_untie_like(&resume->origin, then, error) ||
+          adapt(resume, then->model.lora, error) ||
           pt_origin_compare_configs(&resume->origin, then, changes, error))))
         return refuse_checkpoint(resume->then.path, error);
     return 0;
@@ -285,7 +286,7 @@ static int weigh_model(struct pt_resume *resume, struct pt_error *error)
     const struct pt_trainer *trainer = resume->trainer;
     const struct pt_manifest *then = has_checkpoint(resume) ? &resume->then.manifest : NULL;
     struct pt_lineage *lineage = &resume->lineage;
-    bool known = !trainer->resuming && !pt_options_save(resume->options);
+    bool known = !trainer->resuming && !pt_options_save(resume->options) && !resume->options->merge;
     lineage->weights = lineage->stamp = 0;
     if (trainer->job->rank == 0 && trainer->import.files) {
         lineage->stamp = pt_import_stamp(&trainer->import);

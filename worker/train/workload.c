@@ -119,8 +119,8 @@ int pt_workload_adapt(struct pt_model *model, const struct pt_options *options,
     return pt_model_adapt(model, lora, error);
 }
 
-int pt_workload_check_lora(const struct pt_model *model, const struct pt_options *options,
-                           struct pt_error *error)
+int pt_workload_check_lora(const struct pt_model *model, const char *base,
+                           const struct pt_options *options, struct pt_error *error)
 {
     const char *needs = options->merge            ? "--merge"
                         : options->lora_targets   ? "--lora-targets"
@@ -128,6 +128,13 @@ int pt_workload_check_lora(const struct pt_model *model, const struct pt_options
                                                   : NULL;
     if (!model->lora.rank && needs)
         return pt_refuse(error, "%s needs --lora RANK; leave it out otherwise", needs);
+    char weights[PATH_MAX], export[PATH_MAX];
+    if (model->lora.rank && options->export && realpath(base, weights) &&
+        realpath(options->export, export) && !strcmp(weights, export))
+        return pt_refuse(error,
+                         "--export %s would replace the weights that the adapter and its "
+                         "checkpoints need; name another directory",
+                         options->export);
     return 0;
 }
 
@@ -135,25 +142,17 @@ int pt_workload_check_lora(const struct pt_model *model, const struct pt_options
 static int check_adapted(const struct pt_model *model, const struct pt_options *options,
                          const struct pt_spec *spec, struct pt_error *error)
 {
-    char weights[PATH_MAX], export[PATH_MAX];
     if (spec->lora && spec->lora != model->lora.rank)
         return pt_refuse(error,
                          "the run's LoRA has rank %d, and the layout says lora=%d; drop that",
                          model->lora.rank, spec->lora);
-    if (!model->lora.rank || options->dry_run || options->benchmark)
-        return pt_workload_check_lora(model, options, error);
-    if (!pt_path_is_directory(options->model))
+    if (model->lora.rank && !options->dry_run && !options->benchmark &&
+        !pt_path_is_directory(options->model))
         return pt_refuse(error,
                          "--lora adapts saved weights, and --model %s starts from scratch; give "
                          "the model's directory",
                          options->model);
-    if (options->export && realpath(options->model, weights) && realpath(options->export, export) &&
-        !strcmp(weights, export))
-        return pt_refuse(error,
-                         "--export %s would replace the weights that the adapter and its "
-                         "checkpoints need; name another directory",
-                         options->export);
-    return 0;
+    return pt_workload_check_lora(model, options->model, options, error);
 }
 
 int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,

@@ -12,9 +12,10 @@
 int pt_workload_adapt(struct pt_model *model, const struct pt_options *options,
                       struct pt_lora otherwise, struct pt_error *error);
 
-/* Refuses the options that need LoRA if the model has none. */
-int pt_workload_check_lora(const struct pt_model *model, const struct pt_options *options,
-                           struct pt_error *error);
+/* Refuses options that need LoRA if the model has none, and an export over the weights in `base`.
+ */
+int pt_workload_check_lora(const struct pt_model *model, const char *base,
+                           const struct pt_options *options, struct pt_error *error);
 
 /* Refuses any conflict among the three. The verdict is the same on every rank. */
 int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *model,

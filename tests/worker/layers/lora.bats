@@ -81,10 +81,27 @@ every_way() {
     cp -r "$FIXTURES/qwen2" model
     alone --model model "${ADAPT[@]}" --steps 1 --checkpoint saves
     refused 2 'rank' pentad-train --model model "${ADAPT[@]}" --steps 2 --checkpoint saves --lora 4
+    refused 2 'would replace the weights' pentad-train --checkpoint saves --export model
     flip model/model.safetensors "$(($(stat -c %s model/model.safetensors) - 2))"
     refused 2 'weights' pentad-train --model model "${ADAPT[@]}" --steps 2 --checkpoint saves
     refused 2 'weights' pentad-train --model model "${ADAPT[@]}" --steps 2 --resume-from saves --checkpoint new
     refused 2 'not those that the run began with' pentad-train --checkpoint saves --export out --merge
+}
+
+@test "a run with a head of its own, and an adapter for it, goes on under the same command" {
+    adapt run 1 "" own-head --lora-targets lm_head --steps 1
+    adapt run 1 "" own-head --lora-targets lm_head
+    alone --model "$FIXTURES/own-head" --lora-targets lm_head --checkpoint run.saves --export again
+    same_adapter again run
+}
+
+@test "with no checkpoint, a merge outlasts a change in the mode of the weights' files" {
+    cp -r "$FIXTURES/qwen2" model
+    while sleep 0.01 && chmod u+w model/*; do :; done 3>&- &
+    local toucher=$! status=0
+    alone --model model "${ADAPT[@]}" --steps 100 --no-save --merge --export out || status=$?
+    kill "$toucher"
+    ((status == 0)) && [[ -s out/model.safetensors ]]
 }
 
 @test "what cannot be meant is refused" {
