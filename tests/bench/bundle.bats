@@ -56,7 +56,8 @@ libraries_used() {
 }
 
 @test "an older host lends the worker no library, and a newer one only its own runtime" {
-    local refusal=(--backend cpu --benchmark --model missing.json)
+    local refusal=(--backend cpu --benchmark --model empty.json)
+    echo '{}' >empty.json # refused only after the backend has been loaded
     pretend getconf 'glibc 2.17'
     libraries_used "${refusal[@]}" >older
     grep -F "$BUNDLE/lib/libopenblas" older
