@@ -38,7 +38,7 @@ END
 
 @test "a step with a layout ends when a task fails, unless the user says otherwise" {
     cluster <<'END'
-task=(sh -c '[ $SLURM_PROCID = 1 ] && exit 3; sleep $0; touch outlived')
+task=(sh -c '[ $SLURM_PROCID = 1 ] && exit 3; sleep $0 && touch outlived')
 srun -N2 --parallel-layout=dp=2 "${task[@]}" 300 && exit 1
 [[ ! -e outlived ]]
 for way in 'srun -K0 --parallel-layout=dp=2' 'SLURM_KILL_BAD_EXIT=0 srun --parallel-layout=dp=2' srun; do
