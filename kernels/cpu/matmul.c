@@ -5,8 +5,9 @@
 #include "kernels/cpu/operations.h"
 
 enum {
-    BLOCK_MULTIPLE = 16, /* keeps BLAS on its full-width kernels, and threads off shared lines */
-    TERMS_PER_WORK = 16, /* multiply-adds in the time that a simple loop takes per element */
+    BLOCK_MULTIPLE = 16,   /* keeps BLAS on its full-width kernels, and threads off shared lines */
+    TERMS_PER_WORK = 16,   /* multiply-adds in the time that a simple loop takes per element */
+    GROUPS_PER_THREAD = 4, /* at least, for threads that take whole groups to end together */
 };
 
 /* BLAS checks the stride even of a matrix with one row or none. */
@@ -41,6 +42,12 @@ static struct blocks cut(const struct pt_matmul *op, int team)
     return best;
 }
 
+PT_INLINE void add_bias(const struct pt_matmul *op, int64_t first_col)
+{
+    for (int64_t row = 0; op->bias.data && row < op->out.rows; row++)
+        pt_add_scaled(pt_row(op->out, row), pt_row(op->bias, 0) + first_col, 1, op->out.cols);
+}
+
 PT_LOOP(multiply_block, const struct blocks *blocks, int64_t item)
 {
     struct pt_matmul op = *blocks->op;
@@ -52,8 +59,7 @@ PT_LOOP(multiply_block, const struct blocks *blocks, int64_t item)
     op.a = op.transpose_a ? pt_cols(op.a, top, rows) : pt_rows(op.a, top, rows);
     op.b = op.transpose_b ? pt_rows(op.b, left, cols) : pt_cols(op.b, left, cols);
     call_blas(&op);
-    for (int64_t row = 0; op.bias.data && row < rows; row++)
-        pt_add_scaled(pt_row(op.out, row), pt_row(op.bias, 0) + left, 1, cols);
+    add_bias(&op, left);
 }
 
 static bool fits_blas(struct pt_tensor tensor)
@@ -77,15 +83,42 @@ void pt_cpu_matmul(struct pt_device *device, const struct pt_matmul *op)
     pt_cpu_for(device, count, pt_ceil_div(work, count), multiply_block, &blocks);
 }
 
+struct small_groups {
+    const struct pt_grouped_matmul *op;
+    int64_t most_rows;
+};
+
+PT_LOOP(multiply_small_group, const struct small_groups *small, int64_t group)
+{
+    const struct pt_grouped_matmul *op = small->op;
+    if (op->counts[group] == 0 || op->counts[group] > small->most_rows)
+        return;
+    int64_t first_row = 0;
+    for (int64_t before = 0; before < group; before++)
+        first_row += op->counts[before];
+    struct pt_matmul matmul = pt_matmul_of_group(op, (int)group, first_row, op->counts[group]);
+    call_blas(&matmul);
+    add_bias(&matmul, 0);
+}
+
+/* A thread takes a small group whole, so that its operands are packed once. All share a large one.
+ */
 void pt_cpu_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op)
 {
-    int64_t first_row = 0;
+    int64_t rows = 0, first_row = 0;
+    for (int group = 0; group < op->groups; group++)
+        rows += op->counts[group];
+    int64_t work = rows * op->x.cols * op->y.cols / TERMS_PER_WORK;
+    struct small_groups small = {op, 0};
+    if (work > 0 && fits_blas(op->x) && fits_blas(op->y) && fits_blas(op->weights)) {
+        small.most_rows = rows / pt_cpu_team(device, work) / GROUPS_PER_THREAD;
+        pt_cpu_for(device, op->groups, pt_ceil_div(work, op->groups), multiply_small_group, &small);
+    }
     for (int group = 0; group < op->groups; first_row += op->counts[group++]) {
         struct pt_matmul matmul = pt_matmul_of_group(op, group, first_row, op->counts[group]);
-        if (op->counts[group] == 0)
-            continue;
-        pt_cpu_matmul(device, &matmul);
-        if (op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
+        if (op->counts[group] > small.most_rows)
+            pt_cpu_matmul(device, &matmul);
+        if (op->counts[group] > 0 && op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
             pt_cpu_sum_rows(device, pt_rows(op->bias, group, 1), matmul.a);
     }
 }
