@@ -15,6 +15,7 @@ common_libbase_la_SOURCES = \
 	common/json_size.c common/json_size.h \
 	common/partition.c common/partition.h \
 	common/ports.c common/ports.h \
+	common/recipe.c common/recipe.h \
 	common/secret.c common/secret.h \
 	common/signals.c common/signals.h \
 	common/strategy.c common/strategy.h \

@@ -222,6 +222,50 @@ struct pt_dropout {
     int first_row, length;
 };
 
+enum { PT_COLUMN_RUNS = 3 };
+
+/*
+ * Where an element stands in the whole run, of which its stochastic rounding is a function: see
+ * kernels/narrow.h. Rows are placed as in pt_dropout. A run of columns starts at `first`, which is
+ * 0 in the first run and in unused ones, and has the numbers column + shift.
+ */
+struct pt_rounding {
+    uint64_t key;
+    int64_t first_sample;
+    struct pt_places places;
+    int first_row, length;
+    struct pt_column_run {
+        int first;
+        uint32_t shift;
+    } runs[PT_COLUMN_RUNS];
+};
+
+/*
+ * Quantises x, and its transpose afresh from x, as kernels/narrow.h says. The two formats are those
+ * of one operand in a recipe, and either may be left out. Subnormal elements may count as zeros.
+ * All the elements and scales of each are written, with their padding.
+ */
+struct pt_quantize {
+    struct pt_narrow out, transposed; /* of [rows, cols] and [cols, rows]; neither is empty */
+    struct pt_tensor x;
+    /*
+     * At most one: an operation whose result is x. It is done first, with the same bits as alone,
+     * but a backend that fuses the two need not write x.
+     */
+    const struct pt_norm *norm;
+    const struct pt_activation *activation;
+    const struct pt_activation_backward *activation_backward;
+    struct pt_rounding rounding; /* for a stochastic format */
+};
+
+/* out = a b^T, plus bias, plus the old out if `accumulate`. The formats are a pair of a recipe. */
+struct pt_narrow_matmul {
+    struct pt_tensor out;  /* [a.rows, b.rows], any */
+    struct pt_narrow a, b; /* of one depth */
+    struct pt_tensor bias; /* as in pt_matmul */
+    bool accumulate;
+};
+
 struct pt_row_range {
     int first, count; /* count > 0 */
 };

@@ -26,6 +26,7 @@ struct pt_device_options {
 struct pt_device_info {
     char name[128];     /* for people: "NVIDIA H100 80GB HBM3" */
     int64_t free_bytes; /* what allocate() can still hand out, as far as is known */
+    unsigned recipes;   /* the narrow types that it computes in */
 };
 
 struct pt_device_api {

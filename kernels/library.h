@@ -50,6 +50,8 @@ struct pt_library_api {
     void (*load_kernels)(struct pt_device *);
     void (*prepare_matmul)(struct pt_device *, const struct pt_matmul *,
                            const struct pt_library_request *, struct pt_library_choice *);
+    void (*prepare_narrow_matmul)(struct pt_device *, const struct pt_narrow_matmul *,
+                                  const struct pt_library_request *, struct pt_library_choice *);
     /* For groups of any sizes up to `most_rows`. Neither `counts` nor the number of rows is read.
      */
     void (*prepare_grouped_matmul)(struct pt_device *, const struct pt_grouped_matmul *,

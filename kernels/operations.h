@@ -27,6 +27,8 @@
     X(row_dots, row_dots, "row_dots", PT_ROWS_COLS)                                                \
     X(matmul, matmul, "matmul", "m", "n", "k")                                                     \
     X(grouped_matmul, grouped_matmul, "grouped_matmul", "rows", "outputs", "inputs", "groups")     \
+    X(quantize, quantize, "quantize", PT_ROWS_COLS)                                                \
+    X(narrow_matmul, narrow_matmul, "narrow_matmul", "m", "n", "k")                                \
     X(norm, norm, "norm", PT_ROWS_COLS)                                                            \
     X(norm_backward, norm_backward, "norm_backward", PT_ROWS_COLS)                                 \
     X(sliced_norm, sliced_norm, "sliced_norm", PT_ROWS_COLS)                                       \

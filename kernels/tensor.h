@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/dtype.h"
+#include "common/recipe.h"
 
 /*
  * A row-major matrix, or a window on one. A vector is one row. It owns nothing, and the host
@@ -59,6 +59,30 @@ static inline struct pt_tensor pt_cols(struct pt_tensor tensor, int64_t first, i
 static inline struct pt_tensor pt_reshape(struct pt_tensor tensor, int64_t rows, int64_t cols)
 {
     return pt_tensor_at(tensor.data, tensor.type, rows, cols);
+}
+
+/*
+ * A quantised matrix, as pt_narrow_layout has it. With 4 bits, an even column is in the low half of
+ * its byte. It is left out if `data` is NULL.
+ */
+struct pt_narrow {
+    struct pt_narrow_format format;
+    int64_t rows, depth; /* with the padding */
+    void *data, *scales;
+    float *tensor_scale; /* the start of 256 bytes, of which a backend may use the rest */
+};
+
+static inline struct pt_narrow pt_narrow_at(void *memory, struct pt_narrow_format format,
+                                            int64_t rows, int64_t cols)
+{
+    struct pt_narrow_layout layout = pt_narrow_layout_of(format, rows, cols);
+    struct pt_narrow narrow = {format,
+                               rows,
+                               layout.depth,
+                               memory,
+                               (char *)memory + layout.scales,
+                               (float *)(void *)((char *)memory + layout.tensor_scale)};
+    return narrow;
 }
 
 #endif

@@ -134,6 +134,7 @@ static void describe(struct pt_device *device, struct pt_device_info *info)
              device->threads, device->threads == 1 ? "" : "s", isa_names[device->isa],
              openblas_get_corename());
     info->free_bytes = available_bytes();
+    info->recipes = PT_ALL_RECIPES;
 }
 
 /* Huge pages spare a matmul its TLB misses, and the first step most of its page faults. */

@@ -11,8 +11,10 @@ kernels_cpu_pentad_backend_cpu_la_SOURCES = \
 	kernels/cpu/isa.h \
 	kernels/cpu/loss.c \
 	kernels/cpu/matmul.c \
+	kernels/cpu/narrow_matmul.c \
 	kernels/cpu/norm.c \
 	kernels/cpu/operations.h \
+	kernels/cpu/quantize.c \
 	kernels/cpu/rope.c \
 	kernels/cpu/small_matmul.c \
 	kernels/cpu/threads.c kernels/cpu/threads.h \

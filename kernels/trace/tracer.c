@@ -77,6 +77,52 @@ static struct pt_call describe_matmul(const struct pt_matmul *op)
         .bytes = once(op->a) + once(op->b) + once(op->bias) + (1 + op->accumulate) * once(op->out)};
 }
 
+static int64_t narrow_once(struct pt_narrow x)
+{
+    struct pt_narrow_layout layout = pt_narrow_layout_of(x.format, x.rows, x.depth);
+    return x.data ? x.rows * layout.row_bytes + layout.scale_bytes : 0;
+}
+
+static enum pt_recipe recipe_of(struct pt_narrow_format format)
+{
+    int recipe = PT_FP8;
+    while (pt_recipes[recipe].formats[PT_INPUT].scaling != format.scaling)
+        recipe++;
+    return recipe;
+}
+
+static struct pt_call describe_quantize(const struct pt_quantize *op)
+{
+    static const char *const variants[][3] = {
+        {"rows", "transposed", "both"},
+        {"norm, rows", "norm, transposed", "norm, both"},
+        {"activation, rows", "activation, transposed", "activation, both"},
+        {"activation_backward, rows", "activation_backward, transposed",
+         "activation_backward, both"},
+    };
+    int fused = op->norm ? 1 : op->activation ? 2 : op->activation_backward ? 3 : 0;
+    int64_t read = op->activation            ? once(op->activation->x)
+                   : op->activation_backward ? once(op->x) + once(op->activation_backward->dout)
+                                             : once(op->x);
+    /* The tensor's maximum takes a pass of its own. */
+    enum pt_scaling scaling = (op->out.data ? op->out : op->transposed).format.scaling;
+    int64_t bytes = (scaling == PT_TENSOR_SCALE || scaling == PT_E4M3_SCALES ? 2 : 1) * read;
+    if (op->norm)
+        bytes += describe_norm(op->norm).bytes - once(op->x);
+    return over(op->x, variants[fused][op->transposed.data ? 1 + (op->out.data != NULL) : 0],
+                bytes + narrow_once(op->out) + narrow_once(op->transposed));
+}
+
+static struct pt_call describe_narrow_matmul(const struct pt_narrow_matmul *op)
+{
+    return (struct pt_call){.variant = op->accumulate ? "NT+" : "NT",
+                            .shape = {op->out.rows, op->out.cols, op->a.depth},
+                            .flops = 2 * pt_tensor_count(op->out) * op->a.depth,
+                            .recipe = recipe_of(op->a.format),
+                            .bytes = narrow_once(op->a) + narrow_once(op->b) + once(op->bias) +
+                                     (1 + op->accumulate) * once(op->out)};
+}
+
 static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op)
 {
     static const char *const variants[] = {"forward", "input", "weights"};

@@ -25,6 +25,7 @@ struct pt_call {
     int64_t shape[PT_CALL_DIMENSIONS];
     /* Of matmuls alone, 2 per multiply-add, and none for scores that a mask hides. */
     int64_t flops;
+    enum pt_recipe recipe; /* at whose peak those run */
     /* The least traffic to device memory: each input read once, and each output written once. */
     int64_t bytes;
     const void *arguments; /* the operation's own struct */

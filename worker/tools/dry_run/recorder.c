@@ -291,7 +291,8 @@ static int synchronize(struct pt_device *device, struct pt_error *error)
 static void describe(struct pt_device *device, struct pt_device_info *info)
 {
     (void)device;
-    *info = (struct pt_device_info){.name = "a dry run", .free_bytes = FIRST_ADDRESS};
+    *info = (struct pt_device_info){
+        .name = "a dry run", .free_bytes = FIRST_ADDRESS, .recipes = PT_ALL_RECIPES};
 }
 
 static void close_device(struct pt_device *device)

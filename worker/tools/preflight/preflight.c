@@ -62,6 +62,8 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     struct pt_library_choice choice;
     if (!strcmp(name, "matmul")) {
         library->prepare_matmul(device, call->arguments, &check->request, &choice);
+    } else if (!strcmp(name, "narrow_matmul")) {
+        library->prepare_narrow_matmul(device, call->arguments, &check->request, &choice);
     } else if (!strcmp(name, "grouped_matmul")) {
         library->prepare_grouped_matmul(device, call->arguments, trainer->shard.expert_capacity,
                                         &choice);
