@@ -27,7 +27,7 @@ const struct pt_recipe_info pt_recipes[PT_RECIPES] = {
                        [PT_WEIGHT_T] = {PT_E4M3, PT_FP32_SCALES, 128, 128},
                        [PT_GRADIENT] = {PT_E4M3, PT_FP32_SCALES, 1, 128},
                        [PT_GRADIENT_T] = {PT_E4M3, PT_FP32_SCALES, 1, 128}},
-                      .token_multiple = 4,
+                      .token_multiple = 8, /* 4 in the manual, but Transformer Engine found 8 */
                       .first_sm = 90,
                       .last_sm = 90},
     /* Mishra et al., 2025. */

@@ -92,7 +92,7 @@ PT_NARROW_INLINE float pt_minifloat_value(struct pt_minifloat_info type, uint32_
 /*
  * A scale as it is stored, and what the elements under it are multiplied by before rounding. Over
  * an infinity or a NaN, the scale is NaN, so that every sum with these elements is NaN too, and the
- * step is skipped. Their codes are then unspecified, but finite.
+ * step is skipped. Their codes are then unspecified.
  */
 struct pt_narrow_scale {
     uint32_t bits;

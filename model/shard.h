@@ -4,6 +4,7 @@
 
 #include "common/dtype.h"
 #include "common/partition.h"
+#include "common/recipe.h"
 #include "model/model.h"
 #include "model/schedule.h"
 
@@ -21,7 +22,8 @@ struct pt_workload {
     int vpp;                           /* chunks of layers on each stage; 0 counts as 1 */
     struct pt_partition split, shares; /* as in the spec, but never still to be measured */
     enum pt_dtype dtype;
-    bool document_mask; /* each document starts at position 0, and attends only to itself */
+    enum pt_recipe recipe; /* of linear layers' matmuls */
+    bool document_mask;    /* each document starts at position 0, and attends only to itself */
 };
 
 struct pt_span {

@@ -139,6 +139,7 @@ static int check_kernels(const struct preflight_check *check, struct pt_error *e
         .backend = engine->backend,
         .device = engine->device,
         .size = PT_SELF_TEST_SHORT,
+        .recipe = check->trainer->shard.job.recipe,
         .world = 1,
         .local_size = check->trainer->job->local.local_size,
     };

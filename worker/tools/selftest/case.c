@@ -182,6 +182,16 @@ void pt_case_round(struct pt_case *t, const char *name)
     t->side.backend->device->upload(t->side.device, buffer->memory, buffer->wanted);
 }
 
+void pt_case_start_again(struct pt_case *t)
+{
+    download_all(t);
+    for (int i = 0; i < t->buffer_count && !failed(t); i++) {
+        struct pt_case_buffer *buffer = &t->buffers[i];
+        memcpy(buffer->wanted, buffer->got, (size_t)buffer->size * sizeof *buffer->got);
+        upload(t, buffer);
+    }
+}
+
 void pt_case_run(struct pt_case *t, struct pt_case_side side, void (*run)(struct pt_case *))
 {
     t->side = side;

@@ -69,8 +69,9 @@ struct pt_case_side {
 struct pt_case {
     /* Which case this is. */
     int number;
-    int shape; /* an index in the suite's own table */
-    int mode;  /* the suite's own flags */
+    int shape;             /* an index in the suite's own table */
+    int mode;              /* the suite's own flags */
+    enum pt_recipe recipe; /* in a suite of the narrow types */
     const struct pt_backend *tested;
     const struct pt_case_group *groups; /* for collectives: one per stream */
 
@@ -117,6 +118,12 @@ void pt_case_freeze(struct pt_case *t);
 /* On the reference's turn: rounds what it has computed in one operand to the tested type. */
 void pt_case_round(struct pt_case *t, const char *name);
 
+/*
+ * On the tested backend's turn: what it has computed so far becomes the right result, and the
+ * operands are as they were at first. So two ways to one result are compared with each other.
+ */
+void pt_case_start_again(struct pt_case *t);
+
 /* A multiple of 8, less as much as makes it the most awkward width that the backend takes. */
 static inline int64_t pt_case_width(const struct pt_case *t, int64_t cols)
 {
@@ -138,6 +145,7 @@ struct pt_suite {
     int short_shapes[4]; /* those of the short test, then 0. If left out, shape 2 alone */
     int large_shapes;    /* so many at the end fill a GPU. They run in the last mode alone */
     bool library;        /* not part of the short test */
+    bool narrow;         /* each case runs in each recipe that the device has */
     struct pt_case_mode modes[12]; /* up to the first without a name, which there must be */
 };
 

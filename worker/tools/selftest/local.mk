@@ -7,6 +7,7 @@ worker_tools_selftest_libselftest_la_SOURCES = \
 	worker/tools/selftest/collectives.c \
 	worker/tools/selftest/experts.c \
 	worker/tools/selftest/layers.c \
+	worker/tools/selftest/narrow.c \
 	worker/tools/selftest/selftest.c worker/tools/selftest/selftest.h \
 	worker/tools/selftest/vocabulary.c
 worker_tools_selftest_libselftest_la_LIBADD = -lm

@@ -9,17 +9,19 @@ struct case_runner {
     struct pt_case_side tested,
         reference; /* no reference for collectives, whose results are known */
     struct pt_case_group groups[PT_STREAM_COUNT];
+    unsigned recipes;
     struct pt_error first_failure;
 };
 
 /* The worst error as a share of what is allowed; negative if the case was skipped. */
 static double run_case(struct case_runner *runner, const char *name, const struct pt_suite *suite,
-                       const struct pt_case_mode *mode, int shape)
+                       enum pt_recipe recipe, const struct pt_case_mode *mode, int shape)
 {
     struct pt_case t = {
         .number = (int)(mode - suite->modes) + shape * (3 * PT_COUNT(suite->modes) + 1),
         .shape = shape,
         .mode = mode->flags,
+        .recipe = recipe,
         .tested = runner->tested.backend,
         .groups = runner->groups,
     };
@@ -30,7 +32,9 @@ static double run_case(struct case_runner *runner, const char *name, const struc
     double worst = t.skipped ? -1 : pt_case_compare(&t, &error);
     pt_case_free(&t);
     if (worst > 1 && runner->first_failure.status == PT_OK) {
-        pt_error_prefix(&error, "%s (%s, shape %d)", name, mode->name, shape);
+        pt_error_prefix(&error, "%s (%s%s%s, shape %d)", name,
+                        recipe ? pt_recipes[recipe].name : "", recipe ? ", " : "", mode->name,
+                        shape);
         runner->first_failure = error;
     }
     return worst;
@@ -54,13 +58,16 @@ static void run_suite(struct case_runner *runner, const char *name, const struct
     const struct pt_self_test *test = runner->test;
     int cases = 0;
     double worst = 0;
-    for (int mode = 0; suite->modes[mode].name; mode++) {
-        for (int shape = 0; shape < suite->shapes; shape++) {
-            if (!is_wanted(test->size, suite, mode, shape))
-                continue;
-            double error = run_case(runner, name, suite, &suite->modes[mode], shape);
-            cases += error >= 0;
-            worst = fmax(worst, error);
+    unsigned recipes = suite->narrow ? runner->recipes : 1U << PT_NO_RECIPE;
+    for (int recipe = 0; recipe < PT_RECIPES; recipe++) {
+        for (int mode = 0; recipes >> recipe & 1 && suite->modes[mode].name; mode++) {
+            for (int shape = 0; shape < suite->shapes; shape++) {
+                if (!is_wanted(test->size, suite, mode, shape))
+                    continue;
+                double error = run_case(runner, name, suite, recipe, &suite->modes[mode], shape);
+                cases += error >= 0;
+                worst = fmax(worst, error);
+            }
         }
     }
     if (test->report && cases)
@@ -78,6 +85,11 @@ static int check_compute(struct case_runner *runner, const struct pt_backend *cp
     if (cpu->device->open(&options, &device, error))
         return -1;
     runner->reference = (struct pt_case_side){cpu, device};
+    struct pt_device_info info = {0};
+    runner->tested.backend->device->describe(runner->tested.device, &info);
+    runner->recipes = info.recipes;
+    if (runner->test->size == PT_SELF_TEST_SHORT)
+        runner->recipes &= 1U << runner->test->recipe;
     PT_OPERATIONS(RUN, RUN_PLAIN)
     run_suite(runner, "cudnn", &pt_cudnn_suite);
     run_suite(runner, "cudnn_backward", &pt_cudnn_backward_suite);
