@@ -63,13 +63,13 @@ static inline struct pt_tensor pt_reshape(struct pt_tensor tensor, int64_t rows,
 
 /*
  * A quantised matrix, as pt_narrow_layout has it. With 4 bits, an even column is in the low half of
- * its byte. It is left out if `data` is NULL.
+ * its byte. `data` is aligned to 16 bytes on a GPU, or NULL if the matrix is left out.
  */
 struct pt_narrow {
     struct pt_narrow_format format;
     int64_t rows, depth; /* with the padding */
     void *data, *scales;
-    float *tensor_scale; /* the start of 256 bytes, of which a backend may use the rest */
+    float *tensor_scale;
 };
 
 static inline struct pt_narrow pt_narrow_at(void *memory, struct pt_narrow_format format,

@@ -1,48 +1,7 @@
 /* SiLU and GELU, plain or gated, and the clamped SwiGLU. */
-#include "kernels/gpu/grid.cuh"
+#include "kernels/gpu/activation.cuh"
 
 using namespace pt;
-
-static PT_DEVICE float sigmoid(float x)
-{
-    return fast_reciprocal(1 + fast_exp(-x));
-}
-
-/* Each function is x * gate(x). */
-struct silu {
-    static PT_DEVICE float gate(float x)
-    {
-        return sigmoid(x);
-    }
-
-    static PT_DEVICE float slope(float x)
-    {
-        const float s = sigmoid(x);
-        return s * (1 + x * (1 - s));
-    }
-};
-
-/*
- * GELU's (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision in the negative tail, where
- * the hardware's tanh has none left. Here 2u = x (LINEAR + CUBIC x^2).
- */
-struct tanh_gelu {
-    static constexpr float LINEAR = 1.5957691216057308F; /* 2 sqrt(2 / pi) */
-    static constexpr float CUBIC = 0.044715F * LINEAR;
-
-    static PT_DEVICE float gate(float x)
-    {
-        return sigmoid(x * (LINEAR + CUBIC * x * x));
-    }
-
-    /* The gate and 1 minus it are each a quotient: a subtraction's error would be scaled by x^3. */
-    static PT_DEVICE float slope(float x)
-    {
-        const float tail = fast_exp(-fabsf(x) * (LINEAR + CUBIC * x * x));
-        const float larger = fast_reciprocal(1 + tail), smaller = tail * larger;
-        return (x > 0 ? larger : smaller) + larger * smaller * x * (LINEAR + 3 * CUBIC * x * x);
-    }
-};
 
 struct exact_gelu {
     static constexpr float NORMAL_PEAK = 0.3989422804F; /* 1 / sqrt(2 pi) */
@@ -64,8 +23,7 @@ static __global__ void forward_kernel(pt_activation op)
     for_each_vector(op.out, [&](int64_t row, int64_t col) {
         const vector x = load(at(op.x, row, col));
         const vector up = Gated ? load(at(op.x, row, op.out.cols + col)) : vector{};
-        const vector out = generate([&](int i) { return x[i] * Function::gate(x[i]); });
-        store(at(op.out, row, col), Gated ? out * up : out);
+        store(at(op.out, row, col), activation<Function>::forward(x, Gated, up));
     });
 }
 
@@ -74,11 +32,10 @@ static __global__ void backward_kernel(pt_activation_backward op)
 {
     for_each_vector(op.dout, [&](int64_t row, int64_t col) {
         const vector x = load(at(op.x, row, col)), dout = load(at(op.dout, row, col));
-        const vector dvalue = Gated ? dout * load(at(op.x, row, op.dout.cols + col)) : dout;
-        const vector gate = generate([&](int i) { return Function::gate(x[i]); });
-        store(at(op.dx, row, col), dvalue * generate([&](int i) { return Function::slope(x[i]); }));
+        const vector up = Gated ? load(at(op.x, row, op.dout.cols + col)) : vector{};
+        store(at(op.dx, row, col), activation<Function>::dx(x, Gated, up, dout));
         if (Gated)
-            store(at(op.dx, row, op.dout.cols + col), dout * x * gate);
+            store(at(op.dx, row, op.dout.cols + col), activation<Function>::dup(x, dout));
     });
 }
 

@@ -24,6 +24,7 @@ struct pt_device {
     void *wrapper; /* see pt_device_wrapper() */
     char name[128];
     int architecture; /* 90 for sm_90 */
+    unsigned recipes; /* as in pt_device_info */
     int multiprocessors;
     int64_t shared_bytes;    /* of each */
     pt_gpu_stream stream;    /* the compute stream */

@@ -3,7 +3,7 @@
  * in registers across the reductions. Whatever a very wide row has beyond those is read again,
  * from the cache.
  */
-#include "kernels/gpu/grid.cuh"
+#include "kernels/gpu/norm.cuh"
 
 using namespace pt;
 
@@ -24,13 +24,6 @@ template <int Held, typename F>
 static PT_DEVICE void for_each_unheld(int64_t cols, F f)
 {
     for_each_column(Held * block_threads() * VECTOR, cols, f);
-}
-
-/* Of a pt_norm or a pt_norm_backward. */
-template <typename Norm>
-static PT_DEVICE vector weight_at(const Norm &op, int col)
-{
-    return load(at(op.weight, 0, col)) + (op.zero_centered ? 1.0F : 0.0F);
 }
 
 constexpr int FORWARD_HELD = 4;
@@ -81,10 +74,12 @@ static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op
         visit([&](int, const vector &x) { squares += sum_of((x - mean) * (x - mean)); });
         const float rstd = rsqrtf(block_reduce(squares, plus()) * per_column + op.epsilon);
 
-        visit([&](int col, const vector &x) {
-            const vector out = rstd * (x - mean) * weight_at(op, col);
-            store(at(op.out, row, col), Centred ? out + load(at(op.bias, 0, col)) : out);
-        });
+        if (op.out.data)
+            visit([&](int col, const vector &x) {
+                const vector bias = Centred ? load(at(op.bias, 0, col)) : vector{};
+                store(at(op.out, row, col),
+                      apply_norm(x, mean, rstd, weight_at(op, col), Centred, bias));
+            });
         if (thread_index() == 0) {
             *at<float>(op.stats, row, 0) = mean;
             *at<float>(op.stats, row, 1) = rstd;

@@ -9,9 +9,9 @@ extern "C" {
 #endif
 
 /*
- * The vendor's directory defines matmul, attention and attention_backward, which use its libraries
- * where they have been prepared, and otherwise the builtin kernels below. sum_rows also takes an
- * fp32 x, which may be in the workspace.
+ * The vendor's directory defines matmul, narrow_matmul, attention and attention_backward, which use
+ * its libraries where they have been prepared, and otherwise the builtin kernels below. sum_rows
+ * also takes an fp32 x, which may be in the workspace. norm's `out` may be left out.
  */
 #define PT_GPU_PROTOTYPE(name, ...) pt_##name##_fn pt_gpu_##name;
 PT_OPERATIONS(PT_GPU_PROTOTYPE, PT_GPU_PROTOTYPE)
@@ -23,10 +23,20 @@ PT_OPERATIONS(PT_GPU_PROTOTYPE, PT_GPU_PROTOTYPE)
 void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
                         const struct pt_matmul *model);
 
+/*
+ * For a BLAS that takes one level of scales. factors[0] becomes the product of the operands' tensor
+ * scales, and factors[1] 1 or 0, as `accumulate` is.
+ */
+void pt_gpu_narrow_factors(struct pt_device *device, float *factors,
+                           const struct pt_narrow_matmul *op);
+
 /* False once the vendor's BLAS has disagreed with our own kernel. */
 bool pt_gpu_blas_trusted(const struct pt_device *device);
 
 /* As in pt_library_api. */
+void pt_gpu_prepare_narrow_matmul(struct pt_device *device, const struct pt_narrow_matmul *op,
+                                  const struct pt_library_request *request,
+                                  struct pt_library_choice *choice);
 void pt_gpu_prepare_matmul(struct pt_device *device, const struct pt_matmul *op,
                            const struct pt_library_request *request,
                            struct pt_library_choice *choice);
@@ -35,6 +45,7 @@ void pt_gpu_prepare_grouped_matmul(struct pt_device *device, const struct pt_gro
 
 /* Our own kernels: the libraries' oracles and fallbacks. The matmul's k is at least 1. */
 pt_matmul_fn pt_gpu_builtin_matmul;
+pt_narrow_matmul_fn pt_gpu_builtin_narrow_matmul;
 pt_attention_fn pt_gpu_builtin_attention;
 pt_attention_backward_fn pt_gpu_builtin_attention_backward;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels/gpu/grid.cuh"
+#include "kernels/narrow.h"
 
 using namespace pt;
 
@@ -52,6 +53,56 @@ pt_tensor pt_gpu_sample(pt_gpu_samples *samples, pt_tensor like, float spread, u
     if (out.data)
         run(samples->device, "a check", kernel<random_kernel>,
             per_row(samples->device, out.rows, threads_for(out.cols, VECTOR)), out, spread, seed);
+    return out;
+}
+
+static PT_DEVICE void draw_scale(const pt_narrow &x, uint32_t seed, int64_t index)
+{
+    const pt_minifloat_info type = pt_minifloat_info_of(x.format.element);
+    const uint32_t maximum = pt_bits_of(1 + draw(seed, -1 - index) / 2);
+    if (x.format.scaling == PT_FP32_SCALES)
+        static_cast<uint32_t *>(x.scales)[index] = pt_fp32_scale(type, maximum).bits;
+    else if (x.format.scaling == PT_E8M0_SCALES)
+        static_cast<uint8_t *>(x.scales)[index] = (uint8_t)pt_e8m0_scale(type, maximum).bits;
+    else
+        static_cast<uint8_t *>(x.scales)[index] =
+            (uint8_t)pt_e4m3_scale(type, maximum, pt_outer_scale(type, pt_bits_of(1.5F))).bits;
+}
+
+static __global__ void random_narrow_kernel(pt_narrow x, uint32_t seed)
+{
+    const pt_minifloat_info type = pt_minifloat_info_of(x.format.element);
+    const int each = 32 / type.bits;
+    for_each_row(x.rows, [&](int64_t row) {
+        for (int col = thread_index() * each; col < x.depth; col += block_threads() * each) {
+            uint32_t word = 0;
+            for (int i = 0; i < each; i++)
+                word =
+                    word << type.bits |
+                    pt_minifloat_nearest(type, type.largest * draw(seed, row * x.depth + col + i));
+            static_cast<uint32_t *>(x.data)[(row * x.depth + col) / each] = word;
+            if (x.format.scaling != PT_TENSOR_SCALE && col % x.format.block_cols == 0)
+                draw_scale(x, seed, pt_scale_index(&x, row, col / x.format.block_cols));
+        }
+    });
+}
+
+pt_narrow pt_gpu_narrow_sample(pt_gpu_samples *samples, pt_narrow like, uint32_t seed)
+{
+    pt_device *device = samples->device;
+    const pt_minifloat_info type = pt_minifloat_info_of(like.format.element);
+    const int64_t bytes = pt_narrow_layout_of(like.format, like.rows, like.depth).bytes;
+    const pt_tensor memory =
+        pt_gpu_blank(samples, pt_tensor_at(like.data, PT_FP32, 1, bytes / (int64_t)sizeof(float)));
+    const pt_narrow out = pt_narrow_at(memory.data, like.format, like.rows, like.depth);
+    const uint32_t maximum = pt_bits_of(1 + (float)seed / 8);
+    const pt_narrow_scale scale = like.format.scaling == PT_E4M3_SCALES
+                                      ? pt_outer_scale(type, maximum)
+                                      : pt_fp32_scale(type, maximum);
+    pt_gpu_fill(device, memory, 0);
+    pt_gpu_fill(device, pt_tensor_at(out.tensor_scale, PT_FP32, 1, 1), pt_float_of(scale.bits));
+    run(device, "a check", kernel<random_narrow_kernel>,
+        per_row(device, out.rows, threads_for(out.depth, 4 * VECTOR)), out, seed);
     return out;
 }
 

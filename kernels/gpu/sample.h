@@ -23,6 +23,10 @@ struct pt_tensor pt_gpu_blank(struct pt_gpu_samples *samples, struct pt_tensor l
 struct pt_tensor pt_gpu_sample(struct pt_gpu_samples *samples, struct pt_tensor like, float spread,
                                uint32_t seed);
 
+/* Likewise, with values up to about 1, and scales that differ from block to block. */
+struct pt_narrow pt_gpu_narrow_sample(struct pt_gpu_samples *samples, struct pt_narrow like,
+                                      uint32_t seed);
+
 /*
  * An element may be off by `tolerance` times the sum of its row's largest magnitude and the mean of
  * those of all rows. The second is for rows whose true values cancel. NaN is off by infinity.

@@ -3,8 +3,10 @@ GPUSIM_FILES = \
 	tests/gpusim/blas/descriptors.cc tests/gpusim/blas/descriptors.h \
 	tests/gpusim/blas/matmul.cc \
 	tests/gpusim/blas/gemm.cc tests/gpusim/blas/gemm.h \
+	tests/gpusim/blas/narrow.cc tests/gpusim/blas/narrow.h \
 	tests/gpusim/kernel/banks.h \
 	tests/gpusim/kernel/block.cc tests/gpusim/kernel/block.h \
+	tests/gpusim/kernel/convert.cc \
 	tests/gpusim/kernel/copy.cc \
 	tests/gpusim/kernel/count.h \
 	tests/gpusim/kernel/fiber.cc tests/gpusim/kernel/fiber.h \

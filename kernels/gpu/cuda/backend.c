@@ -232,6 +232,7 @@ static const struct pt_library_api library_api = {
     .describe = describe_libraries,
     .load_kernels = pt_gpu_load_kernels,
     .prepare_matmul = pt_gpu_prepare_matmul,
+    .prepare_narrow_matmul = pt_gpu_prepare_narrow_matmul,
     .prepare_grouped_matmul = pt_gpu_prepare_grouped_matmul,
     .prepare_attention = pt_cuda_prepare_attention,
     .prepare_attention_backward = pt_cuda_prepare_attention_backward,

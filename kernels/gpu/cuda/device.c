@@ -77,6 +77,7 @@ void pt_gpu_describe(struct pt_device *device, struct pt_device_info *info)
     pt_gpu_check(device, cudaMemGetInfo(&available, &total), "reading the free memory");
     snprintf(info->name, sizeof info->name, "%s", device->name);
     info->free_bytes = (int64_t)available;
+    info->recipes = device->recipes;
 }
 
 int pt_gpu_allocate(struct pt_device *device, int64_t bytes, void **data, struct pt_error *error)

@@ -10,6 +10,7 @@
 #include "kernels/gpu/operations.h"
 
 /* cuBLASLt */
+unsigned pt_cuda_blas_recipes(const struct pt_device *device);
 void pt_cuda_blas_open(struct pt_device *device);
 void pt_cuda_blas_close(struct pt_device *device);
 void pt_cuda_describe_blas(struct pt_library_info *info);

@@ -1,10 +1,13 @@
 # The simulator builds these two lists a second time.
 CUDA_HOST_FILES = \
+	kernels/gpu/cuda/autotune.c \
 	kernels/gpu/cuda/backend.c \
+	kernels/gpu/cuda/blas.c \
 	kernels/gpu/cuda/collective.c \
 	kernels/gpu/cuda/cudnn_attention.c \
 	kernels/gpu/cuda/device.c \
-	kernels/gpu/cuda/matmul.c
+	kernels/gpu/cuda/matmul.c \
+	kernels/gpu/cuda/narrow_matmul.c
 CUDA_KERNEL_FILES = \
 	kernels/gpu/activation.cu \
 	kernels/gpu/adamw.cu \
@@ -17,7 +20,9 @@ CUDA_KERNEL_FILES = \
 	kernels/gpu/embed.cu \
 	kernels/gpu/loss.cu \
 	kernels/gpu/matmul.cu \
+	kernels/gpu/narrow_matmul.cu \
 	kernels/gpu/norm.cu \
+	kernels/gpu/quantize.cu \
 	kernels/gpu/rope.cu \
 	kernels/gpu/route.cu \
 	kernels/gpu/sample.cu \
@@ -40,14 +45,18 @@ endif
 pkglib_LTLIBRARIES += kernels/gpu/cuda/pentad-backend-cuda.la
 kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \
 	$(CUDA_HOST_FILES) $(CUDA_KERNEL_FILES) \
+	kernels/gpu/activation.cuh \
 	kernels/gpu/attention.cuh \
+	kernels/gpu/cuda/blas.h \
 	kernels/gpu/cuda/cudnn_staging.h \
 	kernels/gpu/device.h \
 	kernels/gpu/grid.cuh \
 	kernels/gpu/cuda/libraries.h \
+	kernels/gpu/norm.cuh \
 	kernels/gpu/operations.h \
 	kernels/gpu/cuda/ptx.cuh \
 	kernels/gpu/sample.h \
+	kernels/gpu/square.cuh \
 	kernels/gpu/swizzle.cuh \
 	kernels/gpu/tile.cuh \
 	kernels/gpu/vector.cuh

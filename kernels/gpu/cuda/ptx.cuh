@@ -151,6 +151,38 @@ __device__ __forceinline__ uint32_t pack_bf16(float first, float second)
     return pair;
 }
 
+/* Ada has the two below as well, but CUDA 12.0 does not know that. */
+#if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ >= 890 && CUDART_VERSION >= 12010)
+#define PT_FP8_ASM(...) asm(__VA_ARGS__)
+constexpr bool FP8_INSTRUCTIONS = true;
+#else
+#define PT_FP8_ASM(...) ((void)first, (void)second)
+constexpr bool FP8_INSTRUCTIONS = false;
+#endif
+
+__device__ __forceinline__ bool converts_to_fp8()
+{
+    return FP8_INSTRUCTIONS;
+}
+
+/*
+ * Only if converts_to_fp8(): rounds both to nearest, ties to even, with the first in the low byte.
+ * What is too large saturates, and NaN becomes 0x7f.
+ */
+__device__ __forceinline__ uint32_t pack_e4m3(float first, float second)
+{
+    uint16_t pair = 0;
+    PT_FP8_ASM("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+__device__ __forceinline__ uint32_t pack_e5m2(float first, float second)
+{
+    uint16_t pair = 0;
+    PT_FP8_ASM("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
 /* 2^x within 2 ulp. -infinity gives 0, and so does a subnormal result. */
 __device__ __forceinline__ float fast_exp2(float x)
 {

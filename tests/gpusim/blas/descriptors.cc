@@ -141,6 +141,18 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
             return value.store(operation.epilogue);
         case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
             return value.store(operation.bias);
+        case CUBLASLT_MATMUL_DESC_POINTER_MODE:
+            return value.store(operation.pointer_mode);
+        case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
+            return value.store(operation.scales[0]);
+        case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
+            return value.store(operation.scales[1]);
+#if CUBLAS_VERSION >= 120800
+        case CUBLASLT_MATMUL_DESC_A_SCALE_MODE:
+            return value.store(operation.scale_modes[0]);
+        case CUBLASLT_MATMUL_DESC_B_SCALE_MODE:
+            return value.store(operation.scale_modes[1]);
+#endif
         default:
             value.unknown();
         }

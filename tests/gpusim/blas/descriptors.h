@@ -32,6 +32,9 @@ struct Operation {
     int32_t transa = CUBLAS_OP_N, transb = CUBLAS_OP_N;
     uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
     void *bias = nullptr;
+    int32_t pointer_mode = CUBLASLT_POINTER_MODE_HOST;
+    int32_t scale_modes[2] = {}; /* of A and B */
+    const void *scales[2] = {};
 };
 
 struct Preference {
@@ -47,7 +50,7 @@ struct Algorithm {
     static constexpr const char *name = "the algorithm";
     uint64_t tag = 0x616c676f;
     uint64_t workspace_bytes = 0;
-    uint64_t variant = 0; /* types, transpositions and epilogue */
+    uint64_t variant = 0; /* types, transpositions, epilogue and modes */
     uint16_t alignments[4] = {}, ld_alignments[4] = {}, bias_alignment = 0;
     uint16_t size_factors[3] = {}; /* the powers of two that divide m, n and k, up to 4 */
     bool declines = false;

@@ -10,6 +10,7 @@
 #include "tests/gpusim/blas/count.h"
 #include "tests/gpusim/blas/descriptors.h"
 #include "tests/gpusim/blas/gemm.h"
+#include "tests/gpusim/blas/narrow.h"
 #include "tests/gpusim/machine/pages.h"
 
 using namespace gpusim;
@@ -26,9 +27,9 @@ constexpr const char *operand_names[] = {"A", "B", "C", "D"};
 constexpr uint64_t widest_access = 16, workspace_alignment = 256;
 constexpr uint64_t scribbled_workspace_bytes = 1024;
 
-size_t element_size(const Layout &layout)
+size_t bytes_of(const Layout &layout, uint64_t elements)
 {
-    return layout.type == CUDA_R_16BF ? 2 : 4;
+    return elements * bits_of(layout.type) / 8;
 }
 
 /* The largest power of two, up to `most`, that divides `value`. */
@@ -56,8 +57,8 @@ struct Footprint {
     Footprint(const Layout &layout, const void *start) : data(static_cast<const char *>(start))
     {
         count = layout.cols;
-        length = layout.rows * element_size(layout);
-        pitch = layout.ld * element_size(layout);
+        length = bytes_of(layout, layout.rows);
+        pitch = bytes_of(layout, layout.ld);
     }
 
     size_t span() const
@@ -89,10 +90,27 @@ struct Problem {
         return operation.epilogue == CUBLASLT_EPILOGUE_BIAS;
     }
 
-    /* With the operation's transposition applied. */
+    bool narrow() const
+    {
+        return is_narrow(layouts[in_a]);
+    }
+
+    bool bf16_bias() const
+    {
+        return narrow() || layouts[out_d].type == CUDA_R_16BF;
+    }
+
+    NarrowOperand narrow_operand(Operand operand, const void *data) const
+    {
+        return {operation, operand, layouts[operand], data};
+    }
+
+    /* With the operation's transposition applied. A narrow one's `data` has been dequantised. */
     Matrix matrix(Operand operand, const void *data = nullptr) const
     {
         Matrix plain = view(layouts[operand], data);
+        if (is_narrow(layouts[operand]))
+            plain.col_step = plain.rows;
         bool transposed = (operand == in_a && operation.transa != CUBLAS_OP_N) ||
                           (operand == in_b && operation.transb != CUBLAS_OP_N);
         return transposed ? plain.transposed() : plain;
@@ -109,24 +127,36 @@ struct Problem {
         uint64_t code = operation.epilogue << 4 | operation.transa << 2 | operation.transb;
         for (const Layout &layout : layouts)
             code = code << 8 | layout.type;
+        for (int32_t mode :
+             {operation.scale_modes[0], operation.scale_modes[1], operation.pointer_mode})
+            code = code << 4 | mode;
         return code;
     }
 };
 
-/* The rows for CUBLAS_COMPUTE_32F, with real bf16 and fp32, of cublasLtMatmul's table of types. */
-void check_types(const Problem &problem)
+/* The rows for CUBLAS_COMPUTE_32F of cublasLtMatmul's tables, with results in bf16 or fp32. */
+void check_types(const Problem &problem, int architecture)
 {
     const Operation &operation = problem.operation;
     const auto &[a, b, c, d] = problem.layouts;
     if (operation.compute_type != CUBLAS_COMPUTE_32F || operation.scale_type != CUDA_R_32F)
         refuse(CUBLAS_STATUS_NOT_SUPPORTED, "only fp32 arithmetic and scales are simulated");
+    if (operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !problem.has_bias())
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "epilogue %u is not simulated", operation.epilogue);
+    if (operation.pointer_mode != CUBLASLT_POINTER_MODE_HOST &&
+        operation.pointer_mode != CUBLASLT_POINTER_MODE_DEVICE)
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "pointer mode %d is not simulated",
+               operation.pointer_mode);
+    if (problem.narrow())
+        return check_narrow(operation, problem.layouts, architecture);
     bool known = a.type == CUDA_R_16BF || a.type == CUDA_R_32F;
     if (!known || b.type != a.type || d.type != c.type ||
         (c.type != a.type && c.type != CUDA_R_32F))
         refuse(CUBLAS_STATUS_NOT_SUPPORTED, "A, B, C and D cannot have the types %u, %u, %u and %u",
                a.type, b.type, c.type, d.type);
-    if (operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !problem.has_bias())
-        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "epilogue %u is not simulated", operation.epilogue);
+    for (Operand operand : {in_a, in_b})
+        if (operation.scales[operand] || operation.scale_modes[operand])
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "only narrow types have scales");
 }
 
 void check_layout(const Layout &layout, const char *name)
@@ -157,7 +187,7 @@ void check_shapes(const Problem &problem)
                a.cols, b.rows, b.cols, c.rows, c.cols, d.rows, d.cols);
 }
 
-Problem read_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+Problem read_problem(const Device &device, cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
                      const cublasLtMatrixLayout_t (&layouts)[4])
 {
     contents_of<Handle>(handle, CUBLAS_STATUS_NOT_INITIALIZED);
@@ -166,7 +196,7 @@ Problem read_problem(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
     for (Operand operand : operands)
         problem.layouts[operand] = contents_of<Layout>(layouts[operand]);
     check_shapes(problem);
-    check_types(problem);
+    check_types(problem, device.settings.architecture.number);
     return problem;
 }
 
@@ -178,8 +208,7 @@ Algorithm choose_algorithm(const Problem &problem, const Preference &preference)
     for (Operand operand : operands) {
         const Layout &layout = problem.layouts[operand];
         algorithm.alignments[operand] = alignment_of(preference.alignments[operand], 256);
-        algorithm.ld_alignments[operand] =
-            alignment_of(layout.ld * element_size(layout), widest_access);
+        algorithm.ld_alignments[operand] = alignment_of(bytes_of(layout, layout.ld), widest_access);
     }
     for (size_t i = 0; i < problem.sizes().size(); i++)
         algorithm.size_factors[i] = alignment_of(problem.sizes()[i], 4);
@@ -192,8 +221,9 @@ void check_algorithm(const Algorithm &algorithm, const Problem &problem,
                      const void *const (&data)[4], size_t workspace_bytes)
 {
     if (algorithm.variant != problem.variant())
-        refuse(CUBLAS_STATUS_NOT_SUPPORTED,
-               "the algorithm was chosen for other types, transpositions or another epilogue");
+        refuse(
+            CUBLAS_STATUS_NOT_SUPPORTED,
+            "the algorithm was chosen for other types, transpositions, modes or another epilogue");
     if (workspace_bytes < algorithm.workspace_bytes)
         refuse(CUBLAS_STATUS_INVALID_VALUE, "the algorithm needs %lu bytes of workspace, not %zu",
                algorithm.workspace_bytes, workspace_bytes);
@@ -203,7 +233,7 @@ void check_algorithm(const Algorithm &algorithm, const Problem &problem,
             refuse(CUBLAS_STATUS_NOT_SUPPORTED,
                    "%s is not aligned to the %d bytes that the heuristic was promised",
                    operand_names[operand], algorithm.alignments[operand]);
-        if (layout.ld * element_size(layout) % algorithm.ld_alignments[operand] != 0)
+        if (bytes_of(layout, layout.ld) % algorithm.ld_alignments[operand] != 0)
             refuse(CUBLAS_STATUS_NOT_SUPPORTED,
                    "the leading dimension of %s is less aligned than the heuristic saw it",
                    operand_names[operand]);
@@ -230,14 +260,23 @@ void check_memory(const Memory &memory, const Problem &problem, const void *cons
         const char *name = operand_names[operand];
         Footprint footprint(problem.layouts[operand], data[operand]);
         memory.require(data[operand], footprint.span(), CUBLAS_STATUS_INVALID_VALUE, name);
-        if (!is_aligned(data[operand], element_size(problem.layouts[operand])))
+        if (problem.narrow() && !is_aligned(data[operand], widest_access))
+            refuse(CUBLAS_STATUS_NOT_SUPPORTED, "%s is not aligned to 16 bytes", name);
+        if (!problem.narrow() && !is_aligned(data[operand], bytes_of(problem.layouts[operand], 1)))
             refuse(CUBLAS_STATUS_INVALID_VALUE, "%s is not aligned to its elements", name);
         bool is_d = operand >= in_c && footprint.data == d.data && footprint.pitch == d.pitch;
         if (!is_d && footprint.touches(d))
             refuse(CUBLAS_STATUS_INVALID_VALUE, "%s overlaps D", name);
     }
     if (problem.has_bias())
-        memory.require(problem.operation.bias, d.length, CUBLAS_STATUS_INVALID_VALUE, "the bias");
+        memory.require(problem.operation.bias,
+                       problem.layouts[out_d].rows * (problem.bf16_bias() ? 2 : 4),
+                       CUBLAS_STATUS_INVALID_VALUE, "the bias");
+    for (Operand operand : {in_a, in_b})
+        if (problem.operation.scales[operand])
+            memory.require(problem.operation.scales[operand],
+                           problem.narrow_operand(operand, data[operand]).scale_bytes(),
+                           CUBLAS_STATUS_INVALID_VALUE, "the scales");
 }
 
 void check_workspace(const Memory &memory, const void *workspace, size_t bytes)
@@ -249,11 +288,43 @@ void check_workspace(const Memory &memory, const void *workspace, size_t bytes)
         refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace is not aligned to 256 bytes");
 }
 
-float read_scale(const Memory &memory, const void *scale, const char *name)
+/* Alpha or beta. One on the device is read only when the matmul runs. */
+struct Factor {
+    float value = 0;
+    const float *on_device = nullptr;
+
+    Factor(const Memory &memory, const Operation &operation, const void *pointer, const char *name)
+    {
+        if (operation.pointer_mode == CUBLASLT_POINTER_MODE_DEVICE) {
+            memory.require(pointer, sizeof(float), CUBLAS_STATUS_INVALID_VALUE, name);
+            on_device = static_cast<const float *>(pointer);
+        } else if (!pointer || memory.is_device(pointer)) {
+            refuse(CUBLAS_STATUS_INVALID_VALUE, "%s must point to host memory", name);
+        } else {
+            value = *static_cast<const float *>(pointer);
+        }
+    }
+
+    float read() const
+    {
+        return on_device ? *on_device : value;
+    }
+};
+
+void compute(const Problem &problem, float alpha, float beta, std::array<const void *, 4> data)
 {
-    if (!scale || memory.is_device(scale))
-        refuse(CUBLAS_STATUS_INVALID_VALUE, "%s must point to host memory", name);
-    return *static_cast<const float *>(scale);
+    std::vector<float> widened[2];
+    for (Operand operand : {in_a, in_b}) {
+        if (problem.narrow()) {
+            widened[operand] = problem.narrow_operand(operand, data[operand]).dequantize();
+            data[operand] = widened[operand].data();
+        }
+    }
+    auto matrix = [&](Operand operand) { return problem.matrix(operand, data[operand]); };
+    Gemm gemm = {alpha, beta, matrix(in_a), matrix(in_b), matrix(in_c), matrix(out_d), {}};
+    if (problem.has_bias())
+        gemm.bias = {problem.operation.bias, problem.bf16_bias(), gemm.d.rows, gemm.d.cols, 1, 0};
+    multiply(gemm);
 }
 
 int32_t configuration(const Algorithm &algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute)
@@ -282,10 +353,13 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         if (requestedAlgoCount <= 0 || !heuristicResultsArray || !returnAlgoCount)
             refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for a result");
         *returnAlgoCount = 0;
-        Problem problem = read_problem(lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        Problem problem =
+            read_problem(device, lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
         /* Not in the manual, but PyTorch keeps clear of it for this error. */
         if (problem.matrix(in_a).rows == 1 || problem.matrix(in_a).cols == 1)
             refuse(CUBLAS_STATUS_INVALID_VALUE, "A has only one row or column");
+        if (problem.narrow() && device.settings.faults.cublaslt_narrow_plan)
+            throw Declined();
         Algorithm algorithm = choose_algorithm(problem, contents_of<Preference>(preference));
         *returnAlgoCount =
             device.settings.faults.cublaslt_choice ? std::min(requestedAlgoCount, 3) : 1;
@@ -332,11 +406,12 @@ cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t lightHandle,
                                        const cublasLtMatmulAlgo_t *algo,
                                        cublasLtMatmulHeuristicResult_t *result)
 {
-    return blas_call(__func__, [&](Device &) {
+    return blas_call(__func__, [&](Device &device) {
         if (!result)
             refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for the result");
         const Algorithm &algorithm = contents_of<Algorithm>(algo);
-        Problem problem = read_problem(lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        Problem problem =
+            read_problem(device, lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
         check_algorithm(algorithm, problem, {}, SIZE_MAX);
         check_sizes(algorithm, problem, 2);
         result->workspaceSize = algorithm.workspace_bytes;
@@ -354,19 +429,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
 {
     return blas_call(__func__, [&](Device &device) {
         const Memory &memory = device.memory;
-        Problem problem = read_problem(lightHandle, computeDesc, {Adesc, Bdesc, Cdesc, Ddesc});
-        Gemm gemm = {read_scale(memory, alpha, "alpha"),
-                     read_scale(memory, beta, "beta"),
-                     problem.matrix(in_a, A),
-                     problem.matrix(in_b, B),
-                     problem.matrix(in_c, C),
-                     problem.matrix(out_d, D),
-                     {}};
-        if (device.settings.faults.cublaslt)
-            gemm.alpha *= faulty_factor;
-        if (problem.has_bias())
-            gemm.bias = {problem.operation.bias, gemm.d.bf16, gemm.d.rows, gemm.d.cols, 1, 0};
-        check_memory(memory, problem, {A, B, C, D}, gemm.beta != 0);
+        Problem problem =
+            read_problem(device, lightHandle, computeDesc, {Adesc, Bdesc, Cdesc, Ddesc});
+        const Factor of_product(memory, problem.operation, alpha, "alpha");
+        const Factor of_c(memory, problem.operation, beta, "beta");
+        const Faults &faults = device.settings.faults;
+        const bool faulty = faults.cublaslt || (faults.cublaslt_narrow && problem.narrow());
+        check_memory(memory, problem, {A, B, C, D}, of_c.on_device || of_c.value != 0);
         check_workspace(memory, workspace, workspaceSizeInBytes);
         if (algo) {
             const Algorithm &algorithm = contents_of<Algorithm>(algo);
@@ -375,14 +444,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
             if (algorithm.declines)
                 throw Declined();
         }
-        device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), gemm.d.rows,
-                           gemm.d.cols, gemm.a.cols));
+        const auto [m, n, k] = problem.sizes();
+        device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), m, n, k));
 
         size_t scribbled = std::min<size_t>(workspaceSizeInBytes, scribbled_workspace_bytes);
         device.enqueue(device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
                        local_task("cublasLtMatmul", [=] {
                            poison(workspace, scribbled);
-                           multiply(gemm);
+                           compute(problem, of_product.read() * (faulty ? faulty_factor : 1),
+                                   of_c.read(), {A, B, C, D});
                        }));
     });
 }

@@ -26,6 +26,7 @@ struct Position {
     dim3 block_size, grid_size;
 };
 extern Position position;
+extern int architecture; /* 90 for sm_90 */
 
 void *shared_memory();
 void sync_threads(Site site);
@@ -36,6 +37,9 @@ uint32_t shuffle_xor(uint32_t mask, uint32_t value, int lane_mask, Site site);
 void mma(float *c, const uint32_t *a, uint32_t b0, uint32_t b1, Site site);
 /* ldmatrix.sync.aligned.m8n8.x4{.trans}.shared.b16 */
 void load_matrices(uint32_t *registers, const void *row, bool transpose, Site site);
+
+/* Half of cvt.rn.satfinite.e4m3x2.f32 or cvt.rn.satfinite.e5m2x2.f32 */
+uint32_t convert_to_fp8(float x, int exponent_bits);
 
 /* cp.async with a src-size of `bytes` or 0, cp.async.commit_group and cp.async.wait_group */
 void copy_async(void *shared, const void *global, size_t bytes, bool read, Site site);

@@ -97,6 +97,7 @@ void launch(const Launch &launch)
         check_pointers(device.memory, words);
         device.load(format("%p", launch.kernel));
         device.enqueue(stream_of(device, launch.stream), local_task(name, [&device, launch, words] {
+                           architecture = device.settings.architecture.number;
                            run_grid(launch, words.data(),
                                     Random(device.settings.seed, device.running->serial));
                        }));

@@ -57,28 +57,32 @@ static std::string read_trace()
 
 static Architecture read_architecture()
 {
-    constexpr Architecture known[] = {{80, 164 << 10}, {86, 100 << 10}, {90, 228 << 10}};
+    constexpr Architecture known[] = {{80, 164 << 10}, {86, 100 << 10},  {89, 100 << 10},
+                                      {90, 228 << 10}, {100, 228 << 10}, {120, 100 << 10}};
     const char *text = variable("PENTAD_SIM_ARCH", "86");
     for (const Architecture &architecture : known)
         if (std::to_string(architecture.number) == text)
             return architecture;
-    report(format("PENTAD_SIM_ARCH is '%s'; use 80, 86 or 90", text));
+    report(format("PENTAD_SIM_ARCH is '%s'; use 80, 86, 89, 90, 100 or 120", text));
     exit(PT_BAD_INPUT);
 }
 
 static Faults read_faults()
 {
     Faults faults = {};
-    const std::map<std::string, bool *> known = {{"cublaslt", &faults.cublaslt},
-                                                 {"cudnn-forward", &faults.cudnn_forward},
-                                                 {"cudnn-backward", &faults.cudnn_backward},
-                                                 {"cublaslt-choice", &faults.cublaslt_choice},
-                                                 {"cudnn-plan", &faults.cudnn_plan}};
+    const std::map<std::string, bool *> known = {
+        {"cublaslt", &faults.cublaslt},
+        {"cudnn-forward", &faults.cudnn_forward},
+        {"cudnn-backward", &faults.cudnn_backward},
+        {"cublaslt-choice", &faults.cublaslt_choice},
+        {"cublaslt-narrow", &faults.cublaslt_narrow},
+        {"cublaslt-narrow-plan", &faults.cublaslt_narrow_plan},
+        {"cudnn-plan", &faults.cudnn_plan}};
     std::istringstream list(variable("PENTAD_SIM_FAULT", ""));
     for (std::string name; std::getline(list, name, ',');) {
         if (!known.count(name)) {
             report(format("PENTAD_SIM_FAULT has '%s'; use cublaslt, cublaslt-choice, "
-                          "cudnn-forward, cudnn-backward "
+                          "cublaslt-narrow, cublaslt-narrow-plan, cudnn-forward, cudnn-backward "
                           "or cudnn-plan",
                           name.c_str()));
             exit(PT_BAD_INPUT);

@@ -31,7 +31,9 @@ struct Architecture {
 struct Faults {
     bool cublaslt, cudnn_forward, cudnn_backward;
     bool cublaslt_choice; /* asked for several algorithms, it lists first one that will not run */
-    bool cudnn_plan;      /* it has no kernel for any graph */
+    bool cublaslt_narrow; /* it is wrong only in the narrow types */
+    bool cublaslt_narrow_plan; /* it has no algorithm for them */
+    bool cudnn_plan;           /* it has no kernel for any graph */
 };
 constexpr float faulty_factor = 1.125;
 

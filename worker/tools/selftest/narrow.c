@@ -105,7 +105,6 @@ static void clear_unspecified(struct pt_case *t, struct pt_narrow x)
             for (int64_t at = 0; at < layout.row_bytes; at += 8)
                 if (scale_is_lost(&copy, row, at * per_byte))
                     memset(bytes + row * layout.row_bytes + at, 0, 8);
-        memset(copy.tensor_scale + 1, 0, layout.bytes - layout.tensor_scale - sizeof(float));
         api->upload(t->side.device, words, bytes);
     }
     free(bytes);

@@ -164,6 +164,22 @@ inline uint32_t pack_bf16(float first, float second)
     return convert(second) << 16 | convert(first);
 }
 
+/* An Ada GPU runs the code for sm_80, unless the build asks for its own. */
+inline bool converts_to_fp8()
+{
+    return gpusim::architecture >= 90;
+}
+
+inline uint32_t pack_e4m3(float first, float second)
+{
+    return gpusim::convert_to_fp8(second, 4) << 8 | gpusim::convert_to_fp8(first, 4);
+}
+
+inline uint32_t pack_e5m2(float first, float second)
+{
+    return gpusim::convert_to_fp8(second, 5) << 8 | gpusim::convert_to_fp8(first, 5);
+}
+
 inline float fast_exp2(float x)
 {
     if (gpusim::flush_subnormal(x) == 0)
