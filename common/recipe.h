@@ -45,6 +45,11 @@ enum pt_matmul_operand {
     PT_MATMUL_OPERANDS,
 };
 
+static inline bool pt_is_transposed(enum pt_matmul_operand operand)
+{
+    return operand == PT_INPUT_T || operand == PT_WEIGHT_T || operand == PT_GRADIENT_T;
+}
+
 enum pt_recipe { PT_NO_RECIPE, PT_FP8, PT_FP8_BLOCK, PT_MXFP8, PT_NVFP4, PT_RECIPES };
 
 struct pt_recipe_info {
@@ -57,6 +62,11 @@ struct pt_recipe_info {
 };
 
 extern const struct pt_recipe_info pt_recipes[PT_RECIPES];
+
+static inline int pt_recipe_bits(enum pt_recipe recipe)
+{
+    return pt_recipes[recipe].formats[PT_INPUT].element == PT_E2M1 ? 4 : 8;
+}
 
 /* Sets of recipes have the bit 1 << recipe for each. */
 enum { PT_ALL_RECIPES = (1 << PT_RECIPES) - 2 };

@@ -32,6 +32,7 @@ model_libmodel_la_SOURCES = \
 	model/modules/embedding.c model/modules/embedding.h \
 	model/modules/mlp.c model/modules/mlp.h \
 	model/modules/module.c model/modules/module.h \
+	model/narrow.c model/narrow.h \
 	model/parameters.c model/parameters.h \
 	model/portable.c model/portable.h \
 	model/schedule.c model/schedule.h \

@@ -55,7 +55,7 @@ static bool adapts_experts(const struct pt_model *model)
 }
 
 static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shard,
-                        const struct pt_schedule *schedule)
+                        const struct pt_schedule *schedule, struct pt_narrow_plan narrow)
 {
     const struct pt_workload *job = &shard->job;
     int64_t own = shard->own_tokens.count, hidden = job->model.hidden, tokens = shard->tokens;
@@ -88,6 +88,9 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
         [PT_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
         [PT_D_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
         [PT_LORA_TERM].spec = {PT_SCRATCH, job->dtype, capacity, term},
+        [PT_NARROW_SCRATCH].spec = {PT_SCRATCH, PT_INT32, 1,
+                                    (narrow.left + narrow.right + narrow.gradients) /
+                                        pt_dtype_size(PT_INT32)},
         [PT_TOKEN_LOSSES].spec = {PT_SCRATCH, PT_FP32, 1, tokens},
         [PT_BATCH].spec = {PT_SCRATCH, PT_INT32, batch, tokens},
         [PT_TOTALS].spec = {PT_SCRATCH, PT_FP32, 1, PT_TOTAL_COUNT},
@@ -164,7 +167,9 @@ void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
             (parameters->gradient_size + PT_ZERO_BUFFERS * parameters->gradient_buffer) * fp32,
         .optimizer = parameters->state_size * fp32 * states,
     };
-    plan_shared(plan, shard, schedule);
+    struct pt_narrow_plan narrow = pt_narrow_plan_of(shard, parameters);
+    plan->weights += narrow.weights;
+    plan_shared(plan, shard, schedule, narrow);
     plan_modules(plan, shard, schedule);
     plan->total = plan->weights + plan->gradients + plan->optimizer + plan->activations;
 }

@@ -5,7 +5,7 @@
 #ifndef PENTAD_MODEL_MEMORY_H
 #define PENTAD_MODEL_MEMORY_H
 
-#include "model/parameters.h"
+#include "model/narrow.h"
 
 /* The buffers that belong to no module. PT_D_X is the gradient of PT_X. */
 enum pt_shared_buffer {
@@ -22,7 +22,8 @@ enum pt_shared_buffer {
     PT_PARTIAL_SUMS,
     PT_LORA_INNER, /* between an adapter's two matmuls */
     PT_D_LORA_INNER,
-    PT_LORA_TERM, /* what experts' adapters add */
+    PT_LORA_TERM,      /* what experts' adapters add */
+    PT_NARROW_SCRATCH, /* see pt_narrow_plan */
     PT_TOKEN_LOSSES,
     PT_BATCH,  /* pt_batch_rows() for each micro-batch */
     PT_TOTALS, /* one column for each pt_total */

@@ -248,6 +248,8 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
     if (!job->split.count)
         shard->default_split =
             pt_default_split(model, job->seq, degrees->pp, shard->pipeline.chunks);
+    if (job->recipe && shard->own_tokens.count % pt_recipes[job->recipe].token_multiple == 0)
+        shard->recipe = job->recipe;
     shard->expert_capacity = expert_capacity(shard);
     shard->attention_workspace = attention_workspace(shard);
     shard->head_rows = head_rows(shard->tokens);

@@ -2,7 +2,6 @@
 #ifndef PENTAD_MODEL_SHARD_H
 #define PENTAD_MODEL_SHARD_H
 
-#include "common/dtype.h"
 #include "common/partition.h"
 #include "common/recipe.h"
 #include "model/model.h"
@@ -47,8 +46,9 @@ struct pt_shard {
     int tokens;                           /* in a micro-batch: mbs * length */
     /* Between matmuls, tensor ranks divide those tokens too (sequence parallelism). */
     struct pt_span own_tokens;
-    int expert_capacity; /* tokens that this rank's experts take in one round */
-    int head_rows;       /* tokens whose logits exist at one time */
+    enum pt_recipe recipe; /* the job's; or none, if it cannot take that many tokens */
+    int expert_capacity;   /* tokens that this rank's experts take in one round */
+    int head_rows;         /* tokens whose logits exist at one time */
     /* Bytes for a library's attention: a prediction, until the backend has been asked. */
     int64_t attention_workspace;
 };

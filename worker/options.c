@@ -37,10 +37,11 @@ const char *pt_attention_path_name(enum pt_attention_path path)
 
 static int take_dtype(const struct pt_option_value *value, void *member, struct pt_error *error)
 {
-    enum pt_dtype *dtype = member;
-    *dtype = pt_dtype_parse(value->text);
-    if (*dtype != PT_BF16 && *dtype != PT_FP32)
-        return pt_refuse(error, "--dtype takes bf16 or fp32, not \"%s\"", value->text);
+    struct pt_dtype_option *option = member;
+    if (!pt_precision_parse(value->text, &option->dtype, &option->recipe))
+        return pt_refuse(error,
+                         "--dtype takes bf16, fp32, fp8, fp8-block, mxfp8 or nvfp4, not \"%s\"",
+                         value->text);
     return 0;
 }
 
@@ -158,7 +159,8 @@ static const struct pt_option table[] = {
     {"--merge", NULL, "export a whole model, and not a PEFT adapter", AT(merge)},
     {"--backend", "NAME", "cuda or cpu (PENTAD_BACKEND, else cuda with a GPU)", AT(backend),
      .heading = "Backend:"},
-    {"--dtype", "NAME", "bf16 on cuda, fp32 on cpu", AT(dtype), .take = take_dtype},
+    {"--dtype", "NAME", "fp8, fp8-block, mxfp8 or nvfp4 for matmuls (bf16 on cuda, fp32 on cpu)",
+     AT(compute), .take = take_dtype},
     {"--attention", "WHOSE", "cudnn, builtin, or cuDNN wherever it can run (auto)", AT(attention),
      .choices = paths, .high = PT_ATTENTION_BUILTIN},
     {"--deterministic", NULL, "the same bits in every run, at some cost on a GPU",

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "common/dtype.h"
 #include "common/options.h"
+#include "common/recipe.h"
 #include "common/strategy.h"
 #include "worker/data/sources.h"
 #include "worker/optim/adamw.h"
@@ -35,7 +35,11 @@ struct pt_options {
     int64_t export_shard;               /* megabytes, or 0 */
     int64_t link_size;                  /* KiB, or 0 */
     int64_t stop_before, stall_timeout; /* seconds; negative if not given */
-    enum pt_dtype dtype, export_dtype;  /* PT_NO_DTYPE if not given */
+    struct pt_dtype_option {
+        enum pt_dtype dtype; /* these two as in the spec */
+        enum pt_recipe recipe;
+    } compute;
+    enum pt_dtype export_dtype; /* PT_NO_DTYPE if not given */
     enum pt_recompute recompute;
     struct pt_lr_schedule lr;
     struct pt_adamw_settings adamw;

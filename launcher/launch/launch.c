@@ -134,6 +134,7 @@ static int choose_layout(const struct pt_request *request, const struct pt_model
     chosen.seq = worker && value_of(worker, "--seq") ? spec.seq : request->spec.seq;
     chosen.batch = spec.batch;
     chosen.dtype = spec.dtype;
+    chosen.recipe = spec.recipe;
     /* What the user wants measured stays for the worker to measure. */
     if (spec.split.measured)
         chosen.split = spec.split;

@@ -91,8 +91,7 @@ static void print_step(FILE *out, const struct pt_plan *plan)
     const struct pt_prediction *prediction = &plan->layout.prediction;
     fputc('\n', out);
     pt_print_line(out, "Prediction, not a measurement, for %s in %s, seq=%d,batch=%d",
-                  planner->name, pt_precision_name(planner->precision), plan->asked.seq,
-                  plan->asked.batch);
+                  planner->name, planner->dtype, plan->asked.seq, plan->asked.batch);
     fprintf(out, "A step takes %s s: %s tokens a second, %.0f%% MFU\n",
             pt_figure(prediction->step_seconds).text, pt_figure(prediction->tokens_per_second).text,
             100 * prediction->utilisation);
@@ -134,12 +133,12 @@ static json_t *setting_json(const struct pt_plan *plan)
     for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)
         bytes = pt_json_set(bytes, pt_dimension_name(i),
                             json_integer((json_int_t)plan->layout.prediction.bytes[i]));
-    return json_pack(
-        "{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
-        pt_json_text(planner->name), "device_memory_gib", plan->layout.prediction.capacity / PT_GIB,
-        "device_assumed", planner->stand_in, "software", planner->software.name, "precision",
-        pt_precision_name(planner->precision), "seq", plan->asked.seq, "batch", plan->asked.batch,
-        "chosen", plan->asked.automatic, "gpus_needed", pt_json_count(plan->gpus_needed));
+    return json_pack("{so so sf sb ss ss si si sb so}", "bytes_per_step", bytes, "device",
+                     pt_json_text(planner->name), "device_memory_gib",
+                     plan->layout.prediction.capacity / PT_GIB, "device_assumed", planner->stand_in,
+                     "software", planner->software.name, "precision", planner->dtype, "seq",
+                     plan->asked.seq, "batch", plan->asked.batch, "chosen", plan->asked.automatic,
+                     "gpus_needed", pt_json_count(plan->gpus_needed));
 }
 
 static void print_others(FILE *out, const struct pt_plan *plan)

@@ -93,6 +93,8 @@ static void gqa_buffers(const struct pt_shard *shard, const struct pt_layer_spec
     int64_t out = heads * pt_value_dim(attention),
             kv = k + (int64_t)shard->kv_heads.count * pt_value_dim(attention);
     pt_block_buffers(shard, layer, b);
+    if (!attention->latent.kv_rank)
+        pt_keep_input_narrow(shard, b);
     b[PT_QKV] = (struct pt_buffer_spec){PT_SAVED, type, tokens, q + kv};
     b[PT_D_QKV] = (struct pt_buffer_spec){PT_DEFERRED, type, tokens, q + kv};
     b[PT_ATTENDED] = (struct pt_buffer_spec){PT_SAVED, type, tokens, out};

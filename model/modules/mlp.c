@@ -80,6 +80,8 @@ static void mlp_buffers(const struct pt_shard *shard, const struct pt_layer_spec
         pt_padded_part(layer->mlp.width, shard->job.degrees.tp, 0, PT_WIDTH_MULTIPLE);
     pt_block_buffers(shard, layer, b);
     activation_buffers(shard, &layer->mlp, shard->tokens, width.count, &b[PT_UP]);
+    pt_keep_input_narrow(shard, b);
+    pt_keep_narrow(shard, &b[PT_ACTIVATED], &b[PT_KEPT_INNER]);
 }
 
 static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,

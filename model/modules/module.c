@@ -32,6 +32,24 @@ void pt_block_buffers(const struct pt_shard *shard, const struct pt_layer_spec *
         buffers[PT_D_BRANCH] = (struct pt_buffer_spec){PT_DEFERRED, type, own, hidden};
 }
 
+void pt_keep_narrow(const struct pt_shard *shard, struct pt_buffer_spec *wide,
+                    struct pt_buffer_spec *kept)
+{
+    /* Only adapters have gradients under LoRA, and they read the wide input. */
+    if (!shard->recipe || shard->job.model.lora.rank || !wide->rows)
+        return;
+    struct pt_narrow_format format = pt_recipes[shard->recipe].formats[PT_INPUT_T];
+    int64_t bytes = pt_narrow_layout_of(format, wide->cols, wide->rows).bytes;
+    *kept = (struct pt_buffer_spec){PT_CHEAP, PT_INT32, 1, bytes / pt_dtype_size(PT_INT32)};
+    wide->lifetime = PT_SCRATCH;
+}
+
+void pt_keep_input_narrow(const struct pt_shard *shard, struct pt_buffer_spec *buffers)
+{
+    if (shard->job.degrees.tp == 1)
+        pt_keep_narrow(shard, &buffers[PT_NORMED], &buffers[PT_KEPT_INPUT]);
+}
+
 int64_t pt_token_gather_bytes(const struct pt_shard *shard)
 {
     int64_t others = shard->tokens - shard->own_tokens.count;

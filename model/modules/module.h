@@ -9,7 +9,7 @@
 #include "model/shard.h"
 
 /* Each module's header names its own parameters and buffers, from 0 up to these. */
-enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 29 };
+enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 31 };
 
 enum { PT_MOST_FUSED = 3 }; /* parameters in one matmul: queries, keys and values */
 
@@ -96,6 +96,8 @@ enum {
     PT_POST_NORM_STATS,
     PT_RAW_BRANCH, /* the output, before a post-norm */
     PT_D_BRANCH,   /* its gradient, where that is not the residual stream's own */
+    PT_KEPT_INPUT, /* in a narrow type: what is saved in the place of PT_NORMED, */
+    PT_KEPT_INNER, /* and of the last linear layer's input */
     PT_BLOCK_BUFFERS,
 };
 
@@ -117,6 +119,15 @@ void pt_block_parameters(const struct pt_model *model, const struct pt_layer_spe
                          struct pt_parameter_spec *parameters);
 void pt_block_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                       struct pt_buffer_spec *buffers);
+
+/*
+ * For a PT_CHEAP buffer that backward needs only as a linear layer's input. With a narrow type, it
+ * is saved in `kept`, quantised and transposed, and `wide` becomes scratch.
+ */
+void pt_keep_narrow(const struct pt_shard *shard, struct pt_buffer_spec *wide,
+                    struct pt_buffer_spec *kept);
+/* Likewise for PT_NORMED; but not where a tensor rank saves only its own tokens, which is less. */
+void pt_keep_input_narrow(const struct pt_shard *shard, struct pt_buffer_spec *buffers);
 
 /* What a rank sends to gather a micro-batch's tokens from the tensor group, or to scatter them. */
 int64_t pt_token_gather_bytes(const struct pt_shard *shard);

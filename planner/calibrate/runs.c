@@ -94,11 +94,14 @@ static int read_words(struct run_row *row, struct pt_error *error)
     setup->loss_scaling = strcasestr(precision, "fp16") || begins(precision, "float16");
     if (strcasestr(precision, "fp8") || begins(precision, "float8"))
         setup->precision = PT_PRECISION_8;
+    else if (strcasestr(precision, "fp4"))
+        setup->precision = PT_PRECISION_4;
     else if (pt_dtype_parse(precision) == PT_FP32)
         setup->precision = PT_PRECISION_32;
     else if (*precision && !setup->loss_scaling && !strcasestr(precision, "bf16") &&
              !strcasestr(precision, "bfloat16"))
-        return pt_refuse(error, "precision is \"%s\"; write bf16, fp16, fp8 or fp32", precision);
+        return pt_refuse(error, "precision is \"%s\"; write bf16, fp16, fp8, fp4 or fp32",
+                         precision);
 
     setup->unfused_attention = !strcasecmp(attention, "unfused");
     if (*attention && !setup->unfused_attention && !begins(attention, "fused") &&

@@ -144,6 +144,14 @@ static void predict_memory(const struct pt_terms *terms, const struct pt_stage_s
 
 int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error)
 {
+    enum pt_recipe recipe = job->spec->recipe;
+    unsigned offered = pt_recipes_of_sm((int)lround(10 * fmin(job->device->capability, 1e3)));
+    if (recipe && job->device->capability > 0 && !(offered >> recipe & 1)) {
+        char others[64];
+        pt_recipes_list(PT_BF16, offered, others, sizeof others);
+        return pt_refuse(error, "%s has no %s; use %s", job->device->name, pt_recipes[recipe].name,
+                         others);
+    }
     if (job->device->peak[job->precision] > 0)
         return 0;
     return pt_refuse(error, "%s has no %s rate; use bf16, or give one in a file for --devices",

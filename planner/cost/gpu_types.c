@@ -36,11 +36,13 @@ static const struct pt_column columns[] = {
     {"like", PT_CELL_TEXT, offsetof(struct type_row, like), PT_TYPE_NAME_SIZE, false},
     {"bf16_dense_tflops", PT_CELL_RATE, FIELD(peak[PT_PRECISION_16]), 1e12, false},
     {"fp8_dense_tflops", PT_CELL_RATE, FIELD(peak[PT_PRECISION_8]), 1e12, false},
+    {"fp4_dense_tflops", PT_CELL_RATE, FIELD(peak[PT_PRECISION_4]), 1e12, false},
     {"fp32_tflops", PT_CELL_REAL, FIELD(peak[PT_PRECISION_32]), 1e12, false},
     {"measured_matmul_bf16_tflops", PT_CELL_RATE, FIELD(sustained[PT_PRECISION_16]), 1e12, false},
     {"measured_matmul_fp8_tflops", PT_CELL_RATE, FIELD(sustained[PT_PRECISION_8]), 1e12, false},
     {"attention_tflops", PT_CELL_RATE, FIELD(attention), 1e12, false},
     {"flash2_tflops", PT_CELL_RATE, FIELD(portable_attention), 1e12, false},
+    {"compute_capability", PT_CELL_REAL, FIELD(capability), 1, false},
     {"processors", PT_CELL_COUNT, FIELD(processors), 1 << 16, false},
     {"memory_gib", PT_CELL_REAL, FIELD(memory), PT_GIB, false},
     {"memory_bw_gb_s", PT_CELL_RATE, FIELD(memory_bandwidth), 1e9, false},
@@ -55,8 +57,15 @@ static const struct pt_column columns[] = {
 
 const char *pt_precision_name(enum pt_precision precision)
 {
-    static const char *const names[PT_PRECISION_COUNT] = {"bf16", "fp8", "fp32"};
+    static const char *const names[PT_PRECISION_COUNT] = {"bf16", "fp8", "fp32", "fp4"};
     return names[precision];
+}
+
+enum pt_precision pt_precision_of(enum pt_dtype dtype, enum pt_recipe recipe)
+{
+    if (!recipe)
+        return dtype == PT_FP32 ? PT_PRECISION_32 : PT_PRECISION_16;
+    return pt_recipe_bits(recipe) == 4 ? PT_PRECISION_4 : PT_PRECISION_8;
 }
 
 static void otherwise(double *value, double usual)
@@ -74,6 +83,10 @@ static void inherit_rates(struct pt_device_type *type, const struct pt_device_ty
             type->sustained[i] =
                 type->peak[i] *
                 (base->peak[i] > 0 ? base->sustained[i] / base->peak[i] : USUAL_SUSTAINED);
+    if (type->peak[PT_PRECISION_8] > 0)
+        type->sustained[PT_PRECISION_4] = type->peak[PT_PRECISION_4] *
+                                          type->sustained[PT_PRECISION_8] /
+                                          type->peak[PT_PRECISION_8];
     double now = type->sustained[PT_PRECISION_16], before = base->sustained[PT_PRECISION_16];
     if (given->attention <= 0)
         type->attention = before > 0 ? base->attention * now / before : USUAL_ATTENTION * now;

@@ -4,17 +4,19 @@
 
 #include <stdbool.h>
 
+#include "common/recipe.h"
 #include "topology/node/node.h"
 
 #define PT_GIB 1073741824.0
 
 enum { PT_TYPE_NAME_SIZE = 48, PT_TYPE_MATCHES_SIZE = 160 };
 
-/* Of the matmuls. With fp8, everything else stays in 16 bits. */
+/* Of the matmuls. With 8 or 4 bits, everything else stays in 16 bits. */
 enum pt_precision {
     PT_PRECISION_16, /* bf16 or fp16 */
     PT_PRECISION_8,
     PT_PRECISION_32,
+    PT_PRECISION_4,
     PT_PRECISION_COUNT,
 };
 
@@ -26,6 +28,7 @@ struct pt_device_type {
     double sustained[PT_PRECISION_COUNT]; /* FLOP in the best large matmul */
     double attention;                     /* FLOP in fused attention's forward pass, at its best */
     double portable_attention;            /* likewise, in FlashAttention-2 and kernels like it */
+    double capability;                    /* NVIDIA's compute capability; 0 if unknown */
     int processors;                       /* that share out a matmul's tiles */
     double memory, memory_bandwidth;      /* bytes */
     double link_bandwidth;                /* bytes, to its whole NVLink domain; 0 if it has none */
@@ -58,7 +61,9 @@ const struct pt_device_type *pt_device_type_find(const struct pt_device_types *t
 /* Gives each of the node's GPUs that the table knows its memory and speed. */
 void pt_device_types_rate(const struct pt_device_types *types, struct pt_node *node);
 
-/* "bf16", "fp8" or "fp32". */
+enum pt_precision pt_precision_of(enum pt_dtype dtype, enum pt_recipe recipe);
+
+/* "bf16", "fp8", "fp32" or "fp4". */
 const char *pt_precision_name(enum pt_precision precision);
 
 #endif

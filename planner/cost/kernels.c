@@ -1,6 +1,7 @@
 /* How long one rank's kernels take: matmuls, attention, and passes over memory. */
 #include <math.h>
 
+#include "model/narrow.h"
 #include "planner/cost/terms.h"
 
 /* What a streaming kernel gets of the memory's rate, and the idle time between two kernels. */
@@ -89,7 +90,9 @@ static double gemm_seconds(const struct pt_terms *terms, struct gemm g)
     double waves = fmax(pieces + device->processors / 4.0, device->processors) / pieces;
     double arithmetic = arithmetic_seconds(terms, 2 * tiles * TILE * TILE * g.depth * waves,
                                            device->sustained[g.precision]);
-    double operand = g.precision == PT_PRECISION_8 ? 1 : terms->element;
+    double operand = g.precision == PT_PRECISION_8   ? 1
+                     : g.precision == PT_PRECISION_4 ? 0.5
+                                                     : terms->element;
     double moving = memory_seconds(terms, g.count * ((g.rows + g.cols) * g.depth * operand +
                                                      g.rows * g.cols * g.result_bytes));
     return sqrt(arithmetic * arithmetic + moving * moving);
@@ -119,8 +122,8 @@ static double add_linear(const struct pt_terms *terms, struct pt_work *work, dou
         inputs += pair;
         weights = 2 * pair;
     }
-    if (precision == PT_PRECISION_8) {
-        /* An operand is read once more, and written in 8 bits both ways round. */
+    if (precision == PT_PRECISION_8 || precision == PT_PRECISION_4) {
+        /* An operand is read once more, and written narrow both ways round. */
         forward += pass_seconds(terms, 2 * count * tokens * in);
         inputs += pass_seconds(terms, 2 * count * tokens * out);
         add_operations(terms, work, count);
@@ -233,16 +236,22 @@ static void add_attention(const struct pt_terms *terms, struct pt_work *work, bo
                    ATTENTION_OPERATIONS + (terms->job->unfused_attention ? SCORE_OPERATIONS : 0));
 }
 
+/* Of the matmuls that never take a narrow type. */
+static enum pt_precision wide_precision(const struct pt_terms *terms)
+{
+    return terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16;
+}
+
 /* `count` MLPs of this width, which each take `tokens`. */
 static void add_mlp(const struct pt_terms *terms, struct pt_work *work, double count, double tokens,
-                    double width)
+                    double width, enum pt_precision precision)
 {
     bool gated = terms->usual->mlp.gated;
     double hidden = terms->model->hidden, inner = count * tokens * width;
     struct pt_matrix up = {hidden, .outputs = gated ? 2 * width : width},
                      down = {width, .outputs = hidden};
-    double matmuls = add_linear(terms, work, count, tokens, up, terms->job->precision) +
-                     add_linear(terms, work, count, tokens, down, terms->job->precision);
+    double matmuls = add_linear(terms, work, count, tokens, up, precision) +
+                     add_linear(terms, work, count, tokens, down, precision);
     double cheap =
         gated ? add_passes(terms, work, 3 * inner * unfused(terms), 5 * inner * unfused(terms))
               : add_passes(terms, work, 2 * inner, 4 * inner);
@@ -254,10 +263,13 @@ static void add_experts(const struct pt_terms *terms, struct pt_work *work)
 {
     const struct pt_model *model = terms->model;
     double experts = fmax(1, (double)terms->usual->mlp.experts / terms->by.ep);
+    enum pt_precision precision =
+        terms->profile->ours ? wide_precision(terms) : terms->job->precision;
     /* An expert's last tile is half empty on average. */
-    add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width);
+    add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width,
+            precision);
     if (terms->shared_width > 0)
-        add_mlp(terms, work, 1, terms->shared_tokens, terms->shared_width);
+        add_mlp(terms, work, 1, terms->shared_tokens, terms->shared_width, precision);
     /* Tokens are sorted by rank and again by expert, and both are undone. */
     double sorting = (terms->by.ep > 1 ? 6 : 2) * terms->routed_tokens * model->hidden;
     add_passes(terms, work, sorting, sorting);
@@ -301,7 +313,7 @@ static void add_gathering(const struct pt_terms *terms, struct pt_work *work)
     add_passes(terms, work, moved, moved);
 }
 
-struct pt_work pt_layer_work(const struct pt_terms *terms)
+static struct pt_work layer_work(const struct pt_terms *terms)
 {
     struct pt_work work = {0}, softmax = {0}, linear = {0}, dense = {0}, sparse = {0};
     if (terms->linear < 1)
@@ -312,7 +324,7 @@ struct pt_work pt_layer_work(const struct pt_terms *terms)
     pt_work_add(&work, &linear, terms->linear);
     add_recomputed(terms, &work, add_surroundings(terms, &work), 0);
     if (terms->sparse < 1)
-        add_mlp(terms, &dense, 1, terms->tokens, terms->mlp_width);
+        add_mlp(terms, &dense, 1, terms->tokens, terms->mlp_width, terms->job->precision);
     if (terms->sparse > 0)
         add_experts(terms, &sparse);
     pt_work_add(&work, &dense, 1 - terms->sparse);
@@ -325,6 +337,24 @@ struct pt_work pt_layer_work(const struct pt_terms *terms)
     }
     add_gathering(terms, &work);
     return work;
+}
+
+/* The mean over those that a recipe leaves wide, and the others. */
+struct pt_work pt_layer_work(const struct pt_terms *terms)
+{
+    struct pt_work narrow = layer_work(terms), mean = {0};
+    if (!pt_recipes[terms->job->spec->recipe].wide_percent)
+        return narrow;
+    struct pt_workload workload = pt_worker_workload(terms);
+    double share = (double)pt_narrow_layers(&workload).count / terms->model->layers;
+    struct pt_cost_job job = *terms->job;
+    struct pt_terms widened = *terms;
+    job.precision = wide_precision(terms);
+    widened.job = &job;
+    struct pt_work wide = layer_work(&widened);
+    pt_work_add(&mean, &narrow, share);
+    pt_work_add(&mean, &wide, 1 - share);
+    return mean;
 }
 
 struct pt_work pt_embedding_work(const struct pt_terms *terms)
@@ -345,7 +375,7 @@ struct pt_work pt_head_work(const struct pt_terms *terms)
     struct pt_work work = {0}, all = {0};
     add_linear(terms, &work, 1, terms->tokens,
                (struct pt_matrix){terms->model->hidden, .outputs = terms->vocabulary},
-               terms->job->precision == PT_PRECISION_32 ? PT_PRECISION_32 : PT_PRECISION_16);
+               wide_precision(terms));
     /* Unfused, the logits are widened to fp32, and each step of the softmax is a pass. */
     double logits = terms->tokens * terms->vocabulary;
     bool fused = terms->profile->fused;

@@ -153,6 +153,11 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
         .activations = activation_bytes(terms, stage),
     };
     if (terms->profile->ours) {
+        /* Narrow weights both ways round, as in pt_narrow_plan. */
+        if (terms->job->spec->recipe && terms->micro_batches > 1 &&
+            (terms->zero < 3 || pt_dense_replicas(terms) == 1))
+            footprint.weights +=
+                (held.dense - table) * pt_recipe_bits(terms->job->spec->recipe) / 4;
         /* The two ends of the pipeline share a tied embedding's state. */
         if (terms->model->tied && terms->by.pp > 1 && terms->zero)
             footprint.optimizer -= table / pt_dense_replicas(terms) / 2 * state;

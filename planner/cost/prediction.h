@@ -32,7 +32,7 @@ struct pt_cost_job {
     const struct pt_model *model;
     /*
      * Resolved, with seq and batch. Left open, mbs is 1, zero is 1, and nothing is recomputed. Its
-     * dtype and stack are not read: the fields below stand for them.
+     * stack is not read, and of dtype only the recipe: the fields below stand for them.
      */
     const struct pt_spec *spec;
     const struct pt_device_type *device;

@@ -28,6 +28,7 @@ struct pt_workload pt_worker_workload(const struct pt_terms *terms)
         .split = spec->split,
         .shares = spec->shares,
         .dtype = terms->job->precision == PT_PRECISION_32 ? PT_FP32 : PT_BF16,
+        .recipe = spec->recipe,
     };
 }
 

@@ -396,7 +396,7 @@ static void note_hardware(struct pt_plan *plan)
     note_types(plan);
     if (planner->on_cpus)
         pt_warn(&plan->notes, "times on CPUs rest on round figures, and only rank the layouts");
-    if (plan->asked.fp8 && plan->asked.stack == PT_STACK_TORCHTITAN)
+    if (plan->asked.recipe && plan->asked.stack == PT_STACK_TORCHTITAN)
         pt_warn(&plan->notes, "torchtitan has no flag for fp8; use a --config that has its "
                               "Float8LinearConverter");
 }

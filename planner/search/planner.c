@@ -173,11 +173,11 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
         .model = *request->model,
         .software =
             pt_software_of(request->calibration, spec->lora ? PT_STACK_PENTAD : spec->stack),
-        .precision = on_cpus || spec->dtype == PT_FP32 ? PT_PRECISION_32
-                     : spec->fp8                       ? PT_PRECISION_8
-                                                       : PT_PRECISION_16,
+        .precision = on_cpus ? PT_PRECISION_32 : pt_precision_of(spec->dtype, spec->recipe),
         .on_cpus = on_cpus,
     };
+    planner->dtype =
+        spec->recipe ? pt_recipes[spec->recipe].name : pt_precision_name(planner->precision);
     if (request->host_count < 1)
         return pt_refuse(error, "there are no nodes to plan for; name at least one");
     if (pt_gpu_types_find(request->hosts, request->host_count, &planner->kinds, error))

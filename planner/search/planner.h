@@ -36,6 +36,7 @@ struct pt_planner {
     struct pt_wiring wiring;
     struct pt_software software;
     enum pt_precision precision;
+    const char *dtype; /* its name, or the recipe's */
     bool on_cpus;
     bool stand_in; /* the GPUs are unknown, and `device` is only assumed */
     bool divides;  /* a search chooses split and shares as well */

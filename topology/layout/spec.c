@@ -45,12 +45,6 @@ bool pt_spec_is_foreign(const struct pt_spec *spec)
            !pt_partition_given(&spec->shares);
 }
 
-/* As in dtype=NAME. */
-static const char *spec_dtype_name(const struct pt_spec *spec)
-{
-    return spec->fp8 ? "fp8" : pt_dtype_name(spec->dtype);
-}
-
 const char *pt_stack_name(enum pt_stack stack)
 {
     static const char *const names[PT_STACK_COUNT] = {
@@ -154,10 +148,8 @@ static int read_zero(const struct spec_key *key, const char *value, struct pt_sp
 static int read_dtype(const struct spec_key *key, const char *value, struct pt_spec *spec,
                       struct pt_error *error)
 {
-    spec->fp8 = !strcmp(value, "fp8");
-    spec->dtype = spec->fp8 ? PT_BF16 : pt_dtype_parse(value);
-    if (spec->dtype == PT_NO_DTYPE)
-        return pt_refuse(error, "%s=%s is unknown; use bf16 or fp32, or fp8 where the stack has it",
+    if (!pt_precision_parse(value, &spec->dtype, &spec->recipe))
+        return pt_refuse(error, "%s=%s is unknown; use bf16, fp32, fp8, fp8-block, mxfp8 or nvfp4",
                          key->name, value);
     return 0;
 }
@@ -374,7 +366,7 @@ const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SI
     if (spec->zero >= 0)
         pt_append(text, size, ",zero=%d", spec->zero);
     if (spec->dtype != PT_NO_DTYPE)
-        pt_append(text, size, ",dtype=%s", spec_dtype_name(spec));
+        pt_append(text, size, ",dtype=%s", pt_precision_label(spec->dtype, spec->recipe));
     if (spec->schedule)
         pt_append(text, size, ",schedule=%s", pt_schedule_name(spec->schedule));
     if (spec->recompute)
@@ -416,7 +408,7 @@ const char *pt_spec_help(void)
            "  recompute=WHAT     none, selective or full: what backward computes again\n"
            "  schedule=NAME      the pipeline's: 1f1b, interleaved or zero-bubble\n"
            "  vpp=N              chunks of layers on each stage; over 1 means interleaved\n"
-           "  dtype=NAME         bf16 or fp32; or fp8, with a stack that has it\n"
+           "  dtype=NAME         bf16, fp32, fp8, fp8-block, mxfp8 or nvfp4\n"
            "  split=10:14        layers of each stage; 10x3 is 10:10:10, and auto measures\n"
            "  shares=3:2         ratio of each replica's micro-batches; likewise\n"
            "  bind=cores|none    bind each task to cores near its GPU (default cores)\n"

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 #include "common/degrees.h"
-#include "common/dtype.h"
 #include "common/error.h"
 #include "common/partition.h"
+#include "common/recipe.h"
 #include "common/strategy.h"
 
 enum {
@@ -41,8 +41,8 @@ struct pt_spec {
     int lora;                          /* its rank; 0 to train all weights */
     int zero;                          /* ZeRO stage; -1 if not given */
     enum pt_dtype dtype;               /* PT_NO_DTYPE if not given */
-    bool fp8;    /* matrix products in fp8; `dtype`, that of all else, is then bf16 */
-    int timeout; /* seconds; 0 if not given */
+    enum pt_recipe recipe;             /* of matmuls; `dtype`, that of all else, is then bf16 */
+    int timeout;                       /* seconds; 0 if not given */
     enum pt_recompute recompute;
     enum pt_schedule_kind schedule;
     int vpp;                           /* 0 if not given: ask pt_spec_vpp */

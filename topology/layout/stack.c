@@ -64,8 +64,6 @@ int pt_stack_check_worker(const struct pt_spec *spec, struct pt_error *error)
         return pt_refuse(error,
                          "the layout says per-node, but pentad-train starts no ranks of its own; "
                          "leave per-node out, and run one task per GPU");
-    if (spec->fp8)
-        return pt_refuse(error, "the worker has no dtype=fp8; use dtype=bf16, or stack=megatron");
     if (spec->schedule != PT_SCHEDULE_ZERO_BUBBLE)
         return 0;
     if (spec->zero > 1)
@@ -145,9 +143,19 @@ static int check_torchtitan_schedule(const struct pt_spec *spec, struct pt_error
     return 0;
 }
 
+static int check_only_fp8(const struct pt_spec *spec, struct pt_error *error)
+{
+    if (spec->recipe <= PT_FP8)
+        return 0;
+    return pt_refuse(error, "stack=%s has no flag for dtype=%s; use dtype=bf16 or fp8",
+                     pt_stack_name(spec->stack), pt_recipes[spec->recipe].name);
+}
+
 static int check_torchtitan(const struct pt_spec *spec, struct pt_error *error)
 {
     const struct pt_degrees *degrees = &spec->degrees;
+    if (check_only_fp8(spec, error))
+        return -1;
     if (spec->etp > 1)
         return pt_refuse(error,
                          "stack=torchtitan keeps each expert whole, so it cannot run etp=%d; "
@@ -172,6 +180,8 @@ static int check_torchtitan(const struct pt_spec *spec, struct pt_error *error)
 static int check_deepspeed(const struct pt_spec *spec, struct pt_error *error)
 {
     const struct pt_degrees *degrees = &spec->degrees;
+    if (check_only_fp8(spec, error))
+        return -1;
     if (spec->etp > 1 && spec->etp != degrees->tp && !pt_spec_is_open(spec, PT_TP))
         return pt_refuse(
             error,
@@ -194,7 +204,7 @@ static int check_deepspeed(const struct pt_spec *spec, struct pt_error *error)
         return pt_refuse(error, "stack=deepspeed has no interleaved schedule; use schedule=1f1b or "
                                 "zero-bubble, and leave vpp out");
     /* Its pipelined and expert layers are built without Transformer Engine. */
-    if (spec->fp8 && (degrees->pp > 1 || degrees->ep > 1))
+    if (spec->recipe && (degrees->pp > 1 || degrees->ep > 1))
         return pt_refuse(error,
                          "stack=deepspeed cannot run dtype=fp8 with pp or ep; use dtype=bf16");
     return check_usual_order(spec, error);
@@ -232,7 +242,7 @@ int pt_stack_check_model(const struct pt_spec *spec, const struct pt_model *mode
                          "stack=deepspeed shares the model's %d key-value heads out over cp, so it "
                          "cannot run cp=%d; use a divisor of %d",
                          kv_heads, cp, kv_heads);
-    if (spec->stack == PT_STACK_DEEPSPEED && mlp->experts && (spec->zero == 3 || spec->fp8))
+    if (spec->stack == PT_STACK_DEEPSPEED && mlp->experts && (spec->zero == 3 || spec->recipe))
         return pt_refuse(error, "stack=deepspeed runs a model with experts neither with zero=3 nor "
                                 "in fp8; use zero=2 or less, and dtype=bf16");
     if (spec->stack <= PT_STACK_PENTAD || !pt_stack_has_flags(spec->stack))
@@ -276,12 +286,13 @@ static void append(char *text, const struct stack_flag *flags, int count)
 /* pentad-train takes the degrees from PENTAD_LAYOUT, and has no flags for them. */
 static void write_pentad(const struct pt_spec *spec, char *text)
 {
+    char dtype[32];
+    snprintf(dtype, sizeof dtype, "--dtype %s", pt_precision_label(spec->dtype, spec->recipe));
     const struct stack_flag flags[] = {
         {"--seq", spec->seq, spec->seq},
         {"--batch", spec->batch, spec->batch},
         {"--mbs", spec->mbs, spec->mbs},
-        {"--dtype bf16", BARE, spec->dtype == PT_BF16},
-        {"--dtype fp32", BARE, spec->dtype == PT_FP32},
+        {dtype, BARE, spec->dtype != PT_NO_DTYPE},
     };
     append(text, flags, PT_COUNT(flags));
 }
@@ -317,7 +328,10 @@ static void write_megatron(const struct pt_spec *spec, char *text)
         {"--sequence-parallel", BARE, degrees->tp > 1 && (experts || spec->recompute)},
         {"--use-tp-pp-dp-mapping", BARE, !stack_has_usual_order(spec)},
         {"--use-distributed-optimizer", BARE, spec->zero == 1},
-        {"--fp8-format hybrid", BARE, spec->fp8},
+        {"--fp8-format hybrid", BARE, spec->recipe == PT_FP8},
+        {"--fp8-format e4m3 --fp8-recipe blockwise", BARE, spec->recipe == PT_FP8_BLOCK},
+        {"--fp8-format e4m3 --fp8-recipe mxfp8", BARE, spec->recipe == PT_MXFP8},
+        {"--fp4-format e2m1 --fp4-recipe nvfp4", BARE, spec->recipe == PT_NVFP4},
     };
     write_megatron_family(spec, text);
     append(text, flags, PT_COUNT(flags));
@@ -334,9 +348,9 @@ static void write_deepspeed(const struct pt_spec *spec, char *text)
         {"--zero-stage", spec->zero, spec->zero >= 0},
         {"--enable-zbh1-pipeline", BARE,
          spec->schedule == PT_SCHEDULE_ZERO_BUBBLE && degrees->pp > 1},
-        {"--transformer-impl transformer_engine --fp8-hybrid", BARE, spec->fp8},
+        {"--transformer-impl transformer_engine --fp8-hybrid", BARE, spec->recipe},
         /* It uses its pipeline engine even for one stage, and that engine can do none of these. */
-        {"--no-pipeline-parallel", BARE, spec->zero > 1 || degrees->cp > 1 || spec->fp8},
+        {"--no-pipeline-parallel", BARE, spec->zero > 1 || degrees->cp > 1 || spec->recipe},
     };
     write_megatron_family(spec, text);
     append(text, flags, PT_COUNT(flags));

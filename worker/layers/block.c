@@ -58,7 +58,8 @@ static bool has_post_norm(const struct pt_pass *pass)
     return pass->spec->norms != PT_PRE_NORM;
 }
 
-void pt_pre_norm_forward(const struct pt_pass *pass)
+/* Takes the carry, which it adds up. */
+static struct pt_norm pre_norm_of(const struct pt_pass *pass)
 {
     struct pt_norm norm = norm_of(pass, PT_BLOCK_NORM, pass->buffer[PT_NORMED]);
     if (pass->carry->data) {
@@ -67,6 +68,12 @@ void pt_pre_norm_forward(const struct pt_pass *pass)
         norm.sum = pass->input;
         *pass->carry = (struct pt_tensor){0};
     }
+    return norm;
+}
+
+void pt_pre_norm_forward(const struct pt_pass *pass)
+{
+    struct pt_norm norm = pre_norm_of(pass);
     pass->ops->norm(pass->device, &norm);
 }
 
@@ -145,9 +152,23 @@ static struct pt_tensor columns_of(const struct pt_block *block, int index, stru
     return pt_cols(wide, first, block->columns[index].weight.rows);
 }
 
+/* As pt_branch_enter(), and for PT_FOR_WEIGHTS as pt_branch_input(). */
+static struct pt_tensor enter_columns(const struct pt_pass *pass, const struct pt_block *block,
+                                      enum pt_input_use use)
+{
+    if (use == PT_FOR_WEIGHTS && !pt_linear_lost_input(pass, block->columns, PT_KEPT_INPUT))
+        return entered(pass);
+    if (!has_pre_norm(pass))
+        return pt_branch_enter(pass);
+    struct pt_norm norm = pre_norm_of(pass);
+    pt_linear_make_input(pass, block->columns, (struct pt_quantize){.x = norm.out, .norm = &norm},
+                         use);
+    return norm.out;
+}
+
 void pt_block_forward_begin(const struct pt_pass *pass, const struct pt_block *block)
 {
-    struct pt_tensor x = pt_gather_tokens(pass->tp, pt_branch_enter(pass));
+    struct pt_tensor x = pt_gather_tokens(pass->tp, enter_columns(pass, block, PT_FOR_FORWARD));
     for (int i = 0; i < block->column_count; i++)
         pt_linear_forward(pass, &block->columns[i], columns_of(block, i, block->wide), x, false);
 }
@@ -189,7 +210,7 @@ void pt_block_backward_begin(const struct pt_pass *pass, const struct pt_block *
     struct pt_tensor dy = pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
     /* The wait for the reduction covers this: they share a stream. */
     if (pass->does.weight_gradient && block->column_count)
-        pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
+        pt_start_gathering_tokens(pass->tp, enter_columns(pass, block, PT_FOR_WEIGHTS));
     pt_linear_backward_input(pass, block->row, block->dinner, dy, false);
 }
 
@@ -211,7 +232,8 @@ void pt_block_backward_end(const struct pt_pass *pass, const struct pt_block *bl
 void pt_block_backward_weights(const struct pt_pass *pass, const struct pt_block *block)
 {
     pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
-    struct pt_event input = pt_start_gathering_tokens(pass->tp, pt_branch_input(pass));
+    struct pt_event input =
+        pt_start_gathering_tokens(pass->tp, enter_columns(pass, block, PT_FOR_WEIGHTS));
     pt_block_row_weights(pass, block);
     pt_wait(pass->engine, input);
     column_weights(pass, block);

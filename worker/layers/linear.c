@@ -1,5 +1,7 @@
 #include "worker/layers/linear.h"
 
+#include "worker/layers/narrow.h"
+
 struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, struct pt_tensor out,
                                 struct pt_tensor x)
 {
@@ -12,6 +14,63 @@ struct pt_tensor pt_multiply_by(const struct pt_pass *pass, double multiplier, s
 static void multiply(const struct pt_pass *pass, struct pt_matmul matmul)
 {
     pass->ops->matmul(pass->device, &matmul);
+}
+
+/* One of the layer's own three, which take these operands if it is narrow. */
+static void multiply_main(const struct pt_pass *pass, const struct pt_linear *linear,
+                          struct pt_matmul matmul, enum pt_matmul_operand a,
+                          enum pt_matmul_operand b)
+{
+    if (!linear->narrow) {
+        multiply(pass, matmul);
+        return;
+    }
+    struct pt_narrow_matmul narrow = {matmul.out, .bias = matmul.bias,
+                                      .accumulate = matmul.accumulate};
+    narrow.a = pt_narrow_take(pass, linear->narrow, a, matmul.a);
+    narrow.b = pt_narrow_take(pass, linear->narrow, b, matmul.b);
+    pass->ops->narrow_matmul(pass->device, &narrow);
+}
+
+static void make_wide(const struct pt_pass *pass, struct pt_quantize making)
+{
+    if (making.norm)
+        pass->ops->norm(pass->device, making.norm);
+    if (making.activation)
+        pass->ops->activation(pass->device, making.activation);
+    if (making.activation_backward)
+        pass->ops->activation_backward(pass->device, making.activation_backward);
+}
+
+void pt_linear_make_input(const struct pt_pass *pass, const struct pt_linear *linear,
+                          struct pt_quantize making, enum pt_input_use use)
+{
+    if (linear->narrow && linear->narrow->keeps_input)
+        pt_narrow_prepare(pass, linear->narrow, making, PT_INPUT, use == PT_FOR_FORWARD,
+                          use == PT_FOR_WEIGHTS || pt_pass_saves_cheap(pass));
+    else
+        make_wide(pass, making);
+}
+
+static bool transposes_gradient(const struct pt_pass *pass, const struct pt_linear *linear)
+{
+    return pass->does.weight_gradient && linear->dweight.data;
+}
+
+/* A bias, an adapter, and weight gradients that a schedule puts off all read the wide one. */
+void pt_linear_make_gradient(const struct pt_pass *pass, const struct pt_linear *linear,
+                             struct pt_quantize making)
+{
+    if (linear->narrow && transposes_gradient(pass, linear) && !linear->dbias.data)
+        pt_narrow_prepare(pass, linear->narrow, making, PT_GRADIENT, true, true);
+    else
+        make_wide(pass, making);
+}
+
+/* Among narrow layers, one that stays wide has no room of its own for the input. */
+bool pt_linear_lost_input(const struct pt_pass *pass, const struct pt_linear *linear, int kept)
+{
+    return pt_pass_selective(pass) || (pass->buffer[kept].rows && !linear->narrow);
 }
 
 static struct pt_tensor scale_inner(const struct pt_pass *pass, struct pt_tensor inner)
@@ -58,8 +117,10 @@ void pt_linear_forward(const struct pt_pass *pass, const struct pt_linear *linea
                        struct pt_tensor y, struct pt_tensor x, bool accumulate)
 {
     const struct pt_adapter *adapter = linear->adapter;
-    multiply(pass, (struct pt_matmul){y, x, linear->weight, linear->bias, .transpose_b = true,
-                                      .accumulate = accumulate});
+    multiply_main(pass, linear,
+                  (struct pt_matmul){y, x, linear->weight, linear->bias, .transpose_b = true,
+                                     .accumulate = accumulate},
+                  PT_INPUT, PT_WEIGHT);
     if (!adapter)
         return;
     struct pt_tensor inner = adapter_inner(pass, adapter, x);
@@ -74,7 +135,12 @@ void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear
                               struct pt_tensor dx, struct pt_tensor dy, bool accumulate)
 {
     const struct pt_adapter *adapter = linear->adapter;
-    multiply(pass, (struct pt_matmul){dx, dy, linear->weight, .accumulate = accumulate});
+    if (linear->narrow && !linear->narrow->ready[PT_GRADIENT])
+        pt_narrow_prepare(pass, linear->narrow, (struct pt_quantize){.x = dy}, PT_GRADIENT, true,
+                          transposes_gradient(pass, linear));
+    multiply_main(pass, linear,
+                  (struct pt_matmul){dx, dy, linear->weight, .accumulate = accumulate}, PT_GRADIENT,
+                  PT_WEIGHT_T);
     if (adapter)
         multiply(pass, (struct pt_matmul){dx, adapter_dinner(pass, adapter, dy), adapter->a,
                                           .accumulate = true});
@@ -101,8 +167,10 @@ void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_line
         adapter_weights(pass, linear->adapter, dy, x);
     if (!linear->dweight.data)
         return;
-    multiply(pass, (struct pt_matmul){linear->dweight, dy, x, .transpose_a = true,
-                                      .accumulate = !*linear->unwritten});
+    multiply_main(pass, linear,
+                  (struct pt_matmul){linear->dweight, dy, x, .transpose_a = true,
+                                     .accumulate = !*linear->unwritten},
+                  PT_GRADIENT_T, PT_INPUT_T);
     *linear->unwritten = false;
     if (linear->dbias.data)
         pass->ops->sum_rows(pass->device, linear->dbias, dy);

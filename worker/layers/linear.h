@@ -19,7 +19,21 @@ void pt_linear_backward_input(const struct pt_pass *pass, const struct pt_linear
 void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_linear *linear,
                                 struct pt_tensor dy, struct pt_tensor x);
 
-/* One of those passes for each expert of `stacked`. `grouped` has all but its weights and bias. */
+/*
+ * An operation that makes an operand, in the fields of pt_quantize that say so. These run it. In a
+ * narrow layer it is fused with quantising, and then its wide result may never be written.
+ */
+enum pt_input_use { PT_FOR_FORWARD, PT_FOR_WEIGHTS };
+void pt_linear_make_input(const struct pt_pass *pass, const struct pt_linear *linear,
+                          struct pt_quantize making, enum pt_input_use use);
+void pt_linear_make_gradient(const struct pt_pass *pass, const struct pt_linear *linear,
+                             struct pt_quantize making);
+
+/* Whether backward must make an input again. `kept` is PT_KEPT_INPUT or PT_KEPT_INNER. */
+bool pt_linear_lost_input(const struct pt_pass *pass, const struct pt_linear *linear, int kept);
+
+/* One of the three passes for each expert of `stacked`. `grouped` has all but its weights and bias.
+ */
 void pt_grouped_linear(const struct pt_pass *pass, const struct pt_linear *stacked,
                        struct pt_grouped_matmul grouped);
 

@@ -8,6 +8,7 @@ worker_libtrainer_la_SOURCES += \
 	worker/layers/linear.c worker/layers/linear.h \
 	worker/layers/mlp.c worker/layers/mlp.h \
 	worker/layers/moe.c \
+	worker/layers/narrow.c worker/layers/narrow.h \
 	worker/layers/pass.h \
 	worker/layers/rope.c \
 	worker/layers/stage.c worker/layers/stage.h

@@ -2,26 +2,36 @@
 
 #include "worker/layers/block.h"
 
-void pt_activation_forward(const struct pt_pass *pass, int up, int64_t rows)
+static struct pt_activation activation_of(const struct pt_pass *pass, int up, int64_t rows)
 {
     const struct pt_tensor *buffer = pass->buffer + (up - PT_UP);
-    struct pt_activation activation = {
+    return (struct pt_activation){
         .function = pass->spec->mlp.activation,
         .out = pt_rows(buffer[PT_ACTIVATED], 0, rows),
         .x = pt_rows(buffer[PT_UP], 0, rows),
     };
-    pass->ops->activation(pass->device, &activation);
 }
 
-void pt_activation_backward(const struct pt_pass *pass, int up, int64_t rows)
+static struct pt_activation_backward backward_of(const struct pt_pass *pass, int up, int64_t rows)
 {
     const struct pt_tensor *buffer = pass->buffer + (up - PT_UP);
-    struct pt_activation_backward activation = {
+    return (struct pt_activation_backward){
         .function = pass->spec->mlp.activation,
         .dx = pt_rows(buffer[PT_D_UP], 0, rows),
         .dout = pt_rows(buffer[PT_D_ACTIVATED], 0, rows),
         .x = pt_rows(buffer[PT_UP], 0, rows),
     };
+}
+
+void pt_activation_forward(const struct pt_pass *pass, int up, int64_t rows)
+{
+    struct pt_activation activation = activation_of(pass, up, rows);
+    pass->ops->activation(pass->device, &activation);
+}
+
+void pt_activation_backward(const struct pt_pass *pass, int up, int64_t rows)
+{
+    struct pt_activation_backward activation = backward_of(pass, up, rows);
     pass->ops->activation_backward(pass->device, &activation);
 }
 
@@ -38,13 +48,27 @@ static struct pt_block block_of(const struct pt_pass *pass)
     };
 }
 
+static void activate(const struct pt_pass *pass, enum pt_input_use use)
+{
+    struct pt_activation activation = activation_of(pass, PT_UP, pass->shard->tokens);
+    pt_linear_make_input(pass, &pass->linear[PT_DOWN],
+                         (struct pt_quantize){.x = activation.out, .activation = &activation}, use);
+}
+
+static void activate_again(const struct pt_pass *pass)
+{
+    if (pt_linear_lost_input(pass, &pass->linear[PT_DOWN], PT_KEPT_INNER))
+        activate(pass, PT_FOR_WEIGHTS);
+}
+
 static int forward(const struct pt_pass *pass, struct pt_error *error)
 {
     (void)error;
     struct pt_block block = block_of(pass);
+    bool stops_short = pass->does.recomputed && pt_recompute_stops_short(pass->spec);
     pt_block_forward_begin(pass, &block);
-    pt_activation_forward(pass, PT_UP, pass->shard->tokens);
-    if (!pass->does.recomputed || !pt_recompute_stops_short(pass->spec))
+    activate(pass, stops_short ? PT_FOR_WEIGHTS : PT_FOR_FORWARD);
+    if (!stops_short)
         pt_block_forward_end(pass, &block);
     return 0;
 }
@@ -52,18 +76,20 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
 static void backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
-    if (pt_pass_selective(pass) && pass->does.weight_gradient)
-        pt_activation_forward(pass, PT_UP, pass->shard->tokens);
+    struct pt_activation_backward activation = backward_of(pass, PT_UP, pass->shard->tokens);
+    if (pass->does.weight_gradient)
+        activate_again(pass);
     pt_block_backward_begin(pass, &block);
-    pt_activation_backward(pass, PT_UP, pass->shard->tokens);
+    pt_linear_make_gradient(
+        pass, block.columns,
+        (struct pt_quantize){.x = activation.dx, .activation_backward = &activation});
     pt_block_backward_end(pass, &block);
 }
 
 static void backward_weights(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
-    if (pt_pass_selective(pass))
-        pt_activation_forward(pass, PT_UP, pass->shard->tokens);
+    activate_again(pass);
     pt_block_backward_weights(pass, &block);
 }
 

@@ -16,6 +16,7 @@ struct pt_pass {
     const struct pt_mesh *mesh;
     struct pt_tensor_parallel *tp;
     struct pt_passes does;
+    bool evaluating; /* no backward pass follows */
 
     int micro_batch;
     int documents;          /* in it, as pt_attention_mask counts them; 0 if unknown */
@@ -70,7 +71,7 @@ static inline struct pt_tensor pt_pass_positions(const struct pt_pass *pass)
 }
 
 /* Where in a module dropout is. */
-enum pt_dropout_site { PT_DROP_OUTPUT, PT_DROP_PROBABILITIES };
+enum pt_dropout_site { PT_DROP_OUTPUT, PT_DROP_PROBABILITIES, PT_DROP_SITES };
 
 static inline struct pt_dropout_mask pt_pass_dropout(const struct pt_pass *pass,
                                                      enum pt_dropout_site site, double probability)
@@ -87,6 +88,13 @@ static inline struct pt_dropout_mask pt_pass_dropout(const struct pt_pass *pass,
 static inline bool pt_pass_selective(const struct pt_pass *pass)
 {
     return pass->shard->job.recompute == PT_RECOMPUTE_SELECTIVE;
+}
+
+/* Whether backward will use what this forward pass leaves in them. */
+static inline bool pt_pass_saves_cheap(const struct pt_pass *pass)
+{
+    return !pass->evaluating &&
+           (pass->does.recomputed || pass->shard->job.recompute <= PT_RECOMPUTE_NONE);
 }
 
 /* Adds up `values` into one of the step's totals. */

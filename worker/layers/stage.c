@@ -120,6 +120,8 @@ int pt_stage_open(struct pt_stage *stage, struct pt_error *error)
         return pt_out_of_memory(error);
     number_modules(stage);
     if (pt_engine_allocate(stage->replica->engine, PT_INT32, words, &stage->arena, error) ||
+        pt_narrow_linears_open(&stage->narrow, stage->replica, stage->shard,
+                               pt_stage_buffer(stage, PT_NARROW_SCRATCH), error) ||
         pt_dispatcher_open(&stage->dispatcher, stage->shard, &stage->replica->mesh->expert,
                            stage->schedule->in_flight, error))
         return -1;
@@ -128,8 +130,10 @@ int pt_stage_open(struct pt_stage *stage, struct pt_error *error)
 
 void pt_stage_close(struct pt_stage *stage)
 {
-    if (stage->replica)
+    if (stage->replica) {
         pt_engine_release(stage->replica->engine, stage->arena);
+        pt_narrow_linears_close(&stage->narrow, stage->replica->engine);
+    }
     pt_dispatcher_close(stage->dispatcher);
     free(stage->in_transit);
     free(stage->ordinals);
@@ -183,6 +187,7 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     struct pt_pass pass = pass_of(stage, run->action, unit, module);
     pass.tp = &run->tp;
     pass.does = pt_action_passes(stage->shard, run->action);
+    pass.evaluating = stage->evaluating;
     pass.micro_batch = run->action->micro_batch;
     pass.documents = stage->documents ? stage->documents[pass.micro_batch] : 0;
     pass.trained_tokens = stage->trained_tokens;
@@ -195,6 +200,8 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     pass.carry = &run->carry;
     run->dropout = dropout_of(run, unit, module);
     pass.dropout = stage->evaluating ? NULL : &run->dropout;
+    pt_narrow_linears_attach(&stage->narrow, &pass, unit, module, run->dropout,
+                             run->linear + (ptrdiff_t)module * PT_MODULE_PARAMETERS);
     pass.prefetches = first ? before > 0 && gathers_doutput(stage, unit - 1, PT_UNIT_MODULES - 1)
                             : gathers_doutput(stage, unit, module - 1);
     if (unit_spec(stage, unit)->modules[module] == PT_MOE) {
@@ -305,5 +312,6 @@ int pt_stage_run(struct pt_stage *stage, struct pt_error *error)
         .compute = compute,
         .context = stage,
     };
+    pt_narrow_linears_expire(&stage->narrow);
     return pt_pipeline_run(&pipeline, error);
 }

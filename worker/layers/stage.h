@@ -2,7 +2,7 @@
 #ifndef PENTAD_WORKER_LAYERS_STAGE_H
 #define PENTAD_WORKER_LAYERS_STAGE_H
 
-#include "worker/layers/pass.h"
+#include "worker/layers/narrow.h"
 
 struct pt_stage {
     /* The caller sets these. */
@@ -18,6 +18,7 @@ struct pt_stage {
     const int *documents;   /* optional: pt_batcher.documents of the batch in PT_BATCH */
 
     struct pt_tensor arena;
+    struct pt_narrow_linears narrow;
     struct pt_dispatcher *dispatcher; /* NULL in a dense model */
     struct pt_event *in_transit;      /* for each boundary buffer, its latest transfer */
     /* For each unit's modules: how many of that type come earlier in its chunk. */

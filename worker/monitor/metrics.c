@@ -313,13 +313,13 @@ static json_t *job_json(const struct pt_run_info *run, const struct pt_options *
             nodes, json_pack("{so si}", "name", pt_json_text(node), "ranks", end - first));
     }
     json_t *job = json_pack(
-        "{si ss so so so sI sI so ss so so}", "world", world, "layout",
+        "{si ss so so so sI sI so ss ss so so}", "world", world, "layout",
         pt_spec_format(run->spec, layout), "backend", pt_json_text(run->backend), "attention",
         pt_json_text(pt_attention_path_name(run->attention)), "device",
         pt_json_text(run->device.name), "tokens_per_step", (json_int_t)run->tokens_per_step,
         "flops_per_token", (json_int_t)run->flops_per_token, "peak_flops", rounded(run->peak, 6),
-        "peak_source", run->peak_is_measured ? "measured" : "table", "nodes", nodes,
-        "without_peers", peerless_json(run->ranks, world));
+        "peak_dtype", run->peak_dtype, "peak_source", run->peak_is_measured ? "measured" : "table",
+        "nodes", nodes, "without_peers", peerless_json(run->ranks, world));
     return pt_json_merge(job, inputs_json(options));
 }
 

@@ -83,7 +83,7 @@ static void *watchdog(void *argument)
 }
 
 static int find_peak(struct pt_rank_info *info, const struct pt_engine *engine,
-                     struct pt_error *error)
+                     enum pt_recipe recipe, struct pt_error *error)
 {
     struct pt_device_info device = pt_engine_describe(engine);
     struct pt_device_types types;
@@ -91,16 +91,16 @@ static int find_peak(struct pt_rank_info *info, const struct pt_engine *engine,
     if (pt_device_types_read(NULL, &types, error))
         return -1;
     const struct pt_device_type *type = pt_device_type_find(&types, device.name, &unknown);
-    bool single = engine->backend->compute_type == PT_FP32;
-    info->peak = type ? type->peak[single ? PT_PRECISION_32 : PT_PRECISION_16] : 0;
+    info->peak = type ? type->peak[pt_precision_of(engine->backend->compute_type, recipe)] : 0;
     pt_device_types_free(&types);
     if (info->peak > 0)
         return 0;
 
     struct pt_microbenchmark matmul;
-    if (pt_microbenchmark_open(&matmul, engine, PT_MICROBENCHMARK_MATMUL, MATMUL_SECONDS, error))
+    if (pt_microbenchmark_open(&matmul, engine, PT_MICROBENCHMARK_MATMUL, recipe, MATMUL_SECONDS,
+                               error))
         return -1;
-    info->peak = 2 * pow((double)matmul.out.rows, 3) / matmul.seconds;
+    info->peak = pt_microbenchmark_flops(&matmul);
     info->peak_is_measured = true;
     pt_microbenchmark_close(&matmul);
     return 0;
@@ -124,7 +124,7 @@ int pt_monitor_open(struct pt_monitor *monitor, bool for_mfu, struct pt_error *e
     monitor->patience = patience ? (uint32_t)pt_max(patience, job->timeout) : 0;
     if (pt_thread_start(&monitor->watchdog, watchdog, monitor, error))
         return -1;
-    return for_mfu ? find_peak(&monitor->info, engine, error) : 0;
+    return for_mfu ? find_peak(&monitor->info, engine, monitor->recipe, error) : 0;
 }
 
 static double stage_flops(const struct pt_shard *shard)
@@ -187,6 +187,7 @@ static void describe_run(struct pt_monitor *monitor, const struct pt_workload *w
     run->spec = &monitor->job->spec;
     run->backend = monitor->engine->name;
     run->device = pt_engine_describe(monitor->engine);
+    run->peak_dtype = pt_precision_label(workload->dtype, monitor->recipe);
     run->tokens_per_step = (int64_t)workload->batch * workload->seq;
     run->flops_per_token = (int64_t)pt_model_counts(&workload->model, workload->seq).flops;
     for (const struct pt_rank_info *rank = run->ranks; rank < run->ranks + run->spec->world;

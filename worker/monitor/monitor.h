@@ -36,6 +36,7 @@ struct pt_run_info {
     struct pt_rank_info *ranks;
     int64_t tokens_per_step, flops_per_token;
     double peak; /* FLOP/s, of all ranks */
+    const char *peak_dtype;
     bool peak_is_measured;
     float planned_gib;
 };
@@ -60,6 +61,7 @@ struct pt_monitor {
     /* The caller sets these. Every rank then calls all below but the review, in this order. */
     const struct pt_job *job;
     struct pt_engine *engine;
+    enum pt_recipe recipe;        /* whose peak MFU is against */
     const int64_t *stall_timeout; /* seconds, or negative; a checkpoint may yet supply it */
     struct pt_rank_info info;     /* only `attention` and `planned_gib`, before the start */
 

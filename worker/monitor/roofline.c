@@ -31,6 +31,27 @@ static void randomise(const struct pt_engine *engine, struct pt_tensor matrix, u
     }
 }
 
+static int quantize_operands(struct pt_microbenchmark *bench, struct pt_error *error)
+{
+    const struct pt_engine *engine = bench->engine;
+    const struct pt_narrow_format *formats = pt_recipes[bench->recipe].formats;
+    int64_t side = bench->out.rows,
+            first = pt_narrow_layout_of(formats[PT_INPUT], side, side).bytes;
+    int64_t bytes = first + pt_narrow_layout_of(formats[PT_WEIGHT], side, side).bytes;
+    if (pt_engine_allocate(engine, PT_INT32, bytes / pt_dtype_size(PT_INT32), &bench->narrow_memory,
+                           error))
+        return -1;
+    char *memory = bench->narrow_memory.data;
+    bench->narrow = (struct pt_narrow_matmul){
+        .out = bench->out,
+        .a = pt_narrow_at(memory, formats[PT_INPUT], side, side),
+        .b = pt_narrow_at(memory + first, formats[PT_WEIGHT], side, side),
+    };
+    engine->ops->quantize(engine->device, &(struct pt_quantize){bench->narrow.a, .x = bench->a});
+    engine->ops->quantize(engine->device, &(struct pt_quantize){bench->narrow.b, .x = bench->b});
+    return 0;
+}
+
 static int prepare(struct pt_microbenchmark *bench, int64_t side, struct pt_error *error)
 {
     const struct pt_engine *engine = bench->engine;
@@ -50,7 +71,7 @@ static int prepare(struct pt_microbenchmark *bench, int64_t side, struct pt_erro
     } else {
         engine->ops->fill(engine->device, bench->a, 1);
     }
-    return 0;
+    return bench->recipe ? quantize_operands(bench, error) : 0;
 }
 
 void pt_microbenchmark_run(const struct pt_microbenchmark *bench)
@@ -58,7 +79,9 @@ void pt_microbenchmark_run(const struct pt_microbenchmark *bench)
     const struct pt_engine *engine = bench->engine;
     struct pt_matmul matmul = {
         .out = bench->out, .a = bench->a, .b = bench->b, .transpose_b = true};
-    if (bench->kind == PT_MICROBENCHMARK_MATMUL)
+    if (bench->recipe)
+        engine->ops->narrow_matmul(engine->device, &bench->narrow);
+    else if (bench->kind == PT_MICROBENCHMARK_MATMUL)
         engine->ops->matmul(engine->device, &matmul);
     else
         engine->ops->copy(engine->device, bench->out, bench->a);
@@ -84,11 +107,12 @@ static int time_batches(struct pt_microbenchmark *bench, int batches, int runs,
 }
 
 int pt_microbenchmark_open(struct pt_microbenchmark *bench, const struct pt_engine *engine,
-                           enum pt_microbenchmark_kind kind, double seconds, struct pt_error *error)
+                           enum pt_microbenchmark_kind kind, enum pt_recipe recipe, double seconds,
+                           struct pt_error *error)
 {
     struct pt_device_info device = pt_engine_describe(engine);
     int64_t largest = kind == PT_MICROBENCHMARK_MATMUL ? LARGEST_MATMUL : LARGEST_COPY;
-    *bench = (struct pt_microbenchmark){.engine = engine, .kind = kind};
+    *bench = (struct pt_microbenchmark){.engine = engine, .kind = kind, .recipe = recipe};
     for (int64_t side = SMALLEST_SIDE; side <= largest; side *= 2) {
         if (prepare(bench, side, error) || time_batches(bench, 3, 1, error))
             return -1;
@@ -102,14 +126,16 @@ int pt_microbenchmark_open(struct pt_microbenchmark *bench, const struct pt_engi
 void pt_microbenchmark_close(struct pt_microbenchmark *bench)
 {
     pt_engine_release(bench->engine, bench->memory);
-    bench->memory.data = NULL;
+    pt_engine_release(bench->engine, bench->narrow_memory);
+    bench->memory.data = bench->narrow_memory.data = NULL;
 }
 
 /* Leaves it closed, with its shapes and its time. */
 static int measure(struct pt_microbenchmark *bench, const struct pt_engine *engine,
-                   enum pt_microbenchmark_kind kind, double seconds, struct pt_error *error)
+                   enum pt_microbenchmark_kind kind, enum pt_recipe recipe, double seconds,
+                   struct pt_error *error)
 {
-    if (pt_microbenchmark_open(bench, engine, kind, seconds, error))
+    if (pt_microbenchmark_open(bench, engine, kind, recipe, seconds, error))
         return -1;
     double alone = bench->seconds;
     int status = time_batches(bench, 3, (int)ceil(BATCH_SECONDS / alone), error);
@@ -118,16 +144,24 @@ static int measure(struct pt_microbenchmark *bench, const struct pt_engine *engi
     return status;
 }
 
+double pt_microbenchmark_flops(const struct pt_microbenchmark *bench)
+{
+    return 2 * pow((double)bench->out.rows, 3) / bench->seconds;
+}
+
 int pt_roofline_measure(struct pt_roofline *roofline, const struct pt_engine *engine,
-                        struct pt_error *error)
+                        enum pt_recipe recipe, struct pt_error *error)
 {
     /* No cache holds what takes 10 ms to copy. */
-    struct pt_microbenchmark matmul, copy;
-    if (measure(&matmul, engine, PT_MICROBENCHMARK_MATMUL, BATCH_SECONDS, error) ||
-        measure(&copy, engine, PT_MICROBENCHMARK_COPY, 0.01, error))
+    struct pt_microbenchmark matmul, narrow, copy;
+    if (measure(&matmul, engine, PT_MICROBENCHMARK_MATMUL, PT_NO_RECIPE, BATCH_SECONDS, error) ||
+        (recipe &&
+         measure(&narrow, engine, PT_MICROBENCHMARK_MATMUL, recipe, BATCH_SECONDS, error)) ||
+        measure(&copy, engine, PT_MICROBENCHMARK_COPY, PT_NO_RECIPE, 0.01, error))
         return -1;
     *roofline = (struct pt_roofline){
-        .flops = 2 * pow((double)matmul.out.rows, 3) / matmul.seconds,
+        .flops = pt_microbenchmark_flops(&matmul),
+        .narrow_flops = pt_microbenchmark_flops(recipe ? &narrow : &matmul),
         .bandwidth = (double)pt_tensor_bytes(copy.memory) / copy.seconds,
         .matmul_side = matmul.out.rows,
         .copy_bytes = pt_tensor_bytes(copy.out),

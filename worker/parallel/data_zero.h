@@ -29,6 +29,7 @@ struct pt_linear {
     /* While this is true, dweight was not zeroed: its first matmul writes it, and resets this. */
     bool *unwritten;
     const struct pt_adapter *adapter; /* optional */
+    struct pt_narrow_linear *narrow;  /* if its matmuls are in a narrow type */
 };
 
 /* The weights, or the gradients. */

@@ -137,7 +137,7 @@ static void summarise(const struct pt_trainer *trainer)
         describe_data(trainer);
     NOTICE("dp=%d tp=%d pp=%d cp=%d ep=%d on %s (%s) in %s%s; rank 0 takes %lld MiB", degrees->dp,
            degrees->tp, degrees->pp, degrees->cp, degrees->ep, trainer->engine->name, device.name,
-           pt_dtype_name(job->dtype),
+           pt_precision_label(job->dtype, trainer->shard.recipe),
            trainer->attention & PT_ATTENTION_CUDNN ? ", with cuDNN's attention" : "",
            (long long)pt_ceil_div(trainer->memory.total, 1 << 20));
     char text[PT_PARTITION_TEXT_SIZE];
@@ -145,6 +145,57 @@ static void summarise(const struct pt_trainer *trainer)
         NOTICE("the measured speeds give split=%s", pt_partition_format(&job->split, text));
     if (trainer->job->spec.shares.measured)
         NOTICE("the measured speeds give shares=%s", pt_partition_format(&job->shares, text));
+}
+
+/* Of rank 0's stage. Zeros change no sum, but a block that they end is not the whole model's. */
+static void describe_padding(const struct pt_trainer *trainer)
+{
+    const struct pt_shard *shard = &trainer->shard;
+    const struct pt_recipe_info *recipe = &pt_recipes[shard->recipe];
+    int64_t block = pt_narrow_layout_of(recipe->formats[PT_INPUT], 1, 1).depth;
+    char text[400] = "", all[512];
+    for (int i = 0; i < trainer->parameters.unit_count; i++) {
+        const struct pt_unit *unit = &trainer->parameters.units[i];
+        struct pt_parameter_spec slots[PT_UNIT_SLOTS];
+        pt_unit_declare(&shard->job.model, &unit->spec, slots);
+        for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
+            struct pt_shape shape = unit->weights[slot].shape;
+            if (!pt_slot_is_narrow(shard, unit, slot) || !(shape.rows % block + shape.cols % block))
+                continue;
+            snprintf(all, sizeof all, ", %s (%lld x %lld)", slots[slot + !slots[slot].rows].name,
+                     (long long)shape.rows, (long long)shape.cols);
+            if (!strstr(text, all))
+                pt_append(text, sizeof text, "%s", all);
+        }
+    }
+    if (shard->tokens % block && !shard->job.model.lora.rank)
+        pt_append(text, sizeof text, ", a micro-batch's %d tokens", shard->tokens);
+    if (*text)
+        NOTICE("%s pads these with zeros to multiples of %lld: %s", recipe->name, (long long)block,
+               text + 2);
+}
+
+static void describe_recipe(const struct pt_trainer *trainer)
+{
+    const struct pt_shard *shard = &trainer->shard;
+    const struct pt_workload *job = &shard->job;
+    const struct pt_recipe_info *recipe = &pt_recipes[job->recipe];
+    const char *wide = pt_dtype_name(job->dtype);
+    if (!shard->recipe) {
+        NOTICE("all layers stay in %s: %s needs a multiple of %d tokens on each rank, and there "
+               "are %d; change --seq or --mbs",
+               wide, recipe->name, recipe->token_multiple, shard->own_tokens.count);
+        return;
+    }
+    struct pt_span layers = pt_narrow_layers(job);
+    char which[64] = "";
+    if (layers.count < job->model.layers)
+        snprintf(which, sizeof which, " of layers %d to %d", layers.first,
+                 layers.first + layers.count - 1);
+    NOTICE("the matmuls%s around attention and in dense MLPs are in %s; %sthe rest stay%s in %s",
+           which, recipe->name, pt_model_experts(&job->model) ? "experts and " : "",
+           pt_model_experts(&job->model) ? "" : "s", wide);
+    describe_padding(trainer);
 }
 
 static void warn(const struct pt_trainer *trainer)
@@ -173,6 +224,8 @@ static void warn(const struct pt_trainer *trainer)
 void pt_console_introduce(const struct pt_trainer *trainer)
 {
     summarise(trainer);
+    if (trainer->shard.job.recipe)
+        describe_recipe(trainer);
     warn(trainer);
 }
 

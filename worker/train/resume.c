@@ -479,7 +479,8 @@ struct pt_manifest pt_resume_describe(const struct pt_resume *resume)
         manifest.byte_sources += pt_dataset_describe_source(trainer->dataset, i).bytes;
     if (options.export)
         manifest.export = pt_checksum(options.export, (int64_t)strlen(options.export), 0);
-    snprintf(manifest.dtype, sizeof manifest.dtype, "%s", pt_dtype_name(trainer->shard.job.dtype));
+    snprintf(manifest.dtype, sizeof manifest.dtype, "%s",
+             pt_precision_label(trainer->shard.job.dtype, trainer->shard.recipe));
     const struct pt_lora *lora = &trainer->shard.job.model.lora;
     manifest.lora_rank = lora->rank;
     manifest.lora_targets = lora->targets;

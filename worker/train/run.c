@@ -6,6 +6,7 @@
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
 #include "worker/train/stop.h"
+#include "worker/train/workload.h"
 
 enum {
     DEFAULT_SAVE_SECONDS = 15 * 60,
@@ -87,7 +88,9 @@ static int prepare_to_save(struct training_run *run, struct pt_error *error)
 static int prepare(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
-    if (pt_monitor_open(&run->monitor, run->options.metrics || run->options.tensorboard, error) ||
+    run->monitor.recipe = pt_asked_dtype(&run->options, &trainer->job->spec).recipe;
+    if (pt_workload_check_dtype(&run->options, &trainer->job->spec, trainer->engine, error) ||
+        pt_monitor_open(&run->monitor, run->options.metrics || run->options.tensorboard, error) ||
         pt_resume_choose(&run->resume, error) || pt_trainer_plan(trainer, error) ||
         pt_resume_verify(&run->resume, error) || (run->is_root && check_outputs(run, error)) ||
         run->check_device(trainer, error) ||

@@ -89,20 +89,35 @@ static int check_trainable(const struct pt_workload *workload, const struct pt_o
     return status;
 }
 
-static int check_dtype(const struct pt_options *options, const struct pt_spec *spec,
-                       const struct pt_engine *engine, struct pt_error *error)
+struct pt_dtype_option pt_asked_dtype(const struct pt_options *options, const struct pt_spec *spec)
 {
-    if (options->dtype && spec->dtype && options->dtype != spec->dtype)
-        return pt_refuse(error, "--dtype %s conflicts with dtype=%s in the layout; drop one",
-                         pt_dtype_name(options->dtype), pt_dtype_name(spec->dtype));
-    enum pt_dtype asked = options->dtype ? options->dtype : spec->dtype;
-    if (asked && asked != engine->backend->compute_type)
+    return options->compute.dtype ? options->compute
+                                  : (struct pt_dtype_option){spec->dtype, spec->recipe};
+}
+
+int pt_workload_check_dtype(const struct pt_options *options, const struct pt_spec *spec,
+                            const struct pt_engine *engine, struct pt_error *error)
+{
+    struct pt_dtype_option asked = pt_asked_dtype(options, spec);
+    const char *name = pt_precision_label(asked.dtype, asked.recipe);
+    enum pt_dtype own = engine->backend->compute_type;
+    if (spec->dtype && (asked.dtype != spec->dtype || asked.recipe != spec->recipe))
+        return pt_refuse(error, "--dtype %s conflicts with dtype=%s in the layout; drop one", name,
+                         pt_precision_label(spec->dtype, spec->recipe));
+    if (!asked.recipe && asked.dtype && asked.dtype != own)
         return pt_refuse(error,
                          "the %s backend computes in %s, not %s; leave the dtype out, or choose "
                          "another --backend",
-                         engine->name, pt_dtype_name(engine->backend->compute_type),
-                         pt_dtype_name(asked));
-    return 0;
+                         engine->name, pt_dtype_name(own), name);
+    if (!asked.recipe)
+        return 0;
+    struct pt_device_info device = pt_engine_describe(engine);
+    char others[64];
+    if (device.recipes >> asked.recipe & 1)
+        return 0;
+    pt_recipes_list(own, device.recipes, others, sizeof others);
+    return pt_refuse(error, "the %s cannot compute in %s with this build's libraries; use %s",
+                     device.name, name, others);
 }
 
 int pt_workload_adapt(struct pt_model *model, const struct pt_options *options,
@@ -169,6 +184,7 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
         .shares = job->spec.shares,
         .document_mask = options->document_mask,
         .dtype = engine->backend->compute_type,
+        .recipe = pt_asked_dtype(options, &job->spec).recipe,
     };
     if (model)
         workload->model = *model;
@@ -180,7 +196,7 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
         check_layout_model(&workload->model, options, job, error) ||
         choose_sizes(workload, options, &job->spec, error) ||
         check_trainable(workload, options, error) ||
-        check_dtype(options, &job->spec, engine, error))
+        pt_workload_check_dtype(options, &job->spec, engine, error))
         return -1;
     if (options->dropout >= 0)
         pt_model_set_dropout(&workload->model, options->dropout);

@@ -22,6 +22,11 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
                         const struct pt_options *options, const struct pt_job *job,
                         const struct pt_engine *engine, struct pt_error *error);
 
+/* By --dtype, or else by the layout. */
+struct pt_dtype_option pt_asked_dtype(const struct pt_options *options, const struct pt_spec *spec);
+int pt_workload_check_dtype(const struct pt_options *options, const struct pt_spec *spec,
+                            const struct pt_engine *engine, struct pt_error *error);
+
 /* A heterogeneous step has a command line for each backend. Paths may differ, but none of this. */
 struct pt_shared_options pt_workload_shared_options(const struct pt_options *options);
 

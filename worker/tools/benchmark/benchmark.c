@@ -33,6 +33,7 @@ struct peak_memory {
 
 struct benchmark {
     struct pt_workload job;
+    enum pt_recipe recipe; /* that ran */
     const char *backend;
     struct pt_device_info device;
     int ranks;
@@ -51,6 +52,11 @@ struct benchmark {
     int64_t parameters, active_parameters, flops_per_token, tokens;
     double tokens_per_second, flops_per_rank, mfu;
 };
+
+static const char *dtype_of(const struct benchmark *measured)
+{
+    return pt_precision_label(measured->job.dtype, measured->recipe);
+}
 
 /* The cpu backend works in the process's own memory, and is done when a call returns. */
 static bool on_host(const struct pt_engine *engine)
@@ -115,7 +121,7 @@ static int gather(const struct pt_job *job, struct benchmark *measured, struct p
     struct {
         double flops;
         struct peak_memory memory;
-    } share = {measured->roofline.flops, measured->memory};
+    } share = {measured->roofline.narrow_flops, measured->memory};
     if (job->rank != 0)
         return pt_store_put(job->store, pt_numbered_key("benchmark", job->rank).text, &share,
                             sizeof share, error);
@@ -175,7 +181,8 @@ struct call_sum {
     const char *name;
     int64_t calls;
     double seconds, flops, bytes;
-    double share; /* of the step */
+    double at_peak; /* the seconds that those FLOPs would take, each in its own type */
+    double share;   /* of the step */
     double flop_rate, bandwidth;
     bool compute_bound; /* it comes nearer to the matmul's peak than to the copy's */
     double of_peak;
@@ -189,12 +196,15 @@ static struct call_sum add_calls(struct call_sum sum, const struct pt_profile_en
     sum.calls += entry->calls;
     sum.seconds += calls * entry->seconds;
     sum.flops += calls * (double)entry->call.flops;
+    sum.at_peak +=
+        calls * (double)entry->call.flops /
+        (entry->call.recipe ? measured->roofline.narrow_flops : measured->roofline.flops);
     sum.bytes += calls * (double)entry->call.bytes;
 
     sum.share = sum.seconds / measured->seconds;
     sum.flop_rate = sum.flops / sum.seconds;
     sum.bandwidth = sum.bytes / sum.seconds;
-    double of_compute = sum.flop_rate / measured->roofline.flops;
+    double of_compute = sum.at_peak / sum.seconds;
     double of_memory = sum.bandwidth / measured->roofline.bandwidth;
     sum.compute_bound = of_compute > of_memory;
     sum.of_peak = fmax(of_compute, of_memory);
@@ -289,7 +299,7 @@ static void print_text(const struct benchmark *measured)
     const struct pt_roofline *roofline = &measured->roofline;
     bool by_cudnn = measured->attention & PT_ATTENTION_CUDNN;
     printf("device    %s (%s) in %s; dp=%d tp=%d pp=%d cp=%d ep=%d\n", measured->backend,
-           measured->device.name, pt_dtype_name(job->dtype), job->degrees.dp, job->degrees.tp,
+           measured->device.name, dtype_of(measured), job->degrees.dp, job->degrees.tp,
            job->degrees.pp, job->degrees.cp, job->degrees.ep);
     printf("model     %s with %lld parameters, %lld active; seq=%d batch=%d mbs=%d recompute=%s\n",
            pt_model_type(&job->model), (long long)measured->parameters,
@@ -303,13 +313,15 @@ static void print_text(const struct benchmark *measured)
     printf("roofline  %.3f TFLOP/s in a matmul of side %lld; %.1f GB/s in a copy of %.4g MiB\n",
            roofline->flops / 1e12, (long long)roofline->matmul_side, roofline->bandwidth / 1e9,
            (double)roofline->copy_bytes / (1 << 20));
+    if (measured->recipe)
+        printf("          %.3f TFLOP/s in %s\n", roofline->narrow_flops / 1e12, dtype_of(measured));
     print_shapes(measured);
     print_operations(measured);
     printf("\nstep      %.4g s, the median of %lld from %.4g to %.4g\n", measured->seconds,
            (long long)measured->steps, measured->fastest, measured->slowest);
     printf("speed     %.0f tokens/s\n", measured->tokens_per_second);
-    printf("MFU       %.1f%% of the matmul's peak; %.4g TFLOP/s on each rank\n",
-           100 * measured->mfu, measured->flops_per_rank / 1e12);
+    printf("MFU       %.1f%% of the %s matmul's peak; %.4g TFLOP/s on each rank\n",
+           100 * measured->mfu, dtype_of(measured), measured->flops_per_rank / 1e12);
     printf("memory    %.2f GiB at its peak, %.2f planned; %.2f resident on the host\n",
            (double)measured->memory.device / gib, (double)measured->memory.planned / gib,
            (double)measured->memory.host / gib);
@@ -376,16 +388,16 @@ static json_t *job_json(const struct benchmark *measured)
     return json_pack("{ss sI sI ss si si si ss s{si si si si si}}", "family",
                      pt_model_type(&job->model), "parameters", (json_int_t)measured->parameters,
                      "active_parameters", (json_int_t)measured->active_parameters, "dtype",
-                     pt_dtype_name(job->dtype), "seq", job->seq, "batch", job->batch, "mbs",
-                     job->mbs, "recompute", pt_recompute_name(job->recompute), "layout", "dp",
-                     degrees->dp, "tp", degrees->tp, "pp", degrees->pp, "cp", degrees->cp, "ep",
-                     degrees->ep);
+                     dtype_of(measured), "seq", job->seq, "batch", job->batch, "mbs", job->mbs,
+                     "recompute", pt_recompute_name(job->recompute), "layout", "dp", degrees->dp,
+                     "tp", degrees->tp, "pp", degrees->pp, "cp", degrees->cp, "ep", degrees->ep);
 }
 
 static json_t *roofline_json(const struct benchmark *measured)
 {
     const struct pt_roofline *roofline = &measured->roofline;
-    return json_pack("{sf sf sf sI sI}", "flops_per_second", roofline->flops,
+    return json_pack("{sf sf ss sf sf sI sI}", "flops_per_second", roofline->flops,
+                     "dtype_flops_per_second", roofline->narrow_flops, "dtype", dtype_of(measured),
                      "job_flops_per_second", measured->job_peak, "bytes_per_second",
                      roofline->bandwidth, "product_side", (json_int_t)roofline->matmul_side,
                      "copy_bytes", (json_int_t)roofline->copy_bytes);
@@ -463,6 +475,7 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
                   pt_store_barrier(job->store, error);
     struct benchmark measured = {
         .job = trainer.shard.job,
+        .recipe = trainer.shard.recipe,
         .backend = engine->name,
         .ranks = job->spec.world,
         .attention = trainer.attention,
@@ -474,7 +487,7 @@ int pt_benchmark(const struct pt_options *given, const struct pt_job *job, struc
 
     /* All ranks measure their peaks at once, since they share power and memory in a step too. */
     failed = failed || train(&trainer, &measured, error) || pt_store_barrier(job->store, error) ||
-             pt_roofline_measure(&measured.roofline, engine, error) ||
+             pt_roofline_measure(&measured.roofline, engine, measured.recipe, error) ||
              gather(job, &measured, error) ||
              (job->rank == 0 && report(&measured, &options, error));
     free(measured.profile.entries);

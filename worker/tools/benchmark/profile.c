@@ -176,7 +176,7 @@ int pt_profile_step(struct pt_profile *profile, struct pt_trainer *trainer, int6
     struct profile_probe probe = {
         .observer = {notice}, .real = *trainer->engine, .profile = profile};
     if (queued && pt_microbenchmark_open(&probe.cache_flush, &probe.real, PT_MICROBENCHMARK_COPY,
-                                         FLUSH_SECONDS, error))
+                                         PT_NO_RECIPE, FLUSH_SECONDS, error))
         return -1;
     if (step_through(&probe, trainer, step, result, error))
         return -1;

@@ -103,7 +103,7 @@ static int read_layout(const struct pt_options *options, struct pt_job *job, str
 static int choose_backend(struct dry_run *run, struct pt_error *error)
 {
     const struct pt_options *options = run->options;
-    enum pt_dtype dtype = options->dtype ? options->dtype : run->job.spec.dtype;
+    enum pt_dtype dtype = pt_asked_dtype(options, &run->job.spec).dtype;
     run->backend = options->backend ? options->backend : dtype == PT_FP32 ? "cpu" : "cuda";
     if (!pt_recorder_backend(run->backend))
         return pt_refuse(error, "--dry-run cannot stand in for --backend %s; use cuda or cpu",
@@ -243,6 +243,7 @@ static const char *layout_of(const struct dry_run *run, char text[PT_SPEC_TEXT_S
     spec.zero = run->workload.zero;
     spec.recompute = run->workload.recompute;
     spec.dtype = run->workload.dtype;
+    spec.recipe = run->workload.recipe;
     return pt_spec_format(&spec, text);
 }
 
@@ -317,12 +318,18 @@ static void print_times(const struct dry_run *run, FILE *out)
                      1e3 * idle_seconds(run, stage), 100 * idle_fraction(run, stage));
     }
     pt_table_print(&table, out);
-    fprintf(out,
-            "\nWith transfers and the optimizer, the step takes %.4g s. Times are a model, not a "
-            "measurement:\n%g TFLOP/s, memory at %g TB/s, links at %g GB/s within %d ranks and %g "
-            "GB/s beyond, %g us a call.\n",
-            run->end.nominal, rates->flops / 1e12, rates->memory / 1e12, rates->near / 1e9,
-            rates->node, rates->far / 1e9, rates->latency * 1e6);
+    enum pt_recipe recipe = run->workload.recipe;
+    char narrow[48] = "";
+    if (recipe)
+        snprintf(narrow, sizeof narrow, " (%g in %s)", pt_model_flops(rates, recipe) / 1e12,
+                 pt_recipes[recipe].name);
+    fprintf(
+        out,
+        "\nWith transfers and the optimizer, the step takes %.4g s. Times are a model, not a "
+        "measurement:\n%g TFLOP/s%s, memory at %g TB/s, links at %g GB/s within %d ranks and %g "
+        "GB/s beyond, %g us a call.\n",
+        run->end.nominal, rates->flops / 1e12, narrow, rates->memory / 1e12, rates->near / 1e9,
+        rates->node, rates->far / 1e9, rates->latency * 1e6);
 }
 
 static json_t *stages_json(const struct dry_run *run)

@@ -21,6 +21,12 @@ struct pt_time_model {
     int node;             /* consecutive ranks on each */
 };
 
+/* Tensor cores take twice as many elements of half the width. */
+static inline double pt_model_flops(const struct pt_time_model *rates, enum pt_recipe recipe)
+{
+    return recipe ? rates->flops * 16 / pt_recipe_bits(recipe) : rates->flops;
+}
+
 /* Seconds since the start, by two clocks. */
 struct pt_moment {
     double nominal;

@@ -65,7 +65,8 @@ struct pt_op {
     enum pt_stream stream;
     enum pt_phase phase;
     enum pt_dtype type;
-    int join; /* which of the rank's groups */
+    enum pt_recipe recipe; /* of a narrow matmul */
+    int join;              /* which of the rank's groups */
     /* A range's number; an exchange's messages; the operations issued after the one waited for. */
     int number;
     const char *name; /* a literal */
