@@ -1,6 +1,7 @@
 #include "worker/train/console.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/arithmetic.h"
 #include "common/text.h"

@@ -73,7 +73,7 @@ static void assert_same_spec(const struct pt_spec *a, const struct pt_spec *b)
 {
 #define SAME(field) assert_memory_equal(&a->field, &b->field, sizeof a->field)
     SAME(degrees), SAME(etp), SAME(world), SAME(order), SAME(seq), SAME(batch), SAME(mbs);
-    SAME(zero), SAME(dtype), SAME(fp8), SAME(timeout), SAME(recompute), SAME(schedule), SAME(vpp);
+    SAME(zero), SAME(dtype), SAME(recipe), SAME(timeout), SAME(recompute), SAME(schedule), SAME(vpp);
     SAME(split.measured), SAME(split.runs), SAME(shares.measured), SAME(shares.runs);
     SAME(stack), SAME(automatic), SAME(per_node), SAME(bind), SAME(strict), SAME(off);
 #undef SAME

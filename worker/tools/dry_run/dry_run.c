@@ -11,6 +11,7 @@
 #include "topology/layout/grid.h"
 #include "worker/tools/dry_run/playback.h"
 #include "worker/tools/tools.h"
+#include "worker/train/workload.h"
 
 enum { FORMAT = 1, MEMORY_FIGURES = 6 };
 

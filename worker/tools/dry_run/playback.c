@@ -398,7 +398,7 @@ static int play(struct world *world, struct rank *rank, struct pt_error *error)
         const struct pt_op *op = rank->program->ops[rank->at];
         double start = now->nominal;
         if (op->kind == PT_OP_COMPUTE) {
-            double arithmetic = (double)op->work / pt_model_flops(rates, op->recipe);
+            double arithmetic = (double)op->work / pt_model_flops(rates, op->number);
             double memory = (double)op->bytes / rates->memory;
             double seconds = arithmetic > memory ? arithmetic : memory;
             times->busy[op->phase] += seconds;

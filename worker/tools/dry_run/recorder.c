@@ -157,7 +157,7 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     record(device, &(struct pt_op){.kind = PT_OP_COMPUTE,
                                    .phase = device->phases[device->depth],
                                    .name = name,
-                                   .recipe = call->recipe,
+                                   .number = call->recipe,
                                    .work = call->flops,
                                    .bytes = call->bytes});
 }

@@ -65,9 +65,11 @@ struct pt_op {
     enum pt_stream stream;
     enum pt_phase phase;
     enum pt_dtype type;
-    enum pt_recipe recipe; /* of a narrow matmul */
     int join;              /* which of the rank's groups */
-    /* A range's number; an exchange's messages; the operations issued after the one waited for. */
+    /*
+     * A range's number; a computation's recipe; an exchange's messages; or the operations issued
+     * after the one waited for.
+     */
     int number;
     const char *name; /* a literal */
     int64_t work;     /* FLOPs; or a collective's elements, of the whole */
