@@ -11,6 +11,12 @@
 
 #define PT_NARROW_INLINE PT_DROPOUT_INLINE
 
+#ifdef __CUDACC__
+#define PT_UNROLLED _Pragma("unroll")
+#else
+#define PT_UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 PT_NARROW_INLINE uint32_t pt_bits_of(float value)
 {
     uint32_t bits;
@@ -175,9 +181,13 @@ enum { PT_HADAMARD = 16, PT_HADAMARD_SIGNS = 0x6b1d /* bit i negates element i *
  */
 PT_NARROW_INLINE void pt_hadamard_rotate(float x[PT_HADAMARD])
 {
+    PT_UNROLLED
     for (int i = 0; i < PT_HADAMARD; i++)
         x[i] *= PT_HADAMARD_SIGNS >> i & 1 ? -0.25F : 0.25F;
-    for (int span = 1; span < PT_HADAMARD; span *= 2) {
+    PT_UNROLLED
+    for (int level = 0; level < 4; level++) {
+        const int span = 1 << level;
+        PT_UNROLLED
         for (int pair = 0; pair < PT_HADAMARD / 2; pair++) {
             const int i = pair / span * 2 * span + pair % span;
             const float sum = x[i] + x[i + span], difference = x[i] - x[i + span];

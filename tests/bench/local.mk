@@ -10,6 +10,8 @@ EXTRA_DIST += \
 	tests/bench/llama-8b-layer.json \
 	tests/bench/mixed-efficiency.sh \
 	tests/bench/modes.py \
+	tests/bench/narrow-small.json \
+	tests/bench/narrow_loss.py \
 	tests/bench/qwen2.5-1.5b.json \
 	tests/bench/sdpa.py \
 	tests/bench/smollm2-135m.json \
