@@ -19,6 +19,8 @@ dist_doc_DATA += \
 	docs/placement.md \
 	docs/placement.svg \
 	docs/planner.md \
+	docs/precision.md \
+	docs/precision.svg \
 	docs/security.md \
 	docs/topology.md \
 	docs/training.md \

@@ -40,7 +40,8 @@ CPU_TEST_LIBS = kernels/libloader.la common/libbase.la $(CMOCKA_LIBS) -lm
 if HAVE_CMOCKA
 CPU_TESTS = \
 	tests/kernels/cpu/attention.test tests/kernels/cpu/compute.test tests/kernels/cpu/device.test \
-	tests/kernels/cpu/experts.test tests/kernels/cpu/layers.test tests/kernels/cpu/vocabulary.test
+	tests/kernels/cpu/experts.test tests/kernels/cpu/layers.test tests/kernels/cpu/narrow.test \
+	tests/kernels/cpu/vocabulary.test
 check_PROGRAMS += $(CPU_TESTS)
 TESTS += $(CPU_TESTS)
 tests_kernels_cpu_attention_test_SOURCES = tests/kernels/cpu/attention.c tests/kernels/cpu/matrix.h
@@ -53,6 +54,8 @@ tests_kernels_cpu_experts_test_SOURCES = tests/kernels/cpu/experts.c tests/kerne
 tests_kernels_cpu_experts_test_LDADD = $(CPU_TEST_LIBS)
 tests_kernels_cpu_layers_test_SOURCES = tests/kernels/cpu/layers.c tests/kernels/cpu/matrix.h
 tests_kernels_cpu_layers_test_LDADD = $(CPU_TEST_LIBS)
+tests_kernels_cpu_narrow_test_SOURCES = tests/kernels/cpu/narrow.c tests/kernels/cpu/matrix.h
+tests_kernels_cpu_narrow_test_LDADD = $(CPU_TEST_LIBS)
 tests_kernels_cpu_vocabulary_test_SOURCES = tests/kernels/cpu/vocabulary.c tests/kernels/cpu/matrix.h
 tests_kernels_cpu_vocabulary_test_LDADD = $(CPU_TEST_LIBS)
 endif

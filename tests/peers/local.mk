@@ -18,6 +18,7 @@ EXTRA_DIST += \
 	tests/peers/load_export.py \
 	tests/peers/lora.py \
 	tests/peers/mesh.py \
+	tests/peers/narrow.py \
 	tests/peers/parse_flags.py \
 	tests/peers/random_configs.py \
 	tests/peers/read_events.py \
@@ -33,6 +34,12 @@ check-peers:
 check_PROGRAMS += tests/peers/groups
 tests_peers_groups_SOURCES = tests/peers/groups.c
 tests_peers_groups_LDADD = topology/libspec.la common/libbase.la
+
+if BUILD_WORKER
+check_PROGRAMS += tests/peers/narrow
+tests_peers_narrow_SOURCES = tests/peers/narrow.c
+tests_peers_narrow_LDADD = kernels/libloader.la common/libbase.la
+endif
 
 if HAVE_MPI
 check_PROGRAMS += tests/peers/mpi-ranks

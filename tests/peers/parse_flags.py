@@ -38,6 +38,9 @@ MEGATRON: dict[str, dict[str, object]] = {
     "tp=2,recompute=selective": {"recompute_granularity": "selective"},
     "pp=4,recompute=full": {"recompute_granularity": "full", "recompute_num_layers": 1},
     "tp=2,dtype=fp8": {"fp8": "hybrid", "bf16": True},
+    "tp=2,dtype=fp8-block": {"fp8": "e4m3", "fp8_recipe": "blockwise", "bf16": True},
+    "tp=2,dtype=mxfp8": {"fp8": "e4m3", "fp8_recipe": "mxfp8", "bf16": True},
+    "tp=2,dtype=nvfp4": {"fp4": "e2m1", "fp4_recipe": "nvfp4", "bf16": True},
 }
 TORCHTITAN: dict[str, dict[str, object]] = {
     "tp=4,zero=0,dtype=fp32": {
@@ -85,6 +88,7 @@ def check_megatron(program: Path) -> int:
         with (
             mock.patch.object(sys, "argv", f"pretrain {ours.answer['flags']} {model}".split()),
             mock.patch("torch.cuda.get_device_properties", return_value=H100),
+            mock.patch.object(arguments, "is_te_min_version", return_value="nvfp4" in layout),
             contextlib.redirect_stdout(io.StringIO()),
         ):
             parsed = arguments.validate_args(arguments.parse_args())

@@ -27,6 +27,11 @@ python() {
     python "$BATS_TEST_DIRNAME/dropout.py"
 }
 
+@test "the narrow types have torchao's bits, products and gradients" {
+    PENTAD_BACKEND_PATH=$PENTAD_BUILDDIR/kernels/cpu/.libs \
+        python "$BATS_TEST_DIRNAME/narrow.py" "$PENTAD_BUILDDIR/tests/peers/narrow"
+}
+
 @test "TensorBoard reads the values of --metrics, after a resume and after going back" {
     python "$BATS_TEST_DIRNAME/read_events.py"
 }

@@ -69,7 +69,7 @@ TINY=$PENTAD_SRCDIR/tests/fixtures/llama
             done <specs
         done
     done
-    refuses 'has no dtype=fp8' plan --layout auto,stack=pentad,dtype=fp8 "${job[@]}"
+    refuses 'has no nvfp4; use bf16, fp8 or fp8-block' plan --layout auto,stack=pentad,dtype=nvfp4 "${job[@]}"
     refuses 'fp8' plan --layout auto,dtype=fp8 --nodes 1:dgx-a100 --model "$TINY"
     holds '.prediction.fits' --layout auto,stack=pentad --nodes 256:dgx-h100 --model data/models/deepseek-v3.json
     echo '{"model_type": "qwen3_next"}' >next.json

@@ -27,9 +27,9 @@ TESTS += tests/worker/oracle.bats
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/worker/dropout.bats tests/worker/families.bats
-LONG_TESTS += tests/worker/layers/lora.bats
+LONG_TESTS += tests/worker/layers/lora.bats tests/worker/layers/narrow.bats
 if HAVE_GPUSIM
-LONG_TESTS += tests/worker/families-gpu.bats
+LONG_TESTS += tests/worker/families-gpu.bats tests/worker/layers/narrow-gpu.bats
 endif
 endif
 endif
@@ -41,6 +41,8 @@ EXTRA_DIST += \
 	tests/worker/families-gpu.bats \
 	tests/worker/families.bats \
 	tests/worker/layers/lora.bats \
+	tests/worker/layers/narrow-gpu.bats \
+	tests/worker/layers/narrow.bats \
 	tests/worker/models \
 	tests/worker/oracle.bats \
 	tests/worker/slow.bash \

@@ -96,7 +96,8 @@ static void what_a_stack_cannot_run_is_refused_with_a_fix(void **state)
     } cases[] = {
         {"stack=pentad,tp=2,etp=2", "leave etp out"},
         {"stack=pentad,per-node", "run one task per GPU"},
-        {"stack=pentad,dtype=fp8", "has no dtype=fp8"},
+        {"stack=deepspeed,dtype=mxfp8", "use dtype=bf16 or fp8"},
+        {"stack=torchtitan,dtype=nvfp4", "use dtype=bf16 or fp8"},
         {"stack=pentad,pp=2,schedule=zero-bubble,zero=2", "use zero=1"},
         {"stack=pentad,pp=2,schedule=zero-bubble,recompute=full", "use recompute=selective"},
         {"stack=megatron,pp=2,schedule=zero-bubble", "use 1f1b or interleaved"},

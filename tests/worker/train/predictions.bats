@@ -94,3 +94,18 @@ setup_file() {
     # Real routing is not balanced, so the experts' own bytes differ.
     like_real_run mixtral tp=2,ep=2,zero=2 tp,cp,dp,pp
 }
+
+@test "a narrow type's memory is the dry run's, and its steps are predicted to be shorter" {
+    local model=$PENTAD_SRCDIR/tests/bench/qwen2.5-1.5b.json layout dtype
+    for layout in dp=8 tp=2,pp=2,dp=2 dp=8,zero=3; do
+        for dtype in bf16 mxfp8 nvfp4; do
+            local spec=$layout,seq=4096,batch=64,mbs=2,stack=pentad,dtype=$dtype
+            pentad plan --json --model "$model" --layout "$spec" --nodes 1:dgx-h100 --device b200 >plan.json
+            pentad-train --dry-run --json --model "$model" --layout "$spec" >dry.json
+            jq -e --slurpfile dry dry.json --arg dtype "$dtype" '.prediction | .precision == $dtype and
+                (.peak_memory_gib * 1073741824 / $dry[0].peak_memory_bytes - 1 | fabs) < 1e-4' plan.json >&2
+            jq .prediction.step_seconds plan.json
+        done >seconds
+        jq -es '.[0] > .[1] and .[1] > .[2]' seconds
+    done
+}
