@@ -231,6 +231,7 @@ struct pt_shared_options pt_workload_shared_options(const struct pt_options *opt
         {"--lora", (double)options->lora},
         {"--merge", options->merge},
         {"--recompute", options->recompute},
+        {"--dtype", options->compute.recipe},
         {"--eval-data", options->eval_data != NULL},
         {"--eval-only", options->eval_only},
         {"--eval-every", (double)options->eval_every},

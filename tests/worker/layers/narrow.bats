@@ -46,12 +46,15 @@ on_any_layout() {
     done
 }
 
-@test "each family's gradients are near the wide ones, with its matrices padded" {
-    local model
-    for model in gpt2 qwen2 olmo2 gemma3 deepseek-v3-plain; do
-        train "$model" 1 "" --model "$FIXTURES/$model/config.json" "${SMALL[@]}"
-        train "$model-narrow" 2 tp=2,dtype=mxfp8 --model "$FIXTURES/$model/config.json" "${SMALL[@]}"
-        near "$model-narrow" "$model" 0.2
+@test "nor do they with biases, post-norms, dropout or latent attention" {
+    local model options
+    for model in gpt2 olmo2 gemma3 deepseek-v3-plain; do
+        options=(--model "$FIXTURES/$model" "${SMALL[@]}" --dtype nvfp4)
+        train "$model" 1 "" "${options[@]}"
+        train "$model-full" 1 "" "${options[@]}" --recompute full
+        train "$model-cut" 2 pp=2,schedule=zero-bubble,recompute=selective "${options[@]}"
+        tensors compare "$model-full.safetensors" "$model.safetensors" 1e-5 1e-9
+        tensors compare "$model-cut.safetensors" "$model.safetensors" 1e-5 1e-9
     done
 }
 
