@@ -402,12 +402,14 @@ struct pt_routing {
      * two best scores, and only the best top_groups runs may be chosen from. Ties go to the lower.
      */
     int groups, top_groups;
+    /* Optional, [1, rows], int32: a row with 1 is routed like any other, but is not counted. */
+    struct pt_tensor padding;
 };
 
 /*
- * With b[r] = the sum over e of share[r, e] * counts[sequence of r, e], where the shares are a
- * row's probabilities scaled to sum to 1, dlogits is the gradient of dweights . weights +
- * balance_scale * b, the counts held constant.
+ * Let b[r] be the sum over e of p[e] * f[e], or 0 for padding. Here p is the row's probabilities
+ * scaled to sum to 1, and f its sequence's counts scaled to sum to k. Then dlogits is the gradient
+ * of dweights . weights + balance_scale * b, the counts held constant.
  */
 struct pt_route_backward {
     struct pt_routing routing;

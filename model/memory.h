@@ -41,9 +41,16 @@ enum {
     PT_BATCH_POSITION_ORDER,
 };
 
+/* Experts with a document mask have one more row, the last, on every stage: 1 for padding. */
+static inline bool pt_batch_marks_padding(const struct pt_workload *job)
+{
+    return job->document_mask && pt_model_experts(&job->model);
+}
+
 static inline int pt_batch_rows(const struct pt_workload *job)
 {
-    return PT_BATCH_ROWS + (job->document_mask ? 1 + job->model.learned_positions : 0);
+    return PT_BATCH_ROWS + (job->document_mask ? 1 + job->model.learned_positions : 0) +
+           pt_batch_marks_padding(job);
 }
 
 /* Sums over a step and, at its end, over all ranks. */

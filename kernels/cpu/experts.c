@@ -6,6 +6,11 @@ static float *counts_of(const struct pt_routing *routing, int64_t row)
     return pt_row(routing->counts, (routing->first_row + row) / routing->length);
 }
 
+static bool is_padding(const struct pt_routing *routing, int64_t row)
+{
+    return routing->padding.data && pt_int_row(routing->padding, 0)[row];
+}
+
 static bool is_taken(int32_t expert, const int32_t *choices, int64_t count)
 {
     for (int64_t j = 0; j < count; j++)
@@ -114,7 +119,7 @@ void pt_cpu_route(struct pt_device *device, const struct pt_routing *op)
     pt_cpu_for(device, rows, 4 * experts * k, route_row, op);
     pt_cpu_fill(device, op->counts, 0);
     for (int64_t row = 0; row < rows && !pt_cpu_failed(device); row++)
-        for (int64_t j = 0; j < k; j++)
+        for (int64_t j = 0; j < k && !is_padding(op, row); j++)
             counts_of(op, row)[pt_int_row(op->choices, row)[j]] += 1;
 }
 
@@ -132,10 +137,11 @@ PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
     int64_t experts = routing->probabilities.cols, k = routing->choices.cols;
 
     double total = routing->sigmoid ? PT_ROUTING_EPSILON + pt_total(p, experts) : 1;
+    double per_token = is_padding(routing, row) ? 0 : (double)k / pt_total(counts, experts);
     double balance = pt_dot(p, counts, experts) / total, mean = pt_dot(weights, dweights, k);
     double over_all = routing->raw_weights && !routing->sigmoid ? mean : 0;
     double over_chosen = routing->raw_weights ? 0 : mean / routing->scale;
-    double per_count = op->balance_scale / total;
+    double per_count = op->balance_scale * per_token / total;
     for (int64_t expert = 0; expert < experts; expert++)
         dlogits[expert] = (float)(p[expert] * (per_count * (counts[expert] - balance) - over_all));
     for (int64_t j = 0; j < k; j++)
@@ -143,7 +149,7 @@ PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
     for (int64_t expert = 0; routing->sigmoid && expert < experts; expert++)
         dlogits[expert] *= 1 - p[expert];
     pt_clear(dlogits + experts, op->dlogits.cols - experts);
-    pt_row(op->balance, 0)[row] = (float)balance;
+    pt_row(op->balance, 0)[row] = (float)(balance * per_token);
 }
 
 void pt_cpu_route_backward(struct pt_device *device, const struct pt_route_backward *op)

@@ -112,6 +112,11 @@ static __global__ void route_kernel(pt_routing op)
     });
 }
 
+static PT_DEVICE bool is_padding(const pt_routing &op, int64_t row)
+{
+    return op.padding.data && *at<int32_t>(op.padding, 0, row);
+}
+
 /* A block counts one expert in one sequence. */
 static __global__ void count_kernel(pt_routing op)
 {
@@ -123,7 +128,7 @@ static __global__ void count_kernel(pt_routing op)
         const int64_t end = (stop < op.choices.rows ? stop : op.choices.rows) * k;
         int count = 0;
         for (int64_t i = (start > 0 ? start : 0) * k + thread_index(); i < end; i += blockDim.x)
-            count += choices[i] == expert;
+            count += choices[i] == expert && !is_padding(op, (int)i / (int)k);
         const float total = block_reduce((float)count, plus());
         if (thread_index() == 0)
             *at<float>(op.counts, sequence, expert) = total;
@@ -155,9 +160,13 @@ static __global__ void route_backward_kernel(pt_route_backward op)
         const int32_t *choices = at<int32_t>(routing.choices, row);
         const float *w = at<float>(routing.weights, row), *dw = at<float>(op.dweights, row);
 
-        float balance = 0, mean_dw = 0, per_count = op.balance_scale;
-        for_each_expert(routing, [&](int e) { balance += p[e] * counts[e]; });
-        balance = warp_reduce(balance, plus());
+        float2 sums = {0, 0};
+        for_each_expert(routing, [&](int e) {
+            sums = plus()(sums, {p[e] * counts[e], counts[e]});
+        });
+        sums = warp_reduce(sums, plus());
+        const float per_token = is_padding(routing, row) ? 0 : (float)k / sums.y;
+        float balance = sums.x, mean_dw = 0, per_count = op.balance_scale * per_token;
         if (routing.sigmoid) {
             float total = 0;
             for_each_expert(routing, [&](int e) { total += p[e]; });
@@ -166,7 +175,7 @@ static __global__ void route_backward_kernel(pt_route_backward op)
             per_count /= total;
         }
         if (lane_index() == 0)
-            *at<float>(op.balance, 0, row) = balance;
+            *at<float>(op.balance, 0, row) = balance * per_token;
         for (int j = 0; j < k; j++)
             mean_dw += w[j] * dw[j];
         const float from_all = routing.raw_weights && !routing.sigmoid ? mean_dw : 0;

@@ -242,8 +242,8 @@ static struct pt_call describe_attention_backward(const struct pt_attention_back
 /* `more` is the traffic beyond one pass over the routing's own tensors. */
 static struct pt_call over_routing(const struct pt_routing *op, int64_t more)
 {
-    int64_t bytes =
-        once(op->probabilities) + once(op->choices) + once(op->weights) + once(op->counts);
+    int64_t bytes = once(op->probabilities) + once(op->choices) + once(op->weights) +
+                    once(op->counts) + once(op->padding);
     return (struct pt_call){.shape = {op->choices.rows, op->probabilities.cols, op->choices.cols},
                             .bytes = bytes + more};
 }

@@ -108,6 +108,18 @@ static int read_positions(const struct reader *reader, int64_t first_sample, int
     return 0;
 }
 
+static void mark_padding(const struct reader *reader, int64_t first_sample, int32_t *marks)
+{
+    const struct pt_shard *shard = &reader->shard;
+    for (int64_t sequence = 0; sequence < shard->job.mbs; sequence++) {
+        int64_t number = first_sample + sequence;
+        int64_t real =
+            number < reader->end ? pt_dataset_count(reader->dataset, number, 1).tokens : 0;
+        for (int i = 0; i < shard->length; i++)
+            *marks++ = pt_context_position(shard, i) >= real;
+    }
+}
+
 static int fill_batch(const struct reader *reader, int64_t first, const atomic_bool *unwanted,
                       struct pt_error *error)
 {
@@ -122,6 +134,9 @@ static int fill_batch(const struct reader *reader, int64_t first, const atomic_b
         if (shard->job.document_mask &&
             read_positions(reader, first_sample, rows, &reader->documents[i], error))
             return -1;
+        if (pt_batch_marks_padding(&shard->job))
+            mark_padding(reader, first_sample,
+                         rows + (int64_t)(pt_batch_rows(&shard->job) - 1) * shard->tokens);
     }
     return 0;
 }

@@ -51,6 +51,16 @@ static int multiply(const struct pt_pass *pass, int round, const struct projecti
     return rows;
 }
 
+/* Of this rank's own tokens. Left out if the data can have none. */
+static struct pt_tensor padding_of(const struct pt_pass *pass)
+{
+    const struct pt_shard *shard = pass->shard;
+    if (!pt_batch_marks_padding(&shard->job))
+        return (struct pt_tensor){0};
+    return pt_cols(pt_pass_batch(pass, pt_batch_rows(&shard->job) - 1), shard->own_tokens.first,
+                   shard->own_tokens.count);
+}
+
 static struct pt_routing routing_of(const struct pt_pass *pass)
 {
     const struct pt_router_spec *router = &pass->spec->mlp.router;
@@ -68,6 +78,7 @@ static struct pt_routing routing_of(const struct pt_pass *pass)
         .balancing_bias = pass->linear[PT_BALANCING_BIAS].weight,
         .groups = router->groups,
         .top_groups = router->top_groups,
+        .padding = padding_of(pass),
     };
 }
 

@@ -139,10 +139,11 @@ void pt_stage_close(struct pt_stage *stage)
     free(stage->ordinals);
 }
 
-double pt_balance_factor(const struct pt_workload *job)
+double pt_balance_factor(const struct pt_stage *stage)
 {
-    double layers = (double)pt_max(pt_model_expert_layers(&job->model), 1);
-    return pt_model_experts(&job->model) / ((double)job->seq * job->seq * job->batch * layers);
+    const struct pt_model *model = &stage->shard->job.model;
+    double layers = (double)pt_max(pt_model_expert_layers(model), 1);
+    return pt_model_experts(model) / ((double)pt_max(stage->tokens, 1) * layers);
 }
 
 /* The residual stream, or its gradient, after the chunk's first `layers` layers. */
@@ -206,7 +207,7 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
                             : gathers_doutput(stage, unit, module - 1);
     if (unit_spec(stage, unit)->modules[module] == PT_MOE) {
         pass.routes = pt_dispatcher_routes(stage->dispatcher, before, run->action->saved);
-        pass.balance_scale = (float)(stage->balance_weight * pt_balance_factor(&stage->shard->job));
+        pass.balance_scale = (float)(stage->balance_weight * pt_balance_factor(stage));
     }
     return pass;
 }

@@ -13,7 +13,8 @@ struct pt_stage {
     double balance_weight;
     uint64_t seed;          /* of dropout */
     int64_t first_sample;   /* of the step, in the whole run */
-    int64_t trained_tokens; /* of the step, on all ranks: those whose target is not ignored */
+    int64_t tokens;         /* of the step, on all ranks, without padding */
+    int64_t trained_tokens; /* those whose target is not ignored */
     bool evaluating;        /* forward passes end with the loss, and no backward pass follows */
     const int *documents;   /* optional: pt_batcher.documents of the batch in PT_BATCH */
 
@@ -38,7 +39,8 @@ int pt_stage_run(struct pt_stage *stage, struct pt_error *error);
 /*
  * What turns PT_TOTAL_BALANCE into the balance loss: the mean, over layers and sequences, of
  * experts * the sum over e of (the share of tokens that chose e) * (the mean probability of e).
+ * A sequence weighs as its tokens that are not padding.
  */
-double pt_balance_factor(const struct pt_workload *job);
+double pt_balance_factor(const struct pt_stage *stage);
 
 #endif

@@ -1,7 +1,8 @@
 #include "worker/optim/expert_bias.h"
 
 void pt_expert_bias_step(const struct pt_replica *replica, const struct pt_workload *job,
-                         double rate, struct pt_tensor squares, struct pt_tensor loss)
+                         int64_t tokens, double rate, struct pt_tensor squares,
+                         struct pt_tensor loss)
 {
     const struct pt_mlp_spec *mlp = &job->model.specs[0].mlp;
     for (int i = 0; i < replica->parameters->bucket_count; i++) {
@@ -14,7 +15,7 @@ void pt_expert_bias_step(const struct pt_replica *replica, const struct pt_workl
             .load = pt_replica_gradients(replica, bucket, experts),
             .sum_squares = squares,
             .loss = loss,
-            .even = (float)((double)job->batch * job->seq * mlp->top_k / mlp->experts),
+            .even = (float)((double)tokens * mlp->top_k / mlp->experts),
             .rate = (float)rate,
         };
         replica->engine->ops->balance_experts(replica->engine->device, &balance);

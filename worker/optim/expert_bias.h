@@ -8,8 +8,9 @@
 
 #include "worker/parallel/data_zero.h"
 
-/* Nothing changes unless both `squares` and `loss` are finite. */
+/* `tokens` leaves out padding. Nothing changes unless both `squares` and `loss` are finite. */
 void pt_expert_bias_step(const struct pt_replica *replica, const struct pt_workload *job,
-                         double rate, struct pt_tensor squares, struct pt_tensor loss);
+                         int64_t tokens, double rate, struct pt_tensor squares,
+                         struct pt_tensor loss);
 
 #endif

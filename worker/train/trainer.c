@@ -218,6 +218,7 @@ static int load_batch(struct pt_trainer *trainer, struct pt_batcher *batcher, in
     trainer->stage.documents = batcher->documents;
     trainer->stage.first_sample = first;
     trainer->counts = pt_dataset_count(batcher->dataset, first, batcher->batch);
+    trainer->stage.tokens = trainer->counts.tokens;
     trainer->stage.trained_tokens = trainer->counts.trained;
     engine->ops->fill(engine->device, totals, 0);
     if (failed) {
@@ -286,7 +287,7 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     pt_engine_begin(trainer->engine, "optimizer", -1);
     pt_optimizer_step(&trainer->optimizer, trainer->position.updates + 1, lr,
                       pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
-    pt_expert_bias_step(&trainer->replica, job, options->expert_bias_rate,
+    pt_expert_bias_step(&trainer->replica, job, trainer->counts.tokens, options->expert_bias_rate,
                         pt_cols(totals, PT_TOTAL_SQUARES, 1), pt_cols(totals, PT_TOTAL_LOSS, 1));
     pt_engine_end(trainer->engine);
 
@@ -296,7 +297,7 @@ int pt_trainer_step(struct pt_trainer *trainer, int64_t step, struct pt_step_res
     *result = (struct pt_step_result){
         .step = step,
         .loss = sums[PT_TOTAL_LOSS] / (double)trainer->counts.trained,
-        .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(job),
+        .balance_loss = sums[PT_TOTAL_BALANCE] * pt_balance_factor(&trainer->stage),
         .gradient_norm = sqrt((double)sums[PT_TOTAL_SQUARES]),
         .lr = lr,
         .tokens = trainer->counts.tokens,

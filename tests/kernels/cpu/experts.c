@@ -22,17 +22,20 @@ static double router_formula(const void *operation, int64_t r, int64_t j)
     int64_t k = op->routing.choices.cols,
             sequence = (op->routing.first_row + r) / op->routing.length;
     const int32_t *choices = pt_rows(op->routing.choices, r, 1).data;
-    double all = 0, chosen = 0, balance = 0;
+    double all = 0, chosen = 0, balance = 0, tokens = 0;
     for (int64_t e = 0; e < op->logits.cols; e++) {
         all += mass(op, r, e);
         balance += mass(op, r, e) * AT(op->routing.counts, sequence, e);
+        tokens += AT(op->routing.counts, sequence, e) / (double)k;
     }
+    if (j == k && op->routing.padding.data && ((const int32_t *)op->routing.padding.data)[r])
+        return 0;
     for (int64_t i = 0; i < k; i++)
         chosen += mass(op, r, choices[i]);
     double raw = op->routing.sigmoid ? 1 : all;
     return j < k ? op->routing.scale * mass(op, r, choices[j]) /
                        (op->routing.raw_weights ? raw : chosen)
-                 : balance / all;
+                 : balance / all / tokens;
 }
 
 static void check_routing(bool raw_weights)
@@ -105,8 +108,10 @@ static void biased_and_grouped_routing_and_its_gradient(void **state)
 {
     (void)state;
     enum { ROWS = 30 };
-    for (int mode = 0; mode < 8; mode++) {
-        int32_t choices[ROWS][K];
+    for (int mode = 0; mode < 16; mode++) {
+        int32_t choices[ROWS][K], padding[ROWS];
+        for (int r = 0; r < ROWS; r++)
+            padding[r] = mode & 8 && r >= 17; /* part of a sequence, and all of the next */
         struct router op = {.logits = scaled(matrix(ROWS, EXPERTS), 3)};
         op.routing = (struct pt_routing){copy_of(op.logits),
                                          pt_tensor_at(choices, PT_INT32, ROWS, K),
@@ -120,6 +125,8 @@ static void biased_and_grouped_routing_and_its_gradient(void **state)
                                          .balancing_bias = scaled(matrix(1, 24), 0.2F),
                                          .groups = mode & 4 ? GROUPS : 0,
                                          .top_groups = TOP_GROUPS};
+        if (mode & 8)
+            op.routing.padding = pt_tensor_at(padding, PT_INT32, 1, ROWS);
         cpu->route(device, &op.routing);
         foreach (r, j, op.routing.choices)
             assert_int_equal(rank_of(&op, r, choices[r][j]), j);
@@ -136,7 +143,7 @@ static void biased_and_grouped_routing_and_its_gradient(void **state)
         assert_gradient(back.dlogits, op.logits, &loss);
         foreach (r, j, op.routing.choices) {
             assert_near(AT(back.balance, 0, r), router_formula(&op, r, K), 1e-6);
-            AT(load, 0, choices[r][j]) += 1;
+            AT(load, 0, choices[r][j]) += (float)!padding[r];
         }
         assert_same(back.load, load, 1e-6);
     }

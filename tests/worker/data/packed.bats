@@ -68,6 +68,17 @@ summed_loss() {
     jq -es '(.[0].eval_loss - .[1].initial_eval_loss | fabs) < 1e-5' only.jsonl run.jsonl
 }
 
+# With seq=21 there is no padding. Later steps show what the first did to the bias.
+@test "padding counts neither in the experts' balance loss nor in their bias" {
+    local options=(--model "$FIXTURES/deepseek-v3" --aux-loss 0.5 --expert-bias-rate 0.05 --epochs 3)
+    make_tokens chats chat 21:4
+    TEXT=chat train full 1 "" "${options[@]}" --seq 21 --batch 1
+    TEXT=chat train padded 1 "" "${options[@]}" --seq 32 --batch 3
+    same_mathematics padded full
+    TEXT=chat train spread 8 tp=2,cp=2,pp=2,ep=2,stack=pentad "${options[@]}" --seq 32 --batch 2
+    same_mathematics spread full
+}
+
 @test "a resumed run keeps its seq, and goes on as an unbroken one" {
     local train=(pentad-train --model "$MODELS/llama.json" --data "$BATS_FILE_TMPDIR/chats" --batch 5)
     "${train[@]}" --epochs 2 --no-save --metrics whole.jsonl 2>notices

@@ -4,6 +4,7 @@
 #include "worker/tools/selftest/case.h"
 
 enum { TIES = 1, NOT_A_NUMBER = 2, RAW_WEIGHTS = 4, SIGMOID = 8, BIASED = 16, GROUPED = 32 };
+enum { PADDED = 64 };
 enum { UNWEIGHTED, WEIGHTED };
 
 static const struct router {
@@ -33,6 +34,13 @@ static float logit_bias(const struct pt_case *t, int64_t row, int64_t col, float
 {
     (void)t, (void)row, (void)col;
     return roundf(draw * 16) / 16;
+}
+
+/* In some shapes, a whole sequence is padding. */
+static float padding(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row, (void)draw;
+    return col % 16 >= 2 && col % 16 < 13;
 }
 
 static bool different_experts(const struct pt_case *t, const union pt_word *choices)
@@ -77,6 +85,9 @@ static struct pt_routing routing_operands(struct pt_case *t, bool forward)
             t, PT_READ, "balancing_bias", 1, router->experts, .type = PT_FP32, .packed = true,
             .spread = op.sigmoid ? 0.25F : 1.0F / (float)router->experts);
     }
+    if (t->mode & PADDED)
+        op.padding = PT_OPERAND(t, PT_READ, "padding", 1, router->rows, .type = PT_INT32,
+                                .packed = true, .value = padding);
     op.probabilities =
         PT_OPERAND(t, forward ? PT_UPDATED : PT_READ, "probabilities", router->rows,
                    router->experts, .type = PT_FP32, .packed = true, .value = router_logit,
@@ -241,6 +252,7 @@ const struct pt_suite pt_route_suite = {
               {"NaN", NOT_A_NUMBER},
               {"raw weights", RAW_WEIGHTS},
               {"biased", BIASED},
+              {"biased, padding", BIASED | PADDED},
               {"sigmoid, raw weights", SIGMOID | RAW_WEIGHTS},
               {"sigmoid, groups, ties", SIGMOID | GROUPED | TIES},
               {"sigmoid, groups, biased", SIGMOID | GROUPED | BIASED},
@@ -250,6 +262,7 @@ const struct pt_suite pt_route_backward_suite = {
     .modes = {{"plain", 0},
               {"raw weights", RAW_WEIGHTS},
               {"biased", BIASED},
+              {"biased, padding", BIASED | PADDED},
               {"sigmoid, raw weights", SIGMOID | RAW_WEIGHTS},
               {"sigmoid, groups, biased", SIGMOID | GROUPED | BIASED}}};
 const struct pt_suite pt_balance_experts_suite = {
