@@ -63,3 +63,26 @@ count_results() {
             exit failed > 0
         }'
 }
+
+# unpack_wheel SCRATCH REQUIREMENT PIP-OPTION...: into SCRATCH/wheel. None of its code is run.
+unpack_wheel() {
+    echo "$2" >"$1/wanted" &&
+        python3 -m venv "$1/venv" &&
+        "$1/venv/bin/pip" download --no-deps --only-binary=:all: "${@:3}" \
+            --retries=2 --require-hashes --requirement "$1/wanted" --dest "$1" &&
+        python3 -m zipfile --extract "$1"/*.whl "$1/wheel"
+}
+
+# fetch_headers TO DIRECTORY PACKAGE VERSION SHA256 PIP-OPTION...: one directory of a wheel on PyPI.
+# It needs packages.sh.
+fetch_headers() {
+    local scratch status=0
+    [[ ! -d $1 ]] || return 0
+    install_packages python3-venv || return
+    say "fetching the headers of $3 $4 from PyPI"
+    mkdir -p build && scratch=$(mktemp -d build/fetch.XXXXXX) || return
+    quietly "build/log/$3.log" unpack_wheel "$scratch" "$3==$4 --hash=sha256:$5" "${@:6}" &&
+        mkdir -p "${1%/*}" && mv --no-target-directory "$scratch/wheel/$2" "$1" || status=$?
+    rm -rf "$scratch"
+    return "$status"
+}

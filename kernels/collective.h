@@ -29,6 +29,7 @@ enum pt_stream {
     PT_STREAM_CONTEXT,
     PT_STREAM_PIPELINE,
     PT_STREAM_DATA,
+    PT_STREAM_EXPERT,
     PT_STREAM_COUNT,
 };
 
@@ -97,6 +98,13 @@ struct pt_collective_api {
 
     /* Later work on the compute stream starts after the event. */
     void (*wait)(struct pt_device *, struct pt_event event);
+
+    /*
+     * Optional. Downloads the result of a side stream's latest operation, to memory from
+     * allocate_host(). The host waits for that stream alone, so the compute stream runs on.
+     */
+    int (*fetch)(struct pt_device *, enum pt_stream, void *host, struct pt_tensor from,
+                 struct pt_error *);
 };
 
 #endif

@@ -23,7 +23,8 @@
  * Three operations take their arguments directly:
  *
  *   fill(out, value)    `out` is any type, dense and packed
- *   copy(out, x)        between tensors of one shape, each of any type
+ *   copy(out, x)        between tensors of one shape, each of any type; or both int32, dense and
+ *                       packed
  *   sum_rows(out, x)    out ([1, cols], fp32) += the sum of x's rows
  */
 
@@ -49,20 +50,23 @@ enum pt_grouped_pass {
 };
 
 /*
- * One matmul for each group of rows. The groups' rows follow each other from row 0 in the tensors
- * of `rows` rows, and their matrices are stacked in `weights`.
+ * One matmul for each group of rows, with the groups' matrices stacked in `weights`. Only the
+ * device knows where the groups lie. They do not overlap, and any may be empty. Rows outside them
+ * are neither read nor written.
  */
 struct pt_grouped_matmul {
     enum pt_grouped_pass pass;
-    struct pt_tensor x, y;    /* [rows, inputs] and [rows, outputs] */
-    struct pt_tensor weights; /* [groups * outputs, inputs] */
-    const int32_t *counts;    /* on the host, read before the call returns: they sum to `rows` */
-    int groups;               /* any may have no rows */
+    struct pt_tensor x, y;         /* [>= rows, inputs] and [as many, outputs] */
+    struct pt_tensor weights;      /* [groups * outputs, inputs] */
+    struct pt_tensor starts, ends; /* [1, groups], int32, packed */
+    int64_t rows;                  /* in all the groups together */
     /*
      * Optional, [groups, outputs]. The forward pass adds it to y. In the weights' pass it is fp32,
      * and the sum of each group's rows of y is added to it. The input's pass ignores it.
      */
     struct pt_tensor bias;
+    bool accumulate; /* the other passes add to their results too; never with a bias */
+    int spare;       /* a hint: the multiprocessors that a transfer holds meanwhile */
 };
 
 /* The matmul of one group, whose rows start at `first`. It leaves out the bias's gradient. */
@@ -74,8 +78,8 @@ static inline struct pt_matmul pt_matmul_of_group(const struct pt_grouped_matmul
     const struct pt_tensor no_bias = {NULL, PT_NO_DTYPE, 0, 0, 0};
     const struct pt_tensor bias = op->bias.data ? pt_rows(op->bias, group, 1) : no_bias;
     const struct pt_matmul passes[] = {
-        {y, x, weights, bias, false, true, false},
-        {x, y, weights, no_bias, false, false, false},
+        {y, x, weights, bias, false, true, op->accumulate},
+        {x, y, weights, no_bias, false, false, op->accumulate},
         {weights, y, x, no_bias, true, false, true},
     };
     return passes[op->pass];
@@ -409,13 +413,13 @@ struct pt_routing {
 /*
  * Let b[r] be the sum over e of p[e] * f[e], or 0 for padding. Here p is the row's probabilities
  * scaled to sum to 1, and f its sequence's counts scaled to sum to k. Then dlogits is the gradient
- * of dweights . weights + balance_scale * b, the counts held constant.
+ * of dlog_weights . ln(weights) + balance_scale * b, the counts held constant.
  */
 struct pt_route_backward {
     struct pt_routing routing;
-    struct pt_tensor dlogits;  /* [rows, >= experts]; columns past the experts become 0 */
-    struct pt_tensor dweights; /* like weights */
-    struct pt_tensor balance;  /* [1, rows], fp32, packed: receives b */
+    struct pt_tensor dlogits;      /* [rows, >= experts]; columns past the experts become 0 */
+    struct pt_tensor dlog_weights; /* like weights */
+    struct pt_tensor balance;      /* [1, rows], fp32, packed: receives b */
     float balance_scale;
     struct pt_tensor load; /* optional, [1, >= experts], fp32, packed: += the rows of the counts */
 };
@@ -430,18 +434,57 @@ struct pt_balance_experts {
     float even, rate;
 };
 
+enum { PT_MOST_SORT_PARTS = 4 };
+
 /*
- * Tokens, and their k copies sorted by expert.
+ * A stable counting sort, by expert or by the expert's rank. Bin b takes the `width` experts from
+ * first + b * width on, and gets one copy of each row that chose any of them. The copies are
+ * numbered from 0, by bin and then by row. All its tensors are packed, and int32 but for the load.
+ */
+struct pt_sort {
+    struct pt_tensor choices; /* [rows, k] */
+    int first, width;
+    /* Like choices: the number of each one's copy. -1 if it has no bin, or an earlier one's. */
+    struct pt_tensor slots;
+    /*
+     * [parts + 1, bins]. The rows are cut into parts, which end at part_ends. A bin's copies from
+     * part p have the numbers from starts[p, bin] up to starts[p + 1, bin].
+     */
+    struct pt_tensor starts;
+    int part_ends[PT_MOST_SORT_PARTS];
+    struct pt_tensor sizes; /* optional, [bins, 2]: each bin's copies, and the choices in it */
+    struct pt_tensor load;  /* optional, [1, bins], fp32: += each bin's copies */
+};
+
+/*
+ * Tokens, and their sorted copies. A negative slot is skipped, and no two others are equal.
  *
- *   scatter           copies[slots[r, j]] = weights[r, j] * tokens[r]
- *   combine           tokens[r] = the sum over j of weights[r, j] * copies[slots[r, j]]
- *   combine_backward  weights[r, j] = tokens[r] . copies[slots[r, j]]: the weights' gradient
+ *   scatter   copies[slots[r, j]] = weights[r, j] * tokens[r]
+ *   combine   tokens[r] = the sum over j of weights[r, j] * copies[slots[r, j]]
+ *
+ * Without weights, tokens and copies may be packed tables, of fp32 or, in a scatter, of int32.
  */
 struct pt_dispatch {
     struct pt_tensor tokens;  /* [rows, cols] */
-    struct pt_tensor copies;  /* [rows * k, cols] */
-    struct pt_tensor slots;   /* [rows, k], int32, dense, packed: a permutation of copies' rows */
-    struct pt_tensor weights; /* [rows, k], fp32, dense, packed; if left out, all 1 */
+    struct pt_tensor copies;  /* [more than any slot, cols] */
+    struct pt_tensor slots;   /* [rows, k], int32, packed */
+    struct pt_tensor weights; /* [rows, k], fp32, packed; if left out, all 1 */
+    bool accumulate;          /* a combine adds to the tokens */
+    int64_t skipped;          /* a hint, for reports: how many slots are negative */
+};
+
+/*
+ * The gradient of ln(weights), for a combine of copies that are x W^T + bias. That is each copy's
+ * dot product with its own gradient, which equals x . dx + bias . dcopy. So the copies need not be
+ * kept. It is 0 where the slot is negative.
+ */
+struct pt_combine_backward {
+    struct pt_tensor dlog_weights; /* like slots, but fp32 */
+    struct pt_tensor slots;        /* as above */
+    struct pt_tensor x, dx;        /* with a row for each copy */
+    /* Optional, all three or none. A copy's bias is row choices[r, j] - first. */
+    struct pt_tensor bias, dcopies, choices;
+    int first;
 };
 
 /*

@@ -35,7 +35,8 @@ struct pt_library_choice {
 };
 
 struct pt_library_info {
-    char matmul[64], attention[64]; /* names and versions; "" if there is none */
+    char matmul[64], grouped_matmul[64],
+        attention[64];  /* names and versions; "" if there is none */
     const char *device; /* the attention library's own description, in JSON; NULL if it has none */
 };
 
@@ -52,10 +53,9 @@ struct pt_library_api {
                            const struct pt_library_request *, struct pt_library_choice *);
     void (*prepare_narrow_matmul)(struct pt_device *, const struct pt_narrow_matmul *,
                                   const struct pt_library_request *, struct pt_library_choice *);
-    /* For groups of any sizes up to `most_rows`. Neither `counts` nor the number of rows is read.
-     */
+    /* For any groups within the rows of x. */
     void (*prepare_grouped_matmul)(struct pt_device *, const struct pt_grouped_matmul *,
-                                   int64_t most_rows, struct pt_library_choice *);
+                                   struct pt_library_choice *);
     /* For any mask.documents. */
     void (*prepare_attention)(struct pt_device *, const struct pt_attention *,
                               const struct pt_library_request *, struct pt_library_choice *);

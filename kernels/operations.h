@@ -47,9 +47,10 @@
     X(cross_entropy, cross_entropy, "cross_entropy", PT_ROWS_COLS)                                 \
     X(route, routing, "route", "rows", "experts", "k")                                             \
     X(route_backward, route_backward, "route_backward", "rows", "experts", "k")                    \
+    X(sort, sort, "sort", "rows", "bins", "k")                                                     \
     X(scatter, dispatch, "scatter", "rows", "cols", "k")                                           \
     X(combine, dispatch, "combine", "rows", "cols", "k")                                           \
-    X(combine_backward, dispatch, "combine_backward", "rows", "cols", "k")                         \
+    X(combine_backward, combine_backward, "combine_backward", "rows", "cols", "k")                 \
     X(balance_experts, balance_experts, "balance_experts", "experts")                              \
     X(adamw, adamw, "adamw", "count")
 

@@ -66,9 +66,6 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
     int64_t capacity = adapts_experts(&job->model) ? shard->expert_capacity : 0;
     int64_t adapted = pt_max(tokens, capacity);
     int64_t inner = PT_MOST_FUSED * pt_round_up(job->model.lora.rank, PT_WIDTH_MULTIPLE);
-    int64_t term =
-        inner ? pt_max(hidden, 2 * pt_round_up(job->model.specs[0].mlp.width, PT_WIDTH_MULTIPLE))
-              : 0;
     const struct {
         struct pt_buffer_spec spec;
         int layers, copies;
@@ -87,10 +84,10 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
         [PT_PARTIAL_SUMS].spec = {PT_SCRATCH, job->dtype, all, hidden},
         [PT_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
         [PT_D_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
-        [PT_LORA_TERM].spec = {PT_SCRATCH, job->dtype, capacity, term},
         [PT_NARROW_SCRATCH].spec = {PT_SCRATCH, PT_INT32, 1,
                                     (narrow.left + narrow.right + narrow.gradients) /
                                         pt_dtype_size(PT_INT32)},
+        [PT_EXPERT_LOAD].spec = {PT_SCRATCH, PT_FP32, shard->layers, shard->experts.count},
         [PT_TOKEN_LOSSES].spec = {PT_SCRATCH, PT_FP32, 1, tokens},
         [PT_BATCH].spec = {PT_SCRATCH, PT_INT32, batch, tokens},
         [PT_TOTALS].spec = {PT_SCRATCH, PT_FP32, 1, PT_TOTAL_COUNT},

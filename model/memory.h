@@ -22,8 +22,8 @@ enum pt_shared_buffer {
     PT_PARTIAL_SUMS,
     PT_LORA_INNER, /* between an adapter's two matmuls */
     PT_D_LORA_INNER,
-    PT_LORA_TERM,      /* what experts' adapters add */
     PT_NARROW_SCRATCH, /* see pt_narrow_plan */
+    PT_EXPERT_LOAD,    /* in a step, the tokens of each layer's experts */
     PT_TOKEN_LOSSES,
     PT_BATCH,  /* pt_batch_rows() for each micro-batch */
     PT_TOTALS, /* one column for each pt_total */

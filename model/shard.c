@@ -163,12 +163,27 @@ struct pt_span pt_padded_part(int total, int parts, int index, int multiple)
     return (struct pt_span){index * count, count};
 }
 
-/* A quarter more than balanced routing brings, but no more than the worst routing can. */
-static int expert_capacity(const struct pt_shard *shard)
+int pt_tokens_per_peer(int tokens, int top_k, int experts, int ep)
 {
-    int64_t tokens = shard->own_tokens.count, top_k = shard->job.model.specs[0].mlp.top_k;
-    int64_t worst = shard->job.degrees.ep * tokens * pt_min(top_k, shard->experts.count);
-    return (int)pt_min(pt_ceil_div(5 * tokens * top_k, 4), worst);
+    int elsewhere = experts - experts / ep;
+    double missed = 1;
+    for (int i = 0; i < top_k && missed > 0; i++)
+        missed *= (double)(elsewhere - i) / (experts - i);
+    return tokens - (int)(tokens * missed);
+}
+
+/* A quarter more than even routing brings, but no more than the worst routing can. */
+static void size_experts(struct pt_shard *shard)
+{
+    const struct pt_model *model = &shard->job.model;
+    int tokens = shard->own_tokens.count, top_k = model->specs[0].mlp.top_k,
+        ep = shard->job.degrees.ep;
+    int64_t all = (int64_t)ep * tokens;
+    shard->tokens_per_peer = pt_tokens_per_peer(tokens, top_k, pt_model_experts(model), ep);
+    shard->arrival_capacity =
+        (int)pt_min(pt_ceil_div((int64_t)5 * ep * shard->tokens_per_peer, 4), all);
+    shard->expert_capacity = (int)pt_min(pt_ceil_div((int64_t)5 * tokens * top_k, 4),
+                                         all * pt_min(top_k, shard->experts.count));
 }
 
 /* Equal parts, and at least two. */
@@ -250,7 +265,7 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
             pt_default_split(model, job->seq, degrees->pp, shard->pipeline.chunks);
     if (job->recipe && shard->own_tokens.count % pt_recipes[job->recipe].token_multiple == 0)
         shard->recipe = job->recipe;
-    shard->expert_capacity = expert_capacity(shard);
+    size_experts(shard);
     shard->attention_workspace = attention_workspace(shard);
     shard->head_rows = head_rows(shard->tokens);
     for (int chunk = 0; chunk < shard->pipeline.chunks; chunk++) {

@@ -47,8 +47,10 @@ struct pt_shard {
     /* Between matmuls, tensor ranks divide those tokens too (sequence parallelism). */
     struct pt_span own_tokens;
     enum pt_recipe recipe; /* the job's; or none, if it cannot take that many tokens */
-    int expert_capacity;   /* tokens that this rank's experts take in one round */
-    int head_rows;         /* tokens whose logits exist at one time */
+    int tokens_per_peer;  /* of its own, those with an expert on any one rank, if routing is even */
+    int arrival_capacity; /* tokens that reach this rank's experts in one round */
+    int expert_capacity;  /* and their copies, one for each expert */
+    int head_rows;        /* tokens whose logits exist at one time */
     /* Bytes for a library's attention: a prediction, until the backend has been asked. */
     int64_t attention_workspace;
 };
@@ -60,6 +62,9 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
 /* Two of its checks: whether the batch goes into the replicas, and the layers into the stages. */
 int pt_workload_check_batch(const struct pt_workload *job, struct pt_error *error);
 int pt_workload_check_chunks(const struct pt_workload *job, struct pt_error *error);
+
+/* How many tokens, each choosing top_k of the experts at random, have any on one of ep ranks. */
+int pt_tokens_per_peer(int tokens, int top_k, int experts, int ep);
 
 /* If all ranks of an expert group choose one rank's experts, its queue still has 32-bit places. */
 int pt_workload_check_expert_queue(const struct pt_workload *job, struct pt_error *error);

@@ -131,21 +131,21 @@ PT_LOOP(route_backward_row, const struct pt_route_backward *op, int64_t row)
 {
     const struct pt_routing *routing = &op->routing;
     const float *p = pt_row(routing->probabilities, row), *counts = counts_of(routing, row);
-    const float *weights = pt_row(routing->weights, row), *dweights = pt_row(op->dweights, row);
+    const float *weights = pt_row(routing->weights, row), *dlogs = pt_row(op->dlog_weights, row);
     const int32_t *choices = pt_int_row(routing->choices, row);
     float *dlogits = pt_row(op->dlogits, row);
     int64_t experts = routing->probabilities.cols, k = routing->choices.cols;
 
     double total = routing->sigmoid ? PT_ROUTING_EPSILON + pt_total(p, experts) : 1;
     double per_token = is_padding(routing, row) ? 0 : (double)k / pt_total(counts, experts);
-    double balance = pt_dot(p, counts, experts) / total, mean = pt_dot(weights, dweights, k);
+    double balance = pt_dot(p, counts, experts) / total, mean = pt_total(dlogs, k);
     double over_all = routing->raw_weights && !routing->sigmoid ? mean : 0;
     double over_chosen = routing->raw_weights ? 0 : mean / routing->scale;
     double per_count = op->balance_scale * per_token / total;
     for (int64_t expert = 0; expert < experts; expert++)
         dlogits[expert] = (float)(p[expert] * (per_count * (counts[expert] - balance) - over_all));
     for (int64_t j = 0; j < k; j++)
-        dlogits[choices[j]] += (float)(weights[j] * (dweights[j] - over_chosen));
+        dlogits[choices[j]] += (float)(dlogs[j] - weights[j] * over_chosen);
     for (int64_t expert = 0; routing->sigmoid && expert < experts; expert++)
         dlogits[expert] *= 1 - p[expert];
     pt_clear(dlogits + experts, op->dlogits.cols - experts);
@@ -170,9 +170,59 @@ void pt_cpu_balance_experts(struct pt_device *device, const struct pt_balance_ex
         bias[expert] += op->rate * (float)((load[expert] < op->even) - (load[expert] > op->even));
 }
 
-PT_INLINE float *copy_of(const struct pt_dispatch *op, int64_t row, int64_t j)
+/* Negative if the expert is in none. */
+static int bin_of(const struct pt_sort *op, int32_t expert)
 {
-    return pt_row(op->copies, pt_int_row(op->slots, row)[j]);
+    int bin = expert < op->first ? -1 : (expert - op->first) / op->width;
+    return bin < op->starts.cols ? bin : -1;
+}
+
+/* Leaves in each slot the bin that gets a copy, and the part's counts in its row of the starts. */
+static void count_part(const struct pt_sort *op, int part)
+{
+    int32_t *counts = pt_int_row(op->starts, part);
+    memset(counts, 0, op->starts.cols * sizeof *counts);
+    for (int64_t row = part ? op->part_ends[part - 1] : 0; row < op->part_ends[part]; row++) {
+        int32_t *slots = pt_int_row(op->slots, row);
+        for (int64_t j = 0; j < op->choices.cols; j++) {
+            int bin = bin_of(op, pt_int_row(op->choices, row)[j]);
+            slots[j] = bin < 0 || is_taken(bin, slots, j) ? -1 : bin;
+            if (slots[j] >= 0)
+                counts[bin]++;
+            if (bin >= 0 && op->sizes.data)
+                pt_int_row(op->sizes, bin)[1]++;
+        }
+    }
+}
+
+void pt_cpu_sort(struct pt_device *device, const struct pt_sort *op)
+{
+    int parts = (int)op->starts.rows - 1;
+    if (pt_cpu_failed(device))
+        return;
+    for (int64_t bin = 0; op->sizes.data && bin < op->starts.cols; bin++)
+        pt_int_row(op->sizes, bin)[1] = 0;
+    for (int part = 0; part < parts; part++)
+        count_part(op, part);
+
+    int32_t *next = pt_int_row(op->starts, parts), total = 0; /* it ends as the bins' ends */
+    for (int64_t bin = 0; bin < op->starts.cols; bin++) {
+        next[bin] = total;
+        for (int part = 0; part < parts; part++) {
+            int32_t *start = pt_int_row(op->starts, part) + bin, count = *start;
+            *start = total;
+            total += count;
+        }
+        if (op->sizes.data)
+            pt_int_row(op->sizes, bin)[0] = total - next[bin];
+        if (op->load.data)
+            pt_row(op->load, 0)[bin] += (float)(total - next[bin]);
+    }
+    for (int64_t row = 0; row < op->slots.rows; row++) {
+        int32_t *slots = pt_int_row(op->slots, row);
+        for (int64_t j = 0; j < op->slots.cols; j++)
+            slots[j] = slots[j] < 0 ? -1 : next[slots[j]]++;
+    }
 }
 
 PT_INLINE float weight_of(const struct pt_dispatch *op, int64_t row, int64_t j)
@@ -183,8 +233,16 @@ PT_INLINE float weight_of(const struct pt_dispatch *op, int64_t row, int64_t j)
 PT_LOOP(scatter_row, const struct pt_dispatch *op, int64_t row)
 {
     const float *token = pt_row(op->tokens, row);
-    for (int64_t j = 0; j < op->slots.cols; j++)
-        pt_scale_row(copy_of(op, row, j), token, weight_of(op, row, j), op->tokens.cols);
+    const int32_t *slots = pt_int_row(op->slots, row);
+    for (int64_t j = 0; j < op->slots.cols; j++) {
+        if (slots[j] < 0)
+            continue;
+        float *copy = pt_row(op->copies, slots[j]);
+        if (op->weights.data)
+            pt_scale_row(copy, token, weight_of(op, row, j), op->tokens.cols);
+        else
+            memcpy(copy, token, op->tokens.cols * sizeof *copy);
+    }
 }
 
 void pt_cpu_scatter(struct pt_device *device, const struct pt_dispatch *op)
@@ -195,9 +253,13 @@ void pt_cpu_scatter(struct pt_device *device, const struct pt_dispatch *op)
 PT_LOOP(combine_row, const struct pt_dispatch *op, int64_t row)
 {
     float *token = pt_row(op->tokens, row);
-    pt_clear(token, op->tokens.cols);
+    const int32_t *slots = pt_int_row(op->slots, row);
+    if (!op->accumulate)
+        pt_clear(token, op->tokens.cols);
     for (int64_t j = 0; j < op->slots.cols; j++)
-        pt_add_scaled(token, copy_of(op, row, j), weight_of(op, row, j), op->tokens.cols);
+        if (slots[j] >= 0)
+            pt_add_scaled(token, pt_row(op->copies, slots[j]), weight_of(op, row, j),
+                          op->tokens.cols);
 }
 
 void pt_cpu_combine(struct pt_device *device, const struct pt_dispatch *op)
@@ -205,14 +267,19 @@ void pt_cpu_combine(struct pt_device *device, const struct pt_dispatch *op)
     pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, combine_row, op);
 }
 
-PT_LOOP(combine_backward_row, const struct pt_dispatch *op, int64_t row)
+PT_LOOP(combine_backward_row, const struct pt_combine_backward *op, int64_t row)
 {
-    const float *token = pt_row(op->tokens, row);
-    for (int64_t j = 0; j < op->slots.cols; j++)
-        pt_row(op->weights, row)[j] = (float)pt_dot(token, copy_of(op, row, j), op->tokens.cols);
+    for (int64_t j = 0; j < op->slots.cols; j++) {
+        int32_t slot = pt_int_row(op->slots, row)[j];
+        double sum = slot < 0 ? 0 : pt_dot(pt_row(op->x, slot), pt_row(op->dx, slot), op->x.cols);
+        if (slot >= 0 && op->bias.data)
+            sum += pt_dot(pt_row(op->bias, pt_int_row(op->choices, row)[j] - op->first),
+                          pt_row(op->dcopies, slot), op->bias.cols);
+        pt_row(op->dlog_weights, row)[j] = (float)sum;
+    }
 }
 
-void pt_cpu_combine_backward(struct pt_device *device, const struct pt_dispatch *op)
+void pt_cpu_combine_backward(struct pt_device *device, const struct pt_combine_backward *op)
 {
-    pt_cpu_for(device, op->tokens.rows, op->slots.cols * op->tokens.cols, combine_backward_row, op);
+    pt_cpu_for(device, op->slots.rows, op->slots.cols * op->x.cols, combine_backward_row, op);
 }

@@ -88,15 +88,21 @@ struct small_groups {
     int64_t most_rows;
 };
 
+static int64_t rows_of(const struct pt_grouped_matmul *op, int64_t group)
+{
+    return pt_int_row(op->ends, 0)[group] - pt_int_row(op->starts, 0)[group];
+}
+
+static struct pt_matmul matmul_of(const struct pt_grouped_matmul *op, int64_t group)
+{
+    return pt_matmul_of_group(op, (int)group, pt_int_row(op->starts, 0)[group], rows_of(op, group));
+}
+
 PT_LOOP(multiply_small_group, const struct small_groups *small, int64_t group)
 {
-    const struct pt_grouped_matmul *op = small->op;
-    if (op->counts[group] == 0 || op->counts[group] > small->most_rows)
+    if (rows_of(small->op, group) == 0 || rows_of(small->op, group) > small->most_rows)
         return;
-    int64_t first_row = 0;
-    for (int64_t before = 0; before < group; before++)
-        first_row += op->counts[before];
-    struct pt_matmul matmul = pt_matmul_of_group(op, (int)group, first_row, op->counts[group]);
+    struct pt_matmul matmul = matmul_of(small->op, group);
     call_blas(&matmul);
     add_bias(&matmul, 0);
 }
@@ -105,20 +111,17 @@ PT_LOOP(multiply_small_group, const struct small_groups *small, int64_t group)
  */
 void pt_cpu_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op)
 {
-    int64_t rows = 0, first_row = 0;
-    for (int group = 0; group < op->groups; group++)
-        rows += op->counts[group];
-    int64_t work = rows * op->x.cols * op->y.cols / TERMS_PER_WORK;
+    int64_t groups = op->starts.cols, work = op->rows * op->x.cols * op->y.cols / TERMS_PER_WORK;
     struct small_groups small = {op, 0};
     if (work > 0 && fits_blas(op->x) && fits_blas(op->y) && fits_blas(op->weights)) {
-        small.most_rows = rows / pt_cpu_team(device, work) / GROUPS_PER_THREAD;
-        pt_cpu_for(device, op->groups, pt_ceil_div(work, op->groups), multiply_small_group, &small);
+        small.most_rows = op->rows / pt_cpu_team(device, work) / GROUPS_PER_THREAD;
+        pt_cpu_for(device, groups, pt_ceil_div(work, groups), multiply_small_group, &small);
     }
-    for (int group = 0; group < op->groups; first_row += op->counts[group++]) {
-        struct pt_matmul matmul = pt_matmul_of_group(op, group, first_row, op->counts[group]);
-        if (op->counts[group] > small.most_rows)
+    for (int64_t group = 0; group < groups && !pt_cpu_failed(device); group++) {
+        struct pt_matmul matmul = matmul_of(op, group);
+        if (rows_of(op, group) > small.most_rows)
             pt_cpu_matmul(device, &matmul);
-        if (op->counts[group] > 0 && op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
+        if (rows_of(op, group) > 0 && op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
             pt_cpu_sum_rows(device, pt_rows(op->bias, group, 1), matmul.a);
     }
 }

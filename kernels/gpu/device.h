@@ -35,6 +35,7 @@ struct pt_device {
     /* The vendor defines these. */
     struct pt_gpu_staging *staging;
     struct pt_gpu_blas *blas;
+    struct pt_gpu_grouped *grouped; /* NULL until a grouped matmul is prepared */
     struct pt_gpu_graphs *graphs;   /* NULL until the attention library is first asked */
     struct pt_gpu_timing *timing;   /* NULL unless asked for */
     struct pt_gpu_network *network; /* NULL unless connected */

@@ -37,8 +37,19 @@ static __global__ void copy_kernel(pt_tensor out, pt_tensor x)
         out, [&](int64_t row, int64_t col) { store_any(out, row, col, load_any(x, row, col)); });
 }
 
+static __global__ void copy_table_kernel(pt_tensor out, pt_tensor x)
+{
+    for_each_item(x.rows * x.cols,
+                  [&](int64_t i) { *at<int32_t>(out, 0, i) = *at<int32_t>(x, 0, i); });
+}
+
 void pt_gpu_copy(pt_device *device, pt_tensor out, pt_tensor x)
 {
+    if (out.type == PT_INT32 && x.type == PT_INT32) {
+        run(device, "copy", kernel<copy_table_kernel>, per_item(device, pt_tensor_count(x)), out,
+            x);
+        return;
+    }
     pt_gpu_check_type(device, out, "copy");
     pt_gpu_check_type(device, x, "copy");
     run(device, "copy", kernel<copy_kernel>, per_vector(device, out), out, x);

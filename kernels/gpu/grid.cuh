@@ -148,6 +148,13 @@ PT_DEVICE void for_each_column(int first, int64_t cols, F f)
         f(col);
 }
 
+/* A thread for each of `count` items. */
+inline shape per_item(const pt_device *device, int64_t count)
+{
+    const int threads = threads_for(count, 1);
+    return per_row(device, pt_ceil_div(count, threads), threads);
+}
+
 /* Calls f(i) for this thread's share of `count` items, in a grid and blocks of one dimension. */
 template <typename F>
 PT_DEVICE void for_each_item(int64_t count, F f)
@@ -250,6 +257,30 @@ PT_DEVICE T block_reduce(T value, Combine combine)
         value = combine(value, partial[warp]);
     __syncthreads(); /* before the next reduction writes there */
     return value;
+}
+
+/*
+ * Warp-wide: calls put(i, the sum of count(j) over all j < i) for each i below `items`, after the
+ * last call of count(i). Returns the sum of all.
+ */
+template <typename Count, typename Put>
+PT_DEVICE int warp_scan(int items, Count count, Put put)
+{
+    int total = 0;
+    for (int first = 0; first < items; first += WARP) {
+        const int item = first + lane_index();
+        int before = total, sum = item < items ? count(item) : 0;
+        PT_UNROLL
+        for (int distance = 1; distance < WARP; distance *= 2) {
+            const int other = __shfl_xor_sync(ALL_LANES, sum, distance);
+            before += lane_index() & distance ? other : 0;
+            sum += other;
+        }
+        if (item < items)
+            put(item, before);
+        total += sum;
+    }
+    return total;
 }
 
 } // namespace pt

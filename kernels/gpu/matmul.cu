@@ -129,52 +129,71 @@ void pt_gpu_builtin_matmul(pt_device *device, const pt_matmul *op)
 }
 
 /*
- * A launch for each small expert would leave most of the GPU idle, so one kernel does them all.
- * This table travels in its parameters, so that nothing has to be uploaded.
+ * The grouped matmul is one launch, with as many blocks as any sizes of the groups can need. A
+ * first kernel numbers the groups' tiles of SIDE rows, so that each block can find its own.
  */
-struct group_table {
-    static constexpr int MOST = 512;
-    int count;
-    int starts[MOST + 1]; /* each group's first row, and then the number of rows */
-
-    /*
-     * Numbers the groups' tiles of SIDE rows without a second table, for which the parameters have
-     * no room. At most one number for each group has no tile.
-     */
-    PT_ANYWHERE int first_tile(int group) const
-    {
-        return starts[group] / SIDE + group;
-    }
-
-    PT_DEVICE int group_of(int row_tile) const
-    {
-        int group = 0;
-        for (int step = MOST / 2; step > 0; step /= 2)
-            if (group + step < count && first_tile(group + step) <= row_tile)
-                group += step;
-        return group;
-    }
-};
-
-/* out = in times each group's weights if `Turned`, and otherwise times their transpose. */
-template <bool Turned, bool Biased = false>
-static __global__ void __launch_bounds__(TILE_THREADS)
-    rows_kernel(pt_tensor out, pt_tensor in, pt_tensor weights, pt_tensor bias, group_table groups)
+static PT_DEVICE int start_of(const pt_grouped_matmul &op, int group)
 {
+    return *at<int32_t>(op.starts, 0, group);
+}
+
+static PT_DEVICE int end_of(const pt_grouped_matmul &op, int group)
+{
+    return *at<int32_t>(op.ends, 0, group);
+}
+
+static __global__ void number_tiles_kernel(pt_grouped_matmul op, int *first_tiles)
+{
+    warp_scan(
+        (int)op.starts.cols,
+        [&](int group) { return (end_of(op, group) - start_of(op, group) + SIDE - 1) / SIDE; },
+        [&](int group, int before) { first_tiles[group] = before; });
+}
+
+/* The last whose first tile is not later. That skips the empty ones before it. */
+static PT_DEVICE int group_of(const int *first_tiles, int groups, int row_tile)
+{
+    int group = 0;
+    while (groups > 1) {
+        const int half = groups / 2;
+        group += first_tiles[group + half] <= row_tile ? half : 0;
+        groups -= half;
+    }
+    return group;
+}
+
+enum addend { NOTHING, BIAS, OLD_RESULT };
+
+/* The input's pass if `Turned`, and otherwise the forward pass. */
+template <bool Turned, addend Addend>
+static __global__ void __launch_bounds__(TILE_THREADS)
+    rows_kernel(pt_grouped_matmul op, const int *first_tiles)
+{
+    const pt_tensor &out = Turned ? op.x : op.y, &in = Turned ? op.y : op.x;
     const unsigned across = ((unsigned)out.cols + SIDE - 1) / SIDE;
     const int row_tile = (int)(blockIdx.x / across), col = (int)(blockIdx.x % across) * SIDE;
-    const int group = groups.group_of(row_tile), end = groups.starts[group + 1];
-    const int row = groups.starts[group] + (row_tile - groups.first_tile(group)) * SIDE;
-    if (row >= end)
+    const int group = group_of(first_tiles, (int)op.starts.cols, row_tile), end = end_of(op, group);
+    const int64_t skipped = (int64_t)(row_tile - first_tiles[group]) * SIDE;
+    if (skipped >= end - start_of(op, group))
         return;
+    const int row = start_of(op, group) + (int)skipped;
     const strip<false> a(in, 0, row, end);
-    const strip<Turned> b(weights, group * (Turned ? in.cols : out.cols), col, (int)out.cols);
+    const strip<Turned> b(op.weights, group * op.y.cols, col, (int)out.cols);
     auto sums = multiply_strips(a, b, (int)in.cols);
-    if (Biased)
+    if (Addend == BIAS)
         sums.each_col([&](int c) {
             const int right = warp_col() + sums.col_of(c);
-            const float term = right < b.lines ? to_float(*at(bias, group, col + right)) : 0;
+            const float term = right < b.lines ? to_float(*at(op.bias, group, col + right)) : 0;
             sums.each_row([&](int r) { sums(r, c) += term; });
+        });
+    if (Addend == OLD_RESULT)
+        sums.each_row([&](int r) {
+            const int down = warp_row() + sums.row_of(r);
+            sums.each_col([&](int c) {
+                const int right = warp_col() + sums.col_of(c);
+                if (down < a.lines && right < b.lines)
+                    sums(r, c) += to_float(*at(out, row + down, col + right));
+            });
         });
 
     __syncthreads(); /* the ring is free */
@@ -182,135 +201,68 @@ static __global__ void __launch_bounds__(TILE_THREADS)
                tile<PANEL>{shared_memory<char>()}.from(warp_index() * PANEL), b.lines - warp_col());
 }
 
-static __global__ void __launch_bounds__(TILE_THREADS)
-    weights_kernel(pt_tensor weights, pt_tensor y, pt_tensor x, group_table groups)
+static __global__ void __launch_bounds__(TILE_THREADS) weights_kernel(pt_grouped_matmul op)
 {
     const int group = (int)blockIdx.z, row = (int)blockIdx.y * SIDE, col = (int)blockIdx.x * SIDE;
-    const int first = groups.starts[group], terms = groups.starts[group + 1] - first;
+    const int first = start_of(op, group), terms = end_of(op, group) - first;
     if (terms == 0)
         return;
-    const strip<true> a(y, first, row, (int)y.cols), b(x, first, col, (int)x.cols);
+    const strip<true> a(op.y, first, row, (int)op.y.cols), b(op.x, first, col, (int)op.x.cols);
     add_rows(
-        at<float>(weights, group * y.cols + row + warp_row(), col + warp_col()), weights.stride,
-        a.lines - warp_row(), multiply_strips(a, b, terms), [](int) { return 1.0F; },
-        b.lines - warp_col());
+        at<float>(op.weights, group * op.y.cols + row + warp_row(), col + warp_col()),
+        op.weights.stride, a.lines - warp_row(), multiply_strips(a, b, terms),
+        [](int) { return 1.0F; }, b.lines - warp_col());
 }
 
 /* The bias's gradient. A warp sums BIAS_VECTORS vectors across, several rows at a time. */
 constexpr int BIAS_VECTORS = 4;
 
-static __global__ void bias_kernel(pt_tensor bias, pt_tensor y, group_table groups)
+static __global__ void bias_kernel(pt_grouped_matmul op)
 {
     const int group = (int)blockIdx.y, down = lane_index() / BIAS_VECTORS;
     const int col = ((int)blockIdx.x * BIAS_VECTORS + lane_index() % BIAS_VECTORS) * VECTOR;
     vector sum = {};
     stream(
-        groups.starts[group] + down, col < y.cols ? groups.starts[group + 1] : 0,
-        WARP / BIAS_VECTORS, [&](int row) { return load_packed(at(y, row, col)); },
+        start_of(op, group) + down, col < op.y.cols ? end_of(op, group) : 0, WARP / BIAS_VECTORS,
+        [&](int row) { return load_packed(at(op.y, row, col)); },
         [&](int, uint4 terms) { sum = sum + unpack(terms); });
     for (int distance = BIAS_VECTORS; distance < WARP; distance *= 2)
         sum = sum + generate([&](int i) { return swap_lanes(sum[i], distance); });
-    if (down == 0 && col < y.cols)
-        store(at<float>(bias, group, col), load(at<float>(bias, group, col)) + sum);
+    if (down == 0 && col < op.y.cols)
+        store(at<float>(op.bias, group, col), load(at<float>(op.bias, group, col)) + sum);
 }
 
-static void launch_groups(pt_device *device, const pt_grouped_matmul &op)
+void pt_gpu_grouped_bias_gradient(pt_device *device, const pt_grouped_matmul *op)
 {
-    group_table groups = {op.groups, {}};
-    for (int group = 0; group < op.groups; group++)
-        groups.starts[group + 1] = groups.starts[group] + op.counts[group];
-    const int64_t row_tiles = groups.first_tile(op.groups);
-    const int64_t x_tiles = pt_ceil_div(op.x.cols, SIDE), y_tiles = pt_ceil_div(op.y.cols, SIDE);
-    auto start = [&](auto chosen, dim3 grid, auto... tensors) {
-        run(device, "grouped_matmul", chosen, {grid, TILE_THREADS, SHARED}, tensors..., groups);
-    };
-    if (op.pass == PT_GROUPED_FORWARD)
-        start(op.bias.data ? kernel<rows_kernel<false, true>> : kernel<rows_kernel<false>>,
-              dim3(row_tiles * y_tiles), op.y, op.x, op.weights, op.bias);
-    else if (op.pass == PT_GROUPED_INPUT)
-        start(kernel<rows_kernel<true>>, dim3(row_tiles * x_tiles), op.x, op.y, op.weights,
-              op.bias);
-    else
-        start(kernel<weights_kernel>, dim3(x_tiles, y_tiles, op.groups), op.weights, op.y, op.x);
-    if (op.pass == PT_GROUPED_WEIGHTS && op.bias.data)
+    if (op->pass == PT_GROUPED_WEIGHTS && op->bias.data)
         run(device, "grouped_matmul", kernel<bias_kernel>,
-            {dim3(pt_ceil_div(op.y.cols / VECTOR, BIAS_VECTORS), op.groups), WARP, 0}, op.bias,
-            op.y, groups);
+            {dim3(pt_ceil_div(op->y.cols / VECTOR, BIAS_VECTORS), op->starts.cols), WARP, 0}, *op);
 }
 
-/* In as few launches as the size of a group_table allows. */
-static void multiply_together(pt_device *device, const pt_grouped_matmul &op)
+static listed<void (*)(pt_grouped_matmul, const int *)> rows_kernel_for(const pt_grouped_matmul &op)
 {
-    int64_t first_row = 0;
-    for (int first = 0; first < op.groups; first += group_table::MOST) {
-        pt_grouped_matmul part = op;
-        part.counts += first;
-        part.groups = (int)pt_min(op.groups - first, group_table::MOST);
-        int64_t rows = 0;
-        for (int group = 0; group < part.groups; group++)
-            rows += part.counts[group];
-        part.x = pt_rows(op.x, first_row, rows);
-        part.y = pt_rows(op.y, first_row, rows);
-        part.weights = pt_rows(op.weights, first * op.y.cols, part.groups * op.y.cols);
-        if (op.bias.data)
-            part.bias = pt_rows(op.bias, first, part.groups);
-        launch_groups(device, part);
-        first_row += rows;
+    if (op.pass == PT_GROUPED_INPUT)
+        return op.accumulate ? kernel<rows_kernel<true, OLD_RESULT>>
+                             : kernel<rows_kernel<true, NOTHING>>;
+    return op.accumulate  ? kernel<rows_kernel<false, OLD_RESULT>>
+           : op.bias.data ? kernel<rows_kernel<false, BIAS>>
+                          : kernel<rows_kernel<false, NOTHING>>;
+}
+
+void pt_gpu_builtin_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
+{
+    const int64_t groups = op->starts.cols;
+    const int64_t x_tiles = pt_ceil_div(op->x.cols, SIDE), y_tiles = pt_ceil_div(op->y.cols, SIDE);
+    if (op->pass == PT_GROUPED_WEIGHTS) {
+        run(device, "grouped_matmul", kernel<weights_kernel>,
+            {dim3(x_tiles, y_tiles, groups), TILE_THREADS, SHARED}, *op);
+        pt_gpu_grouped_bias_gradient(device, op);
+        return;
     }
-}
-
-/* Rounds up to three significant bits, and to at least a tile: four sizes for each doubling. */
-static int64_t size_class(int64_t rows)
-{
-    int64_t unit = SIDE;
-    while (8 * unit < rows)
-        unit *= 2;
-    return pt_round_up(rows, unit);
-}
-
-static void multiply_apart(pt_device *device, const pt_grouped_matmul &op)
-{
-    int64_t first = 0;
-    for (int group = 0; group < op.groups; first += op.counts[group++]) {
-        const pt_matmul matmul = pt_matmul_of_group(&op, group, first, op.counts[group]);
-        const pt_matmul model = pt_matmul_of_group(&op, group, first, size_class(op.counts[group]));
-        pt_gpu_matmul_like(device, &matmul, &model);
-        if (op.pass == PT_GROUPED_WEIGHTS && op.bias.data)
-            pt_gpu_sum_rows(device, pt_rows(op.bias, group, 1), matmul.a);
-    }
-}
-
-/*
- * From about this many rows on, a matmul of an expert's usual size fills a GPU by itself, and
- * cuBLASLt has instructions for it that this kernel has not. An estimate, not a measurement.
- */
-constexpr int LONG_GROUP = 1024;
-
-void pt_gpu_grouped_matmul(pt_device *device, const pt_grouped_matmul *op)
-{
-    int64_t used = 0;
-    for (int group = 0; group < op->groups; group++)
-        used += op->counts[group] > 0;
-    if (op->x.rows >= LONG_GROUP * used && pt_gpu_blas_trusted(device))
-        multiply_apart(device, *op);
-    else
-        multiply_together(device, *op);
-}
-
-/* One matmul of each size that multiply_apart() may ask an algorithm for. */
-void pt_gpu_prepare_grouped_matmul(pt_device *device, const pt_grouped_matmul *op,
-                                   int64_t most_rows, pt_library_choice *choice)
-{
-    /* An algorithm serves a range of sizes, so a timing at one of them would prove little. */
-    const pt_library_request request = {true, 0};
-    *choice = {};
-    choice->repeated = true;
-    for (int64_t rows = 0; most_rows >= LONG_GROUP && rows < most_rows && !choice->verdict;) {
-        rows = size_class(rows + 1);
-        const pt_matmul matmul = pt_matmul_of_group(op, 0, 0, rows);
-        pt_library_choice one;
-        pt_gpu_prepare_matmul(device, &matmul, &request, &one);
-        if (!one.repeated && (choice->repeated || one.verdict || one.error > choice->error))
-            *choice = one;
-    }
+    int *first_tiles = static_cast<int *>(device->workspace);
+    const int64_t row_tiles = pt_min(op->rows, op->rows / SIDE + groups);
+    const int64_t blocks = row_tiles * (op->pass == PT_GROUPED_INPUT ? x_tiles : y_tiles);
+    run(device, "grouped_matmul", kernel<number_tiles_kernel>, {1, WARP, 0}, *op, first_tiles);
+    run(device, "grouped_matmul", rows_kernel_for(*op), {dim3(blocks), TILE_THREADS, SHARED}, *op,
+        static_cast<const int *>(first_tiles));
 }

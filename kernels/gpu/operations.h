@@ -9,9 +9,10 @@ extern "C" {
 #endif
 
 /*
- * The vendor's directory defines matmul, narrow_matmul, attention and attention_backward, which use
- * its libraries where they have been prepared, and otherwise the builtin kernels below. sum_rows
- * also takes an fp32 x, which may be in the workspace. norm's `out` may be left out.
+ * The vendor's directory defines matmul, narrow_matmul, grouped_matmul, attention and
+ * attention_backward, which use its libraries where they have been prepared, and otherwise the
+ * builtin kernels below. sum_rows also takes an fp32 x, which may be in the workspace. norm's `out`
+ * may be left out.
  */
 #define PT_GPU_PROTOTYPE(name, ...) pt_##name##_fn pt_gpu_##name;
 PT_OPERATIONS(PT_GPU_PROTOTYPE, PT_GPU_PROTOTYPE)
@@ -41,13 +42,17 @@ void pt_gpu_prepare_matmul(struct pt_device *device, const struct pt_matmul *op,
                            const struct pt_library_request *request,
                            struct pt_library_choice *choice);
 void pt_gpu_prepare_grouped_matmul(struct pt_device *device, const struct pt_grouped_matmul *op,
-                                   int64_t most_rows, struct pt_library_choice *choice);
+                                   struct pt_library_choice *choice);
 
 /* Our own kernels: the libraries' oracles and fallbacks. The matmul's k is at least 1. */
 pt_matmul_fn pt_gpu_builtin_matmul;
 pt_narrow_matmul_fn pt_gpu_builtin_narrow_matmul;
+pt_grouped_matmul_fn pt_gpu_builtin_grouped_matmul;
 pt_attention_fn pt_gpu_builtin_attention;
 pt_attention_backward_fn pt_gpu_builtin_attention_backward;
+
+/* The bias's part of a grouped matmul, if it is the weights' pass and has one. */
+pt_grouped_matmul_fn pt_gpu_grouped_bias_gradient;
 
 /* A matmul whose k is at most 1, so that `a` and `b` are one row each, or empty. */
 pt_matmul_fn pt_gpu_outer_product;

@@ -149,6 +149,7 @@ void pt_gpu_route(pt_device *device, const pt_routing *op)
  * softmax: w (dw - w . dw) for the chosen experts, and p (counts - b) for the balance. Raw weights
  * are part of the softmax over all logits, which gives w dw for the chosen and -p (w . dw) for all.
  * With sigmoids those are the gradients of ln p, whose slope is 1 - p, and raw weights give w dw.
+ * The gradient of ln w is w dw.
  */
 static __global__ void route_backward_kernel(pt_route_backward op)
 {
@@ -158,7 +159,7 @@ static __global__ void route_backward_kernel(pt_route_backward op)
         const float *p = at<float>(routing.probabilities, row);
         const float *counts = at<float>(routing.counts, (routing.first_row + row) / routing.length);
         const int32_t *choices = at<int32_t>(routing.choices, row);
-        const float *w = at<float>(routing.weights, row), *dw = at<float>(op.dweights, row);
+        const float *w = at<float>(routing.weights, row), *dlog = at<float>(op.dlog_weights, row);
 
         float2 sums = {0, 0};
         for_each_expert(routing, [&](int e) {
@@ -177,7 +178,7 @@ static __global__ void route_backward_kernel(pt_route_backward op)
         if (lane_index() == 0)
             *at<float>(op.balance, 0, row) = balance * per_token;
         for (int j = 0; j < k; j++)
-            mean_dw += w[j] * dw[j];
+            mean_dw += dlog[j];
         const float from_all = routing.raw_weights && !routing.sigmoid ? mean_dw : 0;
         const float from_chosen = routing.raw_weights ? 0 : mean_dw / routing.scale;
 
@@ -187,7 +188,7 @@ static __global__ void route_backward_kernel(pt_route_backward op)
                 return e < experts ? p[e] * (per_count * (counts[e] - balance) - from_all) : 0;
             });
             for (int j = 0; j < k; j++) {
-                const float term = w[j] * (dw[j] - from_chosen);
+                const float term = dlog[j] - w[j] * from_chosen;
                 d = d + generate([&](int i) { return choices[j] == col + i ? term : 0; });
             }
             if (routing.sigmoid)
@@ -195,13 +196,6 @@ static __global__ void route_backward_kernel(pt_route_backward op)
             store(at(op.dlogits, row, col), d);
         });
     });
-}
-
-/* A thread for each of `count` items. */
-static shape per_item(const pt_device *device, int64_t count)
-{
-    const int threads = threads_for(count, 1);
-    return per_row(device, pt_ceil_div(count, threads), threads);
 }
 
 static __global__ void load_kernel(pt_tensor load, pt_tensor counts)

@@ -126,17 +126,18 @@ static struct pt_call describe_narrow_matmul(const struct pt_narrow_matmul *op)
 static struct pt_call describe_grouped_matmul(const struct pt_grouped_matmul *op)
 {
     static const char *const variants[] = {"forward", "input", "weights"};
-    int64_t busy = 0;
-    for (int group = 0; group < op->groups; group++)
-        busy += op->counts[group] > 0;
+    int64_t busy = pt_min(op->starts.cols, op->rows); /* as if the rows were spread evenly */
     int64_t weights = once(pt_reshape(op->weights, busy * op->y.cols, op->x.cols));
+    struct pt_tensor x = pt_rows(op->x, 0, op->rows), y = pt_rows(op->y, 0, op->rows);
     if (op->pass != PT_GROUPED_INPUT)
         weights += once(pt_reshape(op->bias, busy, op->y.cols));
+    int64_t old = op->pass == PT_GROUPED_WEIGHTS ? weights
+                  : op->accumulate               ? once(op->pass == PT_GROUPED_INPUT ? x : y)
+                                                 : 0;
     return (struct pt_call){.variant = variants[op->pass],
-                            .shape = {op->x.rows, op->y.cols, op->x.cols, op->groups},
-                            .flops = 2 * pt_tensor_count(op->y) * op->x.cols,
-                            .bytes = once(op->x) + once(op->y) +
-                                     (1 + (op->pass == PT_GROUPED_WEIGHTS)) * weights};
+                            .shape = {op->rows, y.cols, x.cols, op->starts.cols},
+                            .flops = 2 * pt_tensor_count(y) * x.cols,
+                            .bytes = once(x) + once(y) + weights + old};
 }
 
 static struct pt_call describe_sliced_norm_backward(const struct pt_sliced_norm_backward *op)
@@ -256,8 +257,8 @@ static struct pt_call describe_routing(const struct pt_routing *op)
 
 static struct pt_call describe_route_backward(const struct pt_route_backward *op)
 {
-    return over_routing(&op->routing, once(op->dlogits) + once(op->dweights) + once(op->balance) +
-                                          twice(op->load));
+    return over_routing(&op->routing, once(op->dlogits) + once(op->dlog_weights) +
+                                          once(op->balance) + twice(op->load));
 }
 
 static struct pt_call describe_balance_experts(const struct pt_balance_experts *op)
@@ -265,11 +266,27 @@ static struct pt_call describe_balance_experts(const struct pt_balance_experts *
     return (struct pt_call){.shape = {op->bias.cols}, .bytes = twice(op->bias) + once(op->load)};
 }
 
+static struct pt_call describe_sort(const struct pt_sort *op)
+{
+    return (struct pt_call){.shape = {op->choices.rows, op->starts.cols, op->choices.cols},
+                            .bytes = once(op->choices) + once(op->slots) + once(op->starts) +
+                                     once(op->sizes) + twice(op->load)};
+}
+
 static struct pt_call describe_dispatch(const struct pt_dispatch *op)
 {
+    struct pt_tensor copies = pt_rows(op->copies, 0, pt_tensor_count(op->slots) - op->skipped);
     return (struct pt_call){.shape = {op->tokens.rows, op->tokens.cols, op->slots.cols},
-                            .bytes = once(op->tokens) + once(op->copies) + once(op->slots) +
-                                     once(op->weights)};
+                            .bytes = (1 + op->accumulate) * once(op->tokens) + once(copies) +
+                                     once(op->slots) + once(op->weights)};
+}
+
+static struct pt_call describe_combine_backward(const struct pt_combine_backward *op)
+{
+    return (struct pt_call){.shape = {op->slots.rows, op->x.cols, op->slots.cols},
+                            .bytes = once(op->dlog_weights) + once(op->slots) + once(op->x) +
+                                     once(op->dx) + once(op->bias) + once(op->dcopies) +
+                                     once(op->choices)};
 }
 
 static struct pt_call describe_adamw(const struct pt_adamw *op)

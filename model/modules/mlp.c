@@ -84,6 +84,24 @@ static void mlp_buffers(const struct pt_shard *shard, const struct pt_layer_spec
     pt_keep_narrow(shard, &b[PT_ACTIVATED], &b[PT_KEPT_INNER]);
 }
 
+static void dispatch_buffers(const struct pt_shard *shard, int64_t top_k, struct pt_buffer_spec *b)
+{
+    enum pt_dtype type = shard->job.dtype;
+    int64_t own = shard->own_tokens.count, hidden = shard->job.model.hidden,
+            ep = shard->job.degrees.ep;
+    int64_t packed = own * pt_min(top_k, ep), arrived = shard->arrival_capacity;
+    b[PT_PACKED_SLOTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, own, top_k};
+    b[PT_PACKED_STARTS] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, 2, ep};
+    b[PT_SIZES] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, ep * ep, 2};
+    b[PT_PACKED] = b[PT_D_PACKED] = (struct pt_buffer_spec){PT_SCRATCH, type, packed, hidden};
+    b[PT_PACKED_ROUTES] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, packed, 2 * top_k};
+    b[PT_D_PACKED_GATES] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, packed, top_k};
+    b[PT_ARRIVED] = (struct pt_buffer_spec){PT_SAVED, type, arrived, hidden};
+    b[PT_ARRIVED_ROUTES] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, arrived, 2 * top_k};
+    b[PT_D_ARRIVED_GATES] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, arrived, top_k};
+    b[PT_RESULTS] = (struct pt_buffer_spec){PT_SCRATCH, type, arrived, hidden};
+}
+
 static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                         struct pt_buffer_spec *b)
 {
@@ -100,21 +118,18 @@ static void moe_buffers(const struct pt_shard *shard, const struct pt_layer_spec
                        &b[PT_SHARED_UP]);
     b[PT_PROBABILITIES] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, padded};
     b[PT_D_ROUTER] = (struct pt_buffer_spec){PT_DEFERRED, type, own, padded};
-    b[PT_CHOICES] = b[PT_SLOTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, own, top_k};
+    b[PT_CHOICES] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, own, top_k};
     b[PT_GATES] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, own, top_k};
     b[PT_D_GATES] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, own, top_k};
     b[PT_EXPERT_COUNTS] = (struct pt_buffer_spec){PT_SAVED, PT_FP32, mbs, experts};
-    b[PT_ALL_COUNTS] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, job->degrees.ep * mbs, experts};
-    b[PT_SORTED] = b[PT_D_SORTED] = (struct pt_buffer_spec){PT_SCRATCH, type, own * top_k, hidden};
-    b[PT_RETURNED] = (struct pt_buffer_spec){PT_SAVED, type, own * top_k, hidden};
-    b[PT_EXPERT_INPUT] = (struct pt_buffer_spec){PT_SAVED, type, capacity, hidden};
-    b[PT_EXPERT_OUTPUT] = (struct pt_buffer_spec){PT_SCRATCH, type, capacity, hidden};
+    b[PT_SLOTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, shard->arrival_capacity, top_k};
+    b[PT_EXPERT_INPUT] = b[PT_EXPERT_OUTPUT] =
+        (struct pt_buffer_spec){PT_SCRATCH, type, capacity, hidden};
     b[PT_D_EXPERT_OUTPUT] = (struct pt_buffer_spec){PT_DEFERRED, type, capacity, hidden};
-    /* With one sender or one expert, the order by sender is the order by expert. */
-    if (job->degrees.ep > 1 && shard->experts.count > 1) {
-        b[PT_TRANSIT] = b[PT_EXPERT_OUTPUT];
-        b[PT_TRANSIT_SLOTS] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, capacity, 1};
-    }
+    b[PT_EXPERT_STARTS] = (struct pt_buffer_spec){PT_SAVED, PT_INT32, pt_expert_chunks(shard) + 1,
+                                                  shard->experts.count};
+    if (job->degrees.ep > 1)
+        dispatch_buffers(shard, top_k, b);
 }
 
 static void mlp_bytes(const struct pt_shard *shard, const struct pt_layer_spec *layer,
@@ -125,32 +140,21 @@ static void mlp_bytes(const struct pt_shard *shard, const struct pt_layer_spec *
         sent[PT_TP] -= pt_token_gather_bytes(shard);
 }
 
-/* How many of the first `copies` that the expert group deals out go to this rank's experts. */
-static int64_t dealt_here(const struct pt_shard *shard, int experts, int64_t copies)
-{
-    return copies / experts * shard->experts.count +
-           pt_span_valid(shard->experts, (int)(copies % experts));
-}
-
-/*
- * A rank sends its copies for other ranks' experts, and returns the other ranks' copies. They are
- * taken to be dealt to the experts in turn, as in a dry run.
- */
+/* Tokens and their routes go out, and results come back. Routing is even, as in a dry run. */
 static void moe_bytes(const struct pt_shard *shard, const struct pt_layer_spec *layer,
                       struct pt_passes passes, int64_t sent[PT_DIMENSION_COUNT])
 {
     const struct pt_workload *job = &shard->job;
-    int experts = layer->mlp.experts, ep = job->degrees.ep;
-    int64_t copies = (int64_t)shard->own_tokens.count * layer->mlp.top_k;
-    int64_t staying = dealt_here(shard, experts, (shard->at.ep + 1) * copies) -
-                      dealt_here(shard, experts, shard->at.ep * copies);
-    int64_t rows = copies + dealt_here(shard, experts, ep * copies) - 2 * staying;
-    int64_t counts = (int64_t)job->mbs * experts;
-    sent[PT_EP] = (passes.forward + passes.input_gradient) * rows * job->model.hidden *
-                  pt_dtype_size(job->dtype);
+    int64_t ep = job->degrees.ep, word = pt_dtype_size(PT_INT32), top_k = layer->mlp.top_k;
+    int64_t token = job->model.hidden * pt_dtype_size(job->dtype);
+    bool returns = !passes.recomputed || !pt_recompute_stops_short(layer);
+    int64_t row = passes.forward * ((1 + returns) * token + 2 * top_k * word) +
+                  passes.input_gradient * (2 * token + top_k * word);
+    sent[PT_EP] = (ep - 1) * shard->tokens_per_peer * row;
     if (passes.forward)
-        sent[PT_EP] += counts * pt_dtype_size(PT_FP32) * (ep - 1) +
-                       pt_all_reduce_bytes(counts, job->degrees.tp * job->degrees.cp);
+        sent[PT_EP] +=
+            (ep - 1) * ep * 2 * word + pt_all_reduce_bytes((int64_t)job->mbs * layer->mlp.experts,
+                                                           job->degrees.tp * job->degrees.cp);
 }
 
 const struct pt_module pt_mlp_module = {mlp_parameters, NULL, mlp_buffers, mlp_bytes};

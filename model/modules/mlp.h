@@ -29,21 +29,37 @@ enum {
     PT_GATES,
     PT_D_GATES,
     PT_EXPERT_COUNTS,
-    PT_ALL_COUNTS, /* of the whole expert group */
-    PT_SLOTS,
-    PT_SORTED, /* each token's top_k copies, by expert */
-    PT_D_SORTED,
-    PT_RETURNED, /* the experts' outputs, back with the tokens' rank */
+    PT_SLOTS, /* of the tokens' copies, which are the rows of the first four and the next three */
     PT_EXPERT_INPUT,
     PT_EXPERT_OUTPUT,
     PT_D_EXPERT_OUTPUT,
-    PT_TRANSIT,       /* a round's rows by sender, as they travel */
-    PT_TRANSIT_SLOTS, /* where each of those is among the experts' rows */
-    PT_SHARED_UP,     /* these four are to the shared experts as the first four are to the others */
+    PT_EXPERT_STARTS,
+    /* With ep > 1, a rank packs its tokens, in a row for each rank that has an expert of theirs. */
+    PT_PACKED_SLOTS,
+    PT_PACKED_STARTS,
+    PT_SIZES, /* of the whole expert group */
+    PT_PACKED,
+    PT_D_PACKED,
+    PT_PACKED_ROUTES, /* choices and gates */
+    PT_D_PACKED_GATES,
+    /* And those rows arrive. */
+    PT_ARRIVED,
+    PT_ARRIVED_ROUTES,
+    PT_D_ARRIVED_GATES,
+    PT_RESULTS,   /* to be returned; in backward, the gradients that arrive first */
+    PT_SHARED_UP, /* these four are to the shared experts as the first four are to the others */
     PT_D_SHARED_UP,
     PT_SHARED_ACTIVATED,
     PT_D_SHARED_ACTIVATED,
 };
 _Static_assert((int)PT_D_SHARED_ACTIVATED < PT_MODULE_BUFFERS, "a module has room for them all");
+
+/* A rank takes the expert group's tokens in so many chunks, so that they can travel meanwhile. */
+enum { PT_EXPERT_CHUNKS = 4 };
+
+static inline int pt_expert_chunks(const struct pt_shard *shard)
+{
+    return shard->job.degrees.ep < PT_EXPERT_CHUNKS ? shard->job.degrees.ep : PT_EXPERT_CHUNKS;
+}
 
 #endif

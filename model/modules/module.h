@@ -9,7 +9,7 @@
 #include "model/shard.h"
 
 /* Each module's header names its own parameters and buffers, from 0 up to these. */
-enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 31 };
+enum { PT_MODULE_PARAMETERS = 11, PT_MODULE_BUFFERS = 38 };
 
 enum { PT_MOST_FUSED = 3 }; /* parameters in one matmul: queries, keys and values */
 

@@ -12,6 +12,10 @@
 /* The pieces of a cut matmul are less efficient, which costs half the gain. An assumption. */
 #define CUT_HIDES 0.5
 
+/* Of four chunks' matmuls, the last has no tokens left to wait for, and the first none to return.
+ */
+#define CHUNKS_HIDE 0.75
+
 /* Megatron's rule for the parameters in one collective: this many for each rank, or the least. */
 #define BUCKET_PER_RANK 1e6
 #define LEAST_BUCKET 40e6
@@ -120,6 +124,23 @@ static void add_context(const struct pt_terms *terms, const struct pt_work *laye
     add(terms, comm, PT_CP, shifts(terms, PT_GRID_CP, ringed, gradient), 0);
 }
 
+/* Our worker sends a token to a rank once, under its experts' matmuls on other ranks' tokens. */
+static void add_our_experts(const struct pt_terms *terms, const struct pt_work *layer,
+                            struct pt_comm *comm)
+{
+    const struct pt_mlp_spec *mlp = &terms->usual->mlp;
+    const struct pt_reach *reach = reach_of(terms, PT_GRID_EP);
+    int tokens = pt_tokens_per_peer((int)ceil(terms->routed_tokens / mlp->top_k), mlp->top_k,
+                                    mlp->experts, terms->by.ep);
+    double bytes = (double)tokens * terms->by.ep * terms->model->hidden * terms->element;
+    /* A recomputed pass returns nothing. */
+    double count = terms->sparse * (forward_passes(terms) + 3);
+    add(terms, comm, PT_EP,
+        flow_of(terms, count, pt_exchange_seconds(wiring_of(terms), reach, bytes, 1),
+                bytes - bytes / reach->size),
+        CHUNKS_HIDE * layer->experts);
+}
+
 /* Out and back in each pass. Nothing can run meanwhile. */
 static void add_experts(const struct pt_terms *terms, struct pt_comm *comm)
 {
@@ -143,7 +164,9 @@ struct pt_comm pt_layer_comm(const struct pt_terms *terms, const struct pt_work 
         add_tensor(terms, layer, &comm);
     if (terms->by.cp > 1)
         add_context(terms, layer, &comm);
-    if (terms->sparse > 0)
+    if (terms->sparse > 0 && terms->profile->ours)
+        add_our_experts(terms, layer, &comm);
+    else if (terms->sparse > 0)
         add_experts(terms, &comm);
     return comm;
 }

@@ -1,6 +1,8 @@
 /* How long one rank's kernels take: matmuls, attention, and passes over memory. */
 #include <math.h>
 
+#include "common/arithmetic.h"
+#include "model/modules/mlp.h"
 #include "model/narrow.h"
 #include "planner/cost/terms.h"
 
@@ -268,12 +270,22 @@ static void add_experts(const struct pt_terms *terms, struct pt_work *work)
     /* An expert's last tile is half empty on average. */
     add_mlp(terms, work, experts, terms->routed_tokens / experts + TILE / 2.0, terms->expert_width,
             precision);
+    work->experts = work->forward + work->backward - work->weights;
     if (terms->shared_width > 0)
         add_mlp(terms, work, 1, terms->shared_tokens, terms->shared_width, precision);
     /* Tokens are sorted by rank and again by expert, and both are undone. */
     double sorting = (terms->by.ep > 1 ? 6 : 2) * terms->routed_tokens * model->hidden;
     add_passes(terms, work, sorting, sorting);
     int exchanges = terms->by.ep > 1 ? 3 : 0;
+    if (terms->profile->ours) {
+        /* All experts are one matmul for each chunk, and the device packs while the host waits. */
+        int chunks = (int)pt_min(terms->by.ep, PT_EXPERT_CHUNKS);
+        add_operations(terms, work,
+                       ROUTING_OPERATIONS +
+                           (chunks - 1) * (MLP_OPERATIONS + 2 * COLLECTIVE_OPERATIONS));
+        work->stall += exchanges ? COLLECTIVE_OPERATIONS * operation_seconds(terms) : 0;
+        return;
+    }
     double operations = ROUTING_OPERATIONS + exchanges * COLLECTIVE_OPERATIONS + experts;
     add_operations(terms, work, operations);
     /*
@@ -292,6 +304,7 @@ void pt_work_add(struct pt_work *work, const struct pt_work *part, double factor
     work->attention_forward += factor * part->attention_forward;
     work->attention_backward += factor * part->attention_backward;
     work->host += factor * part->host;
+    work->experts += factor * part->experts;
     work->stall += factor * part->stall;
 }
 

@@ -61,8 +61,9 @@ struct pt_work {
     double forward, backward; /* the second with any recomputation, and with `weights` */
     double weights;           /* for the weights' gradients */
     double attention_forward, attention_backward; /* their part of the first two */
-    double host;                                  /* to issue it all */
-    double stall; /* for which the device waits for the host, however long its kernels are */
+    double experts; /* of those, the routed experts' matmuls, but for their weights' */
+    double host;    /* to issue it all */
+    double stall;   /* for which the device waits for the host, however long its kernels are */
 };
 
 /* One stage of the pipeline. */

@@ -47,9 +47,9 @@ libraries_used() {
 @test "a part that misses its deadline fails, and the others go on" {
     printf '#!/bin/sh\nprintf "a \\"quote\\", \\\\ and \\033[1m\\n"\nexec sleep 600\n' >host/compute-sanitizer
     chmod +x host/compute-sanitizer
-    run -1 "$BUNDLE/run" sanitizer attention --deadline 1 --results results.json
+    run -1 "$BUNDLE/run" sanitizer attention experts --deadline 1 --results results.json
     [[ $output == *"sanitizer missed its deadline"* ]]
-    [[ ${lines[-1]} == "sanitizer FAILED, attention skipped" ]]
+    [[ ${lines[-1]} == "sanitizer FAILED, attention skipped, experts skipped" ]]
     jq -e '.parts.sanitizer.output[0] == "a \"quote\", \\ and ?[1m"' results.json
     run -2 "$BUNDLE/run" --results results.json
     [[ $output == "run: results.json exists already; name a new --results" ]]

@@ -12,7 +12,9 @@ EXTRA_DIST += \
 	tests/bench/modes.py \
 	tests/bench/narrow-small.json \
 	tests/bench/narrow_loss.py \
+	tests/bench/moe.py \
 	tests/bench/qwen2.5-1.5b.json \
+	tests/bench/qwen3-30b-a3b-layer.json \
 	tests/bench/sdpa.py \
 	tests/bench/smollm2-135m.json \
 	tests/bench/tokenize-rate.py \

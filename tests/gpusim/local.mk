@@ -4,6 +4,7 @@ GPUSIM_FILES = \
 	tests/gpusim/blas/matmul.cc \
 	tests/gpusim/blas/gemm.cc tests/gpusim/blas/gemm.h \
 	tests/gpusim/blas/narrow.cc tests/gpusim/blas/narrow.h \
+	tests/gpusim/cutlass/grouped_gemm.cc \
 	tests/gpusim/kernel/banks.h \
 	tests/gpusim/kernel/block.cc tests/gpusim/kernel/block.h \
 	tests/gpusim/kernel/convert.cc \

@@ -177,41 +177,39 @@ void pt_linear_backward_weights(const struct pt_pass *pass, const struct pt_line
 }
 
 /* For the groups of `like`. */
-static void multiply_groups(const struct pt_pass *pass, const struct pt_grouped_matmul *like,
+static void multiply_groups(const struct pt_pass *pass, struct pt_grouped_matmul like,
                             enum pt_grouped_pass which, struct pt_tensor x, struct pt_tensor y,
                             struct pt_tensor weights)
 {
-    struct pt_grouped_matmul grouped = {which, x, y, weights, like->counts, .groups = like->groups};
-    pass->ops->grouped_matmul(pass->device, &grouped);
+    like.pass = which;
+    like.x = x;
+    like.y = y;
+    like.weights = weights;
+    pass->ops->grouped_matmul(pass->device, &like);
 }
 
-/* Experts' adapters have one part. A grouped matmul cannot add to its result, so this does. */
+/* Experts' adapters have one part. */
 static void grouped_adapter(const struct pt_pass *pass, const struct pt_adapter *adapter,
-                            const struct pt_grouped_matmul *op)
+                            struct pt_grouped_matmul op)
 {
     const struct pt_adapter_part *part = adapter->parts;
-    struct pt_tensor inner = pt_reshape(pass->shared[PT_LORA_INNER], op->x.rows, part->b.cols);
-    struct pt_tensor dinner = pt_reshape(pass->shared[PT_D_LORA_INNER], op->x.rows, part->b.cols);
-    if (op->pass != PT_GROUPED_INPUT) {
-        multiply_groups(pass, op, PT_GROUPED_FORWARD, op->x, inner, adapter->a);
+    struct pt_tensor inner = pt_reshape(pass->shared[PT_LORA_INNER], op.x.rows, part->b.cols);
+    struct pt_tensor dinner = pt_reshape(pass->shared[PT_D_LORA_INNER], op.x.rows, part->b.cols);
+    op.bias = (struct pt_tensor){0};
+    if (op.pass != PT_GROUPED_INPUT) {
+        multiply_groups(pass, op, PT_GROUPED_FORWARD, op.x, inner, adapter->a);
         scale_inner(pass, inner);
     }
-    if (op->pass != PT_GROUPED_FORWARD) {
-        multiply_groups(pass, op, PT_GROUPED_INPUT, dinner, op->y, part->b);
+    if (op.pass != PT_GROUPED_FORWARD) {
+        multiply_groups(pass, op, PT_GROUPED_INPUT, dinner, op.y, part->b);
         scale_inner(pass, dinner);
     }
-    if (op->pass == PT_GROUPED_WEIGHTS) {
-        multiply_groups(pass, op, op->pass, op->x, dinner, adapter->da);
-        multiply_groups(pass, op, op->pass, inner, op->y, part->db);
-        return;
-    }
-    struct pt_tensor result = op->pass == PT_GROUPED_FORWARD ? op->y : op->x;
-    struct pt_tensor term = pt_reshape(pass->shared[PT_LORA_TERM], result.rows, result.cols);
-    if (op->pass == PT_GROUPED_FORWARD)
-        multiply_groups(pass, op, op->pass, inner, term, part->b);
-    else
-        multiply_groups(pass, op, op->pass, term, dinner, adapter->a);
-    pass->ops->add(pass->device, &(struct pt_add){result, result, term});
+    bool of_weights = op.pass == PT_GROUPED_WEIGHTS;
+    op.accumulate = !of_weights;
+    if (op.pass != PT_GROUPED_FORWARD)
+        multiply_groups(pass, op, op.pass, op.x, dinner, of_weights ? adapter->da : adapter->a);
+    if (op.pass != PT_GROUPED_INPUT)
+        multiply_groups(pass, op, op.pass, inner, op.y, of_weights ? part->db : part->b);
 }
 
 void pt_grouped_linear(const struct pt_pass *pass, const struct pt_linear *stacked,
@@ -221,9 +219,9 @@ void pt_grouped_linear(const struct pt_pass *pass, const struct pt_linear *stack
     struct pt_tensor bias = of_weights ? stacked->dbias : stacked->bias;
     grouped.weights = of_weights ? stacked->dweight : stacked->weight;
     if (bias.data && grouped.pass != PT_GROUPED_INPUT)
-        grouped.bias = pt_reshape(bias, grouped.groups, grouped.y.cols);
+        grouped.bias = pt_reshape(bias, grouped.starts.cols, grouped.y.cols);
     if (grouped.weights.data)
         pass->ops->grouped_matmul(pass->device, &grouped);
     if (stacked->adapter)
-        grouped_adapter(pass, stacked->adapter, &grouped);
+        grouped_adapter(pass, stacked->adapter, grouped);
 }

@@ -2,6 +2,7 @@ worker_libtrainer_la_SOURCES += \
 	worker/layers/attention.c worker/layers/attention.h \
 	worker/layers/block.c worker/layers/block.h \
 	worker/layers/embedding.c \
+	worker/layers/experts.c worker/layers/experts.h \
 	worker/layers/head.c \
 	worker/layers/initial.c worker/layers/initial.h \
 	worker/layers/latent_attention.c \

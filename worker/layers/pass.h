@@ -37,7 +37,7 @@ struct pt_pass {
     /* All but its probability, and with a key for the module. There is none in evaluation. */
     const struct pt_dropout_mask *dropout;
 
-    struct pt_routes routes; /* with experts, but for its tensors */
+    struct pt_routes routes; /* with experts */
     float balance_scale;     /* see pt_route_backward */
 };
 

@@ -207,6 +207,9 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
                             : gathers_doutput(stage, unit, module - 1);
     if (unit_spec(stage, unit)->modules[module] == PT_MOE) {
         pass.routes = pt_dispatcher_routes(stage->dispatcher, before, run->action->saved);
+        if (run->action->kind == PT_FORWARD && !stage->evaluating)
+            pass.routes.load =
+                pt_rows(run->shared[PT_EXPERT_LOAD], unit - (PT_EMBEDDING_UNIT + 1), 1);
         pass.balance_scale = (float)(stage->balance_weight * pt_balance_factor(stage));
     }
     return pass;
@@ -220,8 +223,6 @@ static int forward(struct traversal *run, int unit, struct pt_error *error)
         struct pt_pass pass = begin_pass(run, unit, i);
         if (code[spec->modules[i]]->forward(&pass, error))
             return -1;
-        if (spec->modules[i] == PT_MOE && !pass.does.recomputed && !run->stage->evaluating)
-            pt_count_expert_load(&pass.routes, unit - (PT_EMBEDDING_UNIT + 1));
     }
     if (run->action->kind == PT_FORWARD && unit != layers->first + layers->count - 1)
         return 0;
@@ -314,5 +315,14 @@ int pt_stage_run(struct pt_stage *stage, struct pt_error *error)
         .context = stage,
     };
     pt_narrow_linears_expire(&stage->narrow);
-    return pt_pipeline_run(&pipeline, error);
+    const struct pt_engine *engine = stage->replica->engine;
+    struct pt_tensor load = pt_stage_buffer(stage, PT_EXPERT_LOAD);
+    bool counting = stage->dispatcher && !stage->evaluating;
+    if (counting)
+        engine->ops->fill(engine->device, load, 0);
+    if (pt_pipeline_run(&pipeline, error))
+        return -1;
+    if (counting)
+        pt_download_expert_load(stage->dispatcher, load);
+    return 0;
 }

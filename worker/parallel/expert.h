@@ -1,17 +1,17 @@
 /*
  * Expert parallelism: all-to-all dispatch, with no token dropped.
  *
- * A rank sorts the k copies of its tokens by expert. Each rank's experts then face a queue, by
- * expert and within that by sender, which they take in rounds of shard.expert_capacity rows.
- * Balanced routing needs one round. All ranks know all counts, so they agree on the rounds.
+ * A rank packs its tokens by the ranks of their experts, once for each such rank. The host learns
+ * only how many each rank has for each, which it needs to post the messages.
  *
- * A round is one message each way for a peer. What a sender has in it is one run of its sorted
- * copies, so only the experts' rank has to reorder rows.
+ * A rank takes its senders in a few chunks, of which the first is itself, so that it can compute on
+ * one chunk while another travels. Senders that overflow its buffers wait for a further round, in
+ * which one sender always fits. All ranks know all sizes, so they agree on the rounds.
  */
 #ifndef PENTAD_WORKER_PARALLEL_EXPERT_H
 #define PENTAD_WORKER_PARALLEL_EXPERT_H
 
-#include "model/shard.h"
+#include "model/modules/mlp.h"
 #include "worker/parallel/group.h"
 #include "worker/parallel/tracker.h"
 
@@ -24,34 +24,47 @@ void pt_dispatcher_close(struct pt_dispatcher *dispatcher);
 /* Where one layer's forward pass sent one micro-batch's tokens. */
 struct pt_routes {
     struct pt_dispatcher *dispatcher;
-    int32_t *traffic; /* on the host */
-    /* The caller sets these to the buffers of those names in model/modules/mlp.h. */
-    struct pt_tensor counts, all_counts, choices, slots, transit, transit_slots;
+    struct pt_expert_peer *peers;
+    int *rounds;
+    struct pt_tensor load; /* the layer's row of PT_EXPERT_LOAD, if this pass is to be counted */
 };
 
 /* For one layer of a chunk, and one pt_action.saved. */
 struct pt_routes pt_dispatcher_routes(struct pt_dispatcher *dispatcher, int layer, int saved);
 
 /*
- * After routing: fills in the slots and the traffic. It waits for the device, since the host must
- * know the size of each message.
+ * Fills in the routes. With ep > 1 the host waits for `gathered`, which brings every rank's
+ * pt_sort.sizes to `sizes`; so the caller first queues work for the device.
  */
-int pt_expert_plan(const struct pt_routes *routes, struct pt_error *error);
+int pt_expert_plan(const struct pt_routes *routes, struct pt_event gathered, struct pt_tensor sizes,
+                   struct pt_error *error);
 
-int pt_expert_rounds(const struct pt_routes *routes);
+/* What this rank's experts get in one round. */
+struct pt_round {
+    int number;
+    int chunk_count;
+    struct pt_arrivals {
+        struct pt_span tokens; /* rows of the buffers that they arrive in */
+        int copies;            /* of those, for this rank's experts */
+    } chunks[PT_EXPERT_CHUNKS], all;
+};
 
-/* How many rows each expert of this rank has in a round. They follow each other in its buffers. */
-const int32_t *pt_expert_rows(const struct pt_routes *routes, int round);
+struct pt_round pt_expert_round(const struct pt_routes *routes, int number);
 
-/* Both move one round's rows, between a buffer of sorted copies and one of the experts'. */
-void pt_expert_dispatch(const struct pt_routes *routes, int round, struct pt_tensor to_experts,
-                        struct pt_tensor from_sorted);
-void pt_expert_return(const struct pt_routes *routes, int round, struct pt_tensor to_sorted,
-                      struct pt_tensor from_experts);
+enum { PT_ALL_CHUNKS = -1 };
 
-/* Counts a forward pass of the stage's layer number `layer`, from what the host knows already. */
-void pt_count_expert_load(const struct pt_routes *routes, int layer);
-/* After each step; it starts the count again. It takes NULL. */
+/*
+ * Both start to move a row for each token of a chunk, between the senders' packed rows and the
+ * experts' ranks. That is at most one message each way for a peer. Chunk 0 is only copied.
+ */
+struct pt_event pt_expert_dispatch(const struct pt_routes *routes, int round, int chunk,
+                                   struct pt_tensor to_arrived, struct pt_tensor from_packed);
+struct pt_event pt_expert_return(const struct pt_routes *routes, int round, int chunk,
+                                 struct pt_tensor to_packed, struct pt_tensor from_arrived);
+
+/* After a step's passes, with PT_EXPERT_LOAD. */
+void pt_download_expert_load(struct pt_dispatcher *dispatcher, struct pt_tensor load);
+/* Once the device has been synchronised; it starts the count again. It takes NULL. */
 struct pt_expert_load pt_take_expert_load(struct pt_dispatcher *dispatcher);
 
 #endif

@@ -92,6 +92,15 @@ void pt_wait(const struct pt_engine *engine, struct pt_event event)
     pt_tracker_waited(engine->tracker);
 }
 
+int pt_fetch_result(const struct pt_group *group, struct pt_event event, void *host,
+                    struct pt_tensor from, struct pt_error *error)
+{
+    pt_wait(group->engine, event);
+    if (!api(group)->fetch || !event.id)
+        return pt_engine_fetch(group->engine, host, from, error);
+    return api(group)->fetch(group->engine->device, event.stream, host, from, error);
+}
+
 int pt_barrier(const struct pt_group *group, struct pt_tensor spare, struct pt_error *error)
 {
     const struct pt_engine *engine = group->engine;

@@ -26,6 +26,12 @@ struct pt_event pt_reduce_scatter(const struct pt_group *group, struct pt_tensor
 struct pt_event pt_exchange(const struct pt_group *group, const struct pt_message *messages,
                             int count);
 void pt_wait(const struct pt_engine *engine, struct pt_event event);
+/*
+ * Waits for the latest event of the group's stream, and brings its result to the host. `host` is
+ * from pt_engine_allocate_host(). A backend that can goes on computing meanwhile.
+ */
+int pt_fetch_result(const struct pt_group *group, struct pt_event event, void *host,
+                    struct pt_tensor from, struct pt_error *error);
 
 /* Returns once all members have called it. `spare` is an fp32 element that it may overwrite. */
 int pt_barrier(const struct pt_group *group, struct pt_tensor spare, struct pt_error *error);

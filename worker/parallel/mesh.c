@@ -90,7 +90,7 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
                              &mesh->sent[PT_CP]},
         [PT_MESH_PIPELINE] = {&mesh->pipeline, PT_LANE_NEXT_STAGE, PT_STREAM_PIPELINE,
                               &mesh->sent[PT_PP]},
-        [PT_MESH_EXPERT] = {&mesh->expert, PT_LANE_EXPERT, PT_STREAM_COMPUTE, &mesh->sent[PT_EP]},
+        [PT_MESH_EXPERT] = {&mesh->expert, PT_LANE_EXPERT, PT_STREAM_EXPERT, &mesh->sent[PT_EP]},
         [PT_MESH_SEQUENCE] = {&mesh->sequence, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE,
                               &mesh->sent[PT_EP]},
     };

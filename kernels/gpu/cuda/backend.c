@@ -139,6 +139,7 @@ static void close_device(struct pt_device *device)
         cudaStreamSynchronize(device->stream);
     close_timing_events(device);
     pt_cuda_graphs_close(device);
+    pt_cuda_cutlass_close(device);
     pt_cuda_blas_close(device);
     pt_gpu_staging_close(device);
     if (device->workspace)
@@ -155,7 +156,7 @@ static int open_device(const struct pt_device_options *options, struct pt_device
                                                         pt_cuda_blas_open};
     /*
      * Streams that share a hardware queue hold each other up. CUDA's 8 queues are too few for our
-     * 5 streams and NCCL's 2 for each communicator. It reads this in its first call.
+     * 6 streams and NCCL's 2 for each communicator. It reads this in its first call.
      */
     if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0))
         return pt_out_of_memory(error);
@@ -225,6 +226,7 @@ static const struct pt_device_api device_api = {
 static void describe_libraries(struct pt_device *device, struct pt_library_info *info)
 {
     pt_cuda_describe_blas(info);
+    pt_cuda_describe_cutlass(device, info);
     pt_cuda_describe_cudnn(device, info);
 }
 

@@ -355,6 +355,20 @@ static void wait_for(struct pt_device *device, struct pt_event event)
         await_event(device, &device->network->sides[event.stream].ring, event.id);
 }
 
+static int fetch(struct pt_device *device, enum pt_stream which, void *host, struct pt_tensor from,
+                 struct pt_error *error)
+{
+    if (!pt_gpu_failed(device)) {
+        cudaStream_t stream = stream_of(device, which);
+        pt_gpu_check(
+            device,
+            cudaMemcpyAsync(host, from.data, pt_tensor_bytes(from), cudaMemcpyDeviceToHost, stream),
+            "a download");
+        pt_gpu_finish(device, stream);
+    }
+    return pt_gpu_report(device, error);
+}
+
 static ncclDataType_t type_of(struct pt_tensor tensor)
 {
     switch (tensor.type) {
@@ -436,4 +450,5 @@ const struct pt_collective_api pt_cuda_collective_api = {
     .reduce_scatter = reduce_scatter,
     .exchange = exchange,
     .wait = wait_for,
+    .fetch = fetch,
 };

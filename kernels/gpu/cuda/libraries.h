@@ -9,11 +9,19 @@
 #include "kernels/gpu/device.h"
 #include "kernels/gpu/operations.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* cuBLASLt */
 unsigned pt_cuda_blas_recipes(const struct pt_device *device);
 void pt_cuda_blas_open(struct pt_device *device);
 void pt_cuda_blas_close(struct pt_device *device);
 void pt_cuda_describe_blas(struct pt_library_info *info);
+
+/* CUTLASS */
+void pt_cuda_cutlass_close(struct pt_device *device);
+void pt_cuda_describe_cutlass(const struct pt_device *device, struct pt_library_info *info);
 
 /* cuDNN */
 void pt_cuda_graphs_close(struct pt_device *device);
@@ -29,5 +37,9 @@ void pt_cuda_prepare_attention_backward(struct pt_device *device,
 /* NCCL. Closing also ends the operations in flight, which might wait for their peers for ever. */
 extern const struct pt_collective_api pt_cuda_collective_api;
 void pt_cuda_network_close(struct pt_device *device);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

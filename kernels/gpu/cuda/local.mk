@@ -15,6 +15,7 @@ CUDA_KERNEL_FILES = \
 	kernels/gpu/attention_backward.cu \
 	kernels/gpu/attention_delta.cu \
 	kernels/gpu/cuda/cudnn_staging.cu \
+	kernels/gpu/cuda/grouped_matmul.cu \
 	kernels/gpu/dispatch.cu \
 	kernels/gpu/elementwise.cu \
 	kernels/gpu/embed.cu \
@@ -26,6 +27,7 @@ CUDA_KERNEL_FILES = \
 	kernels/gpu/rope.cu \
 	kernels/gpu/route.cu \
 	kernels/gpu/sample.cu \
+	kernels/gpu/sort.cu \
 	kernels/gpu/sum.cu
 
 if HAVE_CUDA
@@ -49,6 +51,8 @@ kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \
 	kernels/gpu/attention.cuh \
 	kernels/gpu/cuda/blas.h \
 	kernels/gpu/cuda/cudnn_staging.h \
+	kernels/gpu/cuda/cutlass_gemm.cuh \
+	kernels/gpu/cuda/cutlass_gemm.h \
 	kernels/gpu/device.h \
 	kernels/gpu/grid.cuh \
 	kernels/gpu/cuda/libraries.h \
@@ -64,8 +68,18 @@ kernels_gpu_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAG
 # The C++ library's templates ignore -fvisibility.
 kernels_gpu_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS) -Wl,--exclude-libs,libgraph.a
 kernels_gpu_cuda_pentad_backend_cuda_la_LIBADD = kernels/gpu/cuda/libgraph.la common/libbase.la \
-	$(CUDNN_LIBS) $(CUDA_LIBS)
+	$(CUDNN_LIBS) $(CUTLASS_LIBS) $(CUDA_LIBS)
+if HAVE_CUTLASS_SM90
+kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES += kernels/gpu/cuda/cutlass_sm90a.cu
 endif
+if HAVE_CUTLASS_SM100
+kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES += kernels/gpu/cuda/cutlass_sm100a.cu
+endif
+endif
+
+# Each is for the one architecture in its name. The targets are patterns, as above.
+%/cutlass_sm90a.lo: override CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a $(CUTLASS_FLAGS)
+%/cutlass_sm100a.lo: override CUDA_ARCH_FLAGS = -gencode=arch=compute_100a,code=sm_100a $(CUTLASS_FLAGS)
 
 # Without exceptions and guarded statics, nvcc's launch stubs need nothing of the C++ library.
 NVCC_COMPILE = $(NVCC) --forward-unknown-to-host-compiler -std=c++17 -I$(srcdir) \
@@ -81,5 +95,7 @@ SUFFIXES = .cu
 	$(PT_V_NVCC)$(LIBTOOL) $(AM_V_lt) --tag=CXX --mode=compile $(NVCC_COMPILE) \
 		-MMD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
 
--include $(CUDA_KERNEL_FILES:.cu=.d)
-CLEANFILES += $(CUDA_KERNEL_FILES:.cu=.d)
+CUDA_DEPENDENCY_FILES = $(CUDA_KERNEL_FILES:.cu=.d) \
+	kernels/gpu/cuda/cutlass_sm90a.d kernels/gpu/cuda/cutlass_sm100a.d
+-include $(CUDA_DEPENDENCY_FILES)
+CLEANFILES += $(CUDA_DEPENDENCY_FILES)

@@ -77,13 +77,14 @@ static Faults read_faults()
         {"cublaslt-choice", &faults.cublaslt_choice},
         {"cublaslt-narrow", &faults.cublaslt_narrow},
         {"cublaslt-narrow-plan", &faults.cublaslt_narrow_plan},
+        {"cutlass", &faults.cutlass},
         {"cudnn-plan", &faults.cudnn_plan}};
     std::istringstream list(variable("PENTAD_SIM_FAULT", ""));
     for (std::string name; std::getline(list, name, ',');) {
         if (!known.count(name)) {
             report(format("PENTAD_SIM_FAULT has '%s'; use cublaslt, cublaslt-choice, "
-                          "cublaslt-narrow, cublaslt-narrow-plan, cudnn-forward, cudnn-backward "
-                          "or cudnn-plan",
+                          "cublaslt-narrow, cublaslt-narrow-plan, cudnn-forward, cudnn-backward, "
+                          "cudnn-plan or cutlass",
                           name.c_str()));
             exit(PT_BAD_INPUT);
         }

@@ -29,7 +29,7 @@ struct Architecture {
 
 /* What a bad release of a library might do. A wrong result is the right one times the factor. */
 struct Faults {
-    bool cublaslt, cudnn_forward, cudnn_backward;
+    bool cublaslt, cutlass, cudnn_forward, cudnn_backward;
     bool cublaslt_choice; /* asked for several algorithms, it lists first one that will not run */
     bool cublaslt_narrow; /* it is wrong only in the narrow types */
     bool cublaslt_narrow_plan; /* it has no algorithm for them */

@@ -84,13 +84,15 @@ static void groups_multiply_by_their_own_weights(void **state)
     (void)state;
     enum { GROUPS = 5, ROWS = 41, INPUTS = 19, OUTPUTS = 23 };
     static const int32_t counts[GROUPS] = {0, 33, 1, 0, 7};
+    int32_t bounds[GROUPS + 1] = {0, 0, 33, 34, 34, ROWS};
     for (int pass = PT_GROUPED_FORWARD; pass <= PT_GROUPED_WEIGHTS; pass++) {
         struct pt_grouped_matmul op = {pass,
                                        matrix(ROWS, INPUTS),
                                        matrix(ROWS, OUTPUTS),
                                        matrix((int64_t)GROUPS * OUTPUTS, INPUTS),
-                                       counts,
-                                       .groups = GROUPS};
+                                       pt_tensor_at(bounds, PT_INT32, 1, GROUPS),
+                                       pt_tensor_at(bounds + 1, PT_INT32, 1, GROUPS),
+                                       .rows = ROWS};
         double x[ROWS][INPUTS] = {0}, y[ROWS][OUTPUTS] = {0}, sums[GROUPS * OUTPUTS][INPUTS] = {0};
         for (int64_t group = 0, r = 0; group < GROUPS; group++)
             for (int64_t end = r + counts[group]; r < end; r++)
@@ -100,8 +102,8 @@ static void groups_multiply_by_their_own_weights(void **state)
                     x[r][i] += weight * AT(op.y, r, o);
                     sums[group * OUTPUTS + o][i] += (double)AT(op.y, r, o) * AT(op.x, r, i);
                 }
-        struct pt_grouped_matmul old = {pass,   copy_of(op.x),   copy_of(op.y), copy_of(op.weights),
-                                        counts, .groups = GROUPS};
+        struct pt_grouped_matmul old = {pass, copy_of(op.x), copy_of(op.y),
+                                        .weights = copy_of(op.weights)};
         cpu->grouped_matmul(device, &op);
         foreach (r, c, op.y)
             assert_near(AT(op.y, r, c), pass == PT_GROUPED_FORWARD ? y[r][c] : AT(old.y, r, c),
@@ -118,9 +120,14 @@ static void groups_multiply_by_their_own_weights(void **state)
 static void groups_have_their_own_biases(void **state)
 {
     (void)state;
-    static const int32_t counts[] = {2, 0, 3}, group_of[] = {0, 0, 2, 2, 2};
-    struct pt_grouped_matmul op = {PT_GROUPED_FORWARD, matrix(5, 19), matrix(5, 23),
-                                   matrix(69, 19),     counts,        .groups = 3};
+    int32_t bounds[] = {0, 2, 2, 5}, group_of[] = {0, 0, 2, 2, 2};
+    struct pt_grouped_matmul op = {PT_GROUPED_FORWARD,
+                                   matrix(5, 19),
+                                   matrix(5, 23),
+                                   matrix(69, 19),
+                                   pt_tensor_at(bounds, PT_INT32, 1, 3),
+                                   pt_tensor_at(bounds + 1, PT_INT32, 1, 3),
+                                   .rows = 5};
     cpu->grouped_matmul(device, &op);
     struct pt_tensor plain = copy_of(op.y), bias = matrix(3, 23);
     op.bias = copy_of(bias);
@@ -136,6 +143,34 @@ static void groups_have_their_own_biases(void **state)
     foreach (r, c, op.y)
         AT(bias, group_of[r], c) += AT(op.y, r, c);
     assert_same(op.bias, bias, 2e-6);
+}
+
+static void groups_can_add_and_leave_rows_out(void **state)
+{
+    (void)state;
+    int32_t starts[] = {4, 1}, ends[] = {6, 2}, group_of[] = {-1, 1, -1, -1, 0, 0, -1};
+    for (int pass = PT_GROUPED_FORWARD; pass <= PT_GROUPED_INPUT; pass++) {
+        struct pt_grouped_matmul op = {pass,
+                                       matrix(7, 9),
+                                       matrix(7, 9),
+                                       matrix(18, 9),
+                                       pt_tensor_at(starts, PT_INT32, 1, 2),
+                                       pt_tensor_at(ends, PT_INT32, 1, 2),
+                                       .rows = 3,
+                                       .accumulate = true};
+        bool forward = pass == PT_GROUPED_FORWARD;
+        struct pt_tensor in = forward ? op.x : op.y, out = forward ? op.y : op.x,
+                         old = copy_of(out);
+        cpu->grouped_matmul(device, &op);
+        foreach (r, c, out) {
+            double sum = AT(old, r, c);
+            for (int64_t i = 0; group_of[r] >= 0 && i < 9; i++)
+                sum +=
+                    (double)AT(in, r, i) *
+                    AT(op.weights, (int64_t)9 * group_of[r] + (forward ? c : i), forward ? i : c);
+            assert_near(AT(out, r, c), sum, 2e-6);
+        }
+    }
 }
 
 static void adamw_follows_pytorch(void **state)
@@ -183,6 +218,7 @@ int main(void)
         cmocka_unit_test(matrices_multiply_in_every_mode),
         cmocka_unit_test(groups_multiply_by_their_own_weights),
         cmocka_unit_test(groups_have_their_own_biases),
+        cmocka_unit_test(groups_can_add_and_leave_rows_out),
         cmocka_unit_test(adamw_follows_pytorch),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));

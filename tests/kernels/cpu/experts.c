@@ -61,7 +61,8 @@ static void check_routing(bool raw_weights)
     struct loss loss = {router_formula, &op, matrix(3, 3)};
     struct pt_route_backward back = {op.routing, matrix(3, 8), dense(3, 2), matrix(1, 3),
                                      .balance_scale = 0.5F};
-    cpu->copy(device, back.dweights, pt_cols(loss.dout, 0, 2));
+    foreach (r, j, back.dlog_weights)
+        AT(back.dlog_weights, r, j) = AT(loss.dout, r, j) * AT(op.routing.weights, r, j);
     for (int r = 0; r < 3; r++)
         AT(loss.dout, r, 2) = back.balance_scale;
     cpu->route_backward(device, &back);
@@ -136,7 +137,8 @@ static void biased_and_grouped_routing_and_its_gradient(void **state)
         struct pt_route_backward back = {
             op.routing, matrix(ROWS, 24), dense(ROWS, K), matrix(1, ROWS), 0.5F, matrix(1, 24)};
         struct pt_tensor load = copy_of(back.load);
-        cpu->copy(device, back.dweights, pt_cols(loss.dout, 0, K));
+        foreach (r, j, back.dlog_weights)
+            AT(back.dlog_weights, r, j) = AT(loss.dout, r, j) * AT(op.routing.weights, r, j);
         for (int r = 0; r < ROWS; r++)
             AT(loss.dout, r, K) = back.balance_scale;
         cpu->route_backward(device, &back);
@@ -187,7 +189,8 @@ static double combine_formula(const void *operation, int64_t r, int64_t c)
     const int32_t *slots = pt_rows(op->slots, r, 1).data;
     double sum = 0;
     for (int64_t j = 0; j < op->slots.cols; j++)
-        sum += (op->weights.data ? AT(op->weights, r, j) : 1.0) * AT(op->copies, slots[j], c);
+        if (slots[j] >= 0)
+            sum += (op->weights.data ? AT(op->weights, r, j) : 1.0) * AT(op->copies, slots[j], c);
     return sum;
 }
 
@@ -204,14 +207,67 @@ static void combining_and_its_gradients(void **state)
         assert_formula(op.tokens, combine_formula, &op, 1e-6);
 
         struct loss loss = {combine_formula, &op, matrix(3, 21)};
-        struct pt_tensor dcopies = matrix(6, 21), dweights = dense(3, 2);
-        cpu->scatter(device, &(struct pt_dispatch){loss.dout, dcopies, op.slots, op.weights});
+        struct pt_tensor dcopies = matrix(6, 21);
+        cpu->scatter(device,
+                     &(struct pt_dispatch){loss.dout, dcopies, op.slots, .weights = op.weights});
         assert_gradient(dcopies, op.copies, &loss);
-        cpu->combine_backward(device,
-                              &(struct pt_dispatch){loss.dout, op.copies, op.slots, dweights});
-        if (op.weights.data)
-            assert_gradient(dweights, op.weights, &loss);
     }
+}
+
+/* Copy s is made by expert 7 + s % 2, which is x W^T + bias. One choice is another rank's. */
+static void the_gates_gradient_needs_no_copies(void **state)
+{
+    (void)state;
+    int32_t slots[] = {4, 0, -1, 2, 1, 3}, choices[] = {7, 7, 2, 7, 8, 8};
+    struct pt_tensor x = matrix(5, 6), w = matrix(42, 6), bias = matrix(2, 21);
+    struct pt_dispatch op = {matrix(3, 21), matrix(5, 21), pt_tensor_at(slots, PT_INT32, 3, 2),
+                             .weights = dense(3, 2)};
+    struct loss loss = {combine_formula, &op, matrix(3, 21)};
+    struct pt_combine_backward back = {dense(3, 2),
+                                       op.slots,
+                                       x,
+                                       matrix(5, 6),
+                                       bias,
+                                       matrix(5, 21),
+                                       pt_tensor_at(choices, PT_INT32, 3, 2),
+                                       7};
+    cpu->scatter(device,
+                 &(struct pt_dispatch){loss.dout, back.dcopies, op.slots, .weights = op.weights});
+    for (int64_t s = 0; s < 5; s++) {
+        struct pt_tensor own = pt_rows(w, s % 2 * 21, 21);
+        cpu->matmul(device, &(struct pt_matmul){pt_rows(op.copies, s, 1), pt_rows(x, s, 1), own,
+                                                pt_rows(bias, s % 2, 1), .transpose_b = true});
+        cpu->matmul(device, &(struct pt_matmul){pt_rows(back.dx, s, 1), pt_rows(back.dcopies, s, 1),
+                                                .b = own});
+    }
+    cpu->combine_backward(device, &back);
+    foreach (r, j, op.weights)
+        AT(back.dlog_weights, r, j) /= AT(op.weights, r, j);
+    assert_gradient(back.dlog_weights, op.weights, &loss);
+}
+
+/* Two ranks of two experts each, 2 to 5, and rows in parts of three and two. */
+static void sorting_gives_each_bin_one_copy_of_a_token(void **state)
+{
+    (void)state;
+    int32_t choices[5][3] = {{5, 2, 4}, {0, 6, 1}, {3, 2, 7}, {4, 0, 3}, {1, 5, 6}};
+    int32_t slots[5][3], starts[3][2], sizes[2][2];
+    float load[] = {10, 20};
+    struct pt_sort op = {pt_tensor_at(choices, PT_INT32, 5, 3),
+                         2,
+                         2,
+                         pt_tensor_at(slots, PT_INT32, 5, 3),
+                         pt_tensor_at(starts, PT_INT32, 3, 2),
+                         {3, 5},
+                         pt_tensor_at(sizes, PT_INT32, 2, 2),
+                         pt_tensor_at(load, PT_FP32, 1, 2)};
+    cpu->sort(device, &op);
+    const int32_t numbers[5][3] = {{3, 0, -1}, {-1, -1, -1}, {1, -1, -1}, {4, -1, 2}, {-1, 5, -1}};
+    const int32_t firsts[3][2] = {{0, 3}, {2, 4}, {3, 6}}, counts[2][2] = {{3, 4}, {3, 4}};
+    assert_memory_equal(slots, numbers, sizeof numbers);
+    assert_memory_equal(starts, firsts, sizeof firsts);
+    assert_memory_equal(sizes, counts, sizeof counts);
+    assert_true(load[0] == 13 && load[1] == 23);
 }
 
 int main(void)
@@ -222,6 +278,8 @@ int main(void)
         cmocka_unit_test(the_balancing_bias_moves_against_the_load_unless_the_step_is_skipped),
         cmocka_unit_test(ties_and_nan_go_to_the_lower_expert),
         cmocka_unit_test(combining_and_its_gradients),
+        cmocka_unit_test(the_gates_gradient_needs_no_copies),
+        cmocka_unit_test(sorting_gives_each_bin_one_copy_of_a_token),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));
 }

@@ -34,43 +34,27 @@ static struct pt_grouped_matmul experts(struct fixture *f, int64_t rows)
     return (struct pt_grouped_matmul){.x = noise(f, rows, 128),
                                       .y = noise(f, rows, 8),
                                       .weights = noise(f, 16, 128),
-                                      .groups = 2};
+                                      .starts = allocate(f, PT_INT32, 1, 3)};
 }
 
 static void run_experts(struct fixture *f, struct pt_grouped_matmul op, int first, int second)
 {
-    const int32_t counts[] = {first, second};
-    op.counts = counts;
-    op.x.rows = op.y.rows = first + second;
+    f->api->upload(f->device, op.starts, (int32_t[]){0, first, first + second});
+    op.ends = pt_cols(op.starts, 1, 2);
+    op.starts.cols = 2;
+    op.rows = first + second;
     f->backend->compute->grouped_matmul(f->device, &op);
 }
 
-static void short_groups_need_no_algorithm_and_long_ones_share_a_few(void **state)
+static void groups_of_any_size_need_no_algorithm(void **state)
 {
     struct fixture *f = *state;
     const struct pt_grouped_matmul op = experts(f, 4096);
     const long before = algorithms_chosen(f);
     run_experts(f, op, 3, 130);
+    run_experts(f, op, 1040, 2048);
+    synchronize(f);
     assert_int_equal(algorithms_chosen(f), before);
-    for (int rows = 1040; rows <= 2048; rows += 16)
-        run_experts(f, op, rows, 3088 - rows);
-    assert_int_equal(algorithms_chosen(f), before + 4); /* for 1280, 1536, 1792 and 2048 rows */
-    synchronize(f);
-}
-
-/* The simulator's check refuses the first size, and only the matmul itself the second. */
-static void a_group_gets_its_own_algorithm_if_the_shared_one_refuses(void **state)
-{
-    struct fixture *f = *state;
-    const struct pt_grouped_matmul op = experts(f, 2560);
-    run_experts(f, op, 1280, 1280);
-    const long before = algorithms_chosen(f);
-    for (int step = 0; step < 2; step++) {
-        run_experts(f, op, 1280, 1279);
-        run_experts(f, op, 1280, 1278);
-    }
-    synchronize(f);
-    assert_int_equal(algorithms_chosen(f), before + 2);
 }
 
 static void a_matmul_chooses_its_algorithm_once(void **state)
@@ -135,6 +119,23 @@ static void a_wait_covers_its_own_transfer_and_no_later_one(void **state)
     reopen(f);
 }
 
+/* The compute stream is stuck behind another transfer, so waiting for it would be a deadlock. */
+static void a_fetch_waits_for_its_own_stream_alone(void **state)
+{
+    struct fixture *f = *state;
+    const struct pt_collective_api *network = f->backend->collective;
+    struct pt_communicator *alone = join_alone(f);
+    const struct pt_tensor part = allocate(f, PT_FP32, 1, 1), all = allocate(f, PT_FP32, 1, 1);
+    void *host = NULL;
+    assert_int_equal(f->api->allocate_host(f->device, sizeof(float), &host, &f->error), 0);
+    f->backend->compute->fill(f->device, part, 7);
+    network->all_gather(alone, PT_STREAM_EXPERT, all, part);
+    network->wait(f->device, start_stuck_transfer(f, alone));
+    assert_int_equal(network->fetch(f->device, PT_STREAM_EXPERT, host, all, &f->error), 0);
+    assert_true(*(float *)host == 7);
+    reopen(f);
+}
+
 /* The simulator runs the blocks, warps and lanes of every launch in another order. */
 static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
 {
@@ -164,7 +165,7 @@ static void sums_over_several_blocks_repeat_bit_for_bit(void **state)
         .x = k,
         .y = pt_cols(q, 0, 32),
         .weights = pt_rows(pt_cols(sums, (int64_t)3 * SIZE, SIZE), 0, 64),
-        .groups = 2,
+        .starts = allocate(f, PT_INT32, 1, 3),
     };
     static float results[2][ROWS * SUMS];
     compute->fill(f->device, ones, 1);
@@ -266,13 +267,13 @@ static void ranges_reach_a_profiler(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        device_test(short_groups_need_no_algorithm_and_long_ones_share_a_few),
-        device_test(a_group_gets_its_own_algorithm_if_the_shared_one_refuses),
+        device_test(groups_of_any_size_need_no_algorithm),
         device_test(a_matmul_chooses_its_algorithm_once),
         device_test(sums_over_several_blocks_repeat_bit_for_bit),
         device_test(cudnn_leaves_dropout_to_our_kernels),
         device_test(ranges_reach_a_profiler),
         device_test(a_wait_covers_its_own_transfer_and_no_later_one),
+        device_test(a_fetch_waits_for_its_own_stream_alone),
         device_test(the_host_queues_a_batch_and_its_matmuls_without_waiting),
     };
     setenv("NVTX_INJECTION64_PATH", "", 1); /* to dlopen(), the program itself */

@@ -60,10 +60,13 @@ static void experts_without_tokens_move_no_weights(void **state)
     struct pt_grouped_matmul op = {.x = matrix(PT_BF16, 5, 8),
                                    .y = matrix(PT_BF16, 5, 16),
                                    .weights = matrix(PT_BF16, 48, 8),
-                                   .counts = (int32_t[]){2, 0, 3},
-                                   .groups = 3};
+                                   .starts = matrix(PT_INT32, 1, 3),
+                                   .rows = 2};
     pt_observer_api.grouped_matmul(device, &op);
-    assert_call("grouped_matmul", "forward", 1280, 80 + 160 + 512);
+    assert_call("grouped_matmul", "forward", 512, 32 + 64 + 512);
+    op.rows = 5;
+    pt_observer_api.grouped_matmul(device, &op);
+    assert_call("grouped_matmul", "forward", 1280, 80 + 160 + 768);
 }
 
 static void attention_counts_only_visible_scores(void **state)

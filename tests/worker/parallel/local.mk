@@ -24,6 +24,7 @@ endif
 if HAVE_BATS
 if HAVE_GPUSIM
 TESTS += tests/worker/parallel/nccl.bats tests/worker/parallel/overlap.bats
+LONG_TESTS += tests/worker/parallel/experts-gpu.bats
 endif
 if HAVE_PMIX
 if HAVE_MPI
@@ -46,6 +47,7 @@ endif
 EXTRA_DIST += \
 	tests/worker/parallel/attention-gpu.bats \
 	tests/worker/parallel/attention.bats \
+	tests/worker/parallel/experts-gpu.bats \
 	tests/worker/parallel/job.bats \
 	tests/worker/parallel/layouts.bats \
 	tests/worker/parallel/masks.bats \
@@ -53,4 +55,5 @@ EXTRA_DIST += \
 	tests/worker/parallel/nccl.bats \
 	tests/worker/parallel/overlap.bats \
 	tests/worker/parallel/strategies.bats \
+	tests/worker/parallel/trace.bash \
 	tests/worker/parallel/uneven.bats

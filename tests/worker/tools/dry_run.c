@@ -394,31 +394,35 @@ TEST(the_peak_is_the_most_that_was_held_at_once)
     assert_int_equal(use.peak_bytes, ROOM + 300);
 }
 
-/* 4 ranks with 10 copies each do not divide among 12 experts. */
+/* 10 copies do not divide among 4 ranks. A token has an expert on a rank 1 - 9/12 * 8/11 of the
+ * time. */
 TEST(routing_is_balanced_and_every_rank_hears_the_same)
 {
     enum { ROWS = 5, K = 2, EXPERTS = 12 };
-    float counts[WORLD][WORLD][EXPERTS];
-    int totals[EXPERTS] = {0};
+    int32_t sizes[WORLD][WORLD][WORLD][2];
     for (int i = 0; i < WORLD; i++) {
-        struct pt_tensor all = pt_cols(ranks[i].memory, 100, (int64_t)WORLD * EXPERTS);
-        struct pt_routing routing = {
+        struct pt_tensor all =
+            pt_tensor_at(ranks[i].memory.data, PT_INT32, (int64_t)WORLD * WORLD, 2);
+        struct pt_sort sort = {
             .choices = pt_tensor_at(pt_cols(all, 100, 0).data, PT_INT32, ROWS, K),
-            .counts = floats(EXPERTS),
+            .width = EXPERTS / WORLD,
+            .starts = pt_tensor_at(pt_cols(all, 200, 0).data, PT_INT32, 2, WORLD),
+            .sizes = pt_rows(all, (int64_t)i * WORLD, WORLD),
         };
-        int32_t choices[ROWS * K], chosen[EXPERTS] = {0};
-        backend->compute->route(ranks[i].device, &routing);
-        api->all_gather(ranks[i].one, PT_STREAM_COMPUTE, all, routing.counts);
-        backend->device->download(ranks[i].device, counts[i], all);
-        backend->device->download(ranks[i].device, choices, routing.choices);
-        for (int copy = 0; copy < ROWS * K; copy++)
-            chosen[choices[copy]]++, totals[choices[copy]]++;
-        for (int expert = 0; expert < EXPERTS; expert++)
-            assert_int_equal(chosen[expert], counts[i][i][expert]);
-        assert_memory_equal(counts[i], counts[0], sizeof counts[0]);
+        backend->compute->sort(ranks[i].device, &sort);
+        api->all_gather(ranks[i].one, PT_STREAM_COMPUTE, all, sort.sizes);
+        backend->device->download(ranks[i].device, sizes[i], all);
+        assert_memory_equal(sizes[i], sizes[0], sizeof sizes[0]);
+        int sent = 0, received = 0;
+        for (int peer = 0; peer < WORLD; peer++) {
+            assert_int_equal(sizes[i][i][peer][0], 3);
+            assert_in_range(sizes[i][i][peer][1], 2, 3);
+            sent += sizes[i][i][peer][1];
+            received += sizes[i][peer][i][1];
+        }
+        assert_int_equal(sent, ROWS * K);
+        assert_int_equal(received, ROWS * K);
     }
-    for (int expert = 0; expert < EXPERTS; expert++)
-        assert_in_range(totals[expert], 3, 4);
 }
 
 static void expect_likeness(const char *module, const char *name)

@@ -363,9 +363,10 @@ static json_t *libraries_json(const struct pt_preflight *preflight)
     json_t *checks = json_array();
     for (int i = 0; i < preflight->count; i++)
         checks = pt_json_append(checks, check_json(&preflight->entries[i]));
-    return json_pack("{ss ss so? sf so}", "matmul", info->matmul, "attention", info->attention,
-                     "cudnn_device", info->device ? json_loads(info->device, 0, NULL) : NULL,
-                     "seconds", preflight->seconds, "checks", checks);
+    return json_pack("{ss ss ss so? sf so}", "matmul", info->matmul, "grouped_matmul",
+                     info->grouped_matmul, "attention", info->attention, "cudnn_device",
+                     info->device ? json_loads(info->device, 0, NULL) : NULL, "seconds",
+                     preflight->seconds, "checks", checks);
 }
 
 static json_t *operation_json(const struct benchmark *measured,

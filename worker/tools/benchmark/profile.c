@@ -156,6 +156,7 @@ static int step_through(struct profile_probe *probe, struct pt_trainer *trainer,
     if (backend.collective) {
         collective = *backend.collective;
         collective.wait = wait_for;
+        collective.fetch = NULL;
         backend.collective = &collective;
     }
     backend.device = &probe_api;

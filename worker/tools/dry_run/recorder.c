@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/arithmetic.h"
+#include "model/shard.h"
 
 enum { ALIGNMENT = 256, FIRST_CAPACITY = 1024 };
 
@@ -21,20 +22,11 @@ struct allocation {
     int64_t bytes;
 };
 
-/*
- * Balanced routing, for a device that has computed none. An expert group's routed tokens go to the
- * experts round-robin, each rank going on where the one before it stopped. So no expert gets more
- * than one token over any other.
- */
+/* Even routing, for a device that has computed none. */
 struct router {
-    struct pt_routing routing; /* the latest */
-    const void *gathered;      /* where its counts were gathered to, if they were */
-    struct routing_shape {
-        int64_t rows, k, sequences, experts;
-        int64_t ranks, index; /* of the group that gathered */
-    } wanted, cached;
-    int32_t *choices; /* [rows, k] */
-    float *counts;    /* [ranks, sequences, experts] */
+    const void *own, *gathered; /* where the latest sizes of a sort by rank are */
+    int ranks, tokens_per_peer;
+    int64_t copies; /* of each rank's tokens */
 };
 
 struct pt_communicator {
@@ -133,17 +125,17 @@ static void record(struct pt_device *device, const struct pt_op *op)
         out_of_memory(device);
 }
 
-static void note_routing(struct router *router, const struct pt_routing *routing)
+static void note_sort(struct router *router, const struct pt_sort *sort)
 {
-    router->routing = *routing;
-    router->gathered = NULL;
-    router->wanted = (struct routing_shape){
-        .rows = routing->choices.rows,
-        .k = routing->choices.cols,
-        .sequences = routing->counts.rows,
-        .experts = routing->counts.cols,
-        .ranks = 1,
-    };
+    int ranks = (int)sort->starts.cols;
+    if (sort->sizes.data)
+        *router = (struct router){
+            .own = sort->sizes.data,
+            .ranks = ranks,
+            .tokens_per_peer = pt_tokens_per_peer((int)sort->choices.rows, (int)sort->choices.cols,
+                                                  ranks * sort->width, ranks),
+            .copies = pt_tensor_count(sort->choices),
+        };
 }
 
 static void notice(struct pt_observer *observer, const struct pt_call *call)
@@ -152,8 +144,8 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     const char *name = call->operation->name;
     if (device->listener)
         device->listener->notice(device->listener, call);
-    if (name[0] == 'r' && strcmp(name, "route") == 0)
-        note_routing(&device->router, call->arguments);
+    if (name[0] == 's' && strcmp(name, "sort") == 0)
+        note_sort(&device->router, call->arguments);
     record(device, &(struct pt_op){.kind = PT_OP_COMPUTE,
                                    .phase = device->phases[device->depth],
                                    .name = name,
@@ -239,48 +231,23 @@ static void upload(struct pt_device *device, struct pt_tensor to, const void *ho
     (void)device, (void)to, (void)host;
 }
 
-/* Every layer and micro-batch gets the same routing, so it is made once. */
-static int assign(struct router *router)
-{
-    struct routing_shape shape = router->wanted;
-    if (memcmp(&shape, &router->cached, sizeof shape) == 0)
-        return 0;
-    int64_t routed = shape.rows * shape.k, per_rank = shape.sequences * shape.experts;
-    free(router->choices);
-    free(router->counts);
-    router->cached = (struct routing_shape){0};
-    router->choices = calloc(routed, sizeof *router->choices);
-    router->counts = calloc(shape.ranks * per_rank, sizeof *router->counts);
-    if (!router->choices || !router->counts)
-        return -1;
-    for (int64_t i = 0; i < routed; i++)
-        router->choices[i] = (int32_t)((shape.index * routed + i) % shape.experts);
-    /* The host only sums over a rank's sequences, so the first one stands for them all. */
-    for (int64_t rank = 0; rank < shape.ranks; rank++) {
-        for (int64_t turn = 0; turn < shape.experts; turn++) {
-            int64_t count = routed / shape.experts + (turn < routed % shape.experts);
-            router->counts[rank * per_rank + (rank * routed + turn) % shape.experts] = (float)count;
-        }
-    }
-    router->cached = shape;
-    return 0;
-}
-
-/* Answers for the latest choices and counts, and with zeros otherwise. */
+/* Answers for the gathered sizes, and with zeros otherwise. Each rank deals its copies in turn. */
 static void download(struct pt_device *device, void *host, struct pt_tensor from)
 {
-    struct router *router = &device->router;
-    const struct routing_shape *shape = &router->wanted;
-    int64_t count = pt_tensor_count(from), per_rank = shape->sequences * shape->experts;
-    const void *counts_at = router->gathered ? router->gathered : router->routing.counts.data;
-    bool choices = from.data == router->routing.choices.data && count == shape->rows * shape->k;
-    bool counts = from.data == counts_at && count == shape->ranks * per_rank;
-    if (!choices && !counts)
+    const struct router *router = &device->router;
+    if (!router->gathered || from.data != router->gathered) {
         memset(host, 0, pt_tensor_bytes(from));
-    else if (assign(router))
-        out_of_memory(device);
-    else
-        memcpy(host, choices ? (void *)router->choices : router->counts, pt_tensor_bytes(from));
+        return;
+    }
+    int32_t *sizes = host, each = (int32_t)(router->copies / router->ranks);
+    int more = (int)(router->copies % router->ranks);
+    for (int sender = 0; sender < router->ranks; sender++) {
+        for (int receiver = 0; receiver < router->ranks; receiver++) {
+            int turn = receiver - sender + (receiver < sender ? router->ranks : 0);
+            *sizes++ = router->tokens_per_peer;
+            *sizes++ = each + (turn < more);
+        }
+    }
 }
 
 static int synchronize(struct pt_device *device, struct pt_error *error)
@@ -300,8 +267,6 @@ static void close_device(struct pt_device *device)
 {
     while (device->allocations)
         release(device, device->allocations->data);
-    free(device->router.choices);
-    free(device->router.counts);
     free(device->exchange);
     free(device->ops);
     free(device);
@@ -426,11 +391,8 @@ static struct pt_event all_gather(struct pt_communicator *group, enum pt_stream 
 {
     struct pt_op op = {.kind = PT_OP_ALL_GATHER, .stream = stream, .name = "all-gather"};
     struct router *router = &group->device->router;
-    if (part.data == router->routing.counts.data) {
+    if (part.data == router->own)
         router->gathered = whole.data;
-        router->wanted.ranks = group->members->size;
-        router->wanted.index = group->index;
-    }
     return record_collective(group, &op, whole, part);
 }
 
@@ -528,8 +490,8 @@ void pt_recording_free(struct pt_recording *recording)
 
 const char *pt_stream_name(enum pt_stream stream)
 {
-    static const char *const names[PT_STREAM_COUNT] = {"compute", "tensor", "context", "pipeline",
-                                                       "data"};
+    static const char *const names[PT_STREAM_COUNT] = {"compute",  "tensor", "context",
+                                                       "pipeline", "data",   "expert"};
     return names[stream];
 }
 

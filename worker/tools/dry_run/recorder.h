@@ -2,7 +2,7 @@
  * A backend that computes and sends nothing, and records what each rank of a job asks of it.
  *
  * It fails, as any backend may, on a call that breaks the rules of kernels/collective.h. Its
- * device addresses lead nowhere. Downloads give zeros, or balanced routing.
+ * device addresses lead nowhere. Downloads give zeros, or the sizes of even routing.
  *
  * An operation holds no address and no rank: it names a group by the order in which its rank joined
  * it, and a peer by its index there. So most ranks record the very same list, which is stored once.
@@ -65,7 +65,7 @@ struct pt_op {
     enum pt_stream stream;
     enum pt_phase phase;
     enum pt_dtype type;
-    int join;              /* which of the rank's groups */
+    int join; /* which of the rank's groups */
     /*
      * A range's number; a computation's recipe; an exchange's messages; or the operations issued
      * after the one waited for.

@@ -22,6 +22,7 @@ struct preflight_check {
     struct pt_library_request request;
     char who[384]; /* "rank 3 on n2 (NVIDIA H100 80GB HBM3)" */
     bool out_of_memory;
+    int told_of_experts;
 
     int attention;                    /* pt_attention_path's bits */
     int64_t workspace;                /* the most that a chosen plan needs */
@@ -65,8 +66,11 @@ static void notice(struct pt_observer *observer, const struct pt_call *call)
     } else if (!strcmp(name, "narrow_matmul")) {
         library->prepare_narrow_matmul(device, call->arguments, &check->request, &choice);
     } else if (!strcmp(name, "grouped_matmul")) {
-        library->prepare_grouped_matmul(device, call->arguments, trainer->shard.expert_capacity,
-                                        &choice);
+        library->prepare_grouped_matmul(device, call->arguments, &choice);
+        if (choice.verdict == PT_LIBRARY_UNSUPPORTED && !check->told_of_experts++ &&
+            trainer->job->rank == 0)
+            PT_TELL(check->tell, "pentad's own kernel runs the experts' matmuls: %s",
+                    choice.reason);
     } else if ((backward || !strcmp(name, "attention")) &&
                trainer->options->attention != PT_ATTENTION_BUILTIN) {
         if (backward)

@@ -1,11 +1,12 @@
 /* Cases for routing, dispatch and the experts' matmuls. */
 #include <math.h>
+#include <string.h>
 
 #include "worker/tools/selftest/case.h"
 
 enum { TIES = 1, NOT_A_NUMBER = 2, RAW_WEIGHTS = 4, SIGMOID = 8, BIASED = 16, GROUPED = 32 };
 enum { PADDED = 64 };
-enum { UNWEIGHTED, WEIGHTED };
+enum { WEIGHTED = 1, SPARSE = 2, ADDING = 4, TABLE = 8 };
 
 static const struct router {
     int rows, experts, k, first_row, length, sequences, groups, top_groups;
@@ -118,8 +119,8 @@ static void route_backward(struct pt_case *t)
         PT_CALL(t, route, &op.routing);
         pt_case_freeze(t);
     }
-    op.dweights = PT_OPERAND(t, PT_READ, "dweights", router->rows, router->k, .type = PT_FP32,
-                             .dense = true, .packed = true);
+    op.dlog_weights = PT_OPERAND(t, PT_READ, "dlog_weights", router->rows, router->k,
+                                 .type = PT_FP32, .dense = true, .packed = true);
     op.dlogits = PT_OPERAND(t, PT_WRITTEN, "dlogits", router->rows, pt_round_up(router->experts, 8),
                             .tolerance.absolute = 4 * PT_NOISE);
     op.balance = PT_OPERAND(t, PT_WRITTEN, "balance", 1, router->rows, .type = PT_FP32,
@@ -153,6 +154,43 @@ static void balance_experts(struct pt_case *t)
     PT_CALL(t, balance_experts, &op);
 }
 
+/* The bins take only some of the experts, unless `first` is 0. */
+static const struct sorting {
+    int rows, k, experts, first, width, bins, parts, part_ends[PT_MOST_SORT_PARTS];
+} sortings[] = {
+    {0, 2, 4, 0, 1, 4, 2, {0, 0}},           {1, 1, 1, 0, 1, 1, 1, {1}},
+    {75, 3, 12, 4, 1, 4, 4, {9, 9, 70, 75}}, {41, 5, 12, 0, 4, 3, 1, {41}},
+    {560, 2, 6, 1, 2, 2, 1, {560}}, /* more runs of rows, and below more bins, than a warp has lanes
+                                     */
+    {20, 8, 300, 0, 1, 300, 2, {0, 20}},
+};
+
+static float choice(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)row, (void)col;
+    return (float)((int)((draw + 1) * 4096) % sortings[t->shape].experts);
+}
+
+static void sort(struct pt_case *t)
+{
+    const struct sorting *shape = &sortings[t->shape];
+    struct pt_sort op = {.first = shape->first, .width = shape->width};
+    memcpy(op.part_ends, shape->part_ends, sizeof op.part_ends);
+    op.choices = PT_OPERAND(t, PT_READ, "choices", shape->rows, shape->k, .type = PT_INT32,
+                            .packed = true, .value = choice);
+    op.slots =
+        PT_OPERAND(t, PT_WRITTEN, "slots", shape->rows, shape->k, .type = PT_INT32, .packed = true);
+    op.starts = PT_OPERAND(t, PT_WRITTEN, "starts", shape->parts + 1, shape->bins, .type = PT_INT32,
+                           .packed = true);
+    if (t->mode) {
+        op.sizes =
+            PT_OPERAND(t, PT_WRITTEN, "sizes", shape->bins, 2, .type = PT_INT32, .packed = true);
+        op.load = PT_OPERAND(t, PT_UPDATED, "load", 1, shape->bins, .type = PT_FP32, .packed = true,
+                             .tolerance.exact = true);
+    }
+    PT_CALL(t, sort, &op);
+}
+
 static const struct {
     int rows, cols, k;
 } batches[] = {{0, 8, 2}, {1, 8, 1}, {67, 24, 2}, {5, 264, 8}, {2, 4104, 3}};
@@ -160,80 +198,115 @@ static const struct {
 /* A permutation, since the prime divides no batch's number of copies. */
 static float slot(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
-    (void)draw;
     int64_t k = batches[t->shape].k;
+    if (t->mode & SPARSE && draw < 0)
+        return -1;
     return (float)(((row * k + col) * 101 + 3) % (batches[t->shape].rows * k));
 }
 
+static struct pt_tensor slots_operand(struct pt_case *t)
+{
+    return PT_OPERAND(t, PT_READ, "slots", batches[t->shape].rows, batches[t->shape].k,
+                      .type = PT_INT32, .packed = true, .value = slot);
+}
+
 static struct pt_dispatch dispatch_operands(struct pt_case *t, enum pt_operand_role tokens,
-                                            enum pt_operand_role copies,
-                                            enum pt_operand_role weights)
+                                            enum pt_operand_role copies)
 {
     int64_t rows = batches[t->shape].rows, k = batches[t->shape].k;
-    int64_t cols = pt_case_width(t, batches[t->shape].cols);
-    struct pt_dispatch op = {0};
-    op.tokens = PT_OPERAND(t, tokens, "tokens", rows, cols, .tolerance.absolute = 2 * PT_NOISE);
-    op.copies = PT_OPERAND(t, copies, "copies", rows * k, cols, .tolerance.exact = true);
-    op.slots = PT_OPERAND(t, PT_READ, "slots", rows, k, .type = PT_INT32, .dense = true,
-                          .packed = true, .value = slot);
-    if (t->mode == WEIGHTED)
-        op.weights = PT_OPERAND(t, weights, "weights", rows, k, .type = PT_FP32, .dense = true,
-                                .packed = true, .tolerance.absolute = PT_NOISE * (double)cols);
+    bool table = t->mode & TABLE;
+    int64_t cols = table ? k : pt_case_width(t, batches[t->shape].cols);
+    enum pt_dtype type = table ? PT_FP32 : PT_NO_DTYPE;
+    struct pt_dispatch op = {.accumulate = t->mode & ADDING};
+    op.tokens = PT_OPERAND(t, tokens, "tokens", rows, cols, .type = type, .packed = table,
+                           .tolerance.absolute = 2 * PT_NOISE);
+    op.copies = PT_OPERAND(t, copies, "copies", rows * k, cols, .type = type, .packed = table,
+                           .tolerance.exact = true);
+    op.slots = slots_operand(t);
+    if (t->mode & WEIGHTED)
+        op.weights = PT_OPERAND(t, PT_READ, "weights", rows, k, .type = PT_FP32, .packed = true);
     return op;
 }
 
 static void scatter(struct pt_case *t)
 {
-    struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_WRITTEN, PT_READ);
+    struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_WRITTEN);
     PT_CALL(t, scatter, &op);
 }
 
 static void combine(struct pt_case *t)
 {
-    struct pt_dispatch op = dispatch_operands(t, PT_WRITTEN, PT_READ, PT_READ);
+    struct pt_dispatch op =
+        dispatch_operands(t, t->mode & ADDING ? PT_UPDATED : PT_WRITTEN, PT_READ);
     PT_CALL(t, combine, &op);
+}
+
+enum { FIRST_EXPERT = 5, BIASES = 3 };
+
+static float local_choice(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)draw;
+    return (float)(FIRST_EXPERT + (row + col) % BIASES);
 }
 
 static void combine_backward(struct pt_case *t)
 {
-    struct pt_dispatch op = dispatch_operands(t, PT_READ, PT_READ, PT_WRITTEN);
+    int64_t rows = batches[t->shape].rows, k = batches[t->shape].k;
+    int64_t cols = pt_case_width(t, batches[t->shape].cols), outputs = pt_case_width(t, 40);
+    struct pt_combine_backward op = {.first = FIRST_EXPERT};
+    op.dlog_weights = PT_OPERAND(
+        t, PT_WRITTEN, "dlog_weights", rows, k, .type = PT_FP32, .packed = true,
+        .tolerance.absolute = PT_NOISE * (double)(cols + (t->mode & BIASED ? outputs : 0)));
+    op.slots = slots_operand(t);
+    op.x = PT_OPERAND(t, PT_READ, "x", rows * k, cols);
+    op.dx = PT_OPERAND(t, PT_READ, "dx", rows * k, cols);
+    if (t->mode & BIASED) {
+        op.bias = PT_OPERAND(t, PT_READ, "bias", BIASES, outputs);
+        op.dcopies = PT_OPERAND(t, PT_READ, "dcopies", rows * k, outputs);
+        op.choices = PT_OPERAND(t, PT_READ, "choices", rows, k, .type = PT_INT32, .packed = true,
+                                .value = local_choice);
+    }
     PT_CALL(t, combine_backward, &op);
 }
 
-enum { MOST_GROUPS = 600 }; /* more than the cuda backend puts in one launch */
+enum { MOST_GROUPS = 600 };
 
-/* The groups' row counts go round `pattern`. */
+/* The groups' row counts go round `pattern`, and `gap` rows follow each group. */
 static const struct grouping {
-    int groups, inputs, outputs;
+    int groups, inputs, outputs, gap;
     int32_t pattern[5];
 } groupings[] = {
-    {3, 8, 8, {0}},
-    {1, 8, 16, {1}},
-    {5, 72, 24, {0, 33, 1, 0, 130}},
-    {2, 136, 264, {7, 200}}, /* several tiles each way, and more steps than a pipeline has stages */
-    {MOST_GROUPS, 8, 8, {[4] = 2}},
-    /* Few and long, which a backend may treat differently; their sizes round or not. */
-    {4, 16, 24, {1031, 0, 1, 3080}},
-    {2, 16, 24, {1030, 1024}},
+    {3, 8, 8, 0, {0}},
+    {1, 8, 16, 0, {1}},
+    {5, 72, 24, 2, {0, 33, 1, 0, 130}},
+    /* Several tiles each way, and more steps than a pipeline has stages. */
+    {2, 136, 264, 0, {7, 200}},
+    {MOST_GROUPS, 8, 8, 0, {[4] = 2}},
+    {4, 16, 24, 131, {1031, 0, 1, 3080}},
+    {2, 16, 24, 0, {1030, 1024}},
 };
 
+/* The pass is in the two lowest bits of the mode. */
 static void grouped_matmul(struct pt_case *t)
 {
     const struct grouping *shape = &groupings[t->shape];
-    int32_t counts[MOST_GROUPS];
-    int64_t rows = 0, longest = 0;
+    struct pt_grouped_matmul op = {.pass = t->mode & 3, .accumulate = t->mode & ADDING};
+    int32_t starts[MOST_GROUPS], ends[MOST_GROUPS], rows = 0;
+    int64_t longest = 0;
     for (int i = 0; i < shape->groups; i++) {
-        counts[i] = shape->pattern[i % PT_COUNT(shape->pattern)];
-        rows += counts[i];
-        longest = pt_max(longest, counts[i]);
+        int32_t count = shape->pattern[i % PT_COUNT(shape->pattern)];
+        starts[i] = rows;
+        ends[i] = rows + count;
+        rows += count + shape->gap;
+        op.rows += count;
+        longest = pt_max(longest, count);
     }
     int64_t inputs = pt_case_width(t, shape->inputs), outputs = pt_case_width(t, shape->outputs);
-    struct pt_grouped_matmul op = {
-        .pass = t->mode & ~BIASED, .counts = counts, .groups = shape->groups};
     bool weights = op.pass == PT_GROUPED_WEIGHTS;
-    op.x = PT_OPERAND(t, op.pass == PT_GROUPED_INPUT ? PT_WRITTEN : PT_READ, "x", rows, inputs,
+    enum pt_operand_role result = op.accumulate ? PT_UPDATED : PT_WRITTEN;
+    op.x = PT_OPERAND(t, op.pass == PT_GROUPED_INPUT ? result : PT_READ, "x", rows, inputs,
                       .tolerance.absolute = PT_NOISE * (double)outputs);
-    op.y = PT_OPERAND(t, op.pass == PT_GROUPED_FORWARD ? PT_WRITTEN : PT_READ, "y", rows, outputs,
+    op.y = PT_OPERAND(t, op.pass == PT_GROUPED_FORWARD ? result : PT_READ, "y", rows, outputs,
                       .tolerance.absolute = PT_NOISE * (double)inputs);
     op.weights = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "weights", shape->groups * outputs,
                             inputs, .type = weights ? PT_FP32 : PT_NO_DTYPE,
@@ -242,6 +315,10 @@ static void grouped_matmul(struct pt_case *t)
         op.bias = PT_OPERAND(t, weights ? PT_UPDATED : PT_READ, "bias", shape->groups, outputs,
                              .type = weights ? PT_FP32 : PT_NO_DTYPE,
                              .tolerance.absolute = PT_NOISE * (double)(longest + 1));
+    op.starts = PT_OPERAND(t, PT_READ, "starts", 1, shape->groups, .type = PT_INT32, .packed = true,
+                           .integers = starts);
+    op.ends = PT_OPERAND(t, PT_READ, "ends", 1, shape->groups, .type = PT_INT32, .packed = true,
+                         .integers = ends);
     PT_CALL(t, grouped_matmul, &op);
 }
 
@@ -268,17 +345,26 @@ const struct pt_suite pt_route_backward_suite = {
 const struct pt_suite pt_balance_experts_suite = {
     balance_experts, PT_COUNT(routers),
     .modes = {{"plain", FINITE}, {"infinite norm", INFINITE_NORM}, {"NaN loss", NAN_LOSS}}};
-const struct pt_suite pt_scatter_suite = {scatter, PT_COUNT(batches),
-                                          .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
+const struct pt_suite pt_sort_suite = {sort, PT_COUNT(sortings), .short_shapes = {2, 3},
+                                       .modes = {{"plain", 0}, {"sizes, load", 1}}};
+const struct pt_suite pt_scatter_suite = {
+    scatter, PT_COUNT(batches),
+    .modes = {{"plain", 0}, {"weighted", WEIGHTED}, {"sparse", SPARSE}, {"table", SPARSE | TABLE}}};
 const struct pt_suite pt_combine_suite = {combine, PT_COUNT(batches),
-                                          .modes = {{"plain", UNWEIGHTED}, {"weighted", WEIGHTED}}};
-const struct pt_suite pt_combine_backward_suite = {combine_backward, PT_COUNT(batches),
-                                                   .modes = {{"plain", WEIGHTED}}};
+                                          .modes = {{"plain", 0},
+                                                    {"weighted", WEIGHTED},
+                                                    {"sparse, adding", WEIGHTED | SPARSE | ADDING},
+                                                    {"table", SPARSE | TABLE}}};
+const struct pt_suite pt_combine_backward_suite = {
+    combine_backward, PT_COUNT(batches),
+    .modes = {{"plain", 0}, {"sparse, bias", SPARSE | BIASED}}};
 const struct pt_suite pt_grouped_matmul_suite = {
     grouped_matmul, PT_COUNT(groupings),
     .modes = {{"forward", PT_GROUPED_FORWARD},
               {"input", PT_GROUPED_INPUT},
               {"weights", PT_GROUPED_WEIGHTS},
+              {"forward, adding", PT_GROUPED_FORWARD | ADDING},
+              {"input, adding", PT_GROUPED_INPUT | ADDING},
               {"forward, bias", PT_GROUPED_FORWARD | BIASED},
               {"input, bias", PT_GROUPED_INPUT | BIASED},
               {"weights, bias", PT_GROUPED_WEIGHTS | BIASED}}};
