@@ -18,21 +18,11 @@ extern "C" {
 PT_OPERATIONS(PT_GPU_PROTOTYPE, PT_GPU_PROTOTYPE)
 
 /*
- * A matmul with the algorithm that suits `model`, whose operands are the same but for their numbers
- * of rows and are not read. Matmuls that differ in every step can so share a few choices.
- */
-void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
-                        const struct pt_matmul *model);
-
-/*
  * For a BLAS that takes one level of scales. factors[0] becomes the product of the operands' tensor
  * scales, and factors[1] 1 or 0, as `accumulate` is.
  */
 void pt_gpu_narrow_factors(struct pt_device *device, float *factors,
                            const struct pt_narrow_matmul *op);
-
-/* False once the vendor's BLAS has disagreed with our own kernel. */
-bool pt_gpu_blas_trusted(const struct pt_device *device);
 
 /* As in pt_library_api. */
 void pt_gpu_prepare_narrow_matmul(struct pt_device *device, const struct pt_narrow_matmul *op,

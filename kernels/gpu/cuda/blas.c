@@ -75,11 +75,6 @@ void pt_cuda_blas_close(struct pt_device *device)
     free(blas);
 }
 
-bool pt_gpu_blas_trusted(const struct pt_device *device)
-{
-    return !device->blas->distrusted;
-}
-
 /* The largest power of two that divides the address, up to the 16 that its fastest kernels need. */
 uint32_t pt_blas_alignment_of(const void *data)
 {
@@ -238,10 +233,10 @@ cublasStatus_t pt_blas_plan_for(struct pt_gpu_blas *blas, const struct pt_blas_c
     return status;
 }
 
-static cublasStatus_t execute(struct pt_device *device, const struct pt_blas_call *call,
-                              const struct pt_blas_plan *plan,
-                              const cublasLtMatrixLayout_t layouts[PT_BLAS_OPERANDS])
+cublasStatus_t pt_blas_execute(struct pt_device *device, const struct pt_blas_call *call,
+                               const struct pt_blas_plan *plan)
 {
+    const cublasLtMatrixLayout_t *layouts = plan->layouts;
     const float on_host[] = {1, call->problem.accumulate ? 1 : 0};
     const float *factors = call->problem.pointer_mode == CUBLASLT_POINTER_MODE_DEVICE
                                ? device->blas->factors
@@ -252,35 +247,6 @@ static cublasStatus_t execute(struct pt_device *device, const struct pt_blas_cal
                           call->data[PT_BLAS_SECOND], layouts[PT_BLAS_SECOND], factors + 1, out,
                           layouts[PT_BLAS_OUT], out, layouts[PT_BLAS_OUT], &plan->algorithm,
                           device->workspace, PT_GPU_WORKSPACE_BYTES, device->stream);
-}
-
-cublasStatus_t pt_blas_execute(struct pt_device *device, const struct pt_blas_call *call,
-                               const struct pt_blas_plan *plan)
-{
-    return execute(device, call, plan, plan->layouts);
-}
-
-static bool suits(const struct pt_gpu_blas *blas, const struct pt_blas_plan *plan,
-                  const cublasLtMatrixLayout_t layouts[PT_BLAS_OPERANDS])
-{
-    cublasLtMatmulHeuristicResult_t result;
-    return !plan->unsupported &&
-           !cublasLtMatmulAlgoCheck(blas->handle, plan->description, layouts[PT_BLAS_FIRST],
-                                    layouts[PT_BLAS_SECOND], layouts[PT_BLAS_OUT],
-                                    layouts[PT_BLAS_OUT], &plan->algorithm, &result) &&
-           result.workspaceSize <= PT_GPU_WORKSPACE_BYTES;
-}
-
-cublasStatus_t pt_blas_execute_like(struct pt_device *device, const struct pt_blas_call *call,
-                                    const struct pt_blas_plan *plan)
-{
-    cublasLtMatrixLayout_t layouts[PT_BLAS_OPERANDS] = {0};
-    cublasStatus_t status = create_layouts(&call->problem, layouts);
-    if (!status)
-        status = suits(device->blas, plan, layouts) ? execute(device, call, plan, layouts)
-                                                    : CUBLAS_STATUS_NOT_SUPPORTED;
-    destroy_layouts(layouts);
-    return status;
 }
 
 void pt_blas_describe_sizes(const struct pt_blas_problem *problem, char *text, size_t size)

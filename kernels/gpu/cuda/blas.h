@@ -43,7 +43,7 @@ struct pt_blas_plan {
     bool prepared;    /* checked, and perhaps timed: it is the last of its set to be evicted */
 };
 
-/* A dense model has a few dozen shapes, and each matmul of an expert a few dozen more. */
+/* A model has a few dozen shapes. */
 enum { PT_BLAS_CACHE_SETS = 256, PT_BLAS_CACHE_WAYS = 8 };
 
 struct pt_gpu_blas {
@@ -69,10 +69,6 @@ cublasStatus_t pt_blas_list_candidates(struct pt_gpu_blas *blas, const struct pt
 /* The plan is what pt_blas_plan_for() has last given. */
 cublasStatus_t pt_blas_execute(struct pt_device *device, const struct pt_blas_call *call,
                                const struct pt_blas_plan *plan);
-
-/* Likewise, but the plan is for other sizes. CUBLAS_STATUS_NOT_SUPPORTED if it does not suit. */
-cublasStatus_t pt_blas_execute_like(struct pt_device *device, const struct pt_blas_call *call,
-                                    const struct pt_blas_plan *plan);
 
 /* "m=8, n=16 and k=32", by our names. */
 void pt_blas_describe_sizes(const struct pt_blas_problem *problem, char *text, size_t size);

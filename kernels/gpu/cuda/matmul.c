@@ -30,20 +30,7 @@ static cublasStatus_t multiply(struct pt_device *device, const struct pt_matmul 
     return status;
 }
 
-static cublasStatus_t multiply_like(struct pt_device *device, const struct pt_matmul *op,
-                                    const struct pt_blas_call *call, const struct pt_matmul *model)
-{
-    const struct pt_blas_call like = call_of(model);
-    struct pt_blas_plan *plan;
-    cublasStatus_t status = pt_blas_plan_for(device->blas, &like, &plan);
-    if (!status)
-        status = pt_blas_execute_like(device, call, plan);
-    /* An algorithm may pass the check and still refuse the matmul. */
-    return status == CUBLAS_STATUS_NOT_SUPPORTED ? multiply(device, op, call) : status;
-}
-
-void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
-                        const struct pt_matmul *model)
+void pt_gpu_matmul(struct pt_device *device, const struct pt_matmul *op)
 {
     pt_gpu_check_type(device, op->out, "matmul");
     if (pt_gpu_failed(device) || pt_tensor_count(op->out) == 0)
@@ -61,14 +48,7 @@ void pt_gpu_matmul_like(struct pt_device *device, const struct pt_matmul *op,
         return;
     }
     const struct pt_blas_call call = call_of(op);
-    pt_blas_check(
-        device, model == op ? multiply(device, op, &call) : multiply_like(device, op, &call, model),
-        &call.problem);
-}
-
-void pt_gpu_matmul(struct pt_device *device, const struct pt_matmul *op)
-{
-    pt_gpu_matmul_like(device, op, op);
+    pt_blas_check(device, multiply(device, op, &call), &call.problem);
 }
 
 /* Two roundings to bf16 differ by at most 2^-7. Tensor cores truncate their fp32 sums. */

@@ -242,7 +242,7 @@ void check_algorithm(const Algorithm &algorithm, const Problem &problem,
         refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the bias is less aligned than the heuristic saw it");
 }
 
-/* The manual lets the check pass what the matmul declines, so it looks only at factors of 2. */
+/* An algorithm may decline sizes other than those that it was chosen for. */
 void check_sizes(const Algorithm &algorithm, const Problem &problem, uint16_t largest_factor)
 {
     for (size_t i = 0; i < problem.sizes().size(); i++)
@@ -399,27 +399,6 @@ size_t cublasLtGetVersion()
 }
 
 /* It is given no buffers, so it cannot check their alignment. */
-cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t lightHandle,
-                                       cublasLtMatmulDesc_t operationDesc,
-                                       cublasLtMatrixLayout_t Adesc, cublasLtMatrixLayout_t Bdesc,
-                                       cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
-                                       const cublasLtMatmulAlgo_t *algo,
-                                       cublasLtMatmulHeuristicResult_t *result)
-{
-    return blas_call(__func__, [&](Device &device) {
-        if (!result)
-            refuse(CUBLAS_STATUS_INVALID_VALUE, "there is no room for the result");
-        const Algorithm &algorithm = contents_of<Algorithm>(algo);
-        Problem problem =
-            read_problem(device, lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc});
-        check_algorithm(algorithm, problem, {}, SIZE_MAX);
-        check_sizes(algorithm, problem, 2);
-        result->workspaceSize = algorithm.workspace_bytes;
-        result->state = CUBLAS_STATUS_SUCCESS;
-        result->wavesCount = 1;
-    });
-}
-
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
                               const void *alpha, const void *A, cublasLtMatrixLayout_t Adesc,
                               const void *B, cublasLtMatrixLayout_t Bdesc, const void *beta,
