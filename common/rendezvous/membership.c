@@ -27,6 +27,7 @@ struct store_member {
     struct pt_heartbeat heartbeat;
     char node[PT_STORE_MAX_KEY + 1];
     char key[PT_STORE_MAX_KEY + 1]; /* of a waiting GET */
+    int next_getter;                /* another rank that waits for that key, or -1 */
     bool wants_parts;               /* these three are of a waiting GATHER */
     void *part;
     size_t part_size;
@@ -37,15 +38,16 @@ struct pt_store_membership {
     char secret[PT_STORE_MAX_SECRET + 1];
     enum stage stage;
     int64_t now, stage_began, checked_at;
-    int64_t moved_at;                    /* when any rank last made progress */
-    int lost;                            /* the rank whose loss is the failure, or -1 */
-    int64_t wait_began;                  /* of the longest waiting request */
-    int came, waiting, getting, settled; /* counts of members */
-    int speaker;                         /* the rank that reports a failure; -1 if there is none */
-    size_t gathered;                     /* bytes in the members' parts */
+    int64_t moved_at;           /* when any rank last made progress */
+    int lost;                   /* the rank whose loss is the failure, or -1 */
+    int64_t wait_began;         /* of the longest waiting request */
+    int came, waiting, settled; /* counts of members */
+    int speaker;                /* the rank that reports a failure; -1 if there is none */
+    size_t gathered;            /* bytes in the members' parts */
     bool turned_away, timed_out, stalled;
     struct pt_error failure;
     struct pt_kv kv;
+    struct pt_kv getters; /* for a key not yet put: the last rank to have asked for it */
     struct store_member *members;
 };
 
@@ -160,6 +162,7 @@ void pt_membership_free(struct pt_store_membership *job)
     if (!job)
         return;
     pt_kv_clear(&job->kv);
+    pt_kv_clear(&job->getters);
     for (int rank = 0; rank < job->options.world; rank++)
         free(job->members[rank].part);
     free(job->members);
@@ -229,33 +232,51 @@ static void answer(struct pt_store_membership *job, struct store_member *member,
 {
     reply.type = PT_FRAME_REPLY;
     tell(member, reply);
-    job->getting -= member->request == PT_FRAME_GET;
     member->request = 0;
     job->waiting--;
 }
 
-static void answer_get(struct pt_store_membership *job, struct store_member *member)
+/* The start of the list of ranks that wait for a key which is not there, or -1. */
+static int first_getter(const struct pt_store_membership *job, const char *key)
 {
-    size_t size = 0;
-    const void *value = pt_kv_get(&job->kv, member->key, &size);
+    int rank = -1;
+    size_t size;
+    const void *value = pt_kv_get(&job->getters, key, &size);
     if (value)
+        memcpy(&rank, value, sizeof rank);
+    return rank;
+}
+
+static void get(struct pt_store_membership *job, int rank, const char *key)
+{
+    struct store_member *member = &job->members[rank];
+    struct pt_error error;
+    size_t size;
+    const void *value = pt_kv_get(&job->kv, key, &size);
+    if (value) {
         answer(job, member, (struct pt_frame){.value = value, .size = size});
+        return;
+    }
+    snprintf(member->key, sizeof member->key, "%s", key);
+    member->next_getter = first_getter(job, key);
+    if (pt_kv_put(&job->getters, key, &rank, sizeof rank, &error) < 0)
+        pt_membership_fail(job, &error);
 }
 
 static void put(struct pt_store_membership *job, struct store_member *member,
                 const struct pt_frame *frame)
 {
     struct pt_error error;
+    size_t size;
+    int rank = pt_kv_get(&job->kv, frame->key, &size) ? -1 : first_getter(job, frame->key);
     if (pt_kv_put(&job->kv, frame->key, frame->value, frame->size, &error) < 0) {
         pt_membership_fail(job, &error);
         return;
     }
     answer(job, member, (struct pt_frame){0});
-    for (int rank = 0; job->getting > 0 && rank < job->options.world; rank++) {
-        struct store_member *other = &job->members[rank];
-        if (other->request == PT_FRAME_GET && strcmp(other->key, frame->key) == 0)
-            answer_get(job, other);
-    }
+    for (; rank >= 0; rank = job->members[rank].next_getter)
+        answer(job, &job->members[rank],
+               (struct pt_frame){.value = frame->value, .size = frame->size});
 }
 
 static void fail_for_memory(struct pt_store_membership *job)
@@ -357,7 +378,6 @@ static void take_request(struct pt_store_membership *job, int rank, const struct
     struct store_member *member = &job->members[rank];
     int world = job->options.world;
     member->request = frame->type;
-    job->getting += frame->type == PT_FRAME_GET;
     if (job->waiting++ == 0)
         job->wait_began = job->now;
 
@@ -371,8 +391,7 @@ static void take_request(struct pt_store_membership *job, int rank, const struct
     } else if (frame->type == PT_FRAME_GATHER) {
         keep_part(job, member, frame);
     } else if (frame->type == PT_FRAME_GET) {
-        snprintf(member->key, sizeof member->key, "%s", frame->key);
-        answer_get(job, member);
+        get(job, rank, frame->key);
     }
     if (job->stage == RUNNING && job->waiting == world)
         release_all(job);

@@ -39,6 +39,26 @@ static void exchange(struct job *job, int rank, struct pt_store *store)
     }
 }
 
+/* Five groups each wait for a key of their own, which rank 0 puts once they are about to ask. */
+static void wait_in_groups(struct job *job, int rank, struct pt_store *store)
+{
+    static const char *const keys[] = {"a", "b", "c", "d", "e"};
+    struct pt_error error;
+    int value = -1;
+    job->counter++;
+    if (rank > 0) {
+        require(pt_store_get(store, keys[rank % 5], &value, sizeof value, &error) == 0);
+        require(value == rank % 5);
+    } else {
+        job_await(&job->counter, job->world);
+    }
+    /* The second put of a key must answer nobody again, or a rank would leave the barrier early. */
+    for (int i = 0; rank == 0 && i < 2 * PT_COUNT(keys); i++)
+        require(pt_store_put(store, keys[i % 5], &(int){i % 5}, sizeof value, &error) == 0);
+    job->cue += rank == 0;
+    require(pt_store_barrier(store, &error) == 0 && job->cue);
+}
+
 /* Like a main thread that is stuck in a collective. */
 static void await_cue(struct job *job, int rank, struct pt_store *store)
 {
@@ -74,6 +94,11 @@ static void ranks_exchange_values_though_rank_0_is_last(void **state)
     assert_int_equal(job->opened, 0);
     job_start_rank(job, 0, exchange);
     job_assert_success(job);
+}
+
+static void a_put_answers_those_who_wait_for_its_key_once(void **state)
+{
+    job_assert_success(run(state, 21, wait_in_groups));
 }
 
 static void more_ranks_than_the_soft_limit_on_files(void **state)
@@ -382,6 +407,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_have_a_fixed_layout_and_may_come_in_pieces),
         job_test(ranks_exchange_values_though_rank_0_is_last),
+        job_test(a_put_answers_those_who_wait_for_its_key_once),
         job_test(more_ranks_than_the_soft_limit_on_files),
         job_test(sizes_are_bounded_and_checked),
         job_test(one_rank_needs_no_network),
