@@ -5,7 +5,8 @@ common_libbase_la_SOURCES += \
 
 # Apart from libbase.la, which must need libc alone. It brings Jansson along.
 noinst_LTLIBRARIES += common/libjson.la
-common_libjson_la_SOURCES = common/json.c common/json.h
+common_libjson_la_SOURCES = common/json.c common/json.h \
+	common/run_record.c common/run_record.h
 common_libjson_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 common_libjson_la_LIBADD = $(JANSSON_LIBS)
 

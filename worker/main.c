@@ -7,6 +7,7 @@
 
 #include "common/hub.h"
 #include "common/text.h"
+#include "worker/parallel/supervisor.h"
 #include "worker/tools/selftest/selftest.h"
 #include "worker/tools/tools.h"
 #include "worker/train/console.h"
@@ -17,8 +18,10 @@
 /* No clean-up: the main thread may be inside a collective that will never finish. */
 static _Noreturn void end_with(const struct pt_error *failure, bool report)
 {
-    if (report)
+    if (report) {
         fprintf(stderr, "pentad-train: %s\n", failure->message);
+        pt_supervisor_tell_failure(failure);
+    }
     _exit((int)failure->status);
 }
 

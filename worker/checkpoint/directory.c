@@ -12,6 +12,7 @@
 
 #include "common/arithmetic.h"
 #include "common/disk.h"
+#include "common/run_record.h"
 #include "common/text.h"
 #include "worker/checkpoint/export.h"
 #include "worker/parallel/agreement.h"
@@ -209,11 +210,16 @@ static int read_manifest(const char *directory, int64_t step, struct pt_manifest
     return pt_manifest_read(path, manifest, &newer, error);
 }
 
+static int marked_path(char path[PATH_MAX], const struct pt_directory *directory, const char *mark,
+                       int64_t step, struct pt_error *error)
+{
+    return pt_path_format(path, error, "%s/" MARKED, directory->path, mark, step, directory->token);
+}
+
 int pt_directory_partial_path(char path[PATH_MAX], const struct pt_directory *directory,
                               int64_t step, struct pt_error *error)
 {
-    return pt_path_format(path, error, "%s/" MARKED, directory->path, "partial", step,
-                          directory->token);
+    return marked_path(path, directory, "partial", step, error);
 }
 
 /* Deletes what earlier jobs left partial, and gives the name of one such, or "". */
@@ -257,14 +263,15 @@ int pt_directory_begin(struct pt_directory *directory, int64_t step, struct pt_e
     return mkdir(partial, 0777) ? pt_disk_fail("make", partial, error) : 0;
 }
 
-int pt_directory_commit(struct pt_directory *directory, int64_t step, bool kept,
+int pt_directory_commit(struct pt_directory *directory, int64_t step, enum pt_commit_as kind,
                         struct pt_error *error)
 {
     char partial[PATH_MAX], committed[PATH_MAX];
     if (pt_directory_partial_path(partial, directory, step, error) ||
-        committed_path(committed, directory->path, step, error) ||
-        (kept && pt_disk_write(partial, KEPT, "", 0, error)) || check_claim(directory, error) ||
-        pt_disk_sync_directory(partial, error))
+        (kind == PT_COMMIT_SET_ASIDE ? marked_path(committed, directory, SET_ASIDE, step, error)
+                                     : committed_path(committed, directory->path, step, error)) ||
+        (kind == PT_COMMIT_KEPT && pt_disk_write(partial, KEPT, "", 0, error)) ||
+        check_claim(directory, error) || pt_disk_sync_directory(partial, error))
         return -1;
     if (rename(partial, committed))
         return pt_disk_fail("commit", committed, error);
@@ -277,7 +284,7 @@ static int withdraw(const struct pt_directory *directory, int64_t step, const ch
 {
     char committed[PATH_MAX];
     if (committed_path(committed, directory->path, step, error) ||
-        pt_path_format(marked, error, "%s/" MARKED, directory->path, mark, step, directory->token))
+        marked_path(marked, directory, mark, step, error))
         return -1;
     return rename(committed, marked) ? pt_disk_fail("rename", committed, error) : 0;
 }
@@ -453,7 +460,7 @@ int pt_default_directory_find(struct pt_directory *directory, struct pt_default_
         memcpy(latest, path, sizeof latest);
     if (!*latest)
         return 0;
-    if (slurm_number("SLURM_RESTART_COUNT"))
+    if (slurm_number("SLURM_RESTART_COUNT") || slurm_number(PT_RESTARTS_VARIABLE))
         return pt_directory_lock(directory, latest, error);
     /* Within one start of a job, a command that has finished or still runs is being repeated. */
     if (is_finished(latest) || pt_directory_lock(directory, latest, error)) {

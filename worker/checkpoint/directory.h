@@ -5,7 +5,8 @@
  *   step-N           committed: it was complete and on disk before it got this name
  *   step-N/kept      it is never deleted
  *   partial-N-TOKEN  being written or being deleted, and of no use to a later job
- *   set-aside-N-TOKEN  damaged, or later than a step that the user went back to; never deleted
+ *   set-aside-N-TOKEN  damaged, from a faulty GPU, or later than a step that the user went back
+ *                      to; never deleted
  */
 #ifndef PENTAD_WORKER_CHECKPOINT_DIRECTORY_H
 #define PENTAD_WORKER_CHECKPOINT_DIRECTORY_H
@@ -39,8 +40,11 @@ int64_t pt_directory_partial_bytes(const struct pt_directory *directory);
 /* Makes the partial directory, and before that the directory and its lock if they have been
  * deleted. */
 int pt_directory_begin(struct pt_directory *directory, int64_t step, struct pt_error *error);
+
+enum pt_commit_as { PT_COMMIT_ROLLING, PT_COMMIT_KEPT, PT_COMMIT_SET_ASIDE };
+
 /* Once its files are on disk. */
-int pt_directory_commit(struct pt_directory *directory, int64_t step, bool kept,
+int pt_directory_commit(struct pt_directory *directory, int64_t step, enum pt_commit_as kind,
                         struct pt_error *error);
 
 /* A rolling checkpoint is one that `branch` wrote in the present format, and that is not kept. */

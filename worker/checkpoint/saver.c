@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/disk.h"
 #include "worker/checkpoint/export.h"
+#include "worker/parallel/supervisor.h"
 
 enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
 
@@ -94,13 +95,16 @@ static int commit(struct pt_saver *saver, struct pt_directory *directory, const 
     manifest->index_checksum = pt_checksum(saver->index.bytes, index_size, 0);
     manifest->config_checksum = pt_checksum(origin->config, config_size, 0);
     manifest->companions_checksum = origin->companions.checksum;
+    enum pt_commit_as kind = saver->set_aside             ? PT_COMMIT_SET_ASIDE
+                             : every && step % every == 0 ? PT_COMMIT_KEPT
+                                                          : PT_COMMIT_ROLLING;
     char *text = NULL;
     bool failed = pt_manifest_format(manifest, &text, error) ||
                   pt_disk_write(partial, PT_INDEX_FILE, saver->index.bytes, index_size, error) ||
                   pt_disk_write(partial, PT_CONFIG_FILE, origin->config, config_size, error) ||
                   pt_companions_write(&origin->companions, partial, error) ||
                   pt_disk_write(partial, PT_MANIFEST_FILE, text, strlen(text), error) ||
-                  pt_directory_commit(directory, step, every && step % every == 0, error);
+                  pt_directory_commit(directory, step, kind, error);
     free(text);
     return failed ? -1 : 0;
 }
@@ -127,10 +131,13 @@ static int write_checkpoint(struct pt_saver *saver, struct pt_directory *directo
 static void conclude(const struct pt_saver *saver)
 {
     struct pt_error error;
-    if (saver->failures && !saver->quiet)
+    if (saver->failures && !saver->quiet && !saver->set_aside)
         PT_TELL(saver->tell, "%s; training goes on", saver->failure.message);
-    if (!saver->failures && pt_directory_prune(saver->directory, saver->manifest.lineage.branch,
-                                               saver->keep, saver->policy.keep_every, &error))
+    if (saver->failures || saver->set_aside)
+        return;
+    pt_supervisor_tell_saved(saver->manifest.position.step);
+    if (pt_directory_prune(saver->directory, saver->manifest.lineage.branch, saver->keep,
+                           saver->policy.keep_every, &error))
         saver->tell(&error);
 }
 
@@ -139,6 +146,8 @@ static void *writer(void *context)
     struct pt_saver *saver = context;
     double began = pt_now();
     bool failed = true;
+    struct pt_error unworded = {0};
+    saver->set_aside = pt_agree(saver->agreement, saver->distrusts_device, &unworded);
     /* The second attempt is for a directory that was deleted under the first. */
     for (int attempt = 0; attempt < 2 && failed; attempt++)
         failed = write_checkpoint(saver, saver->directory, &saver->failure);

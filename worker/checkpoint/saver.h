@@ -23,6 +23,7 @@ struct pt_saver {
         int64_t every, keep, keep_every; /* as the options: 0 if not given */
     } policy;
     void (*tell)(const struct pt_error *note);
+    bool distrusts_device; /* on any rank, before pt_saver_start(): that save is set aside */
 
     int64_t keep;
     struct pt_index_region region;
@@ -38,6 +39,7 @@ struct pt_saver {
     int failures;            /* of the latest saves, in a row */
     struct pt_error failure; /* the last */
     int culprit;             /* the rank that met it */
+    bool set_aside;          /* some rank distrusted its device */
 };
 
 /* `training_bytes` are yet to be allocated on the device. Close it even if this fails. */

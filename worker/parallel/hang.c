@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "topology/fabric/hostlist.h"
 #include "worker/parallel/progress.h"
+#include "worker/parallel/supervisor.h"
 
 /* The stragglers are the ranks in the first of these states that any rank is in. */
 enum rank_state {
@@ -231,14 +232,14 @@ static void explain_stall(struct pt_error *failure, const struct pt_inquiry *inq
     if (nodes.count > 1 && nodes.count == pt_node_list_of(names, inquiry->count).count)
         SAY(failure, "; all %d nodes are hit, so excluding some will not help", nodes.count);
     else if (nodes.text[0])
-        SAY(failure, "; resubmit with --exclude=%s", nodes.text);
+        SAY(failure, PT_BLAME "%s", nodes.text);
 }
 
 void pt_explain_hang(const struct pt_inquiry *inquiry, struct pt_error *failure)
 {
     if (inquiry->lost) {
         say_where_peers_are(failure, inquiry, inquiry->lost);
-        SAY(failure, "; resubmit with --exclude=%s", inquiry->lost->node);
+        SAY(failure, PT_BLAME "%s", inquiry->lost->node);
     } else {
         struct lane *lanes = calloc(inquiry->count, PT_LANE_COUNT * sizeof *lanes);
         const char **names = calloc(inquiry->count, sizeof *names);

@@ -11,6 +11,7 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "worker/parallel/progress.h"
+#include "worker/parallel/supervisor.h"
 
 enum { SCANCEL_SECONDS = 30 };
 
@@ -116,6 +117,7 @@ static bool is_slurm_task(void)
 static void cancel_step(const struct pt_error *failure)
 {
     pt_print_line(stderr, "pentad-train: %s", failure->message);
+    pt_supervisor_tell_failure(failure);
     sleep(1); /* srun drops the output that is on its way when a task is killed */
     char step[64];
     snprintf(step, sizeof step, "%s.%s", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
@@ -178,4 +180,11 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
 void pt_job_leave(struct pt_job *job)
 {
     pt_store_close(job->store);
+}
+
+int pt_job_blame_node(const struct pt_job *job, struct pt_error *error)
+{
+    if (error->status == PT_FAILED && variable("SLURMD_NODENAME"))
+        pt_append(error->message, sizeof error->message, PT_BLAME "%s", job->node);
+    return -1;
 }

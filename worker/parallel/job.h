@@ -25,4 +25,7 @@ int pt_job_join(struct pt_job *job, void (*on_failure)(const struct pt_error *, 
                 struct pt_error *error);
 void pt_job_leave(struct pt_job *job);
 
+/* In a Slurm job, adds to a PT_FAILED error that this rank's node is to blame. Returns -1. */
+int pt_job_blame_node(const struct pt_job *job, struct pt_error *error);
+
 #endif

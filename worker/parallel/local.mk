@@ -12,5 +12,6 @@ worker_libtrainer_la_SOURCES += \
 	worker/parallel/pipeline.c worker/parallel/pipeline.h \
 	worker/parallel/progress.h \
 	worker/parallel/ring_attention.c worker/parallel/ring_attention.h \
+	worker/parallel/supervisor.c worker/parallel/supervisor.h \
 	worker/parallel/tensor.c worker/parallel/tensor.h \
 	worker/parallel/tracker.c worker/parallel/tracker.h

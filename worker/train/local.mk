@@ -1,5 +1,6 @@
 worker_libtrainer_la_SOURCES += \
 	worker/train/auto_split.c worker/train/auto_split.h \
+	worker/train/canary.c worker/train/canary.h \
 	worker/train/changes.c \
 	worker/train/console.c worker/train/console.h \
 	worker/train/export_only.c \

@@ -1,8 +1,12 @@
 #include "worker/train/run.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "worker/monitor/metrics.h"
 #include "worker/monitor/tensorboard.h"
+#include "worker/parallel/supervisor.h"
+#include "worker/train/canary.h"
 #include "worker/train/console.h"
 #include "worker/train/resume.h"
 #include "worker/train/stop.h"
@@ -208,6 +212,32 @@ static int record(struct training_run *run, const struct pt_step_result *result,
     return 0;
 }
 
+/*
+ * A GPU's own failure names the GPU, and is its node's fault. That of a collective may be any
+ * rank's, and then the store finds the one that is lost.
+ */
+static int blame_device(const struct training_run *run, struct pt_error *error)
+{
+    const struct pt_engine *engine = run->trainer.engine;
+    bool at_fault =
+        engine->backend->library && strstr(error->message, pt_engine_describe(engine).name);
+    return at_fault ? pt_job_blame_node(run->trainer.job, error) : -1;
+}
+
+/* The other ranks go on until this one ends the job, once their part of the save is written. */
+static int report_corruption(struct training_run *run, const struct pt_error *wrong,
+                             struct pt_error *error)
+{
+    enter(run, PT_ACTIVITY_WRITING);
+    pt_saver_finish(&run->saver);
+    pt_error_set(error, PT_FAILED,
+                 "%s, has begun to give wrong answers: %s; step %lld is %s, and the same command "
+                 "goes on from the checkpoint before it",
+                 pt_gpu_label(&run->trainer).text, wrong->message, (long long)run->saved_step,
+                 run->saver.failures ? "not saved" : "set aside");
+    return pt_job_blame_node(run->trainer.job, error);
+}
+
 /* A disk may be full for a while, but a run that can no longer save should not go on for days. */
 static int save(struct training_run *run, bool last, struct pt_error *error)
 {
@@ -218,9 +248,17 @@ static int save(struct training_run *run, bool last, struct pt_error *error)
     pt_saver_finish(saver);
     bool last_try = saver->failures == MOST_FAILED_SAVES - 1;
     enter(run, PT_ACTIVITY_SNAPSHOT);
+    struct pt_error finding;
+    enum pt_canary_verdict verdict = pt_canary_run(&run->trainer, &finding);
+    if (verdict == PT_CANARY_NO_ROOM)
+        PT_TELL(pt_console_tell, "rank %d cannot check its GPU at step %lld: %s",
+                run->trainer.job->rank, (long long)run->saved_step, finding.message);
+    saver->distrusts_device = verdict == PT_CANARY_WRONG;
     struct pt_manifest now = pt_resume_describe(&run->resume);
     if (pt_saver_start(saver, &run->trainer.optimizer, &now, last || last_try, error))
-        return -1;
+        return blame_device(run, error);
+    if (saver->distrusts_device)
+        return report_corruption(run, &finding, error);
     if (last_try) {
         enter(run, PT_ACTIVITY_WRITING);
         pt_saver_finish(saver);
@@ -308,8 +346,12 @@ static int run_steps(struct training_run *run, struct pt_error *error)
         pt_stop_begin_steps();
     while (trainer->position.step < trainer->steps && !run->stopping) {
         struct pt_step_result result;
-        if (pt_trainer_step(trainer, trainer->position.step + 1, &result, error) ||
-            end_step(run, &result, error))
+        if (pt_trainer_step(trainer, trainer->position.step + 1, &result, error))
+            return blame_device(run, error);
+        if (run->is_root && trainer->steps_here == 1)
+            pt_supervisor_tell_training(result.step, trainer->job->spec.world, job->batch,
+                                        job->mbs);
+        if (end_step(run, &result, error))
             return -1;
     }
     return 0;
@@ -373,6 +415,8 @@ static int finish(struct training_run *run, struct pt_error *error)
 {
     struct pt_trainer *trainer = &run->trainer;
     wind_down(run);
+    if (run->saver.set_aside) /* the rank with that GPU ends the job, and nothing is exported */
+        return fail_together(run, false, error);
     if (!run->options.eval_only && deliver(run, error))
         return -1;
     pt_monitor_close(&run->monitor);

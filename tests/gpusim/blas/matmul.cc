@@ -414,6 +414,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         const Factor of_c(memory, problem.operation, beta, "beta");
         const Faults &faults = device.settings.faults;
         const bool faulty = faults.cublaslt || (faults.cublaslt_narrow && problem.narrow());
+        const float distortion = faulty ? faulty_factor : device.settings.drift();
         check_memory(memory, problem, {A, B, C, D}, of_c.on_device || of_c.value != 0);
         check_workspace(memory, workspace, workspaceSizeInBytes);
         if (algo) {
@@ -427,11 +428,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), m, n, k));
 
         size_t scribbled = std::min<size_t>(workspaceSizeInBytes, scribbled_workspace_bytes);
-        device.enqueue(device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
-                       local_task("cublasLtMatmul", [=] {
-                           poison(workspace, scribbled);
-                           compute(problem, of_product.read() * (faulty ? faulty_factor : 1),
-                                   of_c.read(), {A, B, C, D});
-                       }));
+        device.enqueue(
+            device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
+            local_task("cublasLtMatmul", [=] {
+                poison(workspace, scribbled);
+                compute(problem, of_product.read() * distortion, of_c.read(), {A, B, C, D});
+            }));
     });
 }

@@ -5,6 +5,7 @@
 #include "tests/gpusim/kernel/banks.h"
 #include "tests/gpusim/kernel/block.h"
 #include "tests/gpusim/kernel/count.h"
+#include "tests/gpusim/machine/device.h"
 #include "tests/gpusim/machine/pages.h"
 
 long gpusim_mmas;
@@ -88,12 +89,13 @@ void execute_mma(const Lanes &lanes)
                 sums[col] += a[row][k] * b[k][col];
         memcpy(d[row], sums, sizeof sums);
     }
+    const float drift = Device::get().settings.drift();
     for (int lane = 0; lane < warp_size; lane++) {
         float *c = operands_of<MmaOperands>(lanes, lane).c;
         int group = lane >> 2, pair = lane % 4 * 2;
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++)
-            c[i] += d[i < 2 ? group : group + 8][pair + (i & 1)];
+            c[i] += drift * d[i < 2 ? group : group + 8][pair + (i & 1)];
     }
 }
 

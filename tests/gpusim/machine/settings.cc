@@ -96,7 +96,18 @@ static Faults read_faults()
 Settings read_settings()
 {
     uint64_t seed = read_seed();
-    return {seed, seed % 2 == 0, read_devices(), read_trace(), read_architecture(), read_faults()};
+    return {seed,
+            seed % 2 == 0,
+            read_devices(),
+            read_trace(),
+            read_architecture(),
+            read_faults(),
+            variable("PENTAD_SIM_WRONG_SUMS", "")};
+}
+
+float Settings::drift() const
+{
+    return !failing.empty() && !access(failing.c_str(), F_OK) ? 1 + 0x1p-12F : 1;
 }
 
 } // namespace gpusim

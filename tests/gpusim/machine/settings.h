@@ -48,6 +48,10 @@ struct Settings {
     std::string trace;                /* this process's file; empty for none */
     Architecture architecture;
     Faults faults;
+    std::string failing; /* a file; empty for none */
+
+    /* On the sums of the tensor cores: not quite 1 once that file exists, as on a failing GPU. */
+    float drift() const;
 };
 
 Settings read_settings();

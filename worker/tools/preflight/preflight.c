@@ -7,6 +7,7 @@
 #include "worker/tools/dry_run/recorder.h"
 #include "worker/tools/selftest/selftest.h"
 #include "worker/tools/tools.h"
+#include "worker/train/canary.h"
 
 /*
  * A library may take this many times the workspace that was predicted, and a little more, before
@@ -208,13 +209,14 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
     double start = pt_now();
     struct preflight_check check = {
         .observer = {notice}, .result = preflight, .trainer = trainer, .tell = tell};
-    struct pt_device_info device = pt_engine_describe(engine);
-    pt_append(check.who, sizeof check.who, "rank %d on %s (GPU %d, %s)", trainer->job->rank,
-              trainer->job->node, trainer->job->local.local_rank, device.name);
+    pt_append(check.who, sizeof check.who, "rank %d on %s (%s)", trainer->job->rank,
+              trainer->job->node, pt_gpu_label(trainer).text);
     /* In this order, so that the CPU is compared with what will run, and not a library that is
      * dropped. */
-    if (check_libraries(&check, error) || check_kernels(&check, error)) {
+    if (check_libraries(&check, error) || check_kernels(&check, error) ||
+        pt_canary_run(trainer, error) != PT_CANARY_RIGHT) {
         pt_error_prefix(error, "%s failed its check before the first step", check.who);
+        pt_job_blame_node(trainer->job, error);
         return -1;
     }
     for (int i = 0; i < preflight->count; i++)
