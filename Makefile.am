@@ -42,6 +42,7 @@ include launcher/render/local.mk
 include launcher/doctor/local.mk
 include launcher/launch/local.mk
 include launcher/sandbox/local.mk
+include launcher/supervise/local.mk
 if BUILD_WORKER
 include kernels/local.mk
 include kernels/bridge/local.mk

@@ -22,6 +22,10 @@ common_libbase_la_SOURCES = \
 	common/load_balance.c common/load_balance.h \
 	common/text.c common/text.h
 
+# Apart, since the plugin changes no file.
+noinst_LTLIBRARIES += common/libdisk.la
+common_libdisk_la_SOURCES = common/disk.c common/disk.h
+
 if HAVE_CMOCKA
 check_PROGRAMS += tests/common/text.test
 TESTS += tests/common/text.test

@@ -12,6 +12,7 @@ int pt_command_plan(int argc, char **argv, struct pt_error *error);
 int pt_command_run(int argc, char **argv, struct pt_error *error);
 int pt_command_meet(int argc, char **argv, struct pt_error *error);
 int pt_command_hostfile(int argc, char **argv, struct pt_error *error);
+int pt_command_supervise(int argc, char **argv, struct pt_error *error);
 int pt_command_doctor(int argc, char **argv, struct pt_error *error);
 int pt_command_report(int argc, char **argv, struct pt_error *error);
 int pt_command_sandbox(int argc, char **argv, struct pt_error *error);

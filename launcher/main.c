@@ -18,6 +18,8 @@ static const struct command {
     {"meet", "let an srun without the plugin or PMIx use `pentad run`", pt_command_meet},
     {"hostfile", "in a job: order Slurm's tasks, and so MPI's ranks, as the layout does",
      pt_command_hostfile},
+    {"supervise", "in a job: run a step again after a failure, on spare nodes",
+     pt_command_supervise},
     {"doctor", "check this node, or under srun a whole allocation", pt_command_doctor},
     {"report", "sum up a training run from its metrics, or draw it", pt_command_report},
     {"sandbox", "run a command against a private Slurm cluster", pt_command_sandbox},
@@ -29,7 +31,7 @@ static void print_usage(FILE *out)
           "Fits the parallel dimensions of a training job to NVLink and the switch fabric.\n\n",
           out);
     for (int i = 0; i < PT_COUNT(commands); i++)
-        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fputs("\n`pentad COMMAND --help` lists its options, and `pentad --version` the release.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage or input.\n",
           out);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/arithmetic.h"
+#include "common/subprocess.h"
 #include "common/text.h"
 
 static bool is_program(const char *path)
@@ -50,6 +51,17 @@ int pt_check_command(const char *name, struct pt_error *error)
     if (strchr(name, '/'))
         return pt_refuse(error, "'%s' is not an executable file; check its path and mode", name);
     return pt_refuse(error, "there is no program '%s' on PATH; give its path", name);
+}
+
+bool pt_srun_has_plugin(void)
+{
+    struct pt_subprocess srun = {.argv = (const char *[]){"srun", "--help", NULL}};
+    struct pt_subprocess_result help;
+    struct pt_error met_again; /* by the srun that follows */
+    bool found =
+        !pt_subprocess_run(&srun, &help, &met_again) && strstr(help.output, "--parallel-layout");
+    free(help.output);
+    return found;
 }
 
 int pt_exec(char *const *command, struct pt_error *error)

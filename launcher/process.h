@@ -17,6 +17,9 @@ bool pt_find_program(const char *name, const char *more, char path[PATH_MAX]);
 /* Refuses a command that exec would not find, before anything is started for it. */
 int pt_check_command(const char *name, struct pt_error *error);
 
+/* Whether the srun on PATH has our options. */
+bool pt_srun_has_plugin(void);
+
 /* Becomes the command. Returns only on failure. */
 int pt_exec(char *const *command, struct pt_error *error);
 

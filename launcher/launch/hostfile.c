@@ -80,16 +80,6 @@ static int check_request(const struct hostfile_request *request, struct pt_error
     return pt_check_command("srun", error);
 }
 
-static int find_plugin(struct hostfile_request *request, struct pt_error *error)
-{
-    struct pt_subprocess srun = {.argv = (const char *[]){"srun", "--help", NULL}};
-    struct pt_subprocess_result help;
-    int status = pt_subprocess_run(&srun, &help, error);
-    request->has_plugin = !status && strstr(help.output, "--parallel-layout");
-    free(help.output);
-    return status;
-}
-
 /* `argv` has room for OWN_WORDS and the user's, and is all NULL. */
 static void write_command(const struct hostfile_request *request, const struct arrangement *given,
                           const char **argv)
@@ -242,9 +232,9 @@ int pt_command_hostfile(int argc, char **argv, struct pt_error *error)
 
     /* It may well name the file that our output is about to fill. */
     unsetenv("SLURM_HOSTFILE");
-    if (check_request(&request, error) || pt_own_path(request.self, error) ||
-        find_plugin(&request, error))
+    if (check_request(&request, error) || pt_own_path(request.self, error))
         return -1;
+    request.has_plugin = pt_srun_has_plugin();
     struct order order = {0};
     int result = settle(&request, &order, error);
     for (int rank = 0; !result && rank < order.tasks; rank++)

@@ -376,9 +376,22 @@ static int check_alone(struct pt_spec spec, struct pt_error *error)
                             "start it under srun or mpirun");
 }
 
+/* Apart from the placement, which the site's defaults may refuse for one task a node. */
+static int describe_hosts(const struct launch *launch, struct pt_error *error)
+{
+    struct pt_step step;
+    int status = pt_step_assemble(&launch->spec, &launch->census, &step, error);
+    if (!status)
+        pt_step_print_hosts(&step, stdout);
+    pt_step_free(&step);
+    return status;
+}
+
 static int decide(struct launch *launch, struct pt_error *error)
 {
     const struct pt_exchange *exchange = launch->exchange;
+    if (exchange->task == 0 && getenv(PT_DESCRIBE_VARIABLE) && describe_hosts(launch, error))
+        return -1;
     launch->spec.other_program = !find_worker(launch->request->command);
     if ((exchange->tasks == 1 && check_alone(launch->spec, error)) ||
         pt_step_place(&launch->spec, &launch->census, &launch->step, error))

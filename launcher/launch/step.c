@@ -268,3 +268,47 @@ void pt_step_free(struct pt_step *step)
     free(step->hosts);
     free(step->nodes);
 }
+
+#define HOST_MARK "pentad-host"
+
+static void print_hex(const unsigned char *bytes, size_t size, FILE *out)
+{
+    fputc(' ', out);
+    for (size_t i = 0; i < size; i++)
+        fprintf(out, "%02x", bytes[i]);
+}
+
+void pt_step_print_hosts(const struct pt_step *step, FILE *out)
+{
+    unsigned char record[PT_HARDWARE_RECORD_SIZE];
+    for (const struct pt_host *host = step->hosts; host < step->hosts + step->host_count; host++) {
+        fputs(HOST_MARK, out);
+        print_hex(record, pt_hardware_encode(host->node, record), out);
+        print_hex(record, pt_host_encode(host, record), out);
+        fputc('\n', out);
+    }
+    fflush(out);
+}
+
+/* In place. Returns the number of bytes. */
+static size_t read_hex(char *text)
+{
+    size_t size = strspn(text, "0123456789abcdef") / 2;
+    for (size_t i = 0; i < size; i++)
+        text[i] = (char)strtol((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return size;
+}
+
+bool pt_step_read_host(char *line, struct pt_host *host, struct pt_node *node)
+{
+    if (strncmp(line, HOST_MARK " ", sizeof HOST_MARK) != 0)
+        return false;
+    char *rest = line + sizeof HOST_MARK, *hardware = strsep(&rest, " ");
+    struct pt_error damaged;
+    if (!rest || pt_hardware_decode(hardware, read_hex(hardware), node, &damaged))
+        return false;
+    if (!pt_host_decode(rest, read_hex(rest), host, node, &damaged))
+        return true;
+    pt_node_free(node);
+    return false;
+}

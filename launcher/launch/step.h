@@ -2,6 +2,8 @@
 #ifndef PENTAD_LAUNCHER_LAUNCH_STEP_H
 #define PENTAD_LAUNCHER_LAUNCH_STEP_H
 
+#include <stdio.h>
+
 #include "launcher/launch/node_records.h"
 #include "launcher/process.h"
 #include "topology/placement/placement.h"
@@ -47,6 +49,14 @@ int pt_step_rank(const struct pt_step *step, int task);
 void pt_step_cpus(const struct pt_step *step, int task, struct pt_cpuset *cpus);
 
 void pt_step_free(struct pt_step *step);
+
+/* With this variable, task 0 prints a line for each host, for `pentad supervise` to read back. */
+#define PT_DESCRIBE_VARIABLE "SLURM_PENTAD_DESCRIBE"
+
+void pt_step_print_hosts(const struct pt_step *step, FILE *out);
+
+/* False for any other line; otherwise the caller frees `node`. It writes over the line. */
+bool pt_step_read_host(char *line, struct pt_host *host, struct pt_node *node);
 
 /* What a placed task starts with: its variables and its CPUs, as a reply of common/handoff.h. */
 

@@ -15,6 +15,7 @@ EXTRA_DIST += \
 	tests/bench/moe.py \
 	tests/bench/qwen2.5-1.5b.json \
 	tests/bench/qwen3-30b-a3b-layer.json \
+	tests/bench/restart-time.sh \
 	tests/bench/sdpa.py \
 	tests/bench/smollm2-135m.json \
 	tests/bench/tokenize-rate.py \

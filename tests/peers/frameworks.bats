@@ -57,6 +57,21 @@ END
     train jax dp=4,stack=jax
 }
 
+@test "pentad supervise restarts PyTorch without the node of a killed rank, to the same weights" {
+    in_sandbox <<'END'
+job() {
+    salloc -Q -N3 --ntasks-per-node=1 pentad supervise --spares 1 --record "$1.jsonl" --progress "$1.pt" \
+        -- srun --parallel-layout=dp=2 "$PYTHON_BIN/python" "$PEERS/resume.py" "$1.pt" "${@:2}"
+}
+job whole >whole.out
+job broken 5 >broken.out
+END
+    ((status == 0))
+    [[ $(<whole.out) == 'from 0, weight '* && $(<broken.out) == "$(sed 's/from 0/from 5/' whole.out)" ]]
+    jq -es 'map(.cause // empty) == ["blamed rank", "done"] and .[1].blamed == "n3"
+        and .[2].spares == null and .[2].job == .[0].job' broken.jsonl
+}
+
 @test "an MPI program with pentad hostfile" {
     need_pmix
     need_mpi_program

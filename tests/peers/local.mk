@@ -23,6 +23,7 @@ EXTRA_DIST += \
 	tests/peers/random_configs.py \
 	tests/peers/read_events.py \
 	tests/peers/requirements.txt \
+	tests/peers/resume.py \
 	tests/peers/train.py \
 	tests/peers/transformers.bats
 

@@ -1,7 +1,6 @@
 # Link with common/rendezvous/libstore.la and common/libbase.la.
 noinst_LTLIBRARIES += worker/data/libdata.la
 worker_data_libdata_la_SOURCES = \
-	common/disk.c common/disk.h \
 	worker/data/bare_tokens.c \
 	worker/data/chain.c worker/data/chain.h \
 	worker/data/conversations.c worker/data/conversations.h \
@@ -15,7 +14,7 @@ worker_data_libdata_la_SOURCES = \
 	worker/data/tokens.c worker/data/tokens.h \
 	worker/data/vocabulary.c
 worker_data_libdata_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
-worker_data_libdata_la_LIBADD = $(JANSSON_LIBS) $(XXHASH_LIBS)
+worker_data_libdata_la_LIBADD = common/libdisk.la $(JANSSON_LIBS) $(XXHASH_LIBS)
 
 tokenizedir = $(pkgdatadir)/pentad_tokenize
 dist_tokenize_DATA = \

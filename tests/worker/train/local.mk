@@ -19,6 +19,7 @@ TESTS += tests/worker/train/predictions.bats
 LONG_TESTS += tests/worker/train/signals-run.bats
 if HAVE_SLURM
 LONG_TESTS += tests/worker/train/requeue.bats tests/worker/train/signals-srun.bats
+LONG_TESTS += tests/worker/train/supervise.bats
 TIMED_TESTS += tests/worker/train/time-limit.bats
 if HAVE_GPUSIM
 LONG_TESTS += tests/worker/train/gpu.bats
@@ -39,5 +40,6 @@ EXTRA_DIST += \
 	tests/worker/train/signals.bash \
 	tests/worker/train/signals.bats \
 	tests/worker/train/stop.bats \
+	tests/worker/train/supervise.bats \
 	tests/worker/train/time-limit.bats \
 	tests/worker/train/worker.bats

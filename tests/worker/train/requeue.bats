@@ -31,7 +31,7 @@ END
 printf '#!/bin/bash\necho $PPID $$ >"pids-$SLURMD_NODENAME"; exec %q "$@"\n' \
     "$(command -v pentad-train)" >pentad-train
 chmod +x pentad-train
-job=$(PATH=$PWD:$PATH submit c 4 "$LONG_RUN" c "$@" --steps 1000000 --checkpoint-every 5)
+job=$(PATH=$PWD:$PATH submit c 4 --no-kill=off "$LONG_RUN" c "$@" --steps 1000000 --checkpoint-every 5)
 await compgen -G 'c/step-*'
 kill -KILL $(<"${SLURM_CONF%/*}/n/n3/slurmd.pid") $(<pids-n3)
 # As the controller would after SlurmdTimeout.
@@ -51,7 +51,7 @@ END
     cat >bin/pentad-train <<'END'
 #!/bin/bash
 echo "$SLURMD_NODENAME" >>starts
-echo "pentad-train: it broke; resubmit with --exclude=$SLURMD_NODENAME" >&2
+echo '{"event": "failure", "nodes": "'"$SLURMD_NODENAME"'"}' >>"$SLURM_PENTAD_RECORD"
 exit 1
 END
     chmod +x bin/pentad-train

@@ -18,7 +18,7 @@ limit=$(submit limit 1 --time=1 "$LONG_RUN" limit "$@" --metrics limit.jsonl)
 signal=$(submit signal 1 --time=60 --signal=USR1@540 "$LONG_RUN" signal "$@" \
     --metrics signal.jsonl --stop-before 1)
 hung=$(PATH=$PWD/bin:$PATH submit hung 1 "$LONG_RUN" hung)
-await test -s signal.jsonl -a -e "hung/retries-$hung"
+await test -s signal.jsonl -a -s "hung/record-$hung.jsonl"
 # Both take effect when the controller next looks at the limits, which it does every 30 s.
 scontrol update JobId="$signal" TimeLimit=9
 scontrol update JobId="$hung" EndTime=now+2
