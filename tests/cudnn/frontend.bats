@@ -16,6 +16,20 @@ setup() {
     done
 }
 
+@test "so are CUTLASS's, which serve sm_90 and sm_100 from CUDA 12.3 on" {
+    source "$PENTAD_SRCDIR/build-aux/cutlass.sh"
+    for release in 12.2 13.0; do
+        printf '#!/bin/sh\necho "Cuda compilation tools, release %s, V"\n' "$release" >"nvcc-$release"
+        chmod +x "nvcc-$release"
+    done
+    wants_cutlass NVCC=./nvcc-13.0
+    wants_cutlass NVCC=./nvcc-13.0 --with-cuda-arch=80 --with-cuda-arch=80,sm_100
+    for option in NVCC=./nvcc-12.2 NVCC=false --with-cuda-arch=80,120 --without-cutlass --with-cutlass=/x; do
+        run wants_cutlass NVCC=./nvcc-13.0 "$option"
+        [[ $status == 1 ]]
+    done
+}
+
 @test "a wheel with another checksum is refused, and leaves nothing behind" {
     python3 -c 'import ensurepip' || skip "Python has no venv"
     # shellcheck disable=SC2317 # fetch_cudnn_frontend calls it

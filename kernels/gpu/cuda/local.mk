@@ -66,7 +66,8 @@ kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \
 	kernels/gpu/vector.cuh
 kernels_gpu_cuda_pentad_backend_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 # The C++ library's templates ignore -fvisibility.
-kernels_gpu_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS) -Wl,--exclude-libs,libgraph.a
+kernels_gpu_cuda_pentad_backend_cuda_la_LDFLAGS = $(MODULE_LINK_FLAGS) \
+	-export-symbols-regex '^pentad_backend$$'
 kernels_gpu_cuda_pentad_backend_cuda_la_LIBADD = kernels/gpu/cuda/libgraph.la common/libbase.la \
 	$(CUDNN_LIBS) $(CUTLASS_LIBS) $(CUDA_LIBS)
 if HAVE_CUTLASS_SM90

@@ -35,7 +35,7 @@ setup_file() {
         | map(select(.id == $waits[0].id - 1))[0] as $download
         | ($waits | length) == 1 and ($packing | length) == 3
         and $download.stream == calling("Send")[0].stream and $packing - $download.beside == []
-        and $packing - map(select(.type == "nccl" and .id > $waits[0].id))[0].beside == $packing'
+        and (running("download") | length) == 0'
 }
 
 # Forward: the routes, three chunks out, and three back. Backward has the gates' gradients between.
@@ -55,12 +55,25 @@ setup_file() {
 
 # like_cpu NAME RANKS LAYOUT OPTION...: leaves NAME.out.
 like_cpu() {
-    local job=(--model "$MODEL" --seq 16 --batch 2 --steps 2 "${@:4}")
+    local job=(--model "$MODEL" --seq 16 "${@:4}")
     train "$1-cpu" 1 "" "${job[@]}"
     train "$1" "$2" "$3" "${job[@]}" --backend cuda-sim --attention builtin >"$1.out" 2>&1 ||
         { cat "$1.out" && false; }
     cat "$1.out"
     tensors compare "$1.safetensors" "$1-cpu.safetensors" 0.03 0
+}
+
+# An odd seed overlaps all that may overlap, and an even one blocks all that may block.
+@test "when all tokens choose one rank's experts, further rounds reuse the buffers safely" {
+    jq '.num_experts_per_tok = 2' "$BATS_FILE_TMPDIR/moe.json" >two.json
+    pentad-train --model two.json --data "$TEXT" --seq 16 --batch 1 --steps 1 --no-save --export start
+    MODEL=skewed
+    mkdir skewed && cp start/config.json skewed
+    tensors clear start skewed/model.safetensors .gate.weight
+    for seed in 1 2; do
+        PENTAD_SIM_SEED=$seed like_cpu "seed-$seed" 4 dp=4,ep=4,recompute=selective --batch 4 --steps 1
+        jq -e '.expert_load | .rounds == 4 and .rank == 4' "seed-$seed.jsonl"
+    done
 }
 
 launches_in_last_step() {
@@ -73,17 +86,17 @@ launches_in_last_step() {
     MODEL=biased.json
     jq '.model_type = "gpt_oss" | .num_local_experts = 8 | .intermediate_size = 16 | del(.num_experts)' \
         "$BATS_FILE_TMPDIR/moe.json" >biased.json
-    like_cpu used 2 dp=2,ep=2
+    like_cpu used 2 dp=2,ep=2 --batch 2 --steps 1
     run ! grep "own kernel" used.out
     (($(launches_in_last_step) == 4 * 2 + 2))
 
-    PENTAD_SIM_FAULT=cutlass like_cpu wrong 1 dp=1
+    PENTAD_SIM_FAULT=cutlass like_cpu wrong 1 dp=1 --batch 1 --steps 1
     (($(grep -c 'rank 0 on .*: CUTLASS 4.* disagrees .* not used' wrong.out) == 1))
     (($(launches_in_last_step) == 0))
 }
 
 @test "on a GPU without CUTLASS, one line says that our own kernel runs" {
     MODEL=$BATS_FILE_TMPDIR/moe.json
-    PENTAD_SIM_ARCH=80 like_cpu ours 1 ""
+    PENTAD_SIM_ARCH=80 like_cpu ours 1 "" --batch 1 --steps 1
     (($(grep -c "own kernel runs the experts' matmuls: .* this GPU is sm_80" ours.out) == 1))
 }

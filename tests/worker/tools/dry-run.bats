@@ -164,3 +164,16 @@ idle_time() {
         refused 2 "${option%=*} would change nothing" "${dry[@]}" "$option"
     done
 }
+
+# Qwen3-30B-A3B's layers. On average 5.3 of the 8 ranks have one of a token's 8 experts.
+@test "experts hide their exchanges, send a token to a rank once, and wait only with ep > 1" {
+    jq '.num_hidden_layers = 4 | .vocab_size = 1024' \
+        "$PENTAD_SRCDIR/tests/bench/qwen3-30b-a3b-layer.json" >qwen.json
+    dry_run qwen.json dp=8,ep=8,recompute=selective,seq=4096,batch=16 --timeline timeline.json
+    holds '.stages[0] | .host_synchronizations == 2 * 4 + 1
+        and (.sent_bytes.ep / (2 * 4 * 4 * 4096 * 4096) / (7 / 8) - 5.3 | fabs) < 0.1'
+    holds 'def total($name): [.traceEvents[] | select(.name == $name).dur] | add;
+        total("wait for expert") < 0.15 * total("exchange")' timeline.json
+    dry_run qwen.json dp=8,seq=4096,batch=16
+    holds '.stages[0].host_synchronizations == 1'
+}

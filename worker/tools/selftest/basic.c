@@ -36,8 +36,24 @@ static void fill(struct pt_case *t)
     PT_CALL(t, fill, out, value);
 }
 
+enum { TABLE = 64 };
+
+static void copy_table(struct pt_case *t)
+{
+    int64_t rows = matrices[t->shape].rows;
+    PT_CALL(
+        t, copy,
+        PT_OPERAND(t, PT_WRITTEN, "out", rows, 3, .type = PT_INT32, .dense = true, .packed = true),
+        PT_OPERAND(t, PT_READ, "x", rows, 3, .type = PT_INT32, .dense = true, .packed = true,
+                   .spread = 1000));
+}
+
 static void copy(struct pt_case *t)
 {
+    if (t->mode == TABLE) {
+        copy_table(t);
+        return;
+    }
     int64_t rows = matrices[t->shape].rows, cols = pt_case_width(t, matrices[t->shape].cols);
     struct pt_tensor out = PT_OPERAND(t, PT_WRITTEN, "out", rows, cols,
                                       .type = fp32_if(t->mode & FP32_OUT), .tolerance.exact = true);
@@ -193,6 +209,7 @@ const struct pt_suite pt_copy_suite = {copy, PT_COUNT(matrices), .large_shapes =
                                        .modes = {{"compute type", 0},
                                                  {"to fp32", FP32_OUT},
                                                  {"from fp32", FP32_IN},
+                                                 {"int32", TABLE},
                                                  {"fp32", FP32_IN | FP32_OUT}}};
 const struct pt_suite pt_add_suite = {add, PT_COUNT(matrices), .large_shapes = 1,
                                       .modes = {{"plain", 0},
