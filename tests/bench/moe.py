@@ -34,9 +34,10 @@ def layer(x: Tensor, router: Tensor, gate_up: Tensor, down: Tensor, k: int) -> T
 
 def time_pytorch(shape: dict[str, int], device: torch.device) -> float:
     """Forward and backward. The gradients add up over the calls, as over micro-batches."""
+    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
 
     def operand(*sizes: int, spread: float = 1) -> Tensor:
-        return (spread * torch.randn(sizes, dtype=torch.bfloat16, device=device)).requires_grad_()
+        return (spread * torch.randn(sizes, dtype=dtype, device=device)).requires_grad_()
 
     rows, experts, hidden, width = (shape[name] for name in ("rows", "experts", "hidden", "width"))
     x, dy = operand(rows, hidden), operand(rows, hidden).detach()
