@@ -1,5 +1,5 @@
 # Experts on the simulator: what their transfers run under, where the host waits, and CUTLASS.
-# shellcheck disable=SC2016,SC2030,SC2031 # the variables are jq's; each test sets its own
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153 # the variables are jq's; each test sets its own
 
 load ../training
 load trace

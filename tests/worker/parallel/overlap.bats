@@ -1,6 +1,6 @@
 # What the cuda backend's streams and events let run at the same time, from the simulator's trace.
 # Each claim is also put to a mutant that breaks it and still trains.
-# shellcheck disable=SC2016 # the variables are jq's
+# shellcheck disable=SC2016,SC2034 # the variables are jq's, or trace.bash's
 
 load ../training
 load trace

@@ -166,6 +166,7 @@ idle_time() {
 }
 
 # Qwen3-30B-A3B's layers. On average 5.3 of the 8 ranks have one of a token's 8 experts.
+# shellcheck disable=SC2016 # the variable is jq's
 @test "experts hide their exchanges, send a token to a rank once, and wait only with ep > 1" {
     jq '.num_hidden_layers = 4 | .vocab_size = 1024' \
         "$PENTAD_SRCDIR/tests/bench/qwen3-30b-a3b-layer.json" >qwen.json

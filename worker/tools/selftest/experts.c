@@ -41,7 +41,7 @@ static float logit_bias(const struct pt_case *t, int64_t row, int64_t col, float
 static float padding(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)t, (void)row, (void)draw;
-    return col % 16 >= 2 && col % 16 < 13;
+    return (float)(col % 16 >= 2 && col % 16 < 13);
 }
 
 static bool different_experts(const struct pt_case *t, const union pt_word *choices)
