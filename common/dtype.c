@@ -47,6 +47,7 @@ void pt_dtype_widen(enum pt_dtype type, void *data, int64_t count)
         }
         break;
     case PT_FP32:
+    case PT_INT16:
     case PT_INT32:
     case PT_NO_DTYPE:
         break;
@@ -65,6 +66,7 @@ void pt_dtype_narrow(enum pt_dtype type, void *data, int64_t count)
         }
         break;
     case PT_FP32:
+    case PT_INT16:
     case PT_INT32:
     case PT_NO_DTYPE:
         break;

@@ -19,6 +19,7 @@ extern "C" {
     X(PT_NO_DTYPE, "none", "", "", 0, false) /* not given, or of a tensor that is left out */      \
     X(PT_FP32, "fp32", "float32", "F32", 32, true)                                                 \
     X(PT_BF16, "bf16", "bfloat16", "BF16", 16, true)                                               \
+    X(PT_INT16, "int16", "int16", "I16", 16, false) /* only a compact master's remainders */       \
     X(PT_INT32, "int32", "int32", "I32", 32, false)
 
 #define PT_DTYPE_CONSTANT(constant, ...) constant,
@@ -52,7 +53,7 @@ float pt_bf16_to_float(uint16_t bits);
 
 /*
  * In place, between `count` elements of `type` and as many 32-bit words: fp32 for a floating type,
- * and int32 for an integer one. `data` has room for the words.
+ * and int32 as it is. `data` has room for the words. Remainders, of int16, never reach the host.
  */
 void pt_dtype_widen(enum pt_dtype type, void *data, int64_t count);
 void pt_dtype_narrow(enum pt_dtype type, void *data, int64_t count);

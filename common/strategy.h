@@ -24,8 +24,18 @@ enum { PT_MAX_LORA_RANK = 1024 };
 const char *pt_recompute_name(enum pt_recompute recompute);
 const char *pt_schedule_name(enum pt_schedule_kind schedule);
 
-/* The inverses, in any letter case. 0 for any other text. */
+struct pt_recompute_text {
+    char text[16];
+};
+
+/* Likewise, or "full:N" if so many layers are recomputed in full. */
+struct pt_recompute_text pt_recompute_text(enum pt_recompute recompute, int full_layers);
+
+/* The inverses of the names, in any letter case. 0 for any other text. */
 enum pt_recompute pt_recompute_parse(const char *text);
 enum pt_schedule_kind pt_schedule_parse(const char *text);
+
+/* How many of `replicas` ZeRO cuts across: their largest divisor up to `most`, or all for 0. */
+int pt_shard_count(int replicas, int most);
 
 #endif

@@ -55,6 +55,11 @@ struct pt_membership {
     int size;         /* at least 2 */
     int index;        /* the caller's */
     enum pt_usage usage;
+    /*
+     * Optional: an idle group, all of whose members now join one of several disjoint groups with
+     * this as their parent. A backend may split it, which is quicker than meeting anew.
+     */
+    struct pt_communicator *parent;
 };
 
 struct pt_message {

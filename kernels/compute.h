@@ -488,8 +488,21 @@ struct pt_combine_backward {
 };
 
 /*
+ * Where a run of elements lies in an unsharded tensor. With j = skipped + i, element i has the
+ * index first + j / stride * pitch + j % stride. Unless the two are equal, `stride` is a multiple
+ * of the alignment, as `skipped` always is.
+ */
+struct pt_indices {
+    int64_t first, skipped, stride, pitch;
+};
+
+/*
  * AdamW as in PyTorch, on gradient * min(1, clip / (sqrt(sum_squares) + 1e-6)). Does nothing if
  * sum_squares or loss is not finite. Both stay on the device so that the host need not wait.
+ *
+ * In a compact state, the moments are bf16 on every backend. They are used as computed, and stored
+ * with stochastic rounding, whose bits are a function of `key` and the element's index: see
+ * kernels/compact.h. Weights that are bf16 then have no master, but are the high half of one.
  */
 struct pt_adamw {
     struct pt_tensor weights; /* [1, n]: receives the rounded master; may be the master itself */
@@ -498,6 +511,20 @@ struct pt_adamw {
     float clip;                                             /* 0: no clipping */
     float lr, beta1, beta2, epsilon, weight_decay;
     float correction1, correction2; /* 1 - beta^step */
+    struct pt_tensor remainder;     /* [1, n], int16: in the master's place, as `low` below */
+    uint64_t key;
+    struct pt_indices indices;
+};
+
+/*
+ * Between fp32 and a compact state. `high` is the nearest bf16, with ties away from zero, and `low`
+ * what its bits then lack, so that the two together are exact.
+ */
+struct pt_pack_state {
+    struct pt_tensor wide; /* [1, n], fp32 */
+    struct pt_tensor high; /* [1, n], bf16 on every backend */
+    struct pt_tensor low;  /* [1, n], int16, optional */
+    bool unpack;           /* to `wide`, and not from it */
 };
 
 /* pt_NAME_fn is the type of the operation NAME. */

@@ -11,8 +11,10 @@
 
 #define PT_NARROW_INLINE PT_DROPOUT_INLINE
 
-#ifdef __CUDACC__
+#if defined(__CUDA_ARCH__)
 #define PT_UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define PT_UNROLLED /* nvcc and its host compiler have no such pragma in common */
 #else
 #define PT_UNROLLED _Pragma("GCC unroll 16")
 #endif

@@ -52,6 +52,7 @@
     X(combine, dispatch, "combine", "rows", "cols", "k")                                           \
     X(combine_backward, combine_backward, "combine_backward", "rows", "cols", "k")                 \
     X(balance_experts, balance_experts, "balance_experts", "experts")                              \
+    X(pack_state, pack_state, "pack_state", "count")                                               \
     X(adamw, adamw, "adamw", "count")
 
 #endif

@@ -12,17 +12,24 @@ static void add(int64_t *sum, int64_t bytes, int64_t repeats)
 /* In one gather or scatter of a bucket. */
 static int64_t others_parts(const struct pt_bucket *bucket, enum pt_dtype type)
 {
-    return bucket->extent.count / bucket->replicas * (bucket->replicas - 1) * pt_dtype_size(type);
+    return bucket->extent.count / bucket->shards * (bucket->shards - 1) * pt_dtype_size(type);
+}
+
+/* In the all-reduce of a bucket's gradient, or of a shard of it, among its whole copies. */
+static int64_t between_copies(const struct pt_bucket *bucket)
+{
+    int copies = bucket->replicas / bucket->shards;
+    return 2 * bucket->state.count / copies * (copies - 1) * pt_dtype_size(PT_FP32);
 }
 
 /* What every micro-batch sends in this action. */
 static void add_modules(const struct pt_shard *shard, const struct pt_parameters *parameters,
                         const struct pt_action *action, int64_t *sent)
 {
-    struct pt_passes passes = pt_action_passes(shard, action);
     struct pt_unit_range visit = pt_action_units(shard, action, false);
     for (int i = visit.first; i != visit.last + visit.step; i += visit.step) {
         const struct pt_unit_spec *unit = &parameters->units[i].spec;
+        struct pt_passes passes = pt_action_passes(shard, action, i);
         for (int j = 0; j < unit->module_count; j++) {
             int64_t own[PT_DIMENSION_COUNT] = {0};
             pt_modules[unit->modules[j]]->bytes_sent(shard, &shard->job.model.specs[unit->spec],
@@ -73,6 +80,7 @@ void pt_bytes_sent(const struct pt_shard *shard, const struct pt_parameters *par
         const struct pt_bucket *bucket = &parameters->buckets[i];
         if (bucket->update == PT_FROZEN)
             continue;
+        add(&sent[PT_DP], between_copies(bucket), 1);
         bool all_reduced = !pt_bucket_is_cut(bucket, bucket->state);
         if (!pt_bucket_is_cut(bucket, bucket->gradients))
             add(&sent[PT_DP], others_parts(bucket, PT_FP32), 1 + all_reduced);

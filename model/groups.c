@@ -46,9 +46,13 @@ int pt_replica_group_number(const struct pt_workload *job, enum pt_replica_group
 static void plan_replicas(const struct pt_workload *job, int stage, enum pt_replica_group group,
                           struct pt_group_plan *groups)
 {
-    if (pt_replica_group_number(job, group, &(struct pt_degrees){.pp = stage}) >= 0)
-        groups[PT_MESH_REPLICAS + group] =
-            (struct pt_group_plan){pt_replica_group_size(job, group), PT_USAGE_OVERLAPPED};
+    if (pt_replica_group_number(job, group, &(struct pt_degrees){.pp = stage}) < 0)
+        return;
+    int replicas = pt_replica_group_size(job, group), shards = pt_shard_count(replicas, job->shard);
+    groups[PT_MESH_REPLICAS + group] = (struct pt_group_plan){shards, PT_USAGE_OVERLAPPED};
+    if (shards < replicas)
+        groups[PT_MESH_COPIES + group] =
+            (struct pt_group_plan){replicas / shards, PT_USAGE_OVERLAPPED};
 }
 
 void pt_plan_groups(const struct pt_workload *job, int stage,

@@ -32,8 +32,11 @@ enum pt_mesh_group {
     PT_MESH_PIPELINE,
     PT_MESH_EXPERT,
     PT_MESH_SEQUENCE, /* the tp * cp ranks that share sequences, for the experts' balance loss */
-    PT_MESH_REPLICAS, /* plus a pt_replica_group */
-    PT_MESH_GROUPS = PT_MESH_REPLICAS + PT_REPLICA_COUNT,
+    /* These two plus a pt_replica_group: a run of its members that ZeRO cuts across, */
+    PT_MESH_REPLICAS,
+    /* and those at the same place in each run, if shard=N leaves several. */
+    PT_MESH_COPIES = PT_MESH_REPLICAS + PT_REPLICA_COUNT,
+    PT_MESH_GROUPS = PT_MESH_COPIES + PT_REPLICA_COUNT,
 };
 
 struct pt_group_plan {

@@ -74,7 +74,7 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
         [PT_OUTPUT] = {{PT_SAVED, job->dtype, own, hidden}, layers - 1, schedule->in_flight},
         [PT_D_OUTPUT] = {{PT_DEFERRED, job->dtype, own, hidden}, layers - 1, schedule->kept},
         [PT_MIDDLE] = {{PT_SAVED, job->dtype, own, hidden},
-                       layers,
+                       pt_saving_place(job, layers - 1) + 1,
                        copies_of(PT_SAVED, shard, schedule)},
         [PT_D_MIDDLE] = {{PT_DEFERRED, job->dtype, own, hidden}, layers, schedule->kept},
         [PT_BOUNDARY] = {{PT_SAVED, job->dtype, own, hidden}, 1, schedule->boundaries},
@@ -98,7 +98,7 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
     }
 }
 
-/* For each type of module, the most that any of the stage's chunks has. */
+/* For each type of module, the most places that any of the stage's chunks needs. */
 static void count_modules(const struct pt_shard *shard, int most[PT_MODULE_TYPES])
 {
     most[PT_EMBEDDING] = shard->first_stage;
@@ -108,9 +108,11 @@ static void count_modules(const struct pt_shard *shard, int most[PT_MODULE_TYPES
         int counts[PT_MODULE_TYPES] = {0};
         for (int layer = span.first; layer < span.first + span.count; layer++) {
             struct pt_unit_spec unit = pt_model_unit(&shard->job.model, layer);
-            for (int i = 0; i < unit.module_count; i++)
-                most[unit.modules[i]] =
-                    (int)pt_max(most[unit.modules[i]], ++counts[unit.modules[i]]);
+            for (int i = 0; i < unit.module_count; i++) {
+                enum pt_module_type type = unit.modules[i];
+                most[type] = (int)pt_max(most[type], counts[type] + 1);
+                counts[type] += layer - span.first >= shard->job.full_layers;
+            }
         }
     }
 }
@@ -154,15 +156,13 @@ void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
                     const struct pt_parameters *parameters, const struct pt_schedule *schedule)
 {
     int64_t element = pt_dtype_size(shard->job.dtype), fp32 = pt_dtype_size(PT_FP32);
-    /* Two moments, and master weights unless the weights are fp32 themselves. */
-    int64_t states = shard->job.dtype == PT_FP32 ? 2 : 3;
     *plan = (struct pt_memory_plan){
         .weights =
             (parameters->weight_size + PT_ZERO_BUFFERS * parameters->weight_buffer) * element +
             parameters->balanced_size * fp32,
         .gradients =
             (parameters->gradient_size + PT_ZERO_BUFFERS * parameters->gradient_buffer) * fp32,
-        .optimizer = parameters->state_size * fp32 * states,
+        .optimizer = parameters->state_size * pt_state_bytes(shard->job.dtype, shard->job.compact),
     };
     struct pt_narrow_plan narrow = pt_narrow_plan_of(shard, parameters);
     plan->weights += narrow.weights;

@@ -81,8 +81,26 @@ void pt_memory_plan(struct pt_memory_plan *plan, const struct pt_shard *shard,
                     const struct pt_parameters *parameters, const struct pt_schedule *schedule);
 
 /*
+ * The optimizer's bytes for each parameter: two moments, and a master weight unless the weights are
+ * fp32 themselves. A compact state has half of each.
+ */
+static inline int pt_state_bytes(enum pt_dtype weights, bool compact)
+{
+    return (weights == PT_FP32 ? 2 : 3) * (compact ? 2 : 4);
+}
+
+/*
+ * Where a chunk's layer number `layer` saves its activations. Those of job->full_layers borrow the
+ * place of the first layer after them, which fills it later, and is done with it earlier.
+ */
+static inline int pt_saving_place(const struct pt_workload *job, int layer)
+{
+    return layer > job->full_layers ? layer - job->full_layers : 0;
+}
+
+/*
  * The buffer's place in the arena during an action. `layer` counts the chunk's earlier layers that
- * have this buffer; or, for a constant, is the index of the layer's spec.
+ * keep this buffer; or, for a constant, is the index of the layer's spec.
  */
 static inline int64_t pt_buffer_offset(const struct pt_buffer_plan *plan,
                                        const struct pt_action *action, int layer)

@@ -162,7 +162,7 @@ static void append_adapters(struct pt_parameters *all, const struct pt_shard *sh
 
 static struct pt_extent store(int64_t *array_size, const struct pt_bucket *bucket, bool cut)
 {
-    struct pt_extent stored = {*array_size, bucket->extent.count / (cut ? bucket->replicas : 1)};
+    struct pt_extent stored = {*array_size, bucket->extent.count / (cut ? bucket->shards : 1)};
     *array_size += stored.count;
     return stored;
 }
@@ -207,6 +207,7 @@ static struct pt_bucket fill_bucket(struct pt_parameters *all, const struct pt_s
     if (bucket.fp32)
         bucket.group = pt_replica_group_of(&shard->job, &(struct pt_parameter_spec){0}, false);
     bucket.replicas = pt_replica_group_size(&shard->job, bucket.group);
+    bucket.shards = pt_shard_count(bucket.replicas, shard->job.shard);
     if (number > BALANCING_BUCKET) {
         append_adapters(all, shard, unit, slots, bucket.group);
         bucket.decay_end = all->size;
@@ -319,10 +320,16 @@ void pt_parameters_free(struct pt_parameters *parameters)
     free(parameters->adapters);
 }
 
+struct pt_extent pt_bucket_shard(const struct pt_bucket *bucket, int member)
+{
+    int64_t count = bucket->extent.count / bucket->shards;
+    return (struct pt_extent){bucket->extent.first + member % bucket->shards * count, count};
+}
+
 struct pt_extent pt_bucket_part(const struct pt_bucket *bucket, int member)
 {
-    int64_t count = bucket->extent.count / bucket->replicas;
-    return (struct pt_extent){bucket->extent.first + member * count, count};
+    int64_t count = bucket->extent.count / bucket->replicas, copy = member / bucket->shards;
+    return (struct pt_extent){pt_bucket_shard(bucket, member).first + copy * count, count};
 }
 
 int pt_gathered_claim(struct pt_gathered *gathered, const struct pt_parameters *parameters,

@@ -3,13 +3,16 @@
  * gradient norm and optimizer sharding all derive from it, so they cannot disagree.
  *
  * A rank's parameters are one flat array, cut into units (the embedding, each layer, the head),
- * and each unit into buckets. All ranks of a replica group hold the same bucket, and each
- * owns one equal part of it. Segments say which piece of which canonical tensor lies where; what
- * no segment covers is padding, which is zero and has a zero gradient.
+ * and each unit into buckets. All ranks of a replica group hold the same bucket. Segments say which
+ * piece of which canonical tensor lies where; what no segment covers is padding, which is zero and
+ * has a zero gradient.
  *
- * The flat array is only a numbering. A rank stores either all of a bucket or the part that it
- * owns: ZeRO stages 1, 2 and 3 cut the optimizer's state, the gradients and the weights in turn.
- * What is cut is whole only while its unit runs, in one of PT_ZERO_BUFFERS that units share.
+ * The flat array is only a numbering. A rank stores either all of a bucket or one shard of it: ZeRO
+ * stages 1, 2 and 3 cut the optimizer's state, the gradients and the weights in turn. What is cut
+ * is whole only while its unit runs, in one of PT_ZERO_BUFFERS that units share.
+ *
+ * Each member owns one equal part of the bucket, for the gradient norm and checkpoints. That is its
+ * shard, unless shard=N leaves several copies of each shard, whose holders then divide it.
  */
 #ifndef PENTAD_MODEL_PARAMETERS_H
 #define PENTAD_MODEL_PARAMETERS_H
@@ -34,9 +37,10 @@ struct pt_bucket {
     bool fp32; /* a balancing bias: one parameter, stored apart and never cut */
     enum pt_replica_group group;
     int replicas;            /* the size of that group */
-    struct pt_extent extent; /* that many aligned parts */
+    int shards;              /* each run of so many members holds one copy between them */
+    struct pt_extent extent; /* an aligned part for each replica */
     int64_t decay_end;       /* matrices lie before this offset; norms and biases after it */
-    /* Where the rank stores it, in an array of each kind: one part, all, or if frozen none. */
+    /* Where the rank stores it, in an array of each kind: one shard, all, or if frozen none. */
     struct pt_extent weights, gradients, state;
     int64_t weight_offset, gradient_offset; /* in a ZeRO buffer of each kind, if they are cut */
     struct pt_span segments;
@@ -90,7 +94,8 @@ static inline bool pt_bucket_is_cut(const struct pt_bucket *bucket, struct pt_ex
     return stored.count && stored.count < bucket->extent.count;
 }
 
-/* The part that the group's member number `member` owns. */
+/* The shard that the group's member number `member` holds, and the part of it that it owns. */
+struct pt_extent pt_bucket_shard(const struct pt_bucket *bucket, int member);
 struct pt_extent pt_bucket_part(const struct pt_bucket *bucket, int member);
 
 /* Which units' weights ZeRO-3 has gathered into its buffers. Start it as zeros. */

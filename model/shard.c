@@ -292,10 +292,17 @@ struct pt_unit_range pt_action_units(const struct pt_shard *shard, const struct 
                    : (struct pt_unit_range){highest, lowest, -1, layers};
 }
 
-struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action)
+struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action,
+                                  int unit)
 {
+    struct pt_span chosen = {0};
+    if (shard->job.full_layers)
+        chosen = pt_action_units(shard, action, false).layers;
+    chosen.count = (int)pt_min(chosen.count, shard->job.full_layers);
+    bool full = shard->job.recompute == PT_RECOMPUTE_FULL ||
+                (unit >= chosen.first && unit < chosen.first + chosen.count);
     bool input = action->kind == PT_BACKWARD || action->kind == PT_BACKWARD_INPUT;
-    bool recomputed = input && shard->job.recompute == PT_RECOMPUTE_FULL;
+    bool recomputed = input && full;
     return (struct pt_passes){
         .forward = action->kind == PT_FORWARD || recomputed,
         .recomputed = recomputed,

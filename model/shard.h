@@ -16,7 +16,10 @@ struct pt_workload {
     struct pt_degrees degrees;
     int seq, batch, mbs;
     int zero;
+    int shard;    /* the most ranks that ZeRO cuts across; 0 for all */
+    bool compact; /* the optimizer's state: see pt_adamw */
     enum pt_recompute recompute;
+    int full_layers; /* so many at the start of each chunk are recomputed in full all the same */
     enum pt_schedule_kind schedule;
     int vpp;                           /* chunks of layers on each stage; 0 counts as 1 */
     struct pt_partition split, shares; /* as in the spec, but never still to be measured */
@@ -103,13 +106,14 @@ struct pt_unit_range {
 struct pt_unit_range pt_action_units(const struct pt_shard *shard, const struct pt_action *action,
                                      bool evaluating);
 
-/* What an action does in each module that it visits. */
+/* What an action does in each module of a unit that it visits. */
 struct pt_passes {
     bool forward, recomputed; /* the second: a forward pass that only refills saved buffers */
     bool input_gradient, weight_gradient;
 };
 
-struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action);
+struct pt_passes pt_action_passes(const struct pt_shard *shard, const struct pt_action *action,
+                                  int unit);
 
 /* How many tensor ranks hold each key-value head. */
 int pt_kv_replicas(const struct pt_workload *job);

@@ -239,3 +239,10 @@ struct pt_model_sizes pt_model_sizes_of(const struct pt_model *model)
         .expert_parameters = (int64_t)counts.routed,
     };
 }
+
+uint64_t pt_canonical_key(uint64_t seed, struct pt_canonical tensor)
+{
+    uint64_t key =
+        pt_mix64(pt_mix64(seed) + pt_tensor_number(tensor.name) + ((uint64_t)tensor.factor << 32));
+    return pt_mix64(pt_mix64(key + tensor.layer) + tensor.expert);
+}

@@ -94,6 +94,9 @@ int pt_changing_each(const struct pt_model *model,
 enum { PT_NUMBERED_NAMES = 16 };
 uint64_t pt_tensor_number(const char *name);
 
+/* Seeds a tensor's random numbers, whatever the layout. A bias has that of its weight. */
+uint64_t pt_canonical_key(uint64_t seed, struct pt_canonical tensor);
+
 /* Reals, so that a model over the limits can be counted too. Within them they are exact. */
 struct pt_counts {
     double parameters;

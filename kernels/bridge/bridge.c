@@ -52,7 +52,8 @@ static int join_native(struct pt_bridge_group *group, const struct pt_membership
     for (int i = 0; i < subgroup->count; i++)
         ranks[i] = all->ranks[subgroup->members[i]];
     /* Neighbours in the group that are of one backend are neighbours in its subgroup too. */
-    struct pt_membership native = {all->name, ranks, subgroup->count, subgroup->before, all->usage};
+    struct pt_membership native = {all->name,        ranks,      subgroup->count,
+                                   subgroup->before, all->usage, NULL};
     int status = own->backend->collective->join(own->device, &native, &group->native, error);
     free(ranks);
     return status;
@@ -81,9 +82,11 @@ static int join(struct pt_device *device, const struct pt_membership *membership
     count_subgroups(group, membership->ranks);
     list_subgroups(group);
 
+    struct pt_membership on_host = *membership;
+    on_host.parent = NULL; /* it is the bridge's, and only mixed groups meet on the host */
     if (pt_bridge_settle(bridge) && group->subgroups[group->backend].count < group->size &&
         pt_bridge_reserve_sweeps(group))
-        pt_bridge_submit(bridge, (struct pt_proxy_request){PT_PROXY_JOIN, .membership = membership,
+        pt_bridge_submit(bridge, (struct pt_proxy_request){PT_PROXY_JOIN, .membership = &on_host,
                                                            .group = &group->host});
     if (pt_bridge_complete(bridge))
         return join_native(group, membership, error);

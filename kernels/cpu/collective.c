@@ -107,6 +107,8 @@ static MPI_Datatype datatype_of(enum pt_dtype type)
         return MPI_FLOAT;
     case PT_BF16:
         return MPI_UINT16_T; /* moved, and never summed */
+    case PT_INT16:
+        return MPI_INT16_T;
     case PT_INT32:
         return MPI_INT32_T;
     case PT_NO_DTYPE:

@@ -60,6 +60,7 @@ static inline void pt_gpu_check_type(struct pt_device *device, struct pt_tensor 
     case PT_FP32:
     case PT_BF16:
         return;
+    case PT_INT16:
     case PT_INT32:
     case PT_NO_DTYPE:
         break;

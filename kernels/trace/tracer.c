@@ -289,12 +289,20 @@ static struct pt_call describe_combine_backward(const struct pt_combine_backward
                                      once(op->choices)};
 }
 
+static struct pt_call describe_pack_state(const struct pt_pack_state *op)
+{
+    return (struct pt_call){.shape = {op->wide.cols},
+                            .bytes = once(op->wide) + once(op->high) + once(op->low)};
+}
+
 static struct pt_call describe_adamw(const struct pt_adamw *op)
 {
     int64_t rounded = op->weights.data == op->master.data ? 0 : once(op->weights);
-    return (struct pt_call){.shape = {op->master.cols},
-                            .bytes = rounded + twice(op->master) + once(op->gradient) +
-                                     twice(op->exp_avg) + twice(op->exp_avg_sq)};
+    int64_t weights = op->remainder.data ? twice(op->weights) + twice(op->remainder)
+                                         : rounded + twice(op->master);
+    return (struct pt_call){.shape = {op->gradient.cols},
+                            .bytes = weights + once(op->gradient) + twice(op->exp_avg) +
+                                     twice(op->exp_avg_sq)};
 }
 
 static void notice(struct pt_device *device, const struct pt_operation *operation,

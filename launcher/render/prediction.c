@@ -45,6 +45,8 @@ static struct pt_words brief(const struct pt_spec *spec)
             pt_append(layout.text, sizeof layout.text, ",%s=%d", counts[i].key, counts[i].value);
     if (spec->zero >= 0 && spec->zero != 1)
         pt_append(layout.text, sizeof layout.text, ",zero=%d", spec->zero);
+    if (spec->shard)
+        pt_append(layout.text, sizeof layout.text, ",shard=%d", spec->shard);
     if (spec->split.count > 1)
         pt_append(layout.text, sizeof layout.text, ",split");
     if (spec->shares.count > 1)
@@ -52,7 +54,8 @@ static struct pt_words brief(const struct pt_spec *spec)
     if (spec->schedule == PT_SCHEDULE_ZERO_BUBBLE)
         pt_append(layout.text, sizeof layout.text, " zero-bubble");
     if (spec->recompute > PT_RECOMPUTE_NONE)
-        pt_append(layout.text, sizeof layout.text, " %s", pt_recompute_name(spec->recompute));
+        pt_append(layout.text, sizeof layout.text, " %s",
+                  pt_recompute_text(spec->recompute, spec->full_layers).text);
     return layout;
 }
 

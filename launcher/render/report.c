@@ -232,8 +232,9 @@ static json_t *dimension_json(const struct subject *subject, int index)
 {
     const struct pt_crossing *ours = &subject->ours.crossings[index];
     const struct pt_weights *weights = &subject->placement->weights;
-    json_t *bytes =
-        weights->from_model ? json_integer(weights->sent[dimensions[index].group]) : json_null();
+    json_t *bytes = weights->from_model
+                        ? json_integer(pt_weight_along(weights, dimensions[index].group))
+                        : json_null();
     json_t *object = json_pack("{ss si si so}", "name", dimensions[index].key, "degree", ours->size,
                                "groups", ours->groups, "bytes_per_step", bytes);
     return pt_json_set(pt_json_merge(object, crossing_json(ours)), "slurm",

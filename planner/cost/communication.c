@@ -181,21 +181,50 @@ static struct flow buckets(const struct pt_terms *terms, const struct pt_reach *
                           : (struct flow){0};
 }
 
+static struct flow both(struct flow a, struct flow b)
+{
+    return (struct flow){a.seconds + b.seconds, a.bytes + b.bytes};
+}
+
+static struct pt_reach dense_replicas(const struct pt_terms *terms)
+{
+    return pt_reach_join(reach_of(terms, PT_GRID_DP), reach_of(terms, PT_GRID_CP));
+}
+
 /* One gather or scatter of all the stage's parameters, at `size` bytes each. */
 static struct flow all_parameters(const struct pt_terms *terms, const struct pt_stage_share *stage,
                                   double size)
 {
     struct pt_holding held = pt_stage_holding(terms, stage);
-    struct pt_reach replicas =
-        pt_reach_join(reach_of(terms, PT_GRID_DP), reach_of(terms, PT_GRID_CP));
-    struct flow dense = buckets(terms, &replicas, stage, held.dense, size);
-    struct flow experts = buckets(terms, reach_of(terms, PT_GRID_EDP), stage, held.experts, size);
-    return (struct flow){dense.seconds + experts.seconds, dense.bytes + experts.bytes};
+    struct pt_reach dense = dense_replicas(terms), experts = *reach_of(terms, PT_GRID_EDP);
+    if (terms->job->spec->shard) {
+        dense = pt_reach_run(&dense, terms->dense_shards);
+        experts = pt_reach_run(&experts, terms->expert_shards);
+    }
+    return both(buckets(terms, &dense, stage, held.dense, size),
+                buckets(terms, &experts, stage, held.experts, size));
 }
 
-static struct flow both(struct flow a, struct flow b)
+/* With shard=N: the all-reduce of a rank's shard of the gradients, among those that hold it. */
+static struct flow between_copies(const struct pt_terms *terms, const struct pt_stage_share *stage)
 {
-    return (struct flow){a.seconds + b.seconds, a.bytes + b.bytes};
+    if (!terms->job->spec->shard)
+        return (struct flow){0};
+    struct pt_holding held = pt_stage_holding(terms, stage);
+    struct pt_reach replicas = dense_replicas(terms);
+    struct pt_reach dense = pt_reach_across(&replicas, terms->dense_shards);
+    struct pt_reach experts = pt_reach_across(reach_of(terms, PT_GRID_EDP), terms->expert_shards);
+    struct flow half =
+        both(buckets(terms, &dense, stage, held.dense / terms->dense_shards, terms->wire),
+             buckets(terms, &experts, stage, held.experts / terms->expert_shards, terms->wire));
+    return both(half, half);
+}
+
+/* What ZeRO-2 and 3 send during each backward pass. */
+static struct flow resharding(const struct pt_terms *terms, const struct pt_stage_share *stage)
+{
+    struct flow scatter = all_parameters(terms, stage, terms->wire);
+    return terms->zero == 3 ? both(all_parameters(terms, stage, terms->element), scatter) : scatter;
 }
 
 /* The first bucket to be gathered, or the last to be reduced, has nothing to hide under. */
@@ -236,8 +265,7 @@ struct pt_comm pt_stage_comm(const struct pt_terms *terms, const struct pt_stage
         if (terms->zero == 3)
             gather = all_parameters(terms, stage, terms->element);
         add_parameters(terms, stage, &comm, gather, work->forward);
-        add_parameters(terms, stage, &comm, both(gather, all_parameters(terms, stage, terms->wire)),
-                       work->backward);
+        add_parameters(terms, stage, &comm, resharding(terms, stage), work->backward);
     }
     return comm;
 }
@@ -255,7 +283,7 @@ struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_
     struct pt_comm comm = {0};
     if (terms->model->tied && stage->embedding != stage->head && !terms->model->lora.rank)
         add_tied(terms, &comm);
-    if (terms->resharded && terms->zero == 3)
+    if (terms->resharded && terms->zero == 3 && !terms->job->spec->shard)
         return comm;
 
     /* A chunk's gradients are final after its last micro-batch, while other chunks still run. */
@@ -263,12 +291,16 @@ struct pt_comm pt_step_comm(const struct pt_terms *terms, const struct pt_stage_
     double passes = (1 + round * (terms->vpp - 1)) / terms->vpp;
     if (!terms->profile->overlaps_data && terms->zero < 2)
         passes = 0;
-    struct flow scatter = {0};
-    if (!terms->resharded)
-        scatter = all_parameters(terms, stage, terms->wire);
-    add_parameters(terms, stage, &comm, terms->zero ? scatter : both(scatter, scatter),
-                   passes * work->backward);
-    if (terms->zero)
+    struct flow reduction = between_copies(terms, stage);
+    double window = work->backward;
+    if (terms->resharded) {
+        window = fmax(0, window - resharding(terms, stage).seconds); /* they share a stream */
+    } else {
+        struct flow scatter = all_parameters(terms, stage, terms->wire);
+        reduction = both(reduction, terms->zero ? scatter : both(scatter, scatter));
+    }
+    add_parameters(terms, stage, &comm, reduction, passes * window);
+    if (terms->zero && !(terms->resharded && terms->zero == 3))
         add_parameters(terms, stage, &comm,
                        all_parameters(terms, stage, terms->trained * terms->element),
                        passes * work->forward);

@@ -58,6 +58,20 @@ struct pt_parts pt_parts_of(const struct pt_terms *terms)
                              .embedding = pt_embedding_work(terms),
                              .head = pt_head_work(terms)};
     parts.layer_comm = pt_layer_comm(terms, &parts.layer);
+    if (terms->in_full == 0)
+        return parts;
+
+    /* A layer is then the mean of the two kinds. */
+    struct pt_terms all = *terms;
+    all.recompute = PT_RECOMPUTE_FULL;
+    struct pt_work full = pt_layer_work(&all), others = parts.layer;
+    struct pt_comm comm = pt_layer_comm(&all, &full), *mean = &parts.layer_comm;
+    pt_work_add(&parts.layer, &others, -terms->in_full);
+    pt_work_add(&parts.layer, &full, terms->in_full);
+    for (int d = 0; d < PT_DIMENSION_COUNT; d++) {
+        mean->exposed[d] += terms->in_full * (comm.exposed[d] - mean->exposed[d]);
+        mean->bytes[d] += terms->in_full * (comm.bytes[d] - mean->bytes[d]);
+    }
     return parts;
 }
 

@@ -320,8 +320,8 @@ static void add_gathering(const struct pt_terms *terms, struct pt_work *work)
 {
     if (!terms->resharded || terms->zero < 3)
         return;
-    double gathered = (pt_dense_replicas(terms) > 1 ? terms->layer.dense : 0) +
-                      (pt_expert_replicas(terms) > 1 ? terms->layer.experts : 0);
+    double gathered = (terms->dense_shards > 1 ? terms->layer.dense : 0) +
+                      (terms->expert_shards > 1 ? terms->layer.experts : 0);
     double moved = gathered * (terms->profile->copies_gathered ? 3 : 1);
     add_passes(terms, work, moved, moved);
 }
@@ -402,11 +402,9 @@ struct pt_work pt_head_work(const struct pt_terms *terms)
 double pt_optimizer_seconds(const struct pt_terms *terms, const struct pt_holding *held)
 {
     /* The master weight and two moments both ways; the gradient for its norm, clipping and use. */
-    const double update_bytes = 2 * 12 + 4 * 4 + terms->element;
+    const double update_bytes = 2 * (terms->job->spec->compact ? 6 : 12) + 4 * 4 + terms->element;
     double all = held->dense + held->experts;
-    double own = terms->zero ? held->dense / pt_dense_replicas(terms) +
-                                   held->experts / pt_expert_replicas(terms)
-                             : all;
+    double own = terms->zero ? pt_holding_shard(terms, held) : all;
     double cleared = (terms->resharded ? own : all) * terms->gradient;
     return memory_seconds(terms, own * terms->trained * update_bytes + cleared);
 }

@@ -88,7 +88,8 @@ static double activation_bytes(const struct pt_terms *terms, const struct pt_sta
                                          terms->micro_batches};
     double in_flight = (double)pt_schedule_copies(&pipeline, stage->index).in_flight / terms->vpp;
     struct saved saved = layer_saved(terms);
-    double kept = kept_elements(terms, &saved);
+    double kept =
+        terms->in_full * saved.input + (1 - terms->in_full) * kept_elements(terms, &saved);
     double whole = saved.input + saved.matmuls + saved.cheap + saved.scores;
     /* The layer at work has all its activations, and gradients for about half of them. */
     double working = (1.5 * whole - kept) * terms->element;
@@ -122,9 +123,9 @@ double pt_headroom_bytes(const struct pt_terms *terms)
 /* Its two windows each hold the largest unit. A tied embedding is never cut. */
 static double worker_sharded(const struct pt_terms *terms, double own, double table)
 {
-    double replicas = pt_dense_replicas(terms);
+    double replicas = terms->dense_shards;
     double cut = (replicas > 1 ? terms->layer.dense : 0) +
-                 (pt_expert_replicas(terms) > 1 ? terms->layer.experts : 0);
+                 (terms->expert_shards > 1 ? terms->layer.experts : 0);
     if (terms->model->tied || replicas == 1)
         return own + table - table / replicas + 2 * cut;
     return own + 2 * fmax(cut, table);
@@ -135,7 +136,7 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
 {
     struct pt_holding held = pt_stage_holding(terms, stage);
     double all = held.dense + held.experts;
-    double own = held.dense / pt_dense_replicas(terms) + held.experts / pt_expert_replicas(terms);
+    double own = pt_holding_shard(terms, &held);
     /* Under ZeRO 2 and 3, the unit in use and the next one are whole. */
     double table = (stage->embedding || stage->head) ? terms->vocabulary * terms->model->hidden : 0;
     double layer = terms->layer.dense + terms->layer.experts;
@@ -145,6 +146,8 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
     /* Two moments; a master weight; and a copy in fp32 of a gradient that is narrower. */
     double state = terms->trained * (8 + (terms->element < 4 ? 4 : 0) +
                                      (terms->gradient < 4 * terms->trained ? 4 : 0));
+    if (terms->job->spec->compact)
+        state /= 2;
 
     struct pt_footprint footprint = {
         .weights = (terms->resharded && terms->zero == 3 ? sharded : all) * terms->element,
@@ -155,12 +158,12 @@ struct pt_footprint pt_stage_footprint(const struct pt_terms *terms,
     if (terms->profile->ours) {
         /* Narrow weights both ways round, as in pt_narrow_plan. */
         if (terms->job->spec->recipe && terms->micro_batches > 1 &&
-            (terms->zero < 3 || pt_dense_replicas(terms) == 1))
+            (terms->zero < 3 || terms->dense_shards == 1))
             footprint.weights +=
                 (held.dense - table) * pt_recipe_bits(terms->job->spec->recipe) / 4;
         /* The two ends of the pipeline share a tied embedding's state. */
         if (terms->model->tied && terms->by.pp > 1 && terms->zero)
-            footprint.optimizer -= table / pt_dense_replicas(terms) / 2 * state;
+            footprint.optimizer -= table / terms->dense_shards / 2 * state;
         return footprint;
     }
     /* PyTorch makes a whole table of gradients for the embedding, and then adds that to the sum. */

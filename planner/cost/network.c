@@ -211,6 +211,27 @@ struct pt_reach pt_reach_join(const struct pt_reach *a, const struct pt_reach *b
                              a->per_node * b->per_node, pt_max(a->slowest, b->slowest)};
 }
 
+/* Where runs do not tile the boxes, some run straddles two. */
+static int run_in_box(int members, int group, int length)
+{
+    if (members == group || members % length == 0)
+        return length;
+    return members < length ? members : (int)pt_max(length / 2, 1);
+}
+
+struct pt_reach pt_reach_run(const struct pt_reach *group, int length)
+{
+    return (struct pt_reach){length, run_in_box(group->per_domain, group->size, length),
+                             run_in_box(group->per_node, group->size, length), group->slowest};
+}
+
+struct pt_reach pt_reach_across(const struct pt_reach *group, int length)
+{
+    return (struct pt_reach){(int)pt_max(group->size / length, 1),
+                             (int)pt_max(group->per_domain / length, 1),
+                             (int)pt_max(group->per_node / length, 1), group->slowest};
+}
+
 /* The members that reach each other without a NIC. */
 static int per_island(const struct pt_reach *reach)
 {

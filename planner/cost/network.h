@@ -50,6 +50,10 @@ int pt_network_measure(const struct pt_wiring *wiring, const struct pt_placement
 /* The group that two dimensions span together. */
 struct pt_reach pt_reach_join(const struct pt_reach *a, const struct pt_reach *b);
 
+/* A run of `length` consecutive members of a group; and the members at one place in each run. */
+struct pt_reach pt_reach_run(const struct pt_reach *group, int length);
+struct pt_reach pt_reach_across(const struct pt_reach *group, int length);
+
 /* An all-gather or a reduce-scatter, where `bytes` is the whole. An all-reduce is two. */
 double pt_ring_seconds(const struct pt_wiring *wiring, const struct pt_reach *reach, double bytes);
 

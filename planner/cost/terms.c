@@ -118,6 +118,10 @@ static void choose_strategy(struct pt_terms *terms)
     terms->vpp = pipelined ? pt_spec_vpp(spec) : 1;
     terms->schedule = pipelined ? pt_spec_schedule(spec) : PT_SCHEDULE_1F1B;
     terms->recompute = spec->recompute ? spec->recompute : PT_RECOMPUTE_NONE;
+    terms->in_full =
+        fmin((double)spec->full_layers * terms->by.pp * terms->vpp / terms->model->layers, 1);
+    terms->dense_shards = pt_spec_dense_shards(spec);
+    terms->expert_shards = pt_spec_expert_shards(spec);
 
     bool wide = terms->job->precision == PT_PRECISION_32;
     terms->element = wide ? 4 : 2;

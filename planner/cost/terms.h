@@ -34,7 +34,9 @@ struct pt_terms {
     struct pt_degrees by;
     int etp, zero, vpp;
     int busiest, micro_batches; /* the replica with the largest share, and what that comes to */
+    int dense_shards, expert_shards; /* the ranks that ZeRO cuts a parameter of each kind across */
     enum pt_recompute recompute;
+    double in_full; /* the share of the layers that recompute=full:N names */
     enum pt_schedule_kind schedule;
     bool by_formula; /* even for our worker, whose own plan is exact but slower */
     bool resharded;  /* ZeRO 2 or 3 communicates in every micro-batch */
@@ -79,15 +81,10 @@ struct pt_terms pt_terms_of(const struct pt_cost_job *job);
 struct pt_holding pt_stage_holding(const struct pt_terms *terms,
                                    const struct pt_stage_share *stage);
 
-/* The ranks that hold replicas of a dense parameter, and of an expert's. */
-static inline double pt_dense_replicas(const struct pt_terms *terms)
+/* What ZeRO leaves a rank of these parameters. */
+static inline double pt_holding_shard(const struct pt_terms *terms, const struct pt_holding *held)
 {
-    return (double)terms->by.dp * terms->by.cp;
-}
-
-static inline double pt_expert_replicas(const struct pt_terms *terms)
-{
-    return terms->job->network->groups[PT_GRID_EDP].size;
+    return held->dense / terms->dense_shards + held->experts / terms->expert_shards;
 }
 
 /* kernels.c */

@@ -293,8 +293,7 @@ static double bridge_parameters(const struct uneven *uneven, const struct pt_tea
             own += uneven->mix->teams[i].replicas;
     if (own < terms->by.dp) {
         struct pt_holding held = pt_stage_holding(terms, stage);
-        double shard =
-            held.dense / pt_dense_replicas(terms) + held.experts / pt_expert_replicas(terms);
+        double shard = pt_holding_shard(terms, &held);
         double passes = terms->resharded ? terms->micro_batches : 1;
         double gathers = terms->resharded && terms->zero == 3 ? 2 * passes : 1;
         double size = passes * terms->wire + gathers * (terms->zero ? terms->element : terms->wire);

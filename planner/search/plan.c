@@ -72,7 +72,8 @@ void pt_outcome_compare(struct pt_outcome *outcome, const struct pt_candidate *r
     const struct pt_spec *slower = ratio > 1 ? &layout->spec : &reference->spec;
     const struct pt_spec *faster = ratio > 1 ? &reference->spec : &layout->spec;
     bool recomputes =
-        slower->recompute == PT_RECOMPUTE_FULL && faster->recompute != PT_RECOMPUTE_FULL;
+        faster->recompute != PT_RECOMPUTE_FULL &&
+        (slower->recompute == PT_RECOMPUTE_FULL || slower->full_layers > faster->full_layers);
     const char *name = cause        ? ours.seconds[cause].name
                        : recomputes ? "recomputation"
                                     : "compute time";
@@ -289,7 +290,7 @@ static struct pt_spec reopen(struct pt_spec spec)
     spec.automatic = true;
     spec.degrees = (struct pt_degrees){.tp = 1, .cp = 1, .pp = 1, .ep = 1};
     memset(spec.given, 0, sizeof spec.given);
-    spec.etp = spec.mbs = spec.vpp = 0;
+    spec.etp = spec.mbs = spec.vpp = spec.shard = spec.full_layers = 0;
     spec.split = spec.shares = (struct pt_partition){0};
     spec.zero = -1;
     spec.recompute = PT_RECOMPUTE_UNSAID;
@@ -407,7 +408,7 @@ int pt_plan_make(struct pt_plan *plan, const struct pt_planner_request *request,
     const struct pt_spec *spec = request->spec;
     *plan =
         (struct pt_plan){.asked = *spec, .assumed_seq = !spec->seq, .assumed_batch = !spec->batch};
-    plan->asked.stack = spec->lora ? PT_STACK_PENTAD : spec->stack;
+    plan->asked.stack = pt_spec_worker_item(spec) ? PT_STACK_PENTAD : spec->stack;
     int64_t world = 0;
     for (int i = 0; i < request->host_count; i++)
         world += request->hosts[i].tasks;

@@ -171,8 +171,8 @@ int pt_planner_init(struct pt_planner *planner, const struct pt_planner_request 
     bool on_cpus = request->cpu_memory > 0;
     *planner = (struct pt_planner){
         .model = *request->model,
-        .software =
-            pt_software_of(request->calibration, spec->lora ? PT_STACK_PENTAD : spec->stack),
+        .software = pt_software_of(request->calibration,
+                                   pt_spec_worker_item(spec) ? PT_STACK_PENTAD : spec->stack),
         .precision = on_cpus ? PT_PRECISION_32 : pt_precision_of(spec->dtype, spec->recipe),
         .on_cpus = on_cpus,
     };

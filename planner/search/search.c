@@ -42,7 +42,7 @@ struct search {
 struct settings {
     struct search *search;
     struct pt_network network;
-    struct choices zeros, recomputes, pipelines, sizes;
+    struct choices zeros, shards, recomputes, pipelines, sizes;
     double floors[MAX_CHOICES]; /* by size: the fewest seconds that a step can take, or 0 */
     double least_floor;
     struct pt_partition split, shares; /* as each candidate starts out: scoring resolves "auto" */
@@ -72,12 +72,15 @@ static bool might_run(struct settings *settings, enum settled settled)
         spec.given[dimension] = true;
     spec.mbs = open->mbs;
     spec.recompute = open->recompute;
+    spec.full_layers = open->full_layers;
     if (settled < PIPELINE) {
         spec.schedule = open->schedule;
         spec.vpp = open->vpp;
     }
-    if (settled < ZERO)
+    if (settled < ZERO) {
         spec.zero = open->zero;
+        spec.shard = open->shard;
+    }
     return can_run(settings, &spec);
 }
 
@@ -125,6 +128,37 @@ static double floor_of(const struct pt_step_time *time)
            (time->compute + time->exposed[PT_TP] + time->exposed[PT_CP] + time->exposed[PT_EP]);
 }
 
+static void keep_as_best(struct settings *settings)
+{
+    settings->search->best = settings->candidate;
+    settings->search->bar = PT_WORTHWHILE * settings->candidate.prediction.step_seconds;
+}
+
+/* Selective recomputation does not fit: finds the fewest layers to recompute in full as well. */
+static void try_full_layers(struct settings *settings)
+{
+    const struct search *search = settings->search;
+    struct pt_spec *spec = &settings->candidate.spec;
+    int too_few = 0, enough = (int)pt_ceil_div(search->query->planner->model.layers,
+                                               (int64_t)spec->degrees.pp * pt_spec_vpp(spec));
+    struct pt_candidate fewest = {.prediction.step_seconds = INFINITY};
+    for (int layers = enough - 1; layers > too_few; layers = (too_few + enough) / 2) {
+        spec->full_layers = layers;
+        if (!score(settings, 0))
+            break;
+        if (fits(settings))
+            fewest = settings->candidate;
+        else if (settings->candidate.prediction.step_seconds >= search->bar)
+            break;
+        *(fits(settings) ? &enough : &too_few) = layers;
+    }
+    if (fewest.prediction.step_seconds < search->bar) {
+        settings->candidate = fewest;
+        keep_as_best(settings);
+    }
+    spec->full_layers = 0;
+}
+
 /* Recomputes no more than it must. False if no larger size can win either. */
 static bool try_size(struct settings *settings, int size)
 {
@@ -144,12 +178,15 @@ static bool try_size(struct settings *settings, int size)
         if (limited && !score(settings, settings->search->fill))
             continue;
         if (fits(settings) && prediction->step_seconds < settings->search->bar) {
-            settings->search->best = settings->candidate;
-            settings->search->bar = PT_WORTHWHILE * prediction->step_seconds;
+            keep_as_best(settings);
             if (!limited)
                 return true;
         }
         too_large = !fits(settings) && i == settings->recomputes.count - 1;
+        if (!fits(settings) && settings->recomputes.count > 1 &&
+            settings->candidate.spec.stack == PT_STACK_PENTAD &&
+            settings->recomputes.values[i] == PT_RECOMPUTE_SELECTIVE)
+            try_full_layers(settings);
     }
     return !too_large;
 }
@@ -176,23 +213,38 @@ static void find_floors(struct settings *settings)
     }
 }
 
+/* False if this ZeRO stage cannot fit with so few shards, and so not with fewer. */
+static bool try_sharding(struct settings *settings)
+{
+    if (!might_run(settings, ZERO))
+        return true;
+    if (is_hopeless(settings))
+        return false;
+    if (settings->least_floor == 0)
+        find_floors(settings);
+    for (int pipeline = 0;
+         pipeline < settings->pipelines.count && settings->least_floor < settings->search->bar;
+         pipeline++) {
+        set_pipeline(settings, settings->pipelines.values[pipeline]);
+        if (!might_run(settings, PIPELINE))
+            continue;
+        for (int size = 0; size < settings->sizes.count && try_size(settings, size); size++)
+            continue;
+    }
+    return true;
+}
+
+/* ZeRO-1 sends only once a step as it is, so fewer shards would just cost it memory. */
 static void try_settings(struct settings *settings)
 {
-    for (int zero = 0;
-         zero < settings->zeros.count && settings->least_floor < settings->search->bar; zero++) {
-        settings->candidate.spec.zero = settings->zeros.values[zero];
-        if (!might_run(settings, ZERO) || is_hopeless(settings))
-            continue;
-        if (settings->least_floor == 0)
-            find_floors(settings);
-        for (int pipeline = 0;
-             pipeline < settings->pipelines.count && settings->least_floor < settings->search->bar;
-             pipeline++) {
-            set_pipeline(settings, settings->pipelines.values[pipeline]);
-            if (!might_run(settings, PIPELINE))
-                continue;
-            for (int size = 0; size < settings->sizes.count && try_size(settings, size); size++)
-                continue;
+    struct pt_spec *spec = &settings->candidate.spec;
+    for (int zero = 0; zero < settings->zeros.count; zero++) {
+        spec->zero = settings->zeros.values[zero];
+        int count = spec->zero >= 2 ? settings->shards.count : 1;
+        for (int i = 0; i < count && settings->least_floor < settings->search->bar; i++) {
+            spec->shard = settings->shards.values[i];
+            if (!try_sharding(settings))
+                break;
         }
     }
 }
@@ -217,11 +269,32 @@ static struct choices list_pipelines(const struct pt_spec *spec, int stages, int
     return choices;
 }
 
+/*
+ * All replicas, and then at most half as many each time, down to those that share a node or an
+ * NVLink domain. A named stack gets shard=N only if it is told of it.
+ */
+static struct choices list_shards(const struct settings *settings)
+{
+    const struct pt_spec *spec = settings->search->query->spec;
+    const struct pt_reach *groups = settings->network.groups;
+    struct choices choices = {1, {spec->shard}};
+    if (!spec->automatic || spec->shard || (spec->stack && !pt_stack_has_flags(spec->stack)))
+        return choices;
+    struct pt_reach all = pt_reach_join(&groups[PT_GRID_DP], &groups[PT_GRID_CP]);
+    int64_t fewest = pt_max(pt_max(all.per_node, all.per_domain), 2);
+    for (int shards = all.size; shards / 2 >= fewest;) {
+        shards = pt_shard_count(all.size, shards / 2);
+        offer(&choices, shards, shards >= fewest);
+    }
+    return choices;
+}
+
 static void list_settings(struct settings *settings, const struct pt_degrees *degrees)
 {
     const struct pt_spec *spec = settings->search->query->spec;
     settings->zeros = spec->automatic && spec->zero < 0 ? (struct choices){4, {1, 0, 2, 3}}
                                                         : (struct choices){1, {spec->zero}};
+    settings->shards = list_shards(settings);
     settings->recomputes =
         spec->automatic && !spec->recompute
             ? (struct choices){3, {PT_RECOMPUTE_NONE, PT_RECOMPUTE_SELECTIVE, PT_RECOMPUTE_FULL}}

@@ -1,6 +1,7 @@
 # docs/performance.md says how to run the comparison with PyTorch, which is outside `make check`.
 EXTRA_DIST += \
 	tests/bench/bundle.bats \
+	tests/bench/compact-loss.sh \
 	tests/bench/compare.py \
 	tests/bench/contestant.py \
 	tests/bench/deepseek-v3-small.json \

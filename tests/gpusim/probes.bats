@@ -98,9 +98,10 @@ catches() {
     catches order-mismatch 'mismatch: .*ncclAllGather'
 }
 
-@test "NCCL refuses a false in-place call, and two ranks on one GPU" {
+@test "NCCL refuses a false in-place call, two ranks on one GPU, and a split that one skips" {
     catches in-place 'ncclReduceScatter: the buffers overlap, but not in place'
     catches shared-gpu 'duplicate GPU'
+    catches absent-from-split 'never split'
 }
 
 @test "a deadlock is reported with every rank's operation" {

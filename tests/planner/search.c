@@ -165,6 +165,43 @@ static void the_shortcuts_lose_no_better_layout(void **state)
     }
 }
 
+static struct pt_candidate best_for(const char *preset, const char *layout)
+{
+    struct pt_spec spec = spec_of(layout);
+    struct pt_planner planner = planner_for(&dense, preset, &spec);
+    struct pt_ranking ranking;
+    assert_ok(pt_search(&(struct pt_query){.planner = &planner, .spec = &spec, .wanted = 1},
+                        &ranking, &error));
+    return ranking.count ? ranking.best[0] : (struct pt_candidate){0};
+}
+
+static void zero_3_on_many_nodes_keeps_its_shards_near(void **state)
+{
+    (void)state;
+#define JOB "auto,stack=pentad,world=2048,tp=1,cp=1,pp=1,zero=3,seq=4096,batch=8192"
+    struct pt_candidate near = best_for("dgx-h100", JOB),
+                        all = best_for("dgx-h100", JOB ",shard=2048");
+#undef JOB
+    assert_in_range(near.spec.shard, 8, 64);
+    assert_int_equal(all.spec.shard, 2048);
+    assert_true(near.prediction.step_seconds < 0.8 * all.prediction.step_seconds);
+}
+
+static void only_as_many_layers_are_recomputed_as_must_be(void **state)
+{
+    (void)state;
+#define JOB "auto,stack=pentad,world=8,tp=1,cp=1,pp=1,zero=3,seq=32768,batch=8"
+    struct pt_candidate some = best_for("dgx-h100", JOB);
+    assert_in_range(some.spec.full_layers, 2, dense.layers - 1);
+    assert_true(some.prediction.step_seconds <
+                best_for("dgx-h100", JOB ",recompute=full").prediction.step_seconds);
+    char text[PT_SPEC_TEXT_SIZE];
+    snprintf(text, sizeof text, JOB ",recompute=full:%d", some.spec.full_layers - 1);
+#undef JOB
+    struct pt_prediction fewer = best_for("dgx-h100", text).prediction;
+    assert_true(!fewer.fits || fewer.peak_memory > pt_search_fill(&some.spec) * fewer.capacity);
+}
+
 static void what_is_given_stays_and_the_result_parses(void **state)
 {
     (void)state;
@@ -179,6 +216,9 @@ static void what_is_given_stays_and_the_result_parses(void **state)
                                  "vpp=3",
                                  "dtype=fp32",
                                  "recompute=full",
+                                 "recompute=full:2",
+                                 "shard=4",
+                                 "state=compact",
                                  "schedule=interleaved",
                                  "schedule=zero-bubble",
                                  "order=tp-pp-cp-dp"};
@@ -249,6 +289,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_shortcuts_lose_no_better_layout),
         cmocka_unit_test(the_shortcuts_lose_nothing_on_several_gpu_types),
+        cmocka_unit_test(zero_3_on_many_nodes_keeps_its_shards_near),
+        cmocka_unit_test(only_as_many_layers_are_recomputed_as_must_be),
         cmocka_unit_test(what_is_given_stays_and_the_result_parses),
         cmocka_unit_test(an_assumed_batch_suits_any_world),
         cmocka_unit_test(token_counts_read_as_people_write_them),

@@ -1,5 +1,7 @@
 #include "topology/layout/grid.h"
 
+#include "common/arithmetic.h"
+
 static int *along(struct pt_degrees *degrees, enum pt_axis axis)
 {
     int *const fields[PT_AXIS_COUNT] = {&degrees->tp, &degrees->cp, &degrees->dp, &degrees->pp};
@@ -54,9 +56,8 @@ int pt_grid_rank(const struct pt_spec *spec, const struct pt_degrees *coordinate
     return rank;
 }
 
-static int dense_members(const struct pt_spec *spec, int rank, enum pt_axis axis, int *members)
+static int dense_members(int rank, int step, int size, int *members)
 {
-    int step = pt_grid_stride(spec, axis), size = degree(spec, axis);
     int first = rank - rank / step % size * step;
     for (int i = 0; i < size; i++)
         members[i] = first + i * step;
@@ -73,6 +74,16 @@ static int expert_members(const struct pt_spec *spec, int rank, int step, int si
     return size;
 }
 
+int pt_grid_shard_run(const struct pt_spec *spec, enum pt_grid_group group)
+{
+    if (group == PT_GRID_EDP)
+        return pt_spec_expert_shards(spec);
+    int shards = pt_spec_dense_shards(spec);
+    if (pt_grid_stride(spec, PT_AXIS_CP) <= pt_grid_stride(spec, PT_AXIS_DP))
+        shards /= pt_greatest_common_divisor(shards, spec->degrees.cp);
+    return pt_greatest_common_divisor(shards, spec->degrees.dp);
+}
+
 int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group group, int *members)
 {
     static const enum pt_axis axes[] = {[PT_GRID_TP] = PT_AXIS_TP,
@@ -80,15 +91,26 @@ int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group gro
                                         [PT_GRID_DP] = PT_AXIS_DP,
                                         [PT_GRID_PP] = PT_AXIS_PP};
     int etp = pt_spec_etp(spec), ep = spec->degrees.ep;
+    int edp = pt_stage_size(&spec->degrees) / (etp * ep), run = 1;
+    if (group >= PT_GRID_DP_SHARDS)
+        run = pt_grid_shard_run(spec, group >= PT_GRID_EDP_SHARDS ? PT_GRID_EDP : PT_GRID_DP);
     switch (group) {
     case PT_GRID_ETP:
         return expert_members(spec, rank, 1, etp, members);
     case PT_GRID_EP:
         return expert_members(spec, rank, etp, ep, members);
+    case PT_GRID_EDP_SHARDS:
+        return expert_members(spec, rank, etp * ep, run, members);
     case PT_GRID_EDP:
-        return expert_members(spec, rank, etp * ep, pt_stage_size(&spec->degrees) / (etp * ep),
-                              members);
+    case PT_GRID_EDP_COPIES:
+        return expert_members(spec, rank, etp * ep * run, edp / run, members);
+    case PT_GRID_DP_SHARDS:
+        return dense_members(rank, pt_grid_stride(spec, PT_AXIS_DP), run, members);
+    case PT_GRID_DP_COPIES:
+        return dense_members(rank, pt_grid_stride(spec, PT_AXIS_DP) * run, spec->degrees.dp / run,
+                             members);
     default:
-        return dense_members(spec, rank, axes[group], members);
+        return dense_members(rank, pt_grid_stride(spec, axes[group]), degree(spec, axes[group]),
+                             members);
     }
 }

@@ -25,7 +25,16 @@ enum pt_grid_group {
     PT_GRID_EP,  /* along e: the ranks that hold the same slice of every expert between them */
     PT_GRID_EDP, /* along ed: the ranks that hold the same slice of the same experts */
     PT_GRID_ETP, /* along et: the ranks that hold all the slices of the same experts */
+    /* With shard=N: the runs into which ZeRO cuts two of those, and the ranks at one place in each.
+     */
+    PT_GRID_DP_SHARDS,
+    PT_GRID_DP_COPIES,
+    PT_GRID_EDP_SHARDS,
+    PT_GRID_EDP_COPIES,
 };
+
+/* The length of those runs, in PT_GRID_DP or PT_GRID_EDP. ZeRO cuts across context ranks too. */
+int pt_grid_shard_run(const struct pt_spec *spec, enum pt_grid_group group);
 
 /*
  * Lists the group of `rank`, itself included, in ascending order, which is also the order of that

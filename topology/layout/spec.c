@@ -32,9 +32,33 @@ enum pt_schedule_kind pt_spec_schedule(const struct pt_spec *spec)
     return spec->vpp > 1 ? PT_SCHEDULE_INTERLEAVED : PT_SCHEDULE_1F1B;
 }
 
+int pt_spec_dense_shards(const struct pt_spec *spec)
+{
+    return pt_shard_count(spec->degrees.cp * spec->degrees.dp, spec->shard);
+}
+
+int pt_spec_expert_shards(const struct pt_spec *spec)
+{
+    const struct pt_degrees *by = &spec->degrees;
+    int replicas = (int)pt_max(pt_stage_size(by) / (pt_spec_etp(spec) * by->ep), 1);
+    if (spec->stack != PT_STACK_MEGATRON && spec->stack != PT_STACK_TORCHTITAN)
+        return pt_shard_count(replicas, spec->shard);
+    /* These keep as many whole copies of an expert as of the rest. */
+    int copies = by->cp * by->dp / pt_spec_dense_shards(spec);
+    return replicas / pt_greatest_common_divisor(replicas, copies);
+}
+
 bool pt_spec_etp_in_doubt(const struct pt_spec *spec)
 {
     return spec->degrees.tp > 1 && spec->degrees.ep > 1 && !spec->etp && !spec->stack;
+}
+
+const char *pt_spec_worker_item(const struct pt_spec *spec)
+{
+    return spec->lora          ? "lora"
+           : spec->compact     ? "state=compact"
+           : spec->full_layers ? "recompute=full:N"
+                               : NULL;
 }
 
 bool pt_spec_is_foreign(const struct pt_spec *spec)
@@ -167,9 +191,26 @@ static int read_schedule(const struct spec_key *key, const char *value, struct p
 static int read_recompute(const struct spec_key *key, const char *value, struct pt_spec *spec,
                           struct pt_error *error)
 {
-    spec->recompute = pt_recompute_parse(value);
+    static const char some[] = "full:";
+    int64_t layers = 0;
+    bool partly = !strncmp(value, some, strlen(some)) &&
+                  pt_parse_integer(value + strlen(some), 1, INT_MAX, &layers);
+    spec->full_layers = partly ? (int)layers : 0;
+    spec->recompute = partly ? PT_RECOMPUTE_SELECTIVE : pt_recompute_parse(value);
     if (!spec->recompute)
-        return pt_refuse(error, "%s=%s is unknown; use none, selective or full", key->name, value);
+        return pt_refuse(error,
+                         "%s=%s is unknown; use none, selective or full, or full:4 for 4 layers",
+                         key->name, value);
+    return 0;
+}
+
+static int read_state(const struct spec_key *key, const char *value, struct pt_spec *spec,
+                      struct pt_error *error)
+{
+    spec->state_given = true;
+    spec->compact = !strcmp(value, "compact");
+    if (!spec->compact && strcmp(value, "full") != 0)
+        return pt_refuse(error, "%s=%s is unknown; use full or compact", key->name, value);
     return 0;
 }
 
@@ -222,6 +263,8 @@ static const struct spec_key keys[] = {
     {"mbs", "1", read_count, FIELD(mbs), .limit = INT_MAX},
     {"lora", "16", read_count, FIELD(lora), .limit = PT_MAX_LORA_RANK},
     {"zero", "1", .read = read_zero},
+    {"shard", "8", read_count, FIELD(shard), .limit = PT_MAX_WORLD},
+    {"state", "compact", .read = read_state},
     {"dtype", "bf16", .read = read_dtype},
     {"schedule", "1f1b", .read = read_schedule},
     {"vpp", "2", read_count, FIELD(vpp), .limit = MAX_VPP},
@@ -365,12 +408,15 @@ const char *pt_spec_format(const struct pt_spec *spec, char text[PT_SPEC_TEXT_SI
             pt_append(text, size, "%s%s", i ? "-" : ",order=", axis_names[spec->order[i]]);
     if (spec->zero >= 0)
         pt_append(text, size, ",zero=%d", spec->zero);
+    if (spec->state_given)
+        pt_append(text, size, ",state=%s", spec->compact ? "compact" : "full");
     if (spec->dtype != PT_NO_DTYPE)
         pt_append(text, size, ",dtype=%s", pt_precision_label(spec->dtype, spec->recipe));
     if (spec->schedule)
         pt_append(text, size, ",schedule=%s", pt_schedule_name(spec->schedule));
     if (spec->recompute)
-        pt_append(text, size, ",recompute=%s", pt_recompute_name(spec->recompute));
+        pt_append(text, size, ",recompute=%s",
+                  pt_recompute_text(spec->recompute, spec->full_layers).text);
     char list[PT_PARTITION_TEXT_SIZE];
     if (pt_partition_given(&spec->split))
         pt_append(text, size, ",split=%s", pt_partition_format(&spec->split, list));
@@ -388,7 +434,8 @@ const char *pt_spec_help(void)
     return "A layout is a list of items with commas between them, such as tp=8,cp=2,pp=8.\n"
            "\n"
            "  auto               let the planner choose whichever of the degrees, mbs, zero,\n"
-           "                     recompute, schedule and vpp are left out; needs a model\n"
+           "                     shard, recompute, schedule and vpp are left out; needs a\n"
+           "                     model\n"
            "  tp=N cp=N pp=N     tensor, context and pipeline degrees (default 1)\n"
            "  dp=N               data degree (default: ranks / (tp * cp * pp))\n"
            "  ep=N               expert degree; etp * ep divides tp * cp * dp (default 1)\n"
@@ -405,7 +452,10 @@ const char *pt_spec_help(void)
            "  lora=RANK          plan for pentad-train's LoRA, and train so\n"
            "  zero=0..3          ZeRO stage: 1 shards the optimizer's state, 2 also the\n"
            "                     gradients, 3 also the weights\n"
-           "  recompute=WHAT     none, selective or full: what backward computes again\n"
+           "  shard=N            ZeRO shards over at most the nearest N ranks (default all)\n"
+           "  state=full|compact pentad-train's bytes for each parameter: 18, or 12\n"
+           "  recompute=WHAT     none, selective or full: what backward computes again;\n"
+           "                     full:N is full in N layers of each chunk, else selective\n"
            "  schedule=NAME      the pipeline's: 1f1b, interleaved or zero-bubble\n"
            "  vpp=N              chunks of layers on each stage; over 1 means interleaved\n"
            "  dtype=NAME         bf16, fp32, fp8, fp8-block, mxfp8 or nvfp4\n"

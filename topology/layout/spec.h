@@ -40,10 +40,13 @@ struct pt_spec {
     int seq, batch, mbs;               /* 0 if not given */
     int lora;                          /* its rank; 0 to train all weights */
     int zero;                          /* ZeRO stage; -1 if not given */
+    int shard;                         /* the most ranks that ZeRO cuts across; 0 for all */
+    bool compact, state_given;         /* state=compact; any state= */
     enum pt_dtype dtype;               /* PT_NO_DTYPE if not given */
     enum pt_recipe recipe;             /* of matmuls; `dtype`, that of all else, is then bf16 */
     int timeout;                       /* seconds; 0 if not given */
     enum pt_recompute recompute;
+    int full_layers; /* recompute=full:N; `recompute`, that of the others, is then selective */
     enum pt_schedule_kind schedule;
     int vpp;                           /* 0 if not given: ask pt_spec_vpp */
     struct pt_partition split, shares; /* layers by stage; a ratio of micro-batches by replica */
@@ -78,6 +81,10 @@ int pt_spec_resolve(struct pt_spec *spec, int world, struct pt_error *error);
 /* The fewest consecutive replicas that hold only whole expert groups, and so must share alike. */
 int pt_uneven_block(const struct pt_spec *spec);
 
+/* The ranks that ZeRO cuts a dense parameter across, and an expert's. `spec` is resolved. */
+int pt_spec_dense_shards(const struct pt_spec *spec);
+int pt_spec_expert_shards(const struct pt_spec *spec);
+
 /* Whether the planner may choose this degree. */
 bool pt_spec_is_open(const struct pt_spec *spec, enum pt_dimension dimension);
 
@@ -92,6 +99,9 @@ enum pt_schedule_kind pt_spec_schedule(const struct pt_spec *spec);
 
 /* Whether frameworks differ on this layout's expert groups, and nothing says which is meant. */
 bool pt_spec_etp_in_doubt(const struct pt_spec *spec);
+
+/* The first item that only our worker has, but for split and shares; or NULL. */
+const char *pt_spec_worker_item(const struct pt_spec *spec);
 
 /* Whether what will run is known, or likely, to be a framework other than our worker. */
 bool pt_spec_is_foreign(const struct pt_spec *spec);

@@ -226,10 +226,16 @@ int pt_spec_check(struct pt_spec *spec, struct pt_error *error)
         return -1;
     if (degrees->dp && !spec->automatic && check_experts(spec, error))
         return -1;
-    if (spec->lora && spec->stack && spec->stack != PT_STACK_PENTAD)
+    if (spec->shard && spec->zero == 0)
         return pt_refuse(error,
-                         "lora is for pentad-train, and is not passed on to stack=%s; leave it out",
-                         pt_stack_name(spec->stack));
+                         "shard=%d bounds ZeRO's sharding, and zero=0 has none; use zero=1, 2 or "
+                         "3, or leave shard out",
+                         spec->shard);
+    const char *ours = pt_spec_worker_item(spec);
+    if (ours && spec->stack && spec->stack != PT_STACK_PENTAD)
+        return pt_refuse(error,
+                         "%s is for pentad-train, and is not passed on to stack=%s; leave it out",
+                         ours, pt_stack_name(spec->stack));
     return check_batch(spec, error) || check_schedule(spec, error) || check_uneven(spec, error)
                ? -1
                : pt_stack_check(spec, error);

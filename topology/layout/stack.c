@@ -71,10 +71,30 @@ int pt_stack_check_worker(const struct pt_spec *spec, struct pt_error *error)
                          "the worker cannot run schedule=zero-bubble with zero=%d; use zero=1, "
                          "or another schedule",
                          spec->zero);
-    if (spec->recompute == PT_RECOMPUTE_FULL)
+    if (spec->recompute == PT_RECOMPUTE_FULL || spec->full_layers)
         return pt_refuse(error, "the worker cannot run schedule=zero-bubble with recompute=full; "
                                 "use recompute=selective, or another schedule");
     return 0;
+}
+
+/* The whole copies of the dense parameters that shard= leaves; 1 while that is not known. */
+static int whole_copies(const struct pt_spec *spec)
+{
+    if (spec->automatic || !spec->degrees.dp)
+        return 1;
+    return spec->degrees.cp * spec->degrees.dp / pt_spec_dense_shards(spec);
+}
+
+static int check_copies_hold_experts(const struct pt_spec *spec, struct pt_error *error)
+{
+    int copies = whole_copies(spec), slices = pt_spec_etp(spec) * spec->degrees.ep;
+    if (copies == 1 || pt_stage_size(&spec->degrees) / copies % slices == 0)
+        return 0;
+    return pt_refuse(
+        error,
+        "stack=%s keeps all experts in each copy of the model, and with shard=%d a "
+        "copy has %d ranks, not a multiple of etp*ep = %d; raise shard, or leave it out",
+        pt_stack_name(spec->stack), spec->shard, pt_stage_size(&spec->degrees) / copies, slices);
 }
 
 static int check_megatron_order(const struct pt_spec *spec, struct pt_error *error)
@@ -115,7 +135,7 @@ static int check_megatron(const struct pt_spec *spec, struct pt_error *error)
                          "stack=megatron interleaves only a multiple of pp=%d micro-batches, and "
                          "batch/(dp*mbs) is %d; change batch or mbs, or use schedule=1f1b",
                          spec->degrees.pp, micro_batches(spec));
-    return check_megatron_order(spec, error);
+    return check_copies_hold_experts(spec, error) ? -1 : check_megatron_order(spec, error);
 }
 
 static int check_torchtitan_schedule(const struct pt_spec *spec, struct pt_error *error)
@@ -174,7 +194,14 @@ static int check_torchtitan(const struct pt_spec *spec, struct pt_error *error)
                          "stack=torchtitan with zero=0 keeps all experts in each replica, so "
                          "ep=%d must divide tp=%d; use zero=2 or 3",
                          degrees->ep, degrees->tp);
-    return check_torchtitan_schedule(spec, error) ? -1 : check_usual_order(spec, error);
+    if (whole_copies(spec) > 1 && pt_spec_dense_shards(spec) % degrees->cp)
+        return pt_refuse(error,
+                         "stack=torchtitan always shards weights over cp=%d, so it cannot run "
+                         "shard=%d; use cp times a divisor of dp=%d",
+                         degrees->cp, spec->shard, degrees->dp);
+    return check_copies_hold_experts(spec, error) || check_torchtitan_schedule(spec, error)
+               ? -1
+               : check_usual_order(spec, error);
 }
 
 static int check_deepspeed(const struct pt_spec *spec, struct pt_error *error)
@@ -197,6 +224,9 @@ static int check_deepspeed(const struct pt_spec *spec, struct pt_error *error)
         return pt_refuse(
             error, "stack=deepspeed cannot run zero=%d with pp=%d; use zero=1, or leave pp out",
             spec->zero, degrees->pp);
+    if (spec->shard)
+        return pt_refuse(error, "stack=deepspeed has no flag for shard; leave it out, and set "
+                                "mics_shard_size in DeepSpeed's config");
     if (spec->zero == 3 && degrees->ep > 1)
         return pt_refuse(error, "stack=deepspeed cannot run zero=3 with ep=%d; use zero=2",
                          degrees->ep);
@@ -327,7 +357,8 @@ static void write_megatron(const struct pt_spec *spec, char *text)
         /* Its expert layers refuse to train under tp without this, and plans count on it. */
         {"--sequence-parallel", BARE, degrees->tp > 1 && (experts || spec->recompute)},
         {"--use-tp-pp-dp-mapping", BARE, !stack_has_usual_order(spec)},
-        {"--use-distributed-optimizer", BARE, spec->zero == 1},
+        {"--use-distributed-optimizer", BARE, spec->zero == 1 || spec->shard},
+        {"--num-distributed-optimizer-instances", whole_copies(spec), whole_copies(spec) > 1},
         {"--fp8-format hybrid", BARE, spec->recipe == PT_FP8},
         {"--fp8-format e4m3 --fp8-recipe blockwise", BARE, spec->recipe == PT_FP8_BLOCK},
         {"--fp8-format e4m3 --fp8-recipe mxfp8", BARE, spec->recipe == PT_MXFP8},
@@ -359,14 +390,14 @@ static void write_deepspeed(const struct pt_spec *spec, char *text)
 static void write_torchtitan(const struct pt_spec *spec, char *text)
 {
     const struct pt_degrees *degrees = &spec->degrees;
-    bool replicates = spec->zero == 0;
+    int copies = spec->zero == 0 ? degrees->dp : whole_copies(spec);
     /* Its local batch is what goes through the pipeline at once: without one, a micro-batch. */
     bool pipelined = degrees->pp > 1;
     int mbs = spec->mbs ? spec->mbs : spec->batch > 0;
     int local_batch = pipelined ? spec->batch / degrees->dp : mbs;
     const struct stack_flag flags[] = {
-        {"--parallelism.data_parallel_replicate_degree", replicates ? degrees->dp : 1, true},
-        {"--parallelism.data_parallel_shard_degree", replicates ? 1 : degrees->dp, true},
+        {"--parallelism.data_parallel_replicate_degree", copies, true},
+        {"--parallelism.data_parallel_shard_degree", degrees->dp / (int)pt_max(copies, 1), true},
         {"--parallelism.tensor_parallel_degree", degrees->tp, true},
         {"--parallelism.pipeline_parallel_degree", degrees->pp, true},
         {"--parallelism.context_parallel_degree", degrees->cp, true},

@@ -8,6 +8,26 @@
 static const struct pt_traffic usual = {
     .tp = 128, .etp = 64, .ep = 32, .cp = 8, .dp = 4, .edp = 4, .pp = 1};
 
+/*
+ * Under shard=N, what a data group of `size` would send once a step stays within each run, from
+ * ZeRO-2 on for every micro-batch. Only a shard's part of it goes across.
+ */
+static void divide_data(const struct pt_spec *spec, int64_t *sent, enum pt_grid_group whole,
+                        int size)
+{
+    enum pt_grid_group shards = whole == PT_GRID_DP ? PT_GRID_DP_SHARDS : PT_GRID_EDP_SHARDS;
+    enum pt_grid_group copies = whole == PT_GRID_DP ? PT_GRID_DP_COPIES : PT_GRID_EDP_COPIES;
+    int run = pt_grid_shard_run(spec, whole);
+    if (run == 1 || run == size || !sent[whole])
+        return;
+    int64_t passes = spec->batch ? pt_ceil_div(spec->batch, spec->degrees.dp * pt_max(spec->mbs, 1))
+                                 : PT_ASSUMED_SEQUENCES;
+    passes = spec->zero >= 2 ? pt_min(passes, pt_max((INT64_C(1) << 60) / sent[whole], 1)) : 1;
+    sent[shards] = sent[whole] * passes;
+    sent[copies] = pt_ceil_div(sent[whole], run);
+    sent[whole] = 0;
+}
+
 struct pt_weights pt_weigh(const struct pt_spec *spec, const struct pt_model_sizes *model)
 {
     struct pt_traffic sent = usual;
@@ -20,7 +40,7 @@ struct pt_weights pt_weigh(const struct pt_spec *spec, const struct pt_model_siz
                                                             .dtype = spec->dtype});
     else if (spec->degrees.ep == 1)
         sent.edp = sent.etp = 0;
-    return (struct pt_weights){
+    struct pt_weights weights = {
         .from_model = model != NULL,
         .sent = {[PT_GRID_TP] = sent.tp,
                  [PT_GRID_CP] = sent.cp,
@@ -30,6 +50,10 @@ struct pt_weights pt_weigh(const struct pt_spec *spec, const struct pt_model_siz
                  [PT_GRID_EDP] = sent.edp,
                  [PT_GRID_ETP] = sent.etp},
     };
+    const struct pt_degrees *by = &spec->degrees;
+    divide_data(spec, weights.sent, PT_GRID_DP, by->dp);
+    divide_data(spec, weights.sent, PT_GRID_EDP, pt_stage_size(by) / (pt_spec_etp(spec) * by->ep));
+    return weights;
 }
 
 /* Scales `sent` so that `most` becomes PT_FULL_WEIGHT. Nothing is rounded away. */

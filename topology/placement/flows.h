@@ -1,7 +1,7 @@
 /*
  * The traffic model: who sends how much to whom. Tensor, context and data groups are rings in rank
  * order, and so are those of the experts' slices and copies. A pipeline is a chain, and an expert
- * group sends all-to-all.
+ * group sends all-to-all. With shard=N, a data group is a ring in each run, and one across them.
  */
 #ifndef PENTAD_TOPOLOGY_PLACEMENT_FLOWS_H
 #define PENTAD_TOPOLOGY_PLACEMENT_FLOWS_H
@@ -10,7 +10,7 @@
 #include "topology/layout/grid.h"
 
 enum {
-    PT_GROUP_KINDS = PT_GRID_ETP + 1,
+    PT_GROUP_KINDS = PT_GRID_EDP_COPIES + 1,
     PT_FULL_WEIGHT = 1 << 20, /* of the heaviest dimension */
     PT_ALL_TO_ALL_PEERS = 64, /* a larger group is modelled by this many, at even distances */
     PT_MAX_FLOWS = PT_ALL_TO_ALL_PEERS + 2 * PT_GROUP_KINDS, /* of one rank */
@@ -24,6 +24,14 @@ struct pt_weights {
 
 /* `spec` is resolved. Without a model, the defaults. */
 struct pt_weights pt_weigh(const struct pt_spec *spec, const struct pt_model_sizes *model);
+
+/* Of one dimension, whether or not shard=N has divided its groups. */
+static inline int64_t pt_weight_along(const struct pt_weights *weights, enum pt_grid_group group)
+{
+    const int64_t *sent = weights->sent;
+    return sent[group] +
+           (group == PT_GRID_DP ? sent[PT_GRID_DP_SHARDS] + sent[PT_GRID_DP_COPIES] : 0);
+}
 
 /* All the groups of one kind. */
 struct pt_groups {

@@ -9,13 +9,6 @@
 /* One thread draws some 70 million weights a second, while a GPU stands idle. */
 enum { MOST_THREADS = 16, LEAST_SHARE = 1 << 17 };
 
-static uint64_t tensor_key(uint64_t seed, struct pt_canonical tensor)
-{
-    uint64_t key =
-        pt_mix64(pt_mix64(seed) + pt_tensor_number(tensor.name) + ((uint64_t)tensor.factor << 32));
-    return pt_mix64(pt_mix64(key + tensor.layer) + tensor.expert);
-}
-
 /* Box and Muller's transform, on two 24-bit fractions. */
 static float standard_normal(uint64_t bits)
 {
@@ -50,7 +43,7 @@ static void *draw_share(void *context)
 {
     const struct share *share = context;
     const struct pt_segment *piece = share->piece;
-    uint64_t key = tensor_key(share->from->seed, piece->tensor);
+    uint64_t key = pt_canonical_key(share->from->seed, piece->tensor);
     float deviation = (float)deviation_of(share->from->model, piece->tensor.kind);
     int64_t width = piece->tensor.shape.cols;
     float *values = share->values + share->first * piece->cols;

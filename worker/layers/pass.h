@@ -87,7 +87,7 @@ static inline struct pt_dropout_mask pt_pass_dropout(const struct pt_pass *pass,
 /* Whether PT_CHEAP buffers must be computed again before weight gradients. */
 static inline bool pt_pass_selective(const struct pt_pass *pass)
 {
-    return pass->shard->job.recompute == PT_RECOMPUTE_SELECTIVE;
+    return pass->shard->job.recompute == PT_RECOMPUTE_SELECTIVE && !pass->does.recomputed;
 }
 
 /* Whether backward will use what this forward pass leaves in them. */

@@ -88,9 +88,13 @@ static void number_modules(struct pt_stage *stage)
     int unit = PT_EMBEDDING_UNIT + 1;
     for (int chunk = 0; chunk < stage->shard->pipeline.chunks; chunk++) {
         int counts[PT_MODULE_TYPES] = {0};
-        for (int end = unit + pt_chunk_layers(stage->shard, chunk).count; unit < end; unit++)
-            for (int i = 0; i < unit_spec(stage, unit)->module_count; i++)
-                stage->ordinals[unit][i] = counts[unit_spec(stage, unit)->modules[i]]++;
+        for (int layer = 0; layer < pt_chunk_layers(stage->shard, chunk).count; layer++, unit++) {
+            for (int i = 0; i < unit_spec(stage, unit)->module_count; i++) {
+                enum pt_module_type type = unit_spec(stage, unit)->modules[i];
+                stage->ordinals[unit][i] = counts[type];
+                counts[type] += layer >= stage->shard->job.full_layers;
+            }
+        }
     }
 }
 
@@ -187,7 +191,7 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     bool first = module == 0, last = module == unit_spec(stage, unit)->module_count - 1;
     struct pt_pass pass = pass_of(stage, run->action, unit, module);
     pass.tp = &run->tp;
-    pass.does = pt_action_passes(stage->shard, run->action);
+    pass.does = pt_action_passes(stage->shard, run->action, unit);
     pass.evaluating = stage->evaluating;
     pass.micro_batch = run->action->micro_batch;
     pass.documents = stage->documents ? stage->documents[pass.micro_batch] : 0;
@@ -238,7 +242,7 @@ static int forward(struct traversal *run, int unit, struct pt_error *error)
 static int backward(struct traversal *run, int unit, struct pt_error *error)
 {
     const struct pt_unit_spec *spec = unit_spec(run->stage, unit);
-    struct pt_passes does = pt_action_passes(run->stage->shard, run->action);
+    struct pt_passes does = pt_action_passes(run->stage->shard, run->action, unit);
     bool is_layer = unit != PT_EMBEDDING_UNIT && unit != pt_head_unit(run->stage->shard);
     if (does.recomputed && is_layer && forward(run, unit, error))
         return -1;
@@ -259,6 +263,8 @@ static int run_unit(struct traversal *run, int unit, int next, struct pt_error *
     int layer = (int)pt_min(pt_max(unit - run->visit.layers.first, 0), run->visit.layers.count - 1);
     for (enum pt_shared_buffer buffer = 0; buffer < PT_SHARED_BUFFERS; buffer++)
         run->shared[buffer] = find_shared(run->stage, buffer, run->action, layer);
+    run->shared[PT_MIDDLE] = find_shared(run->stage, PT_MIDDLE, run->action,
+                                         pt_saving_place(&run->stage->shard->job, layer));
     if (run->action->kind != PT_FORWARD)
         pt_replica_begin_gradients(replica, unit);
     pt_replica_acquire(replica, unit, next, run->linear);

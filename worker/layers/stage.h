@@ -22,7 +22,7 @@ struct pt_stage {
     struct pt_narrow_linears narrow;
     struct pt_dispatcher *dispatcher; /* NULL in a dense model */
     struct pt_event *in_transit;      /* for each boundary buffer, its latest transfer */
-    /* For each unit's modules: how many of that type come earlier in its chunk. */
+    /* For each unit's modules: how many of that type, earlier in its chunk, save activations. */
     int (*ordinals)[PT_UNIT_MODULES];
 };
 

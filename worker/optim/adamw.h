@@ -16,13 +16,16 @@ enum pt_state { PT_STATE_MASTER, PT_STATE_EXP_AVG, PT_STATE_EXP_AVG_SQ, PT_STATE
 struct pt_optimizer {
     struct pt_replica *replica;
     struct pt_adamw_settings settings;
-    struct pt_tensor exp_avg, exp_avg_sq;
-    struct pt_tensor master; /* none if the weights are fp32 themselves */
+    bool compact;  /* see pt_adamw */
+    uint64_t seed; /* of its rounding */
+    /* There is no master if the weights are fp32 themselves. A compact one is their remainders. */
+    struct pt_tensor arrays[PT_STATE_COUNT];
 };
 
 /* Close it even if this fails. */
 int pt_optimizer_open(struct pt_optimizer *optimizer, struct pt_replica *replica,
-                      const struct pt_adamw_settings *settings, struct pt_error *error);
+                      const struct pt_adamw_settings *settings, bool compact, uint64_t seed,
+                      struct pt_error *error);
 void pt_optimizer_close(struct pt_optimizer *optimizer);
 
 /* Where the first weights come from: fills `values` with a piece, row by row with no gaps. */
@@ -31,15 +34,26 @@ struct pt_weight_source {
     void *context;
 };
 
-/* One array, for an extent of the weights that this rank updates. */
+/*
+ * One array in fp32, for an extent of the weights that this rank updates. A compact one is unpacked
+ * over that extent's gradients, so it is for use between steps, and lasts until the next such call.
+ */
 struct pt_tensor pt_optimizer_state(const struct pt_optimizer *optimizer, enum pt_state which,
                                     const struct pt_bucket *bucket, struct pt_extent extent);
 
-/* Sets one array; and from the master weights, this rank's part of the weights. */
-int pt_optimizer_load(struct pt_optimizer *optimizer, enum pt_state which,
-                      struct pt_weight_source source, struct pt_error *error);
+/* Sets the master weights, and from them the weights that this rank updates. */
+int pt_optimizer_load_weights(struct pt_optimizer *optimizer, struct pt_weight_source source,
+                              struct pt_error *error);
 
-/* Sets the part of each frozen bucket that this rank owns. They have no master. */
+/*
+ * Sets only the parts of one array that this rank owns, so that a job reads a checkpoint once
+ * however many copies it keeps. Once all ranks have set all arrays, each calls the second.
+ */
+int pt_optimizer_restore(struct pt_optimizer *optimizer, enum pt_state which,
+                         struct pt_weight_source source, struct pt_error *error);
+void pt_optimizer_complete(struct pt_optimizer *optimizer);
+
+/* Sets this rank's shard of each frozen bucket. They have no master. */
 int pt_load_frozen(const struct pt_replica *replica, struct pt_weight_source source,
                    struct pt_error *error);
 

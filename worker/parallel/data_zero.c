@@ -68,22 +68,50 @@ static const struct pt_group *group_of(const struct pt_replica *replica,
     return &replica->mesh->replicas[bucket->group];
 }
 
+/* NULL if the members of group_of() hold the only copy. */
+static const struct pt_group *copies_of(const struct pt_replica *replica,
+                                        const struct pt_bucket *bucket)
+{
+    return bucket->shards < bucket->replicas ? &replica->mesh->copies[bucket->group] : NULL;
+}
+
 struct pt_extent pt_replica_owned(const struct pt_replica *replica, const struct pt_bucket *bucket)
 {
-    return pt_bucket_part(bucket, group_of(replica, bucket)->index);
+    const struct pt_group *copies = copies_of(replica, bucket);
+    int before = copies ? copies->index * bucket->shards : 0;
+    return pt_bucket_part(bucket, before + group_of(replica, bucket)->index);
+}
+
+struct pt_extent pt_replica_shard(const struct pt_replica *replica, const struct pt_bucket *bucket)
+{
+    return pt_bucket_shard(bucket, group_of(replica, bucket)->index);
 }
 
 /* What `stored` holds, as an extent of the flat array. */
 static struct pt_extent held(const struct pt_replica *replica, const struct pt_bucket *bucket,
                              struct pt_extent stored)
 {
-    return pt_bucket_is_cut(bucket, stored) ? pt_replica_owned(replica, bucket) : bucket->extent;
+    return pt_bucket_is_cut(bucket, stored) ? pt_replica_shard(replica, bucket) : bucket->extent;
 }
 
 struct pt_extent pt_replica_updated(const struct pt_replica *replica,
                                     const struct pt_bucket *bucket)
 {
     return held(replica, bucket, bucket->state);
+}
+
+void pt_replica_complete(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                         struct pt_tensor updated)
+{
+    int64_t first = pt_replica_updated(replica, bucket).first;
+    struct pt_extent owned = pt_replica_owned(replica, bucket);
+    struct pt_extent held_here = pt_replica_shard(replica, bucket);
+    struct pt_tensor shard = flat(updated, held_here.first - first, held_here.count);
+    if (copies_of(replica, bucket))
+        pt_wait(replica->engine, pt_all_gather(copies_of(replica, bucket), shard,
+                                               flat(updated, owned.first - first, owned.count)));
+    if (shard.cols < updated.cols)
+        pt_wait(replica->engine, pt_all_gather(group_of(replica, bucket), updated, shard));
 }
 
 struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct pt_bucket *bucket,
@@ -153,7 +181,7 @@ static int gather(struct pt_replica *replica, int unit)
             array->in_transit[i] = pt_all_gather(
                 group_of(replica, bucket),
                 flat(array->buffers[chosen], bucket->weight_offset, bucket->extent.count),
-                pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
+                pt_replica_weights(replica, bucket, pt_replica_shard(replica, bucket)));
     }
     return chosen;
 }
@@ -245,7 +273,7 @@ static void spread(struct pt_replica *replica, int index)
     if (!pt_bucket_is_cut(bucket, bucket->weights))
         replica->weights.in_transit[index] =
             pt_all_gather(group_of(replica, bucket), whole_weights(replica, bucket),
-                          pt_replica_weights(replica, bucket, pt_replica_owned(replica, bucket)));
+                          pt_replica_weights(replica, bucket, pt_replica_shard(replica, bucket)));
 }
 
 void pt_replica_publish(struct pt_replica *replica, int bucket)
@@ -316,16 +344,16 @@ void pt_replica_begin_gradients(struct pt_replica *replica, int unit)
 static void add_earlier(struct pt_replica *replica, int index)
 {
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
-    struct pt_extent owned = pt_replica_owned(replica, bucket);
+    struct pt_extent shard = pt_replica_shard(replica, bucket);
     struct pt_tensor own =
-        flat(whole_gradients(replica, bucket), owned.first - bucket->extent.first, owned.count);
-    struct pt_add add = {.out = own, .a = own, .b = pt_replica_gradients(replica, bucket, owned)};
+        flat(whole_gradients(replica, bucket), shard.first - bucket->extent.first, shard.count);
+    struct pt_add add = {.out = own, .a = own, .b = pt_replica_gradients(replica, bucket, shard)};
     if (replica->summed[index])
         replica->engine->ops->add(replica->engine->device, &add);
     replica->summed[index] = true;
 }
 
-static void reduce(struct pt_replica *replica, int index)
+static void reduce(struct pt_replica *replica, int index, bool final)
 {
     struct pt_replica_array *array = &replica->gradients;
     const struct pt_bucket *bucket = &replica->parameters->buckets[index];
@@ -334,7 +362,7 @@ static void reduce(struct pt_replica *replica, int index)
         return;
     struct pt_tensor all = whole_gradients(replica, bucket);
     struct pt_tensor part =
-        pt_replica_gradients(replica, bucket, pt_replica_owned(replica, bucket));
+        pt_replica_gradients(replica, bucket, pt_replica_shard(replica, bucket));
     if (pt_bucket_is_cut(bucket, bucket->gradients))
         add_earlier(replica, index);
     array->in_transit[index] = pt_bucket_is_cut(bucket, bucket->state)
@@ -342,6 +370,10 @@ static void reduce(struct pt_replica *replica, int index)
                                    : pt_all_reduce(group, all);
     if (pt_bucket_is_cut(bucket, bucket->gradients))
         replica->reducing[array->use.current] = array->in_transit[index];
+    if (final && copies_of(replica, bucket))
+        array->in_transit[index] = pt_all_reduce(
+            copies_of(replica, bucket),
+            pt_replica_gradients(replica, bucket, pt_replica_updated(replica, bucket)));
 }
 
 /*
@@ -359,7 +391,7 @@ void pt_replica_end_gradients(struct pt_replica *replica, int unit, bool final)
     for (int i = buckets.first; i < buckets.first + buckets.count; i++) {
         const struct pt_bucket *bucket = &replica->parameters->buckets[i];
         if (pt_bucket_is_cut(bucket, bucket->gradients) || (final && !reduced_last(bucket)))
-            reduce(replica, i);
+            reduce(replica, i, final);
     }
 }
 
@@ -368,7 +400,7 @@ void pt_replica_finish_gradients(struct pt_replica *replica)
     int count = replica->parameters->bucket_count;
     for (int i = 0; i < count; i++)
         if (reduced_last(&replica->parameters->buckets[i]))
-            reduce(replica, i);
+            reduce(replica, i, true);
     for (int i = 0; i < count; i++)
         settle(replica, &replica->gradients.in_transit[i]);
 }

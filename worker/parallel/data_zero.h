@@ -2,11 +2,13 @@
  * Data parallelism: the weights and gradients, kept in step with the ranks that hold replicas.
  *
  *   zero=0  Each bucket's gradient is all-reduced, and every member updates all of it.
- *   zero=1  It is reduce-scattered, its owners update their parts, and the weights are gathered.
- *   zero=2  It is reduce-scattered after every micro-batch, so that only the parts need be stored.
+ *   zero=1  It is reduce-scattered, each member updates a shard, and the weights are gathered.
+ *   zero=2  It is reduce-scattered after every micro-batch, so that only the shards need be stored.
  *   zero=3  The weights are gathered for every use too, one unit ahead.
  *
- * All of that runs on a stream of its own, while other units compute.
+ * With shard=N, that happens among the nearest N members alone, and once a step those that hold the
+ * same shard all-reduce its gradient. All of it runs on a stream of its own, while other units
+ * compute.
  */
 #ifndef PENTAD_WORKER_PARALLEL_DATA_ZERO_H
 #define PENTAD_WORKER_PARALLEL_DATA_ZERO_H
@@ -60,9 +62,16 @@ void pt_replica_close(struct pt_replica *replica);
 
 /* The part of a bucket that this rank, and no other, answers for. */
 struct pt_extent pt_replica_owned(const struct pt_replica *replica, const struct pt_bucket *bucket);
-/* The part that it updates: the same, or with zero=0 all. */
+/* The shard that it holds where the bucket is cut. Without shard=N, that is the same. */
+struct pt_extent pt_replica_shard(const struct pt_replica *replica, const struct pt_bucket *bucket);
+/* The part that it updates: its shard, or with zero=0 all. */
 struct pt_extent pt_replica_updated(const struct pt_replica *replica,
                                     const struct pt_bucket *bucket);
+
+/* `updated` has room for that part, and holds the one that we own. Fetches the rest from its
+ * owners. */
+void pt_replica_complete(const struct pt_replica *replica, const struct pt_bucket *bucket,
+                         struct pt_tensor updated);
 
 /* Finds `extent` of the flat array in an array that has the bucket, or our part, at `stored`. */
 struct pt_tensor pt_replica_find(const struct pt_replica *replica, const struct pt_bucket *bucket,
@@ -94,7 +103,7 @@ void pt_replica_finish_gradients(struct pt_replica *replica);
 
 /* Spreads a bucket's weights, once this rank has updated its part. Every member calls it. */
 void pt_replica_publish(struct pt_replica *replica, int bucket);
-/* Likewise for a frozen bucket, once, when this rank has loaded the part that it owns. */
+/* Likewise for a frozen bucket, once, when this rank has loaded its shard. */
 void pt_replica_publish_frozen(struct pt_replica *replica, int bucket);
 
 #endif

@@ -10,6 +10,7 @@ struct joiner {
     const struct pt_spec *spec;
     const struct pt_workload *job;
     int rank;
+    const struct pt_group *world;
     int *members; /* the group to join next, ascending */
     int size;
 };
@@ -27,13 +28,37 @@ static void name_lanes(const struct joiner *joiner, const struct pt_group *group
                          joiner->members[(group->index ? group->index : group->size) - 1]);
 }
 
+static enum pt_replica_group replica_group_of(enum pt_mesh_group which)
+{
+    return (which - PT_MESH_REPLICAS) % PT_REPLICA_COUNT;
+}
+
 /* Ranks are in one such group if they have the same number. */
 static int number_of(const struct joiner *joiner, enum pt_mesh_group which, int rank)
 {
     struct pt_degrees at = pt_grid_coordinates(joiner->spec, rank);
     if (which >= PT_MESH_REPLICAS)
-        return pt_replica_group_number(joiner->job, (int)which - PT_MESH_REPLICAS, &at);
+        return pt_replica_group_number(joiner->job, replica_group_of(which), &at);
     return which == PT_MESH_SEQUENCE ? at.dp * joiner->job->degrees.pp + at.pp : 0;
+}
+
+/* Of a whole replica group, keeps the rank's run, or those at its place in each run. */
+static void keep_shards_or_copies(struct joiner *joiner, bool copies)
+{
+    int shards = pt_shard_count(joiner->size, joiner->job->shard), own = 0, kept = 0;
+    while (joiner->members[own] != joiner->rank)
+        own++;
+    for (int i = 0; i < joiner->size; i++)
+        if (copies ? i % shards == own % shards : i / shards == own / shards)
+            joiner->members[kept++] = joiner->members[i];
+    joiner->size = kept;
+}
+
+/* Whether every rank is in a group of this kind. Middle stages have no tied embedding. */
+static bool divides_world(const struct joiner *joiner, enum pt_mesh_group which)
+{
+    return which < PT_MESH_REPLICAS || replica_group_of(which) != PT_REPLICA_TIED ||
+           joiner->job->degrees.pp == 2;
 }
 
 static void list_members(struct joiner *joiner, enum pt_mesh_group which)
@@ -54,6 +79,8 @@ static void list_members(struct joiner *joiner, enum pt_mesh_group which)
     for (int rank = 0; rank < joiner->spec->world; rank++)
         if (number_of(joiner, which, rank) == own)
             joiner->members[joiner->size++] = rank;
+    if (which >= PT_MESH_REPLICAS)
+        keep_shards_or_copies(joiner, which >= PT_MESH_COPIES);
 }
 
 static int join(struct joiner *joiner, enum pt_mesh_group which, enum pt_usage usage,
@@ -69,8 +96,14 @@ static int join(struct joiner *joiner, enum pt_mesh_group which, enum pt_usage u
     if (group->size == 1)
         return 0;
     name_lanes(joiner, group);
-    struct pt_membership membership = {pt_lane_name(group->lane), joiner->members, group->size,
-                                       group->index, usage};
+    struct pt_membership membership = {
+        .name = pt_lane_name(group->lane),
+        .ranks = joiner->members,
+        .size = group->size,
+        .index = group->index,
+        .usage = usage,
+        .parent = divides_world(joiner, which) ? joiner->world->communicator : NULL,
+    };
     return engine->backend->collective->join(engine->device, &membership, &group->communicator,
                                              error);
 }
@@ -94,15 +127,16 @@ int pt_mesh_join(struct pt_mesh *mesh, const struct pt_engine *engine, const str
         [PT_MESH_SEQUENCE] = {&mesh->sequence, PT_LANE_SEQUENCE, PT_STREAM_COMPUTE,
                               &mesh->sent[PT_EP]},
     };
-    for (int i = 0; i < PT_REPLICA_COUNT; i++) {
-        uses[PT_MESH_REPLICAS + i].group = &mesh->replicas[i];
-        uses[PT_MESH_REPLICAS + i].lane = PT_LANE_REPLICAS + i;
-        uses[PT_MESH_REPLICAS + i].stream = PT_STREAM_DATA;
-        uses[PT_MESH_REPLICAS + i].sent = &mesh->sent[PT_DP];
+    for (enum pt_mesh_group i = PT_MESH_REPLICAS; i < PT_MESH_GROUPS; i++) {
+        uses[i].group = (i < PT_MESH_COPIES ? mesh->replicas : mesh->copies) + replica_group_of(i);
+        uses[i].lane = PT_LANE_REPLICAS + (i - PT_MESH_REPLICAS);
+        uses[i].stream = PT_STREAM_DATA;
+        uses[i].sent = &mesh->sent[PT_DP];
     }
     struct pt_group_plan plans[PT_MESH_GROUPS];
     pt_plan_groups(job, pt_grid_coordinates(spec, rank).pp, plans);
-    struct joiner joiner = {engine, spec, job, rank, calloc(spec->world, sizeof(int)), 0};
+    struct joiner joiner = {engine, spec, job, rank, &mesh->world, calloc(spec->world, sizeof(int)),
+                            0};
     int status = joiner.members ? 0 : pt_out_of_memory(error);
     for (enum pt_mesh_group i = 0; i < PT_MESH_GROUPS && !status; i++) {
         *uses[i].group =

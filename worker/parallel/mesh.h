@@ -11,8 +11,9 @@ struct pt_mesh {
     struct pt_group tensor, context, pipeline, expert;
     struct pt_group sequence; /* the tp * cp ranks that share sequences; only with experts */
     struct pt_group world;
-    struct pt_group replicas[PT_REPLICA_COUNT]; /* only those that some parameter has */
-    /* Bytes since the step began. `sequence` counts as ep, `replicas` as dp, `world` not at all. */
+    /* Only those that some parameter has: see PT_MESH_REPLICAS and PT_MESH_COPIES. */
+    struct pt_group replicas[PT_REPLICA_COUNT], copies[PT_REPLICA_COUNT];
+    /* Bytes since the step began. `sequence` counts as ep, those two as dp, `world` not at all. */
     int64_t sent[PT_DIMENSION_COUNT];
 };
 

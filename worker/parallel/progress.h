@@ -32,8 +32,9 @@ enum pt_lane {
     PT_LANE_SEQUENCE,
     PT_LANE_NEXT_STAGE,
     PT_LANE_PREVIOUS_STAGE,
-    PT_LANE_REPLICAS, /* plus a pt_replica_group */
-    PT_LANE_COUNT = PT_LANE_REPLICAS + PT_REPLICA_COUNT,
+    PT_LANE_REPLICAS, /* this and the next: plus a pt_replica_group */
+    PT_LANE_COPIES = PT_LANE_REPLICAS + PT_REPLICA_COUNT,
+    PT_LANE_COUNT = PT_LANE_COPIES + PT_REPLICA_COUNT,
 };
 
 /* The name of its group. */
@@ -52,6 +53,11 @@ static inline const char *pt_lane_name(enum pt_lane lane)
         [PT_LANE_REPLICAS + PT_REPLICA_KV] = "key-value",
         [PT_LANE_REPLICAS + PT_REPLICA_EXPERT] = "expert-data",
         [PT_LANE_REPLICAS + PT_REPLICA_TIED] = "tied-embedding",
+        [PT_LANE_COPIES + PT_REPLICA_DATA] = "data-copies",
+        [PT_LANE_COPIES + PT_REPLICA_STAGE] = "stage-copies",
+        [PT_LANE_COPIES + PT_REPLICA_KV] = "key-value-copies",
+        [PT_LANE_COPIES + PT_REPLICA_EXPERT] = "expert-data-copies",
+        [PT_LANE_COPIES + PT_REPLICA_TIED] = "tied-embedding-copies",
     };
     return names[lane];
 }

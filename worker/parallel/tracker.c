@@ -135,6 +135,7 @@ static enum pt_time_category category_of(const struct pt_tracker *tracker)
     case PT_LANE_WORLD: /* later stages finish first, and wait here or for the tied embedding */
         return progress->lanes[PT_LANE_NEXT_STAGE] < 0 ? PT_TIME_SYNC : PT_TIME_BUBBLE;
     case PT_LANE_REPLICAS + PT_REPLICA_TIED:
+    case PT_LANE_COPIES + PT_REPLICA_TIED:
         return PT_TIME_BUBBLE;
     case PT_LANE_NEXT_STAGE:
         return tracker->bubble ? PT_TIME_BUBBLE : PT_TIME_WAITING + PT_PP;

@@ -518,7 +518,7 @@ static int load_arrays(const struct pt_resume *resume, struct pt_checkpoint *che
         pt_model_compare(resume->trainer->model, &checkpoint->model, error))
         return -1;
     for (checkpoint->reading = 0; checkpoint->reading < PT_STATE_COUNT; checkpoint->reading++)
-        if (pt_optimizer_load(&resume->trainer->optimizer, checkpoint->reading, source, error))
+        if (pt_optimizer_restore(&resume->trainer->optimizer, checkpoint->reading, source, error))
             return -1;
     return 0;
 }

@@ -69,7 +69,9 @@ int pt_trainer_plan_memory(struct pt_trainer *trainer, int64_t workspace, struct
         (double)device.free_bytes / gib, fitted,
         laden ? "give its stage fewer layers with split=auto, or " : "",
         plan->activations > plan->total / 2 ? "lower mbs, raise tp or cp, or recompute more"
-                                            : "split the model further with tp, pp or zero");
+        : job->shard   ? "raise shard, or split the model further with tp, pp or zero"
+        : job->compact ? "split the model further with tp, pp or zero"
+                       : "split the model further with tp, pp or zero, or use state=compact");
 }
 
 static int fit_attention(struct pt_trainer *trainer, struct pt_error *error)
@@ -133,11 +135,13 @@ static int load_weights(struct pt_trainer *trainer, struct pt_error *error)
     if (trainer->resuming)
         return 0;
     source = trainer->shard.job.model.lora.rank ? source : saved;
-    return pt_optimizer_load(&trainer->optimizer, PT_STATE_MASTER, source, error);
+    return pt_optimizer_load_weights(&trainer->optimizer, source, error);
 }
 
 void pt_trainer_publish(struct pt_trainer *trainer)
 {
+    if (trainer->resuming)
+        pt_optimizer_complete(&trainer->optimizer);
     for (int i = 0; i < trainer->parameters.bucket_count; i++) {
         pt_replica_publish(&trainer->replica, i);
         pt_replica_publish_frozen(&trainer->replica, i);
@@ -182,7 +186,8 @@ int pt_trainer_start(struct pt_trainer *trainer, struct pt_error *error)
     };
     if (join(trainer, error) ||
         pt_replica_open(&trainer->replica, &trainer->mesh, shard, &trainer->parameters, error) ||
-        pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw, error) ||
+        pt_optimizer_open(&trainer->optimizer, &trainer->replica, &options->adamw,
+                          shard->job.compact, options->seed, error) ||
         pt_stage_open(&trainer->stage, error) || open_batchers(trainer, error))
         return -1;
     if (!trainer->dry_run && load_weights(trainer, error))

@@ -30,10 +30,12 @@ static int check_layout(const struct pt_options *options, const struct pt_spec *
         return pt_refuse(error,
                          "the layout says stack=%s, but this is pentad-train; use stack=pentad",
                          pt_stack_name(spec.stack));
-    if (options->recompute && spec.recompute && options->recompute != spec.recompute)
+    if (options->recompute && spec.recompute &&
+        (options->recompute != spec.recompute || spec.full_layers))
         return pt_refuse(error,
                          "--recompute %s conflicts with recompute=%s in the layout; drop one",
-                         pt_recompute_name(options->recompute), pt_recompute_name(spec.recompute));
+                         pt_recompute_name(options->recompute),
+                         pt_recompute_text(spec.recompute, spec.full_layers).text);
     if (options->recompute)
         spec.recompute = options->recompute;
     return pt_stack_check_worker(&spec, error);
@@ -177,7 +179,10 @@ int pt_workload_resolve(struct pt_workload *workload, const struct pt_model *mod
     *workload = (struct pt_workload){
         .degrees = job->spec.degrees,
         .zero = job->spec.zero < 0 ? DEFAULT_ZERO : job->spec.zero,
+        .shard = job->spec.shard,
+        .compact = job->spec.compact,
         .recompute = options->recompute ? options->recompute : job->spec.recompute,
+        .full_layers = job->spec.full_layers,
         .schedule = pt_spec_schedule(&job->spec),
         .vpp = pt_spec_vpp(&job->spec),
         .split = job->spec.split,

@@ -89,6 +89,7 @@ static cudaDataType type_of(enum pt_dtype type)
         return CUDA_R_32F;
     case PT_BF16:
         return CUDA_R_16BF;
+    case PT_INT16:
     case PT_INT32:
     case PT_NO_DTYPE:
         break;

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arithmetic.h"
 #include "kernels/gpu/cuda/libraries.h"
 
 /*
@@ -245,18 +246,101 @@ static void disconnect_device(struct pt_device *device)
     pt_cuda_network_close(device);
 }
 
-/* The group's first member makes the id, and listens at the address inside it. */
-static int share_id(struct pt_communicator *group, const struct pt_membership *members,
-                    ncclUniqueId *id, struct pt_error *error)
+/*
+ * Each id is the address of a root, to which its share of the members connect. A single one takes
+ * minutes to hear from thousands, and every member must learn of each.
+ */
+enum { IDS_IN_VALUE = 4096 / sizeof(ncclUniqueId) };
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 0)
+#pragma weak ncclCommInitRankScalable /* the library that is loaded may be older */
+
+static int count_roots(int members)
+{
+    int version = 0, roots = 1;
+    ncclGetVersion(&version);
+    while (version >= NCCL_VERSION(2, 23, 0) && 4 * (roots + 1) * (roots + 1) <= members)
+        roots++;
+    return roots;
+}
+
+static ncclResult_t meet(struct pt_communicator *group, ncclUniqueId *ids, int roots,
+                         ncclConfig_t *config)
+{
+    if (roots == 1)
+        return ncclCommInitRankConfig(&group->nccl, group->size, *ids, group->index, config);
+    return ncclCommInitRankScalable(&group->nccl, group->size, group->index, roots, ids, config);
+}
+#else
+static int count_roots(int members)
+{
+    (void)members;
+    return 1;
+}
+
+static ncclResult_t meet(struct pt_communicator *group, ncclUniqueId *ids, int roots,
+                         ncclConfig_t *config)
+{
+    (void)roots;
+    return ncclCommInitRankConfig(&group->nccl, group->size, *ids, group->index, config);
+}
+#endif
+
+/* Puts or gets `count` ids, from number `first` on. */
+static int pass_ids(const struct pt_rendezvous *rendezvous, const struct pt_membership *members,
+                    const char *topic, bool put, ncclUniqueId *ids, int first, int count,
+                    struct pt_error *error)
+{
+    char key[128];
+    snprintf(key, sizeof key, "nccl/%d/%s/%s/%d", members->ranks[0], members->name, topic, first);
+    if (put)
+        return rendezvous->put(rendezvous->store, key, ids + first, count * sizeof *ids, error);
+    return rendezvous->get(rendezvous->store, key, ids + first, count * sizeof *ids, error);
+}
+
+/*
+ * A root is the first of the members that NCCL sends to it. Member 0 collects the ids and puts them
+ * in a few values, so that the store does not answer every member about every root.
+ */
+static int share_ids(struct pt_communicator *group, const struct pt_membership *members,
+                     ncclUniqueId *ids, int roots, struct pt_error *error)
 {
     const struct pt_rendezvous *rendezvous = group->device->network->rendezvous;
-    char key[128];
-    snprintf(key, sizeof key, "nccl/%d/%s", members->ranks[0], members->name);
-    if (members->index != 0)
-        return rendezvous->get(rendezvous->store, key, id, sizeof *id, error);
-    if (!check(group, ncclGetUniqueId(id), "the set-up"))
+    bool collects = members->index == 0;
+    for (int root = 0; root < roots; root++) {
+        bool own =
+            members->index == root * (members->size / roots) + pt_min(root, members->size % roots);
+        if (own && !check(group, ncclGetUniqueId(&ids[root]), "the set-up"))
+            return pt_gpu_report(group->device, error);
+        if (own != collects && pass_ids(rendezvous, members, "root", own, ids, root, 1, error))
+            return -1;
+    }
+    for (int first = 0; first < roots; first += IDS_IN_VALUE)
+        if (pass_ids(rendezvous, members, "all", collects, ids, first,
+                     (int)pt_min(roots - first, IDS_IN_VALUE), error))
+            return -1;
+    return 0;
+}
+
+static int create(struct pt_communicator *group, const struct pt_membership *members,
+                  struct pt_error *error)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.maxCTAs = pt_usage_channels(group->usage);
+    if (members->parent) {
+        check(group,
+              ncclCommSplit(members->parent->nccl, members->ranks[0], members->index, &group->nccl,
+                            &config),
+              "the set-up");
         return pt_gpu_report(group->device, error);
-    return rendezvous->put(rendezvous->store, key, id, sizeof *id, error);
+    }
+    int roots = count_roots(members->size);
+    ncclUniqueId *ids = calloc(roots, sizeof *ids);
+    int status = ids ? share_ids(group, members, ids, roots, error) : pt_out_of_memory(error);
+    if (!status && !check(group, meet(group, ids, roots, &config), "the set-up"))
+        status = pt_gpu_report(group->device, error);
+    free(ids);
+    return status;
 }
 
 static cudaStream_t stream_of(const struct pt_device *device, enum pt_stream which)
@@ -337,14 +421,9 @@ static int join(struct pt_device *device, const struct pt_membership *members,
     device->network->communicators = group;
     snprintf(group->name, sizeof group->name, "%s", members->name);
 
-    ncclUniqueId id;
-    if (pt_gpu_report(device, error) || share_id(group, members, &id, error))
+    if (pt_gpu_report(device, error) || create(group, members, error))
         return -1;
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.maxCTAs = pt_usage_channels(group->usage);
-    if (check(group, ncclCommInitRankConfig(&group->nccl, group->size, id, group->index, &config),
-              "the set-up"))
-        connect_peers(group);
+    connect_peers(group);
     *joined = group;
     return pt_gpu_report(device, error);
 }
@@ -378,6 +457,7 @@ static ncclDataType_t type_of(struct pt_tensor tensor)
         return ncclBfloat16;
     case PT_INT32:
         return ncclInt32;
+    case PT_INT16:
     case PT_NO_DTYPE:
         break;
     }

@@ -1,6 +1,7 @@
 /* NCCL: the life of a communicator. */
 #include "tests/gpusim/nccl/communicator.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <set>
@@ -36,14 +37,35 @@ void ring_members(Device &device, const ncclComm &comm)
                 port->ring();
 }
 
-void arrive(Device &device, ncclComm &comm, const ncclUniqueId &id)
+Address address_in(const ncclUniqueId &id)
 {
     Address address;
     memcpy(&address, id.internal, sizeof address);
-    comm.id = address.inode;
-    comm.file = SharedFile::open(address, sizeof(Meeting));
-    if (!comm.file)
-        refuse(ncclSystemError, "the unique id is invalid or used up, or its maker has ended");
+    return address;
+}
+
+ncclUniqueId host_meeting()
+{
+    std::unique_ptr<SharedFile> file = SharedFile::create(sizeof(Meeting));
+    Address address = file->address();
+    registry().hosted[address.inode] = std::move(file);
+    ncclUniqueId id = {};
+    memcpy(id.internal, &address, sizeof address);
+    return id;
+}
+
+/* The ranks meet at the first id. The others need only be there, and be the same for all. */
+void arrive(Device &device, ncclComm &comm, const std::vector<ncclUniqueId> &ids)
+{
+    std::set<uint64_t> seen;
+    uint64_t digest = 0;
+    for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
+        comm.id = address_in(*id).inode;
+        comm.file = SharedFile::open(address_in(*id), sizeof(Meeting));
+        if (!comm.file || !seen.insert(comm.id).second)
+            refuse(ncclSystemError, "the unique id is invalid or used up, or its maker has ended");
+        digest = digest * 1000003 + comm.id;
+    }
     comm.meeting = static_cast<Meeting *>(comm.file->data());
 
     Member &own = comm.meeting->members[comm.rank];
@@ -51,6 +73,7 @@ void arrive(Device &device, ncclComm &comm, const ncclUniqueId &id)
     if (!own.state.compare_exchange_strong(absent, Member::arriving))
         refuse(ncclInvalidUsage, "two processes claim to be rank %d", comm.rank);
     own.size = comm.size;
+    own.ids = digest;
     own.port = device.ports.own().address();
     snprintf(own.device, sizeof own.device, "%s", device.settings.devices[device.ordinal].c_str());
     own.state = Member::present;
@@ -66,6 +89,8 @@ bool check_member(const ncclComm &comm, int rank)
     if (member.size != comm.size)
         refuse(ncclInvalidUsage, "rank %d expects %d ranks, but rank %d expects %d", comm.rank,
                comm.size, rank, member.size);
+    if (member.ids != own.ids)
+        refuse(ncclInvalidUsage, "ranks %d and %d give different unique ids", comm.rank, rank);
     if (rank != comm.rank && strcmp(member.device, own.device) == 0)
         refuse(ncclInvalidUsage, "duplicate GPU: ranks %d and %d both use %s", comm.rank, rank,
                own.device);
@@ -104,7 +129,6 @@ void await_members(Device &device, ncclComm &comm)
         comm.ports.push_back(device.ports.find(comm.meeting->members[rank].port));
     comm.sent.resize(comm.size);
     comm.received.resize(comm.size);
-    registry().hosted.erase(comm.id);
 }
 
 void leave(Device &device, ncclComm &comm)
@@ -131,6 +155,56 @@ int read_channels(const ncclConfig_t *config)
     if (config->maxCTAs <= 0)
         refuse(ncclInvalidArgument, "maxCTAs is %d", config->maxCTAs);
     return std::min(config->maxCTAs, default_channels);
+}
+
+ncclComm_t create(Device &device, int size, int rank, const std::vector<ncclUniqueId> &ids,
+                  int channels)
+{
+    if (rank < 0 || rank >= size || size > max_ranks)
+        refuse(ncclInvalidArgument, "cannot be rank %d of %d; at most %d are simulated", rank, size,
+               max_ranks);
+    if (device.settings.devices.empty())
+        refuse(ncclUnhandledCudaError, "no device is visible");
+    ncclComm &created = registry().communicators.emplace_back();
+    created.number = registry().communicators.size();
+    created.rank = rank;
+    created.size = size;
+    created.channels = channels;
+    device.in_use = true;
+    device.start_background();
+    device.trace.host_waits();
+    arrive(device, created, ids);
+    await_members(device, created);
+    for (const ncclUniqueId &id : ids)
+        registry().hosted.erase(address_in(id).inode);
+    if (!nccl_environment().runtime_connect)
+        connect_collectives(device, created);
+    registry().live.insert(&created);
+    return &created;
+}
+
+/* Every rank of the parent takes part in each split. Returns their offers, by rank. */
+std::vector<Member::Offer> exchange_offers(Device &device, const ncclComm &parent,
+                                           const Member::Offer &offer)
+{
+    Member *members = parent.meeting->members;
+    const uint64_t round = members[parent.rank].splits;
+    members[parent.rank].offers[round % 2] = offer;
+    members[parent.rank].splits = round + 1;
+    ring_members(device, parent);
+    std::vector<Member::Offer> offers;
+    for (int rank = 0; rank < parent.size;) {
+        uint32_t seen = device.ports.own().rings();
+        const Port *port = parent.ports[rank];
+        bool gone = members[rank].state == Member::left || !port || port->gone();
+        if (members[rank].splits > round)
+            offers.push_back(members[rank++].offers[round % 2]);
+        else if (gone)
+            refuse(ncclRemoteError, "rank %d has ended or failed, and never split", rank);
+        else
+            device.sleep(seen);
+    }
+    return offers;
 }
 
 } // namespace
@@ -162,11 +236,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
     return nccl_call(__func__, [&](Device &) {
         if (!uniqueId)
             refuse(ncclInvalidArgument, "the pointer for the result is NULL");
-        std::unique_ptr<SharedFile> file = SharedFile::create(sizeof(Meeting));
-        Address address = file->address();
-        registry().hosted[address.inode] = std::move(file);
-        *uniqueId = {};
-        memcpy(uniqueId->internal, &address, sizeof address);
+        *uniqueId = host_meeting();
         return ncclSuccess;
     });
 }
@@ -175,25 +245,53 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
                                     ncclConfig_t *config)
 {
     return nccl_call(__func__, [&](Device &device) {
-        if (!comm || rank < 0 || rank >= nranks || nranks > max_ranks)
-            refuse(ncclInvalidArgument, "cannot be rank %d of %d; at most %d are simulated", rank,
-                   nranks, max_ranks);
-        if (device.settings.devices.empty())
-            refuse(ncclUnhandledCudaError, "no device is visible");
-        ncclComm &created = registry().communicators.emplace_back();
-        created.number = registry().communicators.size();
-        created.rank = rank;
-        created.size = nranks;
-        created.channels = read_channels(config);
-        device.in_use = true;
-        device.start_background();
-        device.trace.host_waits();
-        arrive(device, created, commId);
-        await_members(device, created);
-        if (!nccl_environment().runtime_connect)
-            connect_collectives(device, created);
-        registry().live.insert(&created);
-        *comm = &created;
+        if (!comm)
+            refuse(ncclInvalidArgument, "the pointer for the result is NULL");
+        *comm = create(device, nranks, rank, {commId}, read_channels(config));
+        return ncclSuccess;
+    });
+}
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 0)
+ncclResult_t ncclCommInitRankScalable(ncclComm_t *newcomm, int nranks, int myrank, int nId,
+                                      ncclUniqueId *commIds, ncclConfig_t *config)
+{
+    return nccl_call(__func__, [&](Device &device) {
+        if (nccl_version() < NCCL_VERSION(2, 23, 0))
+            refuse(ncclInvalidUsage, "NCCL has no such function before 2.23");
+        if (!newcomm || !commIds || nId < 1 || nId > nranks)
+            refuse(ncclInvalidArgument, "%d ranks cannot meet at %d unique ids", nranks, nId);
+        *newcomm = create(device, nranks, myrank, {commIds, commIds + nId}, read_channels(config));
+        return ncclSuccess;
+    });
+}
+#endif
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
+                           ncclConfig_t *config)
+{
+    return nccl_call(__func__, [&](Device &device) {
+        const ncclComm &parent = live_communicator(comm);
+        if (!newcomm || (color < 0 && color != NCCL_SPLIT_NOCOLOR))
+            refuse(ncclInvalidArgument, "the color is negative, or the result's pointer NULL");
+        if (!parent.last.reached())
+            refuse(ncclInvalidUsage, "the parent has an outstanding operation, which may deadlock");
+        const int channels = config ? read_channels(config) : parent.channels;
+        const ncclUniqueId own = host_meeting();
+        const std::vector<Member::Offer> offers =
+            exchange_offers(device, parent, {color, key, own});
+
+        std::vector<std::pair<int, int>> order; /* by key, and then by rank in the parent */
+        for (int rank = 0; rank < parent.size; rank++)
+            if (offers[rank].color == color)
+                order.emplace_back(offers[rank].key, rank);
+        std::sort(order.begin(), order.end());
+        auto place = std::find(order.begin(), order.end(), std::pair{key, parent.rank});
+        *newcomm = color == NCCL_SPLIT_NOCOLOR ? nullptr
+                                               : create(device, static_cast<int>(order.size()),
+                                                        static_cast<int>(place - order.begin()),
+                                                        {offers[order[0].second].id}, channels);
+        registry().hosted.erase(address_in(own).inode);
         return ncclSuccess;
     });
 }

@@ -34,6 +34,14 @@ struct Member {
     int size;
     Address port;
     char device[128];
+    uint64_t ids; /* a digest of those that it came with */
+
+    /* No rank gets two splits ahead of another, so two offers are enough. */
+    std::atomic<uint64_t> splits;
+    struct Offer {
+        int color, key;
+        ncclUniqueId id; /* where the new communicator meets, if this rank is its first */
+    } offers[2];
 };
 
 /* Shared by all ranks. The unique id is its address. */

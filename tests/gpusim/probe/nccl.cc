@@ -323,6 +323,22 @@ bool connection_memory(const Rank &rank, bool flawed)
     return in[0].is_all(1) && in[1].is_all(1);
 }
 
+/* Ranks 2 and 0, in that order, make a group. Rank 1 is in none, but must take part. */
+bool absent_from_split(const Rank &rank, bool flawed)
+{
+    ncclComm_t world = rank.join(), pair = nullptr;
+    if (rank.index == 1 && flawed)
+        return true;
+    must(ncclCommSplit(world, rank.index == 1 ? NCCL_SPLIT_NOCOLOR : 7, -rank.index, &pair,
+                       nullptr));
+    if (rank.index == 1)
+        return pair == nullptr;
+    Buffer<int> x(count, rank.index);
+    must(rank.index == 2 ? ncclSend(x.data, count, ncclInt32, 1, pair, nullptr)
+                         : ncclRecv(x.data, count, ncclInt32, 0, pair, nullptr));
+    return x.is_all(2);
+}
+
 bool shared_gpu(const Rank &rank, bool flawed)
 {
     return rank.join(flawed ? 0 : rank.index) != nullptr;
@@ -349,6 +365,7 @@ std::vector<Probe> nccl_probes()
         {"first-collective", job<first_collective>},
         {"dead-peer", job<dead_peer>},
         {"busy-host", job<busy_host>},
+        {"absent-from-split", job<absent_from_split>},
         {"shared-gpu", job<shared_gpu>},
     };
 }

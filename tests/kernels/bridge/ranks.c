@@ -183,7 +183,8 @@ static int play(struct rank *rank, const struct pt_job *job, struct pt_error *er
 {
     static const int ranks[MOST_RANKS] = {0, 1, 2, 3, 4, 5, 6, 7};
     struct pt_engine *engine = &rank->engine;
-    struct pt_membership first = {"first", ranks, rank->world, rank->number, PT_USAGE_ALL_TO_ALL};
+    struct pt_membership first = {"first", ranks, rank->world, rank->number, PT_USAGE_ALL_TO_ALL,
+                                  NULL};
     struct pt_membership second = first;
     second.name = "second";
     if (open_bridge(rank, job, error) || pt_engine_connect(engine, &job->rendezvous, error) ||

@@ -173,6 +173,59 @@ static void groups_can_add_and_leave_rows_out(void **state)
     }
 }
 
+/* Each step takes 0.1% off 1, where bf16's values are 0.4% apart: the nearest would stay. */
+static void compact_moments_keep_small_updates(void **state)
+{
+    (void)state;
+    enum { N = 4096, STEPS = 500 };
+    uint16_t moments[2][N];
+    for (int i = 0; i < N; i++)
+        moments[0][i] = pt_bf16_from_float(-1), moments[1][i] = pt_bf16_from_float(1);
+    struct pt_tensor weights = zeros(1, N);
+    struct pt_adamw op = {weights,
+                          weights,
+                          zeros(1, N),
+                          pt_tensor_at(moments[0], PT_BF16, 1, N),
+                          pt_tensor_at(moments[1], PT_BF16, 1, N),
+                          zeros(1, 1),
+                          zeros(1, 1),
+                          .beta1 = 0.999F,
+                          .beta2 = 0.999F,
+                          .correction1 = 1,
+                          .correction2 = 1,
+                          .indices = {.stride = N, .pitch = N}};
+    for (int step = 0; step < STEPS; step++) {
+        op.key = pt_mix64(step);
+        cpu->adamw(device, &op);
+    }
+    for (int which = 0; which < 2; which++) {
+        double mean = 0;
+        for (int i = 0; i < N; i++)
+            mean += pt_bf16_to_float(moments[which][i]) / N;
+        assert_true(fabs(mean / pow(0.999, STEPS) - (which ? 1 : -1)) < 0.005);
+    }
+}
+
+static void a_master_weight_is_its_two_halves_exactly(void **state)
+{
+    (void)state;
+    enum { N = 6 };
+    const uint32_t bits[N] = {0x3f807fff, 0x3f808000, 0xbfffffff,
+                              0x7f7fffff, 0x80000001, 0xff800000};
+    const uint16_t nearest[N] = {0x3f80, 0x3f81, 0xc000, 0x7f80, 0x8000, 0xff80};
+    uint16_t high[N];
+    int16_t low[N];
+    struct pt_pack_state op = {zeros(1, N), pt_tensor_at(high, PT_BF16, 1, N),
+                               pt_tensor_at(low, PT_INT16, 1, N), false};
+    memcpy(op.wide.data, bits, sizeof bits);
+    cpu->pack_state(device, &op);
+    assert_memory_equal(high, nearest, sizeof high);
+    op.wide = zeros(1, N);
+    op.unpack = true;
+    cpu->pack_state(device, &op);
+    assert_memory_equal(op.wide.data, bits, sizeof bits);
+}
+
 static void adamw_follows_pytorch(void **state)
 {
     (void)state;
@@ -220,6 +273,8 @@ int main(void)
         cmocka_unit_test(groups_have_their_own_biases),
         cmocka_unit_test(groups_can_add_and_leave_rows_out),
         cmocka_unit_test(adamw_follows_pytorch),
+        cmocka_unit_test(compact_moments_keep_small_updates),
+        cmocka_unit_test(a_master_weight_is_its_two_halves_exactly),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));
 }

@@ -144,12 +144,14 @@ static int play(const struct scenario *scenario, int number, int world, struct p
     struct pt_device *device = rank.self.device;
     rank.api = rank.self.backend->collective;
     if (rank.api->connect(device, &rendezvous, error) ||
-        rank.api->join(device,
-                       &(struct pt_membership){"first", ranks, world, number, PT_USAGE_ALL_TO_ALL},
-                       &rank.first, error) ||
-        rank.api->join(device,
-                       &(struct pt_membership){"second", ranks, world, number, PT_USAGE_ALL_TO_ALL},
-                       &rank.second, error) ||
+        rank.api->join(
+            device,
+            &(struct pt_membership){"first", ranks, world, number, PT_USAGE_ALL_TO_ALL, NULL},
+            &rank.first, error) ||
+        rank.api->join(
+            device,
+            &(struct pt_membership){"second", ranks, world, number, PT_USAGE_ALL_TO_ALL, NULL},
+            &rank.second, error) ||
         scenario->run(&rank, error))
         return -1;
     rank.api->disconnect(device);

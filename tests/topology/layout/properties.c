@@ -28,7 +28,9 @@ static const struct {
     {"dtype=", {"bf16", "bf16", "fp32", "fp32", "fp8", "fp4"}},
     {"schedule=", {"1f1b", "1f1b", "interleaved", "interleaved", "zero-bubble", "gpipe"}},
     {"vpp=", {"1", "1", "2", "2", "3", "1024"}},
-    {"recompute=", {"none", "none", "selective", "selective", "full", "some"}},
+    {"recompute=", {"none", "none", "selective", "full:3", "full", "some"}},
+    {"shard=", {"1", "2", "3", "8", "4194304", "0"}},
+    {"state=", {"full", "full", "full", "compact", "compact", "half"}},
     {"split=", {"auto", "auto", "10:14", "3:2:1", "5", "0:1"}},
     {"shares=", {"auto", "auto", "3:2", "2:1:3", "7", "1:"}},
     {"stack=", {"pentad", "megatron", "jax", "torchtitan", "deepspeed", "nemo"}},
@@ -73,8 +75,10 @@ static void assert_same_spec(const struct pt_spec *a, const struct pt_spec *b)
 {
 #define SAME(field) assert_memory_equal(&a->field, &b->field, sizeof a->field)
     SAME(degrees), SAME(etp), SAME(world), SAME(order), SAME(seq), SAME(batch), SAME(mbs);
-    SAME(zero), SAME(dtype), SAME(recipe), SAME(timeout), SAME(recompute), SAME(schedule), SAME(vpp);
+    SAME(zero), SAME(dtype), SAME(recipe), SAME(timeout), SAME(recompute), SAME(schedule),
+        SAME(vpp);
     SAME(split.measured), SAME(split.runs), SAME(shares.measured), SAME(shares.runs);
+    SAME(shard), SAME(compact), SAME(full_layers);
     SAME(stack), SAME(automatic), SAME(per_node), SAME(bind), SAME(strict), SAME(off);
 #undef SAME
     for (enum pt_dimension i = 0; i < PT_DIMENSION_COUNT; i++)

@@ -65,6 +65,10 @@ static void each_stack_gets_its_own_flags(void **state)
         {"stack=deepspeed,cp=8",
          TP_PP(1, 1) " --ds-sequence-parallel-size 8 --moe-expert-parallel-size 1 --deepspeed"
                      " --no-pipeline-parallel"},
+        {"stack=megatron,tp=2,cp=2,shard=10",
+         TP_PP(2, 1) " --context-parallel-size 2 --expert-model-parallel-size 1"
+                     " --use-distributed-optimizer --num-distributed-optimizer-instances 4"},
+        {"stack=torchtitan,tp=2,cp=2,shard=4", TITAN_DEGREES(8, 2, 2, 1, 2, 1)},
         {"stack=torchtitan,tp=2,cp=4,ep=16", TITAN_DEGREES(1, 8, 2, 1, 4, 16)},
         {"stack=torchtitan,tp=8,zero=0,batch=32,dtype=fp32",
          TITAN_DEGREES(
@@ -99,6 +103,13 @@ static void what_a_stack_cannot_run_is_refused_with_a_fix(void **state)
         {"stack=deepspeed,dtype=mxfp8", "use dtype=bf16 or fp8"},
         {"stack=torchtitan,dtype=nvfp4", "use dtype=bf16 or fp8"},
         {"stack=pentad,pp=2,schedule=zero-bubble,zero=2", "use zero=1"},
+        {"stack=pentad,pp=2,schedule=zero-bubble,recompute=full:2", "use recompute=selective"},
+        {"stack=megatron,state=compact", "state=compact is for pentad-train"},
+        {"stack=torchtitan,recompute=full:2", "recompute=full:N is for pentad-train"},
+        {"stack=megatron,ep=16,shard=8", "a copy has 8 ranks, not a multiple of etp*ep = 16"},
+        {"stack=torchtitan,cp=4,shard=2", "always shards weights over cp=4"},
+        {"stack=deepspeed,shard=8", "has no flag for shard"},
+        {"zero=0,shard=8", "zero=0 has none"},
         {"stack=pentad,pp=2,schedule=zero-bubble,recompute=full", "use recompute=selective"},
         {"stack=megatron,pp=2,schedule=zero-bubble", "use 1f1b or interleaved"},
         {"stack=megatron,pp=4,vpp=2,batch=96", "batch/(dp*mbs) is 6"},

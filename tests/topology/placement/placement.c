@@ -97,6 +97,21 @@ static void gpus_are_permuted_only_for_links(void **state)
     }
 }
 
+static void shards_stay_under_one_switch(void **state)
+{
+    (void)state;
+    const char *switches[] = {"z.a", "z.a", "z.a", "z.b", "z.b", "z.b", "z.b", "z.c"};
+    struct job job = {0};
+    for (int i = 0; i < PT_COUNT(switches); i++)
+        add_host(&job, "00", 2, switches[i]);
+    place(&job, spec_of("zero=3,shard=8"));
+    assert_int_equal(measure(&job, PT_GRID_DP_SHARDS).size, 8);
+    assert_int_equal(measure(&job, PT_GRID_DP_COPIES).size, 2);
+    assert_int_equal(measure(&job, PT_GRID_DP_SHARDS).by_link[PT_LINK_LEAF], 1);
+    /* In the switches' own order, neither group would. */
+    expect(&job, "zero=3", "n1:01 n2:01 n3:01 n4:01 n5:01 n6:01 n7:01 n8:01", NULL);
+}
+
 static void hosts_follow_the_switches_and_else_slurm(void **state)
 {
     (void)state;
@@ -314,6 +329,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gpus_are_permuted_only_for_links),
+        cmocka_unit_test(shards_stay_under_one_switch),
         cmocka_unit_test(hosts_follow_the_switches_and_else_slurm),
         cmocka_unit_test(ragged_hosts_do_not_split_the_groups_of_others),
         cmocka_unit_test(spare_gpus_are_chosen_for_their_rails),

@@ -31,6 +31,7 @@ if HAVE_MPI
 TESTS += tests/worker/parallel/attention.bats tests/worker/parallel/layouts.bats
 TESTS += tests/worker/parallel/masks.bats tests/worker/parallel/strategies.bats
 TESTS += tests/worker/parallel/uneven.bats
+LONG_TESTS += tests/worker/parallel/shards.bats
 if HAVE_GPUSIM
 TESTS += tests/worker/parallel/attention-gpu.bats
 endif
@@ -54,6 +55,7 @@ EXTRA_DIST += \
 	tests/worker/parallel/mixed.bats \
 	tests/worker/parallel/nccl.bats \
 	tests/worker/parallel/overlap.bats \
+	tests/worker/parallel/shards.bats \
 	tests/worker/parallel/strategies.bats \
 	tests/worker/parallel/trace.bash \
 	tests/worker/parallel/uneven.bats

@@ -437,7 +437,8 @@ static struct pt_group join(const struct pt_engine *engine, const struct pt_job 
                              .lane = lane,
                              .size = job->spec.world,
                              .index = job->rank};
-    struct pt_membership membership = {pt_lane_name(lane), members, group.size, group.index, usage};
+    struct pt_membership membership = {pt_lane_name(lane), members, group.size,
+                                       group.index,        usage,   NULL};
     require(group.size <= MOST_RANKS || !pt_fail(&error, "use at most %d ranks", MOST_RANKS));
     if (group.size > 1)
         require(!engine->backend->collective->join(engine->device, &membership, &group.communicator,

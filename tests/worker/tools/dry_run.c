@@ -26,7 +26,7 @@ static struct rank {
 
 static struct pt_communicator *join(int rank, const char *name, const int *members, int size)
 {
-    struct pt_membership membership = {name, members, size, 0, PT_USAGE_ALL_TO_ALL};
+    struct pt_membership membership = {name, members, size, 0, PT_USAGE_ALL_TO_ALL, NULL};
     while (members[membership.index] != rank)
         membership.index++;
     struct pt_communicator *group;
@@ -360,7 +360,7 @@ TEST(calls_that_break_the_rules_by_themselves)
 TEST(messages_that_nccl_has_no_safe_connection_for)
 {
     struct pt_communicator *ring;
-    const struct pt_membership members = {"ring", (int[]){1, 2, 3}, 3, 0, PT_USAGE_RING};
+    const struct pt_membership members = {"ring", (int[]){1, 2, 3}, 3, 0, PT_USAGE_RING, NULL};
     EXCHANGE(0, TO(1, 4), FROM(1, 4), TO(1, 5));
     expect_refusal(0, "with two messages that go the same way for one peer");
     assert_int_equal(api->join(ranks[1].device, &members, &ring, &error), 0);

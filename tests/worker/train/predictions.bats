@@ -67,6 +67,12 @@ setup_file() {
     like_dry_run "$BATS_FILE_TMPDIR/llama.json" 4 pp=2,shares=3:1,seq=64,batch=8
 }
 
+@test "likewise with shards, a compact state, and some layers recomputed" {
+    like_dry_run "$BATS_FILE_TMPDIR/llama.json" 16 tp=4,shard=2,state=compact,seq=64,batch=32
+    like_dry_run "$BATS_FILE_TMPDIR/tied.json" 16 pp=2,zero=3,shard=4,recompute=full:2,seq=64,batch=32
+    like_dry_run "$BATS_FILE_TMPDIR/moe.json" 16 tp=2,ep=2,zero=2,shard=3,recompute=full:4,seq=64,batch=32
+}
+
 @test "likewise for latent attention, shared experts, sinks and further norms" {
     local family layout
     for family in deepseek_v3 gpt_oss gemma3_text olmo3; do

@@ -304,7 +304,7 @@ static void print_text(const struct benchmark *measured)
     printf("model     %s with %lld parameters, %lld active; seq=%d batch=%d mbs=%d recompute=%s\n",
            pt_model_type(&job->model), (long long)measured->parameters,
            (long long)measured->active_parameters, job->seq, job->batch, job->mbs,
-           pt_recompute_name(job->recompute));
+           pt_recompute_text(job->recompute, job->full_layers).text);
     if (measured->preflight->count)
         printf("libraries %s; attention: %s%s%s; checked in %.1f s\n",
                measured->preflight->libraries.matmul, pt_attention_path_name(measured->attention),
@@ -390,8 +390,9 @@ static json_t *job_json(const struct benchmark *measured)
                      pt_model_type(&job->model), "parameters", (json_int_t)measured->parameters,
                      "active_parameters", (json_int_t)measured->active_parameters, "dtype",
                      dtype_of(measured), "seq", job->seq, "batch", job->batch, "mbs", job->mbs,
-                     "recompute", pt_recompute_name(job->recompute), "layout", "dp", degrees->dp,
-                     "tp", degrees->tp, "pp", degrees->pp, "cp", degrees->cp, "ep", degrees->ep);
+                     "recompute", pt_recompute_text(job->recompute, job->full_layers).text,
+                     "layout", "dp", degrees->dp, "tp", degrees->tp, "pp", degrees->pp, "cp",
+                     degrees->cp, "ep", degrees->ep);
 }
 
 static json_t *roofline_json(const struct benchmark *measured)

@@ -234,6 +234,12 @@ static double idle_fraction(const struct dry_run *run, const struct stage_summar
     return stage->busy > 0 ? idle_seconds(run, stage) / run->end.ideal : 0;
 }
 
+/* How much longer the step is than if transfers took no time. */
+static double exposed_seconds(const struct dry_run *run)
+{
+    return run->end.nominal - run->end.free;
+}
+
 /* The spec, with the sizes that came from options or defaults. */
 static const char *layout_of(const struct dry_run *run, char text[PT_SPEC_TEXT_SIZE])
 {
@@ -324,13 +330,14 @@ static void print_times(const struct dry_run *run, FILE *out)
     if (recipe)
         snprintf(narrow, sizeof narrow, " (%g in %s)", pt_model_flops(rates, recipe) / 1e12,
                  pt_recipes[recipe].name);
-    fprintf(
-        out,
-        "\nWith transfers and the optimizer, the step takes %.4g s. Times are a model, not a "
-        "measurement:\n%g TFLOP/s%s, memory at %g TB/s, links at %g GB/s within %d ranks and %g "
-        "GB/s beyond, %g us a call.\n",
-        run->end.nominal, rates->flops / 1e12, narrow, rates->memory / 1e12, rates->near / 1e9,
-        rates->node, rates->far / 1e9, rates->latency * 1e6);
+    fprintf(out,
+            "\nWith transfers and the optimizer, the step takes %.4g s, of which %.1f%% is exposed "
+            "communication.\nTimes are a model, not a measurement:\n%g TFLOP/s%s, memory at %g "
+            "TB/s, links at %g GB/s within %d ranks and %g "
+            "GB/s beyond, %g us a call.\n",
+            run->end.nominal, 100 * exposed_seconds(run) / run->end.nominal, rates->flops / 1e12,
+            narrow, rates->memory / 1e12, rates->near / 1e9, rates->node, rates->far / 1e9,
+            rates->latency * 1e6);
 }
 
 static json_t *stages_json(const struct dry_run *run)
@@ -367,15 +374,15 @@ static int print_json(const struct dry_run *run, FILE *out, struct pt_error *err
 {
     char layout[PT_SPEC_TEXT_SIZE];
     const struct pt_recording *recording = &run->recording;
-    json_t *report =
-        json_pack("{si si ss ss ss? si sI sI sI sI so sf so}", "format", FORMAT, "world",
-                  recording->world, "layout", layout_of(run, layout), "backend", run->backend,
-                  "routing", pt_model_experts(&run->workload.model) ? "balanced" : NULL,
-                  "micro_batches", run->micro_batches, "groups",
-                  (json_int_t)recording->groups.count, "calls", (json_int_t)run->playback.calls,
-                  "distinct_ranks", (json_int_t)recording->lists.count, "peak_memory_bytes",
-                  (json_int_t)run->peak_bytes, "time_model", rates_json(&run->playback.rates),
-                  "step_seconds", run->end.nominal, "stages", stages_json(run));
+    json_t *report = json_pack(
+        "{si si ss ss ss? si sI sI sI sI so sf sf so}", "format", FORMAT, "world", recording->world,
+        "layout", layout_of(run, layout), "backend", run->backend, "routing",
+        pt_model_experts(&run->workload.model) ? "balanced" : NULL, "micro_batches",
+        run->micro_batches, "groups", (json_int_t)recording->groups.count, "calls",
+        (json_int_t)run->playback.calls, "distinct_ranks", (json_int_t)recording->lists.count,
+        "peak_memory_bytes", (json_int_t)run->peak_bytes, "time_model",
+        rates_json(&run->playback.rates), "step_seconds", run->end.nominal, "exposed_seconds",
+        exposed_seconds(run), "stages", stages_json(run));
     return pt_json_print(out, report, JSON_INDENT(2) | JSON_REAL_PRECISION(12), error);
 }
 

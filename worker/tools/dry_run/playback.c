@@ -403,6 +403,7 @@ static int play(struct world *world, struct rank *rank, struct pt_error *error)
             double seconds = arithmetic > memory ? arithmetic : memory;
             times->busy[op->phase] += seconds;
             now->nominal += seconds;
+            now->free += seconds;
             now->ideal += op->phase ? seconds : 0;
         } else if (op->kind == PT_OP_WAIT) {
             int64_t event = rank->issued[op->stream] - op->number;

@@ -27,16 +27,18 @@ static inline double pt_model_flops(const struct pt_time_model *rates, enum pt_r
     return recipe ? rates->flops * 16 / pt_recipe_bits(recipe) : rates->flops;
 }
 
-/* Seconds since the start, by two clocks. */
+/* Seconds since the start, by three clocks. */
 struct pt_moment {
     double nominal;
     double ideal; /* only the computations of F, B and W take time */
+    double free;  /* all computations do, and transfers none */
 };
 
 static inline struct pt_moment pt_later(struct pt_moment a, struct pt_moment b)
 {
     return (struct pt_moment){a.nominal > b.nominal ? a.nominal : b.nominal,
-                              a.ideal > b.ideal ? a.ideal : b.ideal};
+                              a.ideal > b.ideal ? a.ideal : b.ideal,
+                              a.free > b.free ? a.free : b.free};
 }
 
 struct pt_rank_times {

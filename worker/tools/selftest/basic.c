@@ -155,7 +155,9 @@ enum {
     INFINITE_NORM,
     NAN_NORM,
     INFINITE_LOSS,
-    NAN_LOSS
+    NAN_LOSS,
+    COMPACT,
+    COMPACT_WITH_GAPS,
 };
 
 static const int parameter_counts[] = {8, 1032, 16392, 5 << 20};
@@ -170,6 +172,93 @@ static float loss(const struct pt_case *t, int64_t row, int64_t col, float draw)
 {
     (void)row, (void)col, (void)draw;
     return t->mode == INFINITE_LOSS ? INFINITY : t->mode == NAN_LOSS ? NAN : 5;
+}
+
+/* Room for `count` arrays of 16-bit elements, which are compared only once they are unpacked. */
+static struct pt_tensor room_for_halves(struct pt_case *t, int count, int64_t n)
+{
+    return PT_OPERAND(t, PT_UPDATED, "halves", 1, count * n / 2, .type = PT_INT32,
+                      .accept = pt_accept_anything);
+}
+
+static struct pt_tensor halves(struct pt_tensor room, enum pt_dtype type, int which, int64_t n)
+{
+    struct pt_tensor first = pt_tensor_at(room.data, type, 1, n);
+    return room.data ? pt_rows(first, which, 1) : first;
+}
+
+/* The high half of every eighth is a tie, and of every other eighth just short of one. */
+static float near_ties(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row;
+    union pt_word word = {.real = draw};
+    if (col % 4 == 0)
+        word.bits = (word.bits & 0xffff0000U) | (col % 8 ? 0x7fffU : 0x8000U);
+    return word.real;
+}
+
+static void pack_state(struct pt_case *t)
+{
+    int64_t n = pt_case_width(t, parameter_counts[t->shape]);
+    struct pt_tensor room = room_for_halves(t, 2, n);
+    struct pt_pack_state op = {.high = halves(room, PT_BF16, 0, n)};
+    if (t->mode)
+        op.low = halves(room, PT_INT16, 1, n);
+    op.wide = PT_OPERAND(t, PT_READ, "wide", 1, n, .type = PT_FP32, .value = near_ties);
+    PT_CALL(t, pack_state, &op);
+    op.unpack = true;
+    op.wide = PT_OPERAND(t, PT_WRITTEN, "unpacked", 1, n, .type = PT_FP32, .tolerance.exact = true);
+    PT_CALL(t, pack_state, &op);
+    op.low = (struct pt_tensor){0};
+    op.wide = PT_OPERAND(t, PT_WRITTEN, "high", 1, n, .type = PT_FP32, .tolerance.exact = true);
+    PT_CALL(t, pack_state, &op);
+}
+
+/* From 0 to 1, in steps that bf16 holds. */
+static float coarse(const struct pt_case *t, int64_t row, int64_t col, float draw)
+{
+    (void)t, (void)row, (void)col;
+    return roundf(fabsf(draw) * 256) / 256;
+}
+
+/* The new moments are exact in fp32, so that only the very same random bits round them alike. */
+static void compact_adamw(struct pt_case *t, struct pt_adamw op, int64_t n)
+{
+    struct pt_tensor room = room_for_halves(t, 4, n);
+    struct pt_pack_state state[3] = {0};
+    const char *const names[] = {"exp_avg", "exp_avg_sq"};
+    for (int i = 0; i < 2; i++) {
+        state[i].wide = PT_OPERAND(t, PT_UPDATED, names[i], 1, n, .type = PT_FP32, .value = coarse,
+                                   .tolerance.exact = true);
+        state[i].high = halves(room, PT_BF16, i, n);
+    }
+    op.exp_avg = state[0].high;
+    op.exp_avg_sq = state[1].high;
+    op.gradient = PT_OPERAND(t, PT_READ, "gradient", 1, n, .type = PT_FP32, .value = coarse);
+    state[2].wide =
+        PT_OPERAND(t, PT_UPDATED, "master", 1, n, .type = PT_FP32, .tolerance.absolute = PT_NOISE);
+    int packed = t->side.backend->compute_type == PT_FP32 ? 2 : 3;
+    if (packed == 2) {
+        op.weights = op.master = state[2].wide;
+    } else {
+        op.weights = state[2].high = halves(room, PT_BF16, 2, n);
+        op.remainder = state[2].low = halves(room, PT_INT16, 3, n);
+    }
+    op.clip = 0;
+    op.beta1 = 0.75F;
+    op.beta2 = 0.875F;
+    op.key = pt_mix64(t->number);
+    op.indices = (struct pt_indices){.first = (INT64_C(1) << 32) - 301,
+                                     .skipped = 16,
+                                     .stride = 24,
+                                     .pitch = t->mode == COMPACT_WITH_GAPS ? 67 : 24};
+    for (int i = 0; i < packed; i++)
+        PT_CALL(t, pack_state, &state[i]);
+    PT_CALL(t, adamw, &op);
+    for (int i = 0; i < packed; i++) {
+        state[i].unpack = true;
+        PT_CALL(t, pack_state, &state[i]);
+    }
 }
 
 /* Every setting is large enough for a wrong use of it to show. */
@@ -189,14 +278,18 @@ static void adamw(struct pt_case *t)
         .correction1 = 0.36F,
         .correction2 = 0.19F,
     };
+    op.sum_squares = PT_OPERAND(t, PT_READ, "sum_squares", 1, 1, .type = PT_FP32, .packed = true,
+                                .value = sum_squares);
+    op.loss = PT_OPERAND(t, PT_READ, "loss", 1, 1, .type = PT_FP32, .packed = true, .value = loss);
+    if (t->mode >= COMPACT) {
+        compact_adamw(t, op, n);
+        return;
+    }
     op.master = PT_OPERAND(t, PT_UPDATED, "master", 1, n, .type = PT_FP32, .tolerance = noise);
     op.exp_avg = PT_OPERAND(t, PT_UPDATED, "exp_avg", 1, n, .type = PT_FP32, .tolerance = noise);
     op.exp_avg_sq = PT_OPERAND(t, PT_UPDATED, "exp_avg_sq", 1, n, .type = PT_FP32, .center = 1.25F,
                                .tolerance = noise);
     op.gradient = PT_OPERAND(t, PT_READ, "gradient", 1, n, .type = PT_FP32);
-    op.sum_squares = PT_OPERAND(t, PT_READ, "sum_squares", 1, 1, .type = PT_FP32, .packed = true,
-                                .value = sum_squares);
-    op.loss = PT_OPERAND(t, PT_READ, "loss", 1, 1, .type = PT_FP32, .packed = true, .value = loss);
     op.weights = t->mode == INTO_MASTER
                      ? op.master
                      : PT_OPERAND(t, PT_WRITTEN, "weights", 1, n, .tolerance = noise);
@@ -238,6 +331,9 @@ const struct pt_suite pt_matmul_suite = {
               {"a^T b", TRANSPOSE_A},
               {"a^T b, fp32", TRANSPOSE_A | FP32_OUT},
               {"a^T b, fp32, accumulate", TRANSPOSE_A | FP32_OUT | ACCUMULATE}}};
+const struct pt_suite pt_pack_state_suite = {
+    pack_state, PT_COUNT(parameter_counts), .short_shapes = {1}, .large_shapes = 1,
+    .modes = {{"high halves", false}, {"both halves", true}}};
 const struct pt_suite pt_adamw_suite = {adamw, PT_COUNT(parameter_counts), .short_shapes = {1},
                                         .large_shapes = 1,
                                         .modes = {{"below the clip", BELOW_CLIP},
@@ -247,4 +343,6 @@ const struct pt_suite pt_adamw_suite = {adamw, PT_COUNT(parameter_counts), .shor
                                                   {"NaN norm", NAN_NORM},
                                                   {"infinite loss", INFINITE_LOSS},
                                                   {"NaN loss", NAN_LOSS},
+                                                  {"compact", COMPACT},
+                                                  {"compact, with gaps", COMPACT_WITH_GAPS},
                                                   {"clipped", CLIPPED}}};

@@ -258,6 +258,7 @@ static double rounding_of(enum pt_dtype type)
         return 0x1p-22;
     case PT_BF16:
         return 0x1p-7;
+    case PT_INT16:
     case PT_INT32:
     case PT_NO_DTYPE:
         break;
