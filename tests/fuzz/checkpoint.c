@@ -48,8 +48,8 @@ static void write_data(const struct pt_checkpoint *checkpoint, struct fuzz_part 
     struct pt_error error;
     struct pt_file file;
     FUZZ_REQUIRE(!pt_file_open(fuzz_file("state-00000.bin", "", 0), O_WRONLY, &file, &error));
-    for (int64_t i = 0; i < pt_min(checkpoint->index.region_count, MOST_REGIONS); i++) {
-        struct pt_index_region place = pt_index_regions(&checkpoint->index)[i];
+    for (int64_t i = 0; i < pt_min(checkpoint->lookup.index.region_count, MOST_REGIONS); i++) {
+        struct pt_index_region place = pt_index_regions(&checkpoint->lookup.index)[i];
         struct pt_region region = {&file, place.offset, pt_index_payload(place),
                                    pt_manifest_seed(&checkpoint->manifest, i)};
         if (place.elements <= MOST_ELEMENTS && place.offset <= PT_BLOCK_SIZE)

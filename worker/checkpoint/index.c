@@ -220,9 +220,8 @@ int pt_index_find_region(const struct pt_workload *job, const struct pt_spec *sp
     return 0;
 }
 
-static int compare_pieces(const void *left, const void *right)
+int pt_index_compare(const struct pt_index_piece *a, const struct pt_index_piece *b)
 {
-    const struct pt_index_piece *a = left, *b = right;
     const int32_t keys[][2] = {
         {a->name, b->name},           {a->part, b->part},           {a->layer, b->layer},
         {a->expert, b->expert},       {a->first_row, b->first_row}, {a->rows, b->rows},
@@ -232,6 +231,11 @@ static int compare_pieces(const void *left, const void *right)
         if (keys[i][0] != keys[i][1])
             return keys[i][0] < keys[i][1] ? -1 : 1;
     return 0;
+}
+
+static int compare_pieces(const void *left, const void *right)
+{
+    return pt_index_compare(left, right);
 }
 
 int pt_index_build(const struct pt_workload *job, const struct pt_spec *spec,
@@ -271,26 +275,9 @@ static int32_t find_name(const struct pt_index *index, const char *name)
     return -1;
 }
 
-static int64_t count_before(const struct pt_index *index, const struct pt_index_piece *key)
+struct pt_index_piece pt_index_key(const struct pt_index *index, struct pt_canonical tensor,
+                                   int64_t row)
 {
-    int64_t low = 0, high = index->piece_count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (compare_pieces(&pt_index_pieces(index)[middle], key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor,
-                                           int64_t *count)
-{
-    struct pt_index_piece key = {find_name(index, tensor.name), part_number(tensor), tensor.layer,
-                                 .expert = tensor.expert};
-    int64_t first = count_before(index, &key);
-    key.expert++;
-    *count = key.name < 0 ? 0 : pt_max(count_before(index, &key) - first, 0);
-    return pt_index_pieces(index) + first;
+    return (struct pt_index_piece){find_name(index, tensor.name), part_number(tensor), tensor.layer,
+                                   tensor.expert, .first_row = (int32_t)row};
 }

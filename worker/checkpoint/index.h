@@ -103,8 +103,11 @@ int pt_index_find_region(const struct pt_workload *job, const struct pt_spec *sp
 int pt_index_build(const struct pt_workload *job, const struct pt_spec *spec,
                    struct pt_index *index, struct pt_error *error);
 
-/* The first of a tensor's pieces, and in `count` how many it has. */
-const struct pt_index_piece *pt_index_seek(const struct pt_index *index, struct pt_canonical tensor,
-                                           int64_t *count);
+/* The order of the pieces. */
+int pt_index_compare(const struct pt_index_piece *a, const struct pt_index_piece *b);
+
+/* What sorts just before a tensor's pieces that start at `row` or later. No piece has name -1. */
+struct pt_index_piece pt_index_key(const struct pt_index *index, struct pt_canonical tensor,
+                                   int64_t row);
 
 #endif

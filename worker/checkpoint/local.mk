@@ -13,6 +13,7 @@ worker_libtrainer_la_SOURCES += \
 	worker/checkpoint/import.c worker/checkpoint/import.h \
 	worker/checkpoint/import_digest.c \
 	worker/checkpoint/index.c worker/checkpoint/index.h \
+	worker/checkpoint/lookup.c worker/checkpoint/lookup.h \
 	worker/checkpoint/lora.c worker/checkpoint/lora.h \
 	worker/checkpoint/manifest.c worker/checkpoint/manifest.h \
 	worker/checkpoint/storage.c worker/checkpoint/storage.h \

@@ -2,8 +2,7 @@
 #ifndef PENTAD_WORKER_CHECKPOINT_READER_H
 #define PENTAD_WORKER_CHECKPOINT_READER_H
 
-#include "worker/checkpoint/index.h"
-#include "worker/checkpoint/manifest.h"
+#include "worker/checkpoint/lookup.h"
 #include "worker/optim/adamw.h"
 
 #define PT_PASSING_OVER "passing over the damaged checkpoint %s: %s"
@@ -16,11 +15,17 @@ struct pt_checkpoint {
     bool damaged;
     enum pt_state reading; /* the array that pt_checkpoint_read() reads; the caller sets it */
 
-    struct pt_index index;
+    struct pt_lookup lookup;
     struct pt_file file; /* the last that was read */
     int64_t file_number;
-    /* Rows that tensor ranks had divided come from several regions in turn. */
-    struct pt_block_cache caches[PT_RANKS_PER_FILE];
+    /* Rows that tensor ranks had divided come from several regions in turn, and so does each layer.
+     */
+    struct pt_region_cache {
+        struct pt_block_cache last;
+        int32_t region;
+        int64_t used; /* the value of `reads` then; 0 if never */
+    } caches[32];
+    int64_t reads;
 };
 
 /* Reads and verifies the manifest and the config alone. There is nothing to close. */

@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/disk.h"
 #include "worker/checkpoint/export.h"
+#include "worker/checkpoint/lookup.h"
 #include "worker/parallel/supervisor.h"
 
 enum { DEFAULT_KEEP = 3, SMALL_FILES = 16 << 10 /* bytes */ };
@@ -57,7 +58,8 @@ void pt_saver_close(struct pt_saver *saver)
 /* On rank 0: the bytes of one checkpoint. */
 static int64_t checkpoint_bytes(const struct pt_saver *saver)
 {
-    int64_t bytes = pt_index_size(&saver->index) + saver->origin->companions.size;
+    int64_t bytes = pt_index_size(&saver->index) + pt_lookup_size(&saver->index) +
+                    saver->origin->companions.size;
     for (int64_t i = 0; i < saver->index.region_count; i++)
         bytes += pt_region_size(pt_index_payload(pt_index_regions(&saver->index)[i]));
     return bytes + SMALL_FILES;
@@ -100,7 +102,7 @@ static int commit(struct pt_saver *saver, struct pt_directory *directory, const 
                                                           : PT_COMMIT_ROLLING;
     char *text = NULL;
     bool failed = pt_manifest_format(manifest, &text, error) ||
-                  pt_disk_write(partial, PT_INDEX_FILE, saver->index.bytes, index_size, error) ||
+                  pt_lookup_write(&saver->index, manifest->index_checksum, partial, error) ||
                   pt_disk_write(partial, PT_CONFIG_FILE, origin->config, config_size, error) ||
                   pt_companions_write(&origin->companions, partial, error) ||
                   pt_disk_write(partial, PT_MANIFEST_FILE, text, strlen(text), error) ||

@@ -17,11 +17,15 @@ tests_bench_save_stall_SOURCES = tests/bench/save-stall.c
 tests_bench_save_stall_LDADD = $(TRAINER_LIBS)
 EXTRA_DIST += tests/bench/kill-9.sh
 
+check_PROGRAMS += tests/bench/resume-bytes
+tests_bench_resume_bytes_SOURCES = tests/bench/resume-bytes.c
+tests_bench_resume_bytes_LDADD = $(TRAINER_LIBS)
+
 if HAVE_BATS
 TESTS += tests/worker/checkpoint/checkpoint.bats tests/worker/checkpoint/export.bats
 TESTS += tests/worker/checkpoint/identity.bats tests/worker/checkpoint/weights.bats
 TESTS += tests/worker/checkpoint/quantized.bats
-LONG_TESTS += tests/worker/checkpoint/keeping.bats
+LONG_TESTS += tests/worker/checkpoint/keeping.bats tests/worker/checkpoint/lookup.bats
 if HAVE_PMIX
 if HAVE_MPI
 TESTS += tests/worker/checkpoint/resume.bats
@@ -35,6 +39,7 @@ EXTRA_DIST += \
 	tests/worker/checkpoint/export.bats \
 	tests/worker/checkpoint/identity.bats \
 	tests/worker/checkpoint/keeping.bats \
+	tests/worker/checkpoint/lookup.bats \
 	tests/worker/checkpoint/quantized.bats \
 	tests/worker/checkpoint/resume.bats \
 	tests/worker/checkpoint/sequences.py \
