@@ -1,7 +1,7 @@
 # PENTAD_CUDA
 # Finds nvcc, the CUDA runtime, cuBLASLt, NVTX and NCCL. Without them the cuda backend is left out,
 # unless one of its options asked for it. Sets have_cuda, HAVE_CUDA, NVCC, CUDA_CPPFLAGS,
-# CUDA_LIBS, CUDA_ARCH_FLAGS and CUDA_WARNING_FLAGS.
+# CUDA_LIBS, CUDA_ARCH_FLAGS, CUDA_FP4_FLAGS and CUDA_WARNING_FLAGS.
 AC_DEFUN([PENTAD_CUDA], [
   AC_ARG_WITH([cuda],
     [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
@@ -37,6 +37,7 @@ AC_DEFUN([PENTAD_CUDA], [
   AC_SUBST([CUDA_CPPFLAGS])
   AC_SUBST([CUDA_LIBS])
   AC_SUBST([CUDA_ARCH_FLAGS])
+  AC_SUBST([CUDA_FP4_FLAGS])
   AC_SUBST([CUDA_WARNING_FLAGS])
   AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
   PENTAD_SUMMARY([CUDA], [$cuda_summary])
@@ -97,7 +98,8 @@ AC_DEFUN([_PENTAD_CUDA_LIBRARY], [
 ])
 
 # Sets CUDA_ARCH_FLAGS: machine code for each architecture, and PTX for the newest, which the
-# driver compiles for GPUs that are newer still.
+# driver compiles for GPUs that are newer still. Sets CUDA_FP4_FLAGS: further code that may convert
+# to fp4 in hardware, and so runs on one architecture alone.
 AC_DEFUN([_PENTAD_CUDA_ARCHITECTURES], [
   cuda_known=" $("$NVCC" --list-gpu-code 2>/dev/null | sed 's/^sm_//' | sort -n | tr '\n' ' ')"
   AS_CASE([$with_cuda_arch], [''|yes], [with_cuda_arch= cuda_wanted=80,90,100,120],
@@ -110,6 +112,8 @@ AC_DEFUN([_PENTAD_CUDA_ARCHITECTURES], [
     AS_IF([test "$cuda_arch" -lt 80],
       [AC_MSG_ERROR([sm_$cuda_arch has no bf16 tensor cores; choose 80 or later])])
     CUDA_ARCH_FLAGS="$CUDA_ARCH_FLAGS -gencode=arch=compute_$cuda_arch,code=sm_$cuda_arch"
+    AS_CASE([$cuda_arch], [100|120],
+      [CUDA_FP4_FLAGS="$CUDA_FP4_FLAGS -gencode=arch=compute_${cuda_arch}a,code=sm_${cuda_arch}a"])
     cuda_targets="$cuda_targets sm_$cuda_arch" cuda_newest=$cuda_arch
   done
   CUDA_ARCH_FLAGS="$CUDA_ARCH_FLAGS -gencode=arch=compute_$cuda_newest,code=compute_$cuda_newest"

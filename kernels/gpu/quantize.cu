@@ -16,6 +16,7 @@ static_assert(RUN == PT_HADAMARD && RUN == 2 * VECTOR);
 
 /* Blocks on an SM, so that some are reading while the others compute. */
 constexpr int RESIDENT = 3;
+constexpr int MOST_MAXIMA = 2 * square::THREADS;
 
 /* A pt_quantize that holds what that points to. */
 struct quantization {
@@ -336,6 +337,8 @@ struct square_writer {
 
     PT_DEVICE uint2 four_bit_codes(const float (&x)[RUN], int line) const
     {
+        if (!out.format.stochastic && converts_to_fp4())
+            return {pack_e2m1(x), pack_e2m1(x + VECTOR)};
         uint32_t words[2] = {};
         if (!out.format.stochastic) {
             pack_codes(words, [&](int i) { return pt_minifloat_nearest(type(), x[i]); });
@@ -409,19 +412,17 @@ struct square_writer {
     }
 };
 
-static PT_DEVICE void write_square(const shared_square &shared, const pt_narrow &out,
-                                   bool transposed, corner at_x, uint32_t maximum)
+template <pt_scaling Scaling, int BlockCols>
+static PT_DEVICE void write_both(const quantization &op, const shared_square &shared, corner at_x,
+                                 uint2 maxima)
 {
-    const corner origin = transposed ? corner{at_x.left, at_x.top} : at_x;
-    switch (out.format.scaling) {
-    case PT_TENSOR_SCALE:
-        return square_writer<PT_TENSOR_SCALE, RUN>{shared, out, transposed, origin}.write(maximum);
-    case PT_FP32_SCALES:
-        return square_writer<PT_FP32_SCALES, 128>{shared, out, transposed, origin}.write(maximum);
-    case PT_E8M0_SCALES:
-        return square_writer<PT_E8M0_SCALES, 32>{shared, out, transposed, origin}.write(maximum);
-    case PT_E4M3_SCALES:
-        return square_writer<PT_E4M3_SCALES, 16>{shared, out, transposed, origin}.write(maximum);
+    PT_NO_UNROLL
+    for (int side = 0; side < 2; side++) {
+        square_writer<Scaling, BlockCols> writer = {shared, side ? op.transposed : op.out,
+                                                    side == 1,
+                                                    side ? corner{at_x.left, at_x.top} : at_x};
+        if (writer.out.data)
+            writer.write(side ? maxima.y : maxima.x);
     }
 }
 
@@ -441,17 +442,25 @@ static __global__ void __launch_bounds__(square::THREADS, RESIDENT) quantize_ker
     if (format.stochastic)
         fill_keys(op.rounding, shared, at_x);
     uint2 maxima = {0, 0};
-    for (int i = thread_index(); i < op.maxima_count; i += square::THREADS)
-        maxima = {larger(maxima.x, op.maxima[i].x), larger(maxima.y, op.maxima[i].y)};
+    PT_UNROLL
+    for (int first = 0; first < MOST_MAXIMA; first += square::THREADS) {
+        const int i = first + thread_index();
+        const uint2 other = i < op.maxima_count ? op.maxima[i] : uint2{0, 0};
+        maxima = {larger(maxima.x, other.x), larger(maxima.y, other.y)};
+    }
     if (op.maxima_count)
         maxima = largest_of_block(shared, maxima);
     __syncthreads();
 
-    PT_NO_UNROLL
-    for (int side = 0; side < 2; side++) {
-        const pt_narrow result = side ? op.transposed : op.out;
-        if (result.data)
-            write_square(shared, result, side, at_x, side ? maxima.y : maxima.x);
+    switch (format.scaling) {
+    case PT_TENSOR_SCALE:
+        return write_both<PT_TENSOR_SCALE, RUN>(op, shared, at_x, maxima);
+    case PT_FP32_SCALES:
+        return write_both<PT_FP32_SCALES, 128>(op, shared, at_x, maxima);
+    case PT_E8M0_SCALES:
+        return write_both<PT_E8M0_SCALES, 32>(op, shared, at_x, maxima);
+    case PT_E4M3_SCALES:
+        return write_both<PT_E4M3_SCALES, 16>(op, shared, at_x, maxima);
     }
 }
 
@@ -535,7 +544,8 @@ void pt_gpu_quantize(pt_device *device, const pt_quantize *op)
     const pt_scaling scaling = plan.out.format.scaling;
     if (scaling == PT_TENSOR_SCALE || scaling == PT_E4M3_SCALES) {
         plan.maxima = static_cast<uint2 *>(device->workspace);
-        plan.maxima_count = (int)pt_min(squares, (int64_t)RESIDENT * device->multiprocessors);
+        plan.maxima_count =
+            (int)pt_min(pt_min(squares, MOST_MAXIMA), (int64_t)RESIDENT * device->multiprocessors);
         run(device, "quantize", kernel<maximum_kernel>,
             {dim3(plan.maxima_count), square::THREADS, sizeof(shared_square)}, plan);
     }

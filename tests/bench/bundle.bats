@@ -44,6 +44,16 @@ libraries_used() {
         and (.benchmark.results.libraries.checks | any(.candidates[0].chosen))' pentad-results-*.json
 }
 
+@test "fp8 is timed beside bf16, or skipped on a GPU that lacks it" {
+    PENTAD_SIM_ARCH=90 run -0 "$BUNDLE/run" benchmark fp8 --backend cuda-sim "${JOB[@]}" --results a.json
+    [[ $output =~ "fp8 / benchmark"\ +[0-9.]+x && ${lines[-1]} == "benchmark passed, fp8 passed" ]]
+    jq -e '.parts | map_values(.results.job.dtype) == {benchmark: "bf16", fp8: "fp8"}' a.json
+    jq -e '[.parts.fp8.results.libraries.checks[] | select(.name == "narrow_matmul")]
+        | length > 0 and all(.verdict == "used" and .error <= 1)' a.json
+    run -0 "$BUNDLE/run" fp8 --backend cuda-sim "${JOB[@]}" --results b.json
+    [[ $output == *"cannot compute in fp8"* && ${lines[-1]} == "fp8 skipped" ]]
+}
+
 @test "a part that misses its deadline fails, and the others go on" {
     printf '#!/bin/sh\nprintf "a \\"quote\\", \\\\ and \\033[1m\\n"\nexec sleep 600\n' >host/compute-sanitizer
     chmod +x host/compute-sanitizer

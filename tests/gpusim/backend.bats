@@ -3,19 +3,6 @@
 
 load self_test
 
-passed() {
-    [[ $status -eq 0 && $output == *"self-test passed"*simulator* && $output != *gpusim:* ]]
-}
-
-# The sanitizer must be loaded first, and finds the C++ library's throw only if that is loaded too.
-# Leaks are not sought: the process holds libraries that are not ours.
-sanitized_self_test() {
-    local libraries
-    libraries=$(ldd "$PENTAD_BUILDDIR/sim/asan/pentad-backend-cuda-sim.so" |
-        awk '/libasan|libstdc/ { print $1 }' | sort | xargs)
-    self_test asan "$@" LD_PRELOAD="$libraries" ASAN_OPTIONS=detect_leaks=0
-}
-
 @test "every operation matches its twin, in several orders and on several architectures" {
     local seed=0 architecture
     for architecture in 86 90 80; do

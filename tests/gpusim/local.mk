@@ -48,12 +48,13 @@ GPUSIM_CUDNN_FILES = \
 	tests/gpusim/cudnn/graph.cc tests/gpusim/cudnn/graph.h \
 	tests/gpusim/cudnn/interpreter.cc tests/gpusim/cudnn/interpreter.h \
 	tests/gpusim/cudnn/unused.cc
-EXTRA_DIST += tests/gpusim/mutants.bats
+EXTRA_DIST += tests/gpusim/mutants.bats tests/gpusim/narrow.bats
 EXTRA_DIST += $(GPUSIM_CUDNN_FILES) tests/gpusim/probe/cudnn.cc tests/gpusim/cudnn.bats
 
 GPUSIM_PROBE_FILES = \
 	tests/gpusim/probe/kernels.cu \
 	tests/gpusim/probe/main.cc \
+	tests/gpusim/probe/narrow.cc \
 	tests/gpusim/probe/nccl.cc \
 	tests/gpusim/probe/probe.h \
 	tests/gpusim/probe/runtime.cc
@@ -62,6 +63,7 @@ GPUSIM_PROBE_FILES = \
 GPUSIM_MUTANTS = barrier copy-wait deadlock mismatch out-of-bounds unswizzled pageable serial wait-after wait-before
 GPUSIM_MUTANTS += lazy unordered
 GPUSIM_MUTANTS += cudnn-fp32 cudnn-stride
+GPUSIM_MUTANTS += scale-modes stale-alpha
 
 GPUSIM_TESTS = tests/gpusim/backend.bats tests/gpusim/probes.bats \
 	tests/gpusim/trace.bats
@@ -78,7 +80,7 @@ if HAVE_BATS
 check_DATA += sim/probe sim/asan/probe sim/asan/$(GPUSIM_MODULE) \
 	$(GPUSIM_MUTANTS:%=sim/mutants/%/$(GPUSIM_MODULE))
 TESTS += $(GPUSIM_TESTS)
-LONG_TESTS += tests/gpusim/mutants.bats
+LONG_TESTS += tests/gpusim/mutants.bats tests/gpusim/narrow.bats
 if HAVE_CUDNN
 TESTS += tests/gpusim/cudnn.bats
 endif

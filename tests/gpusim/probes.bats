@@ -92,6 +92,36 @@ catches() {
     catches matrix-extent 'needs 576 bytes of device memory'
 }
 
+@test "cuBLASLt has each narrow mode only on its GPUs, and in their forms and layouts" {
+    local seeds=1
+    probe narrow-form sound
+    [[ $output != usage:* ]] || skip "the block modes need cuBLAS 12.9"
+    [[ $status -ne 0 && $output == *"sm_86 lacks the scale mode SCALAR_32F"* ]]
+    export PENTAD_SIM_ARCH
+    for PENTAD_SIM_ARCH in 89 120 90; do
+        catches narrow-form 'only in the TN form'
+    done
+    catches narrow-depth 'columns of 40 elements, 40 apart, are not multiples of 16 bytes'
+    catches narrow-types 'cannot have the types'
+    catches device-alpha 'alpha'
+    catches block-tokens 'blocks of 128 do not suit a D of 48 x 6'
+    catches two-squares 'cannot both have 128 x 128 blocks'
+    probe scale-mode sound
+    [[ $status -ne 0 && $output == *"sm_90 lacks the scale mode VEC32_UE8M0"* ]]
+
+    PENTAD_SIM_ARCH=100
+    probe narrow-form flawed
+    [[ $status -eq 0 ]]
+    probe two-squares sound
+    [[ $status -ne 0 && $output == *"sm_100 lacks the scale mode BLK128x128_32F"* ]]
+    catches scale-mode 'VEC16_UE4M3 is not for the type'
+    catches mixed-modes 'VEC32_UE8M0 does not go with SCALAR_32F'
+    catches scale-alignment 'the scales for VEC32_UE8M0 are misaligned'
+    catches scale-extent 'needs 1024 bytes of device memory'
+    catches scale-padding 'not filled up with zeros'
+    catches scale-tiling 'wrong answer'
+}
+
 @test "mismatched collectives are reported" {
     catches count-mismatch 'mismatch: .*ncclAllReduce of 999 fp32'
     catches type-mismatch 'mismatch: .*(fp32.*int32|int32.*fp32)'

@@ -15,3 +15,16 @@ self_test() {
     run timeout 600 "${launcher[@]}" env PENTAD_BACKEND_PATH="$PENTAD_BUILDDIR/sim/$directory" \
         PENTAD_SIM_SEED="$seed" "$@" pentad-train --self-test --backend cuda-sim
 }
+
+passed() {
+    [[ $status -eq 0 && $output == *"self-test passed"*simulator* && $output != *gpusim:* ]]
+}
+
+# The sanitizer must be loaded first, and finds the C++ library's throw only if that is loaded too.
+# Leaks are not sought: the process holds libraries that are not ours.
+sanitized_self_test() {
+    local libraries
+    libraries=$(ldd "$PENTAD_BUILDDIR/sim/asan/pentad-backend-cuda-sim.so" |
+        awk '/libasan|libstdc/ { print $1 }' | sort | xargs)
+    self_test asan "$@" LD_PRELOAD="$libraries" ASAN_OPTIONS=detect_leaks=0
+}

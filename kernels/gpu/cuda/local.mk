@@ -43,6 +43,7 @@ endif
 # Any more doubles the time, for code that only fills in descriptors. The target is a pattern, which
 # automake does not take for a rule in place of its own.
 %-cudnn_graph.lo: override CXXFLAGS += -O1 -g0
+%/gpu/quantize.lo: override CUDA_ARCH_FLAGS += $(CUDA_FP4_FLAGS)
 
 pkglib_LTLIBRARIES += kernels/gpu/cuda/pentad-backend-cuda.la
 kernels_gpu_cuda_pentad_backend_cuda_la_SOURCES = \

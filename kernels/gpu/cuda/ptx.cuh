@@ -151,18 +151,28 @@ __device__ __forceinline__ uint32_t pack_bf16(float first, float second)
     return pair;
 }
 
-/* Ada has the two below as well, but CUDA 12.0 does not know that. */
+/* Ada has them too, but CUDA 12.0 does not know that. */
 #if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ >= 890 && CUDART_VERSION >= 12010)
-#define PT_FP8_ASM(...) asm(__VA_ARGS__)
-constexpr bool FP8_INSTRUCTIONS = true;
+#define PT_FP8_INSTRUCTIONS true
 #else
-#define PT_FP8_ASM(...) ((void)first, (void)second)
-constexpr bool FP8_INSTRUCTIONS = false;
+#define PT_FP8_INSTRUCTIONS false
+#endif
+
+/* Only in code for one GPU exactly, such as sm_100a. */
+#if defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL)
+#define PT_FP4_INSTRUCTIONS true
+#else
+#define PT_FP4_INSTRUCTIONS false
 #endif
 
 __device__ __forceinline__ bool converts_to_fp8()
 {
-    return FP8_INSTRUCTIONS;
+    return PT_FP8_INSTRUCTIONS;
+}
+
+__device__ __forceinline__ bool converts_to_fp4()
+{
+    return PT_FP4_INSTRUCTIONS;
 }
 
 /*
@@ -172,15 +182,34 @@ __device__ __forceinline__ bool converts_to_fp8()
 __device__ __forceinline__ uint32_t pack_e4m3(float first, float second)
 {
     uint16_t pair = 0;
-    PT_FP8_ASM("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    if (PT_FP8_INSTRUCTIONS)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
     return pair;
 }
 
 __device__ __forceinline__ uint32_t pack_e5m2(float first, float second)
 {
     uint16_t pair = 0;
-    PT_FP8_ASM("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    if (PT_FP8_INSTRUCTIONS)
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
     return pair;
+}
+
+/* Only if converts_to_fp4(): likewise for 8, from the lowest 4 bits up. NaN becomes 6. */
+__device__ __forceinline__ uint32_t pack_e2m1(const float *x)
+{
+    uint32_t word = 0;
+    if (PT_FP4_INSTRUCTIONS)
+        asm("{ .reg .b8 a, b, c, d;\n"
+            "cvt.rn.satfinite.e2m1x2.f32 a, %2, %1;\n"
+            "cvt.rn.satfinite.e2m1x2.f32 b, %4, %3;\n"
+            "cvt.rn.satfinite.e2m1x2.f32 c, %6, %5;\n"
+            "cvt.rn.satfinite.e2m1x2.f32 d, %8, %7;\n"
+            "mov.b32 %0, {a, b, c, d}; }"
+            : "=r"(word)
+            : "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]), "f"(x[4]), "f"(x[5]), "f"(x[6]),
+              "f"(x[7]));
+    return word;
 }
 
 /* 2^x within 2 ulp. -infinity gives 0, and so does a subnormal result. */

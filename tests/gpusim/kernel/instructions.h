@@ -38,8 +38,8 @@ void mma(float *c, const uint32_t *a, uint32_t b0, uint32_t b1, Site site);
 /* ldmatrix.sync.aligned.m8n8.x4{.trans}.shared.b16 */
 void load_matrices(uint32_t *registers, const void *row, bool transpose, Site site);
 
-/* Half of cvt.rn.satfinite.e4m3x2.f32 or cvt.rn.satfinite.e5m2x2.f32 */
-uint32_t convert_to_fp8(float x, int exponent_bits);
+/* Half of cvt.rn.satfinite.{e4m3x2, e5m2x2, e2m1x2}.f32 */
+uint32_t convert(float x, int exponent_bits, int mantissa_bits);
 
 /* cp.async with a src-size of `bytes` or 0, cp.async.commit_group and cp.async.wait_group */
 void copy_async(void *shared, const void *global, size_t bytes, bool read, Site site);

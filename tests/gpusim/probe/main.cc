@@ -23,7 +23,7 @@ cudaStream_t new_stream()
 int main(int argc, char **argv)
 {
     std::string name = argc == 3 ? argv[1] : "", version = argc == 3 ? argv[2] : "";
-    for (auto list : {kernel_probes, runtime_probes, nccl_probes, cudnn_probes}) {
+    for (auto list : {kernel_probes, runtime_probes, nccl_probes, narrow_probes, cudnn_probes}) {
         for (const Probe &probe : list ? list() : std::vector<Probe>()) {
             if (name != probe.name || (version != "sound" && version != "flawed"))
                 continue;

@@ -17,6 +17,8 @@ struct Probe {
 std::vector<Probe> kernel_probes();
 std::vector<Probe> runtime_probes();
 std::vector<Probe> nccl_probes();
+/* NULL before cuBLAS 12.9. */
+[[gnu::weak]] std::vector<Probe> narrow_probes();
 /* NULL in a build without cuDNN. */
 [[gnu::weak]] std::vector<Probe> cudnn_probes();
 

@@ -1,10 +1,10 @@
-/* The bank conflicts of each way in which attention and the grouped matmul touch a tile. */
+/* The bank conflicts of each way in which attention, the matmuls and the quantiser touch a tile. */
 #include <csetjmp>
 #include <cstdarg>
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/gpu/swizzle.cuh"
+#include "kernels/gpu/square.cuh"
 #include "tests/gpusim/kernel/banks.h"
 
 extern "C" {
@@ -93,6 +93,34 @@ void without_the_swizzle_eight_rows_collide(void **)
     assert_int_equal(ways_to_store<unswizzled<Width>>(), 8);
 }
 
+/* `address` is given a thread and a turn. */
+template <typename Address>
+int ways_in_square(int turns, unsigned bytes, Address address)
+{
+    constexpr int WARPS = square::THREADS / 32;
+    return worst_ways(turns * WARPS, bytes,
+                      [&](int i, int lane) { return address(i % WARPS * 32 + lane, i / WARPS); });
+}
+
+void a_square_is_written_and_read_both_ways_without_a_conflict(void **)
+{
+    auto written = [](int thread, int turn) {
+        return square::offset(square::written_row(thread, turn), square::written_col(thread));
+    };
+    assert_int_equal(ways_in_square(square::WRITES, 16, written), 1);
+    for (int i = 0; i < square::RUN; i++) {
+        auto term = [&](int thread) { return square::read_run(thread) * square::RUN + i; };
+        auto along = [&](int thread, int turn) {
+            return square::offset(square::read_line(thread, turn), term(thread) / 8 * 8);
+        };
+        auto down = [&](int thread, int turn) {
+            return square::offset(term(thread), square::read_line(thread, turn)) / 4 * 4;
+        };
+        assert_int_equal(ways_in_square(square::READS, 16, along), 1);
+        assert_int_equal(ways_in_square(square::READS, 4, down), 1);
+    }
+}
+
 /* A broadcast is free, and a stride collides as often as it shares a factor with 32. */
 void strides_collide_as_they_should(void **)
 {
@@ -116,6 +144,7 @@ int main()
         cmocka_unit_test(no_access_has_a_conflict<256>),
         cmocka_unit_test(without_the_swizzle_eight_rows_collide<64>),
         cmocka_unit_test(without_the_swizzle_eight_rows_collide<128>),
+        cmocka_unit_test(a_square_is_written_and_read_both_ways_without_a_conflict),
         cmocka_unit_test(strides_collide_as_they_should),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

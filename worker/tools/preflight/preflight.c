@@ -144,7 +144,7 @@ static int check_kernels(const struct preflight_check *check, struct pt_error *e
         .backend = engine->backend,
         .device = engine->device,
         .size = PT_SELF_TEST_SHORT,
-        .recipe = check->trainer->shard.job.recipe,
+        .skipped_recipes = ~(1U << check->trainer->shard.job.recipe),
         .world = 1,
         .local_size = check->trainer->job->local.local_size,
     };
@@ -197,6 +197,19 @@ static int choose_attention(struct preflight_check *check, struct pt_error *erro
     return 0;
 }
 
+/* Our own narrow matmul is slower than the library's bf16. */
+static void tell_of_narrow_fallback(const struct preflight_check *check)
+{
+    for (int i = 0; i < check->result->count; i++) {
+        const struct pt_preflight_entry *entry = &check->result->entries[i];
+        if (entry->call.recipe && entry->choice.verdict == PT_LIBRARY_UNSUPPORTED) {
+            PT_TELL(check->tell, "%s: %s in %s, so a slow kernel runs it; use --dtype bf16",
+                    check->who, entry->choice.reason, pt_recipes[entry->call.recipe].name);
+            return;
+        }
+    }
+}
+
 int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
                      void (*tell)(const struct pt_error *), struct pt_error *error)
 {
@@ -223,6 +236,7 @@ int pt_preflight_run(struct pt_preflight *preflight, struct pt_trainer *trainer,
         if (preflight->entries[i].choice.verdict == PT_LIBRARY_WRONG)
             PT_TELL(tell, "%s: %s, and so is not used; install another release of it", check.who,
                     preflight->entries[i].choice.reason);
+    tell_of_narrow_fallback(&check);
     engine->backend->library->describe(engine->device, &preflight->libraries);
     preflight->seconds = pt_now() - start;
     return choose_attention(&check, error);

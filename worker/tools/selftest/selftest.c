@@ -87,9 +87,7 @@ static int check_compute(struct case_runner *runner, const struct pt_backend *cp
     runner->reference = (struct pt_case_side){cpu, device};
     struct pt_device_info info = {0};
     runner->tested.backend->device->describe(runner->tested.device, &info);
-    runner->recipes = info.recipes;
-    if (runner->test->size == PT_SELF_TEST_SHORT)
-        runner->recipes &= 1U << runner->test->recipe;
+    runner->recipes = info.recipes & ~runner->test->skipped_recipes;
     PT_OPERATIONS(RUN, RUN_PLAIN)
     run_suite(runner, "cudnn", &pt_cudnn_suite);
     run_suite(runner, "cudnn_backward", &pt_cudnn_backward_suite);

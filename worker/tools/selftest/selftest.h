@@ -21,7 +21,8 @@ struct pt_self_test {
     /* Optional. Called after each operation's cases, with the worst error as a share of what is
      * allowed. */
     void (*report)(const char *operation, int cases, double worst, bool passed);
-    enum pt_recipe recipe; /* the short test's one narrow type; the others take all the device's */
+    unsigned
+        skipped_recipes; /* a set of narrow types; those that the device lacks are skipped too */
 };
 
 /* Runs all cases, even after one has failed; the error then names the first. */

@@ -172,12 +172,26 @@ inline bool converts_to_fp8()
 
 inline uint32_t pack_e4m3(float first, float second)
 {
-    return gpusim::convert_to_fp8(second, 4) << 8 | gpusim::convert_to_fp8(first, 4);
+    return gpusim::convert(second, 4, 3) << 8 | gpusim::convert(first, 4, 3);
 }
 
 inline uint32_t pack_e5m2(float first, float second)
 {
-    return gpusim::convert_to_fp8(second, 5) << 8 | gpusim::convert_to_fp8(first, 5);
+    return gpusim::convert(second, 5, 2) << 8 | gpusim::convert(first, 5, 2);
+}
+
+/* Here sm_120 stands for those, such as sm_121, that have no code of their own in the build. */
+inline bool converts_to_fp4()
+{
+    return gpusim::architecture == 100;
+}
+
+inline uint32_t pack_e2m1(const float *x)
+{
+    uint32_t word = 0;
+    for (int i = 0; i < 8; i++)
+        word |= gpusim::convert(x[i], 2, 1) << 4 * i;
+    return word;
 }
 
 inline float fast_exp2(float x)
