@@ -76,7 +76,8 @@ static PT_DEVICE void finish(const pt_narrow_matmul &op, int row, int col, float
     }
 }
 
-static __global__ void __launch_bounds__(TILE_THREADS) narrow_matmul_kernel(pt_narrow_matmul op)
+/* Left to choose how many blocks an SM holds, ptxas spills on sm_100. */
+static __global__ void __launch_bounds__(TILE_THREADS, 2) narrow_matmul_kernel(pt_narrow_matmul op)
 {
     const unsigned across = ((unsigned)op.out.cols + PANEL - 1) / PANEL;
     const int top = (int)(blockIdx.x / across) * PANEL, left = (int)(blockIdx.x % across) * PANEL;

@@ -189,7 +189,7 @@ struct run_of_terms {
                 reinterpret_cast<const bf16 *>(shared.bytes + square::offset(first, line));
             PT_UNROLL
             for (int i = 0; i < RUN; i++)
-                terms[i] = to_float(column[i * SIDE]);
+                terms[i] = to_float(column[(ptrdiff_t)i * SIDE]);
             return;
         }
         PT_UNROLL

@@ -16,6 +16,7 @@ self_test() {
         PENTAD_SIM_SEED="$seed" "$@" pentad-train --self-test --backend cuda-sim
 }
 
+# shellcheck disable=SC2154 # bats' run sets them
 passed() {
     [[ $status -eq 0 && $output == *"self-test passed"*simulator* && $output != *gpusim:* ]]
 }

@@ -14,7 +14,7 @@ uint32_t convert(float x, int exponent_bits, int mantissa_bits)
     const uint32_t sign = 1U << (exponent_bits + mantissa_bits);
     if (std::isnan(x))
         return sign - 1;
-    const float largest = exponent_bits == 2 ? 6 : exponent_bits == 4 ? 448 : 57344;
+    const float largest = exponent_bits == 2 ? 6.0F : exponent_bits == 4 ? 448.0F : 57344.0F;
     const float size = std::min(std::fabs(x), largest);
     const int least_exponent = 2 - (1 << (exponent_bits - 1));
     const int exponent = size == 0 ? least_exponent : std::max(std::ilogb(size), least_exponent);

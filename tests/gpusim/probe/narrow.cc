@@ -97,7 +97,7 @@ bool tiled_scales(bool flawed)
     for (size_t offset = 0; offset < codes.size(); offset++)
         if (offset % 16 / 4 * 32 + offset % 512 / 16 < side)
             codes[offset] = e8m0_one;
-    Buffer<uint8_t> of_a(codes.size()), of_b(codes.size()), short_one(side * 8);
+    Buffer<uint8_t> of_a(codes.size()), of_b(codes.size()), short_one(size_t{side} * 8);
     of_b.write(codes);
     codes[has(Flaw::tiling) ? 512 + 33 * 4 + 1 : 533] = e8m0_one + 1;
     of_a.write(codes);
@@ -110,7 +110,7 @@ bool tiled_scales(bool flawed)
     matmul.scales[1] = has(Flaw::extent) ? short_one.data : of_b.data;
     const std::vector<float> d = matmul.run();
     for (size_t i = 0; i < d.size(); i++)
-        if (d[i] != (i % side == 33 ? 256 + 32 : 256))
+        if (d[i] != (i % side == 33 ? 256.0F + 32 : 256.0F))
             return false;
     return true;
 }

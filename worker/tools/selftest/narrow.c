@@ -39,7 +39,7 @@ static float uneven(const struct pt_case *t, int64_t row, int64_t col, float dra
     static const int blocks[][2] = {{1, 32}, {16, 16}, {128, 128}};
     for (int i = 0; i < PT_COUNT(blocks); i++) {
         uint64_t block = (uint64_t)(row / blocks[i][0]) << 32 | (uint64_t)(col / blocks[i][1]);
-        draw *= 0.6F + 0.8F * (float)(pt_mix64(block * 64 + t->buffer_count * 4 + i) >> 56) / 255;
+        draw *= 0.6F + 0.8F * (float)(pt_mix64((block * 16 + t->buffer_count) * 4 + i) >> 56) / 255;
     }
     return draw;
 }
