@@ -99,7 +99,7 @@ int pt_allocation_refresh(struct pt_allocation *allocation, struct pt_error *err
     const char *const squeue[] = {"squeue",     "--jobs",       allocation->job,
                                   "--noheader", "--states=all", "--format=%A|%T|%N|%x|%r",
                                   NULL};
-    for (int pause = FIRST_PAUSE;; pause = (int)pt_min(2 * pause, LONGEST_PAUSE)) {
+    for (int pause = FIRST_PAUSE;; pause = (int)pt_min(INT64_C(2) * pause, LONGEST_PAUSE)) {
         char *lines;
         bool answered =
             !ask_slurm(squeue, &lines, error) || (lines && strstr(lines, "Invalid job id"));
@@ -109,7 +109,7 @@ int pt_allocation_refresh(struct pt_allocation *allocation, struct pt_error *err
             return status;
         if (pause == FIRST_PAUSE)
             pt_print_line(stderr, "pentad: %s; waiting for slurmctld", error->message);
-        pt_signals_take(&allocation->signals, pause, 0);
+        pt_signals_take(&allocation->signals, pause);
     }
 }
 
@@ -163,6 +163,14 @@ char *pt_allocation_list(const struct pt_allocation *allocation, unsigned roles)
     char *list = count ? pt_hostlist_compress(names, count) : strdup("");
     free(names);
     return list;
+}
+
+void pt_allocation_recast(struct pt_allocation *allocation, enum pt_node_role from,
+                          enum pt_node_role to)
+{
+    for (int node = 0; node < allocation->nodes.count; node++)
+        if (allocation->roles[node] == from)
+            allocation->roles[node] = to;
 }
 
 void pt_allocation_assign(struct pt_allocation *allocation, const char *hostlist, unsigned roles,

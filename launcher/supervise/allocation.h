@@ -16,6 +16,7 @@ enum pt_node_role {
     PT_NODE_BLAMED = 1 << 3,  /* it answers, but a rank failed there */
     PT_NODE_LOST = 1 << 4,
     PT_NODE_RETIRED = 1 << 5, /* blamed or lost before the latest start */
+    PT_NODE_QUIET = 1 << 6,   /* working, but in a failed step srun has reported no exit from it */
     PT_NODE_USABLE = PT_NODE_SPARE | PT_NODE_WORKING,
 };
 
@@ -49,6 +50,10 @@ int pt_allocation_count(const struct pt_allocation *allocation, unsigned roles);
 
 /* A hostlist, which may be "", for the caller to free. NULL if memory ran out. */
 char *pt_allocation_list(const struct pt_allocation *allocation, unsigned roles);
+
+/* Gives all nodes of one role another. */
+void pt_allocation_recast(struct pt_allocation *allocation, enum pt_node_role from,
+                          enum pt_node_role to);
 
 /* Gives a role to those nodes of a hostlist that have one of `roles`. */
 void pt_allocation_assign(struct pt_allocation *allocation, const char *hostlist, unsigned roles,

@@ -18,6 +18,7 @@
 enum {
     READ_EVERY_MS = 250,
     LINGER_MS = 1500, /* after a failure, for the last output. srun would wait for a lost node */
+    PROBE_EVERY_MS = 30000,
     SRUN_USAGE_ERROR = 255,
     OWN_WORDS = 8,
 };
@@ -34,6 +35,7 @@ struct step_watch {
     /* From srun. Only the first sign of trouble counts, as the rest follow from it. */
     bool troubled, launch_failed, refused;
     char suspect[PT_HOST_NAME_SIZE];
+    bool *exited; /* by node: it has reported the end of some task there */
 };
 
 const char *pt_cause_name(enum pt_cause cause)
@@ -113,6 +115,22 @@ static void suspect(struct step_watch *watch, const char *text)
         watch->suspect[0] = '\0'; /* several at once are no node's fault */
 }
 
+/* The text starts with a hostlist. */
+static void note_exits(struct step_watch *watch, const char *text)
+{
+    char list[sizeof watch->srun.line];
+    struct pt_hostlist names = {0};
+    struct pt_error unreadable;
+    snprintf(list, sizeof list, "%.*s", (int)strcspn(text, ":"), text);
+    int count = pt_hostlist_expand(&names, list, &unreadable) ? 0 : names.count;
+    for (int i = 0; i < count; i++) {
+        int node = pt_allocation_find(watch->attempt->allocation, names.names[i]);
+        if (node >= 0)
+            watch->exited[node] = true;
+    }
+    pt_hostlist_free(&names);
+}
+
 static void take_message(void *context, char *line)
 {
     struct step_watch *watch = context;
@@ -132,6 +150,7 @@ static void take_message(void *context, char *line)
         watch->launch_failed = true;
     } else if ((rest = after(text, ": task"))) {
         watch->troubled = true;
+        note_exits(watch, text);
         if (first && is_crash(rest))
             suspect(watch, text);
     }
@@ -181,14 +200,30 @@ static int start_step(struct step_watch *watch, struct pt_error *error)
     return status;
 }
 
+/*
+ * Tasks have failed, and srun has not ended. It may wait for others that still save, or for a lost
+ * node, which Slurm takes minutes to give up.
+ */
+static bool waits_for_lost_node(struct step_watch *watch)
+{
+    struct pt_allocation *allocation = watch->attempt->allocation;
+    struct pt_error tried_again_later;
+    for (int node = 0; node < allocation->nodes.count; node++)
+        if (allocation->roles[node] == PT_NODE_WORKING && !watch->exited[node])
+            allocation->roles[node] = PT_NODE_QUIET;
+    pt_probe_nodes(allocation, "", &tried_again_later);
+    pt_allocation_recast(allocation, PT_NODE_QUIET, PT_NODE_WORKING);
+    return pt_allocation_count(allocation, PT_NODE_WORKING) < watch->nodes;
+}
+
 static void follow_step(struct step_watch *watch, void (*out_of_time)(void *), void *context)
 {
     struct pt_allocation *allocation = watch->attempt->allocation;
     struct pt_stopwatch clock = {0};
-    int64_t deadline = INT64_MAX, read_at = 0, ask_at = INT64_MAX;
+    int64_t deadline = INT64_MAX, read_at = 0, ask_at = INT64_MAX, probe_at = INT64_MAX;
     bool asked = false;
     while (!watch->srun.ended && pt_stopwatch_read(&clock) < deadline) {
-        pt_signals_take(&allocation->signals, 0, watch->srun.pid);
+        bool signalled = pt_signals_take(&allocation->signals, 0);
         pt_child_follow(&watch->srun);
         if (clock.elapsed - read_at >= READ_EVERY_MS) {
             read_record(watch);
@@ -196,6 +231,13 @@ static void follow_step(struct step_watch *watch, void (*out_of_time)(void *), v
         }
         if (watch->doomed)
             deadline = pt_min(deadline, clock.elapsed + LINGER_MS);
+        else if (watch->troubled && probe_at == INT64_MAX)
+            probe_at = clock.elapsed + LINGER_MS;
+        if (clock.elapsed >= probe_at && !watch->doomed && !watch->srun.ended && !signalled) {
+            probe_at = clock.elapsed + PROBE_EVERY_MS;
+            if (waits_for_lost_node(watch))
+                return;
+        }
         if (allocation->signals.stop)
             ask_at = pt_min(ask_at, clock.elapsed + LINGER_MS);
         if (!asked && clock.elapsed >= ask_at) {
@@ -224,7 +266,7 @@ static int find_status(const struct step_watch *watch, bool killed)
 static enum pt_cause find_request(const struct pt_attempt *attempt)
 {
     struct pt_allocation *allocation = attempt->allocation;
-    pt_signals_take(&allocation->signals, 0, 0);
+    pt_signals_take(&allocation->signals, 0);
     if (allocation->state == PT_JOB_OUT_OF_TIME)
         return PT_CAUSE_TIME_LIMIT;
     if (allocation->state == PT_JOB_ENDING || allocation->signals.cancel)
@@ -250,10 +292,8 @@ static int find_cause(struct step_watch *watch, struct pt_error *error)
     if (!pt_allocation_count(allocation, PT_NODE_SUSPECT))
         pt_allocation_assign(allocation, watch->suspect, PT_NODE_WORKING, PT_NODE_SUSPECT);
     /* Slurm kills a step from which it takes a node, and the first rank to die gets the blame. */
-    bool shrunk = pt_allocation_count(allocation, PT_NODE_WORKING | PT_NODE_SUSPECT) < watch->nodes;
-    for (int node = 0; shrunk && node < allocation->nodes.count; node++)
-        if (allocation->roles[node] == PT_NODE_SUSPECT)
-            allocation->roles[node] = PT_NODE_WORKING;
+    if (pt_allocation_count(allocation, PT_NODE_WORKING | PT_NODE_SUSPECT) < watch->nodes)
+        pt_allocation_recast(allocation, PT_NODE_SUSPECT, PT_NODE_WORKING);
     pt_allocation_find_step(allocation, watch->srun.pid, step);
     if (pt_probe_nodes(allocation, step, error) || pt_allocation_refresh(allocation, error))
         return -1;
@@ -269,11 +309,15 @@ int pt_attempt_run(struct pt_attempt *attempt, void (*out_of_time)(void *context
 {
     struct step_watch watch = {.attempt = attempt,
                                .nodes = pt_allocation_count(attempt->allocation, PT_NODE_WORKING)};
-    if (start_step(&watch, error))
+    watch.exited = calloc((size_t)attempt->allocation->nodes.count, sizeof *watch.exited);
+    if (watch.exited ? start_step(&watch, error) : pt_out_of_memory(error)) {
+        free(watch.exited);
         return -1;
+    }
     follow_step(&watch, out_of_time, context);
     bool killed = !watch.srun.ended;
     pt_child_finish(&watch.srun);
+    free(watch.exited);
     read_record(&watch);
     attempt->status = find_status(&watch, killed);
     return find_cause(&watch, error);

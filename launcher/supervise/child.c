@@ -27,7 +27,7 @@ void pt_signals_hold(struct pt_held_signals *signals)
     sigprocmask(SIG_BLOCK, &blocked, &signals->before);
 }
 
-bool pt_signals_take(struct pt_held_signals *signals, double seconds, pid_t to)
+bool pt_signals_take(struct pt_held_signals *signals, double seconds)
 {
     struct timespec wait = pt_timespec(seconds);
     siginfo_t info;
@@ -36,8 +36,8 @@ bool pt_signals_take(struct pt_held_signals *signals, double seconds, pid_t to)
         int *first = cancels ? &signals->cancel : &signals->stop;
         *first = *first ? *first : number;
         /* The terminal has given the keyboard's to srun too, which takes two for a kill. */
-        if (to && (info.si_code != SI_KERNEL || number == SIGHUP))
-            kill(to, number);
+        if (signals->srun && (info.si_code != SI_KERNEL || number == SIGHUP))
+            kill(signals->srun, number);
         wait = (struct timespec){0};
     }
     return signals->stop || signals->cancel;
@@ -67,6 +67,8 @@ int pt_child_start(struct pt_srun_child *child, struct pt_error *error)
     int failure = errno;
     close(ends[1]);
     child->fd = ends[0];
+    if (child->pid > 0 && child->is_users)
+        child->signals->srun = child->pid;
     if (child->pid > 0)
         return 0;
     close(child->fd);
@@ -103,6 +105,8 @@ static void reap(struct pt_srun_child *child, int flags)
     if (waitpid(child->pid, &wait_status, flags) != child->pid)
         return;
     child->ended = true;
+    if (child->is_users)
+        child->signals->srun = 0;
     child->status = pt_shell_status(wait_status);
     read_chunk(child, 0);
 }

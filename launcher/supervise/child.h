@@ -13,18 +13,18 @@ struct pt_held_signals {
     sigset_t heeded, before;
     int stop;   /* the first that asks for the run to go on later: SIGTERM, SIGUSR1 or SIGUSR2 */
     int cancel; /* the first that asks for its end: SIGINT, SIGQUIT or SIGHUP */
+    pid_t srun; /* the user's, while it runs; else 0 */
 };
 
 void pt_signals_hold(struct pt_held_signals *signals);
 
-/* Takes those that come within `seconds`, and passes them on unless `to` is 0. True if any ever
- * has. */
-bool pt_signals_take(struct pt_held_signals *signals, double seconds, pid_t to);
+/* Takes those that come within `seconds`, and passes them on to srun. True if any ever has. */
+bool pt_signals_take(struct pt_held_signals *signals, double seconds);
 
 struct pt_srun_child {
     /* The caller sets these. */
     const char *const *argv;
-    const struct pt_held_signals *signals;
+    struct pt_held_signals *signals;
     void (*prepare)(void *context); /* in the child, for its environment */
     void (*take_line)(void *context, char *line);
     void *context;

@@ -155,6 +155,7 @@ static int read_counts(struct pt_srun_command *command, char *const *options, ch
         count_in(find_option(options, end, "--gpus-per-node", 0)),
         count_in(getenv("SLURM_GPUS_PER_NODE")),
         share_per_node("SLURM_GPUS", job_nodes),
+        getenv("SLURM_GPUS") ? 0 : count_in(getenv("SLURM_GPUS_ON_NODE")),
     };
     for (int i = 0; i < PT_COUNT(task_counts) && !command->tasks_per_node; i++)
         command->tasks_per_node = task_counts[i];

@@ -14,10 +14,11 @@
 
 enum {
     ANSWER_MS = 30000,   /* that a node may take */
-    SUSPECT_MS = 1500,   /* that a suspect may take, beyond twice as long as the others */
+    SUSPECT_MS = 1500,   /* that a suspect or a quiet one may, beyond twice as long as the others */
     DRAIN_SECONDS = 120, /* for killed tasks to go; Slurm's own limit is 60 by default */
     SURVEY_SECONDS = 300,
     OWN_WORDS = 32,
+    PROBED = PT_NODE_USABLE | PT_NODE_SUSPECT | PT_NODE_QUIET,
 };
 
 /* srun's options for one task on each of some nodes. */
@@ -103,14 +104,14 @@ static int count_answers(const struct node_probe *probe, unsigned roles, enum no
     return count;
 }
 
-/* A suspect is left out whatever it answers, so the restart waits only briefly to learn why. */
+/* A suspect is left out whatever it answers, and a quiet node has had its time already. */
 static void await_answers(struct node_probe *probe, struct pt_srun_child *srun)
 {
     struct pt_stopwatch watch = {0};
     int64_t deadline = ANSWER_MS;
     bool has_others = pt_allocation_count(probe->allocation, PT_NODE_USABLE);
     while (!srun->ended && pt_stopwatch_read(&watch) < deadline &&
-           !pt_signals_take(&probe->allocation->signals, 0, 0)) {
+           !pt_signals_take(&probe->allocation->signals, 0)) {
         pt_child_follow(srun);
         if (has_others && !count_answers(probe, PT_NODE_USABLE, SILENT))
             deadline = pt_min(deadline, 2 * watch.elapsed + SUSPECT_MS);
@@ -121,7 +122,7 @@ static int ask_nodes(struct node_probe *probe, const char *step, struct pt_error
 {
     struct pt_allocation *allocation = probe->allocation;
     struct helper_step helper;
-    if (describe_helper(allocation, PT_NODE_USABLE | PT_NODE_SUSPECT, &helper, error))
+    if (describe_helper(allocation, PROBED, &helper, error))
         return -1;
     const char *argv[OWN_WORDS] = {0};
     const char *const words[] = {
@@ -148,7 +149,7 @@ static void judge_nodes(const struct node_probe *probe, bool last)
     for (int node = 0; node < allocation->nodes.count; node++) {
         enum pt_node_role *role = &allocation->roles[node];
         enum node_answer answer = probe->answers[node];
-        if (*role & (PT_NODE_USABLE | PT_NODE_SUSPECT) && ran && answer == SILENT)
+        if (*role & PROBED && ran && answer == SILENT)
             *role = PT_NODE_LOST;
         else if (*role == PT_NODE_SUSPECT || (*role & PT_NODE_USABLE && last && answer == BUSY))
             *role = PT_NODE_BLAMED;
@@ -161,12 +162,12 @@ int pt_probe_nodes(struct pt_allocation *allocation, const char *step, struct pt
                                calloc((size_t)allocation->nodes.count, sizeof *probe.answers)};
     int status = probe.answers ? 0 : pt_out_of_memory(error);
     double began = pt_now();
-    while (!status && pt_allocation_count(allocation, PT_NODE_USABLE | PT_NODE_SUSPECT) &&
+    while (!status && pt_allocation_count(allocation, PROBED) &&
            !(status = ask_nodes(&probe, step, error))) {
         double waited = pt_now() - began;
         judge_nodes(&probe, waited > DRAIN_SECONDS);
         if (!count_answers(&probe, PT_NODE_USABLE, BUSY) ||
-            pt_signals_take(&allocation->signals, fmin(waited / 4, 5), 0))
+            pt_signals_take(&allocation->signals, fmin(waited / 4, 5)))
             break;
     }
     free(probe.answers);

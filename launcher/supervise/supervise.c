@@ -334,7 +334,7 @@ static int pause_before_retry(struct supervisor *self, struct pt_error *error)
         return 0;
     int seconds = (int)pt_min(FIRST_PAUSE << 2 * pt_min(self->fruitless - 2, 8), LONGEST_PAUSE);
     SAY("waiting %d s, since the last retry saved nothing", seconds);
-    pt_signals_take(&self->allocation.signals, seconds, 0);
+    pt_signals_take(&self->allocation.signals, seconds);
     return pt_allocation_refresh(&self->allocation, error);
 }
 
@@ -345,7 +345,7 @@ static int start_once(struct supervisor *self, int size, struct pt_error *error)
     struct pt_attempt *start = &self->start;
     if (choose_nodes(self, size, error))
         return -1;
-    if (pt_signals_take(&allocation->signals, 0, 0)) {
+    if (pt_signals_take(&allocation->signals, 0)) {
         start->status = PT_RESUMABLE;
         if (pt_allocation_refresh(allocation, error))
             return -1;
@@ -371,10 +371,11 @@ static int supervise(struct supervisor *self, struct pt_error *error)
     struct pt_attempt *start = &self->start;
     *start =
         (struct pt_attempt){&self->allocation, &self->command, self->record, .status = PT_FAILED};
-    for (int size; (size = find_size(self)) > 0;) {
+    while (find_size(self)) {
         if (check_progress(self, error) || pause_before_retry(self, error))
             return -1;
-        if (!(size = find_size(self)))
+        int size = find_size(self); /* the pause may have cost another node */
+        if (!size)
             break;
         if (start_once(self, size, error))
             return -1;

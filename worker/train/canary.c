@@ -69,8 +69,9 @@ static int compare(const struct canary *canary, struct pt_error *error)
         for (int col = 0; col < canary->cols; col++)
             if (got[col] != (float)right[col % B_PERIOD])
                 return pt_fail(error, "[%d, %d] of a %s of integers is %.9g instead of %d",
-                               row % canary->rows, col, row < canary->rows ? "matmul" : "sum",
-                               got[col], right[col % B_PERIOD]);
+                               row < canary->rows ? row : 0, col,
+                               row < canary->rows ? "matmul" : "sum", got[col],
+                               right[col % B_PERIOD]);
     }
     return 0;
 }

@@ -52,6 +52,18 @@ END
     causes failed failed failed failed
 }
 
+@test "a lost node is found while srun still waits for it" {
+    in_sandbox <<'END'
+salloc -Q -N3 --no-kill pentad supervise --spares 1 -- srun bash -c '
+    ((SLURM_PENTAD_RESTARTS)) && exit
+    [[ $SLURMD_NODENAME == n3 ]] || { sleep 1; touch began; wait_for test -e gone; exit 1; }
+    wait_for test -e began
+    kill -KILL $(<"${SLURM_CONF%/*}/n/n3/slurmd.pid") $PPID && touch gone'
+END
+    causes 'lost node' 'done'
+    jq -es '.[1].lost == "n3" and .[2].nodes == "n[1-2]"' pentad-1.jsonl
+}
+
 @test "a spare that has been lost is found before it is needed" {
     in_sandbox <<'END'
 salloc -Q -N3 --no-kill pentad supervise --spares 1 -- srun bash -c '

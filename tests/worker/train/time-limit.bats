@@ -1,4 +1,4 @@
-# Real time limits. Slurm's shortest is a minute, so three jobs share one wait, and mostly idle.
+# Real time limits. Slurm's shortest is a minute, so four jobs share one wait, and mostly idle.
 
 load requeue
 load ../slow
@@ -18,21 +18,25 @@ limit=$(submit limit 1 --time=1 "$LONG_RUN" limit "$@" --metrics limit.jsonl)
 signal=$(submit signal 1 --time=60 --signal=USR1@540 "$LONG_RUN" signal "$@" \
     --metrics signal.jsonl --stop-before 1)
 hung=$(PATH=$PWD/bin:$PATH submit hung 1 "$LONG_RUN" hung)
-await test -s signal.jsonl -a -s "hung/record-$hung.jsonl"
-# Both take effect when the controller next looks at the limits, which it does every 30 s.
+deaf=$(submit deaf 1 --wrap "exec pentad supervise -- srun sh -c 'trap \"\" TERM; touch deaf; sleep 300'")
+await test -e deaf -a -s signal.jsonl -a -s "hung/record-$hung.jsonl"
+# These take effect when the controller next looks at the limits, which it does every 30 s.
 scontrol update JobId="$signal" TimeLimit=9
 scontrol update JobId="$hung" EndTime=now+2
+scontrol update JobId="$deaf" EndTime=now+2
 await has "$signal" JobState=PENDING
 scontrol update JobId="$signal" TimeLimit=60
 hurry "$signal"
 hurry "$limit"
 await has "$hung" 'JobState=PENDING.*Restarts=1'
+await has "$deaf" 'JobState=PENDING.*Restarts=1'
 await has "$signal" 'JobState=COMPLETED.*Restarts=1'
 await has "$limit" 'JobState=COMPLETED.*Restarts=1'
 END
     grep 'stopped after step .* for the time limit' limit.log
     grep 'stopped after step .* for SIGUSR1' signal.log
     grep 'DUE TO TIME LIMIT' hung.log
+    grep 'requeueing at the time limit' deaf.log
     alone "${options[@]}" --metrics whole.jsonl
     identical limit.jsonl whole.jsonl
     identical signal.jsonl whole.jsonl
