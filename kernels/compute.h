@@ -242,6 +242,10 @@ struct pt_rounding {
         int first;
         uint32_t shift;
     } runs[PT_COLUMN_RUNS];
+    /* Unless zeroed, first_row + r counts rows as worker/parallel/tensor.h gathers them. */
+    struct pt_gathered_order {
+        int ranks, chunks, rows; /* of one rank in one chunk */
+    } order;
 };
 
 /*

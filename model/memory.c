@@ -81,6 +81,8 @@ static void plan_shared(struct pt_memory_plan *plan, const struct pt_shard *shar
         [PT_BRANCH].spec = {PT_SCRATCH, job->dtype, own, hidden},
         [PT_ALL_TOKENS].spec = {PT_SCRATCH, job->dtype, all, hidden},
         [PT_ALL_GRADIENTS].spec = {PT_SCRATCH, job->dtype, all, hidden},
+        [PT_CHUNKED_GRADIENTS].spec = {PT_SCRATCH, job->dtype, shard->tensor_chunks > 1 ? all : 0,
+                                       hidden},
         [PT_PARTIAL_SUMS].spec = {PT_SCRATCH, job->dtype, all, hidden},
         [PT_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},
         [PT_D_LORA_INNER].spec = {PT_SCRATCH, job->dtype, adapted, inner},

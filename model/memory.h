@@ -19,6 +19,7 @@ enum pt_shared_buffer {
 
     PT_ALL_TOKENS, /* "all": gathered from the tensor group */
     PT_ALL_GRADIENTS,
+    PT_CHUNKED_GRADIENTS,
     PT_PARTIAL_SUMS,
     PT_LORA_INNER, /* between an adapter's two matmuls */
     PT_D_LORA_INNER,

@@ -40,7 +40,7 @@ struct pt_narrow_plan pt_narrow_plan_of(const struct pt_shard *shard,
     bool keeps_weights = shard->micro_batches > 1 && !parameters->weight_buffer;
     for (int i = 0; shard->recipe && i < parameters->unit_count; i++) {
         const struct pt_unit *unit = &parameters->units[i];
-        int64_t gradients[PT_UNIT_MODULES] = {0};
+        int64_t gradients = 0;
         for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
             if (!pt_slot_is_narrow(shard, unit, slot))
                 continue;
@@ -53,8 +53,8 @@ struct pt_narrow_plan pt_narrow_plan_of(const struct pt_shard *shard,
                 plan.weights += bytes[PT_WEIGHT] + bytes[PT_WEIGHT_T];
             else
                 plan.right = pt_max(plan.right, pt_max(bytes[PT_WEIGHT], bytes[PT_WEIGHT_T]));
-            gradients[slot / PT_MODULE_PARAMETERS] += bytes[PT_GRADIENT_T];
-            plan.gradients = pt_max(plan.gradients, gradients[slot / PT_MODULE_PARAMETERS]);
+            gradients += bytes[PT_GRADIENT_T];
+            plan.gradients = pt_max(plan.gradients, gradients);
         }
     }
     return plan;

@@ -24,7 +24,7 @@ struct pt_narrow_plan {
      * used.
      */
     int64_t weights;
-    /* Scratch: a matmul's two operands, and the transposed gradients of a module's layers. */
+    /* Scratch: a matmul's two operands, and the transposed gradients of a layer's matmuls. */
     int64_t left, right, gradients;
 };
 

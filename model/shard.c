@@ -230,6 +230,20 @@ static int check_activations(const struct pt_workload *job, struct pt_error *err
                      job->mbs, job->seq, count, MAX_ACTIVATIONS);
 }
 
+/* More of them hide more, but make smaller matmuls and messages. None may cut a recipe's block. */
+static int tensor_chunks(const struct pt_shard *shard)
+{
+    enum { LEAST_TOKENS = 1024 };
+    struct pt_narrow_format format = pt_recipes[shard->recipe].formats[PT_INPUT_T];
+    int multiple = (int)pt_max(format.block_cols, 1);
+    int chunks = shard->job.degrees.tp == 1                              ? 1
+                 : shard->tokens >= PT_MOST_TENSOR_CHUNKS * LEAST_TOKENS ? PT_MOST_TENSOR_CHUNKS
+                                                                         : 2;
+    while (chunks > 1 && shard->own_tokens.count % (chunks * multiple))
+        chunks /= 2;
+    return chunks;
+}
+
 int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
                   const struct pt_degrees *at, struct pt_error *error)
 {
@@ -265,6 +279,7 @@ int pt_shard_init(struct pt_shard *shard, const struct pt_workload *job,
             pt_default_split(model, job->seq, degrees->pp, shard->pipeline.chunks);
     if (job->recipe && shard->own_tokens.count % pt_recipes[job->recipe].token_multiple == 0)
         shard->recipe = job->recipe;
+    shard->tensor_chunks = tensor_chunks(shard);
     size_experts(shard);
     shard->attention_workspace = attention_workspace(shard);
     shard->head_rows = head_rows(shard->tokens);

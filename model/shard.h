@@ -10,6 +10,8 @@
 /* Widths are padded with zeros to this many elements, which is 16 bytes of bf16. */
 enum { PT_WIDTH_MULTIPLE = 8 };
 
+enum { PT_MOST_TENSOR_CHUNKS = 4 };
+
 /* The same on all ranks, but for the type where backends differ. */
 struct pt_workload {
     struct pt_model model;
@@ -49,6 +51,7 @@ struct pt_shard {
     int tokens;                           /* in a micro-batch: mbs * length */
     /* Between matmuls, tensor ranks divide those tokens too (sequence parallelism). */
     struct pt_span own_tokens;
+    int tensor_chunks;     /* into which their collectives are cut, to run under matmuls */
     enum pt_recipe recipe; /* the job's; or none, if it cannot take that many tokens */
     int tokens_per_peer;  /* of its own, those with an expert on any one rank, if routing is even */
     int arrival_capacity; /* tokens that reach this rank's experts in one round */

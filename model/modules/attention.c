@@ -103,6 +103,9 @@ static void gqa_buffers(const struct pt_shard *shard, const struct pt_layer_spec
     b[PT_DELTA] = (struct pt_buffer_spec){PT_SCRATCH, PT_FP32, tokens, heads};
     b[PT_ATTENTION_WORKSPACE] = (struct pt_buffer_spec){PT_SCRATCH, PT_INT32, 1,
                                                         pt_ceil_div(shard->attention_workspace, 4)};
+    if (shard->tensor_chunks > 1)
+        b[PT_REORDERED] = (struct pt_buffer_spec){PT_SCRATCH, type, tokens / shard->tensor_chunks,
+                                                  pt_max(q + kv, out)};
     if (attention->qk_norm)
         b[PT_RAW_QK] = (struct pt_buffer_spec){PT_SAVED, type, tokens, q + k};
     if (attention->qk_norm == PT_QK_NORM_ALL_HEADS) {

@@ -46,6 +46,7 @@ enum {
     PT_D_RING_KV,
     PT_RING_SUM,
     PT_ROPE_TABLE,
+    PT_REORDERED, /* a chunk of PT_QKV or PT_ATTENDED, as tensor ranks gather it */
     /* MLA's. */
     PT_COMPRESSED, /* this rank's own tokens' latents, before their norms */
     PT_D_COMPRESSED,

@@ -96,6 +96,9 @@ static void add_tensor(const struct pt_terms *terms, const struct pt_work *layer
     /* A collective can hide only under the one matmul that it belongs to. */
     double window = (layer->forward - layer->attention_forward) / 2;
     double hidden = cut ? fmin(window, CUT_HIDES * each.seconds) : 0;
+    /* Our worker's chunks run under all the matmuls from one attention to the next. */
+    if (ours)
+        hidden = fmin(window * (1 - terms->sparse), CUT_HIDES * each.seconds);
     for (int i = 0; i < 2 * forward_passes(terms); i++)
         add(terms, comm, PT_TP, each, hidden);
     /* Our worker gathers a block's gradient under the weight gradients of the block after it. */

@@ -7,13 +7,14 @@ static struct pt_block block_of(const struct pt_pass *pass)
 {
     /* Keys and values are apart from the queries if several tensor ranks hold them. */
     return (struct pt_block){
-        .columns = &pass->linear[PT_QUERY],
+        .columns = PT_QUERY,
         .column_count = pass->linear[PT_KEY].weight.data ? 2 : 1,
-        .row = &pass->linear[PT_PROJECTION],
+        .row = PT_PROJECTION,
         .wide = pass->buffer[PT_QKV],
         .dwide = pass->buffer[PT_D_QKV],
         .inner = pass->buffer[PT_ATTENDED],
         .dinner = pass->buffer[PT_D_ATTENDED],
+        .reordered = pass->buffer[PT_REORDERED],
     };
 }
 
@@ -167,6 +168,7 @@ static int forward(const struct pt_pass *pass, struct pt_error *error)
     struct pt_block block = block_of(pass);
     struct pt_ring ring = pt_attention_ring(pass, split(pass, PT_QKV), split(pass, PT_D_QKV));
     pt_block_forward_begin(pass, &block);
+    pt_finish_steps(pass->overlap);
     norm_and_rotate(pass, block.wide, false);
     pt_ring_forward(&ring);
     pt_block_forward_end(pass, &block);

@@ -3,7 +3,7 @@
 #define PENTAD_WORKER_LAYERS_ATTENTION_H
 
 #include "model/modules/attention.h"
-#include "worker/layers/block.h"
+#include "worker/layers/parallel_linear.h"
 #include "worker/parallel/ring_attention.h"
 
 /* Fills PT_ROPE_TABLE, if the layer has one. */

@@ -36,8 +36,8 @@ static void divide(const struct pt_pass *pass, struct pt_tensor x)
         pt_multiply_by(pass, 1 / divisor, x, x);
 }
 
-/* Adds to the loss; with `backward`, also to the weights' gradient and the partial sums of dx. */
-static void run_tokens(const struct pt_pass *pass, bool backward)
+/* Adds to the loss; with `backward`, also to the weights' gradient, and returns dx's reduction. */
+static struct pt_event run_tokens(const struct pt_pass *pass, bool backward)
 {
     const struct pt_shard *shard = pass->shard;
     const struct pt_linear *head = &pass->linear[PT_UNEMBEDDING];
@@ -45,6 +45,7 @@ static void run_tokens(const struct pt_pass *pass, bool backward)
     divide(pass, pass->buffer[PT_NORMED]);
     struct pt_tensor x = pt_gather_tokens(pass->tp, pass->buffer[PT_NORMED]);
     struct pt_tensor dx = pt_partial_sums(pass->tp, pass->shared[PT_BRANCH]);
+    struct pt_event reduced = {0};
     for (int64_t first = 0; first < shard->tokens; first += shard->head_rows) {
         int64_t rows = pt_min(shard->head_rows, shard->tokens - first);
         struct pt_tensor logits = pt_rows(pass->buffer[PT_LOGITS], 0, rows);
@@ -53,11 +54,14 @@ static void run_tokens(const struct pt_pass *pass, bool backward)
         if (!backward)
             continue;
         pt_linear_backward_input(pass, head, pt_rows(dx, first, rows), logits, false);
+        if (first + rows == shard->tokens)
+            reduced = pt_start_reducing_tokens(pass->tp, pass->shared[PT_BRANCH]);
         pt_linear_backward_weights(pass, head, logits, pt_rows(x, first, rows));
     }
     pt_pass_add_total(
         pass, PT_TOTAL_LOSS,
         pt_cols(pass->shared[PT_TOKEN_LOSSES], shard->own_tokens.first, shard->own_tokens.count));
+    return reduced;
 }
 
 static int evaluate(const struct pt_pass *pass, struct pt_error *error)
@@ -70,8 +74,7 @@ static int evaluate(const struct pt_pass *pass, struct pt_error *error)
 /* From the input to the loss and all the way back, so that nothing is saved or put off. */
 static void train(const struct pt_pass *pass)
 {
-    run_tokens(pass, true);
-    pt_wait(pass->engine, pt_start_reducing_tokens(pass->tp, pass->shared[PT_BRANCH]));
+    pt_wait(pass->engine, run_tokens(pass, true));
     divide(pass, pass->shared[PT_BRANCH]);
     pt_pre_norm_backward(pass, (struct pt_tensor){0});
 }

@@ -167,9 +167,10 @@ static void expand_backward(const struct pt_pass *pass)
 /* Only its row-parallel half. */
 static struct pt_block block_of(const struct pt_pass *pass)
 {
-    return (struct pt_block){.row = &pass->linear[PT_PROJECTION],
+    return (struct pt_block){.row = PT_PROJECTION,
                              .inner = pass->buffer[PT_ATTENDED],
-                             .dinner = pass->buffer[PT_D_ATTENDED]};
+                             .dinner = pass->buffer[PT_D_ATTENDED],
+                             .reordered = pass->buffer[PT_REORDERED]};
 }
 
 static int forward(const struct pt_pass *pass, struct pt_error *error)
@@ -199,7 +200,7 @@ static void head_weights(const struct pt_pass *pass)
 static void compression_weights(const struct pt_pass *pass)
 {
     if (pass->prefetches)
-        pt_prefetch_gradient(pass->tp, pass->dinput);
+        pt_prefetch_gradient(pass->tp, pass->dinput, pass->prefetches);
     pt_linear_backward_weights(pass, &pass->linear[PT_COMPRESSION], pass->buffer[PT_D_COMPRESSED],
                                pt_branch_input(pass));
 }
@@ -225,7 +226,8 @@ static void backward(const struct pt_pass *pass)
 
 static void backward_weights(const struct pt_pass *pass)
 {
-    pt_gather_gradient(pass->tp, pt_branch_gradient(pass));
+    pt_start_gathering_gradient(pass->tp, pt_branch_gradient(pass), 1);
+    pt_wait(pass->engine, pass->tp->latest[0]);
     head_weights(pass);
     compression_weights(pass);
 }

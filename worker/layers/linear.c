@@ -45,16 +45,26 @@ static void make_wide(const struct pt_pass *pass, struct pt_quantize making)
 void pt_linear_make_input(const struct pt_pass *pass, const struct pt_linear *linear,
                           struct pt_quantize making, enum pt_input_use use)
 {
-    if (linear->narrow && linear->narrow->keeps_input)
+    if (linear->narrow && linear->narrow->keeps_input && !pass->chunks.count)
         pt_narrow_prepare(pass, linear->narrow, making, PT_INPUT, use == PT_FOR_FORWARD,
                           use == PT_FOR_WEIGHTS || pt_pass_saves_cheap(pass));
     else
         make_wide(pass, making);
 }
 
+void pt_linear_keep_input(const struct pt_pass *pass, const struct pt_linear *linear,
+                          struct pt_tensor x)
+{
+    if (linear->narrow && linear->narrow->keeps_input && pass->chunks.count &&
+        pt_pass_saves_cheap(pass))
+        pt_narrow_prepare(pass, linear->narrow, (struct pt_quantize){.x = x}, PT_INPUT, false,
+                          true);
+}
+
+/* Weight gradients take other rows than a chunk's. */
 static bool transposes_gradient(const struct pt_pass *pass, const struct pt_linear *linear)
 {
-    return pass->does.weight_gradient && linear->dweight.data;
+    return pass->does.weight_gradient && linear->dweight.data && !pass->chunks.count;
 }
 
 /* A bias, an adapter, and weight gradients that a schedule puts off all read the wide one. */

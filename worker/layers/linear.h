@@ -29,6 +29,10 @@ void pt_linear_make_input(const struct pt_pass *pass, const struct pt_linear *li
 void pt_linear_make_gradient(const struct pt_pass *pass, const struct pt_linear *linear,
                              struct pt_quantize making);
 
+/* After the last chunk of an input was made: saves all of it, as a narrow layer would have. */
+void pt_linear_keep_input(const struct pt_pass *pass, const struct pt_linear *linear,
+                          struct pt_tensor x);
+
 /* Whether backward must make an input again. `kept` is PT_KEPT_INPUT or PT_KEPT_INNER. */
 bool pt_linear_lost_input(const struct pt_pass *pass, const struct pt_linear *linear, int kept);
 

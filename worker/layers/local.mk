@@ -10,6 +10,8 @@ worker_libtrainer_la_SOURCES += \
 	worker/layers/mlp.c worker/layers/mlp.h \
 	worker/layers/moe.c \
 	worker/layers/narrow.c worker/layers/narrow.h \
+	worker/layers/overlap.c worker/layers/overlap.h \
+	worker/layers/parallel_linear.c worker/layers/parallel_linear.h \
 	worker/layers/pass.h \
 	worker/layers/rope.c \
 	worker/layers/stage.c worker/layers/stage.h

@@ -1,6 +1,6 @@
 #include "worker/layers/mlp.h"
 
-#include "worker/layers/block.h"
+#include "worker/layers/parallel_linear.h"
 
 static struct pt_activation activation_of(const struct pt_pass *pass, int up, int64_t rows)
 {
@@ -38,9 +38,9 @@ void pt_activation_backward(const struct pt_pass *pass, int up, int64_t rows)
 static struct pt_block block_of(const struct pt_pass *pass)
 {
     return (struct pt_block){
-        .columns = &pass->linear[PT_GATE_UP],
+        .columns = PT_GATE_UP,
         .column_count = 1,
-        .row = &pass->linear[PT_DOWN],
+        .row = PT_DOWN,
         .wide = pass->buffer[PT_UP],
         .dwide = pass->buffer[PT_D_UP],
         .inner = pass->buffer[PT_ACTIVATED],
@@ -50,9 +50,11 @@ static struct pt_block block_of(const struct pt_pass *pass)
 
 static void activate(const struct pt_pass *pass, enum pt_input_use use)
 {
-    struct pt_activation activation = activation_of(pass, PT_UP, pass->shard->tokens);
+    struct pt_activation op = activation_of(pass, PT_UP, pass->shard->tokens);
+    op.out = pt_chunk(pass, op.out);
+    op.x = pt_chunk(pass, op.x);
     pt_linear_make_input(pass, &pass->linear[PT_DOWN],
-                         (struct pt_quantize){.x = activation.out, .activation = &activation}, use);
+                         (struct pt_quantize){.x = op.out, .activation = &op}, use);
 }
 
 static void activate_again(const struct pt_pass *pass)
@@ -61,28 +63,44 @@ static void activate_again(const struct pt_pass *pass)
         activate(pass, PT_FOR_WEIGHTS);
 }
 
+static void forward_step(const struct pt_pass *pass, const struct pt_block *block)
+{
+    (void)block;
+    activate(pass, PT_FOR_FORWARD);
+}
+
 static int forward(const struct pt_pass *pass, struct pt_error *error)
 {
     (void)error;
     struct pt_block block = block_of(pass);
-    bool stops_short = pass->does.recomputed && pt_recompute_stops_short(pass->spec);
     pt_block_forward_begin(pass, &block);
-    activate(pass, stops_short ? PT_FOR_WEIGHTS : PT_FOR_FORWARD);
-    if (!stops_short)
-        pt_block_forward_end(pass, &block);
+    if (pass->does.recomputed && pt_recompute_stops_short(pass->spec)) {
+        pt_finish_steps(pass->overlap);
+        activate(pass, PT_FOR_WEIGHTS);
+        return 0;
+    }
+    pt_queue_step(pass, &block, pass->shard->tensor_chunks, forward_step, false);
+    pt_block_forward_end(pass, &block);
     return 0;
+}
+
+static void backward_step(const struct pt_pass *pass, const struct pt_block *block)
+{
+    struct pt_activation_backward op = backward_of(pass, PT_UP, pass->shard->tokens);
+    op.dx = pt_chunk(pass, op.dx);
+    op.dout = pt_chunk(pass, op.dout);
+    op.x = pt_chunk(pass, op.x);
+    pt_linear_make_gradient(pass, &pass->linear[block->columns],
+                            (struct pt_quantize){.x = op.dx, .activation_backward = &op});
 }
 
 static void backward(const struct pt_pass *pass)
 {
     struct pt_block block = block_of(pass);
-    struct pt_activation_backward activation = backward_of(pass, PT_UP, pass->shard->tokens);
     if (pass->does.weight_gradient)
         activate_again(pass);
     pt_block_backward_begin(pass, &block);
-    pt_linear_make_gradient(
-        pass, block.columns,
-        (struct pt_quantize){.x = activation.dx, .activation_backward = &activation});
+    pt_queue_step(pass, &block, pt_block_backward_chunks(pass, &block), backward_step, false);
     pt_block_backward_end(pass, &block);
 }
 

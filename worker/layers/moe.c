@@ -113,7 +113,7 @@ static void router_backward(const struct pt_pass *pass)
 static void finish_weights(const struct pt_pass *pass, struct pt_tensor x)
 {
     if (pass->prefetches)
-        pt_prefetch_gradient(pass->tp, pass->dinput);
+        pt_prefetch_gradient(pass->tp, pass->dinput, pass->prefetches);
     pt_experts_backward_weights(pass, x);
     pt_linear_backward_weights(pass, &pass->linear[PT_ROUTER], pass->buffer[PT_D_ROUTER], x);
     if (has_shared(pass))

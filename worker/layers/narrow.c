@@ -27,14 +27,12 @@ static void place_unit(struct pt_narrow_linear *linears, const struct pt_shard *
                        const struct pt_parameters *parameters, const struct pt_unit *unit,
                        char *const scratch[3], char **weights)
 {
-    char *left = scratch[0], *right = scratch[1];
-    char *gradients[PT_UNIT_MODULES] = {scratch[2], scratch[2]};
+    char *left = scratch[0], *right = scratch[1], *gradient = scratch[2];
     for (int slot = 0; slot < PT_UNIT_SLOTS; slot++) {
         if (!pt_slot_is_narrow(shard, unit, slot))
             continue;
         struct pt_narrow_linear *narrow = &linears[slot];
         struct pt_shape shape = unit->weights[slot].shape;
-        char **gradient = &gradients[slot / PT_MODULE_PARAMETERS];
         *narrow = (struct pt_narrow_linear){
             .recipe = &pt_recipes[shard->recipe],
             .memory = {[PT_INPUT] = left,
@@ -42,14 +40,18 @@ static void place_unit(struct pt_narrow_linear *linears, const struct pt_shard *
                        [PT_WEIGHT] = right,
                        [PT_WEIGHT_T] = right,
                        [PT_GRADIENT] = left,
-                       [PT_GRADIENT_T] = *gradient},
+                       [PT_GRADIENT_T] = gradient},
             .keeps_weight = *weights,
         };
-        *gradient += pt_operand_bytes(shard, shape, PT_GRADIENT_T);
+        gradient += pt_operand_bytes(shard, shape, PT_GRADIENT_T);
         for (enum pt_matmul_operand i = PT_WEIGHT; *weights && i <= PT_WEIGHT_T; i++) {
             narrow->memory[i] = *weights;
             *weights += pt_operand_bytes(shard, shape, i);
         }
+        if (unit->spec.modules[slot / PT_MODULE_PARAMETERS] == PT_MLP && shard->tensor_chunks > 1)
+            narrow->rounding.order =
+                (struct pt_gathered_order){shard->job.degrees.tp, shard->tensor_chunks,
+                                           shard->own_tokens.count / shard->tensor_chunks};
         number_outputs(parameters, unit, unit->weights[slot], narrow->rounding.runs);
     }
 }
@@ -133,7 +135,8 @@ void pt_narrow_prepare(const struct pt_pass *pass, struct pt_narrow_linear *narr
     if (transposed)
         op.transposed = form_of(narrow, first + 1, op.x);
     op.rounding = narrow->rounding;
-    op.rounding.first_row = op.x.rows == shard->tokens ? 0 : shard->own_tokens.first;
+    bool own = !pass->chunks.count && op.x.rows < shard->tokens;
+    op.rounding.first_row = own ? shard->own_tokens.first : pt_chunk_start(pass, shard->tokens);
     pass->ops->quantize(pass->device, &op);
     narrow->ready[first] |= upright;
     narrow->ready[first + 1] |= transposed;

@@ -15,6 +15,8 @@ struct pt_pass {
     const struct pt_shard *shard;
     const struct pt_mesh *mesh;
     struct pt_tensor_parallel *tp;
+    struct pt_overlap *overlap;
+    struct pt_span chunks; /* of the tokens, that a queued step is for; with none, it is for all */
     struct pt_passes does;
     bool evaluating; /* no backward pass follows */
 
@@ -31,8 +33,9 @@ struct pt_pass {
     struct pt_tensor input, output, dinput, doutput;
     /* Where this is set, the stream is it plus PT_BRANCH, which the next module adds up. */
     struct pt_tensor *carry;
-    /* The module before this one gathers dinput as it is, so that can begin early. */
-    bool prefetches;
+    /* If not 0, the module before gathers dinput as it is, in so many chunks, which can begin
+     * early. */
+    int prefetches;
 
     /* All but its probability, and with a key for the module. There is none in evaluation. */
     const struct pt_dropout_mask *dropout;
@@ -55,6 +58,18 @@ struct pt_module_code {
 
 extern const struct pt_module_code pt_embedding_code, pt_gqa_code, pt_mla_code, pt_mlp_code,
     pt_moe_code, pt_head_code;
+
+/* Where the pass's chunks start among so many rows: this rank's own tokens, or all as gathered. */
+static inline int pt_chunk_start(const struct pt_pass *pass, int64_t rows)
+{
+    return (int)(rows / pass->shard->tensor_chunks * pass->chunks.first);
+}
+
+static inline struct pt_tensor pt_chunk(const struct pt_pass *pass, struct pt_tensor tokens)
+{
+    int64_t rows = tokens.rows / pass->shard->tensor_chunks * pass->chunks.count;
+    return rows ? pt_rows(tokens, pt_chunk_start(pass, tokens.rows), rows) : tokens;
+}
 
 /* One of this micro-batch's rows of PT_BATCH. */
 static inline struct pt_tensor pt_pass_batch(const struct pt_pass *pass, int row)

@@ -120,7 +120,8 @@ int pt_stage_open(struct pt_stage *stage, struct pt_error *error)
     int64_t words = stage->memory->activations / pt_dtype_size(PT_INT32);
     stage->in_transit = calloc(stage->schedule->boundaries, sizeof *stage->in_transit);
     stage->ordinals = calloc(pt_head_unit(stage->shard) + 1, sizeof *stage->ordinals);
-    if (!stage->in_transit || !stage->ordinals)
+    stage->overlap = calloc(1, sizeof *stage->overlap);
+    if (!stage->in_transit || !stage->ordinals || !stage->overlap)
         return pt_out_of_memory(error);
     number_modules(stage);
     if (pt_engine_allocate(stage->replica->engine, PT_INT32, words, &stage->arena, error) ||
@@ -141,6 +142,7 @@ void pt_stage_close(struct pt_stage *stage)
     pt_dispatcher_close(stage->dispatcher);
     free(stage->in_transit);
     free(stage->ordinals);
+    free(stage->overlap);
 }
 
 double pt_balance_factor(const struct pt_stage *stage)
@@ -163,11 +165,14 @@ static struct pt_tensor residual(const struct traversal *run, int layers, bool g
     return find_shared(run->stage, gradient ? PT_D_OUTPUT : PT_OUTPUT, run->action, layers - 1);
 }
 
-static bool gathers_doutput(const struct pt_stage *stage, int unit, int module)
+/* In how many chunks the module gathers its doutput as it is, or else 0. */
+static int gathers_doutput(const struct pt_stage *stage, int unit, int module)
 {
     const struct pt_unit_spec *spec = unit_spec(stage, unit);
-    return spec->modules[module] != PT_MOE &&
-           !pt_block_alters_branch(&stage->shard->job.model.specs[spec->spec]);
+    if (spec->modules[module] == PT_MOE ||
+        pt_block_alters_branch(&stage->shard->job.model.specs[spec->spec]))
+        return 0;
+    return spec->modules[module] == PT_MLP ? stage->shard->tensor_chunks : 1;
 }
 
 /* Nothing in it depends on the layout. */
@@ -191,6 +196,7 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     bool first = module == 0, last = module == unit_spec(stage, unit)->module_count - 1;
     struct pt_pass pass = pass_of(stage, run->action, unit, module);
     pass.tp = &run->tp;
+    pass.overlap = stage->overlap;
     pass.does = pt_action_passes(stage->shard, run->action, unit);
     pass.evaluating = stage->evaluating;
     pass.micro_batch = run->action->micro_batch;
@@ -207,8 +213,10 @@ static struct pt_pass begin_pass(struct traversal *run, int unit, int module)
     pass.dropout = stage->evaluating ? NULL : &run->dropout;
     pt_narrow_linears_attach(&stage->narrow, &pass, unit, module, run->dropout,
                              run->linear + (ptrdiff_t)module * PT_MODULE_PARAMETERS);
-    pass.prefetches = first ? before > 0 && gathers_doutput(stage, unit - 1, PT_UNIT_MODULES - 1)
-                            : gathers_doutput(stage, unit, module - 1);
+    if (!first)
+        pass.prefetches = gathers_doutput(stage, unit, module - 1);
+    else if (before > 0)
+        pass.prefetches = gathers_doutput(stage, unit - 1, PT_UNIT_MODULES - 1);
     if (unit_spec(stage, unit)->modules[module] == PT_MOE) {
         pass.routes = pt_dispatcher_routes(stage->dispatcher, before, run->action->saved);
         if (run->action->kind == PT_FORWARD && !stage->evaluating)
@@ -228,7 +236,11 @@ static int forward(struct traversal *run, int unit, struct pt_error *error)
         if (code[spec->modules[i]]->forward(&pass, error))
             return -1;
     }
-    if (run->action->kind == PT_FORWARD && unit != layers->first + layers->count - 1)
+    bool goes_on = run->action->kind == PT_FORWARD && unit != layers->first + layers->count - 1;
+    /* Under ZeRO-3, this unit's weights are overwritten as soon as the next one starts. */
+    if (!goes_on || run->stage->replica->parameters->weight_buffer)
+        pt_finish_steps(run->stage->overlap);
+    if (goes_on)
         return 0;
     /* No module follows to add up the carry. After recomputing, no one wants the sum. */
     const struct pt_engine *engine = run->stage->replica->engine;
@@ -293,7 +305,8 @@ static int compute(void *context, const struct pt_action *action, const struct p
         .visit = visit,
         .tp = {.group = &stage->replica->mesh->tensor,
                .tokens = pt_stage_buffer(stage, PT_ALL_TOKENS),
-               .gradients = pt_stage_buffer(stage, PT_ALL_GRADIENTS),
+               .gradients = {pt_stage_buffer(stage, PT_ALL_GRADIENTS),
+                             pt_stage_buffer(stage, PT_CHUNKED_GRADIENTS)},
                .partial_sums = pt_stage_buffer(stage, PT_PARTIAL_SUMS)},
     };
     int after = next ? pt_action_units(stage->shard, next, stage->evaluating).first : PT_NO_UNIT;

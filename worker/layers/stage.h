@@ -3,6 +3,7 @@
 #define PENTAD_WORKER_LAYERS_STAGE_H
 
 #include "worker/layers/narrow.h"
+#include "worker/layers/overlap.h"
 
 struct pt_stage {
     /* The caller sets these. */
@@ -20,6 +21,7 @@ struct pt_stage {
 
     struct pt_tensor arena;
     struct pt_narrow_linears narrow;
+    struct pt_overlap *overlap;
     struct pt_dispatcher *dispatcher; /* NULL in a dense model */
     struct pt_event *in_transit;      /* for each boundary buffer, its latest transfer */
     /* For each unit's modules: how many of that type, earlier in its chunk, save activations. */
