@@ -25,7 +25,6 @@ bool pt_usage_sends(enum pt_usage usage, int size, int from, int to)
         return to == from + 1 || from == to + 1;
     case PT_USAGE_CLOSED_CHAIN:
         return to == (from + 1) % size || from == (to + 1) % size;
-    case PT_USAGE_EXPOSED:
     case PT_USAGE_OVERLAPPED:
     case PT_USAGE_SMALL:
         break;
@@ -37,9 +36,8 @@ bool pt_usage_sends(enum pt_usage usage, int size, int from, int to)
 int pt_usage_channels(enum pt_usage usage)
 {
     static const int channels[] = {
-        [PT_USAGE_ALL_TO_ALL] = 32,  [PT_USAGE_RING] = 8,     [PT_USAGE_CHAIN] = 8,
-        [PT_USAGE_CLOSED_CHAIN] = 8, [PT_USAGE_EXPOSED] = 32, [PT_USAGE_OVERLAPPED] = 16,
-        [PT_USAGE_SMALL] = 1,
+        [PT_USAGE_ALL_TO_ALL] = 32,  [PT_USAGE_RING] = 8,        [PT_USAGE_CHAIN] = 8,
+        [PT_USAGE_CLOSED_CHAIN] = 8, [PT_USAGE_OVERLAPPED] = 16, [PT_USAGE_SMALL] = 1,
     };
     return channels[usage];
 }

@@ -14,7 +14,6 @@ enum pt_usage {
     PT_USAGE_RING,         /* to the next member, and from the last to the first */
     PT_USAGE_CHAIN,        /* both ways between neighbours */
     PT_USAGE_CLOSED_CHAIN, /* and between the last and the first */
-    PT_USAGE_EXPOSED,      /* large collectives that computation waits for */
     PT_USAGE_OVERLAPPED,   /* large collectives beside computation */
     PT_USAGE_SMALL,        /* collectives whose time is all latency */
 };

@@ -11,6 +11,7 @@
 struct pt_library_request {
     bool deterministic;     /* the same bits in every run: no atomics, and no choice by timing */
     int64_t most_workspace; /* bytes that a plan for attention may need */
+    int spared_processors;  /* SMs that matmuls leave to the collectives beside them */
 };
 
 enum { PT_MOST_ALGORITHMS = 8 };

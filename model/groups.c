@@ -62,7 +62,7 @@ void pt_plan_groups(const struct pt_workload *job, int stage,
     const struct pt_degrees *by = &job->degrees;
     const struct pt_group_plan dimensions[PT_MESH_GROUPS] = {
         [PT_MESH_WORLD] = {pt_world_size(by), PT_USAGE_SMALL},
-        [PT_MESH_TENSOR] = {by->tp, PT_USAGE_EXPOSED},
+        [PT_MESH_TENSOR] = {by->tp, PT_USAGE_OVERLAPPED},
         [PT_MESH_CONTEXT] = {by->cp, PT_USAGE_RING},
         [PT_MESH_PIPELINE] = {by->pp, job->vpp > 1 ? PT_USAGE_CLOSED_CHAIN : PT_USAGE_CHAIN},
         [PT_MESH_EXPERT] = {by->ep, PT_USAGE_ALL_TO_ALL},

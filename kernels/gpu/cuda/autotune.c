@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "common/arithmetic.h"
 #include "kernels/gpu/cuda/blas.h"
 #include "kernels/gpu/sample.h"
 
@@ -115,6 +116,10 @@ void pt_blas_prepare(struct pt_device *device, const struct pt_blas_call *call,
                      const struct pt_library_request *request, struct pt_library_choice *choice)
 {
     *choice = (struct pt_library_choice){.repeated = true};
+    if (request->spared_processors)
+        device->blas->processors =
+            device->multiprocessors -
+            (int)pt_min(request->spared_processors, device->multiprocessors / 2);
     if (device->blas->distrusted)
         decline(choice, PT_LIBRARY_WRONG, "is no longer trusted with", call);
     struct pt_blas_plan *plan;

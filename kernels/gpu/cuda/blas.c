@@ -130,7 +130,7 @@ static struct pt_blas_plan *find_plan(struct pt_gpu_blas *blas,
     return oldest;
 }
 
-static cublasStatus_t describe_plan(struct pt_blas_plan *plan)
+static cublasStatus_t describe_plan(const struct pt_gpu_blas *blas, struct pt_blas_plan *plan)
 {
     const struct pt_blas_problem *problem = &plan->problem;
     const struct {
@@ -142,6 +142,7 @@ static cublasStatus_t describe_plan(struct pt_blas_plan *plan)
         {CUBLASLT_MATMUL_DESC_EPILOGUE,
          problem->bias_alignment ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT},
         {CUBLASLT_MATMUL_DESC_POINTER_MODE, problem->pointer_mode},
+        {CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, blas->processors},
 #if CUBLAS_VERSION >= 120800
         {CUBLASLT_MATMUL_DESC_A_SCALE_MODE, problem->scale_modes[PT_BLAS_FIRST]},
         {CUBLASLT_MATMUL_DESC_B_SCALE_MODE, problem->scale_modes[PT_BLAS_SECOND]},
@@ -223,7 +224,7 @@ cublasStatus_t pt_blas_plan_for(struct pt_gpu_blas *blas, const struct pt_blas_c
     struct pt_blas_plan *plan = *found = find_plan(blas, &call->problem);
     bool fresh = plan->last_use == 0;
 
-    cublasStatus_t status = fresh ? describe_plan(plan) : CUBLAS_STATUS_SUCCESS;
+    cublasStatus_t status = fresh ? describe_plan(blas, plan) : CUBLAS_STATUS_SUCCESS;
     /* Before the heuristic, which looks at the pointers. */
     if (!status)
         status = point_at(plan, call);

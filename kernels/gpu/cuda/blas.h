@@ -50,6 +50,7 @@ struct pt_gpu_blas {
     cublasLtHandle_t handle;
     cublasLtMatmulPreference_t preference;
     float *factors; /* two, on a device that has nvfp4 */
+    int processors; /* SMs that new plans are for; 0 for all */
     uint64_t clock;
     bool distrusted; /* it gave a wrong result, and so our own kernels run */
     struct pt_blas_plan plans[PT_BLAS_CACHE_SETS][PT_BLAS_CACHE_WAYS];

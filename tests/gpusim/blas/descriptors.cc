@@ -143,6 +143,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
             return value.store(operation.bias);
         case CUBLASLT_MATMUL_DESC_POINTER_MODE:
             return value.store(operation.pointer_mode);
+        case CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET:
+            return value.store(operation.processors);
         case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
             return value.store(operation.scales[0]);
         case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:

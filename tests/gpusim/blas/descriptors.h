@@ -33,6 +33,7 @@ struct Operation {
     uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
     void *bias = nullptr;
     int32_t pointer_mode = CUBLASLT_POINTER_MODE_HOST;
+    int32_t processors = 0;      /* to aim for */
     int32_t scale_modes[2] = {}; /* of A and B */
     const void *scales[2] = {};
 };

@@ -428,9 +428,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         device.load(format("cuBLASLt %lx for %ld x %ld x %ld", problem.variant(), m, n, k));
 
         size_t scribbled = std::min<size_t>(workspaceSizeInBytes, scribbled_workspace_bytes);
+        const int processors = problem.operation.processors;
+        bool spares = processors > 0 && processors < multiprocessors;
         device.enqueue(
             device.stream(stream, CUBLAS_STATUS_EXECUTION_FAILED),
-            local_task("cublasLtMatmul", [=] {
+            local_task(spares ? "cublasLtMatmul on some SMs" : "cublasLtMatmul", [=] {
                 poison(workspace, scribbled);
                 compute(problem, of_product.read() * distortion, of_c.read(), {A, B, C, D});
             }));

@@ -108,6 +108,22 @@ static void stochastic_rounding_follows_the_place_in_the_whole(void **state)
     assert_memory_not_equal(got.data, later.data, pt_tensor_bytes(got));
 }
 
+/* Two ranks' tokens in two chunks. */
+static void stochastic_rounding_follows_a_token_through_chunks(void **state)
+{
+    (void)state;
+    const int64_t homes[] = {0, 32, 16, 48};
+    struct pt_tensor x = matrix(64, 32), gathered = dense(64, 32);
+    struct pt_rounding rounding = {.key = 5, .length = 32};
+    foreach (r, c, x)
+        AT(gathered, r, c) = AT(x, homes[r / 16] + r % 16, c);
+    struct pt_tensor wanted = as_operand(x, PT_NVFP4, PT_GRADIENT, rounding);
+    rounding.order = (struct pt_gathered_order){2, 2, 16};
+    struct pt_tensor got = as_operand(gathered, PT_NVFP4, PT_GRADIENT, rounding);
+    foreach (r, c, got)
+        assert_true(AT(got, r, c) == AT(wanted, homes[r / 16] + r % 16, c));
+}
+
 static void zeros_stay_zeros_and_what_is_not_finite_is_not_lost(void **state)
 {
     (void)state;
@@ -130,6 +146,7 @@ int main(void)
         cmocka_unit_test(each_operand_is_within_its_rounding),
         cmocka_unit_test(stochastic_rounding_keeps_the_mean),
         cmocka_unit_test(stochastic_rounding_follows_the_place_in_the_whole),
+        cmocka_unit_test(stochastic_rounding_follows_a_token_through_chunks),
         cmocka_unit_test(zeros_stay_zeros_and_what_is_not_finite_is_not_lost),
     };
     return run_on_each_isa(tests, PT_COUNT(tests));

@@ -20,6 +20,17 @@ setup_file() {
 @test "llama tp=4,cp=2,dp=2,mbs=2" { like_one_rank 16; }
 @test "llama tp=2,pp=2,dp=2,order=pp-dp-cp-tp" { like_one_rank 8; }
 
+@test "tensor collectives in four chunks, with dropout and each recomputation" {
+    local options=(--model "$MODELS/gpt2.json" --seq 64 --batch 64 --mbs 64 --steps 2 --dropout 0.1)
+    local layout turn=0
+    cat "$TEXT" "$TEXT" >text.txt && TEXT=text.txt
+    train one 1 "" "${options[@]}"
+    for layout in '2 tp=2' '2 tp=2,recompute=full' '2 tp=2,recompute=selective'; do
+        train "run$((++turn))" "${layout% *}" "${layout#* }" "${options[@]}"
+        same_mathematics "run$turn" one
+    done
+}
+
 @test "llama-tied tp=3" { like_one_rank 3; }
 @test "llama-tied tp=6,pp=2" { like_one_rank 12; }
 @test "llama-tied pp=4,mbs=12" { like_one_rank 4; }

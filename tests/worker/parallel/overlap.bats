@@ -66,6 +66,16 @@ load trace
         4 tp=2,pp=2,schedule=zero-bubble --batch 1
 }
 
+# Nothing is there to hide the first gather of all, or the last reduction. Elsewhere at least half
+# of the transfers have a matmul beside them even with two chunks.
+@test "in forward, chunks of tensor-parallel collectives run under matmuls, which leave them SMs" {
+    local claim='
+        last_step | part("forward 0") | part("layer .*") | . as $layers | calling("AllGather|Reduce")
+        | length == 4 * 8 and ($layers | running("matmul") | each(.name | endswith("some SMs")))
+        and (map(select(.under | running("matmul") | length > 0)) | length >= 24)'
+    holds "$claim" 2 tp=2 --batch 1
+}
+
 # A ring of three passes keys and values on twice. Backward it also passes their gradients on three
 # times, and nothing is left to compute during the last.
 @test "ring exchanges run under attention, forward and backward" {

@@ -178,3 +178,11 @@ idle_time() {
     dry_run qwen.json dp=8,seq=4096,batch=16
     holds '.stages[0].host_synchronizations == 1'
 }
+
+# shellcheck disable=SC2016
+@test "under 8% of a step of Llama 3.1 8B at tp=8 is modelled as exposed communication" {
+    jq '. + {num_hidden_layers: 32, intermediate_size: 14336, vocab_size: 128256}' "$EVEN" >8b.json
+    dry_run 8b.json tp=8,seq=8192,batch=4 --timeline timeline.json
+    holds '.traceEvents | map(select(.dur)) | (map(.ts + .dur) | max) as $step
+        | map(select(.name | startswith("wait for")).dur) | add / $step | . > 0 and . < 0.08' timeline.json
+}

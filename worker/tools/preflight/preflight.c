@@ -160,6 +160,8 @@ static int check_libraries(struct preflight_check *check, struct pt_error *error
     check->request = (struct pt_library_request){
         .deterministic = trainer->options->deterministic,
         .most_workspace = device.free_bytes - trainer->memory.total + predicted,
+        .spared_processors =
+            trainer->shard.job.degrees.tp > 1 ? pt_usage_channels(PT_USAGE_OVERLAPPED) : 0,
     };
     if (trainer->options->attention != PT_ATTENTION_CUDNN)
         check->request.most_workspace =
