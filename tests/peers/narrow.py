@@ -41,15 +41,28 @@ OPERANDS = list(itertools.product(("input", "weight", "gradient"), (False, True)
 PRODUCTS = ((0, 2), (4, 3), (5, 1))
 SHAPES = ((256, 384, 128), (1, 8, 8), (37, 72, 200), (130, 129, 257))
 SIGNS = 0x6B1D
-SIZES = {"vocab_size": 128, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2,
-         "num_attention_heads": 2, "num_key_value_heads": 2, "pad_token_id": 0, "eos_token_id": 0}
+SIZES = {
+    "vocab_size": 128,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "pad_token_id": 0,
+    "eos_token_id": 0,
+}
 FAMILIES = {
     "phi3": {},
     "qwen2": {},
     "olmo2": {},
     "gemma3_text": {"head_dim": 32},
-    "deepseek_v3": {"q_lora_rank": 32, "kv_lora_rank": 32, "qk_nope_head_dim": 32,
-                    "qk_rope_head_dim": 32, "v_head_dim": 32},
+    "deepseek_v3": {
+        "q_lora_rank": 32,
+        "kv_lora_rank": 32,
+        "qk_nope_head_dim": 32,
+        "qk_rope_head_dim": 32,
+        "v_head_dim": 32,
+    },
 }
 
 
@@ -141,8 +154,13 @@ def nvfp4(x, name, transposed):
         scaled = (x * ((1 / outer) / each)).double().numpy()
         mode = gfloat.RoundMode.StochasticFastest if name == "gradient" else None
         rounded = gfloat.round_ndarray(
-            format_info_ocp_e2m1, scaled, mode or gfloat.RoundMode.TiesToEven, sat=True,
-            srbits=random_bits(x.shape, transposed), srnumbits=16)
+            format_info_ocp_e2m1,
+            scaled,
+            mode or gfloat.RoundMode.TiesToEven,
+            sat=True,
+            srbits=random_bits(x.shape, transposed),
+            srnumbits=16,
+        )
         codes = torch.from_numpy(gfloat.encode_ndarray(format_info_ocp_e2m1, rounded).astype("u1"))
         elements, packed = torch.from_numpy(rounded), codes[:, ::2] | codes[:, 1::2] << 4
     parts = [raw(packed), raw(to_blocked(scales.view(torch.uint8))), raw(outer)]
@@ -178,7 +196,9 @@ def check_operands(program, recipe, kind, shape):
         x = padded(wide[i // 2].t() if transposed else wide[i // 2], 1, DEPTH_MULTIPLES[recipe])
         parts, value = ORACLES[recipe](x, name, transposed)
         values.append(value)
-        for part, got, want in zip(("elements", "scales", "scale"), operands[i], parts, strict=True):
+        for part, got, want in zip(
+            ("elements", "scales", "scale"), operands[i], parts, strict=True
+        ):
             assert want in (None, got), (recipe, kind, shape, name, transposed, part)
     for got, (a, b) in zip(products, PRODUCTS, strict=True):
         assert distance(got, values[a] @ values[b].t()) < 1e-5, (recipe, kind, shape, a, b)
@@ -200,9 +220,18 @@ def emulated(recipe, x, weight):
         config = Float8LinearConfig(emulate=True)
         return matmul_with_hp_or_float8_args.apply(x, weight.t(), matmuls, config)
     return mx_mm.apply(
-        x, weight, E4M3, E4M3, E4M3, 32, KernelPreference.EMULATED,
-        mx.MXFP8Dim0CastKernelChoice.TORCH, mx.MXFP8Dim1CastKernelChoice.TORCH,
-        mx.ScaleCalculationMode.RCEIL, False)
+        x,
+        weight,
+        E4M3,
+        E4M3,
+        E4M3,
+        32,
+        KernelPreference.EMULATED,
+        mx.MXFP8Dim0CastKernelChoice.TORCH,
+        mx.MXFP8Dim1CastKernelChoice.TORCH,
+        mx.ScaleCalculationMode.RCEIL,
+        False,
+    )
 
 
 def check_layer(program, recipe):
@@ -227,8 +256,9 @@ def model_errors(recipe, family, scratch):
     model = generate.load(source)
     for layer in model.model.layers.modules():
         if isinstance(layer, torch.nn.Linear):
-            layer.forward = lambda x, linear=layer: emulated(recipe, x, linear.weight) + (
-                0 if linear.bias is None else linear.bias)
+            layer.forward = lambda x, linear=layer: (
+                emulated(recipe, x, linear.weight) + (0 if linear.bias is None else linear.bias)
+            )
     batch = next(generate.batches())
     logits = model(batch[:, :-1]).logits
     torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten()).backward()
