@@ -205,12 +205,10 @@ PT_NARROW_INLINE uint32_t pt_rounding_row_seed(const struct pt_rounding *roundin
 {
     const struct pt_dropout_mask where = {0, rounding->key, rounding->first_sample,
                                           rounding->places};
-    const struct pt_gathered_order order = rounding->order;
+    const int ranks = rounding->order.ranks, rows = rounding->order.rows;
     int at = rounding->first_row + (int)row;
-    if (order.rows) {
-        const int run = at / order.rows;
-        at = (run % order.ranks * order.chunks + run / order.ranks) * order.rows + at % order.rows;
-    }
+    if (rows)
+        at = (at / rows % ranks * rounding->order.chunks + at / rows / ranks) * rows + at % rows;
     return pt_dropout_row_seed(where,
                                pt_dropout_head_seed(where, at / rounding->length, transposed),
                                at % rounding->length);

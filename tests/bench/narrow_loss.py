@@ -111,8 +111,8 @@ def panel(left: int, title: str, lines: dict[str, list[float]]) -> list[str]:
 def draw(curves: Curves) -> str:
     return "\n".join(
         [
-            '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 265" font-family="sans-serif" '
-            'font-size="12">',
+            '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 265" '
+            'font-family="sans-serif" font-size="12">',
             '<rect width="760" height="265" fill="#fff"/>',
             *panel(50, "Held-out loss, by step", {d: mean_curve(r) for d, r in curves.items()}),
             *panel(430, "Above fp32, in percent", {d: gaps(curves, d) for d in curves}),

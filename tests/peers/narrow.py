@@ -274,7 +274,7 @@ def model_errors(recipe, family, scratch):
 
 
 def check_model(recipe, family):
-    """In some models the last bit of an fp32 sum rounds an element the other way, and it spreads."""
+    """In some models, the last bit of a sum rounds an element the other way, and that spreads."""
     for _ in range(8):
         with tempfile.TemporaryDirectory() as scratch:
             narrow, wide = model_errors(recipe, family, Path(scratch))
