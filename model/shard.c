@@ -233,12 +233,11 @@ static int check_activations(const struct pt_workload *job, struct pt_error *err
 /* More of them hide more, but make smaller matmuls and messages. None may cut a recipe's block. */
 static int tensor_chunks(const struct pt_shard *shard)
 {
-    enum { LEAST_TOKENS = 1024 };
     struct pt_narrow_format format = pt_recipes[shard->recipe].formats[PT_INPUT_T];
     int multiple = (int)pt_max(format.block_cols, 1);
-    int chunks = shard->job.degrees.tp == 1                              ? 1
-                 : shard->tokens >= PT_MOST_TENSOR_CHUNKS * LEAST_TOKENS ? PT_MOST_TENSOR_CHUNKS
-                                                                         : 2;
+    int chunks = shard->job.degrees.tp == 1                                 ? 1
+                 : shard->tokens >= PT_MOST_TENSOR_CHUNKS * PT_CHUNK_TOKENS ? PT_MOST_TENSOR_CHUNKS
+                                                                            : 2;
     while (chunks > 1 && shard->own_tokens.count % (chunks * multiple))
         chunks /= 2;
     return chunks;

@@ -10,7 +10,8 @@
 /* Widths are padded with zeros to this many elements, which is 16 bytes of bf16. */
 enum { PT_WIDTH_MULTIPLE = 8 };
 
-enum { PT_MOST_TENSOR_CHUNKS = 4 };
+/* A matmul of a chunk with this many tokens is still bound by arithmetic. */
+enum { PT_MOST_TENSOR_CHUNKS = 4, PT_CHUNK_TOKENS = 1024 };
 
 /* The same on all ranks, but for the type where backends differ. */
 struct pt_workload {

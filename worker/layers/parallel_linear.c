@@ -182,19 +182,21 @@ void pt_block_backward_end(const struct pt_pass *pass, const struct pt_block *bl
     int chunks = pt_block_backward_chunks(pass, block);
     pt_queue_step(pass, block, chunks, columns_backward, true);
     pt_finish_steps(pass->overlap);
-    if (pass->does.weight_gradient && chunks == 1) {
-        pt_block_row_weights(pass, block);
-    } else if (pass->does.weight_gradient) {
+    /* With fewer tokens, a weight gradient in two parts would spend its time on memory. */
+    bool lends = chunks > 1 && pass->shard->tokens / chunks >= PT_CHUNK_TOKENS;
+    if (pass->does.weight_gradient && lends) {
         pt_keep_filler(pass, block, row_weights);
         pt_wait(pass->engine, pass->tp->latest[0]);
         column_weights(pass, block, (struct pt_span){0, 1});
+    } else if (pass->does.weight_gradient) {
+        pt_block_row_weights(pass, block);
     }
     pt_wait(pass->engine, pass->tp->latest[chunks - 1]);
     pt_branch_enter_backward(pass);
     if (!pass->does.weight_gradient)
         return;
     prefetch(pass);
-    column_weights(pass, block, (struct pt_span){chunks > 1, chunks - 1});
+    column_weights(pass, block, lends ? (struct pt_span){1, chunks - 1} : (struct pt_span){0});
 }
 
 void pt_block_backward_weights(const struct pt_pass *pass, const struct pt_block *block)

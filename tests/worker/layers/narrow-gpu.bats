@@ -31,8 +31,8 @@ on_four() {
         >all-experts.json
     local options=(--model all-experts.json --seq 64 --batch 4 --steps 3 --lr 3e-3)
     train cpu 16 dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad,dtype=fp8 "${options[@]}"
-    PENTAD_SIM_ARCH=90 train gpu 16 dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad,dtype=fp8 "${options[@]}" \
-        --backend cuda-sim
+    CUDA_VISIBLE_DEVICES=$(seq -s, 0 15) PENTAD_SIM_ARCH=90 \
+        train gpu 16 dp=2,tp=2,pp=2,cp=2,ep=4,stack=pentad,dtype=fp8 "${options[@]}" --backend cuda-sim
     like_cpu 0.2
 }
 

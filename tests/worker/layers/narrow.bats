@@ -32,6 +32,17 @@ on_any_layout() {
 @test "mxfp8 gives one rank's loss on layouts whose shards end on blocks" { on_any_layout mxfp8; }
 @test "fp8-block does too" { on_any_layout fp8-block; }
 
+@test "tensor collectives in chunks keep the blocks whole" {
+    local options=(--model two.json --seq 128 --batch 16 --mbs 16 --steps 1)
+    jq '.num_hidden_layers = 2' "$MODELS/blocks.json" >two.json
+    train one 1 "" "${options[@]}" --dtype fp8-block
+    train wide 1 "" "${options[@]}"
+    train run 2 tp=2,dtype=fp8-block "${options[@]}"
+    same_losses run one 1e-4
+    tensors compare run.safetensors one.safetensors 0.02 1e-7
+    run ! tensors compare wide.safetensors one.safetensors 0.02 1e-7
+}
+
 # These keep each micro-batch whole, and so even a tensor's scale and the random rounding agree.
 @test "recomputation, schedules and ZeRO change no bit of what is quantised" {
     local options=(--model "$MODELS/llama.json" "${SMALL[@]}") dtype layout turn=0

@@ -20,15 +20,20 @@ setup_file() {
 @test "llama tp=4,cp=2,dp=2,mbs=2" { like_one_rank 16; }
 @test "llama tp=2,pp=2,dp=2,order=pp-dp-cp-tp" { like_one_rank 8; }
 
-@test "tensor collectives in four chunks, with dropout and each recomputation" {
-    local options=(--model "$MODELS/gpt2.json" --seq 64 --batch 64 --mbs 64 --steps 2 --dropout 0.1)
-    local layout turn=0
-    cat "$TEXT" "$TEXT" >text.txt && TEXT=text.txt
-    train one 1 "" "${options[@]}"
-    for layout in '2 tp=2' '2 tp=2,recompute=full' '2 tp=2,recompute=selective'; do
-        train "run$((++turn))" "${layout% *}" "${layout#* }" "${options[@]}"
-        same_mathematics "run$turn" one
-    done
+# in_four_chunks RECOMPUTE OPTION...: so many tokens that MLPs also lend attention a weight gradient.
+in_four_chunks() {
+    local options=(--seq 64 --batch 64 --mbs 64 --steps 2 "${@:2}")
+    cat "$TEXT" "$TEXT" >text.txt
+    TEXT=text.txt train one 1 "" "${options[@]}"
+    TEXT=text.txt train run 2 "tp=2,recompute=$1" "${options[@]}"
+    same_mathematics run one
+}
+
+@test "four tensor chunks, with dropout" { in_four_chunks none --model "$MODELS/gpt2.json" --dropout 0.1; }
+@test "four tensor chunks, with post-norms" { in_four_chunks full --model "$FIXTURES/olmo2"; }
+@test "four tensor chunks, with latent attention" {
+    jq '.first_k_dense_replace = .num_hidden_layers' "$FIXTURES/deepseek-v3/config.json" >dense.json
+    in_four_chunks selective --model dense.json
 }
 
 @test "llama-tied tp=3" { like_one_rank 3; }

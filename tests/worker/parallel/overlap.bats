@@ -55,24 +55,23 @@ load trace
 }
 
 # The forward pass shows which stream is the tensor group's. Backward, nothing precedes the first
-# gather. A reduce-scatter sums the input gradient, so the matmul beside it is a weight gradient.
+# gather, which has two chunks. A reduce-scatter sums the input gradient, so the matmul beside it is a weight gradient.
 @test "tensor-parallel collectives run under the weight-gradient matmuls" {
     local claim='
         last_step | (part("forward 0") | calling("AllGather")[0].stream) as $tensor
         | part($pass) | part("layer .*") | map(select(.type == "nccl" and .stream == $tensor))
-        | length >= 8 and (.[1:] | each(.under | running("matmul") | length > 0))'
-    holds "\"backward 0\" as \$pass | $claim" 2 tp=2 --batch 1
-    holds "if \$rank < 2 then null else \"backward weights 0\" as \$pass | $claim end" \
+        | length >= 8 and (.[$first:] | each(.under | running("matmul") | length > 0))'
+    holds "[\"backward 0\", 1] as [\$pass, \$first] | $claim" 2 tp=2 --batch 1
+    holds "if \$rank < 2 then null else [\"backward weights 0\", 2] as [\$pass, \$first] | $claim end" \
         4 tp=2,pp=2,schedule=zero-bubble --batch 1
 }
 
-# Nothing is there to hide the first gather of all, or the last reduction. Elsewhere at least half
-# of the transfers have a matmul beside them even with two chunks.
+# Of two chunks, one is in transit while the other has its matmuls.
 @test "in forward, chunks of tensor-parallel collectives run under matmuls, which leave them SMs" {
     local claim='
         last_step | part("forward 0") | part("layer .*") | . as $layers | calling("AllGather|Reduce")
         | length == 4 * 8 and ($layers | running("matmul") | each(.name | endswith("some SMs")))
-        and (map(select(.under | running("matmul") | length > 0)) | length >= 24)'
+        and (map(select(.under | running("matmul") | length > 0)) | length >= 16)'
     holds "$claim" 2 tp=2 --batch 1
 }
 
