@@ -69,7 +69,8 @@ static __global__ void __launch_bounds__(FORWARD_THREADS) norm_kernel(pt_norm op
         float mean = 0, squares = 0;
         if (Centred) {
             visit([&](int, const vector &x) { mean += sum_of(x); });
-            mean = block_reduce(mean, plus()) * per_column;
+            /* Never fused into x - mean, which the quantiser must repeat from the stats. */
+            mean = __fmul_rn(block_reduce(mean, plus()), per_column);
         }
         visit([&](int, const vector &x) { squares += sum_of((x - mean) * (x - mean)); });
         const float rstd = rsqrtf(block_reduce(squares, plus()) * per_column + op.epsilon);

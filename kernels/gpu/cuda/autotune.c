@@ -129,10 +129,12 @@ void pt_blas_prepare(struct pt_device *device, const struct pt_blas_call *call,
         return;
     choice->repeated = plan->prepared;
     plan->prepared = true;
+    /* On an idle GPU, timing would favour an algorithm that ignores the SMs to be spared. */
+    bool by_timing = !request->deterministic && !device->blas->processors;
+    if (!plan->unsupported && !choice->repeated)
+        compare(device, op, by_timing, choice);
     if (plan->unsupported)
         decline(choice, PT_LIBRARY_UNSUPPORTED, "has no algorithm for", call);
-    else if (!choice->repeated)
-        compare(device, op, !request->deterministic, choice);
     if (choice->error > 1) {
         device->blas->distrusted = true;
         decline(choice, PT_LIBRARY_WRONG, "disagrees with pentad's own kernel on", call);

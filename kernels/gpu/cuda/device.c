@@ -82,8 +82,13 @@ void pt_gpu_describe(struct pt_device *device, struct pt_device_info *info)
 
 int pt_gpu_allocate(struct pt_device *device, int64_t bytes, void **data, struct pt_error *error)
 {
-    /* Never 0 bytes, since a NULL tensor means one that is left out. */
-    cudaError_t status = cudaMalloc(data, (size_t)pt_max(bytes, 1));
+    /*
+     * Drivers up to 13.1 can let Blackwell's TMA fault within 128 KiB of a small tensor, and
+     * CUTLASS works round that only from 4.3.4. Never 0 bytes, since a NULL tensor is one that is
+     * left out.
+     */
+    int64_t margin = device->architecture == 100 ? 128 << 10 : 0;
+    cudaError_t status = cudaMalloc(data, (size_t)pt_max(bytes + margin, 1));
     if (status == cudaSuccess)
         return 0;
     if (status != cudaErrorMemoryAllocation) {

@@ -121,12 +121,16 @@ void pt_gpu_narrow_matmul(struct pt_device *device, const struct pt_narrow_matmu
     struct pt_blas_plan *plan = NULL;
     if (!device->blas->distrusted)
         pt_blas_check(device, pt_blas_plan_for(device->blas, &call, &plan), &call.problem);
-    if (!plan || plan->unsupported) {
-        pt_gpu_builtin_narrow_matmul(device, op);
-    } else if (!pt_gpu_failed(device)) {
+    if (plan && !plan->unsupported && !pt_gpu_failed(device)) {
         set_factors(device, op);
-        pt_blas_check(device, pt_blas_execute(device, &call, plan), &call.problem);
+        /* The heuristic is never told beta, so it can offer what the call then refuses. */
+        cublasStatus_t status = pt_blas_execute(device, &call, plan);
+        plan->unsupported = status == CUBLAS_STATUS_NOT_SUPPORTED;
+        if (!plan->unsupported)
+            pt_blas_check(device, status, &call.problem);
     }
+    if (!plan || plan->unsupported)
+        pt_gpu_builtin_narrow_matmul(device, op);
 }
 
 /*

@@ -51,6 +51,11 @@ inline float __uint_as_float(unsigned bits)
     return gpusim::bit_cast<float>(bits);
 }
 
+inline float __fmul_rn(float a, float b)
+{
+    return a * b;
+}
+
 inline unsigned __float_as_uint(float value)
 {
     return gpusim::bit_cast<unsigned>(value);

@@ -327,9 +327,7 @@ static const struct pt_library_request request = {.most_workspace = INT64_MAX};
 
 static struct pt_tensor workspace_for(struct pt_case *t, const struct pt_library_choice *choice)
 {
-    t->skipped = choice->verdict == PT_LIBRARY_UNSUPPORTED;
-    if (choice->verdict == PT_LIBRARY_WRONG)
-        pt_error_set(&t->failure, PT_FAILED, "%s; install another release of it", choice->reason);
+    pt_case_expect_library(t, choice);
     return pt_case_scratch(t, choice->workspace);
 }
 

@@ -222,6 +222,13 @@ struct mismatch {
     union pt_word wanted;
 };
 
+void pt_case_expect_library(struct pt_case *t, const struct pt_library_choice *choice)
+{
+    t->skipped = choice->verdict == PT_LIBRARY_UNSUPPORTED;
+    if (choice->verdict == PT_LIBRARY_WRONG)
+        pt_error_set(&t->failure, PT_FAILED, "%s; install another release of it", choice->reason);
+}
+
 bool pt_accept_anything(const struct pt_case *t, const union pt_word *row)
 {
     (void)t, (void)row;

@@ -130,6 +130,9 @@ static inline int64_t pt_case_width(const struct pt_case *t, int64_t cols)
     return cols == 0 ? 0 : cols - 8 + t->tested->alignment;
 }
 
+/* Skips the case if a library has no plan for it, and fails it if the library is wrong. */
+void pt_case_expect_library(struct pt_case *t, const struct pt_library_choice *choice);
+
 /* For operands that the operation may leave in any state. */
 bool pt_accept_anything(const struct pt_case *t, const union pt_word *row);
 
@@ -149,10 +152,10 @@ struct pt_suite {
     struct pt_case_mode modes[12]; /* up to the first without a name, which there must be */
 };
 
-/* The operations, then attention through a library, then the collectives. */
+/* The operations, then those through a library, then the collectives. */
 #define PT_DECLARE_SUITE(name, ...) extern const struct pt_suite pt_##name##_suite;
 PT_OPERATIONS(PT_DECLARE_SUITE, PT_DECLARE_SUITE)
-extern const struct pt_suite pt_cudnn_suite, pt_cudnn_backward_suite;
+extern const struct pt_suite pt_cudnn_suite, pt_cudnn_backward_suite, pt_cutlass_suite;
 extern const struct pt_suite pt_all_reduce_suite, pt_all_gather_suite, pt_reduce_scatter_suite,
     pt_exchange_suite;
 

@@ -5,7 +5,7 @@
 #include "worker/tools/selftest/case.h"
 
 enum { TIES = 1, NOT_A_NUMBER = 2, RAW_WEIGHTS = 4, SIGMOID = 8, BIASED = 16, GROUPED = 32 };
-enum { PADDED = 64 };
+enum { PADDED = 64, LIBRARY = 128 };
 enum { WEIGHTED = 1, SPARSE = 2, ADDING = 4, TABLE = 8 };
 
 static const struct router {
@@ -319,7 +319,19 @@ static void grouped_matmul(struct pt_case *t)
                            .integers = starts);
     op.ends = PT_OPERAND(t, PT_READ, "ends", 1, shape->groups, .type = PT_INT32, .packed = true,
                          .integers = ends);
+    if (t->mode & LIBRARY && !t->on_reference && t->failure.status == PT_OK) {
+        struct pt_library_choice choice;
+        t->tested->library->prepare_grouped_matmul(t->side.device, &op, &choice);
+        pt_case_expect_library(t, &choice);
+    }
     PT_CALL(t, grouped_matmul, &op);
+}
+
+static void library_grouped_matmul(struct pt_case *t)
+{
+    t->skipped |= !t->tested->library;
+    if (!t->skipped)
+        grouped_matmul(t);
 }
 
 const struct pt_suite pt_route_suite = {
@@ -358,6 +370,11 @@ const struct pt_suite pt_combine_suite = {combine, PT_COUNT(batches),
 const struct pt_suite pt_combine_backward_suite = {
     combine_backward, PT_COUNT(batches),
     .modes = {{"plain", 0}, {"sparse, bias", SPARSE | BIASED}}};
+const struct pt_suite pt_cutlass_suite = {
+    library_grouped_matmul, PT_COUNT(groupings), .library = true,
+    .modes = {{"forward", LIBRARY | PT_GROUPED_FORWARD},
+              {"input, adding", LIBRARY | PT_GROUPED_INPUT | ADDING},
+              {"weights, bias", LIBRARY | PT_GROUPED_WEIGHTS | BIASED}}};
 const struct pt_suite pt_grouped_matmul_suite = {
     grouped_matmul, PT_COUNT(groupings),
     .modes = {{"forward", PT_GROUPED_FORWARD},

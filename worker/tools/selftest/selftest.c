@@ -91,6 +91,7 @@ static int check_compute(struct case_runner *runner, const struct pt_backend *cp
     PT_OPERATIONS(RUN, RUN_PLAIN)
     run_suite(runner, "cudnn", &pt_cudnn_suite);
     run_suite(runner, "cudnn_backward", &pt_cudnn_backward_suite);
+    run_suite(runner, "cutlass", &pt_cutlass_suite);
     runner->reference = (struct pt_case_side){0};
     cpu->device->close(device);
     return 0;
