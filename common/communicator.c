@@ -63,7 +63,9 @@ static int64_t collectives_on_network(int channels, int size)
 static int64_t sends_and_receives(enum pt_usage usage, int size, int index)
 {
     int64_t sends = 0, receives = 0;
-    for (int step = 1; step < size; step++) {
+    /* Outside an all-to-all, only the two neighbours can be peers. */
+    int near = usage == PT_USAGE_ALL_TO_ALL ? NVLINK_DOMAIN : 1;
+    for (int step = 1; step < size; step = step == near && step < size - 1 ? size - 1 : step + 1) {
         sends += pt_usage_sends(usage, size, index, (index + step) % size);
         receives += pt_usage_sends(usage, size, (index + step) % size, index);
     }

@@ -45,6 +45,8 @@ struct settings {
     struct choices zeros, shards, recomputes, pipelines, sizes;
     double floors[MAX_CHOICES]; /* by size: the fewest seconds that a step can take, or 0 */
     double least_floor;
+    double
+        hope; /* the fewest seconds of this sharding's candidates, were their ZeRO traffic free */
     struct pt_partition split, shares; /* as each candidate starts out: scoring resolves "auto" */
     struct pt_candidate candidate;
 };
@@ -87,6 +89,14 @@ static bool might_run(struct settings *settings, enum settled settled)
 static double fullness(const struct pt_candidate *candidate)
 {
     return candidate->prediction.peak_memory / candidate->prediction.capacity;
+}
+
+/* The step's time without the data group's traffic, which also lengthens the bubble. */
+static double without_data_traffic(const struct pt_prediction *prediction)
+{
+    const struct pt_step_time *time = &prediction->time;
+    double busy = prediction->step_seconds - time->bubble - time->optimizer;
+    return time->optimizer + (busy + time->bubble) * (1 - time->exposed[PT_DP] / busy);
 }
 
 /* Scores the candidate. False if it cannot run. `fill` is pt_cost_job's. */
@@ -146,6 +156,8 @@ static void try_full_layers(struct settings *settings)
         spec->full_layers = layers;
         if (!score(settings, 0))
             break;
+        settings->hope =
+            fmin(settings->hope, without_data_traffic(&settings->candidate.prediction));
         if (fits(settings))
             fewest = settings->candidate;
         else if (settings->candidate.prediction.step_seconds >= search->bar)
@@ -170,6 +182,9 @@ static bool try_size(struct settings *settings, int size)
         settings->candidate.spec.recompute = (enum pt_recompute)settings->recomputes.values[i];
         if (!score(settings, 0))
             continue;
+        if (fits(settings) || settings->split.measured ||
+            prediction->step_seconds >= settings->search->bar)
+            settings->hope = fmin(settings->hope, without_data_traffic(prediction));
         /* A larger micro-batch may run the layers faster, but its bubble is no shorter. */
         if (prediction->step_seconds >= settings->search->bar)
             return FLOOR_SLACK * prediction->time.bubble + settings->least_floor <
@@ -213,7 +228,7 @@ static void find_floors(struct settings *settings)
     }
 }
 
-/* False if this ZeRO stage cannot fit with so few shards, and so not with fewer. */
+/* False if fewer shards cannot win either: they take more memory, and save only traffic. */
 static bool try_sharding(struct settings *settings)
 {
     if (!might_run(settings, ZERO))
@@ -222,6 +237,7 @@ static bool try_sharding(struct settings *settings)
         return false;
     if (settings->least_floor == 0)
         find_floors(settings);
+    settings->hope = INFINITY;
     for (int pipeline = 0;
          pipeline < settings->pipelines.count && settings->least_floor < settings->search->bar;
          pipeline++) {
@@ -231,7 +247,7 @@ static bool try_sharding(struct settings *settings)
         for (int size = 0; size < settings->sizes.count && try_size(settings, size); size++)
             continue;
     }
-    return true;
+    return settings->hope < settings->search->bar;
 }
 
 /* ZeRO-1 sends only once a step as it is, so fewer shards would just cost it memory. */
