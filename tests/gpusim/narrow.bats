@@ -30,7 +30,7 @@ same_step() {
 @test "they match with conversions in hardware, and are clean under AddressSanitizer" {
     sanitized_self_test 3 1 PENTAD_SIM_ARCH=100
     passed
-    [[ $output =~ quantize\ +195\ cases ]]
+    [[ $output =~ quantize\ +195\ cases.*cutlass\ +[1-9] ]]
 }
 
 @test "our own kernel runs the matmuls that cuBLASLt gets wrong or lacks, and the run says so" {
