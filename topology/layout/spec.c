@@ -453,7 +453,7 @@ const char *pt_spec_help(void)
            "  zero=0..3          ZeRO stage: 1 shards the optimizer's state, 2 also the\n"
            "                     gradients, 3 also the weights\n"
            "  shard=N            ZeRO shards over at most the nearest N ranks (default all)\n"
-           "  state=full|compact pentad-train's bytes for each parameter: 18, or 12\n"
+           "  state=WHAT         full or compact: 18 or 12 bytes a parameter in pentad-train\n"
            "  recompute=WHAT     none, selective or full: what backward computes again;\n"
            "                     full:N is full in N layers of each chunk, else selective\n"
            "  schedule=NAME      the pipeline's: 1f1b, interleaved or zero-bubble\n"
