@@ -159,8 +159,10 @@ static void predict_memory(const struct pt_terms *terms, const struct pt_stage_s
 int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error)
 {
     enum pt_recipe recipe = job->spec->recipe;
-    unsigned offered = pt_recipes_of_sm((int)lround(10 * fmin(job->device->capability, 1e3)));
-    if (recipe && job->device->capability > 0 && !(offered >> recipe & 1)) {
+    unsigned offered = pt_recipes_of_sm((int)lround(10 * job->device->capability));
+    /* Plain fp8 goes by the rate alone, which a site may give to a row that is like an older GPU.
+     */
+    if (recipe > PT_FP8 && job->device->capability > 0 && !(offered >> recipe & 1)) {
         char others[64];
         pt_recipes_list(PT_BF16, offered, others, sizeof others);
         return pt_refuse(error, "%s has no %s; use %s", job->device->name, pt_recipes[recipe].name,

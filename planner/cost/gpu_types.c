@@ -12,7 +12,7 @@
 #include "common/text.h"
 #include "planner/csv.h"
 
-enum { MOST_TYPES = 1024 };
+enum { MOST_TYPES = 1024, MOST_CAPABILITY = 30 };
 
 /* For a row that gives none: the A100's, which lie in the middle of the table's. */
 #define USUAL_SUSTAINED 0.8
@@ -108,6 +108,9 @@ static int complete(struct pt_device_type *type, struct pt_error *error)
         if (type->sustained[i] > type->peak[i])
             return pt_refuse(error, "%s's measured %s rate is above its peak; correct one of them",
                              type->name, pt_precision_name(i));
+    if (type->capability >= MOST_CAPABILITY)
+        return pt_refuse(error, "%s's compute_capability is %g; write sm_90 as 9.0", type->name,
+                         type->capability);
     otherwise(&type->pcie_bandwidth, USUAL_PCIE);
     otherwise(&type->nic_bandwidth, USUAL_NIC);
     type->processors = type->processors ? type->processors : USUAL_PROCESSORS;

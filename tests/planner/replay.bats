@@ -249,4 +249,6 @@ END
     refuses "Acme-X1 needs bf16_dense_tflops" plan --replay runs.csv --devices devices.csv
     printf '%s\n' device,measured_matmul_bf16_tflops H200-SXM,2000 >devices.csv
     refuses "above its peak" plan --replay runs.csv --devices devices.csv
+    printf '%s\n' device,compute_capability H200-SXM,90 >devices.csv
+    refuses "write sm_90 as 9.0" plan --replay runs.csv --devices devices.csv
 }
