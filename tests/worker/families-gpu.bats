@@ -34,6 +34,9 @@ GPT_OSS='head_dim: 16, num_local_experts: 8, num_experts_per_tok: 2, sliding_win
 }
 @test "gpt_oss" { like_cpu "$GPT_OSS"; }
 @test "gpt_oss on four ranks" { like_cpu "$GPT_OSS" 4 tp=2,cp=2,ep=4,zero=3,stack=pentad; }
+@test "gpt_oss with a compact state, whose tensors are updated one by one" {
+    like_cpu "$GPT_OSS" 4 tp=4,ep=2,zero=3,shard=2,state=compact,recompute=full:1,stack=pentad
+}
 @test "glm4_moe" { like_cpu "$EXPERTS, head_dim: 32, use_qk_norm: true, attention_bias: true"; }
 @test "qwen3_moe, with a dense layer" {
     like_cpu 'num_experts: 8, num_experts_per_tok: 2, moe_intermediate_size: 40, mlp_only_layers: [0]'

@@ -61,6 +61,14 @@ like_one() {
     like_one
 }
 
+@test "kinds meet across shards and across copies, with a compact state, and resume" {
+    PENTAD_SIM_SEED=1 here dp=6,zero=3,shard=2,state=compact GGGccc "${OPTIONS[@]}" --steps 1 \
+        --checkpoint saved --metrics run.jsonl --gradients run.safetensors
+    PENTAD_SIM_SEED=2 here dp=6,zero=2,shard=3,state=compact cGGGcG "${OPTIONS[@]}" \
+        --checkpoint saved --metrics run.jsonl
+    like_one
+}
+
 @test "a resumed job exports the bits of one that never stopped" {
     here dp=2 Gc "${OPTIONS[@]}" --export straight
     here dp=2 Gc "${OPTIONS[@]}" --checkpoint saved --steps 2

@@ -117,6 +117,14 @@ memory() {
     [[ $(memory state=compact --backend cpu | jq "$bytes") == 12 ]]
 }
 
+@test "in the dry run's model, near shards hide ZeRO-3's traffic, and one rank exposes none" {
+    jq -n '{model_type: "llama", hidden_size: 4096, intermediate_size: 14336, vocab_size: 32000,
+            num_hidden_layers: 8, num_attention_heads: 32}' >large.json
+    for layout in dp=64 dp=64,shard=8 dp=1; do
+        pentad-train --dry-run --json --model large.json --layout $layout,zero=3,seq=4096,batch=512
+    done | jq -es 'map(.exposed_seconds / .step_seconds) | .[0] > 0.5 and .[1] < 0.1 and .[2] == 0'
+}
+
 @test "each layer that is recomputed in full saves as much again" {
     jq '.num_hidden_layers = 6' "$MODELS/gpu-llama.json" >deep.json
     for recompute in selective full:1 full:2 full:5 full; do
