@@ -174,6 +174,11 @@ int pt_check_precision(const struct pt_cost_job *job, struct pt_error *error)
                      job->device->name, pt_precision_name(job->precision));
 }
 
+static bool is_too_slow(const struct pt_cost_job *job, const struct pt_prediction *prediction)
+{
+    return job->bar > 0 && prediction->step_seconds >= job->bar;
+}
+
 static int predict_even(const struct pt_terms *terms, struct pt_prediction *prediction,
                         struct pt_error *error)
 {
@@ -184,6 +189,8 @@ static int predict_even(const struct pt_terms *terms, struct pt_prediction *pred
     struct pt_stage_share stages[PT_DISTINCT_STAGES];
     int count = share_layers(terms, &parts, stages);
     predict_time(terms, &parts, stages, count, prediction);
+    if (is_too_slow(job, prediction))
+        return 0;
     predict_memory(terms, stages, count, prediction);
     if (!job->exact || !terms->profile->ours)
         return 0;
@@ -211,6 +218,8 @@ int pt_predict(const struct pt_cost_job *job, struct pt_prediction *prediction,
     if (uneven ? pt_predict_uneven(job, prediction, &peak, error)
                : predict_even(&terms, prediction, error))
         return -1;
+    if (is_too_slow(job, prediction))
+        return 0;
     prediction->peak_memory = pt_footprint_total(&prediction->memory);
     prediction->headroom = pt_headroom_bytes(&terms);
     prediction->fits = prediction->peak_memory + prediction->headroom <= prediction->capacity;

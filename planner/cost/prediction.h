@@ -39,6 +39,7 @@ struct pt_cost_job {
     const struct pt_network *network;
     const struct pt_mix *mix; /* in place of those two, if the devices differ; else NULL */
     double fill; /* the share of a device's memory that split=auto may use; 0 for no limit */
+    double bar;  /* optional: a step of so many seconds or more gets no prediction of memory */
     const struct pt_software *software;
     enum pt_precision precision;
     bool unfused_attention; /* the scores go through memory, as before FlashAttention */

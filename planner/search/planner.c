@@ -235,6 +235,7 @@ int pt_planner_score(const struct pt_planner *planner, struct pt_scoring scoring
                               .device = &planner->device,
                               .network = scoring.network,
                               .fill = scoring.fill,
+                              .bar = scoring.bar,
                               .software = &planner->software,
                               .precision = planner->precision,
                               .exact = scoring.exact};

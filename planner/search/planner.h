@@ -64,11 +64,12 @@ int pt_planner_arrange(const struct pt_planner *planner, const struct pt_spec *s
                        struct pt_gpu_types *kinds, struct pt_arrangement *arrangement,
                        struct pt_error *error);
 
-/* `exact` and `fill` are pt_cost_job's. */
+/* `exact`, `fill` and `bar` are pt_cost_job's. */
 struct pt_scoring {
     const struct pt_network *network;
     bool exact;
     double fill;
+    double bar;
 };
 
 /* Fills in the prediction, and any split or shares that is "auto". */

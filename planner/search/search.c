@@ -99,18 +99,19 @@ static double without_data_traffic(const struct pt_prediction *prediction)
     return time->optimizer + (busy + time->bubble) * (1 - time->exposed[PT_DP] / busy);
 }
 
-/* Scores the candidate. False if it cannot run. `fill` is pt_cost_job's. */
-static bool score(struct settings *settings, double fill)
+/* Scores the candidate. False if it cannot run. `fill` and `bar` are pt_cost_job's. */
+static bool score(struct settings *settings, double fill, double bar)
 {
     struct pt_candidate *candidate = &settings->candidate;
+    struct pt_scoring scoring = {.network = &settings->network, .fill = fill, .bar = bar};
     if (!can_run(settings, &candidate->spec) ||
-        pt_planner_score(settings->search->query->planner,
-                         (struct pt_scoring){.network = &settings->network, .fill = fill},
-                         candidate, settings->search->refusal))
+        pt_planner_score(settings->search->query->planner, scoring, candidate,
+                         settings->search->refusal))
         return false;
 
     struct pt_ranking *ranking = settings->search->ranking;
-    if (!ranking->scored++ || fullness(candidate) < fullness(&ranking->leanest))
+    bool weighed = candidate->prediction.step_seconds < bar;
+    if (!ranking->scored++ || (weighed && fullness(candidate) < fullness(&ranking->leanest)))
         ranking->leanest = *candidate;
     return true;
 }
@@ -154,15 +155,13 @@ static void try_full_layers(struct settings *settings)
     struct pt_candidate fewest = {.prediction.step_seconds = INFINITY};
     for (int layers = enough - 1; layers > too_few; layers = (too_few + enough) / 2) {
         spec->full_layers = layers;
-        if (!score(settings, 0))
+        if (!score(settings, 0, search->bar))
             break;
-        settings->hope =
-            fmin(settings->hope, without_data_traffic(&settings->candidate.prediction));
+        const struct pt_prediction *prediction = &settings->candidate.prediction;
+        settings->hope = fmin(settings->hope, without_data_traffic(prediction));
         if (fits(settings))
             fewest = settings->candidate;
-        else if (settings->candidate.prediction.step_seconds >= search->bar)
-            break;
-        *(fits(settings) ? &enough : &too_few) = layers;
+        *(fits(settings) || prediction->step_seconds >= search->bar ? &enough : &too_few) = layers;
     }
     if (fewest.prediction.step_seconds < search->bar) {
         settings->candidate = fewest;
@@ -180,7 +179,7 @@ static bool try_size(struct settings *settings, int size)
     for (int i = 0;
          i < settings->recomputes.count && settings->floors[size] < settings->search->bar; i++) {
         settings->candidate.spec.recompute = (enum pt_recompute)settings->recomputes.values[i];
-        if (!score(settings, 0))
+        if (!score(settings, 0, settings->search->bar))
             continue;
         if (fits(settings) || settings->split.measured ||
             prediction->step_seconds >= settings->search->bar)
@@ -190,7 +189,7 @@ static bool try_size(struct settings *settings, int size)
             return FLOOR_SLACK * prediction->time.bubble + settings->least_floor <
                    settings->search->bar;
         bool limited = !fits(settings) && settings->split.measured;
-        if (limited && !score(settings, settings->search->fill))
+        if (limited && !score(settings, settings->search->fill, INFINITY))
             continue;
         if (fits(settings) && prediction->step_seconds < settings->search->bar) {
             keep_as_best(settings);
@@ -213,7 +212,7 @@ static bool is_hopeless(struct settings *settings)
     settings->candidate.spec.mbs = settings->sizes.values[0];
     settings->candidate.spec.recompute =
         (enum pt_recompute)settings->recomputes.values[settings->recomputes.count - 1];
-    return score(settings, settings->search->fill) && !fits(settings);
+    return score(settings, settings->search->fill, INFINITY) && !fits(settings);
 }
 
 static void find_floors(struct settings *settings)
@@ -223,7 +222,8 @@ static void find_floors(struct settings *settings)
     settings->least_floor = INFINITY;
     for (int size = 0; size < settings->sizes.count; size++) {
         candidate->spec.mbs = settings->sizes.values[size];
-        settings->floors[size] = score(settings, 0) ? floor_of(&candidate->prediction.time) : 0;
+        settings->floors[size] =
+            score(settings, 0, settings->search->bar) ? floor_of(&candidate->prediction.time) : 0;
         settings->least_floor = fmin(settings->least_floor, settings->floors[size]);
     }
 }

@@ -107,8 +107,8 @@ int pt_grid_members(const struct pt_spec *spec, int rank, enum pt_grid_group gro
     case PT_GRID_DP_SHARDS:
         return dense_members(rank, pt_grid_stride(spec, PT_AXIS_DP), run, members);
     case PT_GRID_DP_COPIES:
-        return dense_members(rank, pt_grid_stride(spec, PT_AXIS_DP) * run, spec->degrees.dp / run,
-                             members);
+        return dense_members(rank, pt_grid_stride(spec, PT_AXIS_DP) * run,
+                             (int)pt_max(spec->degrees.dp / run, 1), members);
     default:
         return dense_members(rank, pt_grid_stride(spec, axes[group]), degree(spec, axes[group]),
                              members);

@@ -308,8 +308,8 @@ static int share_ids(struct pt_communicator *group, const struct pt_membership *
     const struct pt_rendezvous *rendezvous = group->device->network->rendezvous;
     bool collects = members->index == 0;
     for (int root = 0; root < roots; root++) {
-        bool own =
-            members->index == root * (members->size / roots) + pt_min(root, members->size % roots);
+        bool own = members->index ==
+                   (int64_t)root * (members->size / roots) + pt_min(root, members->size % roots);
         if (own && !check(group, ncclGetUniqueId(&ids[root]), "the set-up"))
             return pt_gpu_report(group->device, error);
         if (own != collects && pass_ids(rendezvous, members, "root", own, ids, root, 1, error))
