@@ -41,11 +41,11 @@ enum { TABLE = 64 };
 static void copy_table(struct pt_case *t)
 {
     int64_t rows = matrices[t->shape].rows;
-    PT_CALL(
-        t, copy,
-        PT_OPERAND(t, PT_WRITTEN, "out", rows, 3, .type = PT_INT32, .dense = true, .packed = true),
-        PT_OPERAND(t, PT_READ, "x", rows, 3, .type = PT_INT32, .dense = true, .packed = true,
-                   .spread = 1000));
+    struct pt_tensor out =
+        PT_OPERAND(t, PT_WRITTEN, "out", rows, 3, .type = PT_INT32, .dense = true, .packed = true);
+    struct pt_tensor x = PT_OPERAND(t, PT_READ, "x", rows, 3, .type = PT_INT32, .dense = true,
+                                    .packed = true, .spread = 1000);
+    PT_CALL(t, copy, out, x);
 }
 
 static void copy(struct pt_case *t)
