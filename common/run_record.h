@@ -13,6 +13,8 @@
 /* For the tasks. Slurm forwards SLURM_* even under --export=NONE. */
 #define PT_RECORD_VARIABLE "SLURM_PENTAD_RECORD"
 #define PT_RESTARTS_VARIABLE "SLURM_PENTAD_RESTARTS" /* of the step, inside this allocation */
+/* A number that no other start has. An event with another in its "start" is a straggler's. */
+#define PT_START_VARIABLE "SLURM_PENTAD_START"
 
 /* Adds a line with the event, the time and `fields`, which it takes over. The file must exist. */
 int pt_run_record_append(const char *path, const char *event, json_t *fields,

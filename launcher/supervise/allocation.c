@@ -17,7 +17,7 @@ static int ask_slurm(const char *const *argv, char **output, struct pt_error *er
     /* A user's defaults could hide the job, change the format or lead to another cluster. */
     const struct pt_subprocess command = {
         .argv = argv,
-        .unset = (const char *[]){"SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS=", NULL},
+        .unset = (const char *[]){"SQUEUE_", "SCONTROL_", "SCANCEL_", "SLURM_CLUSTERS=", NULL},
         .stderr_mode = PT_STDERR_MERGE};
     struct pt_subprocess_result result;
     int status = pt_subprocess_run(&command, &result, error);
@@ -211,6 +211,16 @@ static int tell_slurm(const char *const *argv, struct pt_error *error)
     int status = ask_slurm(argv, &output, error);
     free(output);
     return status;
+}
+
+int pt_allocation_terminate_step(const struct pt_allocation *allocation, pid_t srun,
+                                 struct pt_error *error)
+{
+    char step[PT_STEP_ID_SIZE];
+    pt_allocation_find_step(allocation, srun, step);
+    if (!*step)
+        return pt_fail(error, "the step has not started");
+    return tell_slurm((const char *[]){"scancel", "--signal=TERM", step, NULL}, error);
 }
 
 int pt_allocation_requeue(const struct pt_allocation *allocation, const char *excluded,

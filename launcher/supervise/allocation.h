@@ -65,6 +65,10 @@ enum { PT_STEP_ID_SIZE = 48 };
 void pt_allocation_find_step(const struct pt_allocation *allocation, pid_t srun,
                              char step[PT_STEP_ID_SIZE]);
 
+/* Sends SIGTERM to that step's tasks. */
+int pt_allocation_terminate_step(const struct pt_allocation *allocation, pid_t srun,
+                                 struct pt_error *error);
+
 /* `excluded` is a hostlist, or "". */
 int pt_allocation_requeue(const struct pt_allocation *allocation, const char *excluded,
                           struct pt_error *error);

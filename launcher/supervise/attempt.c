@@ -26,6 +26,7 @@ enum {
 struct step_watch {
     struct pt_attempt *attempt;
     int nodes;
+    char start[24]; /* PT_START_VARIABLE */
     struct pt_srun_child srun;
     bool doomed; /* the step cannot end well any more, nor save */
 
@@ -62,6 +63,10 @@ static void take_event(void *context, const char *event, const json_t *fields)
 {
     struct step_watch *watch = context;
     struct pt_attempt *attempt = watch->attempt;
+    /* A rank on a frozen node can outlive its step, and then blames those that have left. */
+    const char *start = json_string_value(json_object_get(fields, "start"));
+    if (start && strcmp(start, watch->start) != 0)
+        return;
     if (!strcmp(event, "training")) {
         attempt->ranks = integer_in(fields, "ranks");
         attempt->batch = integer_in(fields, "batch");
@@ -165,6 +170,7 @@ static void prepare_step(void *context)
     pt_srun_command_resize_job(attempt->command, watch->nodes);
     setenv(PT_RECORD_VARIABLE, attempt->record, 1);
     setenv(PT_RESTARTS_VARIABLE, restarts, 1);
+    setenv(PT_START_VARIABLE, watch->start, 1);
     unsetenv("SLURM_NO_KILL"); /* that is for the job, and the step must end with its node */
 }
 
@@ -216,6 +222,18 @@ static bool waits_for_lost_node(struct step_watch *watch)
     return pt_allocation_count(allocation, PT_NODE_WORKING) < watch->nodes;
 }
 
+/* srun answers SIGTERM by killing its tasks. In a job that is ending, Slurm has told them itself.
+ */
+static void pass_on_sigterm(struct step_watch *watch)
+{
+    struct pt_allocation *allocation = watch->attempt->allocation;
+    struct pt_error left_to_srun;
+    allocation->signals.owes_sigterm = false;
+    if (pt_allocation_refresh(allocation, &left_to_srun) || allocation->state != PT_JOB_RUNNING ||
+        pt_allocation_terminate_step(allocation, watch->srun.pid, &left_to_srun))
+        kill(watch->srun.pid, SIGTERM);
+}
+
 static void follow_step(struct step_watch *watch, void (*out_of_time)(void *), void *context)
 {
     struct pt_allocation *allocation = watch->attempt->allocation;
@@ -224,6 +242,8 @@ static void follow_step(struct step_watch *watch, void (*out_of_time)(void *), v
     bool asked = false;
     while (!watch->srun.ended && pt_stopwatch_read(&clock) < deadline) {
         bool signalled = pt_signals_take(&allocation->signals, 0);
+        if (allocation->signals.owes_sigterm)
+            pass_on_sigterm(watch);
         pt_child_follow(&watch->srun);
         if (clock.elapsed - read_at >= READ_EVERY_MS) {
             read_record(watch);
@@ -280,8 +300,15 @@ static int find_cause(struct step_watch *watch, struct pt_error *error)
 {
     struct pt_attempt *attempt = watch->attempt;
     struct pt_allocation *allocation = attempt->allocation;
+    /* Asked to stop, another program may save and exit with 0, as if it had finished. */
+    bool interrupted = !attempt->command->runs_worker && pt_signals_take(&allocation->signals, 0);
+    /* Slurm also refuses a step on a node that it has just taken away. */
+    if (watch->refused && pt_allocation_refresh(allocation, error))
+        return -1;
+    if (watch->refused && pt_allocation_count(allocation, PT_NODE_WORKING) < watch->nodes)
+        attempt->status = PT_FAILED;
     attempt->cause = attempt->status == PT_OK ? PT_CAUSE_DONE : PT_CAUSE_BAD_INPUT;
-    if (attempt->status == PT_OK || attempt->status == PT_BAD_INPUT)
+    if ((attempt->status == PT_OK && !interrupted) || attempt->status == PT_BAD_INPUT)
         return 0;
     if (allocation->state == PT_JOB_RUNNING && pt_allocation_refresh(allocation, error))
         return -1;
@@ -309,6 +336,7 @@ int pt_attempt_run(struct pt_attempt *attempt, void (*out_of_time)(void *context
 {
     struct step_watch watch = {.attempt = attempt,
                                .nodes = pt_allocation_count(attempt->allocation, PT_NODE_WORKING)};
+    snprintf(watch.start, sizeof watch.start, "%lld", (long long)attempt->record_offset);
     watch.exited = calloc((size_t)attempt->allocation->nodes.count, sizeof *watch.exited);
     if (watch.exited ? start_step(&watch, error) : pt_out_of_memory(error)) {
         free(watch.exited);

@@ -35,8 +35,9 @@ bool pt_signals_take(struct pt_held_signals *signals, double seconds)
         bool cancels = number == SIGINT || number == SIGQUIT || number == SIGHUP;
         int *first = cancels ? &signals->cancel : &signals->stop;
         *first = *first ? *first : number;
+        signals->owes_sigterm |= signals->srun && number == SIGTERM;
         /* The terminal has given the keyboard's to srun too, which takes two for a kill. */
-        if (signals->srun && (info.si_code != SI_KERNEL || number == SIGHUP))
+        if (signals->srun && number != SIGTERM && (info.si_code != SI_KERNEL || number == SIGHUP))
             kill(signals->srun, number);
         wait = (struct timespec){0};
     }

@@ -14,11 +14,12 @@ struct pt_held_signals {
     int stop;   /* the first that asks for the run to go on later: SIGTERM, SIGUSR1 or SIGUSR2 */
     int cancel; /* the first that asks for its end: SIGINT, SIGQUIT or SIGHUP */
     pid_t srun; /* the user's, while it runs; else 0 */
+    bool owes_sigterm; /* to its tasks */
 };
 
 void pt_signals_hold(struct pt_held_signals *signals);
 
-/* Takes those that come within `seconds`, and passes them on to srun. True if any ever has. */
+/* Takes those that come within `seconds`, and gives srun all but SIGTERM. True if any ever has. */
 bool pt_signals_take(struct pt_held_signals *signals, double seconds);
 
 struct pt_srun_child {

@@ -350,11 +350,12 @@ bool pt_directory_went_back_to(const struct pt_directory *directory,
     bool found = false, newer;
     int count = scandir(directory->path, &entries, is_set_aside, NULL);
     for (int i = 0; i < count && !found; i++) {
-        char path[PATH_MAX];
+        char path[PATH_MAX], mark[PATH_MAX];
         struct pt_manifest other;
         struct pt_error unreadable;
         found = !pt_path_format(path, &unreadable, "%s/%s", directory->path, entries[i]->d_name) &&
-                !pt_manifest_read(path, &other, &newer, &unreadable) &&
+                !pt_path_format(mark, &unreadable, "%s/" PT_FAULTY_FILE, path) &&
+                !pt_path_exists(mark) && !pt_manifest_read(path, &other, &newer, &unreadable) &&
                 other.position.step > manifest->position.step &&
                 pt_manifest_leads_to(manifest, &other);
     }

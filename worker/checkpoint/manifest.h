@@ -10,6 +10,7 @@
 #define PT_MANIFEST_FILE "manifest.json"
 #define PT_INDEX_FILE "index.bin"
 #define PT_LOOKUP_FILE "lookup.bin"
+#define PT_FAULTY_FILE "faulty-gpu" /* empty; it says why the checkpoint is set aside */
 #define PT_CONFIG_FILE "config.json"
 #define PT_DATA_FILE "state-%05lld.bin"
 

@@ -105,6 +105,7 @@ static int commit(struct pt_saver *saver, struct pt_directory *directory, const 
                   pt_lookup_write(&saver->index, manifest->index_checksum, partial, error) ||
                   pt_disk_write(partial, PT_CONFIG_FILE, origin->config, config_size, error) ||
                   pt_companions_write(&origin->companions, partial, error) ||
+                  (saver->set_aside && pt_disk_write(partial, PT_FAULTY_FILE, "", 0, error)) ||
                   pt_disk_write(partial, PT_MANIFEST_FILE, text, strlen(text), error) ||
                   pt_directory_commit(directory, step, kind, error);
     free(text);

@@ -44,6 +44,9 @@ static void tell(const char *event, json_t *fields)
         json_decref(fields);
         return;
     }
+    const char *start = getenv(PT_START_VARIABLE);
+    if (start)
+        fields = pt_json_set(fields, "start", pt_json_text(start));
     *entry = (struct record_entry){path, event, fields};
     if (pt_thread_start(&thread, append, entry, &error))
         append(entry);

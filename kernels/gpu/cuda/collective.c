@@ -55,12 +55,14 @@ enum { OLDEST_NCCL = NCCL_VERSION(2, 18, 0), FIRST_WITH_LAUNCH_ORDER = NCCL_VERS
 /*
  * As the module loads, because setenv() is not safe beside the worker's later threads. NCCL prefers
  * the environment to nccl.conf. The second makes a communicator connect all of its algorithms when
- * it is made, and not each on first use.
+ * it is made, and not each on first use. The last is forced: with shared resources, no group would
+ * get more channels than the world's one.
  */
 __attribute__((constructor)) static void choose_defaults(void)
 {
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
     setenv("NCCL_RUNTIME_CONNECT", "0", 0);
+    setenv("NCCL_COMM_SPLIT_SHARE_RESOURCES", "0", 1);
 }
 
 /* Whether NCCL starts the kernels of all communicators in the order of the host's calls. */
@@ -258,7 +260,9 @@ enum { IDS_IN_VALUE = 4096 / sizeof(ncclUniqueId) };
 static int count_roots(int members)
 {
     int version = 0, roots = 1;
-    ncclGetVersion(&version);
+    /* With this variable, NCCL has one root whatever it is given. */
+    if (!getenv("NCCL_COMM_ID"))
+        ncclGetVersion(&version);
     while (version >= NCCL_VERSION(2, 23, 0) && 4 * (roots + 1) * (roots + 1) <= members)
         roots++;
     return roots;

@@ -100,6 +100,45 @@ END
     jq -es 'map(.event) == ["start", "end", "requeue"] and .[1].cause == "stopped"' pentad-2.jsonl
 }
 
+@test "a program that saves on SIGTERM and exits with 0 is not taken to be done" {
+    in_sandbox <<'END'
+sbatch -Q --requeue --wrap "exec pentad supervise -- srun sh -c 'trap \"touch saved; exit 0\" TERM; touch began; while :; do sleep 0.1; done'"
+wait_for test -e began
+scancel --batch --signal=TERM 1
+wait_for sh -c 'scontrol show job 1 | grep -q Restarts=1'
+END
+    ((status == 0))
+    [[ -e saved ]]
+    causes stopped
+}
+
+@test "a failure that a straggler of an earlier start reports ends nothing" {
+    in_sandbox <<'END'
+salloc -Q -N1 pentad supervise -- srun bash -c '
+    ((SLURM_PENTAD_RESTARTS)) || { echo "$SLURM_PENTAD_START" >first; exit 1; }
+    jq -nc --arg start "$(<first)" "{event: \"failure\", status: 2, nodes: \"n1\", \$start}" >>"$SLURM_PENTAD_RECORD"'
+END
+    ((status == 0))
+    causes failed 'done'
+    grep '"failure"' pentad-1.jsonl
+}
+
+@test "a node that is lost just before the first start is replaced" {
+    mkdir bin
+    cat >bin/srun <<END
+#!/bin/bash
+[[ \${*: -1} != printed || -e lost ]] || { touch lost; scontrol update NodeName=n3 State=DOWN Reason=lost; }
+PATH=\${PATH#*:} exec srun "\$@"
+END
+    chmod +x bin/srun
+    in_sandbox <<'END'
+salloc -Q -N3 --no-kill sh -c 'PATH=$PWD/bin:$PATH exec pentad supervise --spares 1 -- srun echo printed'
+scontrol update NodeName=n3 State=RESUME
+END
+    printed printed printed
+    causes 'lost node' 'done'
+}
+
 @test "what cannot be supervised is refused before anything starts" {
     in_sandbox <<'END'
 cat >cases <<'CASES'

@@ -69,7 +69,7 @@ static void bad_specs_get_a_cause_and_a_fix(void **state)
         {"auto,dp=3,world=8", "needs 3 ranks, not 8"},
         {"auto,dp=2,tp=2,cp=1,pp=1,world=8", "needs 4 ranks, not 8"},
         {"zero=4", "use 0, 1, 2 or 3"},
-        {"dtype=fp16", "use bf16 or fp32"},
+        {"dtype=fp16", "use bf16, fp32, fp8, fp8-block, mxfp8 or nvfp4"},
         {"schedule=gpipe", "use 1f1b"},
         {"bind=yes", "use cores or none"},
         {"order=tp-dp", "once each"},

@@ -85,12 +85,13 @@ like_unbroken() {
     need_simulator
     local options=(--backend cuda-sim --deterministic --model "$MODELS/gpu-llama.json" --data "$TEXT"
         --seq 8 --batch 2 --steps 12 --lr 1e-3)
-    survives 3 1 'touch failing-n3' "${options[@]}" --checkpoint-every 4
+    survives 3 1 'touch failing-n3' "${options[@]}" --checkpoint-every 4 --keep 1
     ended 'blamed rank' blamed n3 'n[1,3] n[1-2]'
     local step
     step=$(sed -n 's/.*rank 1 on n3: GPU 0, .* wrong answers: .* step \([0-9]*\) is set aside.*/\1/p' c.log)
     grep "resuming after step $((step - 4))," c.log
     compgen -G "c/set-aside-0*$step-*/manifest.json"
+    [[ $(echo c/step-*) == c/step-00000012 ]]
     on 2 dp=2 "${options[@]}" --no-save --metrics whole.jsonl
     identical c/metrics.jsonl whole.jsonl
 }
