@@ -21,22 +21,28 @@ PT_INLINE float scale_at(const struct pt_narrow *x, int64_t row, int64_t col)
     return pt_minifloat_value(pt_minifloat_info_of(PT_E4M3), code) * *x->tensor_scale;
 }
 
+PT_INLINE void widen_codes(struct pt_minifloat_info type, const uint8_t *bytes, int64_t count,
+                           float *out)
+{
+    if (type.bits == 8) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            out[i] = pt_minifloat_value(type, bytes[i]);
+        return;
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < count / 2; i++) {
+        out[2 * i] = pt_minifloat_value(type, bytes[i] & 15U);
+        out[2 * i + 1] = pt_minifloat_value(type, bytes[i] >> 4U);
+    }
+}
+
 PT_INLINE void widen_row(const struct pt_narrow *x, int64_t row, int64_t left, int64_t count,
                          float *out)
 {
     const struct pt_minifloat_info type = pt_minifloat_info_of(x->format.element);
-    const uint8_t *bytes = (const uint8_t *)x->data + (row * x->depth + left) * type.bits / 8;
-    if (x->format.element == PT_E2M1) {
-#pragma omp simd
-        for (int64_t i = 0; i < count / 2; i++) {
-            out[2 * i] = pt_minifloat_value(type, bytes[i] & 15U);
-            out[2 * i + 1] = pt_minifloat_value(type, bytes[i] >> 4U);
-        }
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            out[i] = pt_minifloat_value(type, bytes[i]);
-    }
+    widen_codes(type, (const uint8_t *)x->data + (row * x->depth + left) * type.bits / 8, count,
+                out);
     int64_t width = x->format.block_cols ? x->format.block_cols : count;
     for (int64_t i = 0; i < count; i += width)
         pt_scale_row(out + i, out + i, scale_at(x, row, left + i), width);

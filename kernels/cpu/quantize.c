@@ -186,11 +186,11 @@ PT_INLINE void store_row(const struct pt_narrow *out, int64_t first, const uint8
 #pragma omp simd
         for (ptrdiff_t i = 0; i < count / 2; i++)
             bytes[first / 2 + i] = (uint8_t)(codes[2 * i * step] | codes[(2 * i + 1) * step] << 4);
-    } else {
-#pragma omp simd
-        for (ptrdiff_t i = 0; i < count; i++)
-            bytes[first + i] = codes[i * step];
+        return;
     }
+#pragma omp simd
+    for (ptrdiff_t i = 0; i < count; i++)
+        bytes[first + i] = codes[i * step];
 }
 
 PT_LOOP(quantize_square, const struct result *result, int64_t number)

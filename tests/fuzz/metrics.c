@@ -68,7 +68,8 @@ static bool append_step(const char *path, int step)
     static struct pt_rank_info rank;
     struct pt_spec spec;
     FUZZ_REQUIRE(!pt_spec_parse("world=1", &spec, &error));
-    struct pt_run_info run = {.spec = &spec, .ranks = &rank, .backend = "cpu", .peak = 1};
+    struct pt_run_info run = {
+        .spec = &spec, .ranks = &rank, .backend = "cpu", .peak = 1, .peak_dtype = "fp32"};
     struct pt_metrics_file file = {.path = path, .run = 1, .owns_unnamed = true, .tell = forget};
     bool refused = pt_metrics_file_check(&file, &error);
     if (refused)

@@ -48,7 +48,7 @@ GPUSIM_CUDNN_FILES = \
 	tests/gpusim/cudnn/graph.cc tests/gpusim/cudnn/graph.h \
 	tests/gpusim/cudnn/interpreter.cc tests/gpusim/cudnn/interpreter.h \
 	tests/gpusim/cudnn/unused.cc
-EXTRA_DIST += tests/gpusim/mutants.bats tests/gpusim/narrow.bats
+EXTRA_DIST += tests/gpusim/backend.bats tests/gpusim/mutants.bats tests/gpusim/narrow.bats
 EXTRA_DIST += $(GPUSIM_CUDNN_FILES) tests/gpusim/probe/cudnn.cc tests/gpusim/cudnn.bats
 
 GPUSIM_PROBE_FILES = \
@@ -65,8 +65,7 @@ GPUSIM_MUTANTS += lazy unordered
 GPUSIM_MUTANTS += cudnn-fp32 cudnn-stride
 GPUSIM_MUTANTS += scale-modes stale-alpha
 
-GPUSIM_TESTS = tests/gpusim/backend.bats tests/gpusim/probes.bats \
-	tests/gpusim/trace.bats
+GPUSIM_TESTS = tests/gpusim/probes.bats tests/gpusim/trace.bats
 
 EXTRA_DIST += $(GPUSIM_FILES) $(GPUSIM_PROBE_FILES) $(GPUSIM_TESTS) \
 	$(GPUSIM_MUTANTS:%=tests/gpusim/mutants/%.sed) tests/gpusim/rules.mk tests/gpusim/self_test.bash \
@@ -80,7 +79,7 @@ if HAVE_BATS
 check_DATA += sim/probe sim/asan/probe sim/asan/$(GPUSIM_MODULE) \
 	$(GPUSIM_MUTANTS:%=sim/mutants/%/$(GPUSIM_MODULE))
 TESTS += $(GPUSIM_TESTS)
-LONG_TESTS += tests/gpusim/mutants.bats tests/gpusim/narrow.bats
+LONG_TESTS += tests/gpusim/backend.bats tests/gpusim/mutants.bats tests/gpusim/narrow.bats
 if HAVE_CUDNN
 TESTS += tests/gpusim/cudnn.bats
 endif

@@ -63,7 +63,7 @@ sorted() {
 
 @test "all the keys that the parser knows are offered, after each comma of a spec" {
     [[ $(offers 'pentad plan --layout tp=8,p') == '8,pp= 8,per-node' ]]
-    [[ $(offers 'pentad run --layout=st') == 'stack= strict' ]]
+    [[ $(offers 'pentad run --layout=st') == 'stack= state= strict' ]]
     run -2 pentad plan --layout zzzzzz --nodes 1:pretend
     [[ $(offers 'pentad plan --layout ' | tr -d = | sorted) == \
         "$(tr -d , <<<"${output#*the keys are }" | sorted)" ]]

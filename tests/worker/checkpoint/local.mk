@@ -28,7 +28,7 @@ TESTS += tests/worker/checkpoint/quantized.bats
 LONG_TESTS += tests/worker/checkpoint/keeping.bats tests/worker/checkpoint/lookup.bats
 if HAVE_PMIX
 if HAVE_MPI
-TESTS += tests/worker/checkpoint/resume.bats
+LONG_TESTS += tests/worker/checkpoint/resume.bats
 endif
 endif
 endif

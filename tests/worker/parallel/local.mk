@@ -23,7 +23,8 @@ endif
 
 if HAVE_BATS
 if HAVE_GPUSIM
-TESTS += tests/worker/parallel/nccl.bats tests/worker/parallel/overlap.bats
+TESTS += tests/worker/parallel/nccl.bats
+LONG_TESTS += tests/worker/parallel/overlap.bats
 LONG_TESTS += tests/worker/parallel/experts-gpu.bats
 endif
 if HAVE_PMIX

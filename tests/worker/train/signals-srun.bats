@@ -73,10 +73,10 @@ blamed_once() {
     grep "rank $FROZEN on $(<frozen) has been silent" c.log
 }
 
-@test "a job with a frozen rank is requeued without its node" {
+@test "a job with a frozen rank, which cannot shrink, is requeued without its node" {
     freezing_worker 1
     cluster <<'END'
-job=$(PATH=$PWD/bin:$PATH submit c 2 "$LONG_RUN" c)
+job=$(PATH=$PWD/bin:$PATH submit c 2 --parallel-layout=dp=2 "$LONG_RUN" c)
 await has "$job" "JobState=PENDING.*Restarts=1.*ExcNodeList=n"
 has "$job" "ExcNodeList=$(<frozen) "
 END
