@@ -10,7 +10,7 @@ enum { SIDE = 256, DEPTH = 128, TERMS_PER_WORK = 16 };
 
 PT_INLINE float scale_at(const struct pt_narrow *x, int64_t row, int64_t col)
 {
-    if (x->format.scaling == PT_TENSOR_SCALE)
+    if (!x->format.block_cols)
         return *x->tensor_scale;
     int64_t index = pt_scale_index(x, row, col / x->format.block_cols);
     if (x->format.scaling == PT_FP32_SCALES)

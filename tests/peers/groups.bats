@@ -18,10 +18,10 @@ peer() {
 
 @test "Megatron-LM's parser and checks accept our flags" {
     run -0 peer parse_flags.py megatron
-    [[ $output == *'megatron accepts 8 layouts'* ]]
+    [[ $output == *'megatron accepts 12 layouts'* ]]
 }
 
 @test "torchtitan's do too" {
     run -0 peer parse_flags.py torchtitan
-    [[ $output == *'torchtitan accepts 7 layouts'* ]]
+    [[ $output == *'torchtitan accepts 8 layouts'* ]]
 }

@@ -37,6 +37,7 @@ MEGATRON: dict[str, dict[str, object]] = {
     "tp=2,pp=4,vpp=2": {"virtual_pipeline_model_parallel_size": 2},
     "tp=2,recompute=selective": {"recompute_granularity": "selective"},
     "pp=4,recompute=full": {"recompute_granularity": "full", "recompute_num_layers": 1},
+    "tp=2,zero=1,shard=4": {"num_distributed_optimizer_instances": 4},
     "tp=2,dtype=fp8": {"fp8": "hybrid", "bf16": True},
     "tp=2,dtype=fp8-block": {"fp8": "e4m3", "fp8_recipe": "blockwise", "bf16": True},
     "tp=2,dtype=mxfp8": {"fp8": "e4m3", "fp8_recipe": "mxfp8", "bf16": True},
@@ -51,6 +52,10 @@ TORCHTITAN: dict[str, dict[str, object]] = {
         "parallelism.data_parallel_shard_degree": 8,
         "parallelism.fsdp_reshard_after_forward": "always",
         "training.local_batch_size": 2,
+    },
+    "tp=2,zero=3,shard=4": {
+        "parallelism.data_parallel_shard_degree": 4,
+        "parallelism.data_parallel_replicate_degree": 4,
     },
     "tp=2,pp=4,zero=2,schedule=1f1b": {
         "parallelism.pipeline_parallel_schedule": "1F1B",
