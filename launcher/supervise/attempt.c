@@ -171,6 +171,16 @@ static void prepare_step(void *context)
     setenv(PT_RECORD_VARIABLE, attempt->record, 1);
     setenv(PT_RESTARTS_VARIABLE, restarts, 1);
     setenv(PT_START_VARIABLE, watch->start, 1);
+    /*
+     * Slurm's PMIx servers mix up a node's number in the job and in the step, and can then wait for
+     * each other for ever. They take the job's nodes from here.
+     */
+    char *nodes = pt_allocation_list(attempt->allocation, PT_NODE_WORKING);
+    if (nodes) {
+        setenv("SLURM_JOB_NODELIST", nodes, 1);
+        setenv("SLURM_NODELIST", nodes, 1);
+    }
+    free(nodes);
     unsetenv("SLURM_NO_KILL"); /* that is for the job, and the step must end with its node */
 }
 

@@ -139,6 +139,13 @@ END
     causes 'lost node' 'done'
 }
 
+@test "the step's nodes are all the job's that its tasks and PMIx know of" {
+    in_sandbox <<'END'
+salloc -Q -N3 pentad supervise --spares 1 -- srun sh -c 'echo "$SLURM_JOB_NODELIST $SLURM_STEP_NODELIST"'
+END
+    printed 'n[1,3] n[1,3]' 'n[1,3] n[1,3]'
+}
+
 @test "what cannot be supervised is refused before anything starts" {
     in_sandbox <<'END'
 cat >cases <<'CASES'

@@ -33,6 +33,7 @@ load trace
     for zero in 0 1 2; do
         holds "$claim" 2 "dp=2,zero=$zero" --batch 4
     done
+    holds "$claim" 4 dp=4,shard=2 --batch 8
 }
 
 @test "ZeRO-1 gathers all later layers' weights under each layer of the next forward pass" {
